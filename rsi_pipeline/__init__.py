@@ -1,0 +1,6 @@
+"""An agent that fixes its own mistakes. The public API is what this module exports."""
+
+from rsi_pipeline.records import Verdict
+from rsi_pipeline.validate.gate import compare
+
+__all__ = ["Verdict", "compare"]

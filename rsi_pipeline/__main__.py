@@ -1,0 +1,3 @@
+from rsi_pipeline.cli import main
+
+main()

@@ -1,0 +1,103 @@
+"""Finds the cause of one low score."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal
+
+import dspy
+
+from rsi_pipeline.errors import BadReply, CallFailed
+from rsi_pipeline.judge.scoring import Judge
+from rsi_pipeline.models.tasks import ask
+from rsi_pipeline.records import Cause, Diagnosis, Score, Trace
+from rsi_pipeline.text import is_blank, one_line, quotes, shorten
+
+TRIES = 2
+CAUSES: dict[Cause, str] = {
+    "prompt": "the agent's prompt does not explain how to handle this case",
+    "model": "the prompt explains it, and the agent did not follow it",
+    "tool": "a tool failed or gave a wrong result",
+    "data": "the input is broken or empty, so nobody could answer it",
+    "rubric": "the rule itself is unreasonable",
+    "judge": "the output meets the rule, and was marked down by mistake",
+}
+
+
+class Diagnose(dspy.Signature):
+    """An agent's output was marked down under a rule. Find out why."""
+
+    agent_prompt: str = dspy.InputField()
+    rule: str = dspy.InputField()
+    earlier_causes: list[str] = dspy.InputField()
+    input: Any = dspy.InputField()
+    steps: list[str] = dspy.InputField()
+    output: Any = dspy.InputField()
+    finding: str = dspy.InputField()
+    quotation: str = dspy.OutputField(
+        desc="The few words of the input or output that show the problem, copied exactly."
+    )
+    mistake: str = dspy.OutputField(
+        desc="One short sentence, starting with 'The agent', on what it did and should have done."
+    )
+
+
+@cache
+def _task(causes: tuple[Cause, ...]) -> type[dspy.Signature]:
+    meanings = "; ".join(f"'{cause}' if {CAUSES[cause]}" for cause in causes)
+    return Diagnose.append("cause", dspy.OutputField(desc=f"{meanings}."), Literal[causes])
+
+
+@dataclass(frozen=True)
+class Case:
+    """A low score, after the second look."""
+
+    trace: Trace
+    score: Score
+    finding: str
+    regrade: int | None = None
+
+
+def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
+    """Grades again without L1's note, which L2 would only repeat. None if the model failed."""
+    dimension = judge.rubric.dimension(score.dimension)
+    if dimension.check or is_blank(trace.output):
+        return Case(trace, score, score.note)
+    level, note = judge.vote("l2", dimension, judge.evidence(trace, dimension), 1, "regrade")
+    return None if level is None else Case(trace, score, note, level)
+
+
+def diagnose(judge: Judge, case: Case, prompt: str, memory: list[str]) -> Diagnosis | None:
+    """None on an outage, so that the next run tries again."""
+    trace, dimension = case.trace, judge.rubric.dimension(case.score.dimension)
+    shown = judge.evidence(trace, dimension).fields
+    inputs = shown | {
+        "agent_prompt": shorten(trace.prompt or prompt, judge.settings.max_characters // 2),
+        "rule": dimension.description,
+        "earlier_causes": memory or None,
+        "finding": case.finding,
+    }
+    task = _task(_possible_causes(judge, case))
+    about = case.score.model_dump(include={"trace_id", "dimension", "judge"})
+    about["regrade"] = case.regrade
+    source = [trace.input, trace.output, trace.error, [s.model_dump() for s in trace.steps]]
+    for sample in range(TRIES):
+        try:
+            found = ask(judge.gateway, "l2", task, inputs, sample=sample, temperature=0.7 * sample)
+        except CallFailed:
+            return None
+        except BadReply as error:
+            problem = str(error)
+            continue
+        sentence, quotation = one_line(found["mistake"], 400), found["quotation"].strip()
+        if sentence and quotes(source, quotation):
+            return Diagnosis(**about, cause=found["cause"], sentence=sentence, quotation=quotation)
+        problem = "its quotation is not in the trace" if sentence else "it gave no reason"
+    return Diagnosis(**about, cause=None, sentence=f"L2 failed: {problem}.")
+
+
+def _possible_causes(judge: Judge, case: Case) -> tuple[Cause, ...]:
+    """What code can rule out, the model is not offered."""
+    if case.regrade is not None and not judge.rubric.is_low(case.regrade):
+        return ("judge", "rubric")
+    tool: tuple[Cause, ...] = ("tool",) if case.trace.tool_calls else ()
+    return ("prompt", "model", *tool, "data", "rubric")

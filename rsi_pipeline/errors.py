@@ -1,0 +1,29 @@
+class RsiError(Exception):
+    """A failure that a user can mend. Its message is one line: the cause, then the mend."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(" ".join(message.split()))
+
+
+class BadFile(RsiError):
+    """A file cannot be read at all."""
+
+
+class ModelDown(RsiError):
+    """A model cannot be used at all, so the run stops."""
+
+
+class BudgetSpent(RsiError):
+    """The next call could pass a cap, so the run stops."""
+
+
+class CallFailed(Exception):
+    """One call got no answer. That says nothing about the trace, and the run goes on."""
+
+
+class TooLong(CallFailed):
+    """The request does not fit the model's context."""
+
+
+class BadReply(Exception):
+    """The model answered, but not in the form that was asked for."""

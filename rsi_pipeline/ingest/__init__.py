@@ -1,0 +1,1 @@
+"""Outside formats in, traces out."""

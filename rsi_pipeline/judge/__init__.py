@@ -1,0 +1,1 @@
+"""L1: scores a trace against a rubric."""

@@ -1,0 +1,97 @@
+"""Dimensions that code decides. Each check gives the share that is right, and a note."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from rsi_pipeline.records import Trace
+from rsi_pipeline.rubric import Check, Dimension
+from rsi_pipeline.text import as_data, as_text, one_line, pick, quotes, strings
+
+Finding = tuple[float, str]
+
+
+def expected(check: Check, trace: Trace) -> Any:
+    if check.kind == "quotes_input":
+        return trace.input
+    return pick(trace.reference, check.reference) if check.needs_reference else check.value
+
+
+def applies(dimension: Dimension, trace: Trace) -> bool:
+    """False where a check lacks its reference. This never depends on the agent's output."""
+    return dimension.check is None or expected(dimension.check, trace) is not None
+
+
+def run_check(check: Check, output: Any, trace: Trace) -> Finding:
+    if output is None:
+        return 0, "The answer leaves this out."
+    return CHECKS[check.kind](output, expected(check, trace))
+
+
+def _plain(value: Any) -> Any:
+    """A value apart from letter case, spacing and the order of keys."""
+    value = as_data(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return " ".join(as_text(value).casefold().split())
+
+
+def _show(value: Any) -> str:
+    return one_line(as_text(value))
+
+
+def _equals(output: Any, wanted: Any) -> Finding:
+    if _plain(output) == _plain(wanted):
+        return 1, f"Answered {_show(wanted)}, as expected."
+    return 0, f"Answered {_show(output)}, but the right answer is {_show(wanted)}."
+
+
+def _same_items(output: Any, wanted: Any) -> Finding:
+    given, right = ({_plain(x) for x in strings(as_data(value))} for value in (output, wanted))
+    if given == right:
+        return 1, "The items are the expected ones."
+    faults = {"Left out": right - given, "Should not be there": given - right}
+    note = " ".join(f"{fault}: {_show(sorted(items))}." for fault, items in faults.items() if items)
+    return len(given & right) / len(given | right), note
+
+
+def _contains(output: Any, wanted: Any) -> Finding:
+    parts = strings(wanted)
+    missing = [part for part in parts if not quotes(output, part)]
+    if not missing:
+        return 1, "Everything expected is there."
+    return 1 - len(missing) / len(parts), f"Left out: {_show(missing)}."
+
+
+def _matches(output: Any, pattern: str) -> Finding:
+    found = re.search(pattern, as_text(output))
+    return float(bool(found)), f"The answer {'matches' if found else 'does not match'} {pattern}."
+
+
+def _max_words(output: Any, limit: int) -> Finding:
+    length = len(" ".join(strings(output)).split())
+    return float(length <= limit), f"The answer has {length} words; the limit is {limit}."
+
+
+def _quotes_input(output: Any, source: Any) -> Finding:
+    cited = strings(output)
+    false = [quotation for quotation in cited if not quotes(source, quotation)]
+    if not cited:
+        return 0, "Nothing is cited."
+    if not false:
+        return 1, "Every citation is in the input."
+    return 1 - len(false) / len(cited), f"Cited, but not in the input: {_show(false)}."
+
+
+CHECKS: dict[str, Callable[[Any, Any], Finding]] = {
+    "equals": _equals,
+    "same_items": _same_items,
+    "contains": _contains,
+    "matches": _matches,
+    "max_words": _max_words,
+    "quotes_input": _quotes_input,
+}

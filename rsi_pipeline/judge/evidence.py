@@ -1,0 +1,59 @@
+"""What a judge is shown of a trace."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rsi_pipeline.records import Step, Trace
+from rsi_pipeline.rubric import Dimension
+from rsi_pipeline.text import as_text, pick, shorten
+
+SHORTEST_STEP = 100
+
+
+@dataclass(frozen=True)
+class Evidence:
+    fields: dict[str, Any]
+    whole: bool  # False where something that the dimension rests on was cut
+
+
+def evidence_for(dimension: Dimension, trace: Trace, limit: int) -> Evidence:
+    """The answer is given room first, then the input. The steps share what is left."""
+    question = {path: pick(trace.input, path) for path in dimension.input} or trace.input
+    answer = pick(trace.output, dimension.output)
+    if answer is None:
+        answer = "(left out of the answer)" if trace.error is None else f"(failed: {trace.error})"
+    shown_answer = _fit(answer, max(limit // 2, limit - len(as_text(question))))
+    shown_question = _fit(question, max(limit // 2, limit - len(as_text(shown_answer))))
+    room = limit - len(as_text(shown_answer)) - len(as_text(shown_question))
+    steps = [_describe(step) for step in trace.steps]
+    shown_steps = _fit_steps(steps, room)
+    return Evidence(
+        fields={"input": shown_question, "steps": shown_steps or None, "output": shown_answer},
+        whole=shown_answer is answer
+        and shown_question is question
+        and (shown_steps == steps or not dimension.needs_steps),
+    )
+
+
+def _fit(value: Any, limit: int) -> Any:
+    text = as_text(value)
+    return value if len(text) <= limit else shorten(text, limit)
+
+
+def _describe(step: Step) -> str:
+    if step.kind == "tool":
+        return f"tool {step.name}({as_text(step.arguments)}) -> {as_text(step.result)}"
+    return f"{step.kind}: {as_text(step.result)}"
+
+
+def _fit_steps(steps: list[str], room: int) -> list[str]:
+    """Cuts the longest steps, so that one huge tool result leaves the others whole."""
+    left = room
+    for done, size in enumerate(sorted(map(len, steps))):
+        share = left // (len(steps) - done)
+        if size > share:
+            if share < SHORTEST_STEP:
+                return [shorten("\n".join(steps), max(room, SHORTEST_STEP))]
+            return [shorten(step, share) for step in steps]
+        left -= size
+    return steps

@@ -1,0 +1,51 @@
+"""Sentence embeddings. They shortlist what might be alike; they never decide."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.progress import say
+
+
+class Embedder:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._vectors: dict[str, np.ndarray] = {}
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        """Unit vectors, so that a dot product is a cosine."""
+        if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
+            vectors = _load(self._name).encode(
+                new, normalize_embeddings=True, show_progress_bar=False
+            )
+            self._vectors.update(zip(new, vectors, strict=True))
+        return np.array([self._vectors[text] for text in texts])
+
+    def nearest(self, text: str, among: Sequence[str], most: int, floor: float = -1) -> list[int]:
+        if not among:
+            return []
+        cosines = self(among) @ self([text])[0]
+        return [int(n) for n in np.argsort(-cosines, kind="stable")[:most] if cosines[n] >= floor]
+
+
+@cache
+def _load(name: str) -> Any:
+    from huggingface_hub import try_to_load_from_cache
+    from sentence_transformers import SentenceTransformer
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    try:
+        at_hand = Path(name).is_dir() or bool(try_to_load_from_cache(name, "model.safetensors"))
+        if not at_hand:
+            say(f"Downloading the embedding model {name} from Hugging Face (the default is 90 MB).")
+        return SentenceTransformer(name, device="cpu", local_files_only=at_hand)
+    except (OSError, ValueError) as error:
+        raise RsiError(
+            f"The embedding model {name} cannot be loaded ({type(error).__name__}). "
+            "Check the network, or set models.embeddings to a folder that holds it."
+        ) from error

@@ -1,0 +1,159 @@
+"""The one way to a model: cache, caps, concurrency limit and retries."""
+
+import json
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+from weakref import WeakValueDictionary
+
+import tenacity
+
+from rsi_pipeline import progress
+from rsi_pipeline.config import LOCAL, ROLES, Budget, Model, Models, Price, Role
+from rsi_pipeline.errors import RsiError, TooLong
+from rsi_pipeline.models import health, local, provider
+from rsi_pipeline.models.budget import Meter
+from rsi_pipeline.models.provider import Refused, Reply
+from rsi_pipeline.records import Cost
+from rsi_pipeline.text import digest
+
+ATTEMPTS = 5
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Messages = list[dict[str, str]]
+
+
+class Ledger(Protocol):
+    """Keeps replies, and what each call cost."""
+
+    def cached(self, key: str) -> Reply | None: ...
+    def record(self, key: str, role: Role, cost: Cost, reply: Reply | None) -> None: ...
+    def spent(self) -> Cost: ...
+
+
+class Gateway:
+    def __init__(self, models: Models, budget: Budget, ledger: Ledger) -> None:
+        self.models = models
+        self._budget = budget
+        self._ledger = ledger
+        self._meter = Meter(budget, ledger.spent())
+        self._slots = threading.Semaphore(models.concurrency)
+        self._health = {
+            m: health.Health(f"{m.name} at {m.api_base}" if m.api_base else m.name)
+            for m in map(models.of, ROLES)
+        }
+        self._lock = threading.Lock()
+        self._same_request: WeakValueDictionary[str, Any] = WeakValueDictionary()
+        self._servers = ExitStack()
+        self._closed = False
+
+    def complete(
+        self,
+        role: Role,
+        messages: Messages,
+        *,
+        schema: dict[str, Any] | None = None,
+        temperature: float = 0,
+        sample: int = 0,
+        scope: str = "",
+    ) -> Reply:
+        """Calls that differ in `sample` or `scope` are made afresh, though their text is equal."""
+        model = self.models.of(role)
+        request: dict[str, Any] = {
+            "messages": messages,
+            "temperature": temperature,
+            "max_tokens": model.max_tokens,
+        }
+        if schema:
+            wanted = {"name": "reply", "schema": schema}
+            request["response_format"] = {"type": "json_schema", "json_schema": wanted}
+        key = digest(model.name, request, sample, scope, length=40)
+        with self._lock:
+            same_request = self._same_request.setdefault(key, threading.Lock())
+        with same_request:
+            return self._ledger.cached(key) or tenacity.Retrying(
+                retry=tenacity.retry_if_exception(_worth_retrying),
+                stop=tenacity.stop_after_attempt(ATTEMPTS),
+                wait=tenacity.wait_random_exponential(health.FIRST_PAUSE_SECONDS, max=8),
+                reraise=True,
+            )(self._call, role, key, request)
+
+    def map(
+        self, work: Callable[[Item], Result], items: Sequence[Item], label: str
+    ) -> list[Result]:
+        return progress.in_order(work, items, label, self.models.concurrency)
+
+    def close(self) -> None:
+        self._closed = True
+        self._servers.close()
+
+    def _call(self, role: Role, key: str, request: dict[str, Any]) -> Reply:
+        model = self.models.of(role)
+        with self._lock:
+            if self._closed:
+                raise RsiError("The run was stopped. Finished work is kept: run again to go on.")
+            price = self.prices[role]
+            served = self._served(model)
+        state = self._health[model]
+        # No tokeniser makes more tokens than the text has bytes.
+        most_in = len(json.dumps(request, ensure_ascii=False).encode())
+        worst = _cost(price, most_in, model.max_tokens)
+        with self._slots, state.turn(), self._meter.reserve(worst):
+            try:
+                reply = provider.complete(served, request)
+            except TooLong:
+                self._pay(key, role, _cost(price, 0, 0), None)
+                raise
+            except Refused as error:
+                self._pay(key, role, _cost(price, 0, 0), None)
+                if not state.failed(str(error), error.retry_after, error.fatal):
+                    raise
+            else:
+                state.answered()
+                # A server that reports no usage must not look free.
+                known = reply.tokens_in or reply.tokens_out
+                used = (reply.tokens_in, reply.tokens_out) if known else (most_in, len(reply.text))
+                self._pay(key, role, _cost(price, *used), reply)
+                return reply
+        # Given up on: this raises, unless a call that was still in flight has been answered.
+        with state.turn():
+            raise Refused("it is failing")
+
+    def _pay(self, key: str, role: Role, cost: Cost, reply: Reply | None) -> None:
+        self._meter.charge(cost)
+        self._ledger.record(key, role, cost, reply)
+
+    @cached_property
+    def prices(self) -> dict[Role, Price | None]:
+        prices = {role: provider.price_of(self.models.of(role)) for role in ROLES}
+        for role, price in prices.items():
+            if self._budget.dollars and price is None:
+                raise RsiError(
+                    f"budget.dollars is set, but {self.models.of(role).name} has no known price. "
+                    f"Set models.{role}.price, or use budget.tokens instead."
+                )
+        return prices
+
+    def _served(self, model: Model) -> Model:
+        if model.name != LOCAL or model.api_base:
+            return model
+        return model.model_copy(update={"api_base": self._local_address})
+
+    @cached_property
+    def _local_address(self) -> str:
+        try:
+            return self._servers.enter_context(local.serve())
+        except BaseException:
+            self._closed = True  # or each waiting thread would try the long set-up again
+            raise
+
+
+def _worth_retrying(error: BaseException) -> bool:
+    return isinstance(error, Refused) and error.worth_retrying
+
+
+def _cost(price: Price | None, tokens_in: int, tokens_out: int) -> Cost:
+    dollars = (price.input * tokens_in + price.output * tokens_out) / 1e6 if price else None
+    return Cost(calls=1, tokens=tokens_in + tokens_out, dollars=dollars)

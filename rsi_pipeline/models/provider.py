@@ -1,0 +1,126 @@
+"""One request through litellm, and what its failures mean."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+from rsi_pipeline.config import LOCAL, Model, Price
+from rsi_pipeline.errors import CallFailed, ModelDown, TooLong
+from rsi_pipeline.text import one_line
+
+LONGEST_RETRY_AFTER = 120
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    cut_off: bool = False
+    tokens_in: int = 0
+    tokens_out: int = 0
+
+
+def unwrap(text: str) -> str:
+    """A reply without the thinking or the code fence that some models put around it."""
+    text = re.sub(r"\A\s*<think>.*?</think>", "", text, flags=re.DOTALL).strip()
+    if text.startswith("```") and text.endswith("```"):
+        return text[3:-3].removeprefix("json")
+    return text
+
+
+class Refused(CallFailed):
+    """The endpoint gave no completion."""
+
+    def __init__(self, cause: str, status: int | None = None, retry_after: float = 0) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after
+        self.fatal = status in (401, 403, 404)
+        self.worth_retrying = status not in (400, 413, 422)
+
+
+@cache
+def _litellm() -> ModuleType:
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # or importing makes a request
+    os.environ.setdefault("LITELLM_LOG", "CRITICAL")
+    import litellm
+
+    litellm.suppress_debug_info = True
+    return litellm
+
+
+def price_of(model: Model) -> Price | None:
+    if model.price:
+        return model.price
+    if model.name == LOCAL and not model.api_base:
+        return Price(input=0, output=0)
+    prices = _litellm().model_cost
+    known = prices.get(model.name) or prices.get(model.name.partition("/")[2], {})
+    if not known.get("input_cost_per_token"):
+        return None
+    return Price(
+        input=known["input_cost_per_token"] * 1e6,
+        output=known.get("output_cost_per_token", 0) * 1e6,
+    )
+
+
+def complete(model: Model, request: dict[str, Any]) -> Reply:
+    litellm = _litellm()
+    route = _route(model)
+    try:
+        response = litellm.completion(**route, **request, max_retries=0, drop_params=True)
+    except litellm.ContextWindowExceededError as error:
+        raise TooLong("the request does not fit the model's context") from error
+    except Exception as error:  # litellm lets errors of many families through
+        raise _refusal(error) from None
+    choice = response.choices[0] if response.choices else None
+    if choice is None or (choice.message.content is None and not response.usage.total_tokens):
+        raise Refused("its answer is not a chat completion")
+    return Reply(
+        text=choice.message.content or "",
+        cut_off=choice.finish_reason == "length",
+        tokens_in=response.usage.prompt_tokens,
+        tokens_out=response.usage.completion_tokens,
+    )
+
+
+def _route(model: Model) -> dict[str, Any]:
+    name = model.name
+    key = os.environ.get(model.api_key_env or "")
+    if model.api_key_env and not key:
+        raise ModelDown(f"The model {name} has no key. Set {model.api_key_env}.")
+    if model.api_base:
+        if "/" not in name or name.partition("/")[0] not in _litellm().provider_list:
+            name = f"openai/{name}"
+        if name.startswith("openai/"):
+            # The client wants a key even where the server does not.
+            usual = None if model.name == LOCAL else os.environ.get("OPENAI_API_KEY")
+            key = key or usual or "none"
+    elif not key:
+        found = _litellm().validate_environment(name)
+        if found["missing_keys"] and not found["keys_in_environment"]:
+            missing = " or ".join(found["missing_keys"])
+            raise ModelDown(f"The model {name} has no key. Set {missing}, or pass --model local.")
+    timeout = model.timeout_seconds or (3600 if model.name == LOCAL else 120)
+    return {"model": name, "api_base": model.api_base, "api_key": key, "timeout": timeout}
+
+
+def _refusal(error: Exception) -> Refused:
+    """Says what went wrong in our own words: a server's may hold a key or a user's text."""
+    status, message = getattr(error, "status_code", None), str(error).lower()
+    if isinstance(error, _litellm().Timeout):
+        return Refused("it did not answer in time")
+    if "connection error" in message or "connection refused" in message:
+        return Refused("no connection could be made")
+    if "provider not provided" in message:
+        return Refused("litellm knows no such provider; write it as provider/model", 404)
+    headers = getattr(error, "litellm_response_headers", None)
+    if headers is None and status in (None, 200, 422, 500):
+        return Refused("its answer is not a chat completion")
+    wait = str((headers or {}).get("retry-after", ""))
+    seconds = float(wait) if wait.replace(".", "", 1).isdecimal() else 0
+    details = [str(x) for field in ("code", "param") if (x := getattr(error, field, None))]
+    detail = one_line(", ".join(details), 60)
+    cause = f"it answered HTTP {status}" + (f" ({detail})" if detail else "")
+    return Refused(cause, status, min(seconds, LONGEST_RETRY_AFTER))

@@ -1,0 +1,1 @@
+"""Searches for a prompt edit that answers the top issues."""

@@ -1,0 +1,63 @@
+"""Work in parallel, with a progress bar and a time estimate on stderr."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import TypeVar
+
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def say(message: str) -> None:
+    tqdm.write(message, file=sys.stderr)
+
+
+def bar(label: str, total: int) -> tqdm:
+    live = sys.stderr.isatty()
+    return tqdm(
+        desc=label,
+        total=total,
+        delay=1 if live else 10,
+        mininterval=0.2 if live else 30,
+        maxinterval=600,
+        smoothing=0,  # calls finish in bursts, so only the overall rate predicts the end
+        leave=False,
+        bar_format="{desc} {bar:20} {n}/{total}, {remaining} left" + ("" if live else "\n"),
+        position=None if live else 0,
+    )
+
+
+def as_finished(
+    work: Callable[[Item], Result], items: Sequence[Item], label: str, workers: int
+) -> Iterator[Result]:
+    """Yields results as they come. After a failure, those under way are yielded before it."""
+    pool = ThreadPoolExecutor(workers)
+    failure: BaseException | None = None
+
+    def attempt(item: Item) -> list[Result]:
+        nonlocal failure
+        try:
+            return [] if failure else [work(item)]
+        except Exception as error:
+            failure = failure or error
+            return []
+
+    try:
+        with bar(label, len(items)) as progress:
+            for future in as_completed([pool.submit(attempt, item) for item in items]):
+                yield from future.result()
+                progress.update()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    if failure:
+        raise failure
+
+
+def in_order(
+    work: Callable[[Item], Result], items: Sequence[Item], label: str, workers: int
+) -> list[Result]:
+    done = dict(as_finished(lambda n: (n, work(items[n])), range(len(items)), label, workers))
+    return [done[n] for n in range(len(items))]

@@ -1,0 +1,1 @@
+"""Turns an accepted candidate into a proposal for a person to merge."""

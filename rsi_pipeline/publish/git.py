@@ -1,0 +1,111 @@
+"""A proposal as a branch in any git repository. All work happens in a bare copy of our own."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.locks import exclusively
+from rsi_pipeline.publish.host import Submission, holds_edit
+from rsi_pipeline.records import Candidate, Proposal, ProposalState
+
+IDENTITY = ("-c", "user.name=rsi-pipeline", "-c", "user.email=rsi-pipeline@localhost")
+# Set inside a git hook, these would point our commands at the user's own repository.
+INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+
+
+def git(folder: Path, *arguments: str, stdin: str = "", check: bool = True) -> str | None:
+    """The command's output. If it fails, None or an error, as `check` says."""
+    environment = {name: value for name, value in os.environ.items() if name not in INHERITED}
+    try:
+        done = subprocess.run(
+            ["git", "-C", str(folder), *IDENTITY, *arguments],
+            input=stdin.encode(),
+            capture_output=True,
+            env=environment | {"GIT_TERMINAL_PROMPT": "0"},
+            timeout=600,
+        )
+        if done.returncode == 0:
+            return done.stdout.decode()
+        cause = done.stderr.decode(errors="replace")[:400]
+    except (OSError, subprocess.TimeoutExpired, UnicodeError) as error:
+        cause = str(error)
+    if check:
+        raise RsiError(f"git {arguments[0]} failed: {cause} Check `repository` in agent.yaml.")
+    return None
+
+
+def path_in_checkout(file: Path) -> str | None:
+    prefix = git(file.parent, "rev-parse", "--show-prefix", check=False)
+    return None if prefix is None else prefix.strip() + file.name
+
+
+@dataclass(frozen=True)
+class Git:
+    url: str
+    base: str
+    path: str
+    copy: Path
+    proposals: Path
+
+    def baseline(self) -> str:
+        with self._fetched():
+            return self._prompt()
+
+    def propose(self, submission: Submission) -> Proposal:
+        branch = f"refs/heads/{submission.branch}"
+        with self._fetched():
+            if not self._exists(branch):
+                if self._prompt() != submission.candidate.baseline:
+                    return Proposal(state="stale")
+                self._git("push", "--quiet", "--", self.url, f"{self._commit(submission)}:{branch}")
+        description = submission.write_description(self.proposals)
+        return Proposal(state="open", branch=submission.branch, location=str(description))
+
+    def state(self, candidate: Candidate, proposal: Proposal) -> ProposalState:
+        with self._fetched():
+            branch = f"refs/heads/{proposal.branch}"
+            # The id in our commit's message shows a merge even where a reviewer reworded the rule.
+            landed = self._git("log", "-1", "--format=%H", f"--grep={candidate.id}", self._base)
+            if landed or holds_edit(self._prompt(), candidate):
+                return "merged"
+            return "open" if self._exists(branch) else "closed"
+
+    @property
+    def _base(self) -> str:
+        return f"refs/heads/{self.base}"
+
+    @contextmanager
+    def _fetched(self) -> Iterator[None]:
+        self.copy.mkdir(parents=True, exist_ok=True)
+        with exclusively(self.copy.with_suffix(".lock"), "the repository"):
+            self._git("init", "--quiet", "--bare")
+            branches = [f"+{name}:{name}" for name in (self._base, "refs/heads/rsi/*")]
+            self._git("fetch", "--quiet", "--prune", "--no-tags", "--", self.url, *branches)
+            yield
+
+    def _prompt(self) -> str:
+        if not self._exists(f"{self._base}:{self.path}"):
+            raise RsiError(
+                f"{self.path} is not on the branch {self.base} of {self.url}. "
+                "Commit it there, or set repository.path."
+            )
+        return self._git("cat-file", "blob", f"{self._base}:{self.path}")
+
+    def _commit(self, submission: Submission) -> str:
+        mode = self._git("ls-tree", self._base, "--", self.path).split()[0]
+        blob = self._git("hash-object", "-w", "--stdin", stdin=submission.candidate.prompt).strip()
+        self._git("read-tree", self._base)
+        self._git("update-index", "--add", "--cacheinfo", mode, blob, self.path)
+        tree = self._git("write-tree").strip()
+        message = f"{submission.title}\n\nCandidate: {submission.candidate.id}\n"
+        return self._git("commit-tree", tree, "-p", self._base, stdin=message).strip()
+
+    def _exists(self, name: str) -> bool:
+        return git(self.copy, "cat-file", "-e", name, check=False) is not None
+
+    def _git(self, *arguments: str, stdin: str = "") -> str:
+        return git(self.copy, *arguments, stdin=stdin) or ""

@@ -1,0 +1,37 @@
+"""What the pipeline needs from the place where the prompt lives."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from rsi_pipeline.records import Candidate, Proposal, ProposalState
+
+
+@dataclass(frozen=True)
+class Submission:
+    candidate: Candidate
+    branch: str
+    title: str  # also the commit message, so it holds nothing that a model wrote
+    description: str
+
+    def write_description(self, folder: Path) -> Path:
+        folder.mkdir(parents=True, exist_ok=True)
+        path = folder / f"{self.candidate.id}.md"
+        path.write_text(f"# {self.title}\n\n{self.description}", encoding="utf-8")
+        return path
+
+
+class Host(Protocol):
+    def baseline(self) -> str:
+        """The prompt on the base branch, now."""
+
+    def propose(self, submission: Submission) -> Proposal:
+        """Safe to repeat. Gives a stale proposal if the base branch's prompt has changed."""
+
+    def state(self, candidate: Candidate, proposal: Proposal) -> ProposalState:
+        """What a person has done with an open proposal."""
+
+
+def holds_edit(prompt: str, candidate: Candidate) -> bool:
+    """Recognises a merge that left no commit of ours, such as a squash."""
+    return any(rule.text in prompt for rule in candidate.rules)

@@ -1,0 +1,221 @@
+"""What the steps hand to each other, and what the store keeps."""
+
+from datetime import date, datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, computed_field
+
+Cause = Literal["prompt", "model", "tool", "data", "rubric", "judge"]
+MENDABLE: tuple[Cause, ...] = ("prompt", "model")
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Step(Record):
+    """Something between the input and the final answer."""
+
+    kind: Literal["tool", "user", "assistant"]
+    name: str = ""
+    arguments: Any = None
+    result: Any = None
+
+
+class Trace(Record):
+    """One run of the agent."""
+
+    id: str
+    subject: str
+    input: Any
+    output: Any = None
+    error: str | None = None
+    steps: list[Step] = []
+    reference: Any = None
+    time: datetime | None = None
+    prompt: str | None = None
+    prompt_version: str = "unknown"
+
+    @property
+    def tool_calls(self) -> list[Step]:
+        return [step for step in self.steps if step.kind == "tool"]
+
+
+class BadRow(Record):
+    file: str
+    row: int | None  # None where the whole file is at fault, and the cause names it
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.file}, row {self.row}: {self.cause}" if self.row else self.cause
+
+
+class Score(Record):
+    """One dimension of one trace. With no level it is unscored, and the note says why."""
+
+    trace_id: str
+    dimension: str
+    judge: str
+    level: int | None = None
+    value: float | None = None  # the level on a scale of 0 to 1
+    low: bool = False
+    note: str
+    votes: list[int | None] = []
+    majority: bool = True
+
+
+class Diagnosis(Record):
+    """Why a score is low. With no cause it is undiagnosed, and the sentence says why."""
+
+    trace_id: str
+    dimension: str
+    judge: str
+    cause: Cause | None
+    sentence: str
+    quotation: str = ""
+    regrade: int | None = None
+    issue_id: str | None = None
+
+
+class Issue(Record):
+    id: str
+    dimension: str
+    cause: Cause
+    title: str
+    summary: str  # the diagnosis that new ones are compared with
+
+
+class Rule(Record):
+    """A line that a candidate adds to the prompt."""
+
+    text: str
+    issue: Issue
+    subjects: int
+
+
+class Candidate(Record):
+    id: str
+    round: str
+    baseline: str
+    prompt: str
+    rules: list[Rule]
+    dev_rows: int
+    dev_before: float
+    dev_after: float
+    setup: str  # fingerprint of the judges, the agent's model and the gate's settings
+
+    @property
+    def aim(self) -> list[str]:
+        return sorted({rule.issue.dimension for rule in self.rules})
+
+
+class Attempt(Record):
+    """One wording that the proposer tried, and what became of it."""
+
+    issue_id: str
+    text: str
+    outcome: Literal["kept", "lost", "refused", "failed"]
+    detail: str
+
+
+class Pair(Record):
+    """One held-out subject under both prompts. None marks an unscored dimension."""
+
+    subject: str
+    baseline: dict[str, float | None]
+    candidate: dict[str, float | None]
+
+
+class Change(Record):
+    """A paired difference. Each bound holds with 95% confidence, whenever the test stops."""
+
+    before: float
+    after: float
+    low: float
+    high: float
+    pairs: int
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def mean(self) -> float:
+        return self.after - self.before
+
+
+class Verdict(Record):
+    status: Literal["accepted", "rejected", "undecided"]
+    reason: str
+    pairs_used: int = 0
+    pairs_unscored: int = 0
+    gain: Change | None = None
+    dimensions: dict[str, Change] = {}
+
+    @property
+    def accepted(self) -> bool:
+        return self.status == "accepted"
+
+
+ProposalState = Literal["open", "merged", "closed", "stale"]
+
+
+class Proposal(Record):
+    state: ProposalState
+    branch: str = ""
+    location: str = ""  # the pull request's address, or the description file
+    number: int | None = None
+
+
+class Trial(Record):
+    """A candidate and all that has happened to it."""
+
+    candidate: Candidate
+    rounds: int = 0  # those in which it met fresh held-out subjects and stayed undecided
+    pairs: list[Pair] = []
+    verdict: Verdict | None = None
+    proposal: Proposal | None = None
+
+
+class Round(Record):
+    id: str
+    reason: str
+    candidate_id: str | None = None
+    attempts: list[Attempt] = []
+
+
+class Cost(Record):
+    calls: int = 0
+    tokens: int = 0
+    dollars: float | None = None  # None where a model's price is unknown
+
+    def __str__(self) -> str:
+        if not self.calls:
+            return "no model calls"
+        price = "price unknown" if self.dollars is None else f"${self.dollars:,.4f}"
+        return f"{self.calls:,} calls, {self.tokens:,} tokens, {price}"
+
+
+class WeekSummary(Record):
+    week: date
+    traces: int = 0
+    scored: int = 0
+    unscored: int = 0
+    low: int = 0
+    heldout_low: int = 0
+    diagnosed: int = 0
+    issues: int = 0
+    quality: float | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def status(self) -> str:
+        if not self.traces:
+            return "no traces"
+        if not self.scored:
+            return "every judgment failed" if self.unscored else "not judged"
+        if self.issues:
+            return "issues found"
+        if self.low:
+            return "low scores, not diagnosed"
+        return "no issues in what was scored" if self.unscored else "no issues"

@@ -1,0 +1,118 @@
+"""What good means: dimensions on a scale."""
+
+import re
+from typing import Any, Literal, Self
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from rsi_pipeline.settings import Settings
+
+
+class Question(Settings):
+    ask: str
+    """A question that the judge answers with yes or no."""
+    expect: bool = True
+    """The answer that a good output gets."""
+    essential: bool = False
+    """Failing this question gives the lowest level, whatever the others say."""
+
+
+class Checklist(Settings):
+    gather: list[str] = []
+    """What the judge copies out of the trace before it answers."""
+    questions: list[Question] = Field(min_length=1)
+
+
+class Check(Settings):
+    kind: Literal["equals", "same_items", "contains", "matches", "max_words", "quotes_input"]
+    """What code tests the output for."""
+    reference: str = ""
+    """Dotted path to the expected value in the trace's reference. Default: all of it."""
+    value: JsonValue = None
+    """A fixed expected value, pattern or limit, in place of the reference."""
+
+    @model_validator(mode="after")
+    def _has_its_value(self) -> Self:
+        if self.kind == "max_words" and not isinstance(self.value, int):
+            raise ValueError("max_words needs a whole number as its value")
+        if self.kind == "matches":
+            if not isinstance(self.value, str):
+                raise ValueError("matches needs a regular expression as its value")
+            try:
+                re.compile(self.value)
+            except re.error as error:
+                raise ValueError(f"the regular expression is invalid: {error}") from error
+        return self
+
+    @property
+    def needs_reference(self) -> bool:
+        return self.value is None and self.kind != "quotes_input"
+
+
+class Dimension(Settings):
+    name: str = Field(pattern=r"^[A-Za-z]\w*$", max_length=64)
+    description: str
+    """What a good output does, in a sentence."""
+    output: str = ""
+    """Dotted path to the part of the output that is judged. Default: all of it."""
+    input: list[str] = []
+    """Dotted paths to the parts of the input that the judges see. Default: all of it."""
+    needs_steps: bool = False
+    """The steps are this dimension's evidence: if they had to be shortened, it is unscored."""
+    levels: dict[int, str] | None = None
+    """A description of each level, for a model to choose from."""
+    checklist: Checklist | None = None
+    """Questions for a model. Code turns the answers into a level."""
+    check: Check | None = None
+    """A test in code, with no model."""
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.levels, self.checklist, self.check)) != 1:
+            raise ValueError(f"'{self.name}' needs exactly one of levels, checklist and check")
+        return self
+
+
+class Rubric(Settings):
+    scale: dict[int, str] = Field({1: "poor", 2: "fair", 3: "very good"}, min_length=2)
+    """Each level and its name. Higher is better."""
+    passing: int | None = None
+    """Scores below this level are low, and get a diagnosis. Default: the top level."""
+    dimensions: list[Dimension] = Field(min_length=1)
+
+    @field_validator("scale")
+    @classmethod
+    def _in_order(cls, scale: dict[int, Any]) -> dict[int, Any]:
+        return dict(sorted(scale.items()))
+
+    @model_validator(mode="after")
+    def _fits_its_scale(self) -> Self:
+        names = [dimension.name for dimension in self.dimensions]
+        for dimension in self.dimensions:
+            if names.count(dimension.name) > 1:
+                raise ValueError(f"two dimensions are named '{dimension.name}'")
+            if dimension.levels is not None and sorted(dimension.levels) != self.levels:
+                raise ValueError(f"'{dimension.name}' must describe the levels {self.levels}")
+        if self.passing is not None and self.passing not in self.levels[1:]:
+            raise ValueError(f"passing must be one of {self.levels[1:]}")
+        return self
+
+    @property
+    def levels(self) -> list[int]:
+        return list(self.scale)
+
+    def dimension(self, name: str) -> Dimension:
+        return {dimension.name: dimension for dimension in self.dimensions}[name]
+
+    def is_low(self, level: int) -> bool:
+        return level < (self.levels[-1] if self.passing is None else self.passing)
+
+    def value_of(self, level: int) -> float:
+        return (level - self.levels[0]) / (self.levels[-1] - self.levels[0])
+
+    def level_for(self, share: float) -> int:
+        """All right is the top level, none right the lowest, and the rest lies between."""
+        if share >= 1:
+            return self.levels[-1]
+        between = self.levels[1:-1]
+        return between[int(share * len(between))] if between and share > 0 else self.levels[0]

@@ -1,0 +1,1 @@
+"""Runs the agent under a given prompt."""

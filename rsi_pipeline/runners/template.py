@@ -1,0 +1,67 @@
+"""An agent that is a prompt template, a model and an optional output schema."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import jsonschema
+
+from rsi_pipeline.errors import BadReply, TooLong
+from rsi_pipeline.models.gateway import Gateway, Messages
+from rsi_pipeline.models.provider import unwrap
+from rsi_pipeline.prompts import PLACEHOLDER
+from rsi_pipeline.records import Trace
+from rsi_pipeline.text import as_text, pick
+
+
+@dataclass(frozen=True)
+class TemplateRunner:
+    gateway: Gateway
+    schema: dict[str, Any] | None
+    temperature: float
+
+    def __call__(self, prompt: str, trace: Trace, scope: str) -> Any:
+        try:
+            reply = self.gateway.complete(
+                "agent",
+                render(prompt, trace),
+                schema=self.schema,
+                temperature=self.temperature,
+                # Two subjects who ask the same thing are still two runs.
+                scope=f"{scope} {trace.id}",
+            )
+        except TooLong as error:
+            raise BadReply(str(error)) from error
+        if reply.cut_off or not reply.text.strip():
+            raise BadReply(f"the reply was {'cut off' if reply.cut_off else 'empty'}")
+        if self.schema is None:
+            return reply.text
+        output = json.loads(unwrap(reply.text))
+        jsonschema.Draft202012Validator(self.schema).validate(output)
+        return output
+
+
+def value_for(placeholder: re.Match[str], trace: Trace) -> str | None:
+    name = placeholder[1] or placeholder[2]
+    value = pick(trace.input, name)
+    if value is None and name == "input":
+        value = trace.input
+    return None if value is None else as_text(value)
+
+
+def render(prompt: str, trace: Trace) -> Messages:
+    """A prompt that takes in the input is the user's message; any other is the system's."""
+
+    def fill(placeholder: re.Match[str]) -> str:
+        value = value_for(placeholder, trace)
+        return placeholder[0] if value is None else value
+
+    filled = PLACEHOLDER.sub(fill, prompt)
+    opening = [{"role": "user", "content": filled}]
+    if filled == prompt:
+        opening = [
+            {"role": "system", "content": prompt},
+            {"role": "user", "content": as_text(trace.input)},
+        ]
+    return opening + [{"role": s.kind, "content": as_text(s.result)} for s in trace.steps]

@@ -1,0 +1,57 @@
+"""Reads a YAML file into a pydantic model, with errors that a person can act on."""
+
+import difflib
+from pathlib import Path
+from typing import Any, TypeVar
+
+import charset_normalizer
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from rsi_pipeline.errors import BadFile
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_nearest_key(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                nearest = difflib.get_close_matches(str(key).lower(), cls.model_fields, 1, 0)[0]
+                raise ValueError(f"unknown key '{key}'; did you mean '{nearest}'?")
+        return data
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def read_text(path: Path) -> str:
+    """A file that people edit, in any of the encodings that their editors save."""
+    try:
+        encodings = ["utf_8", "utf_16", "cp1252"]
+        text = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1).best()
+    except OSError as error:
+        raise BadFile(f"{path}: {error.strerror}. Check the path.") from error
+    if text is None:
+        raise BadFile(f"{path} is not text. Save it as UTF-8.")
+    return str(text)
+
+
+def load_yaml(path: Path, model: type[S]) -> S:
+    try:
+        return model.model_validate(yaml.safe_load(read_text(path)) or {})
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise BadFile(f"{path}, line {line}: {error.problem}. Mend the YAML.") from error
+    except ValidationError as error:
+        raise BadFile(f"{path}: {explain(error)}") from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise BadFile(f"{path}: {error}. Mend the YAML.") from error
+
+
+def explain(error: ValidationError) -> str:
+    first = error.errors()[0]
+    place = ".".join(map(str, first["loc"][:6]))
+    return f"{place}{': ' if place else ''}{first['msg'].removeprefix('Value error, ')}"

@@ -1,0 +1,1 @@
+"""What the pipeline remembers, on SQLite or Postgres."""

@@ -1,0 +1,97 @@
+"""Scores, diagnoses and issues."""
+
+from datetime import date
+from typing import Any
+
+import sqlalchemy as sa
+
+from rsi_pipeline.records import Diagnosis, Issue, Score
+from rsi_pipeline.store.database import AgentRows
+from rsi_pipeline.store.tables import diagnoses, issues, scores, traces
+
+KEY = ("trace_id", "dimension", "judge")
+SCORED = scores.join(
+    traces, (traces.c.agent == scores.c.agent) & (traces.c.id == scores.c.trace_id)
+).outerjoin(diagnoses, sa.and_(*(diagnoses.c[key] == scores.c[key] for key in ("agent", *KEY))))
+
+
+class Findings(AgentRows):
+    def use_judges(self, week: date, versions: list[str]) -> None:
+        """Scores by other versions of the judge are kept, and no longer counted."""
+        of_week = (scores.c.agent == self.agent) & (scores.c.week == week)
+        self.db.write(scores.update().where(of_week).values(in_force=scores.c.judge.in_(versions)))
+
+    def save_scores(self, week: date, new: list[Score]) -> None:
+        self.db.put(
+            scores, [self.row(s, *KEY, "value", "low", week=week, in_force=True) for s in new]
+        )
+
+    def scores(self, week: date) -> list[Score]:
+        query = self._in_force(week, week, scores.c.body)
+        return sorted(map(Score.model_validate, self.bodies(query)), key=_order)
+
+    def save_diagnoses(self, new: list[Diagnosis]) -> None:
+        self.db.put(diagnoses, [self.row(d, *KEY, "cause", "issue_id") for d in new])
+
+    def diagnoses(self, first: date, last: date) -> list[Diagnosis]:
+        query = self._in_force(first, last, diagnoses.c.body).where(diagnoses.c.judge.is_not(None))
+        return sorted(map(Diagnosis.model_validate, self.bodies(query)), key=_order)
+
+    def diagnoses_before(self, week: date, dimension: str, most: int) -> list[Diagnosis]:
+        query = (
+            self._in_force(date.min, week, diagnoses.c.body)
+            .where(scores.c.week < week, scores.c.dimension == dimension)
+            .where(diagnoses.c.cause.is_not(None))
+            .order_by(scores.c.week.desc(), scores.c.trace_id)
+        )
+        return list(map(Diagnosis.model_validate, self.bodies(query.limit(most))))
+
+    def add_issues(self, new: list[Issue]) -> None:
+        self.db.add(issues, [self.row(issue, "id") for issue in new])
+
+    def issues(self) -> list[Issue]:
+        return list(
+            map(Issue.model_validate, self.bodies(self.select(issues).order_by(issues.c.id)))
+        )
+
+    def sightings(self, first: date, last: date) -> list[tuple[str, date, str]]:
+        query = self._in_force(first, last, diagnoses.c.issue_id, scores.c.week, traces.c.subject)
+        return [tuple(row) for row in self.db.read(query.where(diagnoses.c.issue_id.is_not(None)))]
+
+    def first_weeks(self) -> dict[str, date]:
+        query = self._in_force(date.min, date.max, diagnoses.c.issue_id, sa.func.min(scores.c.week))
+        return dict(self.db.read(query.group_by(diagnoses.c.issue_id)))
+
+    def examined(self, first: date, last: date) -> dict[tuple[str, date], int]:
+        """By dimension and week, the scores that passed or were labelled with an issue."""
+        groups = (scores.c.dimension, scores.c.week)
+        query = (
+            self._in_force(first, last, *groups, sa.func.count(scores.c.value))
+            .where(~traces.c.heldout, ~scores.c.low | diagnoses.c.issue_id.is_not(None))
+            .group_by(*groups)
+        )
+        return {(dimension, week): n for dimension, week, n in self.db.read(query)}
+
+    def totals(self, first: date, last: date) -> dict[date, dict[str, Any]]:
+        count = sa.func.count
+        columns = {
+            "scored": count(scores.c.value),
+            "unscored": count().filter(scores.c.value.is_(None)),
+            "low": count().filter(scores.c.low),
+            "heldout_low": count().filter(scores.c.low & traces.c.heldout),
+            "diagnosed": count(diagnoses.c.cause),
+            "issues": count(diagnoses.c.issue_id.distinct()),
+            "quality": sa.func.avg(scores.c.value),
+        }
+        query = self._in_force(first, last, scores.c.week, *columns.values()).group_by(
+            scores.c.week
+        )
+        return {week: dict(zip(columns, rest, strict=True)) for week, *rest in self.db.read(query)}
+
+    def _in_force(self, first: date, last: date, *columns: Any) -> sa.Select:
+        query = self.select(scores, *columns).select_from(SCORED)
+        return query.where(scores.c.in_force, scores.c.week.between(first, last))
+
+
+def _order(record: Score | Diagnosis) -> tuple[str, str]:
+    return record.dimension, record.trace_id

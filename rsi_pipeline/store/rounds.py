@@ -1,0 +1,41 @@
+"""Rounds, and each candidate's way from the gate to a proposal."""
+
+import time
+
+from rsi_pipeline.records import Round, Trial
+from rsi_pipeline.store.database import AgentRows
+from rsi_pipeline.store.tables import rounds, trials
+
+
+class Rounds(AgentRows):
+    def save(self, round_: Round) -> None:
+        self.db.put(rounds, [self.row(round_, "id", at=time.time())])
+
+    def get(self, round_id: str) -> Round | None:
+        found = self.bodies(self.select(rounds).where(rounds.c.id == round_id))
+        return Round.model_validate(found[0]) if found else None
+
+    def latest(self) -> Round | None:
+        found = self.bodies(self.select(rounds).order_by(rounds.c.at.desc()).limit(1))
+        return Round.model_validate(found[0]) if found else None
+
+    def save_trial(self, trial: Trial) -> None:
+        verdict = trial.verdict.status if trial.verdict else None
+        proposal = trial.proposal.state if trial.proposal else None
+        row = self.row(
+            trial, id=trial.candidate.id, at=time.time(), verdict=verdict, proposal=proposal
+        )
+        self.db.put(trials, [row])
+
+    def trials(self) -> list[Trial]:
+        return list(
+            map(Trial.model_validate, self.bodies(self.select(trials).order_by(trials.c.at)))
+        )
+
+    def trial(self, candidate_id: str | None) -> Trial | None:
+        found = self.bodies(self.select(trials).where(trials.c.id == candidate_id))
+        return Trial.model_validate(found[0]) if found else None
+
+    def awaiting_proposal(self) -> list[str]:
+        waiting = (trials.c.verdict == "accepted") & trials.c.proposal.is_(None)
+        return self.bodies(self.select(trials, trials.c.id).where(waiting).order_by(trials.c.at))

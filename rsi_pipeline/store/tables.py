@@ -1,0 +1,122 @@
+"""Columns are what queries filter on; `body` holds the whole record. Change them by migration."""
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+
+def _key(name: str) -> sa.Column[str]:
+    return sa.Column(name, sa.Text, primary_key=True)
+
+
+def _required(name: str, kind: type[sa.types.TypeEngine]) -> sa.Column:
+    return sa.Column(name, kind, nullable=False)
+
+
+agents = sa.Table(
+    "agents",
+    metadata,
+    _key("agent"),
+    _required("folder", sa.Text),
+    sa.Column("observed_until", sa.Date),
+)
+
+files = sa.Table(
+    "files",
+    metadata,
+    _key("agent"),
+    _key("path"),
+    _required("stamp", sa.Text),
+    _required("bad_rows", sa.JSON),
+)
+
+traces = sa.Table(
+    "traces",
+    metadata,
+    _key("agent"),
+    _key("id"),
+    _required("week", sa.Date),
+    _required("subject", sa.Text),
+    _required("heldout", sa.Boolean),
+    _required("content", sa.Text),
+    _required("observed", sa.Boolean),
+    _required("body", sa.JSON),
+    sa.Index("traces_by_week", "agent", "week"),
+)
+
+scores = sa.Table(
+    "scores",
+    metadata,
+    _key("agent"),
+    _key("trace_id"),
+    _key("dimension"),
+    _key("judge"),
+    _required("week", sa.Date),
+    _required("in_force", sa.Boolean),  # given by the judge that last observed this week
+    sa.Column("value", sa.Float),
+    _required("low", sa.Boolean),
+    _required("body", sa.JSON),
+    sa.Index("scores_by_week", "agent", "week"),
+)
+
+diagnoses = sa.Table(
+    "diagnoses",
+    metadata,
+    _key("agent"),
+    _key("trace_id"),
+    _key("dimension"),
+    _key("judge"),
+    sa.Column("cause", sa.Text),
+    sa.Column("issue_id", sa.Text),
+    _required("body", sa.JSON),
+)
+
+issues = sa.Table(
+    "issues",
+    metadata,
+    _key("agent"),
+    _key("id"),
+    _required("body", sa.JSON),
+)
+
+rounds = sa.Table(
+    "rounds",
+    metadata,
+    _key("agent"),
+    _key("id"),
+    _required("at", sa.Float),
+    _required("body", sa.JSON),
+)
+
+trials = sa.Table(
+    "trials",
+    metadata,
+    _key("agent"),
+    _key("id"),
+    _required("at", sa.Float),
+    sa.Column("verdict", sa.Text),
+    sa.Column("proposal", sa.Text),
+    _required("body", sa.JSON),
+)
+
+replies = sa.Table(
+    "replies",
+    metadata,
+    _key("agent"),
+    _key("key"),
+    _required("body", sa.JSON),
+)
+
+calls = sa.Table(
+    "calls",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _required("agent", sa.Text),
+    _required("run", sa.Text),  # what a budget covers
+    _required("work", sa.Text),  # what the call was for
+    _required("role", sa.Text),
+    _required("tokens", sa.Integer),
+    sa.Column("dollars", sa.Float),
+    sa.Index("calls_by_run", "agent", "run"),
+    sa.Index("calls_by_work", "agent", "work"),
+)

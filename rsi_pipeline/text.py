@@ -1,0 +1,92 @@
+"""Small helpers for the JSON values and untrusted text that traces hold."""
+
+import hashlib
+import json
+import re
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+
+def digest(*parts: Any, length: int = 16) -> str:
+    canonical = json.dumps(parts, sort_keys=True, default=to_jsonable_python)
+    return hashlib.sha256(canonical.encode()).hexdigest()[:length]
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def as_data(value: Any) -> Any:
+    """The object or list that a string spells out, else the value itself."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
+    return value
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def strings(value: Any) -> list[str]:
+    """Every scalar inside a JSON value, as text."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return [text for item in value for text in strings(item)]
+    return [] if value is None else [as_text(value)]
+
+
+def pick(value: Any, path: str) -> Any:
+    """The part of a value at a dotted path, or None. `*` stands for every key or item."""
+    if not path:
+        return value
+    value = as_data(value)
+    key, _, rest = path.partition(".")
+    if key == "*" and isinstance(value, dict | list):
+        return [pick(item, rest) for item in (value.values() if isinstance(value, dict) else value)]
+    if isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+        return pick(value[int(key)], rest)
+    return pick(value.get(key), rest) if isinstance(value, dict) else None
+
+
+def words(text: str) -> str:
+    """Text without letter case and punctuation, for comparing."""
+    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
+
+
+def quotes(source: Any, quotation: str) -> bool:
+    """Whether the source holds the quotation's words, in order, with or without its JSON keys."""
+    wanted = words(quotation)
+    forms = [*strings(source), as_text(source)]
+    return bool(wanted) and any(f" {wanted} " in f" {words(form)} " for form in forms)
+
+
+def shorten(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]} [... {len(text) - 2 * half:,} characters cut ...] {text[-half:]}"
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """Text that cannot move a terminal's cursor or start a new line."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[: limit * 4]).split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def code_span(text: str) -> str:
+    """Markdown that shows text as it is: no link, mention, image or table break."""
+    return "`" + (one_line(text).replace("`", "'").replace("|", "/") or " ") + "`"
+
+
+def code_block(text: str, language: str = "") -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

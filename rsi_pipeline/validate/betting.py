@@ -1,0 +1,56 @@
+"""A sequential test by betting, on differences that lie between -1 and 1.
+
+A gambler stakes a share of their wealth on each difference. If the true mean is at most `floor`,
+the game is at best fair, and by Ville's inequality the wealth ever reaches 1 / alpha with a chance
+of at most alpha. So the test may be looked at after every pair, and stopped at any time.
+"""
+
+import bisect
+import math
+from collections import Counter
+
+ALPHA = 0.05
+# Wealth is spread over several stakes, with these weights. Large stakes prove a clean gain in few
+# pairs; the small ones are for a slight gain among many wins and losses.
+STAKES = {0.1: 0.05, 0.25: 0.1, 0.45: 0.25, 0.65: 0.35, 0.85: 0.25}
+GRID = [n / 1000 for n in range(-999, 1000)]
+
+
+class Differences:
+    def __init__(self) -> None:
+        self._seen: Counter[float] = Counter()
+
+    def add(self, difference: float) -> None:
+        self._seen[difference] += 1
+
+    def __len__(self) -> int:
+        return self._seen.total()
+
+    @property
+    def mean(self) -> float:
+        # Rounded, so that a mean which lies exactly on a margin is not put past it by float error.
+        return round(sum(d * times for d, times in self._seen.items()) / max(len(self), 1), 12)
+
+    def proves_above(self, floor: float, alpha: float = ALPHA) -> bool:
+        return self._wins(1, floor, alpha)
+
+    def proves_below(self, ceiling: float, alpha: float = ALPHA) -> bool:
+        return self._wins(-1, -ceiling, alpha)
+
+    def bounds(self) -> tuple[float, float]:
+        """The means that neither bet has ruled out."""
+        return self._bound(1), -self._bound(-1)
+
+    def _bound(self, side: int) -> float:
+        ruled_out = bisect.bisect(GRID, False, key=lambda m: not self._wins(side, m, ALPHA))
+        return GRID[ruled_out - 1] if ruled_out else -1.0
+
+    def _wins(self, side: int, floor: float, alpha: float) -> bool:
+        if side * self.mean <= floor:  # no stake can be ahead
+            return False
+        returns = [((side * d - floor) / (1 + floor), times) for d, times in self._seen.items()]
+        wealth = 0.0
+        for stake, weight in STAKES.items():
+            growth = sum(times * math.log1p(stake * gain) for gain, times in returns)
+            wealth += weight * math.exp(min(growth, 100))
+        return wealth >= 1 / alpha

@@ -1,0 +1,1 @@
+"""One function per asset: load, call a step, save."""

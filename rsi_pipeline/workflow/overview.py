@@ -1,0 +1,61 @@
+"""What the store says of an agent. Nothing here calls a model."""
+
+from datetime import date
+
+from rsi_pipeline.diagnose.scorecard import Scorecard, rank
+from rsi_pipeline.records import Round, Trial, WeekSummary
+from rsi_pipeline.weeks import WEEK, WEEKS_PER_TICK, this_week, weeks_between
+from rsi_pipeline.workflow.importing import waiting_inputs, week_due
+from rsi_pipeline.workflow.session import Session
+
+LATE_WEEKS = 2  # observed again, for traces that come late
+
+
+def scorecard(session: Session, weeks: tuple[date, date] | None = None) -> Scorecard:
+    first, last = weeks or session.window()
+    findings, traces = session.findings, session.traces.per_week()
+    totals = findings.totals(first, last)
+    # The quiet weeks since the newest trace are shown too, or a broken export would look healthy.
+    until = last if weeks else min(this_week(), last + LATE_WEEKS * WEEK)
+    summaries = [
+        WeekSummary(week=week, traces=traces.get(week, 0), **totals.get(week, {}))
+        for week in weeks_between(first, until)
+    ]
+    issues = rank(
+        findings.issues(),
+        findings.sightings(first, last),
+        findings.first_weeks(),
+        findings.examined(first, last),
+        WEEKS_PER_TICK[session.config.cadence],
+    )
+    return Scorecard(
+        agent=session.agent.name, weeks=summaries if traces or weeks else [], issues=issues
+    )
+
+
+def weeks_to_observe(session: Session, now: date, *, imported: bool) -> tuple[date, date]:
+    """From the oldest week with work left, to this one. `imported` says that the files are in."""
+    starts = [*session.traces.per_week(observed=False), *map(week_due, waiting_inputs(session))]
+    starts = [week for week in starts if week >= session.agent.first_week]
+    starts.append(session.window()[0])  # free, unless the judge has changed
+    if until := session.traces.observed_until():
+        starts.append(max(until - LATE_WEEKS * WEEK, min(session.traces.per_week(), default=until)))
+    elif not imported:
+        starts.append(session.agent.first_week)
+    return max(min([*starts, now]), session.agent.first_week), now
+
+
+def out_of_range(session: Session) -> list[str]:
+    weeks = session.traces.per_week()
+    early = sum(n for week, n in weeks.items() if week < session.agent.first_week)
+    late = sum(n for week, n in weeks.items() if week > this_week())
+    notes = {
+        f"Traces from before `since` in agent.yaml are not observed ({early}). Lower it.": early,
+        f"Traces dated after this week wait until their week comes ({late}).": late,
+    }
+    return [note for note, number in notes.items() if number]
+
+
+def latest_round(session: Session) -> tuple[Round | None, Trial | None]:
+    round_ = session.rounds.latest()
+    return round_, session.rounds.trial(round_.candidate_id) if round_ else None

@@ -1,0 +1,77 @@
+"""The second half of a round: the candidate meets held-out subjects."""
+
+from rsi_pipeline.records import Pair, Proposal, Trial, Verdict
+from rsi_pipeline.text import count, digest
+from rsi_pipeline.validate.heldout import Validator
+from rsi_pipeline.workflow import overview
+from rsi_pipeline.workflow.session import Session
+
+
+def setup_of(session: Session) -> str:
+    """Evidence holds only under the judge, the agent and the rules that it was gathered with."""
+    config, model = session.config, session.config.models.agent
+    agent = [model.name, model.max_tokens, config.runner.temperature, session.agent.output_schema]
+    return digest(session.judge.versions, agent, config.gate.min_pairs, config.gate.harm_margin)
+
+
+def retire_outdated(session: Session) -> None:
+    for trial in session.rounds.trials():
+        candidate, verdict = trial.candidate, trial.verdict
+        if candidate.baseline == session.baseline and candidate.setup == setup_of(session):
+            continue
+        if verdict is None or verdict.status == "undecided":
+            reason = "The prompt, the judge, the model or the gate changed before a verdict."
+            session.rounds.save_trial(_rejected(trial, reason))
+        elif verdict.accepted and trial.proposal is None and candidate.baseline != session.baseline:
+            session.rounds.save_trial(trial.but(proposal=Proposal(state="stale")))
+
+
+def validate(session: Session) -> Trial | None:
+    """Tests the latest round's candidate, if it has one and that still lacks a verdict."""
+    with session.working_on("round"):
+        retire_outdated(session)
+        _, trial = overview.latest_round(session)
+        if trial and (trial.verdict is None or trial.verdict.status == "undecided"):
+            session.ledger.work = f"validation {trial.candidate.id}"
+            trial = _test(session, trial)
+            session.rounds.save_trial(trial)
+        return trial
+
+
+def _test(session: Session, trial: Trial) -> Trial:
+    gate = session.config.gate
+    validator = Validator(session.runner, session.judge, gate)
+    traces = session.traces.between(*session.window(), heldout=True)
+    others = [t for t in session.rounds.trials() if t.candidate.id != trial.candidate.id]
+    worn = {pair.subject for other in others for pair in other.pairs}
+    met = {pair.subject for pair in trial.pairs}
+    # A pair that an outage emptied told the gate nothing, so its subject may try again.
+    available = {trace.subject for trace in traces}
+    trial = trial.but(pairs=[p for p in trial.pairs if not (_empty(p) and p.subject in available)])
+    subjects = validator.fresh_subjects(trial, traces, worn)[: gate.max_pairs]
+    for progress in validator.run(trial, subjects):
+        session.rounds.save_trial(trial := progress)
+
+    verdict = validator.decide(trial.candidate, trial.pairs)
+    fresh = any(trace.subject not in met for trace in subjects)
+    trial = trial.but(verdict=verdict, rounds=trial.rounds + fresh)
+    if verdict.status != "undecided":
+        return trial
+    # Giving up early can only lose a gain; it cannot ship a false one.
+    if verdict.gain and verdict.pairs_used >= gate.min_pairs and verdict.gain.mean <= 0:
+        return _rejected(trial, "The gain on dev did not show on held-out subjects.")
+    if trial.rounds >= gate.max_rounds:
+        return _rejected(
+            trial, f"It expired after {count(trial.rounds, 'round')}. {verdict.reason}"
+        )
+    waiting = f"{verdict.reason} The evidence is kept, and fresh subjects will add to it."
+    return trial.but(verdict=verdict.but(reason=waiting))
+
+
+def _empty(pair: Pair) -> bool:
+    return all(None in (value, pair.candidate[name]) for name, value in pair.baseline.items())
+
+
+def _rejected(trial: Trial, reason: str) -> Trial:
+    verdict = trial.verdict or Verdict(status="undecided", reason="")
+    return trial.but(verdict=verdict.but(status="rejected", reason=reason))
