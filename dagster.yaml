@@ -1,12 +1,11 @@
 # The Dagster instance. `dagster dev` reads this file here; `rsi` copies it to $RSI_HOME/dagster.
+storage:
+  sqlite:
+    base_dir: .rsi/dagster  # where `rsi run` keeps its runs, so that `dagster dev` shows them too
+
 telemetry:
   enabled: false
 
 run_monitoring:
   enabled: true
-  # Without this, a cancelled run keeps its slots.
-  free_slots_after_run_end_seconds: 300
-
-concurrency:
-  runs:
-    max_concurrent_runs: 4
+  free_slots_after_run_end_seconds: 300  # or a cancelled run keeps its pool slot

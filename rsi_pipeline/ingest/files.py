@@ -29,10 +29,13 @@ def find_files(folder: Path, patterns: list[str]) -> list[Path]:
     for pattern in patterns:
         wanted = str(Path(pattern).expanduser())
         for name in glob.glob(wanted, root_dir=folder, recursive=True):  # noqa: PTH207
-            path = folder / name
-            inside = (p for p in path.rglob("[!.~]*") if p.suffix.lower() in SUFFIXES)
-            found.update(inside if path.is_dir() else [path])
+            found.update(files_in(folder / name))
     return sorted(path for path in found if path.is_file())
+
+
+def files_in(path: Path) -> list[Path]:
+    inside = (p for p in path.rglob("[!.~]*") if p.suffix.lower() in SUFFIXES and p.is_file())
+    return sorted(inside) if path.is_dir() else [path]
 
 
 def read_file(path: Path, *, need_output: bool = True) -> Iterator[tuple[int, Trace | BadRow]]:

@@ -1,4 +1,4 @@
-"""Runs GEPA with one iteration for each top issue: write rules, race them, keep what helps on dev."""
+"""Runs GEPA, an iteration for each top issue: write rules, race them, keep what helps on dev."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

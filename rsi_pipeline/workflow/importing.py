@@ -1,6 +1,7 @@
 """Brings traces into the store."""
 
 from datetime import date
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -61,13 +62,11 @@ def week_due(trace: Trace) -> date:
 def run_inputs(session: Session, weeks: list[date]) -> None:
     """Makes traces by running the agent, under today's prompt, on those weeks' inputs."""
     with session.working_on("traces"):
-        if due := [trace for trace in waiting_inputs(session) if week_due(trace) in weeks]:
-            prompt, workers = session.baseline, session.config.models.concurrency
-            made = as_finished(
-                lambda trace: roll_out(session.runner, prompt, trace),
-                due,
-                "Running the agent",
-                workers,
-            )
-            for trace in filter(None, made):
-                session.traces.add([trace])
+        waiting, workers = waiting_inputs(session), session.config.models.concurrency
+        for week in weeks:
+            if due := [trace for trace in waiting if week_due(trace) == week]:
+                session.ledger.work = f"traces {week}"
+                run = partial(roll_out, session.runner, session.baseline)
+                made = as_finished(run, due, f"Running the agent, week of {week}", workers)
+                for trace in filter(None, made):
+                    session.traces.add([trace])

@@ -4,6 +4,7 @@ from datetime import date
 
 from rsi_pipeline.diagnose.scorecard import Scorecard, rank
 from rsi_pipeline.records import Round, Trial, WeekSummary
+from rsi_pipeline.settings import read_text
 from rsi_pipeline.weeks import WEEK, WEEKS_PER_TICK, this_week, weeks_between
 from rsi_pipeline.workflow.importing import waiting_inputs, week_due
 from rsi_pipeline.workflow.session import Session
@@ -45,15 +46,19 @@ def weeks_to_observe(session: Session, now: date, *, imported: bool) -> tuple[da
     return max(min([*starts, now]), session.agent.first_week), now
 
 
-def out_of_range(session: Session) -> list[str]:
+def notes(session: Session) -> list[str]:
+    """What a user would not expect a run to leave out."""
+    file = session.agent.prompt_file
+    edited = file.is_file() and read_text(file).split() != session.baseline.split()
     weeks = session.traces.per_week()
     early = sum(n for week, n in weeks.items() if week < session.agent.first_week)
     late = sum(n for week, n in weeks.items() if week > this_week())
-    notes = {
+    found = {
+        f"{file.name} differs from the base branch's. The base branch's is the baseline.": edited,
         f"Traces from before `since` in agent.yaml are not observed ({early}). Lower it.": early,
         f"Traces dated after this week wait until their week comes ({late}).": late,
     }
-    return [note for note, number in notes.items() if number]
+    return [note for note, number in found.items() if number]
 
 
 def latest_round(session: Session) -> tuple[Round | None, Trial | None]:

@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from rsi_pipeline.config import Agent, load_agent
 from rsi_pipeline.errors import RsiError
-from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.locks import exclusively
 from rsi_pipeline.models.embeddings import Embedder
 from rsi_pipeline.models.gateway import Gateway
@@ -28,15 +27,19 @@ from rsi_pipeline.store.rounds import Rounds
 from rsi_pipeline.store.traces import Traces
 from rsi_pipeline.weeks import WEEK, this_week
 
+if TYPE_CHECKING:
+    from rsi_pipeline.judge.scoring import Judge
+
 
 def rsi_home() -> Path:
-    return Path(os.environ.get("RSI_HOME") or ".rsi").expanduser().resolve()
-
-
-def open_database(home: Path) -> Database:
+    home = Path(os.environ.get("RSI_HOME") or ".rsi").expanduser().resolve()
     if not home.exists():
         home.mkdir(parents=True, exist_ok=True)
         (home / ".gitignore").write_text("*\n")  # it holds users' text
+    return home
+
+
+def open_database(home: Path) -> Database:
     return Database(home, os.environ.get("RSI_DATABASE_URL"))
 
 
@@ -72,7 +75,9 @@ class Session:
         self.database.engine.dispose()
 
     @cached_property
-    def judge(self) -> Judge:
+    def judge(self) -> "Judge":
+        from rsi_pipeline.judge.scoring import Judge  # brings in DSPy, which sensors do not need
+
         return Judge(self.agent.rubric, self.config.judge, self.gateway)
 
     @cached_property

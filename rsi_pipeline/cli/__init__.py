@@ -1,0 +1,37 @@
+"""The `rsi` command. Each command imports what it needs, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from rsi_pipeline.cli import looking, running, starting
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.text import one_line
+
+app = typer.Typer(
+    help="Turns an agent's traces into a prompt edit whose gain is tested on held-out subjects.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    running.demo,
+    starting.init,
+    starting.check,
+    running.run,
+    running.backfill,
+    looking.issues,
+    looking.inspect,
+    looking.ui,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="rsi")
+    except RsiError as error:
+        sys.exit(f"Error: {one_line(str(error), 2000)}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename or 'a file'}: {error.strerror}. Check the path.")

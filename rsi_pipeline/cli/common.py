@@ -1,0 +1,58 @@
+"""The options and the output that commands share."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic_core import to_jsonable_python
+
+from rsi_pipeline.progress import say
+from rsi_pipeline.records import BadRow
+from rsi_pipeline.text import one_line
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder with an agent.yaml.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Model = Annotated[
+    str | None,
+    typer.Option(envvar="RSI_MODEL", help="The model for every role: a litellm name, or `local`."),
+]
+ApiBase = Annotated[
+    str | None,
+    typer.Option(envvar="RSI_API_BASE", help="An OpenAI-compatible endpoint, for every role."),
+]
+Seed = Annotated[int, typer.Option(help="Seeds the example's data.")]
+MOST_BAD_ROWS = 20
+TOP_ISSUES = 10
+
+
+def pass_to_jobs(model: str | None, api_base: str | None) -> None:
+    """Through the environment, since Dagster stores a run's tags and config."""
+    chosen = {"RSI_MODEL": model, "RSI_API_BASE": api_base}
+    os.environ.update({name: value for name, value in chosen.items() if value})
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(to_jsonable_python(document, inf_nan_mode="null"), indent=2))
+
+
+def print_page(template: str, **values: Any) -> None:
+    from rich.console import Console
+    from rich.markdown import Markdown
+
+    from rsi_pipeline import markdown
+
+    # No colours of our own: they would not suit every terminal's background.
+    page = Markdown(markdown.render(template, **values), code_theme="ansi_dark")
+    Console(width=None if sys.stdout.isatty() else 100).print(page)
+
+
+def warn(notes: list[str], bad_rows: list[BadRow], most: int | None = MOST_BAD_ROWS) -> None:
+    for row in bad_rows[:most]:
+        say(f"Set aside: {one_line(str(row), 1000)}")
+    if most and len(bad_rows) > most:
+        say(f"And {len(bad_rows) - most:,} more rows; `rsi inspect FILE` lists them all.")
+    for note in notes:
+        say(f"Warning: {note}")

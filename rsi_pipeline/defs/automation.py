@@ -1,0 +1,83 @@
+"""A tick observes; a round follows if that succeeded; a proposal follows an accepted verdict."""
+
+import time
+from typing import Any, get_args
+
+import dagster as dg
+
+from rsi_pipeline.config import Agent
+from rsi_pipeline.defs.observe import range_tags
+from rsi_pipeline.defs.sessions import BUDGET_TAG, open_session
+from rsi_pipeline.weeks import Cadence, is_due, week_of
+from rsi_pipeline.workflow.overview import weeks_to_observe
+
+TICK_TAG, CANDIDATE_TAG = "rsi/tick", "rsi/candidate"
+CRON: dict[Cadence, str] = {"weekly": "0 6 * * 1", "biweekly": "0 6 * * 1", "monthly": "0 6 1 * *"}
+SENSING: dict[str, Any] = {
+    "minimum_interval_seconds": 10,
+    "default_status": dg.DefaultSensorStatus.RUNNING,
+}
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 15, 3600
+
+
+def schedules(agent: Agent, observe: Any) -> list[dg.ScheduleDefinition]:
+    """One for each cadence. The one that agent.yaml names is running."""
+    return [_schedule(agent, observe, cadence) for cadence in get_args(Cadence)]
+
+
+def _schedule(agent: Agent, observe: Any, cadence: Cadence) -> dg.ScheduleDefinition:
+    chosen, status = cadence == agent.config.cadence, dg.DefaultScheduleStatus
+
+    @dg.schedule(
+        name=f"{agent.name}_{cadence}",
+        job=observe,
+        cron_schedule=(chosen and agent.config.cron) or CRON[cadence],
+        execution_timezone="UTC",
+        default_status=status.RUNNING if chosen else status.STOPPED,
+    )
+    def tick(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Observes every week since the last tick, and the last few again for late traces."""
+        now = context.scheduled_execution_time
+        if not is_due(cadence, agent.first_week, now):
+            return dg.SkipReason("This is the week between two biweekly ticks.")
+        with open_session(agent) as session:
+            weeks = weeks_to_observe(session, week_of(now), imported=False)
+        return dg.RunRequest(tags=range_tags(*weeks) | {TICK_TAG: "true"})
+
+    return tick
+
+
+def improve_sensor(agent: Agent, observe: Any, improve: Any) -> dg.SensorDefinition:
+    @dg.sensor(name=f"{agent.name}_after_tick", job=improve, **SENSING)
+    def after_tick(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Starts a round once a tick has been observed. A backfill never starts one."""
+        ticks = dg.RunsFilter(job_name=observe.name, tags={TICK_TAG: "true"})
+        for run in context.instance.get_runs(ticks, limit=1):
+            if run.is_success and run.run_id != context.cursor:
+                context.update_cursor(run.run_id)
+                return dg.RunRequest(run_key=run.run_id, tags={BUDGET_TAG: run.run_id})
+        return dg.SkipReason("No new tick has been observed with success.")
+
+    return after_tick
+
+
+def publish_sensor(agent: Agent, publish: dg.JobDefinition) -> dg.SensorDefinition:
+    @dg.sensor(name=f"{agent.name}_on_accepted", job=publish, **SENSING)
+    def on_accepted(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Opens a proposal once a verdict is accepted, and tries again until there is one."""
+        with open_session(agent) as session:
+            waiting = session.rounds.awaiting_proposal()
+        if not waiting:
+            return dg.SkipReason("No accepted candidate is waiting for a proposal.")
+        tags = {CANDIDATE_TAG: waiting[0]}
+        tries = context.instance.get_run_records(dg.RunsFilter(tags=tags))
+        if tries:
+            pause = min(FIRST_RETRY_SECONDS * 2 ** (len(tries) - 1), LONGEST_RETRY_SECONDS)
+            # A run whose process was killed never finishes, so it is not waited for for ever.
+            pause = pause if tries[0].dagster_run.is_finished else LONGEST_RETRY_SECONDS
+            if time.time() < tries[0].update_timestamp.timestamp() + pause:
+                return dg.SkipReason("Waiting before the next try.")
+        # A run key is spent even when its run fails, so each try has its own.
+        return dg.RunRequest(run_key=f"{waiting[0]} try {len(tries) + 1}", tags=tags)
+
+    return on_accepted

@@ -1,0 +1,133 @@
+"""What each materialisation shows. Text from traces and models goes only into tables and code."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+import dagster as dg
+
+from rsi_pipeline import markdown
+from rsi_pipeline.config import Agent
+from rsi_pipeline.records import BadRow, Cost, Diagnosis, Round, Score, Trial
+from rsi_pipeline.text import as_text, one_line
+from rsi_pipeline.workflow import overview, proposals
+from rsi_pipeline.workflow.session import Session
+
+MOST_ROWS = 50
+Metadata = dict[str, Any]
+
+
+def identity(agent: Agent, asset: str) -> dict[str, Any]:
+    return {"name": asset, "key_prefix": agent.name, "group_name": agent.name}
+
+
+def traces(session: Session, week: date, bad_rows: list[BadRow]) -> Metadata:
+    found = session.traces.between(week, week)
+    # A held-out trace that a person has read could shape the next prompt, so none is shown.
+    shown = session.traces.between(week, week, heldout=False)
+    return {
+        "dagster/row_count": len(found),
+        "subjects": len({trace.subject for trace in found}),
+        "held out (not shown)": len(found) - len(shown),
+        "rows set aside (all files)": len(bad_rows),
+        **_cost(session.ledger.spent(f"traces {week}")),
+        **_table("rows", shown, "id", "subject", "input", "output", "prompt_version"),
+        **_table("set aside", bad_rows, "file", "row", "cause"),
+    }
+
+
+def scores(session: Session, week: date, found: list[Score]) -> Metadata:
+    (summary,) = overview.scorecard(session, (week, week)).weeks
+    visible = {trace.id for trace in session.traces.between(week, week, heldout=False)}
+    worst_first = sorted(found, key=lambda score: -1 if score.value is None else score.value)
+    shown = [score for score in worst_first if score.trace_id in visible]
+    quality = {} if summary.quality is None else {"quality": round(summary.quality * 100, 1)}
+    return {
+        "dagster/row_count": len(found),
+        **quality,
+        **summary.model_dump(include={"scored", "unscored", "low"}),
+        "no majority": sum(not score.majority for score in found),
+        **_cost(session.ledger.spent(f"l1_scores {week}")),
+        **_table("rows", shown, "trace_id", "dimension", "level", "note"),
+    }
+
+
+def diagnoses(session: Session, week: date, found: list[Diagnosis]) -> Metadata:
+    causes = Counter(diagnosis.cause or "undiagnosed" for diagnosis in found)
+    return {
+        "dagster/row_count": len(found),
+        **{f"cause: {cause}": number for cause, number in causes.most_common()},
+        **_cost(session.ledger.spent(f"l2_diagnoses {week}")),
+        **_table("rows", found, "trace_id", "dimension", "cause", "sentence", "quotation"),
+    }
+
+
+def issues(session: Session, week: date) -> Metadata:
+    card = overview.scorecard(session, (week, week))
+    window = overview.scorecard(session, session.window(week))
+    return {
+        "dagster/row_count": len(card.issues),
+        "result": card.weeks[0].status,
+        "scorecard": _page("scorecard", card=window, most=20),
+        **_cost(session.ledger.spent(f"issue_labels {week}")),
+        **_table("rows", card.issues, "id", "title", "dimension", "cause", "subjects"),
+    }
+
+
+def candidate(session: Session, round_: Round) -> Metadata:
+    trial = session.rounds.trial(round_.candidate_id)
+    found = trial.candidate if trial else None
+    return {
+        "candidate": found.id if found else "none",
+        "result and diff": _page("round", round=round_, candidate=found),
+        "rules tried": len(round_.attempts),
+        "rules kept": len(found.rules) if found else 0,
+        **_cost(session.ledger.spent(f"search {round_.id}")),
+        **_table("rows", round_.attempts, "outcome", "text", "detail", "issue_id"),
+    }
+
+
+def verdict(session: Session, trial: Trial | None) -> Metadata:
+    if trial is None or trial.verdict is None:
+        return {"verdict": "none: this round has no candidate", "pairs": 0, **_cost(Cost())}
+    found, gain = trial.verdict, trial.verdict.gain
+    return {
+        "verdict": found.status,
+        "report": _page("verdict", verdict=found, candidate=trial.candidate),
+        "pairs": found.pairs_used,
+        "pairs unscored": found.pairs_unscored,
+        **({"gain in points": round(gain.mean * 100, 1)} if gain else {}),
+        **_cost(session.ledger.spent(f"validation {trial.candidate.id}")),
+        **_table("rows", trial.pairs, "subject", "baseline", "candidate"),
+    }
+
+
+def proposal(session: Session, trial: Trial) -> Metadata:
+    submission = proposals.submission(session, trial)
+    if trial.proposal is None or submission is None:
+        return {}
+    where = trial.proposal.location
+    return {
+        "proposal": dg.MetadataValue.url(where) if where.startswith("http") else where,
+        "state": trial.proposal.state,
+        "description": dg.MetadataValue.md(submission.description),
+    }
+
+
+def _page(template: str, **values: Any) -> Any:
+    return dg.MetadataValue.md(markdown.render(template, **values))
+
+
+def _cost(cost: Cost) -> Metadata:
+    return {"cost": str(cost), "tokens": cost.tokens}
+
+
+def _table(label: str, records: Sequence[Any], *columns: str) -> Metadata:
+    def cell(value: Any) -> str:
+        return "" if value is None else one_line(as_text(value), 300)
+
+    rows = [{name: cell(getattr(r, name)) for name in columns} for r in records[:MOST_ROWS]]
+    schema = dg.TableSchema([dg.TableColumn(name) for name in columns])
+    table = dg.MetadataValue.table([dg.TableRecord(row) for row in rows], schema=schema)
+    return {label: table} if rows else {}

@@ -1,0 +1,47 @@
+"""A round. It has no partitions, so that a backfill never repeats it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from rsi_pipeline.config import Agent
+from rsi_pipeline.defs import checks, display, sessions
+from rsi_pipeline.defs.sessions import session_of
+
+
+def assets(agent: Agent, after: dg.AssetsDefinition) -> list[dg.AssetsDefinition]:
+    def once_a_round(name: str, dependency: Any) -> Any:
+        return dg.asset(
+            **display.identity(agent, name),
+            deps=[dependency],
+            required_resource_keys={sessions.key(agent)},
+            check_specs=checks.specs(agent, name),
+        )
+
+    @once_a_round("gepa_candidates", after)
+    def gepa_candidates(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        """An edit to today's prompt that answers the top issues, or the reason for none."""
+        from rsi_pipeline.workflow.candidates import find_candidate
+
+        with session_of(context, agent) as session:
+            round_ = find_candidate(session)
+            yield dg.MaterializeResult(
+                metadata=display.candidate(session, round_),
+                check_results=[checks.rules_usable(round_)],
+            )
+
+    @once_a_round("heldout_validations", gepa_candidates)
+    def heldout_validations(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        """The candidate against the baseline, on subjects that the proposer never saw."""
+        from rsi_pipeline.workflow.validation import validate
+
+        with session_of(context, agent) as session:
+            trial = validate(session)
+            margin = session.config.gate.harm_margin
+            yield dg.MaterializeResult(
+                metadata=display.verdict(session, trial),
+                check_results=[checks.gain_proven(trial), checks.no_harm(trial, margin)],
+            )
+
+    return [gepa_candidates, heldout_validations]

@@ -1,0 +1,147 @@
+"""Tries an agent's set-up without storing a trace, and estimates the next run."""
+
+import uuid
+from collections import Counter
+
+from rsi_pipeline.config import ROLES, Role
+from rsi_pipeline.errors import BadFile, CallFailed, ModelDown
+from rsi_pipeline.ingest.files import find_files, read_file
+from rsi_pipeline.judge.checks import applies
+from rsi_pipeline.optimize.search import require_budget
+from rsi_pipeline.prompts import PLACEHOLDER
+from rsi_pipeline.records import BadRow, Cost, Record, Trace
+from rsi_pipeline.runners.template import value_for
+from rsi_pipeline.subjects import split_of
+from rsi_pipeline.text import as_text, count, is_blank, pick
+from rsi_pipeline.workflow import importing, overview
+from rsi_pipeline.workflow.candidates import train_and_dev
+from rsi_pipeline.workflow.session import Session
+
+ASSUMED_LOW = 0.25  # the share of scores
+CHARACTERS_PER_TOKEN = 4
+INSTRUCTION_TOKENS, REPLY_TOKENS = 200, 80
+
+
+class Checkup(Record):
+    agent: str
+    traces: int
+    new_traces: int
+    subjects: dict[str, int]
+    set_aside: list[BadRow]
+    models: dict[Role, str]
+    estimate: dict[str, Cost]
+    warnings: list[str]
+
+
+def check(session: Session) -> Checkup:
+    known = session.traces.ids()
+    read, bad_rows = _read(session)
+    inputs = importing.waiting_inputs(session)
+    stored = session.traces.between(*session.window())
+    traces = list({trace.id: trace for trace in [*read, *inputs, *stored]}.values())
+    new = [trace for trace in traces if trace.id not in known]
+    subjects = Counter(map(split_of, {trace.subject for trace in traces}))
+    train, dev = train_and_dev(session, traces)
+    require_budget(session.config.budget.rollouts, session.config.search, len(train), len(dev))
+    estimate = _estimate(session, traces, len(new), len(inputs), subjects["heldout"])
+    warnings = _warnings(session, traces, subjects["heldout"], estimate["total"])
+    _reach_models(session)
+    return Checkup(
+        agent=session.agent.name,
+        traces=len(traces),
+        new_traces=len(new),
+        subjects={split: subjects[split] for split in ("train", "dev", "heldout")},  # type: ignore[index]
+        set_aside=bad_rows,
+        models={role: session.config.models.of(role).name for role in ROLES},
+        estimate=estimate,
+        warnings=warnings,
+    )
+
+
+def _read(session: Session) -> tuple[list[Trace], list[BadRow]]:
+    rows: list[Trace | BadRow] = []
+    for path in find_files(session.agent.folder, session.config.traces):
+        try:
+            rows += (row for _, row in read_file(path))
+        except BadFile as error:
+            rows.append(BadRow(file=str(path), row=None, cause=str(error)))
+    return [r for r in rows if isinstance(r, Trace)], [r for r in rows if isinstance(r, BadRow)]
+
+
+def _reach_models(session: Session) -> None:
+    session.ledger.work = "check"
+    roles = {session.config.models.of(role): role for role in ROLES}
+    places = {(m.name, m.api_base, m.api_key_env): role for m, role in roles.items()}
+    for (name, *_), role in places.items():
+        try:
+            greeting = [{"role": "user", "content": "Reply with the word OK."}]
+            session.gateway.complete(role, greeting, scope=uuid.uuid4().hex)
+        except CallFailed as error:
+            raise ModelDown(f"The model {name} cannot be used: {error}. Check its name.") from None
+
+
+def _estimate(
+    session: Session, traces: list[Trace], new: int, inputs: int, heldout: int
+) -> dict[str, Cost]:
+    config, dimensions = session.config, session.agent.rubric.dimensions
+    judged = sum(dimension.check is None for dimension in dimensions)
+    votes = judged * config.judge.votes
+
+    def tokens(values: list[object]) -> float:
+        sizes = [min(len(as_text(value)), config.judge.max_characters) for value in values]
+        return sum(sizes) / max(len(sizes), 1) / CHARACTERS_PER_TOKEN
+
+    prompt, question = tokens([session.baseline]), tokens([trace.input for trace in traces])
+    answer = tokens([t.output for t in traces if t.output]) or REPLY_TOKENS * len(dimensions)
+    shown = INSTRUCTION_TOKENS + question + answer
+    read: dict[Role, float] = {"agent": prompt + question, "l1": shown, "l2": shown + prompt}
+    read["proposer"] = prompt + 3 * shown
+
+    def cost(calls: dict[Role, float]) -> Cost:
+        total, dollars, priced = 0.0, 0.0, True
+        for role, number in calls.items():
+            written = answer if role == "agent" else REPLY_TOKENS
+            total += number * (read[role] + written)
+            if price := session.gateway.prices[role]:
+                dollars += number * (read[role] * price.input + written * price.output) / 1e6
+            priced &= bool(price or not number)
+        made = round(sum(calls.values()))
+        return Cost(calls=made, tokens=round(total), dollars=dollars if priced else None)
+
+    low = new * (1 - heldout / max(len(traces), 1)) * ASSUMED_LOW
+    # A low score takes a diagnosis and about one labelling call; a judged one, a regrade too.
+    observe: dict[Role, float] = {"agent": inputs, "l1": new * votes}
+    observe["l2"] = low * (2 * len(dimensions) + judged)
+    train, dev = train_and_dev(session, traces)
+    search = config.search
+    race = min(search.train_rows, len(train)) * (1 + search.wordings) + len(dev)
+    rollouts = min(len(dev) + search.issues * race, config.budget.rollouts)
+    rollouts += 2 * min(heldout, config.gate.max_pairs)
+    round_: dict[Role, float] = {"agent": rollouts, "l1": rollouts * votes}
+    round_["proposer"] = search.issues * search.wordings if rollouts else 0
+    total = {role: observe.get(role, 0) + round_.get(role, 0) for role in ROLES}
+    return {"observe": cost(observe), "round": cost(round_), "total": cost(total)}
+
+
+def _warnings(session: Session, traces: list[Trace], heldout: int, total: Cost) -> list[str]:
+    config, found = session.config, overview.notes(session)
+    if not traces:
+        return [*found, f"No traces were found in {', '.join(config.traces)}."]
+    for placeholder in PLACEHOLDER.finditer(session.baseline):
+        if all(value_for(placeholder, trace) is None for trace in traces):
+            found.append(f"No trace's input fills the placeholder {placeholder[0]}.")
+    answered = [trace for trace in traces if not is_blank(trace.output)]
+    for dimension in session.agent.rubric.dimensions:
+        if not any(applies(dimension, trace) for trace in traces):
+            found.append(f"No trace has the reference that {dimension.name} is checked against.")
+        if answered and all(pick(t.output, dimension.output) is None for t in answered):
+            found.append(
+                f"No trace's output has {dimension.output}, which {dimension.name} judges."
+            )
+    if heldout < config.gate.min_pairs:
+        there = count(heldout, "held-out subject")
+        found.append(f"With {there}, no verdict is possible: it needs {config.gate.min_pairs}.")
+    for unit in ("calls", "tokens", "dollars"):
+        if (cap := getattr(config.budget, unit)) and getattr(total, unit) > cap:
+            found.append(f"The estimate is over budget.{unit}, so the work may take several runs.")
+    return found

@@ -1,0 +1,106 @@
+# yaml-language-server: $schema=../schemas/rubric.json
+# A check compares with the generated member's true preference. Where production has no such
+# reference, write the dimension as a checklist, like preferred_titles.
+scale: {1: poor, 2: fair, 3: very good}
+
+dimensions:
+  - name: goal_summary
+    description: The summary says which job the member wants next, and invents nothing.
+    output: goal_summary.value
+    levels:
+      1: It describes a job that the member is not looking for, or invents a preference.
+      2: It names the right kind of job, and leaves out a preference that the member shows.
+      3: It names the job wanted and the member's main preferences.
+
+  - name: preferred_titles
+    description: The titles are all those that the member stated or searched for, and no others.
+    output: preferred_titles.value
+    input: [stated_preferences.titles, searches]
+    checklist:
+      gather:
+        - The different job titles in the input
+        - The job titles in the output
+      questions:
+        - ask: Is every job title in the input also in the output, ignoring letter case?
+        - ask: Is every job title in the output also in the input, ignoring letter case?
+
+  - name: domain_of_expertise
+    description: The domain is the field of the member's experience, not of their ambitions.
+    output: domain_of_expertise.value
+    input: [profile]
+    checklist:
+      gather: [The job title and the skills in the profile]
+      questions:
+        - ask: Does the output name the field that this title and these skills belong to?
+          essential: true
+        - ask: Is the output a field of work, rather than an industry or a single skill?
+
+  - name: work_type
+    description: The work type is the one stated, else the one in the searches, else unknown.
+    output: work_type.value
+    input: [stated_preferences, searches]
+    check: {kind: equals, reference: work_type}
+
+  - name: seniority
+    description: The level is that of the titles the member looks for. A plain title is mid.
+    output: seniority.value
+    check: {kind: equals, reference: seniority}
+
+  - name: location
+    description: The city is the one stated, else the one in the searches, else where they live.
+    output: location.value
+    input: [stated_preferences, searches, location]
+    check: {kind: equals, reference: location}
+
+  - name: employment_type
+    description: The employment type is the one stated or searched for, else unknown.
+    output: employment_type.value
+    input: [stated_preferences, searches]
+    check: {kind: equals, reference: employment_type}
+
+  - name: industries
+    description: The industries are those stated or searched for, else unknown.
+    output: industries.value
+    check: {kind: same_items, reference: industries}
+
+  - name: skills
+    description: Every skill is one that the member has.
+    output: skills.value
+    check: {kind: quotes_input}
+
+  - name: company_size
+    description: The company size is the one stated or searched for, else unknown.
+    output: company_size.value
+    input: [stated_preferences, searches]
+    check: {kind: equals, reference: company_size}
+
+  - name: minimum_salary
+    description: The salary is the one stated or searched for, as digits, else unknown.
+    output: minimum_salary.value
+    input: [stated_preferences, searches]
+    check: {kind: equals, reference: minimum_salary}
+
+  - name: relocation
+    description: Yes if they look in another city, no if in their own, unknown if they name none.
+    output: relocation.value
+    input: [stated_preferences, searches, location]
+    check: {kind: equals, reference: relocation}
+
+  - name: citations
+    description: Every citation is an exact quotation from the member's data.
+    output: "*.citations"
+    check: {kind: quotes_input}
+
+  - name: explanations
+    description: Each explanation says how the evidence leads to the value.
+    levels:
+      1: An explanation contradicts its value, or rests on something that is not in the input.
+      2: The explanations are true, and some only repeat the value.
+      3: Each explanation points to the evidence for its value.
+
+  - name: confidence
+    description: Confidence is high for what was stated, and lower for what was inferred.
+    levels:
+      1: A value with no evidence behind it has high confidence.
+      2: A stated value has low confidence, or a weak inference has high confidence.
+      3: Each confidence fits the strength of its evidence.
