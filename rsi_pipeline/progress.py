@@ -15,18 +15,25 @@ def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
+class _Lines(tqdm):
+    """For a log, where nothing can be redrawn."""
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> None:
+        if msg is None and self.n:
+            print(self, file=sys.stderr, flush=True)
+
+
 def bar(label: str, total: int) -> tqdm:
     live = sys.stderr.isatty()
-    return tqdm(
+    return (tqdm if live else _Lines)(
         desc=label,
         total=total,
         delay=1 if live else 10,
         mininterval=0.2 if live else 30,
-        maxinterval=600,
+        miniters=1,
         smoothing=0,  # calls finish in bursts, so only the overall rate predicts the end
         leave=False,
-        bar_format="{desc} {bar:20} {n}/{total}, {remaining} left" + ("" if live else "\n"),
-        position=None if live else 0,
+        bar_format="{desc} {bar:20} {n}/{total}, {remaining} left",
     )
 
 

@@ -28,7 +28,7 @@ class Diagnose(dspy.Signature):
 
     agent_prompt: str = dspy.InputField()
     rule: str = dspy.InputField()
-    earlier_causes: list[str] = dspy.InputField()
+    earlier_causes: list[dict[str, Any]] = dspy.InputField()
     input: Any = dspy.InputField()
     steps: list[str] = dspy.InputField()
     output: Any = dspy.InputField()
@@ -66,7 +66,9 @@ def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
     return None if level is None else Case(trace, score, note, level)
 
 
-def diagnose(judge: Judge, case: Case, prompt: str, memory: list[str]) -> Diagnosis | None:
+def diagnose(
+    judge: Judge, case: Case, prompt: str, memory: list[dict[str, Any]]
+) -> Diagnosis | None:
     """None on an outage, so that the next run tries again."""
     trace, dimension = case.trace, judge.rubric.dimension(case.score.dimension)
     shown = judge.evidence(trace, dimension).fields

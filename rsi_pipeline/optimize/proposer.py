@@ -45,7 +45,7 @@ def write_rule(
     ]
     inputs = {
         "prompt": prompt,
-        "mistake": issue.title,
+        "mistake": issue.summary,
         "failures": examples,
         "good_output": f"{dimension.name}: {dimension.description}",
     }

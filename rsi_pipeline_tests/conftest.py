@@ -1,0 +1,87 @@
+import json
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from rsi_pipeline import cli
+from rsi_pipeline.models import health, local
+from rsi_pipeline_tests.support import github as scripted
+from rsi_pipeline_tests.support.endpoint import Endpoint
+from rsi_pipeline_tests.support.shop import PROMPT, Shop
+
+ROOT = Path(__file__).parents[1]
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own store and environment, and none can start the local model."""
+    before = dict(os.environ)
+    for name in before:
+        if name.startswith(("RSI_", "DAGSTER_", "OPENAI_", "GITHUB_TOKEN")):
+            del os.environ[name]
+    os.environ["RSI_HOME"] = str(tmp_path / "home")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(local, "serve", lambda: pytest.fail("a test reached for the local model"))
+    monkeypatch.setattr(health, "FIRST_PAUSE_SECONDS", 0.002)
+    yield
+    os.environ.clear()
+    os.environ.update(before)
+
+
+@pytest.fixture
+def endpoint():
+    server = Endpoint()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def shop(tmp_path, endpoint):
+    return Shop(tmp_path / "shop", endpoint)
+
+
+@pytest.fixture
+def github(shop):
+    server = scripted.GitHub({"prompt.md": PROMPT, "README.md": "Another file."})
+    os.environ["GITHUB_TOKEN"] = scripted.TOKEN
+    shop.configure(repository={"github": "shop/agent", "api_url": server.url})
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def public_data():
+    folder = ROOT.parent / "shared/data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return folder
+
+
+@dataclass
+class Result:
+    error: str | int | None  # what the process would exit with
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert not self.error, self.error
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def rsi(monkeypatch, capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["rsi", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            cli.main()
+        return Result(ending.value.code, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,122 @@
+"""A scripted model behind a real chat endpoint.
+
+It plays a shop's routing agent. The agent sends refunds and late parcels to the wrong queue until
+its prompt holds the rule for each. Tests replace any of its parts through `script`.
+"""
+
+import json
+from dataclasses import dataclass
+
+from rsi_pipeline_tests.support.http import Loopback
+
+QUEUES = {"refund": "billing", "parcel": "shipping", "password": "account"}
+RULES = {"refund": "Send refund requests to billing.", "parcel": "Send late parcels to shipping."}
+MISTAKES = {
+    "refund": "The agent sent a request for money back to the general queue, not to billing.",
+    "parcel": "The agent overlooked that a delivery was late, which shipping handles.",
+}
+TITLES = {"refund": "Refund requests miss billing", "parcel": "Late parcels miss shipping"}
+TASKS = {
+    "level": "grade",
+    "answer_1": "grade",
+    "cause": "diagnose",
+    "same": "confirm",
+    "title": "name",
+    "instruction": "propose",
+}
+
+
+@dataclass
+class Request:
+    body: dict
+    headers: object
+
+    @property
+    def task(self):
+        schema = self.body.get("response_format", {}).get("json_schema", {}).get("schema", {})
+        return next((TASKS[key] for key in schema.get("properties", ()) if key in TASKS), "agent")
+
+    @property
+    def text(self):
+        return "\n".join(message["content"] for message in self.body["messages"])
+
+    @property
+    def fields(self):
+        lines = self.body["messages"][-1]["content"].split("\n")
+        return {name: json.loads(value) for name, _, value in (x.partition(": ") for x in lines)}
+
+
+def completion(content, finish_reason="stop"):
+    message = {"role": "assistant", "content": content}
+    return 200, {
+        "id": "scripted",
+        "object": "chat.completion",
+        "created": 0,
+        "model": "scripted",
+        "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
+        "usage": {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15},
+    }
+
+
+def failure(status, **headers):
+    return status, {"error": {"message": "scripted failure"}}, headers
+
+
+def topic_in(value):
+    return next(topic for topic in QUEUES if topic in str(value))
+
+
+def route(prompt, message):
+    topic = topic_in(message)
+    return QUEUES[topic] if RULES.get(topic, "") in prompt else "general"
+
+
+def agent(request):
+    return {"queue": route(request.text, request.text.rpartition("Message:")[2])}
+
+
+def grade(request):
+    right = QUEUES[topic_in(request.fields["input"])] in str(request.fields["output"])
+    return {
+        "note": "The queue fits." if right else "The queue is wrong.",
+        "level": 3 if right else 1,
+    }
+
+
+def diagnose(request):
+    topic = topic_in(request.fields["input"])
+    causes = request.body["response_format"]["json_schema"]["schema"]["properties"]["cause"]["enum"]
+    return {"quotation": topic, "mistake": MISTAKES.get(topic, "It is fine."), "cause": causes[0]}
+
+
+def confirm(request):
+    first, second = request.fields.values()
+    return {"same": "yes" if ("billing" in first) == ("billing" in second) else "no"}
+
+
+def name(request):
+    return {"title": TITLES["refund" if "billing" in request.fields["notes"][0] else "parcel"]}
+
+
+def propose(request):
+    return {"instruction": RULES[topic_in(request.fields["failures"])]}
+
+
+class Endpoint(Loopback):
+    def __init__(self):
+        self.script = {f.__name__: f for f in (agent, grade, diagnose, confirm, name, propose)}
+        self.requests = []
+        super().__init__()
+
+    def respond(self, method, path, headers, body):
+        self.requests.append(request := Request(body, headers))
+        reply = self.script[request.task](request)
+        if isinstance(reply, tuple):
+            return reply
+        return completion(reply if isinstance(reply, str) else json.dumps(reply))
+
+    def always(self, reply):
+        self.script = dict.fromkeys(self.script, lambda _: reply)
+
+    def made(self, task):
+        return [request for request in self.requests if request.task == task]

@@ -1,0 +1,124 @@
+import json
+import random
+
+import pytest
+
+from rsi_pipeline.config import load_agent
+from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, git, row, week
+
+
+def test_run_reports_the_whole_round(shop, rsi):
+    shop.use_git()
+    shop.traffic()
+    report = rsi("run", shop.folder, "--json").json
+    assert report["scorecard"]["issues"][0]["title"] == "Refund requests miss billing"
+    assert report["verdict"]["status"] == "accepted"
+    assert report["proposal"]["branch"] in git(shop.folder, "branch")
+    assert report["cost"]["tokens"] == 15 * report["cost"]["calls"] > 0
+
+    again = rsi("run", shop.folder)
+    for part in ("Refund requests miss", "+- Send refund", "Accepted.", "no model calls"):
+        assert part in again.out
+    assert rsi("issues", shop.folder, "--json").json == report["scorecard"]
+
+
+def test_a_new_folder_runs_and_says_that_it_has_no_traces(rsi, tmp_path):
+    (tmp_path / "my agent").mkdir()
+    (tmp_path / "my agent/prompt.md").write_text("My own prompt.")
+    assert "prompt.md" not in rsi("init", "my agent", "--json").json["files"]
+    assert (tmp_path / "my agent/prompt.md").read_text() == "My own prompt."
+    assert (
+        rsi("run", "my agent", "--json").json["round"]["reason"].startswith("There are no traces")
+    )
+    assert "has an agent.yaml already" in rsi("init", "my agent").error
+
+
+def test_backfill_observes_its_weeks_and_never_proposes(shop, endpoint, rsi):
+    for ago in (1, 2, 3, 4):
+        shop.traffic(40, start=ago * 40, ago=ago)
+    report = rsi("backfill", shop.folder, "--from", week(3), "--to", week(2), "--json").json
+    assert [w["scored"] for w in report["scorecard"]["weeks"]] == [40, 40]
+    weeks = rsi("issues", shop.folder, "--json").json["weeks"]
+    assert [w["status"] for w in weeks[:4:3]] == ["not judged"] * 2
+    assert not endpoint.made("propose") + endpoint.made("agent")
+
+
+def test_check_reaches_each_model_once_and_warns(shop, endpoint, rsi):
+    endpoint.always("OK")
+    shop.rubric(JUDGED, CHECKED | {"output": "que"})
+    (shop.folder / "prompt.md").write_text("Route {mesage}.")
+    shop.traffic(20)
+    report = rsi("check", shop.folder, "--json").json
+    assert sorted(r.body["model"] for r in endpoint.requests) == ["agent", "l1", "l2", "proposer"]
+    assert report["estimate"]["observe"]["calls"] >= 20
+    assert report["estimate"]["total"]["dollars"] is None
+    for part in ("{mesage}", "output has que", "no verdict is possible"):
+        assert part in " ".join(report["warnings"])
+    endpoint.close()
+    assert "cannot be used" in rsi("check", shop.folder).error
+
+
+def test_inspect_needs_no_store_and_keeps_escapes_out_of_the_terminal(rsi, tmp_path):
+    steps = [{"kind": "tool", "name": "find", "arguments": {"a": 1}, "result": "none"}]
+    (tmp_path / "a.jsonl").write_text(json.dumps(row(1, steps=steps, output="\x1b[2J")) + "\n{")
+    result = rsi("inspect", "a.jsonl", "--json")
+    assert result.json[0]["tool_calls"] == [
+        {"name": "find", "arguments": {"a": 1}, "result": "none"}
+    ]
+    assert "a.jsonl, row 2" in result.err
+    assert "\x1b" not in rsi("inspect", "a.jsonl").out
+    assert not (tmp_path / "home").exists()
+
+
+def test_inspect_reads_real_chat_logs(rsi, public_data):
+    (file, *_) = sorted(public_data.glob("traces/*openai*/*.jsonl"))
+    traces = rsi("inspect", file, "--json").json
+    assert len(traces) == len(file.read_text().strip().split("\n"))
+    assert all(trace["input"] and (trace["output"] or trace["tool_calls"]) for trace in traces)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "nowhere"], "has no agent.yaml"),
+        (["inspect", "nothing.csv"], "nothing.csv: No such file"),
+        (["init", "a", "--example", "chess"], "Choose from support_routing, user_understanding"),
+        (["init", "a", "--example", "support_routing"], "needs --data"),
+        (["backfill", "shop", "--from=2020-01-01", "--to=2020-02-01"], "Lower `since`"),
+        (["backfill", "shop", "--from=2026-02-01", "--to=2026-01-01"], "lies after --to"),
+        (["run", "shop", "--model", "openai/gpt-4o-mini"], "Set OPENAI_API_KEY"),
+    ],
+)
+def test_a_failure_is_one_line_with_its_mend(shop, rsi, tmp_path, arguments, message):
+    shop.traffic(8)
+    error = rsi(*arguments).error
+    assert (message in error, "\n" in error) == (True, False), error
+    assert not (tmp_path / "a").exists()
+
+
+def test_members_follow_from_the_seed(rsi, tmp_path):
+    for name, seed in (("a", 0), ("b", 0), ("c", 1)):
+        rsi("init", name, "--example", "user_understanding", "--seed", seed)
+    a, b, c = ((tmp_path / name / "inputs.jsonl").read_text() for name in "abc")
+    assert a == b != c
+    agent, first = load_agent(tmp_path / "a"), json.loads(a.partition("\n")[0])
+    assert len(agent.rubric.dimensions) == 15
+    checked = {d.check.reference for d in agent.rubric.dimensions if d.check} - {""}
+    assert checked == set(first["reference"])
+
+
+def test_routing_follows_the_benchmarks_protocol(rsi, tmp_path, public_data):
+    data = public_data / "banking77"
+    assert not rsi("init", "r", "--example", "support_routing", "--data", data, "--seed", 2).error
+    queues = sorted(random.Random(2).sample(json.loads((data / "categories.json").read_text()), 20))
+    assert load_agent(tmp_path / "r").output_schema["properties"]["queue"]["enum"] == queues
+    assert ", ".join(queues) in (tmp_path / "r/prompt.md").read_text()
+
+
+def test_the_demo_runs_the_whole_loop(rsi, endpoint, tmp_path):
+    endpoint.always("not JSON")
+    report = rsi("demo", "--model", "any", "--api-base", endpoint.url, "--json").json
+    weeks = report["scorecard"]["weeks"]
+    assert sum(w["low"] for w in weeks) == 3 * sum(w["traces"] for w in weeks) > 0
+    assert report["proposal"] is None
+    assert any(d.checklist for d in load_agent(tmp_path / "rsi-demo-0").rubric.dimensions)

@@ -1,0 +1,75 @@
+import json
+
+import jsonschema
+import pytest
+import yaml
+
+from rsi_pipeline.config import load_agent
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.workflow.starting import write_schemas
+from rsi_pipeline_tests.conftest import ROOT
+from rsi_pipeline_tests.support.shop import CHECKED, JUDGED
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"cadense": "weekly"}, "unknown key 'cadense'; did you mean 'cadence'"),
+        ({"budget": {"dolars": 5}}, "budget: unknown key 'dolars'; did you mean 'dollars'"),
+        ({"cadence": "daily"}, "cadence: Input should be 'weekly'"),
+        ({"budget": {"calls": 0}}, "budget.calls"),
+        ({"repository": {"base": "main"}}, "exactly one of git and github"),
+        ({"repository": {"git": "https://me:secret@example.com/x"}}, "take the credentials out"),
+    ],
+)
+def test_a_bad_setting_is_named_with_its_file(shop, changes, message):
+    shop.configure(**changes)
+    with pytest.raises(RsiError, match=f"agent.yaml: .*{message}") as error:
+        load_agent(shop.folder)
+    assert "secret" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("dimensions", "message"),
+    [
+        ([JUDGED | {"level": {}}], "did you mean 'levels'"),
+        ([JUDGED | {"levels": {1: "Bad.", 3: "Good."}}], "must describe the levels"),
+        ([JUDGED | {"check": CHECKED["check"]}], "exactly one of"),
+        ([CHECKED, CHECKED], "two dimensions are named"),
+        ([CHECKED | {"check": {"kind": "matches", "value": "("}}], "regular expression"),
+    ],
+)
+def test_a_bad_rubric_is_refused(shop, dimensions, message):
+    shop.rubric(*dimensions)
+    with pytest.raises(RsiError, match=f"rubric.yaml: .*{message}"):
+        load_agent(shop.folder)
+
+
+def test_broken_yaml_gives_its_line(shop):
+    (shop.folder / "agent.yaml").write_text("name: shop\ncadence: weekly: no\n")
+    with pytest.raises(RsiError, match=r"agent\.yaml, line 2"):
+        load_agent(shop.folder)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_settings_saved_on_windows_read_the_same(shop, encoding):
+    clean, file = load_agent(shop.folder), shop.folder / "agent.yaml"
+    file.write_bytes(file.read_text().replace("\n", "\r\n").encode(encoding))
+    assert load_agent(shop.folder) == clean
+
+
+def test_another_model_does_not_inherit_an_address_or_a_key(shop):
+    shop.configure(models={"l1": {"name": "a", "api_base": "http://a", "api_key_env": "A_KEY"}})
+    model = load_agent(shop.folder, model="b").config.models.l1
+    assert (model.name, model.api_base, model.api_key_env) == ("b", None, None)
+
+
+@pytest.mark.parametrize(("name", "files"), [("agent", "agents/*/*"), ("rubric", "rubrics/*")])
+def test_the_editor_schemas_are_current_and_accept_the_examples(tmp_path, name, files):
+    write_schemas(tmp_path)
+    schema = json.loads((ROOT / f"schemas/{name}.json").read_text())
+    assert schema == json.loads((tmp_path / f"{name}.json").read_text()), "run `make schemas`"
+    examples = list(ROOT.glob(f"{files}.yaml"))
+    assert len(examples) >= 2
+    for file in examples:
+        jsonschema.validate(json.loads(json.dumps(yaml.safe_load(file.read_text()))), schema)

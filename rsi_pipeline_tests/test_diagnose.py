@@ -1,0 +1,101 @@
+from rsi_pipeline.workflow.overview import scorecard
+from rsi_pipeline_tests.support import endpoint as script
+from rsi_pipeline_tests.support.endpoint import MISTAKES, TITLES, failure
+from rsi_pipeline_tests.support.shop import JUDGED, numbers, row, week
+
+SEEN = numbers("train", "dev")
+
+
+def card_of(shop):
+    shop.observe()
+    with shop.session() as session:
+        return scorecard(session)
+
+
+def diagnoses(shop):
+    shop.observe()
+    with shop.session() as session:
+        return session.findings.diagnoses(week(20), week(0))
+
+
+def test_an_exact_check_is_not_regraded(shop, endpoint):
+    shop.log([row(SEEN[0], "refund")])
+    (found,) = diagnoses(shop)
+    assert (found.cause, found.quotation, found.regrade) == ("prompt", "refund", None)
+    assert not endpoint.made("grade")
+
+
+def test_l2_regrades_blind_and_a_judges_mistake_never_reaches_the_search(shop, endpoint):
+    def harsh_l1(request):
+        harsh = {"note": "Wrong letter case.", "level": 1}
+        return harsh if request.body["model"] == "l1" else script.grade(request)
+
+    endpoint.script["grade"] = harsh_l1
+    shop.rubric(JUDGED)
+    shop.traffic(20, topic="password")
+    round_, _ = shop.round()
+    assert {(d.cause, d.regrade) for d in diagnoses(shop)} == {("judge", 3)}
+    assert not any("letter case" in request.text for request in endpoint.requests)
+    assert [issue.cause for issue in card_of(shop).issues] == ["judge"]
+    assert round_.reason == "No current issue has a cause that a prompt can mend."
+
+
+def test_a_quotation_that_is_not_in_the_trace_is_no_diagnosis(shop, endpoint):
+    endpoint.script["diagnose"] = lambda r: script.diagnose(r) | {"quotation": "I am furious"}
+    shop.log([row(SEEN[0], "refund")])
+    (found,) = diagnoses(shop)
+    assert (found.cause, "not in the trace" in found.sentence) == (None, True)
+    assert card_of(shop).weeks[0].status == "low scores, not diagnosed"
+
+
+def test_l2_is_shown_the_causes_of_earlier_weeks(shop, endpoint):
+    sentence = "The agent answered general, but the right answer is billing."
+    endpoint.script["diagnose"] = lambda r: script.diagnose(r) | {"mistake": sentence}
+    shop.log([row(SEEN[0], "refund", ago=2), row(SEEN[1], "refund", ago=1)])
+    shop.observe()
+    first, second = (r.fields.get("earlier_causes") for r in endpoint.made("diagnose"))
+    assert (first, second) == (None, [{"mistake": sentence, "cause": "prompt"}])
+
+
+def test_issues_keep_their_ids_and_are_ranked_by_subjects(shop, endpoint):
+    shop.log(row(n, "refund", ago=2) for n in SEEN[:3])
+    (before,) = card_of(shop).issues
+    assert before.status == "new"
+
+    reworded = "The agent routed a money-back request to general instead of billing."
+    said = MISTAKES | {"refund": reworded}
+    endpoint.script["diagnose"] = lambda r: (
+        script.diagnose(r) | {"mistake": said[script.topic_in(r.fields["input"])]}
+    )
+    shop.log([row(SEEN[3], "refund")])
+    shop.log(row(n, "parcel", subject=f"customer-{SEEN[4]}") for n in SEEN[4:14])
+    refunds, parcels = card_of(shop).issues
+    assert (refunds.id, refunds.subjects, refunds.status) == (before.id, 4, "recurring")
+    assert (parcels.title, parcels.subjects, parcels.status) == (TITLES["parcel"], 1, "new")
+
+
+def test_the_model_can_keep_apart_what_embeddings_put_together(shop, endpoint):
+    sentences = {"refund": "Profile data is missing.", "parcel": "Profile data is ignored."}
+    endpoint.script["diagnose"] = lambda r: (
+        script.diagnose(r) | {"mistake": sentences[script.topic_in(r.fields["input"])]}
+    )
+    endpoint.script["confirm"] = lambda _: {"same": "no"}
+    shop.log([row(SEEN[0], "refund"), row(SEEN[1], "parcel")])
+    assert len(card_of(shop).issues) == 2
+    assert len(endpoint.made("confirm")) == 1
+
+
+def test_an_issue_is_gone_only_after_enough_clean_traces(shop):
+    shop.log(row(n, "refund" if n in SEEN[:5] else "password", ago=3) for n in SEEN[:10])
+    shop.log(row(n, "password", ago=2) for n in SEEN[10:12])
+    assert card_of(shop).issues[0].status != "gone"
+    shop.log(row(n, "password") for n in SEEN[12:20])
+    assert card_of(shop).issues[0].status == "gone"
+
+
+def test_an_empty_week_and_an_outage_do_not_read_as_no_issues(shop, endpoint):
+    endpoint.script["grade"] = lambda r: failure(500) if "refund" in r.text else script.grade(r)
+    shop.rubric(JUDGED)
+    shop.log([row(1, "password", ago=2), row(2, "refund", ago=0)])
+    statuses = [summary.status for summary in card_of(shop).weeks]
+    assert statuses == ["no issues", "no traces", "every judgment failed"]

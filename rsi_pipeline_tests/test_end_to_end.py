@@ -1,0 +1,84 @@
+"""`rsi ui` with its real daemon, a scripted model and a loopback GitHub."""
+
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import dagster as dg
+import httpx
+
+from rsi_pipeline.defs.launch import dagster_home
+from rsi_pipeline_tests.support import endpoint as script
+from rsi_pipeline_tests.support.endpoint import RULES
+from rsi_pipeline_tests.support.shop import PROMPT, is_heldout, week
+
+PATIENCE_SECONDS = 420
+
+
+@contextmanager
+def daemon(shop):
+    """Yields a function that waits for a condition on the successful runs' job names."""
+    shop.configure(cron="* * * * *", since=week(2))
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    log = shop.folder / "ui.log"
+    command = [sys.executable, "-m", "rsi_pipeline", "ui", shop.folder, f"--port={port}"]
+    with dg.DagsterInstance.from_config(str(dagster_home())) as instance, log.open("w") as output:
+        process = subprocess.Popen(command, stdout=output, stderr=output)
+
+        def until(condition):
+            deadline = time.monotonic() + PATIENCE_SECONDS
+            while not condition([run.job_name for run in instance.get_runs() if run.is_success]):
+                failed = [run.job_name for run in instance.get_runs() if run.is_failure]
+                alive = process.poll() is None and time.monotonic() < deadline
+                assert alive and not failed, log.read_text()[-5000:]
+                time.sleep(0.5)
+
+        try:
+            yield until
+            assert httpx.get(f"http://127.0.0.1:{port}/server_info").is_success
+        finally:
+            for run in instance.get_runs():
+                if not run.is_finished:
+                    instance.run_coordinator.cancel_run(run.run_id)
+            process.send_signal(signal.SIGINT)
+            process.wait(120)
+
+
+def test_a_tick_leads_to_one_pull_request_and_a_merge_to_the_next_round(shop, github):
+    shop.traffic()
+    with daemon(shop) as until:
+        until(lambda done: "shop_publish" in done)
+        (first,) = github.pulls
+        edited = github.files(first["head"]["ref"])["prompt.md"]
+        assert (RULES["refund"] in edited, github.files("main")["prompt.md"]) == (True, PROMPT)
+
+        shop.traffic(240, start=120, ago=0, prompt=edited)
+        github.merge(first)
+        until(lambda done: done.count("shop_publish") == 2)
+    _, second = github.pulls
+    with shop.session() as session:
+        merged, proposed = session.rounds.trials()
+    assert (merged.proposal.state, proposed.candidate.baseline) == ("merged", edited)
+    assert all(rule in github.files(second["head"]["ref"])["prompt.md"] for rule in RULES.values())
+
+
+def test_a_useless_edit_leads_to_no_pull_request(shop, github, endpoint):
+    """The edit changes nothing. Luck favours it in the search, so the gate has to stop it."""
+    shop.traffic()
+
+    def agent(request):
+        lucky = "Think hard." in request.text and not is_heldout(request)
+        message = request.text.rpartition("Message:")[2]
+        return {"queue": script.route(RULES["refund"] if lucky else "", message)}
+
+    endpoint.script |= {"agent": agent, "propose": lambda _: {"instruction": "Think hard."}}
+    with daemon(shop) as until:
+        until(lambda done: "shop_improve" in done)
+    with shop.session() as session:
+        (trial,) = session.rounds.trials()
+        assert (trial.verdict.status, session.rounds.awaiting_proposal()) == ("rejected", [])
+    assert (github.pulls, list(github.branches)) == ([], ["main"])

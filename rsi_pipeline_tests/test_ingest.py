@@ -1,0 +1,141 @@
+import csv
+import json
+from datetime import date
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rsi_pipeline.errors import BadFile
+from rsi_pipeline.ingest import files
+from rsi_pipeline.ingest.rows import to_trace
+from rsi_pipeline.prompts import version_of
+from rsi_pipeline.workflow.importing import import_files
+from rsi_pipeline_tests.support.shop import row, week
+
+ROWS = [
+    {"id": "1", "input": "Café, s'il vous plaît", "output": 'One "long"\nanswer', "subject": "a"},
+    {"id": "2", "input": "Tea; no milk", "output": "Yes", "subject": "b"},
+]
+
+
+def read(path):
+    return [item for _, item in files.read_file(path)]
+
+
+def essentials(path):
+    return [trace.model_dump(include=set(ROWS[0])) for trace in read(path)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.jsonl", "\r\n\r\n".join(json.dumps(r, ensure_ascii=False) for r in ROWS)),
+        ("a.json", json.dumps(ROWS, indent=2, ensure_ascii=False)),
+        ("lines.json", "\n".join(map(json.dumps, ROWS))),
+    ],
+)
+def test_json_reads_the_same_however_it_was_saved(tmp_path, name, text, encoding):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    assert essentials(tmp_path / name) == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+def test_a_spreadsheet_reads_the_same_however_it_was_saved(tmp_path, delimiter, encoding):
+    with (tmp_path / "a.csv").open("w", encoding=encoding, newline="") as file:
+        header = ["ID", "Input ", "OUTPUT", "Subject"]
+        csv.writer(file, delimiter=delimiter).writerows(
+            [header, ROWS[0].values(), [""] * 4, ROWS[1].values()]
+        )
+    assert essentials(tmp_path / "a.csv") == ROWS
+
+
+def test_a_bad_row_is_set_aside_and_the_rest_goes_on(shop):
+    lines = [row(1), "{oops", {"id": "x", "output": "y"}, row(2, time="03/04/2026"), row(3)]
+    text = "\n".join(x if isinstance(x, str) else json.dumps(x) for x in lines)
+    (shop.folder / "traces/log.jsonl").write_text(text)
+    (shop.folder / "traces/other.csv").write_text("a,b\n1,2\n")
+    with shop.session() as session:
+        problems = [str(bad) for bad in import_files(session)]
+        assert session.traces.ids() == {"t1", "t3"}
+    assert "log.jsonl, row 2: invalid JSON" in problems[0]
+    assert "log.jsonl, row 3: it has no input" in problems[1]
+    assert "log.jsonl, row 4: its time '03/04/2026' is unreadable or ambiguous" in problems[2]
+    assert "other.csv has no column named input" in problems[3]
+
+
+def test_importing_twice_changes_nothing(shop):
+    shop.log([row(1), {"input": "No id", "output": "and no time"}])
+    with shop.session() as session:
+        import_files(session)
+        first = session.traces.between(date.min, date.max)
+        log = shop.folder / "traces/log.jsonl"
+        log.with_name("copy.jsonl").write_text(log.read_text())
+        assert import_files(session) == []
+        assert session.traces.between(date.min, date.max) == first
+    assert len(first) == 2
+
+
+def test_an_id_that_is_used_for_another_trace_is_reported(shop):
+    shop.log([row(1), row(2, id="t1")])
+    with shop.session() as session:
+        (bad,) = import_files(session)
+        assert session.traces.per_week() == {week(1): 1}
+    assert (bad.row, "another trace" in bad.cause) == (2, True)
+
+
+def test_a_trace_falls_in_its_utc_week_only(shop):
+    shop.log([row(1, time="2026-11-01T23:30-08:00")])
+    with shop.session() as session:
+        import_files(session)
+        assert session.traces.per_week() == {date(2026, 11, 2): 1}
+
+
+def test_a_chat_log_gives_each_tool_call_with_its_result():
+    def call(name, arguments):
+        return {"id": name, "function": {"name": name, "arguments": arguments}}
+
+    messages = [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": [{"type": "text", "text": "Weather?"}]},
+        {
+            "role": "assistant",
+            "content": None,
+            "tool_calls": [call("a", '{"x": 1}'), call("b", "{")],
+        },
+        {"role": "tool", "tool_call_id": "b", "content": "second"},
+        {"role": "tool", "tool_call_id": "a", "content": "first"},
+        {"role": "assistant", "content": "Sunny."},
+    ]
+    trace = to_trace({"messages": messages, "user": "pat", "prompt_version": "v2"})
+    assert (trace.input, trace.output, trace.subject) == ("Weather?", "Sunny.", "pat")
+    assert trace.prompt_version == version_of("Be brief.")
+    calls = [(c.name, c.arguments, c.result) for c in trace.tool_calls]
+    assert calls == [("a", {"x": 1}, "first"), ("b", "{", "second")]
+
+
+def test_a_file_past_the_limit_is_refused_and_so_is_a_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "MAX_WHOLE_FILE_BYTES", 100)
+    monkeypatch.setattr(files, "MAX_ROW_CHARACTERS", 100)
+    (tmp_path / "a.json").write_text(json.dumps(ROWS))
+    with pytest.raises(BadFile, match="Split it"):
+        read(tmp_path / "a.json")
+    (tmp_path / "a.jsonl").write_text(f'{{"input": "{"x" * 300}"}}\n{json.dumps(ROWS[1])}')
+    long, short = read(tmp_path / "a.jsonl")
+    assert ("longer than" in long.cause, short.id) == (True, "2")
+
+
+KEYS = st.sampled_from(["input", "output", "steps", "time", "messages", "role", "content"])
+KEYS |= st.sampled_from(["id", "tool_calls", "function", "name", "type"])
+SCALARS = st.none() | st.booleans() | st.integers() | st.text(max_size=8) | st.just("user")
+VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner))
+
+
+@given(st.dictionaries(KEYS, VALUES))
+def test_any_row_is_a_trace_or_has_a_cause(value):
+    try:
+        assert to_trace(value).id
+    except ValueError as error:
+        assert str(error)
