@@ -1,3 +1,5 @@
+import pytest
+
 from rsi_pipeline.workflow.overview import scorecard
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import MISTAKES, TITLES, failure
@@ -79,10 +81,22 @@ def test_the_model_can_keep_apart_what_embeddings_put_together(shop, endpoint):
     endpoint.script["diagnose"] = lambda r: (
         script.diagnose(r) | {"mistake": sentences[script.topic_in(r.fields["input"])]}
     )
-    endpoint.script["confirm"] = lambda _: {"same": "no"}
+    endpoint.script["confirm"] = lambda r: script.confirm(r) | {"same": "no"}
     shop.log([row(SEEN[0], "refund"), row(SEEN[1], "parcel")])
     assert len(card_of(shop).issues) == 2
-    assert len(endpoint.made("confirm")) == 1
+    assert endpoint.made("confirm")
+
+
+@pytest.mark.parametrize(("same", "issues"), [("yes", 1), ("no", 30)])
+def test_labelling_takes_a_few_calls_a_diagnosis(shop, endpoint, same, issues):
+    endpoint.script["diagnose"] = lambda r: (
+        script.diagnose(r) | {"mistake": f"The agent misrouted {r.fields['input']['message']}."}
+    )
+    endpoint.script["confirm"] = lambda r: script.confirm(r) | {"same": same}
+    shop.log(row(n, "refund") for n in SEEN[:30])
+    found = card_of(shop).issues
+    assert (len(found), sum(issue.subjects for issue in found)) == (issues, 30)
+    assert len(endpoint.made("confirm")) <= 3 * 30
 
 
 def test_an_issue_is_gone_only_after_enough_clean_traces(shop):

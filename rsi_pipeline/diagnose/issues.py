@@ -14,25 +14,33 @@ from rsi_pipeline.records import Cause, Issue
 from rsi_pipeline.text import digest, one_line
 
 SHORTLIST = 2
+CLUSTER_COSINE = 0.85
 LEAST_COSINE = 0.55  # two wordings of one problem were seen as far apart as 0.58
 
 
 class SameProblem(dspy.Signature):
-    """Two notes each describe a mistake by an agent. Say whether one fix would mend both."""
+    """Two notes each describe a mistake by an agent. Compare what the agent should have done."""
 
     first: str = dspy.InputField()
     second: str = dspy.InputField()
+    # Asked outright, a small model calls most rewordings different.
+    first_fix: str = dspy.OutputField(desc="What it should have done in the first, in a few words.")
+    second_fix: str = dspy.OutputField(
+        desc="What it should have done in the second, in a few words."
+    )
     same: Literal["yes", "no"] = dspy.OutputField(
-        desc="yes if it is the same mistake on another case; no if the mistakes differ."
+        desc="yes if one instruction would mend both; otherwise no."
     )
 
 
 class NameIssue(dspy.Signature):
-    """The notes describe one mistake that an agent keeps making. Give it a title."""
+    """The notes describe one mistake that an agent keeps making. Sum it up, so that a reader can
+    tell it from the agent's other mistakes."""
 
     notes: list[str] = dspy.InputField()
     title: str = dspy.OutputField(
-        desc="At most ten words that say what the agent gets wrong. No names or personal details."
+        desc="At most twelve words, starting with a verb such as Omits, Guesses or Fails. "
+        "Be specific, with no personal details."
     )
 
 
@@ -50,11 +58,8 @@ class Labeller:
         """A sentence that met an outage is left out, and is labelled by a later run."""
         sentences = sorted(set(sentences))
         summaries = [issue.summary for issue in known]
-        shortlists = [
-            (s, [summaries[n] for n in self.embed.nearest(s, summaries, SHORTLIST, LEAST_COSINE)])
-            for s in sentences
-        ]
-        matches = self._confirm(shortlists, "Matching known issues")
+        asked = [(sentence, self._shortlist(sentence, summaries)) for sentence in sentences]
+        matches = self._confirm(asked, "Matching known issues")
         labels = {s: known[summaries.index(match)] for s, match in matches.items() if match}
         groups = self._group([s for s, match in matches.items() if match is None])
         issues = self.gateway.map(self._name, groups, "Naming issues")
@@ -63,27 +68,41 @@ class Labeller:
         return labels
 
     def _group(self, sentences: list[str]) -> list[list[str]]:
-        """Groups whose first sentence is the most typical. Those turned away cluster again."""
-        groups: dict[str, list[str]] = {}
-        while sentences:
-            clusters = self._cluster(sentences)
-            groups |= {centre: [centre] for centre, *_ in clusters}
-            asked = [(s, [centre]) for centre, *others in clusters for s in others]
-            matches = self._confirm(asked, "Confirming issues")
-            for sentence, centre in matches.items():
-                if centre:
-                    groups[centre].append(sentence)
-            sentences = [sentence for sentence, centre in matches.items() if centre is None]
+        """Groups whose first sentence is the most typical.
+
+        Near copies are clustered first. Then each group may join a larger one. So a sentence takes
+        a few questions at most, however many issues there are.
+        """
+        clusters = self._cluster(sentences)
+        groups = {centre: [centre] for centre, *_ in clusters}
+        asked = [(sentence, [centre]) for centre, *others in clusters for sentence in others]
+        for sentence, centre in self._confirm(asked, "Confirming issues").items():
+            groups.setdefault(centre or sentence, []).append(sentence)
+
+        centres = sorted(groups, key=lambda centre: -len(groups[centre]))
+        asked = [(centre, self._shortlist(centre, centres[:n])) for n, centre in enumerate(centres)]
+        merges = self._confirm(asked, "Merging issues")
+        for centre in reversed(centres):
+            if centre not in merges:
+                del groups[centre]
+            elif larger := merges[centre]:
+                groups[larger] += groups.pop(centre)
         return list(groups.values())
+
+    def _shortlist(self, sentence: str, among: list[str]) -> list[str]:
+        return [among[n] for n in self.embed.nearest(sentence, among, SHORTLIST, LEAST_COSINE)]
 
     def _cluster(self, sentences: list[str]) -> list[list[str]]:
         from sklearn.cluster import AgglomerativeClustering
 
-        if len(sentences) == 1:
-            return [sentences]
+        if len(sentences) < 2:
+            return [[sentence] for sentence in sentences]
         vectors = self.embed(sentences)
         numbers = AgglomerativeClustering(
-            n_clusters=None, metric="cosine", linkage="average", distance_threshold=1 - LEAST_COSINE
+            n_clusters=None,
+            metric="cosine",
+            linkage="average",
+            distance_threshold=1 - CLUSTER_COSINE,
         ).fit_predict(vectors)
         clusters = []
         for number in np.unique(numbers):

@@ -88,9 +88,7 @@ class Searcher:
         tried = [candidate[PROMPT] for candidate in result.candidates]
         best = max(tried, key=lambda prompt: round(self.adapter.mean(prompt, self.dev), 9))
         kept = {(rule.issue.id, rule.text) for rule in self._rules[best]}
-        attempts = [
-            a.but(outcome="kept") if (a.issue_id, a.text) in kept else a for a in self._attempts
-        ]
+        attempts = [self._settled(attempt, kept, tried[1:]) for attempt in self._attempts]
         before, after = (self.adapter.mean(prompt, self.dev) for prompt in (baseline, best))
         reason = f"The dev score went from {before:.2f} to {after:.2f}."
         reason = reason if kept else self._why_nothing(baseline)
@@ -170,6 +168,15 @@ class Searcher:
             after = self.adapter.mean(prompt, rows)
             note("lost", f"{before:.2f} to {after:.2f} on {count(len(rows), 'training row')}", text)
         return max(entrants, key=lambda p: (self.adapter.mean(p, rows), -len(p)), default=None)
+
+    def _settled(self, attempt: Attempt, kept: set[tuple[str, str]], on_dev: list[str]) -> Attempt:
+        for prompt in on_dev:
+            if (
+                rule := self._rules[prompt][-1]
+            ).issue.id == attempt.issue_id and rule.text == attempt.text:
+                score = self.adapter.mean(prompt, self.dev)
+                attempt = attempt.but(detail=f"{attempt.detail}; {score:.2f} on dev")
+        return attempt.but(outcome="kept") if (attempt.issue_id, attempt.text) in kept else attempt
 
     def _why_nothing(self, baseline: str) -> str:
         results = self.adapter.results

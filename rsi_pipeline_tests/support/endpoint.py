@@ -91,7 +91,8 @@ def diagnose(request):
 
 def confirm(request):
     first, second = request.fields.values()
-    return {"same": "yes" if ("billing" in first) == ("billing" in second) else "no"}
+    same = "yes" if ("billing" in first) == ("billing" in second) else "no"
+    return {"first_fix": first, "second_fix": second, "same": same}
 
 
 def name(request):
