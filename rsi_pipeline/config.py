@@ -190,7 +190,7 @@ def load_agent(folder: Path, model: str | None = None, api_base: str | None = No
     if not (folder / "agent.yaml").is_file():
         raise RsiError(f"{folder} has no agent.yaml. Start one with `rsi init {folder}`.")
     config = load_yaml(folder / "agent.yaml", AgentConfig)
-    roles = {role: _overridden(config.models.of(role), model, api_base) for role in ROLES}
+    roles = {str(role): _overridden(config.models.of(role), model, api_base) for role in ROLES}
     config = config.model_copy(update={"models": config.models.model_copy(update=roles)})
     schema = config.runner.output_schema
     rubric = load_yaml(folder / config.rubric, Rubric)

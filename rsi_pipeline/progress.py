@@ -3,10 +3,11 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
+ENOUGH_TO_ESTIMATE = 16
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -15,7 +16,19 @@ def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
-class _Lines(tqdm):
+class _Bar(tqdm):
+    @property
+    def format_dict(self) -> Any:
+        values = super().format_dict
+        done, total = values["n"], values["total"]
+        # Calls finish in bursts, so only the overall rate, past the first few, predicts the end.
+        if done and done >= min(ENOUGH_TO_ESTIMATE, total / 2):
+            left = self.format_interval(values["elapsed"] * (total - done) / done)
+            return {**values, "estimate": f", about {left} left"}
+        return {**values, "estimate": ""}
+
+
+class _Lines(_Bar):
     """For a log, where nothing can be redrawn."""
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
@@ -25,15 +38,15 @@ class _Lines(tqdm):
 
 def bar(label: str, total: int) -> tqdm:
     live = sys.stderr.isatty()
-    return (tqdm if live else _Lines)(
+    return (_Bar if live else _Lines)(
         desc=label,
         total=total,
-        delay=1 if live else 10,
+        disable=not total,
+        delay=0 if live else 10,
         mininterval=0.2 if live else 30,
         miniters=1,
-        smoothing=0,  # calls finish in bursts, so only the overall rate predicts the end
         leave=False,
-        bar_format="{desc} {bar:20} {n}/{total}, {remaining} left",
+        bar_format="{desc} [{bar:20}] {n}/{total}{estimate}",
     )
 
 

@@ -12,7 +12,7 @@ models:
   l1: {name: local, max_tokens: 256}
   l2: {name: local, max_tokens: 256}
   proposer: {name: local, max_tokens: 256}
-  concurrency: 32
+  concurrency: 64
 
 budget:
   calls: 30000

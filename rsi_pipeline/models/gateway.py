@@ -144,10 +144,15 @@ class Gateway:
     @cached_property
     def _local_address(self) -> str:
         try:
-            return self._servers.enter_context(local.serve())
+            address = self._servers.enter_context(local.serve())
         except BaseException:
             self._closed = True  # or each waiting thread would try the long set-up again
             raise
+        # It is known to be up, and a lone first call to prove it would take as long as a batch.
+        for model, state in self._health.items():
+            if model.name == LOCAL and not model.api_base:
+                state.answered()
+        return address
 
 
 def _worth_retrying(error: BaseException) -> bool:

@@ -34,7 +34,7 @@ def ask(
         {"role": "system", "content": instructions(task)},
         {"role": "user", "content": "\n".join(lines)},
     ]
-    answer, schema = _answer(task)
+    answer, schema = _answer(task)  # type: ignore[arg-type]
     reply = gateway.complete(role, messages, schema=schema, **call)
     if reply.cut_off:
         raise BadReply("the reply was cut off")
@@ -44,14 +44,13 @@ def ask(
         raise BadReply(f"the reply is not in the form asked for ({explain(error)})") from error
 
 
-@cache
 def instructions(task: type[dspy.Signature]) -> str:
     keys = [f"- {name}: {f.json_schema_extra['desc']}" for name, f in task.output_fields.items()]
     return "\n".join([task.instructions, DATA_ONLY, "Reply in JSON with these keys:", *keys])
 
 
 @cache
-def _answer(task: type[dspy.Signature]) -> tuple[type[BaseModel], dict[str, Any]]:
+def _answer(task: Any) -> tuple[type[BaseModel], dict[str, Any]]:
     fields: dict[str, Any] = {name: (f.annotation, ...) for name, f in task.output_fields.items()}
     model = create_model("Answer", __config__=ConfigDict(strict=True), **fields)
     return model, model.model_json_schema() | {"additionalProperties": False}

@@ -71,11 +71,11 @@ class Searcher:
     def run(self, baseline: str) -> Found:
         require_budget(self.rollouts, self.settings, len(self.train), len(self.dev))
         self._rules[baseline] = []
-        result = gepa.optimize(
+        result: gepa.GEPAResult = gepa.optimize(
             seed_candidate={PROMPT: baseline},
             trainset=self.train,
             valset=self.dev,
-            adapter=self.adapter,
+            adapter=self.adapter,  # type: ignore[arg-type]
             custom_candidate_proposer=self.propose,
             batch_sampler=self,
             candidate_selection_strategy="current_best",

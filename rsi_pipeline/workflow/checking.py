@@ -50,7 +50,7 @@ def check(session: Session) -> Checkup:
         agent=session.agent.name,
         traces=len(traces),
         new_traces=len(new),
-        subjects={split: subjects[split] for split in ("train", "dev", "heldout")},  # type: ignore[index]
+        subjects={split: subjects[split] for split in ("train", "dev", "heldout")},
         set_aside=bad_rows,
         models={role: session.config.models.of(role).name for role in ROLES},
         estimate=estimate,

@@ -12,6 +12,7 @@ models:
   l1: local
   l2: local
   proposer: local
+  concurrency: 16
 
 budget:
   calls: 5000  # also: tokens, dollars

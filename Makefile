@@ -1,0 +1,30 @@
+PYTHON ?= python3
+SEED ?= 0
+BIN := .venv/bin
+
+.PHONY: demo test lint schemas pins
+
+demo: .venv/ready
+	$(BIN)/rsi demo --seed $(SEED)
+
+test: .venv/ready
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+schemas: .venv/ready
+	$(BIN)/python -c "from rsi_pipeline.workflow.starting import Path, write_schemas; write_schemas(Path('schemas'))"
+
+# Records the versions in .venv, after an upgrade there.
+pins:
+	$(BIN)/pip list --format freeze --exclude-editable --exclude pip | sed 's/+.*//' > constraints.txt
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	@echo "Installing into .venv, PyTorch included. This takes a few minutes."
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@

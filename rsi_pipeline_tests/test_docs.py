@@ -1,0 +1,24 @@
+import re
+
+import yaml
+
+from rsi_pipeline import config
+from rsi_pipeline.rubric import Rubric
+from rsi_pipeline.settings import Settings
+from rsi_pipeline_tests.conftest import ROOT
+
+
+def example(page, language):
+    return re.search(f"(?s)```{language}\n(.*?)```", (ROOT / "docs" / page).read_text())[1]
+
+
+def test_the_examples_in_the_docs_work():
+    assert config.AgentConfig.model_validate(yaml.safe_load(example("configuration.md", "yaml")))
+    assert len(Rubric.model_validate(yaml.safe_load(example("rubrics.md", "yaml"))).dimensions) == 3
+    exec(example("gate.md", "python"))
+
+
+def test_every_setting_is_documented():
+    pages = "".join((ROOT / "docs" / p).read_text() for p in ("configuration.md", "rubrics.md"))
+    keys = {key for model in Settings.__subclasses__() for key in model.model_fields}
+    assert {key for key in keys if not re.search(rf"[`.{{ \n]{key}[`:,}}]", pages)} == set()
