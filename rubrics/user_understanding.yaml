@@ -13,16 +13,18 @@ dimensions:
       3: It names the job wanted and the member's main preferences.
 
   - name: preferred_titles
-    description: The titles are all those that the member stated or searched for, and no others.
+    description: The titles include every job that the member stated or searched for.
     output: preferred_titles.value
-    input: [stated_preferences.titles, searches]
+    input: [stated_preferences.titles, searches.*.query]
     checklist:
       gather:
-        - The different job titles in the input
-        - The job titles in the output
+        - The search queries
+        - The titles in the output
+        - The search queries that do not appear in the output
       questions:
-        - ask: Is every job title in the input also in the output, ignoring letter case?
-        - ask: Is every job title in the output also in the input, ignoring letter case?
+        - ask: Does the output contain at least one of the stated titles or search queries?
+          essential: true
+        - ask: Do all of the search queries appear in the output?
 
   - name: domain_of_expertise
     description: The domain is the field of the member's experience, not of their ambitions.

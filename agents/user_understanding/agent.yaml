@@ -13,7 +13,3 @@ models:
   l2: {name: local, max_tokens: 256}
   proposer: {name: local, max_tokens: 256}
   concurrency: 64
-
-budget:
-  calls: 30000
-  rollouts: 400

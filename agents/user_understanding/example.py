@@ -34,7 +34,8 @@ VALUES = {
 DEMO_FIELDS = ["preferred_titles", "work_type", "location"]
 DEMO_SETTINGS = {
     "judge": {"votes": 1},
-    "search": {"issues": 2, "wordings": 3, "train_rows": 6, "dev_rows": 20},
+    "search": {"issues": 2, "wordings": 3, "train_rows": 6, "dev_rows": 16},
+    "budget": {"traces_per_week": 24},
 }
 MEMBERS, DEMO_MEMBERS = 200, 120
 
@@ -54,7 +55,7 @@ def prepare(folder: Path, seed: int, data: Path | None, small: bool) -> dict[str
         seen, truth = member(rng, fields)
         inputs.append({"id": f"member-{seed}-{number}", "input": seen, "reference": truth})
     settings = {"inputs": inputs, "runner": {"output_schema": "output.json"}}
-    return settings | DEMO_SETTINGS if small else settings
+    return settings | (DEMO_SETTINGS if small else {"budget": {"calls": 30_000}})
 
 
 def _answer(value: dict[str, Any]) -> dict[str, Any]:

@@ -54,10 +54,11 @@ def member(rng: random.Random, fields: list[str]) -> tuple[dict[str, Any], dict[
     if rng.random() < 0.35 and not changes_career:
         level = LEVELS[min(LEVELS.index(level) + 1, len(LEVELS) - 1)]
     stated: dict[str, Any] = {"titles": [_at(level, wanted[0])]} if rng.random() < 0.6 else {}
-    searches = [_at(level, title).lower() for title in (wanted[1], rng.choice(wanted))]
+    queries = [_at(level, title) for title in rng.choice([wanted[:1], wanted, wanted[::-1]])]
+    filters: list[str] = []
     truth: dict[str, Any] = {"seniority": level, "location": home, "relocation": "unknown"}
 
-    def signal(field: str, value: Any, search_term: str) -> bool:
+    def signal(field: str, value: Any, search_filter: str) -> bool:
         """A preference is stated, shows in the searches alone, or leaves no sign."""
         draw = rng.random()
         if field not in fields or draw >= 0.7:
@@ -65,14 +66,14 @@ def member(rng: random.Random, fields: list[str]) -> tuple[dict[str, Any], dict[
         if draw < 0.3:
             stated[field] = value
         else:
-            searches[:] = [f"{query} {search_term}" for query in searches]
+            filters.append(search_filter)
         return True
 
     for field, options in CHOICES.items():
         value = rng.choice(options)
         truth[field] = value if signal(field, value, value) else "unknown"
     city = rng.choice([home, rng.choice(CITIES), rng.choice(CITIES)])
-    if truth["work_type"] != "remote" and signal("location", city, city.lower()):
+    if truth["work_type"] != "remote" and signal("location", city, city):
         truth |= {"location": city, "relocation": "no" if city == home else "yes"}
     industry = rng.choice(INDUSTRIES)
     truth["industries"] = [industry if signal("industries", [industry], industry) else "unknown"]
@@ -80,6 +81,7 @@ def member(rng: random.Random, fields: list[str]) -> tuple[dict[str, Any], dict[
     shown = signal("minimum_salary", pay * 1000, f"{pay}k+")
     truth["minimum_salary"] = str(pay * 1000) if shown else "unknown"
 
+    searches = [{"query": query, "filters": filters} for query in queries]
     seen = {"profile": profile, "stated_preferences": stated, "searches": searches}
     return seen | {"location": home}, {key: truth[key] for key in fields if key in truth}
 
