@@ -192,7 +192,8 @@ class Cost(Record):
     def __str__(self) -> str:
         if not self.calls:
             return "no model calls"
-        price = "price unknown" if self.dollars is None else f"${self.dollars:,.4f}"
+        unpriced = "price unknown" if self.dollars is None else "no charge"
+        price = f"${self.dollars:,.4f}" if self.dollars else unpriced
         return f"{self.calls:,} calls, {self.tokens:,} tokens, {price}"
 
 

@@ -1,6 +1,7 @@
 """Commands that show what is there."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -92,4 +93,6 @@ def ui(
     os.dup2(2, 1)  # Dagster logs to stdout
     command = [sys.executable, "-m", "dagster", "dev", "--module-name", "rsi_pipeline.definitions"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "warning"]
+    # A shell starts background jobs with SIGINT ignored, and Dagster then ignores SIGTERM too.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execve(sys.executable, command, os.environ | {"DAGSTER_HOME": str(home)})

@@ -1,6 +1,7 @@
 """Finds the agents, and makes one set of definitions for each."""
 
 import os
+import warnings
 from pathlib import Path
 
 import dagster as dg
@@ -26,6 +27,7 @@ def find_agents() -> list[Agent]:
 
 
 def definitions_for(agents: list[Agent]) -> dg.Definitions:
+    warnings.filterwarnings("ignore", category=dg.BetaWarning)  # nothing that a user can act on
     # The steps of a run share one process, and so one local model and one budget.
     shared = dg.Definitions(executor=dg.in_process_executor)
     return dg.Definitions.merge(shared, *map(_definitions, agents))

@@ -31,7 +31,7 @@ def traces(session: Session, week: date, bad_rows: list[BadRow]) -> Metadata:
         "subjects": len({trace.subject for trace in found}),
         "held out (not shown)": len(found) - len(shown),
         "rows set aside (all files)": len(bad_rows),
-        **_cost(session.ledger.spent(f"traces {week}")),
+        **_cost(session, f"traces {week}"),
         **_table("rows", shown, "id", "subject", "input", "output", "prompt_version"),
         **_table("set aside", bad_rows, "file", "row", "cause"),
     }
@@ -48,7 +48,7 @@ def scores(session: Session, week: date, found: list[Score]) -> Metadata:
         **quality,
         **summary.model_dump(include={"scored", "unscored", "low"}),
         "no majority": sum(not score.majority for score in found),
-        **_cost(session.ledger.spent(f"l1_scores {week}")),
+        **_cost(session, f"l1_scores {week}"),
         **_table("rows", shown, "trace_id", "dimension", "level", "note"),
     }
 
@@ -58,7 +58,7 @@ def diagnoses(session: Session, week: date, found: list[Diagnosis]) -> Metadata:
     return {
         "dagster/row_count": len(found),
         **{f"cause: {cause}": number for cause, number in causes.most_common()},
-        **_cost(session.ledger.spent(f"l2_diagnoses {week}")),
+        **_cost(session, f"l2_diagnoses {week}"),
         **_table("rows", found, "trace_id", "dimension", "cause", "sentence", "quotation"),
     }
 
@@ -70,7 +70,7 @@ def issues(session: Session, week: date) -> Metadata:
         "dagster/row_count": len(card.issues),
         "result": card.weeks[0].status,
         "scorecard": _page("scorecard", card=window, most=20),
-        **_cost(session.ledger.spent(f"issue_labels {week}")),
+        **_cost(session, f"issue_labels {week}"),
         **_table("rows", card.issues, "id", "title", "dimension", "cause", "subjects"),
     }
 
@@ -83,14 +83,14 @@ def candidate(session: Session, round_: Round) -> Metadata:
         "result and diff": _page("round", round=round_, candidate=found),
         "rules tried": len(round_.attempts),
         "rules kept": len(found.rules) if found else 0,
-        **_cost(session.ledger.spent(f"search {round_.id}")),
+        **_cost(session, f"search {round_.id}"),
         **_table("rows", round_.attempts, "outcome", "text", "detail", "issue_id"),
     }
 
 
 def verdict(session: Session, trial: Trial | None) -> Metadata:
     if trial is None or trial.verdict is None:
-        return {"verdict": "none: this round has no candidate", "pairs": 0, **_cost(Cost())}
+        return {"verdict": "none: this round has no candidate", "pairs": 0, "cost": str(Cost())}
     found, gain = trial.verdict, trial.verdict.gain
     return {
         "verdict": found.status,
@@ -98,7 +98,7 @@ def verdict(session: Session, trial: Trial | None) -> Metadata:
         "pairs": found.pairs_used,
         "pairs unscored": found.pairs_unscored,
         **({"gain in points": round(gain.mean * 100, 1)} if gain else {}),
-        **_cost(session.ledger.spent(f"validation {trial.candidate.id}")),
+        **_cost(session, f"validation {trial.candidate.id}"),
         **_table("rows", trial.pairs, "subject", "baseline", "candidate"),
     }
 
@@ -119,8 +119,10 @@ def _page(template: str, **values: Any) -> Any:
     return dg.MetadataValue.md(markdown.render(template, **values))
 
 
-def _cost(cost: Cost) -> Metadata:
-    return {"cost": str(cost), "tokens": cost.tokens}
+def _cost(session: Session, work: str) -> Metadata:
+    now, ever = session.ledger.spent(work), session.ledger.cost_of([work])
+    earlier = {} if now.calls == ever.calls else {"cost in all runs": str(ever)}
+    return {"cost": str(now), "tokens": now.tokens, **earlier}
 
 
 def _table(label: str, records: Sequence[Any], *columns: str) -> Metadata:

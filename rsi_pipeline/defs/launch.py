@@ -1,7 +1,6 @@
 """Runs the jobs from the command line, on the instance that the UI shows."""
 
 import os
-import warnings
 from datetime import date
 from pathlib import Path
 
@@ -41,7 +40,7 @@ def launch(agent: Agent, job: str, budget: str, weeks: tuple[date, date] | None 
     home = dagster_home()
     with exclusively(rsi_home() / "locks/dagster", "Dagster's storage"):  # it makes its tables
         instance = dg.DagsterInstance.local_temp(str(home), overrides={"compute_logs": NO_CAPTURE})
-    with instance, warnings.catch_warnings(action="ignore"):
+    with instance:
         definition = definitions_for([agent]).resolve_job_def(f"{agent.name}_{job}")
         result = definition.execute_in_process(
             run_config=QUIET,

@@ -90,7 +90,8 @@ class Searcher:
         kept = {(rule.issue.id, rule.text) for rule in self._rules[best]}
         attempts = [self._settled(attempt, kept, tried[1:]) for attempt in self._attempts]
         before, after = (self.adapter.mean(prompt, self.dev) for prompt in (baseline, best))
-        reason = f"The dev score went from {before:.2f} to {after:.2f}."
+        subjects = count(len(self.dev), "dev subject")
+        reason = f"On {subjects}, quality went from {before * 100:.0f} to {after * 100:.0f}."
         reason = reason if kept else self._why_nothing(baseline)
         return Found(reason, attempts, best, self._rules[best], before, after)
 
@@ -166,7 +167,11 @@ class Searcher:
             rule = Rule(text=text, issue=issue, subjects=target.subjects)
             self._rules[prompt] = [*self._rules[parent], rule]
             after = self.adapter.mean(prompt, rows)
-            note("lost", f"{before:.2f} to {after:.2f} on {count(len(rows), 'training row')}", text)
+            note(
+                "lost",
+                f"{before * 100:.0f} to {after * 100:.0f} on {count(len(rows), 'training row')}",
+                text,
+            )
         return max(entrants, key=lambda p: (self.adapter.mean(p, rows), -len(p)), default=None)
 
     def _settled(self, attempt: Attempt, kept: set[tuple[str, str]], on_dev: list[str]) -> Attempt:
@@ -175,7 +180,7 @@ class Searcher:
                 rule := self._rules[prompt][-1]
             ).issue.id == attempt.issue_id and rule.text == attempt.text:
                 score = self.adapter.mean(prompt, self.dev)
-                attempt = attempt.but(detail=f"{attempt.detail}; {score:.2f} on dev")
+                attempt = attempt.but(detail=f"{attempt.detail}; {score * 100:.0f} on dev")
         return attempt.but(outcome="kept") if (attempt.issue_id, attempt.text) in kept else attempt
 
     def _why_nothing(self, baseline: str) -> str:

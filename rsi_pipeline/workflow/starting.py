@@ -99,4 +99,4 @@ def _prepare(
             week = since + number * EXAMPLE_WEEKS // len(rows) * WEEK
             moment = datetime.combine(week, time(), UTC)
             print(json.dumps(row | {"time": moment.isoformat()}), file=file)
-    return settings | {"inputs": "inputs.jsonl"}
+    return settings | {"inputs": "inputs.jsonl"} | ({"since": since} if small else {})

@@ -3,6 +3,7 @@ name: starter
 prompt: prompt.md
 rubric: rubric.yaml
 traces: traces  # files, folders or patterns: JSON Lines, JSON, CSV, OpenAI chat logs
+since: 2024-01-01  # the first week that is observed
 cadence: weekly  # or biweekly, monthly
 
 # Any litellm name, such as openai/gpt-4o-mini. `local` needs no key.
