@@ -76,6 +76,13 @@ def test_issues_keep_their_ids_and_are_ranked_by_subjects(shop, endpoint):
     assert (parcels.title, parcels.subjects, parcels.status) == (TITLES["parcel"], 1, "new")
 
 
+def test_a_wavering_between_prompt_and_model_is_one_issue(shop, endpoint):
+    causes = iter(["model", "prompt", "model", "data"])
+    endpoint.script["diagnose"] = lambda r: script.diagnose(r) | {"cause": next(causes)}
+    shop.log(row(n, "refund") for n in SEEN[:4])
+    assert [(i.cause, i.subjects) for i in card_of(shop).issues] == [("model", 3), ("data", 1)]
+
+
 def test_the_model_can_keep_apart_what_embeddings_put_together(shop, endpoint):
     sentences = {"refund": "Profile data is missing.", "parcel": "Profile data is ignored."}
     endpoint.script["diagnose"] = lambda r: (

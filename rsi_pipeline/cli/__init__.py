@@ -29,6 +29,7 @@ for command in (
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app(prog_name="rsi")
     except RsiError as error:

@@ -1,5 +1,6 @@
 """Finds the cause of one low score."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
@@ -10,9 +11,9 @@ from rsi_pipeline.errors import BadReply, CallFailed
 from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.models.tasks import ask
 from rsi_pipeline.records import Cause, Diagnosis, Score, Trace
-from rsi_pipeline.text import is_blank, one_line, quotes, shorten
+from rsi_pipeline.text import is_blank, one_line, quotes, shorten, strings, words
 
-TRIES = 2
+MOST_PASSAGES, LONGEST_PASSAGE = 60, 400
 CAUSES: dict[Cause, str] = {
     "prompt": "the agent's prompt does not explain how to handle this case",
     "model": "the prompt explains it, and the agent did not follow it",
@@ -21,6 +22,10 @@ CAUSES: dict[Cause, str] = {
     "rubric": "the rule itself is unreasonable",
     "judge": "the output meets the rule, and was marked down by mistake",
 }
+NOT_THE_AGENTS = (
+    "A second judge found no fault. One short sentence, starting with 'The judge', on the kind of "
+    "output that was marked down."
+)
 
 
 class Diagnose(dspy.Signature):
@@ -36,15 +41,20 @@ class Diagnose(dspy.Signature):
     quotation: str = dspy.OutputField(
         desc="The few words of the input or output that show the problem, copied exactly."
     )
+    # As a rule, because accounts of single cases are too unlike each other to group.
     mistake: str = dspy.OutputField(
-        desc="One short sentence, starting with 'The agent', on what it did and should have done."
+        desc="One short sentence in the form 'When ..., the agent should ...': a general rule "
+        "that would prevent this mistake for other users too."
     )
 
 
 @cache
 def _task(causes: tuple[Cause, ...]) -> type[dspy.Signature]:
     meanings = "; ".join(f"'{cause}' if {CAUSES[cause]}" for cause in causes)
-    return Diagnose.append("cause", dspy.OutputField(desc=f"{meanings}."), Literal[causes])
+    task = Diagnose
+    if "judge" in causes:
+        task = task.with_updated_fields("mistake", desc=NOT_THE_AGENTS)
+    return task.append("cause", dspy.OutputField(desc=f"{meanings}."), Literal[causes])
 
 
 @dataclass(frozen=True)
@@ -82,9 +92,9 @@ def diagnose(
     about = case.score.model_dump(include={"trace_id", "dimension", "judge"})
     about["regrade"] = case.regrade
     source = [trace.input, trace.output, trace.error, [s.model_dump() for s in trace.steps]]
-    for sample in range(TRIES):
+    for attempt in ({"choices": _quotable(shown)}, {"sample": 1, "temperature": 0.7}):
         try:
-            found = ask(judge.gateway, "l2", task, inputs, sample=sample, temperature=0.7 * sample)
+            found = ask(judge.gateway, "l2", task, inputs, **attempt)  # type: ignore[arg-type]
         except CallFailed:
             return None
         except BadReply as error:
@@ -95,6 +105,14 @@ def diagnose(
             return Diagnosis(**about, cause=found["cause"], sentence=sentence, quotation=quotation)
         problem = "its quotation is not in the trace" if sentence else "it gave no reason"
     return Diagnosis(**about, cause=None, sentence=f"L2 failed: {problem}.")
+
+
+def _quotable(shown: dict[str, Any]) -> dict[str, list[str]]:
+    """A short trace's sentences, to choose from. Left free, a small model quotes the finding."""
+    parts = (p for text in strings(shown) for p in re.split(r"(?<=[.!?])\s+|\n", text))
+    passages = list(dict.fromkeys(part.strip() for part in parts if words(part)))
+    short = 0 < len(passages) <= MOST_PASSAGES and max(map(len, passages)) <= LONGEST_PASSAGE
+    return {"quotation": passages} if short else {}
 
 
 def _possible_causes(judge: Judge, case: Case) -> tuple[Cause, ...]:

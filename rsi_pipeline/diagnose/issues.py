@@ -1,6 +1,7 @@
 """Groups diagnoses into issues. Embeddings shortlist, and the model decides."""
 
 from dataclasses import dataclass
+from statistics import mode
 from typing import Literal
 
 import dspy
@@ -10,7 +11,7 @@ from rsi_pipeline.errors import BadReply, CallFailed
 from rsi_pipeline.models.embeddings import Embedder
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask
-from rsi_pipeline.records import Cause, Issue
+from rsi_pipeline.records import MENDABLE, Diagnosis, Issue
 from rsi_pipeline.text import digest, one_line
 
 SHORTLIST = 2
@@ -34,8 +35,8 @@ class SameProblem(dspy.Signature):
 
 
 class NameIssue(dspy.Signature):
-    """The notes describe one mistake that an agent keeps making. Sum it up, so that a reader can
-    tell it from the agent's other mistakes."""
+    """The notes say how to prevent one mistake that an agent keeps making. Sum the mistake up, so
+    that a reader can tell it from the agent's other mistakes."""
 
     notes: list[str] = dspy.InputField()
     title: str = dspy.OutputField(
@@ -44,26 +45,37 @@ class NameIssue(dspy.Signature):
     )
 
 
+def family(item: Diagnosis | Issue) -> tuple[str, str | None]:
+    """L2 calls one problem `prompt` on one trace and `model` on the next, so those go together."""
+    return item.dimension, "mendable" if item.cause in MENDABLE else item.cause
+
+
 @dataclass(frozen=True)
 class Labeller:
-    """Labels the diagnoses of one dimension and cause."""
+    """Labels diagnoses that share a `family`."""
 
     gateway: Gateway
     embed: Embedder
     agent: str
-    dimension: str
-    cause: Cause
 
-    def label(self, sentences: list[str], known: list[Issue]) -> dict[str, Issue]:
+    def label(self, diagnoses: list[Diagnosis], known: list[Issue]) -> dict[str, Issue]:
         """A sentence that met an outage is left out, and is labelled by a later run."""
-        sentences = sorted(set(sentences))
+        sentences = sorted({diagnosis.sentence for diagnosis in diagnoses})
         summaries = [issue.summary for issue in known]
         asked = [(sentence, self._shortlist(sentence, summaries)) for sentence in sentences]
         matches = self._confirm(asked, "Matching known issues")
         labels = {s: known[summaries.index(match)] for s, match in matches.items() if match}
         groups = self._group([s for s, match in matches.items() if match is None])
-        issues = self.gateway.map(self._name, groups, "Naming issues")
-        for group, issue in zip(groups, issues, strict=True):
+        titles = self.gateway.map(self._name, groups, "Naming issues")
+        for group, title in zip(groups, titles, strict=True):
+            members = [diagnosis for diagnosis in diagnoses if diagnosis.sentence in group]
+            issue = Issue(
+                id=digest(self.agent, family(members[0]), group[0], length=10),
+                dimension=members[0].dimension,
+                cause=mode(member.cause for member in members if member.cause),
+                title=title,
+                summary=group[0],
+            )
             labels |= dict.fromkeys(group, issue)
         return labels
 
@@ -130,15 +142,9 @@ class Labeller:
         except BadReply:
             return False
 
-    def _name(self, group: list[str]) -> Issue:
+    def _name(self, group: list[str]) -> str:
         try:
             title = ask(self.gateway, "l2", NameIssue, {"notes": group[:4]})["title"]
         except (BadReply, CallFailed):
             title = ""
-        return Issue(
-            id=digest(self.agent, self.dimension, self.cause, group[0], length=10),
-            dimension=self.dimension,
-            cause=self.cause,
-            title=one_line(title, 120) or one_line(group[0], 120),
-            summary=group[0],
-        )
+        return one_line(title, 120) or one_line(group[0], 120)

@@ -5,9 +5,9 @@ from datetime import date
 
 from rsi_pipeline.diagnose import memory
 from rsi_pipeline.diagnose.causes import diagnose, regrade
-from rsi_pipeline.diagnose.issues import Labeller
+from rsi_pipeline.diagnose.issues import Labeller, family
 from rsi_pipeline.progress import as_finished
-from rsi_pipeline.records import Cause, Diagnosis, Score, Trace
+from rsi_pipeline.records import Diagnosis, Score, Trace
 from rsi_pipeline.subjects import lottery
 from rsi_pipeline.workflow.session import Session
 
@@ -69,17 +69,14 @@ def diagnose_week(session: Session, week: date) -> list[Diagnosis]:
 def label_week(session: Session, week: date) -> None:
     findings = session.findings
     with session.working_on(f"issue_labels {week}", lock="L2"):
-        groups: dict[tuple[str, Cause], list[Diagnosis]] = defaultdict(list)
+        groups: dict[object, list[Diagnosis]] = defaultdict(list)
         for diagnosis in findings.diagnoses(week, week):
             if diagnosis.cause and not diagnosis.issue_id:
-                groups[diagnosis.dimension, diagnosis.cause].append(diagnosis)
+                groups[family(diagnosis)].append(diagnosis)
         issues = findings.issues()
-        for (dimension, cause), group in groups.items():
-            known = [i for i in issues if (i.dimension, i.cause) == (dimension, cause)]
-            labeller = Labeller(
-                session.gateway, session.embed, session.agent.name, dimension, cause
-            )
-            labels = labeller.label([diagnosis.sentence for diagnosis in group], known)
+        labeller = Labeller(session.gateway, session.embed, session.agent.name)
+        for key, group in groups.items():
+            labels = labeller.label(group, [issue for issue in issues if family(issue) == key])
             findings.add_issues(list(labels.values()))
             findings.save_diagnoses(
                 [d.but(issue_id=labels[d.sentence].id) for d in group if d.sentence in labels]
