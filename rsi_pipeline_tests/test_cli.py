@@ -119,6 +119,6 @@ def test_the_demo_runs_the_whole_loop(rsi, endpoint, tmp_path):
     endpoint.always("not JSON")
     report = rsi("demo", "--model", "any", "--api-base", endpoint.url, "--json").json
     weeks = report["scorecard"]["weeks"]
-    assert sum(w["low"] for w in weeks) == 3 * sum(w["traces"] for w in weeks) > 0
+    assert sum(w["low"] for w in weeks) == sum(w["scored"] for w in weeks) > 0
     assert report["proposal"] is None
     assert any(d.checklist for d in load_agent(tmp_path / "rsi-demo-0").rubric.dimensions)

@@ -94,7 +94,7 @@ def diagnose(
     source = [trace.input, trace.output, trace.error, [s.model_dump() for s in trace.steps]]
     for attempt in ({"choices": _quotable(shown)}, {"sample": 1, "temperature": 0.7}):
         try:
-            found = ask(judge.gateway, "l2", task, inputs, **attempt)  # type: ignore[arg-type]
+            found = ask(judge.gateway, "l2", task, inputs, **attempt)
         except CallFailed:
             return None
         except BadReply as error:
