@@ -1,5 +1,9 @@
 import json
 import random
+import signal
+import subprocess
+import sys
+import threading
 
 import pytest
 
@@ -20,6 +24,31 @@ def test_run_reports_the_whole_round(shop, rsi):
     for part in ("Refund requests miss", "+- Send refund", "Accepted.", "no model calls"):
         assert part in again.out
     assert rsi("issues", shop.folder, "--json").json == report["scorecard"]
+
+
+def test_ctrl_c_says_how_to_go_on_and_the_next_run_finishes(shop, endpoint, rsi):
+    shop.traffic()
+    diagnose, reached, stopped = endpoint.script["diagnose"], threading.Event(), threading.Event()
+
+    def held(request):
+        reached.set()
+        stopped.wait(60)
+        return diagnose(request)
+
+    endpoint.script["diagnose"] = held
+    with subprocess.Popen(
+        [sys.executable, "-m", "rsi_pipeline", "run", shop.folder],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # as in a terminal
+    ) as process:
+        assert reached.wait(300)
+        process.send_signal(signal.SIGINT)
+        stopped.set()
+        errors = process.communicate()[1]
+    assert (process.returncode, "Traceback" in errors) == (130, False), errors
+    assert "run the same command to go on" in errors
+    assert rsi("run", shop.folder, "--json").json["verdict"]["status"] == "accepted"
 
 
 def test_a_new_folder_runs_and_says_that_it_has_no_traces(rsi, tmp_path):

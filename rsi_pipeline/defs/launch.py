@@ -14,6 +14,7 @@ from rsi_pipeline.defs.observe import range_tags
 from rsi_pipeline.defs.sessions import BUDGET_TAG
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.locks import exclusively
+from rsi_pipeline.progress import say
 from rsi_pipeline.workflow.session import rsi_home
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -53,6 +54,7 @@ def launch(agent: Agent, job: str, budget: str, weeks: tuple[date, date] | None 
         if failure.user_failure_data:
             raise RsiError(failure.user_failure_data.description or "A step failed.")
         if failure.error and "Interrupt" in (failure.error.cls_name or ""):
+            say("Stopped. Finished calls are kept: run the same command to go on.")
             raise KeyboardInterrupt
         raise RuntimeError(f"A fault in rsi-pipeline:\n{failure.error}")
     if not result.success:
