@@ -8,6 +8,15 @@ from rsi_pipeline_tests.support.shop import JUDGED, numbers, row, week
 SEEN = numbers("train", "dev")
 
 
+def own_sentence(request):
+    message = request.fields["input"]["message"]
+    return script.diagnose(request) | {"mistake": f"The agent misrouted {message}."}
+
+
+def first_note(request):
+    return {"title": request.fields["notes"][0]}
+
+
 def card_of(shop):
     shop.observe()
     with shop.session() as session:
@@ -89,17 +98,26 @@ def test_the_model_can_keep_apart_what_embeddings_put_together(shop, endpoint):
         script.diagnose(r) | {"mistake": sentences[script.topic_in(r.fields["input"])]}
     )
     endpoint.script["confirm"] = lambda r: script.confirm(r) | {"same": "no"}
+    endpoint.script["name"] = first_note
     shop.log([row(SEEN[0], "refund"), row(SEEN[1], "parcel")])
     assert len(card_of(shop).issues) == 2
     assert endpoint.made("confirm")
 
 
+def test_issues_that_get_one_name_are_one_issue(shop, endpoint):
+    endpoint.script["diagnose"] = own_sentence
+    endpoint.script["confirm"] = lambda r: script.confirm(r) | {"same": "no"}
+    titles = iter(["Misroutes refunds", "misroutes refunds.", "Misroutes Refunds"])
+    endpoint.script["name"] = lambda r: {"title": next(titles)}
+    shop.log(row(n, "refund", ago=ago) for n, ago in zip(SEEN, (1, 1, 0), strict=False))
+    assert [issue.subjects for issue in card_of(shop).issues] == [3]
+
+
 @pytest.mark.parametrize(("same", "issues"), [("yes", 1), ("no", 30)])
 def test_labelling_takes_a_few_calls_a_diagnosis(shop, endpoint, same, issues):
-    endpoint.script["diagnose"] = lambda r: (
-        script.diagnose(r) | {"mistake": f"The agent misrouted {r.fields['input']['message']}."}
-    )
+    endpoint.script["diagnose"] = own_sentence
     endpoint.script["confirm"] = lambda r: script.confirm(r) | {"same": same}
+    endpoint.script["name"] = first_note
     shop.log(row(n, "refund") for n in SEEN[:30])
     found = card_of(shop).issues
     assert (len(found), sum(issue.subjects for issue in found)) == (issues, 30)

@@ -12,7 +12,7 @@ from rsi_pipeline.models.embeddings import Embedder
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask
 from rsi_pipeline.records import MENDABLE, Diagnosis, Issue
-from rsi_pipeline.text import digest, one_line
+from rsi_pipeline.text import digest, one_line, words
 
 SHORTLIST = 2
 CLUSTER_COSINE = 0.85
@@ -67,6 +67,8 @@ class Labeller:
         labels = {s: known[summaries.index(match)] for s, match in matches.items() if match}
         groups = self._group([s for s, match in matches.items() if match is None])
         titles = self.gateway.map(self._name, groups, "Naming issues")
+        # A reader could not tell two issues of one name apart, so they are one.
+        named = {words(issue.title): issue for issue in known}
         for group, title in zip(groups, titles, strict=True):
             members = [diagnosis for diagnosis in diagnoses if diagnosis.sentence in group]
             issue = Issue(
@@ -76,7 +78,7 @@ class Labeller:
                 title=title,
                 summary=group[0],
             )
-            labels |= dict.fromkeys(group, issue)
+            labels |= dict.fromkeys(group, named.setdefault(words(title), issue))
         return labels
 
     def _group(self, sentences: list[str]) -> list[list[str]]:
