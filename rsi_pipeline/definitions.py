@@ -2,4 +2,4 @@
 
 from rsi_pipeline.defs.agents import definitions_for, find_agents
 
-defs = definitions_for(find_agents())
+defs = definitions_for(*find_agents())

@@ -19,7 +19,11 @@ class Settings(BaseModel):
     def _name_the_nearest_key(cls, data: Any) -> Any:
         for key in data if isinstance(data, dict) else ():
             if key not in cls.model_fields:
-                nearest = difflib.get_close_matches(str(key).lower(), cls.model_fields, 1, 0)[0]
+                wanted = str(key).lower()
+                nearest = difflib.get_close_matches(wanted, cls.model_fields, 1, 0)[0]
+                for section, field in cls.model_fields.items():  # a right key, a level too high
+                    if wanted in getattr(field.annotation, "model_fields", ()):
+                        nearest = f"{section}.{wanted}"
                 raise ValueError(f"unknown key '{key}'; did you mean '{nearest}'?")
         return data
 

@@ -62,6 +62,16 @@ def test_a_new_folder_runs_and_says_that_it_has_no_traces(rsi, tmp_path):
     assert "has an agent.yaml already" in rsi("init", "my agent").error
 
 
+def test_an_agent_may_lie_anywhere_in_its_repository(shop, rsi, tmp_path):
+    git(tmp_path, "init", "--initial-branch=main")
+    git(tmp_path, "add", "shop/prompt.md")
+    git(tmp_path, "commit", "-m", "First prompt")
+    shop.configure(repository={"git": "."})
+    shop.traffic()
+    branch = rsi("run", shop.folder, "--json").json["proposal"]["branch"]
+    assert git(tmp_path, "diff", "--name-only", "main", branch) == "shop/prompt.md\n"
+
+
 def test_backfill_observes_its_weeks_and_never_proposes(shop, endpoint, rsi):
     for ago in (1, 2, 3, 4):
         shop.traffic(40, start=ago * 40, ago=ago)
@@ -85,6 +95,28 @@ def test_check_reaches_each_model_once_and_warns(shop, endpoint, rsi):
         assert part in " ".join(report["warnings"])
     endpoint.close()
     assert "cannot be used" in rsi("check", shop.folder).error
+
+
+def test_check_counts_what_is_still_to_judge(shop, rsi):
+    def calls():
+        return rsi("check", shop.folder, "--json").json["estimate"]["observe"]["calls"]
+
+    shop.traffic(40)
+    shop.observe()
+    assert calls() == 0
+    shop.rubric(JUDGED)
+    everything = calls()
+    shop.configure(budget={"traces_per_week": 10})
+    assert (everything >= 40, 10 <= calls() < 20) == (True, True)
+
+
+def test_inspect_sets_aside_a_bad_file_and_a_reused_id(shop, rsi):
+    shop.log([row(1), row(2), row(1, output="Another answer.")])
+    (shop.folder / "traces/other.csv").write_text("question,answer\nHi,Hello\n")
+    result = rsi("inspect", shop.folder / "traces", "--json")
+    assert [trace["id"] for trace in result.json] == ["t1", "t2"]
+    assert "other.csv has no column named input" in result.err
+    assert "log.jsonl, row 3: its id belongs to another trace" in result.err
 
 
 def test_inspect_needs_no_store_and_keeps_escapes_out_of_the_terminal(rsi, tmp_path):
@@ -113,7 +145,7 @@ def test_inspect_reads_real_chat_logs(rsi, public_data):
         (["inspect", "nothing.csv"], "nothing.csv: No such file"),
         (["init", "a", "--example", "chess"], "Choose from support_routing, user_understanding"),
         (["init", "a", "--example", "support_routing"], "needs --data"),
-        (["backfill", "shop", "--from=2020-01-01", "--to=2020-02-01"], "Lower `since`"),
+        (["backfill", "shop", "--from=2020-01-01", "--to=2020-02-01"], "earlier `since`"),
         (["backfill", "shop", "--from=2026-02-01", "--to=2026-01-01"], "lies after --to"),
         (["run", "shop", "--model", "openai/gpt-4o-mini"], "Set OPENAI_API_KEY"),
     ],

@@ -16,6 +16,7 @@ from rsi_pipeline_tests.support.shop import CHECKED, JUDGED
     [
         ({"cadense": "weekly"}, "unknown key 'cadense'; did you mean 'cadence'"),
         ({"budget": {"dolars": 5}}, "budget: unknown key 'dolars'; did you mean 'dollars'"),
+        ({"votes": 1}, "did you mean 'judge.votes'"),
         ({"cadence": "daily"}, "cadence: Input should be 'weekly'"),
         ({"budget": {"calls": 0}}, "budget.calls"),
         ({"repository": {"base": "main"}}, "exactly one of git and github"),

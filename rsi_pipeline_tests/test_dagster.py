@@ -8,7 +8,7 @@ import pytest
 
 from rsi_pipeline.config import load_agent
 from rsi_pipeline.defs import automation
-from rsi_pipeline.defs.agents import definitions_for
+from rsi_pipeline.defs.agents import definitions_for, find_agents
 from rsi_pipeline.defs.launch import dagster_home
 from rsi_pipeline.defs.observe import range_tags
 from rsi_pipeline.weeks import is_due
@@ -184,3 +184,12 @@ def test_one_budget_covers_all_the_jobs_of_a_run(shop, endpoint, rsi):
 def test_a_chosen_dagster_home_is_used(tmp_path):
     os.environ["DAGSTER_HOME"] = str(tmp_path)
     assert dagster_home() == tmp_path
+
+
+def test_one_agents_typo_is_shown_and_does_not_stop_the_others(shop, tmp_path, monkeypatch):
+    (tmp_path / "agent.yaml").write_text("name: other\ncadense: weekly\n")
+    monkeypatch.setenv("RSI_AGENTS", f"{tmp_path}:{shop.folder}")
+    loaded = definitions_for(*find_agents())
+    assert loaded.resolve_job_def("shop_observe")
+    notice = loaded.resolve_asset_graph().get(dg.AssetKey("agents_that_do_not_load"))
+    assert "did you mean 'cadence'" in notice.description

@@ -12,7 +12,7 @@ from rsi_pipeline.cli import common
 from rsi_pipeline.cli.common import ApiBase, Folder, Json, Model, print_json, print_page, warn
 from rsi_pipeline.config import load_agent
 from rsi_pipeline.errors import RsiError
-from rsi_pipeline.records import BadRow, Trace
+from rsi_pipeline.records import Trace
 from rsi_pipeline.text import as_text, count, one_line
 
 SHOWN_TRACES = 5
@@ -38,13 +38,12 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show how trace files are read. Needs no agent, store or model."""
-    from rsi_pipeline.ingest.files import files_in, read_file
+    from rsi_pipeline.ingest.files import files_in, read_files
 
-    rows = [row for given in files for path in files_in(given) for _, row in read_file(path)]
-    traces = [row for row in rows if isinstance(row, Trace)]
-    bad_rows = [row for row in rows if isinstance(row, BadRow)]
+    traces, bad_rows = read_files([path for given in files for path in files_in(given)])
     if bad_rows and not traces:
-        raise RsiError(f"No row could be read. The first of {len(bad_rows):,}: {bad_rows[0]}.")
+        first = str(bad_rows[0]).rstrip(".")
+        raise RsiError(f"No row could be read. The first fault of {len(bad_rows):,}: {first}.")
     warn([], bad_rows, most=None)
     if as_json:
         return print_json([_with_tool_calls(trace) for trace in traces])
@@ -81,7 +80,9 @@ def ui(
 
     if folders:
         os.environ["RSI_AGENTS"] = os.pathsep.join(str(folder.resolve()) for folder in folders)
-    if not (names := [agent.name for agent in find_agents()]):
+    agents, faults = find_agents()
+    warn([f"This agent will not run: {one_line(fault, 1000)}" for fault in faults], [])
+    if not (names := [agent.name for agent in agents]):
         raise RsiError("No agent was found here. Name its folder: rsi ui DIR.")
     common.pass_to_jobs(model, api_base)
     url, home = f"http://127.0.0.1:{port}", dagster_home()

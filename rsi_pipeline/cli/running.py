@@ -89,7 +89,7 @@ def backfill(
     if first > last or weeks[0] > weeks[1]:
         raise RsiError("--from lies after --to, or in a week that has not begun. Check the dates.")
     if weeks[0] < agent.first_week:
-        raise RsiError(f"--from lies before {agent.config.since}. Lower `since` in agent.yaml.")
+        raise RsiError(f"--from lies before {agent.config.since}. Set an earlier `since`.")
     from rsi_pipeline.defs.launch import launch
     from rsi_pipeline.workflow import importing, overview
     from rsi_pipeline.workflow.session import Session

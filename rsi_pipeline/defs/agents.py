@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import dagster as dg
@@ -9,27 +10,40 @@ import dagster as dg
 from rsi_pipeline.config import Agent, load_agent
 from rsi_pipeline.defs import automation, improve, observe, publish, sessions
 from rsi_pipeline.errors import RsiError
+from rsi_pipeline.text import code_block
 from rsi_pipeline.workflow.session import known_folders
 
 
-def find_agents() -> list[Agent]:
-    """The folders in $RSI_AGENTS. Without it, those at hand and those that have run before."""
+def find_agents() -> tuple[list[Agent], list[str]]:
+    """The folders in $RSI_AGENTS. Without it, those at hand and those that have run before.
+
+    Also gives the faults of those that do not load: one agent's typo must not stop the others.
+    """
     folders = [Path(name) for name in os.environ.get("RSI_AGENTS", "").split(os.pathsep) if name]
     if not folders:
         files = [*Path().glob("agent.yaml"), *sorted(Path().glob("agents/*/agent.yaml"))]
         folders = [*known_folders(), *(file.parent for file in files)]
     agents: dict[str, Agent] = {}
-    for agent in map(load_agent, folders):
+    faults = []
+    for folder in dict.fromkeys(map(Path.resolve, folders)):
+        try:
+            agent = load_agent(folder)
+        except RsiError as error:
+            faults.append(str(error))
+            continue
         first = agents.setdefault(agent.name, agent)
         if first.folder != agent.folder and os.environ.get("RSI_AGENTS"):
             raise RsiError(f"{first.folder} and {agent.folder} have the same `name`. Change one.")
-    return list(agents.values())
+    if faults and not agents:
+        raise RsiError(faults[0])
+    return list(agents.values()), faults
 
 
-def definitions_for(agents: list[Agent]) -> dg.Definitions:
+def definitions_for(agents: list[Agent], faults: Sequence[str] = ()) -> dg.Definitions:
     warnings.filterwarnings("ignore", category=dg.BetaWarning)  # nothing that a user can act on
     # The steps of a run share one process, and so one local model and one budget.
-    shared = dg.Definitions(executor=dg.in_process_executor)
+    notice = dg.AssetSpec("agents_that_do_not_load", description=code_block("\n".join(faults)))
+    shared = dg.Definitions(executor=dg.in_process_executor, assets=[notice] if faults else [])
     return dg.Definitions.merge(shared, *map(_definitions, agents))
 
 

@@ -20,6 +20,7 @@ from rsi_pipeline.text import as_data
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 MAX_ROW_CHARACTERS = 32_000_000
 MAX_WHOLE_FILE_BYTES = 512_000_000  # JSON and CSV are held in memory; JSON Lines is not
+ID_TAKEN = "its id belongs to another trace, with a different input or output"
 
 Rows = Iterator[tuple[int, Any]]  # a row's number, and its value or the error that it gave
 
@@ -52,6 +53,24 @@ def read_file(path: Path, *, need_output: bool = True) -> Iterator[tuple[int, Tr
         raise BadFile(f"{path}: {error.strerror}. Check the path.") from error
     except UnicodeError as error:
         raise BadFile(f"{path} is not text. Save it as UTF-8.") from error
+
+
+def read_files(paths: list[Path]) -> tuple[list[Trace], list[BadRow]]:
+    """As an import would read them: a bad file is set aside, and the rest goes on."""
+    traces: dict[str, Trace] = {}
+    bad = []
+    for path in paths:
+        try:
+            for number, row in read_file(path):
+                if isinstance(row, BadRow):
+                    bad.append(row)
+                    continue
+                first = traces.setdefault(row.id, row)
+                if (first.input, first.output) != (row.input, row.output):
+                    bad.append(BadRow(file=str(path), row=number, cause=ID_TAKEN))
+        except BadFile as error:
+            bad.append(BadRow(file=str(path), row=None, cause=str(error)))
+    return list(traces.values()), bad
 
 
 def _cause(error: Exception) -> str:

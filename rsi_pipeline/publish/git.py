@@ -43,6 +43,12 @@ def path_in_checkout(file: Path) -> str | None:
     return None if prefix is None else prefix.strip() + file.name
 
 
+def repository_around(place: Path) -> str:
+    """An agent's folder is often not the top of its repository."""
+    found = git(place, "rev-parse", "--path-format=absolute", "--git-common-dir", check=False)
+    return found.strip() if found else str(place.resolve())
+
+
 @dataclass(frozen=True)
 class Git:
     url: str

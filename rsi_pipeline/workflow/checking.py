@@ -4,8 +4,8 @@ import uuid
 from collections import Counter
 
 from rsi_pipeline.config import ROLES, Role
-from rsi_pipeline.errors import BadFile, CallFailed, ModelDown
-from rsi_pipeline.ingest.files import find_files, read_file
+from rsi_pipeline.errors import CallFailed, ModelDown
+from rsi_pipeline.ingest.files import find_files, read_files
 from rsi_pipeline.judge.checks import applies
 from rsi_pipeline.optimize.search import require_budget
 from rsi_pipeline.prompts import PLACEHOLDER
@@ -35,7 +35,7 @@ class Checkup(Record):
 
 def check(session: Session) -> Checkup:
     known = session.traces.ids()
-    read, bad_rows = _read(session)
+    read, bad_rows = read_files(find_files(session.agent.folder, session.config.traces))
     inputs = importing.waiting_inputs(session)
     stored = session.traces.between(*session.window())
     traces = list({trace.id: trace for trace in [*read, *inputs, *stored]}.values())
@@ -43,7 +43,9 @@ def check(session: Session) -> Checkup:
     subjects = Counter(map(split_of, {trace.subject for trace in traces}))
     train, dev = train_and_dev(session, traces)
     require_budget(session.config.budget.rollouts, session.config.search, len(train), len(dev))
-    estimate = _estimate(session, traces, len(new), len(inputs), subjects["heldout"])
+    estimate = _estimate(
+        session, traces, _to_judge(session, traces), len(inputs), subjects["heldout"]
+    )
     warnings = _warnings(session, traces, subjects["heldout"], estimate["total"])
     _reach_models(session)
     return Checkup(
@@ -58,14 +60,14 @@ def check(session: Session) -> Checkup:
     )
 
 
-def _read(session: Session) -> tuple[list[Trace], list[BadRow]]:
-    rows: list[Trace | BadRow] = []
-    for path in find_files(session.agent.folder, session.config.traces):
-        try:
-            rows += (row for _, row in read_file(path))
-        except BadFile as error:
-            rows.append(BadRow(file=str(path), row=None, cause=str(error)))
-    return [r for r in rows if isinstance(r, Trace)], [r for r in rows if isinstance(r, BadRow)]
+def _to_judge(session: Session, traces: list[Trace]) -> int:
+    """A trace may be stored and not yet judged, or judged under another rubric."""
+    versions, left = set(session.judge.versions.values()), 0
+    for week, size in Counter(map(importing.week_due, traces)).items():
+        scores = Counter(s.trace_id for s in session.findings.scores(week) if s.judge in versions)
+        judged = sum(number == len(versions) for number in scores.values())
+        left += max(min(size, session.config.budget.traces_per_week or size) - judged, 0)
+    return left
 
 
 def _reach_models(session: Session) -> None:

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from rsi_pipeline.errors import BadFile, RsiError
-from rsi_pipeline.ingest.files import find_files, read_file
+from rsi_pipeline.ingest.files import ID_TAKEN, find_files, read_file
 from rsi_pipeline.progress import as_finished
 from rsi_pipeline.records import BadRow, Trace
 from rsi_pipeline.runners.rollout import roll_out
@@ -35,8 +35,7 @@ def _import(session: Session, path: Path) -> list[BadRow]:
             bad += [row for _, row in batch if isinstance(row, BadRow)]
             good = [(number, row) for number, row in batch if isinstance(row, Trace)]
             for n in session.traces.add([trace for _, trace in good]):
-                cause = "its id belongs to another trace, with a different input or output"
-                bad.append(BadRow(file=str(path), row=good[n][0], cause=cause))
+                bad.append(BadRow(file=str(path), row=good[n][0], cause=ID_TAKEN))
     except BadFile as error:
         bad.append(BadRow(file=str(path), row=None, cause=str(error)))
     return sorted(bad, key=lambda row: row.row or 0)

@@ -55,7 +55,7 @@ def notes(session: Session) -> list[str]:
     late = sum(n for week, n in weeks.items() if week > this_week())
     found = {
         f"{file.name} differs from the base branch's. The base branch's is the baseline.": edited,
-        f"Traces from before `since` in agent.yaml are not observed ({early}). Lower it.": early,
+        f"Traces before `since` in agent.yaml are not observed ({early}). Set it earlier.": early,
         f"Traces dated after this week wait until their week comes ({late}).": late,
     }
     return [note for note, number in found.items() if number]

@@ -15,7 +15,7 @@ from rsi_pipeline.locks import exclusively
 from rsi_pipeline.models.embeddings import Embedder
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.publish.folder import Folder
-from rsi_pipeline.publish.git import Git, path_in_checkout
+from rsi_pipeline.publish.git import Git, path_in_checkout, repository_around
 from rsi_pipeline.publish.github import GitHub
 from rsi_pipeline.publish.host import Host
 from rsi_pipeline.runners.template import TemplateRunner
@@ -89,7 +89,7 @@ class Session:
         if repository.git is None:
             return GitHub(repository, path)
         nearby = self.agent.folder / Path(repository.git).expanduser()
-        url = str(nearby.resolve()) if nearby.exists() else repository.git
+        url = repository_around(nearby) if nearby.exists() else repository.git
         copy = self.home / "repositories" / f"{self.agent.name}.git"
         return Git(url, repository.base, path, copy, proposals)
 
