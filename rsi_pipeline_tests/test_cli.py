@@ -97,7 +97,9 @@ def test_check_reaches_each_model_once_and_warns(shop, endpoint, rsi):
     assert "cannot be used" in rsi("check", shop.folder).error
 
 
-def test_check_counts_what_is_still_to_judge(shop, rsi):
+def test_check_counts_what_is_still_to_judge(shop, endpoint, rsi):
+    endpoint.script["agent"] = lambda _: "OK"
+
     def calls():
         return rsi("check", shop.folder, "--json").json["estimate"]["observe"]["calls"]
 
