@@ -149,6 +149,7 @@ class Verdict(Record):
     reason: str
     pairs_used: int = 0
     pairs_unscored: int = 0
+    pairs_needed: int | None = None  # about how many more would prove the gain seen so far
     gain: Change | None = None
     dimensions: dict[str, Change] = {}
 

@@ -1,41 +1,43 @@
-import random
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks import gate
+from benchmarks.gate import World, simulate
 from rsi_pipeline import compare
 
-WIN, LOSS, TIE = (0, 1), (1, 0), (1, 1)
+
+@pytest.mark.parametrize("pairs", [10, 100, 1000])
+@pytest.mark.parametrize("name", gate.NO_GAIN)
+def test_an_edit_with_no_true_gain_is_rarely_accepted(name, pairs):
+    assert simulate(World(name, pairs, gate.NO_GAIN[name]), 100).accepted <= 0.05
 
 
-def simulate(outcomes, weights, pairs, runs=200):
-    rng = random.Random(0)
-    return [
-        compare(*zip(*rng.choices(outcomes, weights, k=pairs), strict=True)) for _ in range(runs)
-    ]
+def test_carrying_evidence_over_rounds_adds_no_false_gains():
+    rates = simulate(gate.CARRIED, 200)
+    assert rates.accepted <= 0.05 < rates.t_test
 
 
-def accepted(verdicts):
-    return sum(verdict.accepted for verdict in verdicts) / len(verdicts)
+def test_a_real_gain_is_usually_accepted_early_and_its_interval_holds():
+    small, large = simulate(gate.SMALL_GAIN, 500), simulate(gate.LARGE_GAIN, 500)
+    assert small.accepted >= 0.75
+    assert large.pairs_used <= 60
+    assert min(small.low_holds, small.high_holds, large.low_holds, large.high_holds) >= 0.95
 
 
-@pytest.mark.parametrize(
-    ("outcomes", "weights"),
-    [
-        ([WIN, LOSS, TIE], [15, 15, 70]),
-        ([(0.5, 1), (1, 0.5), WIN, LOSS, TIE], [15, 15, 5, 5, 60]),
-        ([(0.5, 0.55), (0.95, 0)], [95, 5]),  # small wins that hide rare disasters
-    ],
-)
-def test_an_edit_with_no_true_gain_is_rarely_accepted(outcomes, weights):
-    assert accepted(simulate(outcomes, weights, 200)) <= 0.05
+def test_a_gain_that_costs_another_dimension_is_rarely_accepted():
+    assert simulate(gate.HARMFUL, 100).accepted <= 0.10
+    assert simulate(gate.HARMLESS, 100).accepted >= 0.95
 
 
-def test_a_real_gain_is_usually_accepted_and_its_interval_holds():
-    verdicts = simulate([WIN, LOSS, TIE], [25, 5, 70], 200)
-    assert accepted(verdicts) >= 0.95
-    assert sum(v.gain.low <= 0.2 <= v.gain.high for v in verdicts) >= 0.9 * len(verdicts)
+def test_an_undecided_verdict_says_how_many_more_pairs_it_needs():
+    before, after = [0, 0, 1] + [1] * 17, [1, 1, 0] + [1] * 17
+    first = compare(before * 2, after * 2)
+    repeats = (40 + first.pairs_needed) // 20
+    assert not compare(before * (repeats - 3), after * (repeats - 3)).accepted
+    assert compare(before * (repeats + 1), after * (repeats + 1)).accepted
+    assert compare([0] * 20, [1] * 20).pairs_needed == 12
+    assert compare([0, 1] * 20, [1, 0] * 20).pairs_needed is None
 
 
 def test_no_verdict_comes_before_the_least_number_of_pairs():

@@ -13,6 +13,7 @@ ALPHA = 0.05
 # Wealth is spread over several stakes, with these weights. Large stakes prove a clean gain in few
 # pairs; the small ones are for a slight gain among many wins and losses.
 STAKES = {0.1: 0.05, 0.25: 0.1, 0.45: 0.25, 0.65: 0.35, 0.85: 0.25}
+MOST_FORESEEN = 100_000
 GRID = [n / 1000 for n in range(-999, 1000)]
 
 
@@ -37,6 +38,12 @@ class Differences:
     def proves_below(self, ceiling: float, alpha: float = ALPHA) -> bool:
         return self._wins(-1, -ceiling, alpha)
 
+    def needed_to_prove_gain(self) -> int | None:
+        """How many differences in all would prove a gain, if the rest are like these."""
+        sizes = range(len(self), MOST_FORESEEN)
+        found = bisect.bisect(sizes, False, key=lambda n: self._wins(1, 0, ALPHA, n / len(self)))
+        return sizes[found] if found < len(sizes) else None
+
     def bounds(self) -> tuple[float, float]:
         """The means that neither bet has ruled out."""
         return self._bound(1), -self._bound(-1)
@@ -45,12 +52,12 @@ class Differences:
         ruled_out = bisect.bisect(GRID, False, key=lambda m: not self._wins(side, m, ALPHA))
         return GRID[ruled_out - 1] if ruled_out else -1.0
 
-    def _wins(self, side: int, floor: float, alpha: float) -> bool:
+    def _wins(self, side: int, floor: float, alpha: float, repeats: float = 1) -> bool:
         if side * self.mean <= floor:  # no stake can be ahead
             return False
         returns = [((side * d - floor) / (1 + floor), times) for d, times in self._seen.items()]
         wealth = 0.0
         for stake, weight in STAKES.items():
             growth = sum(times * math.log1p(stake * gain) for gain, times in returns)
-            wealth += weight * math.exp(min(growth, 100))
+            wealth += weight * math.exp(min(growth * repeats, 100))
         return wealth >= 1 / alpha

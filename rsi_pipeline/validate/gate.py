@@ -129,6 +129,15 @@ class _Evidence:
             reason=reason,
             pairs_used=len(self.gain),
             pairs_unscored=self.dropped,
+            pairs_needed=self._more_needed() if status == "undecided" else None,
             gain=self.gain.change() if self.gain else None,
             dimensions={name: changes.change() for name, changes in self.dimensions.items()},
         )
+
+    def _more_needed(self) -> int | None:
+        """None where more of the same would not do: no gain shows, or something else blocks."""
+        needed = self.gain.needed_to_prove_gain() if self.gain else None
+        harmed = any(changes.mean < -self.margin for changes in self.dimensions.values())
+        if needed is None or harmed or self.overall.mean < 0:
+            return None
+        return max(needed, self.min_pairs) - len(self.gain) or None

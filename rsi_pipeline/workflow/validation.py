@@ -65,6 +65,8 @@ def _test(session: Session, trial: Trial) -> Trial:
             trial, f"It expired after {count(trial.rounds, 'round')}. {verdict.reason}"
         )
     waiting = f"{verdict.reason} The evidence is kept, and fresh subjects will add to it."
+    if verdict.pairs_needed:
+        waiting += f" At the gain seen so far, it needs about {verdict.pairs_needed:,} more."
     return trial.but(verdict=verdict.but(reason=waiting))
 
 
@@ -74,4 +76,4 @@ def _empty(pair: Pair) -> bool:
 
 def _rejected(trial: Trial, reason: str) -> Trial:
     verdict = trial.verdict or Verdict(status="undecided", reason="")
-    return trial.but(verdict=verdict.but(status="rejected", reason=reason))
+    return trial.but(verdict=verdict.but(status="rejected", reason=reason, pairs_needed=None))

@@ -1,0 +1,1 @@
+"""Measurements behind docs/results.md. Each module is a command: `python -m benchmarks.NAME`."""
