@@ -4,8 +4,10 @@ import difflib
 import re
 from collections import Counter
 
+from rsi_pipeline.records import Candidate
 from rsi_pipeline.text import digest
 
+UNKNOWN = "unknown"  # the version of a trace that names neither its prompt nor a label
 # `{name}`, `{my key}` and `{{ name }}`, but not the braces of JSON such as `{"a": 1}`.
 PLACEHOLDER = re.compile(r"\{\{\s*([^\W\d][\w .-]*?)\s*\}\}|\{([^\W\d][\w .-]*)\}")
 
@@ -15,7 +17,8 @@ def placeholders(prompt: str) -> Counter[str]:
 
 
 def version_of(prompt: str) -> str:
-    return digest(prompt, length=12)
+    """A logger may trim a prompt, or change its line endings."""
+    return digest(prompt.strip().replace("\r\n", "\n"), length=12)
 
 
 def with_rule(prompt: str, rule: str) -> str:
@@ -26,6 +29,33 @@ def with_rule(prompt: str, rule: str) -> str:
     head = (prompt[:end] if end > 0 else prompt).rstrip("\r\n")
     gap = newline if head.rpartition("\n")[2].startswith("- ") else newline * 2
     return f"{head}{gap}- {rule}{prompt[len(head) :]}"
+
+
+def rules_in(prompt: str) -> list[str]:
+    return re.findall(r"(?m)^- (.*?)\r?$", prompt)
+
+
+def edited(prompt: str, text: str, replaces: str = "") -> str:
+    """Adds a rule, or rewords the one that it replaces, or with no text deletes that."""
+    if not replaces:
+        return with_rule(prompt, text)
+    line = rf"- {re.escape(replaces)}(?=\r?$)"
+    if text:
+        return re.sub(f"(?m)^{line}", lambda _: f"- {text}", prompt, count=1)
+    # A rule that is a paragraph of its own takes its blank line with it.
+    alone = rf"(?:\r?\n){{2}}{line}(?!\r?\n[^\r\n])"
+    return re.sub(rf"(?m){alone}|\r?\n{line}|\A{line}\r?\n?", "", prompt, count=1)
+
+
+def without_edits(prompt: str, candidate: Candidate) -> str | None:
+    """The prompt with a candidate's edits taken back, or None if a person has changed them."""
+    if prompt == candidate.prompt:
+        return candidate.baseline
+    for rule in reversed(candidate.rules):
+        if rule.text and rule.text not in rules_in(prompt):
+            return None
+        prompt = edited(prompt, rule.replaces, rule.text)
+    return prompt
 
 
 def diff(before: str, after: str, path: str = "prompt.md") -> str:

@@ -89,11 +89,27 @@ class Issue(Record):
 
 
 class Rule(Record):
-    """A line that a candidate adds to the prompt."""
+    """A line that a candidate adds to the prompt, rewords or deletes."""
 
-    text: str
+    text: str  # empty for a deletion
+    replaces: str = ""
     issue: Issue
     subjects: int
+
+
+class Case(Record):
+    """A train or dev trace on which every candidate must keep passing one dimension."""
+
+    trace_id: str
+    dimension: str
+    candidate_id: str | None = None  # the edit that mended it; None where a person added it
+    retired: bool = False
+
+
+class Regressions(Record):
+    cases: int
+    unscored: int
+    broken: list[Case]
 
 
 class Candidate(Record):
@@ -102,9 +118,11 @@ class Candidate(Record):
     baseline: str
     prompt: str
     rules: list[Rule]
-    dev_rows: int
-    dev_before: float
-    dev_after: float
+    dev_rows: int = 0
+    dev_before: float | None = None
+    dev_after: float | None = None
+    mended: list[Case] = []
+    reverts: str | None = None  # the merged candidate that this one takes back
     setup: str  # fingerprint of the judges, the agent's model and the gate's settings
 
     @property
@@ -152,6 +170,7 @@ class Verdict(Record):
     pairs_needed: int | None = None  # about how many more would prove the gain seen so far
     gain: Change | None = None
     dimensions: dict[str, Change] = {}
+    regressions: Regressions | None = None
 
     @property
     def accepted(self) -> bool:
@@ -166,6 +185,15 @@ class Proposal(Record):
     branch: str = ""
     location: str = ""  # the pull request's address, or the description file
     number: int | None = None
+    merged_in: int | None = None  # the position of the first baseline that was seen to hold it
+
+
+class Baseline(Record):
+    """The base branch's prompt, for as long as rounds found it unchanged."""
+
+    prompt: str
+    first_seen: datetime
+    last_seen: datetime
 
 
 class Trial(Record):
@@ -221,3 +249,34 @@ class WeekSummary(Record):
         if self.low:
             return "low scores, not diagnosed"
         return "no issues in what was scored" if self.unscored else "no issues"
+
+
+class Judged(Record):
+    """A production trace's scores, without its text."""
+
+    subject: str
+    time: datetime
+    version: str
+    values: dict[str, float]
+    issues: dict[str, str | None]  # by dimension, where an issue would have been seen
+
+
+class IssueTrend(Record):
+    issue: Issue
+    before: int
+    examined_before: int
+    after: int
+    examined_after: int
+    trend: Literal["rarer", "commoner", "unclear"]
+
+
+class FollowUp(Record):
+    """Production before and after a merged edit."""
+
+    candidate_id: str
+    basis: Literal["prompt", "date"]
+    quality: Change | None
+    dimensions: dict[str, Change]
+    fell: list[str]
+    issues: list[IssueTrend]
+    reverted: bool = False

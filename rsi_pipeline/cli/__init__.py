@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from rsi_pipeline.cli import looking, running, starting
+from rsi_pipeline.cli import following, looking, running, starting
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.text import one_line
 
@@ -22,6 +22,8 @@ for command in (
     running.run,
     running.backfill,
     looking.issues,
+    following.slope,
+    following.regressions,
     looking.inspect,
     looking.ui,
 ):

@@ -1,5 +1,6 @@
 """What each materialisation shows. Text from traces and models goes only into tables and code."""
 
+from base64 import b64encode
 from collections import Counter
 from collections.abc import Sequence
 from datetime import date
@@ -11,7 +12,7 @@ from rsi_pipeline import markdown
 from rsi_pipeline.config import Agent
 from rsi_pipeline.records import BadRow, Cost, Diagnosis, Round, Score, Trial
 from rsi_pipeline.text import as_text, one_line
-from rsi_pipeline.workflow import overview, proposals
+from rsi_pipeline.workflow import following, overview, proposals
 from rsi_pipeline.workflow.session import Session
 
 MOST_ROWS = 50
@@ -70,6 +71,7 @@ def issues(session: Session, week: date) -> Metadata:
         "dagster/row_count": len(card.issues),
         "result": card.weeks[0].status,
         "scorecard": _page("scorecard", card=window, most=20),
+        **(_slope(session) if week == session.window()[1] else {}),
         **_cost(session, f"issue_labels {week}"),
         **_table("rows", card.issues, "id", "title", "dimension", "cause", "subjects"),
     }
@@ -113,6 +115,16 @@ def proposal(session: Session, trial: Trial) -> Metadata:
         "state": trial.proposal.state,
         "description": dg.MetadataValue.md(submission.description),
     }
+
+
+def _slope(session: Session) -> Metadata:
+    from rsi_pipeline.follow.plot import draw
+
+    found = following.slope(session)
+    if not found.weeks:
+        return {}
+    picture = f"![Quality by week](data:image/png;base64,{b64encode(draw(found)).decode()})"
+    return {"slope": dg.MetadataValue.md(f"{picture}\n\n{markdown.render('slope', slope=found)}")}
 
 
 def _page(template: str, **values: Any) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import date
 from typing import Literal
 
-from rsi_pipeline.records import MENDABLE, Issue, Record, WeekSummary
+from rsi_pipeline.records import MENDABLE, FollowUp, Issue, Record, WeekSummary
 from rsi_pipeline.weeks import WEEK
 
 # A quiet spell shows that an issue is gone only if this many cases were due in it: at the old
@@ -28,6 +28,7 @@ class Scorecard(Record):
     agent: str
     weeks: list[WeekSummary]
     issues: list[Standing]
+    edits: list[FollowUp] = []
 
 
 def rank(

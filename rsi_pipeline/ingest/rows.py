@@ -8,7 +8,7 @@ from dateutil import parser
 from pydantic import TypeAdapter
 
 from rsi_pipeline.ingest.chat import from_chat
-from rsi_pipeline.prompts import version_of
+from rsi_pipeline.prompts import UNKNOWN, version_of
 from rsi_pipeline.records import Step, Trace
 from rsi_pipeline.text import as_data, as_text, digest, is_blank, one_line
 
@@ -36,7 +36,7 @@ def to_trace(row: Any, *, need_output: bool = True) -> Trace:
         reference=_first(row, "reference"),
         error=_text(row.get("error") or None),
         prompt=prompt,
-        prompt_version=version_of(prompt) if prompt else label or "unknown",
+        prompt_version=version_of(prompt) if prompt else label or UNKNOWN,
         **fields,
     )
     try:

@@ -34,4 +34,10 @@ class Host(Protocol):
 
 def holds_edit(prompt: str, candidate: Candidate) -> bool:
     """Recognises a merge that left no commit of ours, such as a squash."""
-    return any(rule.text in prompt for rule in candidate.rules)
+    added, removed = ([getattr(r, side) for r in candidate.rules] for side in ("text", "replaces"))
+    before = candidate.baseline
+    return (
+        prompt == candidate.prompt
+        or any(text in prompt and text not in before for text in added)
+        or any(text in before and text not in prompt for text in removed)
+    )

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rsi_pipeline.records import Diagnosis, Issue, Score
+from rsi_pipeline.records import Diagnosis, Issue, Judged, Score
 from rsi_pipeline.store.database import AgentRows
 from rsi_pipeline.store.tables import diagnoses, issues, scores, traces
 
@@ -87,6 +87,24 @@ class Findings(AgentRows):
             scores.c.week
         )
         return {week: dict(zip(columns, rest, strict=True)) for week, *rest in self.db.read(query)}
+
+    def judged(self, first: date, judges: list[str]) -> list[Judged]:
+        """The traces that these versions of the judge have scored, oldest first."""
+        about = [traces.c.body[key].as_string() for key in ("time", "prompt_version")]
+        query = (
+            self.select(scores, traces.c.id, traces.c.subject, *about, traces.c.heldout)
+            .add_columns(scores.c.dimension, scores.c.value, scores.c.low, diagnoses.c.issue_id)
+            .select_from(SCORED)
+            .where(scores.c.judge.in_(judges), scores.c.week >= first, scores.c.value.is_not(None))
+        )
+        found: dict[str, Judged] = {}
+        for key, subject, time, version, heldout, name, value, low, issue in self.db.read(query):
+            if key not in found:
+                found[key] = Judged(subject=subject, time=time, version=version, values={}, issues={})
+            found[key].values[name] = value
+            if not heldout and (issue or not low):
+                found[key].issues[name] = issue
+        return [found[key] for key in sorted(found, key=lambda key: (found[key].time, key))]
 
     def _in_force(self, first: date, last: date, *columns: Any) -> sa.Select:
         query = self.select(scores, *columns).select_from(SCORED)

@@ -1,10 +1,11 @@
 """Rounds, and each candidate's way from the gate to a proposal."""
 
 import time
+from datetime import UTC, datetime
 
-from rsi_pipeline.records import Round, Trial
+from rsi_pipeline.records import Baseline, Round, Trial
 from rsi_pipeline.store.database import AgentRows
-from rsi_pipeline.store.tables import rounds, trials
+from rsi_pipeline.store.tables import baselines, rounds, trials
 
 
 class Rounds(AgentRows):
@@ -39,3 +40,15 @@ class Rounds(AgentRows):
     def awaiting_proposal(self) -> list[str]:
         waiting = (trials.c.verdict == "accepted") & trials.c.proposal.is_(None)
         return self.bodies(self.select(trials, trials.c.id).where(waiting).order_by(trials.c.at))
+
+    def baselines(self) -> list[Baseline]:
+        query = self.select(baselines).order_by(baselines.c.number)
+        return list(map(Baseline.model_validate, self.bodies(query)))
+
+    def note_baseline(self, prompt: str) -> int:
+        """Gives its position among the baselines."""
+        seen, now = self.baselines(), datetime.now(UTC)
+        since = seen.pop().first_seen if seen and seen[-1].prompt == prompt else now
+        baseline = Baseline(prompt=prompt, first_seen=since, last_seen=now)
+        self.db.put(baselines, [self.row(baseline, number=len(seen))])
+        return len(seen)

@@ -99,6 +99,23 @@ trials = sa.Table(
     _required("body", sa.JSON),
 )
 
+cases = sa.Table(
+    "cases",
+    metadata,
+    _key("agent"),
+    _key("trace_id"),
+    _key("dimension"),
+    _required("body", sa.JSON),
+)
+
+baselines = sa.Table(
+    "baselines",
+    metadata,
+    _key("agent"),
+    sa.Column("number", sa.Integer, primary_key=True),
+    _required("body", sa.JSON),
+)
+
 replies = sa.Table(
     "replies",
     metadata,

@@ -37,6 +37,10 @@ class Traces(AgentRows):
     def ids(self) -> set[str]:
         return set(self.bodies(self.select(traces, traces.c.id)))
 
+    def by_id(self, ids: list[str]) -> dict[str, Trace]:
+        found = self.bodies(self.select(traces).where(traces.c.id.in_(ids)))
+        return {trace.id: trace for trace in map(Trace.model_validate, found)}
+
     def between(self, first: date, last: date, *, heldout: bool | None = None) -> list[Trace]:
         query = self.select(traces).where(traces.c.week.between(first, last))
         if heldout is not None:

@@ -56,7 +56,7 @@ def _checked(side: Iterable[Scores], label: str) -> list[dict[str, float | None]
     return rows
 
 
-class _Paired(Differences):
+class Paired(Differences):
     def __init__(self) -> None:
         super().__init__()
         self._before = 0.0
@@ -74,8 +74,8 @@ class _Paired(Differences):
 class _Evidence:
     def __init__(self, aim: set[str], min_pairs: int, margin: float) -> None:
         self.aim, self.min_pairs, self.margin = aim, min_pairs, margin
-        self.gain, self.overall = _Paired(), _Paired()
-        self.dimensions: dict[str, _Paired] = defaultdict(_Paired)
+        self.gain, self.overall = Paired(), Paired()
+        self.dimensions: dict[str, Paired] = defaultdict(Paired)
         self.unscored: Counter[str] = Counter()
         self.dropped = 0
 

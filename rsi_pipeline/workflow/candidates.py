@@ -7,7 +7,7 @@ from rsi_pipeline.optimize.search import Searcher, Target
 from rsi_pipeline.records import Candidate, Issue, Round, Trace, Trial
 from rsi_pipeline.subjects import one_per_subject, split_of
 from rsi_pipeline.text import as_text, digest
-from rsi_pipeline.workflow import overview, proposals, validation
+from rsi_pipeline.workflow import following, overview, proposals, validation
 from rsi_pipeline.workflow.session import Session
 
 
@@ -27,6 +27,10 @@ def train_and_dev(session: Session, traces: list[Trace]) -> tuple[list[Trace], l
 def _round(session: Session) -> Round:
     proposals.refresh(session)
     validation.retire_outdated(session)
+    if revert := following.revert(session, validation.setup_of(session)):
+        session.rounds.save_trial(revert)
+        reason = "Quality fell after an earlier edit, so this round takes that edit back."
+        return Round(id=revert.candidate.round, reason=reason, candidate_id=revert.candidate.id)
     for trial in session.rounds.trials():
         if reason := _unfinished(trial):
             name = trial.candidate.id

@@ -6,6 +6,7 @@ from rsi_pipeline.diagnose.scorecard import Scorecard, rank
 from rsi_pipeline.records import Round, Trial, WeekSummary
 from rsi_pipeline.settings import read_text
 from rsi_pipeline.weeks import WEEK, WEEKS_PER_TICK, this_week, weeks_between
+from rsi_pipeline.workflow.following import recent_edits
 from rsi_pipeline.workflow.importing import waiting_inputs, week_due
 from rsi_pipeline.workflow.session import Session
 
@@ -30,7 +31,10 @@ def scorecard(session: Session, weeks: tuple[date, date] | None = None) -> Score
         WEEKS_PER_TICK[session.config.cadence],
     )
     return Scorecard(
-        agent=session.agent.name, weeks=summaries if traces or weeks else [], issues=issues
+        agent=session.agent.name,
+        weeks=summaries if traces or weeks else [],
+        issues=issues,
+        edits=recent_edits(session) if (first, last) == session.window() else [],
     )
 
 

@@ -7,11 +7,21 @@ from rsi_pipeline.workflow.session import Session
 
 
 def refresh(session: Session) -> None:
-    for trial in session.rounds.trials():
-        if trial.proposal and trial.proposal.state == "open":
-            state = session.host.state(trial.candidate, trial.proposal)
-            session.rounds.save_trial(trial.but(proposal=trial.proposal.but(state=state)))
+    states = [
+        (trial, trial.proposal.but(state=session.host.state(trial.candidate, trial.proposal)))
+        for trial in session.rounds.trials()
+        if trial.proposal and trial.proposal.state == "open"
+    ]
     session.forget_baseline()  # read after the states, so that a merge is never missed
+    number = session.rounds.note_baseline(session.baseline)
+    for trial, proposal in states:
+        if proposal.state == "merged":
+            proposal = proposal.but(merged_in=number)
+            session.cases.add(trial.candidate.mended)
+            if reverted := trial.candidate.reverts:
+                lost = [case for case in session.cases.all() if case.candidate_id == reverted]
+                session.cases.save([case.but(retired=True) for case in lost])
+        session.rounds.save_trial(trial.but(proposal=proposal))
 
 
 def submission(session: Session, trial: Trial) -> Submission | None:

@@ -20,6 +20,7 @@ from rsi_pipeline.publish.github import GitHub
 from rsi_pipeline.publish.host import Host
 from rsi_pipeline.runners.template import TemplateRunner
 from rsi_pipeline.store import agents
+from rsi_pipeline.store.cases import Cases
 from rsi_pipeline.store.database import Database
 from rsi_pipeline.store.findings import Findings
 from rsi_pipeline.store.ledger import Ledger
@@ -60,6 +61,7 @@ class Session:
         self.traces = Traces(self.database, agent.name)
         self.findings = Findings(self.database, agent.name)
         self.rounds = Rounds(self.database, agent.name)
+        self.cases = Cases(self.database, agent.name)
         self.ledger = Ledger(self.database, agent.name, run or uuid.uuid4().hex)
         self.gateway = Gateway(self.config.models, self.config.budget, self.ledger)
         self.embed = Embedder(self.config.models.embeddings)

@@ -2,8 +2,10 @@
 
 from rsi_pipeline.records import Pair, Proposal, Trial, Verdict
 from rsi_pipeline.text import count, digest
+from rsi_pipeline.validate import regressions
 from rsi_pipeline.validate.heldout import Validator
 from rsi_pipeline.workflow import overview
+from rsi_pipeline.workflow.regressions import in_force
 from rsi_pipeline.workflow.session import Session
 
 
@@ -39,7 +41,14 @@ def validate(session: Session) -> Trial | None:
 
 
 def _test(session: Session, trial: Trial) -> Trial:
-    gate = session.config.gate
+    gate, candidate = session.config.gate, trial.candidate
+    prompts, scope = (candidate.baseline, candidate.prompt), f"validation {candidate.id}"
+    kept = regressions.check(session.runner, session.judge, *prompts, in_force(session), scope)
+    if kept.broken:
+        verdict = (trial.verdict or Verdict(status="undecided", reason="")).but(regressions=kept)
+        reason = f"It breaks {len(kept.broken)} of {count(kept.cases, 'regression case')}."
+        return _rejected(trial.but(verdict=verdict), reason)
+
     validator = Validator(session.runner, session.judge, gate)
     traces = session.traces.between(*session.window(), heldout=True)
     others = [t for t in session.rounds.trials() if t.candidate.id != trial.candidate.id]
@@ -52,7 +61,7 @@ def _test(session: Session, trial: Trial) -> Trial:
     for progress in validator.run(trial, subjects):
         session.rounds.save_trial(trial := progress)
 
-    verdict = validator.decide(trial.candidate, trial.pairs)
+    verdict = validator.decide(candidate, trial.pairs).but(regressions=kept)
     fresh = any(trace.subject not in met for trace in subjects)
     trial = trial.but(verdict=verdict, rounds=trial.rounds + fresh)
     if verdict.status != "undecided":

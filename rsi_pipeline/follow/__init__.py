@@ -1,0 +1,1 @@
+"""What production says of the prompt's changes."""

@@ -1,0 +1,110 @@
+"""Compares production before and after a merged edit."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal
+
+from rsi_pipeline.prompts import UNKNOWN, version_of
+from rsi_pipeline.records import Baseline, Change, FollowUp, IssueTrend, Judged, Rule, Trial
+from rsi_pipeline.subjects import lottery
+from rsi_pipeline.validate.betting import ALPHA
+from rsi_pipeline.validate.gate import Paired
+
+OVERALL = "overall quality"
+
+
+def follow(trial: Trial, traces: Sequence[Judged], baselines: Sequence[Baseline], min_pairs: int) -> FollowUp:
+    """`traces` are in order of time."""
+    basis, before, after = _sides(trial, traces, baselines)
+    changes = _changes(before, after)
+    overall = changes.get(OVERALL)
+    tested = {name: c for name, c in changes.items() if len(changes) > 2 or name == OVERALL}
+    rules = {rule.issue.id: rule for rule in trial.candidate.rules}
+    return FollowUp(
+        candidate_id=trial.candidate.id,
+        basis=basis,
+        quality=overall.change() if overall else None,
+        dimensions={name: c.change() for name, c in changes.items() if name != OVERALL},
+        fell=[
+            name
+            for name, change in tested.items()
+            if len(change) >= min_pairs and change.proves_below(0, ALPHA / len(tested))
+        ],
+        issues=[_trend(rule, before, after) for rule in rules.values()],
+    )
+
+
+def reverse(change: Change) -> Change:
+    return change.but(before=change.after, after=change.before, low=-change.high, high=-change.low)
+
+
+def _sides(
+    trial: Trial, traces: Sequence[Judged], baselines: Sequence[Baseline]
+) -> tuple[Literal["prompt", "date"], list[Judged], list[Judged]]:
+    """Each subject's first trace on each side."""
+    candidate, number = trial.candidate, trial.proposal.merged_in if trial.proposal else None
+    merged = [baselines[number].prompt] if number else []  # with any changes by reviewers
+    versions = {version_of(prompt) for prompt in (candidate.prompt, *merged)}
+    before = [trace for trace in traces if trace.version == version_of(candidate.baseline)]
+    after = [trace for trace in traces if trace.version in versions]
+    if before or not number:
+        return "prompt", _once(before), _once(after)
+
+    def during(n: int) -> list[Judged]:
+        """The prompt changed at some time between two rounds, so that time is left out."""
+        return [
+            trace
+            for trace in traces
+            if (n == 0 or trace.time >= baselines[n].first_seen)
+            and (n == len(baselines) - 1 or trace.time <= baselines[n].last_seen)
+        ]
+
+    # A label that was in use before shows that the edit is not live yet.
+    labels = {trace.version for trace in during(number - 1)} - {UNKNOWN}
+    after = [trace for trace in during(number) if trace.version not in labels]
+    return "date", _once(during(number - 1)), _once(after)
+
+
+def _once(traces: list[Judged]) -> list[Judged]:
+    first: dict[str, Judged] = {}
+    for trace in traces:
+        first.setdefault(trace.subject, trace)
+    return list(first.values())
+
+
+def _changes(before: list[Judged], after: list[Judged]) -> dict[str, Paired]:
+    """Pairs each later subject with itself, or else with an earlier one drawn by lot.
+
+    That gives the gate's betting test something to bet on, and it may be looked at every week.
+    """
+    drawn = sorted(before, key=lambda trace: lottery("partner", trace.subject))
+    unused = {trace.subject: trace for trace in drawn}
+    changes: dict[str, Paired] = defaultdict(Paired)
+    for new in after[: len(before)]:
+        old = unused.pop(new.subject, None) or unused.popitem()[1]
+        both = {name: (old.values[name], v) for name, v in new.values.items() if name in old.values}
+        for name, pair in both.items():
+            changes[name].add_mean([pair])
+        if both:
+            changes[OVERALL].add_mean(list(both.values()))
+    return changes
+
+
+def _trend(rule: Rule, before: list[Judged], after: list[Judged]) -> IssueTrend:
+    from scipy.stats import fisher_exact
+
+    def counts(side: list[Judged]) -> tuple[int, int]:
+        examined = [t.issues[rule.issue.dimension] for t in side if rule.issue.dimension in t.issues]
+        return examined.count(rule.issue.id), len(examined)
+
+    (old, old_total), (new, new_total) = counts(before), counts(after)
+    clear = fisher_exact([[old, old_total - old], [new, new_total - new]]).pvalue < ALPHA
+    rarer = new * old_total < old * new_total
+    return IssueTrend(
+        issue=rule.issue,
+        before=old,
+        examined_before=old_total,
+        after=new,
+        examined_after=new_total,
+        trend="unclear" if not clear else "rarer" if rarer else "commoner",
+    )

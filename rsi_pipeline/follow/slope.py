@@ -1,0 +1,74 @@
+"""Quality over time, and who changed the prompt."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import date
+from itertools import pairwise
+from statistics import fmean
+
+from pydantic import computed_field
+
+from rsi_pipeline.records import Candidate, FollowUp, Judged, Record
+from rsi_pipeline.weeks import week_of
+
+
+class Point(Record):
+    """Mean quality, each subject counting once, with a 95% interval."""
+
+    name: str
+    first_week: date
+    last_week: date
+    subjects: int
+    quality: float
+    low: float
+    high: float
+
+
+class Slope(Record):
+    agent: str
+    judge: str
+    versions: list[Point]
+    weeks: list[Point]
+    weeks_left_out: list[date]  # today's judge has not scored them
+    changes: int
+    changes_proposed: int
+    edits: list[FollowUp]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def share_proposed(self) -> float | None:
+        return self.changes_proposed / self.changes if self.changes else None
+
+
+def points(traces: Sequence[Judged], name_of: Callable[[Judged], str]) -> list[Point]:
+    """`traces` are in order of time, and so are the points."""
+    groups: dict[str, list[Judged]] = defaultdict(list)
+    for trace in traces:
+        groups[name_of(trace)].append(trace)
+    return [_point(name, group) for name, group in groups.items()]
+
+
+def changes_by_people(baselines: list[str], merged: list[Candidate]) -> int:
+    """A merge that came with other changes counts once for the pipeline, and once here."""
+    ours = {(candidate.baseline, candidate.prompt) for candidate in merged}
+    return sum(change not in ours for change in pairwise(baselines))
+
+
+def _point(name: str, traces: list[Judged]) -> Point:
+    from scipy.stats import ttest_1samp
+
+    by_subject: dict[str, list[float]] = defaultdict(list)
+    for trace in traces:
+        by_subject[trace.subject].append(fmean(trace.values.values()))
+    means = [fmean(values) for values in by_subject.values()]
+    # With one worst and one best subject added, a few equal scores do not look like certainty.
+    low, high = ttest_1samp([*means, 0, 1], 0).confidence_interval()
+    return Point(
+        name=name,
+        first_week=week_of(traces[0].time),
+        last_week=week_of(traces[-1].time),
+        subjects=len(means),
+        quality=fmean(means),
+        low=max(low, 0),
+        high=min(high, 1),
+    )

@@ -1,0 +1,93 @@
+"""Follows merged edits into production. Nothing here calls a model."""
+
+from datetime import date
+
+from rsi_pipeline.follow.edits import follow, reverse
+from rsi_pipeline.follow.slope import Slope, changes_by_people, points
+from rsi_pipeline.prompts import without_edits
+from rsi_pipeline.records import Candidate, FollowUp, Judged, Trial, Verdict
+from rsi_pipeline.text import digest
+from rsi_pipeline.weeks import WEEK, week_of
+from rsi_pipeline.workflow.session import Session
+
+
+def recent_edits(session: Session) -> list[FollowUp]:
+    """Those that have traces to compare, and the newest in any case."""
+    if not (merged := _merged(session)):
+        return []
+    first, _ = session.window()
+    traces = _judged(session, first - session.config.search.window_weeks * WEEK)
+    *older, newest = _follow(session, merged, traces)
+    return [*(edit for edit in older if edit.quality), newest]
+
+
+def slope(session: Session) -> Slope:
+    traces, merged = _judged(session, date.min), _merged(session)
+    weeks = points(traces, lambda trace: str(week_of(trace.time)))
+    prompts = [baseline.prompt for baseline in session.rounds.baselines()]
+    return Slope(
+        agent=session.agent.name,
+        judge=digest(session.judge.versions, length=8),
+        versions=points(traces, lambda trace: trace.version),
+        weeks=weeks,
+        weeks_left_out=sorted({*session.traces.per_week()} - {week.first_week for week in weeks}),
+        changes=len(merged) + changes_by_people(prompts, [trial.candidate for trial in merged]),
+        changes_proposed=len(merged),
+        edits=_follow(session, merged, traces),
+    )
+
+
+def revert(session: Session, setup: str) -> Trial | None:
+    """Takes back the newest edit under which quality fell. Each edit is offered once."""
+    offered = {
+        trial.candidate.reverts
+        for trial in session.rounds.trials()
+        if not (trial.proposal and trial.proposal.state == "stale")
+    }
+    for edit in reversed(recent_edits(session)):
+        trial = session.rounds.trial(edit.candidate_id)
+        if not (edit.fell and edit.quality and trial and trial.proposal):
+            continue
+        merged, baseline = trial.candidate, session.baseline
+        # A line that a reviewer reworded cannot be found, but the whole prompt can be put back.
+        untouched = trial.proposal.merged_in == len(session.rounds.baselines()) - 1
+        prompt = without_edits(baseline, merged) or (merged.baseline if untouched else None)
+        if merged.id in offered or not prompt:
+            continue
+        name = digest(session.agent.name, "revert", merged.id, baseline, length=12)
+        candidate = Candidate(
+            id=name,
+            round=f"with {name}",
+            baseline=baseline,
+            prompt=prompt,
+            rules=[rule.but(text=rule.replaces, replaces=rule.text) for rule in merged.rules],
+            reverts=merged.id,
+            setup=setup,
+        )
+        verdict = Verdict(
+            status="accepted",
+            reason=f"In production, {', '.join(edit.fell)} fell after edit {merged.id} was merged.",
+            pairs_used=edit.quality.pairs,
+            gain=reverse(edit.quality),
+            dimensions={name: reverse(change) for name, change in edit.dimensions.items()},
+        )
+        return Trial(candidate=candidate, verdict=verdict)
+    return None
+
+
+def _merged(session: Session) -> list[Trial]:
+    return [t for t in session.rounds.trials() if t.proposal and t.proposal.state == "merged"]
+
+
+def _judged(session: Session, first: date) -> list[Judged]:
+    return session.findings.judged(first, list(session.judge.versions.values()))
+
+
+def _follow(session: Session, merged: list[Trial], traces: list[Judged]) -> list[FollowUp]:
+    baselines, min_pairs = session.rounds.baselines(), session.config.gate.min_pairs
+    reverted = {trial.candidate.reverts for trial in merged}
+    return [
+        follow(trial, traces, baselines, min_pairs).but(reverted=trial.candidate.id in reverted)
+        for trial in merged
+        if not trial.candidate.reverts
+    ]

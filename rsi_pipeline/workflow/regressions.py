@@ -1,0 +1,49 @@
+"""The cases that every candidate must keep."""
+
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.judge.checks import applies
+from rsi_pipeline.records import Case, Trace
+from rsi_pipeline.subjects import split_of
+from rsi_pipeline.workflow.session import Session
+
+
+def in_force(session: Session) -> list[tuple[Case, Trace]]:
+    """A case waits while its dimension is not in the rubric."""
+    dimensions = {dimension.name: dimension for dimension in session.agent.rubric.dimensions}
+    cases = [c for c in session.cases.all() if not c.retired and c.dimension in dimensions]
+    traces = session.traces.by_id([case.trace_id for case in cases])
+    found = [(case, traces[case.trace_id]) for case in cases]
+    return [(case, trace) for case, trace in found if applies(dimensions[case.dimension], trace)]
+
+
+def change(session: Session, add: list[str], retire: list[str], dimension: str | None) -> None:
+    """Changes nothing unless every id is good."""
+    names = [d.name for d in session.agent.rubric.dimensions]
+    known = session.cases.all()
+    if dimension and dimension not in {*names, *(case.dimension for case in known)}:
+        raise RsiError(f"The rubric has no dimension {dimension}. Choose from {', '.join(names)}.")
+    changed = []
+    for trace_id in add:
+        changed += _new_cases(session, trace_id, dimension)
+    for trace_id in retire:
+        found = [c for c in known if c.trace_id == trace_id and dimension in (None, c.dimension)]
+        if not found:
+            raise RsiError(f"{trace_id} is no regression case. `rsi regressions DIR` lists them.")
+        changed += [case.but(retired=True) for case in found]
+    session.cases.save(list({(case.trace_id, case.dimension): case for case in changed}.values()))
+
+
+def _new_cases(session: Session, trace_id: str, dimension: str | None) -> list[Case]:
+    trace = session.traces.by_id([trace_id]).get(trace_id)
+    if trace is None:
+        raise RsiError(f"No trace has the id {trace_id}. Put it in a trace file, and run first.")
+    if split_of(trace.subject) == "heldout":
+        raise RsiError(
+            f"The subject of {trace_id} is held out, and the search reads regression cases. "
+            "Choose another trace."
+        )
+    rubric = session.agent.rubric
+    chosen = [d for d in rubric.dimensions if dimension in (None, d.name) and applies(d, trace)]
+    if not chosen:
+        raise RsiError(f"{trace_id} cannot be scored on that. Check its reference, and the rubric.")
+    return [Case(trace_id=trace_id, dimension=d.name) for d in chosen]
