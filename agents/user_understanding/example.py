@@ -43,19 +43,24 @@ MEMBERS, DEMO_MEMBERS = 200, 120
 def prepare(folder: Path, seed: int, data: Path | None, small: bool) -> dict[str, Any]:
     if data:
         raise ValueError("user_understanding generates its members, and takes no --data")
-    fields = DEMO_FIELDS if small else list(VALUES)
-    if small:
+    fields, members = (DEMO_FIELDS, DEMO_MEMBERS) if small else (list(VALUES), MEMBERS)
+    inputs = generate(folder, seed, fields, members)
+    settings = {"inputs": inputs, "runner": {"output_schema": "output.json"}}
+    return settings | (DEMO_SETTINGS if small else {"budget": {"calls": 30_000}})
+
+
+def generate(folder: Path, seed: int, fields: list[str], members: int) -> list[dict[str, Any]]:
+    if len(fields) < len(VALUES):
         _keep_only(fields, folder)
     schema = _object({field: _answer(VALUES[field]) for field in fields})
     (folder / "output.json").write_text(json.dumps(schema, indent=2) + "\n")
 
     member = runpy.run_path(str(Path(__file__).with_name("members.py")))["member"]
     rng, inputs = random.Random(seed), []
-    for number in range(DEMO_MEMBERS if small else MEMBERS):
+    for number in range(members):
         seen, truth = member(rng, fields)
         inputs.append({"id": f"member-{seed}-{number}", "input": seen, "reference": truth})
-    settings = {"inputs": inputs, "runner": {"output_schema": "output.json"}}
-    return settings | (DEMO_SETTINGS if small else {"budget": {"calls": 30_000}})
+    return inputs
 
 
 def _answer(value: dict[str, Any]) -> dict[str, Any]:

@@ -42,7 +42,8 @@ def files_in(path: Path) -> list[Path]:
 def read_file(path: Path, *, need_output: bool = True) -> Iterator[tuple[int, Trace | BadRow]]:
     """Raises BadFile where no row of the file can be told from the next."""
     try:
-        for number, row in _csv(path) if path.suffix.lower() in (".csv", ".tsv") else _json(path):
+        is_table = path.suffix.lower() in (".csv", ".tsv")
+        for number, row in csv_rows(path, "input") if is_table else _json(path):
             try:
                 if isinstance(row, Exception):
                     raise row
@@ -124,19 +125,20 @@ def _json_lines(file: io.TextIOBase) -> Rows:
                 yield number, error
 
 
-def _csv(path: Path) -> Rows:
+def csv_rows(path: Path, column: str) -> Rows:
+    """The header is found by `column`, which also gives the delimiter away."""
     _refuse_if_large(path)
     text = read_text(path)
     if not text.strip():
         return
-    # The header is found by its `input` column, which also gives the delimiter away.
+    cell = f'[ "]*{re.escape(column)}[ "]*'
     found = re.search(
-        r'([,;\t|])[ "]*input[ "]*(?:\1|\r|$)|(?:^|\r)[ "]*input[ "]*([,;\t|]|\r|$)',
+        rf"([,;\t|]){cell}(?:\1|\r|$)|(?:^|\r){cell}([,;\t|]|\r|$)",
         text[:100_000],
         re.IGNORECASE | re.MULTILINE,
     )
     if not found:
-        raise BadFile(f"{path} has no column named input. Name the columns id, input and output.")
+        raise BadFile(f"{path} has no column named {column}. Name the columns in a first row.")
     csv.field_size_limit(MAX_ROW_CHARACTERS)
     delimiter = (found[1] or found[2]).strip("\r") or ","
     reader = csv.reader(
@@ -157,7 +159,7 @@ def _csv(path: Path) -> Rows:
             continue
         names = [cell.strip().lower() for cell in cells]
         if not header or names == header:
-            header = names if "input" in names else []
+            header = names if column in names else []
             if twice := [name for name in header if name and header.count(name) > 1]:
                 raise BadFile(f"{path}, row {number}: two columns are named {twice[0]}.")
         elif any(names[len(header) :]):

@@ -1,0 +1,71 @@
+"""`gepa.optimize` with its defaults, on the same runner, rows and feedback as the pipeline."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gepa
+from gepa.core.adapter import EvaluationBatch
+
+from rsi_pipeline.optimize.adapter import PROMPT, Adapter, Result
+from rsi_pipeline.text import as_text
+from rsi_pipeline.workflow.candidates import rows_for_search
+from rsi_pipeline.workflow.session import Session
+
+MOST_ITERATIONS = 500  # where the prompt passes every row, no iteration spends anything
+
+
+class StockAdapter(Adapter):
+    """Shows the reflection model what GEPA's own default adapter does."""
+
+    def make_reflective_dataset(
+        self,
+        candidate: dict[str, str],
+        eval_batch: EvaluationBatch[Result, None],
+        components_to_update: list[str],
+    ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
+        records = [
+            {
+                "Inputs": as_text(result.asked.input),
+                "Generated Outputs": as_text(result.rollout.output if result.rollout else ""),
+                "Feedback": " ".join(f"{name}: {s.note}" for name, s in result.scores.items()),
+            }
+            for result in eval_batch.trajectories or []
+        ]
+        return {PROMPT: records}
+
+
+class Quiet:
+    def log(self, message: str) -> None:
+        pass
+
+
+def optimize(session: Session, tokens: int, seed: int) -> tuple[str, float, float]:
+    """Gives the best prompt, and the dev scores before and after.
+
+    GEPA finishes the iteration in which the budget ends. Like the pipeline, it pays nothing for
+    what production has already shown of the first prompt.
+    """
+    gateway, rows = session.gateway, rows_for_search(session)
+    adapter = StockAdapter(session.runner, session.judge, "stock")
+    adapter.learn(session.baseline, rows.results)
+    reflections: list[Any] = []
+
+    def reflect(prompt: Any) -> str:
+        reflections.append(prompt)
+        messages = [{"role": "user", "content": prompt}]
+        # With no temperature given, a provider samples at 1.
+        call: dict[str, Any] = {"temperature": 1, "sample": len(reflections), "scope": "stock"}
+        return gateway.complete("proposer", messages, **call).text
+
+    result: gepa.GEPAResult = gepa.optimize(
+        seed_candidate={PROMPT: session.baseline},
+        trainset=rows.train,
+        valset=rows.dev,
+        adapter=adapter,  # type: ignore[arg-type]
+        reflection_lm=reflect,
+        stop_callbacks=lambda state: gateway.tokens_used >= tokens or state.i >= MOST_ITERATIONS,  # type: ignore[arg-type]
+        logger=Quiet(),
+        seed=seed,
+    )
+    scores = result.val_aggregate_scores
+    return result.candidates[result.best_idx][PROMPT], scores[0], scores[result.best_idx]
