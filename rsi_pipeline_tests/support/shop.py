@@ -10,7 +10,7 @@ from rsi_pipeline.config import ROLES, load_agent
 from rsi_pipeline.records import Trace
 from rsi_pipeline.subjects import split_of
 from rsi_pipeline.weeks import this_week
-from rsi_pipeline.workflow import candidates, importing, observe, validation
+from rsi_pipeline.workflow import candidates, importing, observe, proposals, validation
 from rsi_pipeline.workflow.session import Session
 from rsi_pipeline_tests.support.endpoint import QUEUES, route
 
@@ -121,3 +121,11 @@ class Shop:
         self.observe()
         with self.session() as session:
             return candidates.find_candidate(session), validation.validate(session)
+
+    def propose(self):
+        self.round()
+        with self.session() as session:
+            return proposals.publish(session)[0]
+
+    def merge(self, candidate):
+        (self.folder / "prompt.md").write_text(candidate.prompt)

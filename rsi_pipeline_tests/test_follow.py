@@ -1,0 +1,120 @@
+import random
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from rsi_pipeline.follow.edits import follow
+from rsi_pipeline.prompts import version_of
+from rsi_pipeline.records import Candidate, Judged, Proposal, Trial
+from rsi_pipeline.workflow import proposals
+from rsi_pipeline_tests.support.endpoint import RULES
+from rsi_pipeline_tests.support.shop import JUDGED, PROMPT, git, row, week
+
+BROKEN = {"output": {"queue": "general"}}
+
+
+def logged(shop, start, prompt, ago=0, **changes):
+    shop.log(
+        row(n, prompt=prompt, ago=ago, **changes) | {"prompt": prompt}
+        for n in range(start, start + 120)
+    )
+
+
+@pytest.fixture
+def merged(shop):
+    shop.use_git()
+    logged(shop, 0, PROMPT, ago=2)
+    trial = shop.propose()
+    git(shop.folder, "merge", trial.proposal.branch)
+    return trial.candidate
+
+
+def test_an_edit_that_works_makes_its_issue_rarer_and_the_slope_rise(shop, merged, rsi):
+    logged(shop, 120, merged.prompt)
+    assert shop.round()[1].candidate.reverts is None
+    (edit,) = rsi("issues", shop.folder, "--json").json["edits"]
+    assert (edit["basis"], edit["fell"], edit["issues"][0]["trend"]) == ("prompt", [], "rarer")
+
+    slope = rsi("slope", shop.folder, "--json", "--plot", "slope.png").json
+    versions = [(point["name"], point["quality"]) for point in slope["versions"]]
+    assert versions == [(version_of(PROMPT), 0.25), (version_of(merged.prompt), 0.75)]
+    assert all(p["low"] < p["quality"] < p["high"] for p in slope["weeks"])
+    assert [point["name"] for point in slope["weeks"]] == [str(week(2)), str(week(0))]
+    assert Path("slope.png").read_bytes().startswith(b"\x89PNG")
+    assert slope["share_proposed"] == 1
+
+    (shop.folder / "prompt.md").write_text("Hello. " + merged.prompt)
+    git(shop.folder, "commit", "-am", "Greet")
+    shop.round()
+    assert "proposed 1 of the prompt's 2 changes (50%)" in rsi("slope", shop.folder).out
+
+
+def test_the_slope_never_mixes_judges(shop, merged, rsi):
+    logged(shop, 120, merged.prompt)
+    shop.rubric(JUDGED)
+    rsi("backfill", shop.folder, "--from", week(0), "--to", week(0))
+    slope = rsi("slope", shop.folder, "--json").json
+    assert [point["name"] for point in slope["weeks"]] == [str(week(0))]
+    assert slope["weeks_left_out"] == [str(week(2))]
+
+
+def test_a_fall_is_shown_and_a_revert_keeps_a_persons_own_changes(shop, merged, rsi):
+    logged(shop, 120, merged.prompt, **BROKEN)
+    (shop.folder / "prompt.md").write_text("Hello. " + merged.prompt)
+    git(shop.folder, "commit", "-am", "Greet")
+    result = rsi("run", shop.folder, "--json").json
+    assert result["candidate"]["prompt"] == "Hello. " + PROMPT
+    assert "no held-out test" in Path(result["proposal"]["location"]).read_text()
+    assert f"Quality fell after edit {merged.id}" in rsi("issues", shop.folder).out
+
+    git(shop.folder, "merge", result["proposal"]["branch"])
+    _, trial = shop.round()
+    assert not (trial and trial.verdict.accepted and RULES["refund"] in trial.candidate.prompt)
+    assert "has been reverted" in rsi("issues", shop.folder).out
+    assert {case["retired"] for case in rsi("regressions", shop.folder, "--json").json} == {True}
+
+
+def test_a_closed_revert_is_not_offered_again(shop, merged):
+    logged(shop, 120, merged.prompt, **BROKEN)
+    revert = shop.propose()
+    assert revert.candidate.reverts == merged.id
+    assert shop.round()[1].proposal.state == "open"
+    git(shop.folder, "branch", "-D", revert.proposal.branch)
+    _, trial = shop.round()
+    assert trial is None or trial.candidate.reverts is None
+
+
+def test_without_logged_prompts_the_date_and_the_label_tell_the_sides_apart(shop, rsi):
+    shop.traffic(prompt_version="v1")
+    candidate = shop.propose().candidate
+    shop.merge(candidate)
+    with shop.session() as session:
+        proposals.refresh(session)
+    now = {"time": datetime.now(UTC).isoformat()}
+    shop.traffic(start=120, prompt_version="v1", **now, **BROKEN)  # not deployed yet
+    shop.traffic(60, start=240, prompt=candidate.prompt, prompt_version="v2", **now)
+    shop.observe()
+    (edit,) = rsi("issues", shop.folder, "--json").json["edits"]
+    assert (edit["basis"], edit["quality"]["pairs"], edit["quality"]["after"]) == ("date", 60, 0.75)
+
+
+def test_looking_every_week_rarely_finds_a_fall_that_is_not_there():
+    rng, now = random.Random(0), datetime.now(UTC)
+    candidate = Candidate(id="c", round="r", baseline="old", prompt="new", rules=[], setup="")
+    trial = Trial(candidate=candidate, proposal=Proposal(state="merged"))
+
+    def side(prompt, passing):
+        about = {"time": now, "version": version_of(prompt), "issues": {}}
+        return [
+            Judged(subject=f"{prompt}{n}", values={"d": rng.random() < passing}, **about)
+            for n in range(160)
+        ]
+
+    def alarms(passing):
+        worlds = [side("old", 0.7) + side("new", passing) for _ in range(60)]
+        looks = range(200, 321, 40)
+        return sum(any(follow(trial, w[:n], [], 32).fell for n in looks) for w in worlds) / 60
+
+    assert alarms(0.7) <= 0.05
+    assert alarms(0.4) >= 0.9
