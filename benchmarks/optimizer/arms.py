@@ -1,0 +1,132 @@
+"""One task and one seed: production traffic, then each arm, then the final test."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from statistics import fmean
+
+import yaml
+
+from benchmarks.optimizer import stock
+from benchmarks.optimizer.tasks import Task
+from rsi_pipeline.config import load_agent
+from rsi_pipeline.progress import say
+from rsi_pipeline.records import Record, Trace
+from rsi_pipeline.runners.rollout import roll_out
+from rsi_pipeline.workflow import candidates, importing, observe, validation
+from rsi_pipeline.workflow.session import Session
+
+WEEK = date(2026, 1, 5)  # fixed, so that a run may be resumed in a later week
+
+
+class Arm(Record):
+    prompt: str
+    tokens: int = 0
+    dev_gain: float = 0
+    test: list[float | None] = []  # None where an outage left the row unscored
+
+
+class Outcome(Record):
+    task: str
+    seed: int
+    budget: int
+    first: Arm
+    stock: Arm
+    ours: Arm
+    diagnosis_tokens: int  # the part of ours that L2 and labelling took
+    gate_tokens: int
+    verdict: str
+
+
+@dataclass(frozen=True)
+class Run:
+    task: Task
+    seed: int
+    folder: Path
+    budget: int
+    model: str
+    api_base: str | None
+    concurrency: int
+
+    def measure(self) -> Outcome:
+        """Every model call is cached in the folder, so a second start goes on where this stopped."""
+        test = self._prepare()
+        with self._session("production") as session:
+            importing.run_inputs(session, [WEEK])
+            observe.score_week(session, WEEK)
+            first = Arm(prompt=session.baseline)
+        with self._session("L2") as session:
+            observe.diagnose_week(session, WEEK)
+            observe.label_week(session, WEEK)
+            diagnosis = session.ledger.cost_of([f"l2_diagnoses {WEEK}", f"issue_labels {WEEK}"])
+        ours, verdict, gate_tokens = self._ours(max(self.budget - diagnosis.tokens, 1))
+        with self._session("stock GEPA") as session:
+            prompt, before, after = stock.optimize(session, self.budget, self.seed)
+            theirs = Arm(prompt=prompt, tokens=session.gateway.tokens_used, dev_gain=after - before)
+        ours = ours.but(tokens=ours.tokens + diagnosis.tokens)
+        with self._session("the test") as session:
+            first, theirs, ours = (_tested(session, arm, test) for arm in (first, theirs, ours))
+        return Outcome(
+            task=self.task.name,
+            seed=self.seed,
+            budget=self.budget,
+            first=first,
+            stock=theirs,
+            ours=ours,
+            diagnosis_tokens=diagnosis.tokens,
+            gate_tokens=gate_tokens,
+            verdict=verdict,
+        )
+
+    def _ours(self, tokens: int) -> tuple[Arm, str, int]:
+        self._configure(search_tokens=tokens)
+        with self._session("our search") as session:
+            round_ = session.rounds.latest() or candidates.find_candidate(session)
+            spent = session.ledger.cost_of([f"search {round_.id}"]).tokens
+            trial = validation.validate(session)
+            if trial is None or trial.verdict is None:
+                return Arm(prompt=session.baseline, tokens=spent), "no candidate", 0
+            found = trial.candidate
+            dev_gain = (found.dev_after or 0) - (found.dev_before or 0)
+            gate = session.ledger.cost_of([f"validation {found.id}"]).tokens
+        return Arm(prompt=found.prompt, tokens=spent, dev_gain=dev_gain), trial.verdict.status, gate
+
+    def _prepare(self) -> list[Trace]:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        traffic, test = self.task.write(self.folder, self.seed)
+        lines = [json.dumps(row | {"time": f"{WEEK}T00:00:00Z"}) + "\n" for row in traffic]
+        (self.folder / "inputs.jsonl").write_text("".join(lines))
+        self._configure()
+        return [Trace(subject=row["id"], **row) for row in test]
+
+    def _configure(self, search_tokens: int | None = None) -> None:
+        """The search has its default settings on every task."""
+        config = {
+            "name": "benchmark",
+            "inputs": "inputs.jsonl",
+            "runner": {"output_schema": "output.json"},
+            # Stock GEPA writes whole prompts, and must not be cut off.
+            "models": {"proposer": {"max_tokens": 2048}, "concurrency": self.concurrency},
+            "budget": {"calls": None, "search_tokens": search_tokens},
+        }
+        (self.folder / "agent.yaml").write_text(yaml.safe_dump(config))
+
+    @contextmanager
+    def _session(self, work: str) -> Iterator[Session]:
+        say(f"{self.task.name}, seed {self.seed}: {work}")
+        agent = load_agent(self.folder, self.model, self.api_base)
+        with Session(agent, home=self.folder) as session:
+            session.ledger.work = work
+            yield session
+
+
+def _tested(session: Session, arm: Arm, rows: list[Trace]) -> Arm:
+    def score(row: Trace) -> float | None:
+        values = session.judge.values(row, roll_out(session.runner, arm.prompt, row, "test"))
+        scored = [value for value in values.values() if value is not None]
+        return fmean(scored) if scored else None
+
+    return arm.but(test=session.gateway.map(score, rows, "Testing"))
