@@ -1,6 +1,7 @@
 """Finds the cause of one low score."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
@@ -8,11 +9,14 @@ from typing import Any, Literal
 import dspy
 
 from rsi_pipeline.errors import BadReply, CallFailed
+from rsi_pipeline.judge.checks import label_of
+from rsi_pipeline.judge.evidence import evidence_for
 from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.models.tasks import ask
 from rsi_pipeline.records import Cause, Diagnosis, Score, Trace
-from rsi_pipeline.text import is_blank, one_line, quotes, shorten, strings, words
+from rsi_pipeline.text import as_text, is_blank, one_line, pick, quotes, shorten, strings, words
 
+OTHERS_SHOWN, OTHER_CHARACTERS = 3, 1000
 MOST_PASSAGES, LONGEST_PASSAGE = 60, 400
 CAUSES: dict[Cause, str] = {
     "prompt": "the agent's prompt does not explain how to handle this case",
@@ -38,6 +42,7 @@ class Diagnose(dspy.Signature):
     steps: list[str] = dspy.InputField()
     output: Any = dspy.InputField()
     finding: str = dspy.InputField()
+    other_inputs_with_this_finding: list[Any] = dspy.InputField()
     quotation: str = dspy.OutputField(
         desc="The few words of the input or output that show the problem, copied exactly."
     )
@@ -76,10 +81,41 @@ def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
     return None if level is None else Case(trace, score, note, level)
 
 
-def diagnose(
-    judge: Judge, case: Case, prompt: str, memory: list[dict[str, Any]]
+def alike(judge: Judge, cases: list[Case], prompt: str) -> list[list[Case]]:
+    """Cases that mistook one label for the same other label go together; the rest stay alone."""
+    groups: dict[object, list[Case]] = defaultdict(list)
+    for case in cases:
+        trace, dimension = case.trace, judge.rubric.dimension(case.score.dimension)
+        answered = not is_blank(pick(trace.output, dimension.output))
+        # With steps or an empty input, a tool or the data may be at fault in one case only.
+        plain = answered and not trace.steps and words(" ".join(strings(trace.input)))
+        shared = plain and label_of(dimension, trace, trace.prompt or prompt)
+        key = (case.finding, trace.prompt_version) if shared else trace.id
+        groups[dimension.name, key].append(case)
+    return list(groups.values())
+
+
+def diagnose_all(
+    judge: Judge, group: list[Case], prompt: str, memory: list[dict[str, Any]]
+) -> list[Diagnosis]:
+    """One call for the group. Empty on an outage, so that the next run tries again."""
+    first, *others = group
+    dimension = judge.rubric.dimension(first.score.dimension)
+    shown = [evidence_for(dimension, case.trace, OTHER_CHARACTERS) for case in others[:OTHERS_SHOWN]]
+    found = _diagnose(judge, first, prompt, memory, [each.fields["input"] for each in shown])
+    if found is None:
+        return []
+    if found.cause is None:
+        return [found.but(trace_id=case.trace.id) for case in group]
+    return [found] + [
+        found.but(trace_id=c.trace.id, quotation=as_text(pick(c.trace.output, dimension.output)))
+        for c in others
+    ]
+
+
+def _diagnose(
+    judge: Judge, case: Case, prompt: str, memory: list[dict[str, Any]], others: list[Any]
 ) -> Diagnosis | None:
-    """None on an outage, so that the next run tries again."""
     trace, dimension = case.trace, judge.rubric.dimension(case.score.dimension)
     shown = judge.evidence(trace, dimension).fields
     inputs = shown | {
@@ -87,6 +123,7 @@ def diagnose(
         "rule": dimension.description,
         "earlier_causes": memory or None,
         "finding": case.finding,
+        "other_inputs_with_this_finding": others or None,
     }
     task = _task(_possible_causes(judge, case))
     about = case.score.model_dump(include={"trace_id", "dimension", "judge"})

@@ -22,6 +22,13 @@ def applies(dimension: Dimension, trace: Trace) -> bool:
     return dimension.check is None or expected(dimension.check, trace) is not None
 
 
+def label_of(dimension: Dimension, trace: Trace, prompt: str) -> str | None:
+    """The right answer, where that is one of the labels that the prompt offers."""
+    check = dimension.check
+    wanted = expected(check, trace) if check and check.kind == "equals" else None
+    return wanted if isinstance(wanted, str) and quotes(prompt, wanted) else None
+
+
 def run_check(check: Check, output: Any, trace: Trace) -> Finding:
     if output is None:
         return 0, "The answer leaves this out."

@@ -48,6 +48,7 @@ class Gateway:
         self._same_request: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._servers = ExitStack()
         self._closed = False
+        self._used: dict[str, int] = {}
 
     def complete(
         self,
@@ -73,12 +74,19 @@ class Gateway:
         with self._lock:
             same_request = self._same_request.setdefault(key, threading.Lock())
         with same_request:
-            return self._ledger.cached(key) or tenacity.Retrying(
+            reply = self._ledger.cached(key) or tenacity.Retrying(
                 retry=tenacity.retry_if_exception(_worth_retrying),
                 stop=tenacity.stop_after_attempt(ATTEMPTS),
                 wait=tenacity.wait_random_exponential(health.FIRST_PAUSE_SECONDS, max=8),
                 reraise=True,
             )(self._call, role, key, request)
+        self._used[key] = reply.tokens_in + reply.tokens_out
+        return reply
+
+    @property
+    def tokens_used(self) -> int:
+        """With cached replies too, so that work which is resumed stops where it would have."""
+        return sum(list(self._used.values()))
 
     def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], label: str

@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import date
 
 from rsi_pipeline.diagnose import memory
-from rsi_pipeline.diagnose.causes import diagnose, regrade
+from rsi_pipeline.diagnose.causes import alike, diagnose_all, regrade
 from rsi_pipeline.diagnose.issues import Labeller, family
 from rsi_pipeline.progress import as_finished
 from rsi_pipeline.records import Diagnosis, Score, Trace
@@ -53,16 +53,15 @@ def diagnose_week(session: Session, week: date) -> list[Diagnosis]:
         }
         jobs = [
             (
-                case,
+                group,
                 session.baseline,
-                memory.recall(session.embed, case.finding, earlier[case.score.dimension]),
+                memory.recall(session.embed, group[0].finding, earlier[group[0].score.dimension]),
             )
-            for case in filter(None, regraded)
+            for group in alike(judge, list(filter(None, regraded)), session.baseline)
         ]
-        workers = session.config.models.concurrency
-        found = as_finished(lambda job: diagnose(judge, *job), jobs, f"L2, week of {week}", workers)
-        for diagnosis in filter(None, found):
-            findings.save_diagnoses([diagnosis])
+        label, workers = f"L2, week of {week}", session.config.models.concurrency
+        for found in as_finished(lambda job: diagnose_all(judge, *job), jobs, label, workers):
+            findings.save_diagnoses(found)
         return findings.diagnoses(week, week)
 
 
