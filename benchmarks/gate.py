@@ -44,7 +44,9 @@ class World:
         named = {AIM: self.aim} | {f"other {n}": odds for n, odds in enumerate(self.others)}
         size = self.pairs * self.rounds
         drawn = {k: rng.choices(list(o), list(o.values()), k=size) for k, o in named.items()}
-        before, after = ([{k: v[n][s] for k, v in drawn.items()} for n in range(size)] for s in (0, 1))
+        before, after = (
+            [{k: v[n][s] for k, v in drawn.items()} for n in range(size)] for s in (0, 1)
+        )
         return before, after
 
 

@@ -85,9 +85,13 @@ def evaluate(url: str, traces: list[Trace], concurrency: int) -> Callable[[], in
 
     route = {"api_base": url, "api_key": "none", "engine": "litellm", "model_type": "chat"}
     lm = dspy.LM("openai/slow", cache=False, **route)
-    rows = [dspy.Example(input=t.input, output=t.output).with_inputs("input", "output") for t in traces]
+    rows = [
+        dspy.Example(input=t.input, output=t.output).with_inputs("input", "output") for t in traces
+    ]
     grade = dspy.Predict(dspy.Signature("input, output -> note, level: int", "The answer helps."))
-    run = dspy.Evaluate(devset=rows, metric=lambda _, said: said.level == 3, num_threads=concurrency)
+    run = dspy.Evaluate(
+        devset=rows, metric=lambda _, said: said.level == 3, num_threads=concurrency
+    )
 
     def judge() -> int:
         with dspy.context(lm=lm, adapter=dspy.JSONAdapter()):
@@ -116,7 +120,9 @@ def main(
             "dspy.Evaluate": evaluate(url, rows[1:], concurrency),
             "rsi-pipeline, again": ours,
         }
-        print("| Judge | Scored | Calls | Seconds | Share of the ideal rate |\n|---|--:|--:|--:|--:|")
+        print(
+            "| Judge | Scored | Calls | Seconds | Share of the ideal rate |\n|---|--:|--:|--:|--:|"
+        )
         for name, judge in arms.items():
             before, start = calls.value, time.perf_counter()
             scored = judge()

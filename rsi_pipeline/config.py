@@ -70,6 +70,8 @@ class Budget(Settings):
     """Hard cap on dollars in one run."""
     rollouts: PositiveInt = 400
     """Runs of the agent that the search for a candidate may use."""
+    search_tokens: PositiveInt | None = None
+    """Tokens within which the search plans to end."""
     traces_per_week: PositiveInt | None = None
     """Judge a random sample of this size where a week has more."""
 

@@ -57,7 +57,9 @@ def main(
         # Side by side, because stock GEPA makes one call at a time and would leave the model idle.
         in_order(measure, waiting, "Benchmark", len(seeds))
 
-    found = [Outcome.model_validate_json((f / "outcome.json").read_bytes()) for f in folders.values()]
+    found = [
+        Outcome.model_validate_json((f / "outcome.json").read_bytes()) for f in folders.values()
+    ]
     (out / "results.md").write_text(page := report.page(found), "utf-8")
     report.plot(found, out / "gain.png")
     print(f"{page}\nThe prompts are in {out}/*/outcome.json, and the plot is {out}/gain.png.")

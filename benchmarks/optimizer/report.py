@@ -95,7 +95,9 @@ def _judgment(runs: list[Outcome]) -> str:
 def plot(outcomes: list[Outcome], path: Path) -> None:
     tasks = _by_task(outcomes)
     figure = Figure(figsize=(4.5 * len(tasks), 3.6), layout="constrained")
-    for axes, (task, runs) in zip(figure.subplots(1, len(tasks), squeeze=False)[0], tasks.items(), strict=True):
+    for axes, (task, runs) in zip(
+        figure.subplots(1, len(tasks), squeeze=False)[0], tasks.items(), strict=True
+    ):
         for name, marker in (("Stock GEPA", "s"), ("Ours", "o")):
             arms = [(run.first, ARMS[name](run)) for run in runs]
             means = np.array([fmean(gains(*pair)) for pair in arms])

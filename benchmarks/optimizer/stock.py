@@ -8,14 +8,14 @@ from gepa.core.adapter import EvaluationBatch
 
 from rsi_pipeline.optimize.adapter import PROMPT, Adapter, Result
 from rsi_pipeline.text import as_text
-from rsi_pipeline.workflow.candidates import rows_for_search
+from rsi_pipeline.workflow.searching import rows_for_search
 from rsi_pipeline.workflow.session import Session
 
 MOST_ITERATIONS = 500  # where the prompt passes every row, no iteration spends anything
 
 
 class StockAdapter(Adapter):
-    """Shows the reflection model what GEPA's own default adapter does."""
+    """Shows the reflection model what GEPA's own default adapter does, with the rubric's words."""
 
     def make_reflective_dataset(
         self,
@@ -23,11 +23,15 @@ class StockAdapter(Adapter):
         eval_batch: EvaluationBatch[Result, None],
         components_to_update: list[str],
     ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
+        rubric = self._judge.rubric
         records = [
             {
                 "Inputs": as_text(result.asked.input),
                 "Generated Outputs": as_text(result.rollout.output if result.rollout else ""),
-                "Feedback": " ".join(f"{name}: {s.note}" for name, s in result.scores.items()),
+                "Feedback": "\n".join(
+                    f"{name}: {rubric.dimension(name).description} {score.note}"
+                    for name, score in result.scores.items()
+                ),
             }
             for result in eval_batch.trajectories or []
         ]
@@ -45,7 +49,10 @@ def optimize(session: Session, tokens: int, seed: int) -> tuple[str, float, floa
     GEPA finishes the iteration in which the budget ends. Like the pipeline, it pays nothing for
     what production has already shown of the first prompt.
     """
-    gateway, rows = session.gateway, rows_for_search(session)
+    gateway, rows = (
+        session.gateway,
+        rows_for_search(session, session.traces.between(*session.window())),
+    )
     adapter = StockAdapter(session.runner, session.judge, "stock")
     adapter.learn(session.baseline, rows.results)
     reflections: list[Any] = []

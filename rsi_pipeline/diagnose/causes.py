@@ -101,7 +101,9 @@ def diagnose_all(
     """One call for the group. Empty on an outage, so that the next run tries again."""
     first, *others = group
     dimension = judge.rubric.dimension(first.score.dimension)
-    shown = [evidence_for(dimension, case.trace, OTHER_CHARACTERS) for case in others[:OTHERS_SHOWN]]
+    shown = [
+        evidence_for(dimension, case.trace, OTHER_CHARACTERS) for case in others[:OTHERS_SHOWN]
+    ]
     found = _diagnose(judge, first, prompt, memory, [each.fields["input"] for each in shown])
     if found is None:
         return []

@@ -13,7 +13,9 @@ from rsi_pipeline.validate.gate import Paired
 OVERALL = "overall quality"
 
 
-def follow(trial: Trial, traces: Sequence[Judged], baselines: Sequence[Baseline], min_pairs: int) -> FollowUp:
+def follow(
+    trial: Trial, traces: Sequence[Judged], baselines: Sequence[Baseline], min_pairs: int
+) -> FollowUp:
     """`traces` are in order of time."""
     basis, before, after = _sides(trial, traces, baselines)
     changes = _changes(before, after)
@@ -94,7 +96,9 @@ def _trend(rule: Rule, before: list[Judged], after: list[Judged]) -> IssueTrend:
     from scipy.stats import fisher_exact
 
     def counts(side: list[Judged]) -> tuple[int, int]:
-        examined = [t.issues[rule.issue.dimension] for t in side if rule.issue.dimension in t.issues]
+        examined = [
+            t.issues[rule.issue.dimension] for t in side if rule.issue.dimension in t.issues
+        ]
         return examined.count(rule.issue.id), len(examined)
 
     (old, old_total), (new, new_total) = counts(before), counts(after)

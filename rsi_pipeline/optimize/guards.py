@@ -1,12 +1,11 @@
 """Refuses an edit before anything is spent on it."""
 
-import difflib
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 
 from rsi_pipeline.prompts import placeholders
-from rsi_pipeline.records import Trace
+from rsi_pipeline.records import Rule, Trace
 from rsi_pipeline.text import strings, words
 
 LEAST_ROOM = 800  # characters by which even a short prompt may grow
@@ -58,12 +57,12 @@ class UserData:
 
 class Guards:
     def __init__(
-        self, baseline: str, max_growth: float, user_data: UserData, declined: Collection[str] = ()
+        self, baseline: str, max_growth: float, user_data: UserData, declined: Collection[Rule] = ()
     ) -> None:
-        """`declined` are the rules of proposals that a person closed."""
+        """`declined` are the rules of proposals that a person closed or reverted."""
         self._baseline, self._user_data = baseline, user_data
         self._room = max(int(len(baseline) * max_growth), LEAST_ROOM)
-        self._declined = [words(rule) for rule in declined]
+        self._declined = declined
 
     def refusal(self, prompt: str) -> str | None:
         before, after = placeholders(self._baseline), placeholders(prompt)
@@ -71,17 +70,21 @@ class Guards:
             return f"it changes the placeholders: {_differences(before, after)}"
         if (growth := len(prompt) - len(self._baseline)) > self._room:
             return f"it adds {growth:,} characters, and the growth limit is {self._room:,}"
-        changes = difflib.ndiff(self._baseline.splitlines(), prompt.splitlines())
-        added = "\n".join(line[2:] for line in changes if line.startswith("+ "))
-        if not added.strip():
-            return "it adds nothing"
+        added, removed = _new_lines(self._baseline, prompt), _new_lines(prompt, self._baseline)
+        if words(added) == words(removed):
+            return "it changes nothing"
         if re.search(r"</?think>", added) or added.rstrip().endswith((",", ":", "...", "…")):
             return "its text is unfinished"
         if kind := self._user_data.copied(added):
             return f"it copies {kind} from a user's trace"
-        if any(rule in words(added) for rule in self._declined):
-            return "a person closed a proposal with this rule"
+        for rule in self._declined:
+            if words(rule.text or rule.replaces) in words(added if rule.text else removed):
+                return "a person closed or reverted a proposal with this edit"
         return None
+
+
+def _new_lines(before: str, after: str) -> str:
+    return "\n".join(Counter(after.splitlines()) - Counter(before.splitlines()))
 
 
 def _differences(before: Counter[str], after: Counter[str]) -> str:

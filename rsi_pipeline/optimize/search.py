@@ -1,30 +1,26 @@
-"""Runs GEPA, an iteration for each top issue: write rules, race them, keep what helps on dev."""
+"""Runs GEPA. Each iteration races edits for the top issues, and checks the winners on dev."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import gepa
 
-from rsi_pipeline.config import Search
-from rsi_pipeline.errors import BadReply, CallFailed, RsiError
-from rsi_pipeline.judge.scoring import Judge
-from rsi_pipeline.optimize.adapter import PROMPT, Adapter
-from rsi_pipeline.optimize.guards import Guards
-from rsi_pipeline.optimize.proposer import write_rule
+from rsi_pipeline.config import Budget, Search
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.optimize.adapter import PROMPT, Adapter, Result
+from rsi_pipeline.optimize.proposer import Proposer, Target
+from rsi_pipeline.optimize.race import Edit, Sample, applied, race
 from rsi_pipeline.progress import say
-from rsi_pipeline.prompts import with_rule
-from rsi_pipeline.records import Attempt, Issue, Rule, Trace
+from rsi_pipeline.records import Attempt, Case, Rule, Trace
 from rsi_pipeline.text import count
-
-CHECK_SHARE = 4  # one row in this many is not from the issue, to show what a rule breaks
 
 
 @dataclass(frozen=True)
-class Target:
-    issue: Issue
-    subjects: int
-    rows: list[Trace]  # training traces that show the issue
+class Rows:
+    train: list[Trace]
+    dev: list[Trace]
+    results: list[Result]  # production's, where it ran under today's prompt
 
 
 @dataclass(frozen=True)
@@ -35,10 +31,11 @@ class Found:
     rules: list[Rule]
     dev_before: float
     dev_after: float
+    mended: list[Case]
 
 
 def require_budget(rollouts: int, settings: Search, train_rows: int, dev_rows: int) -> None:
-    least = dev_rows + _iteration_cost(settings, train_rows, dev_rows)
+    least = 2 * dev_rows + min(settings.train_rows, train_rows) * (1 + settings.wordings)
     if rollouts < least:
         raise RsiError(
             f"budget.rollouts is {rollouts}, too few to try one edit on {dev_rows} dev rows. "
@@ -46,70 +43,58 @@ def require_budget(rollouts: int, settings: Search, train_rows: int, dev_rows: i
         )
 
 
-def _iteration_cost(settings: Search, train_rows: int, dev_rows: int) -> int:
-    return min(settings.train_rows, train_rows) * (1 + settings.wordings) + dev_rows
-
-
 @dataclass
 class Searcher:
     """One search. Its public methods, apart from `run`, are the hooks that GEPA calls."""
 
     adapter: Adapter
-    judge: Judge
-    guards: Guards
+    proposer: Proposer
     settings: Search
-    rollouts: int
-    targets: list[Target]
-    train: list[Trace]
-    dev: list[Trace]
-    scope: str
+    budget: Budget
+    turns: list[list[Target]]  # each holds one issue at most for a dimension
+    rows: Rows
+    cases_broken: Callable[[str], int]
     _turn: int = -1
     _failure: Exception | None = None
-    _rules: dict[str, list[Rule]] = field(default_factory=dict)  # what each prompt has added
-    _attempts: list[Attempt] = field(default_factory=list)
+    _edits: dict[str, list[Edit]] = field(default_factory=dict)  # what made each prompt
+    _details: dict[Edit, str] = field(default_factory=dict)
 
     def run(self, baseline: str) -> Found:
-        require_budget(self.rollouts, self.settings, len(self.train), len(self.dev))
-        self._rules[baseline] = []
+        train, dev = self.rows.train, self.rows.dev
+        require_budget(self.budget.rollouts, self.settings, len(train), len(dev))
+        self._baseline, self._edits[baseline] = baseline, []
+        self._tokens_before = self.proposer.gateway.tokens_used
+        self.adapter.learn(baseline, self.rows.results)
         result: gepa.GEPAResult = gepa.optimize(
             seed_candidate={PROMPT: baseline},
-            trainset=self.train,
-            valset=self.dev,
+            trainset=train,
+            valset=dev,
             adapter=self.adapter,  # type: ignore[arg-type]
             custom_candidate_proposer=self.propose,
             batch_sampler=self,
+            acceptance_criterion=self,
+            skip_perfect_score=False,
             candidate_selection_strategy="current_best",
             stop_callbacks=self.should_stop,  # type: ignore[arg-type]
             logger=self,
         )
         if self._failure:
             raise self._failure
-        # The first of equals wins, so a rule that earns nothing on dev is dropped.
-        tried = [candidate[PROMPT] for candidate in result.candidates]
-        best = max(tried, key=lambda prompt: round(self.adapter.mean(prompt, self.dev), 9))
-        kept = {(rule.issue.id, rule.text) for rule in self._rules[best]}
-        attempts = [self._settled(attempt, kept, tried[1:]) for attempt in self._attempts]
-        before, after = (self.adapter.mean(prompt, self.dev) for prompt in (baseline, best))
-        subjects = count(len(self.dev), "dev subject")
-        reason = f"On {subjects}, quality went from {before * 100:.0f} to {after * 100:.0f}."
-        reason = reason if kept else self._why_nothing(baseline)
-        return Found(reason, attempts, best, self._rules[best], before, after)
+        return self._choose([candidate[PROMPT] for candidate in result.candidates])
 
     def should_stop(self, state: Any) -> bool:
         # GEPA checks its own budget only after an iteration has overrun it.
-        cost = _iteration_cost(self.settings, len(self.train), len(self.dev))
-        no_room = len(self.adapter.results) + cost > self.rollouts
-        return bool(self._failure) or no_room or self._turn + 1 == len(self.targets)
+        if self._failure or self._turn + 1 == len(self.turns):
+            return True
+        best = max(self._edits, key=self._on_dev)
+        sample = self._sample_for(self.turns[self._turn + 1])
+        # A prompt that is new stands for the edit that is still to be written.
+        return not self._affordable([best, best + " "], sample.rows[: self.settings.train_rows])
 
     def next_minibatch_ids(self, loader: Any, state: Any) -> list[int]:
         self._turn += 1
-        target, size = self.targets[self._turn], self.settings.train_rows
-        say(f"Writing rules for: {target.issue.title}")
-        shows_issue = {row.id for row in target.rows}
-        aimed = [n for n, row in enumerate(self.train) if row.id in shows_issue]
-        others = [n for n, row in enumerate(self.train) if row.id not in shows_issue]
-        checks = min(size // CHECK_SHARE, len(others))
-        return (aimed[: size - checks] + others)[:size]
+        self._sample = self._sample_for(self.turns[self._turn])
+        return [self.rows.train.index(row) for row in self._sample.rows[: self.settings.train_rows]]
 
     def propose(
         self,
@@ -117,84 +102,135 @@ class Searcher:
         reflective_dataset: Mapping[str, Sequence[Mapping[str, Any]]],
         components_to_update: list[str],
     ) -> dict[str, str]:
+        parent = candidate[PROMPT]
         try:
-            winner = self._race(
-                candidate[PROMPT], [r["result"] for r in reflective_dataset[PROMPT]]
-            )
+            prompt = self._improve(parent)
         except Exception as error:  # GEPA would swallow it, and an outage would read as "no edit"
-            self._failure, winner = error, None
-        return {PROMPT: winner} if winner else {}
+            self._failure, prompt = error, parent
+        return {} if prompt == parent else {PROMPT: prompt}
+
+    def should_accept(self, proposal: Any, state: Any) -> bool:
+        """The race has seen more rows than GEPA's minibatch, so its winner goes on to dev."""
+        return True
 
     def log(self, message: str) -> None:
         """GEPA's log repeats whole prompts; the attempts are reported instead."""
 
-    def _race(self, parent: str, results: list[Any]) -> str | None:
-        target = self.targets[self._turn]
-        issue, rows = target.issue, [result.asked for result in results]
-        dimension = self.judge.rubric.dimension(issue.dimension)
-        failures = [
-            r
-            for r in results
-            if r.asked in target.rows and r.scores and r.scores[dimension.name].low
-        ]
-        if not failures:
+    def _sample_for(self, targets: list[Target]) -> Sample:
+        return Sample(self.rows.train, {row.id for target in targets for row in target.rows})
+
+    def _affordable(self, prompts: list[str], rows: list[Trace], then_dev: bool = True) -> bool:
+        runs = [p for p in prompts for row in rows if (p, row.id) not in self.adapter.results]
+        if then_dev:
+            # The winners of several dimensions make a new prompt, which meets the minibatch too.
+            joined = len(self.turns[max(self._turn, 0)]) > 1
+            runs += [max(prompts, key=len)] * (
+                len(self.rows.dev) + joined * self.settings.train_rows
+            )
+        spent = self.proposer.gateway.tokens_used - self._tokens_before
+        tokens = spent + sum(map(self.adapter.tokens_for, runs))
+        enough_runs = self.adapter.rollouts + len(runs) <= self.budget.rollouts
+        return enough_runs and tokens <= (self.budget.search_tokens or tokens)
+
+    def _improve(self, parent: str) -> str:
+        targets, sample = self.turns[self._turn], self._sample
+        say(f"Writing edits for: {'; '.join(target.issue.title for target in targets)}")
+        # Where the prompt has not run on a row, production's result is the best guess.
+        known = {result.asked.id: result for result in self.rows.results}
+        known |= {row: found for (p, row), found in self.adapter.results.items() if p == parent}
+        seen = [known[row.id] for row in sample.rows if row.id in known]
+        edits = self.proposer.edits(parent, targets, seen, self._edits[parent])
+        if not edits:
+            return parent
+        size = self.settings.train_rows
+        winners: list[Edit] = []
+        for edit in race(self.adapter, parent, edits, sample, size, self._affordable):
+            if not self.proposer.guards.refusal(applied(parent, [*winners, edit])):
+                winners.append(edit)
+        for edit in edits:
+            rows = count(len(edit.changes), "training row")
+            detail = f"{sample.gain(edit) * 100:+.0f} on {rows}" if edit.changes else "not measured"
+            self._details[edit] = detail
+        prompt = applied(parent, winners)
+        self._edits[prompt] = [*self._edits[parent], *winners]
+        return prompt
+
+    def _on_dev(self, prompt: str) -> float:
+        measured = all((prompt, row.id) in self.adapter.results for row in self.rows.dev)
+        return round(self.adapter.mean(prompt, self.rows.dev), 9) if measured else -1
+
+    def _dev_gain(self, edit: Edit, tried: list[str]) -> float | None:
+        """What its dimension gained on dev in the turn that brought the edit in."""
+        made = [prompt for prompt in tried if edit in self._edits[prompt]]
+        if not made:
             return None
+        earlier = [p for p in tried if set(self._edits[p]) < set(self._edits[made[0]])]
+        dimension, dev = edit.issue.dimension, self.rows.dev
+        changes = [self.adapter.change(earlier[-1], made[0], row, dimension) for row in dev]
+        return sum(filter(None, changes)) / len(dev)
 
-        def note(outcome: Any, detail: str, text: str = "") -> None:
-            self._attempts.append(
-                Attempt(issue_id=issue.id, text=text, outcome=outcome, detail=detail)
+    def _choose(self, tried: list[str]) -> Found:
+        baseline, dev = self._baseline, self.rows.dev
+        gains = {edit: self._dev_gain(edit, tried) for edit in self._details}
+        earners = [e for e in self._edits[max(tried, key=self._on_dev)] if (gains[e] or 0) > 0]
+        pruned = applied(baseline, earners)
+        if pruned not in tried and self._affordable([pruned], dev, then_dev=False):
+            self.adapter.run([pruned], dev)
+            self._edits[pruned], tried = earners, [*tried, pruned]
+
+        # Of equals the shortest wins, so a rule that earns nothing is dropped.
+        better = [prompt for prompt in tried if self._on_dev(prompt) > self._on_dev(baseline)]
+        better.sort(key=lambda prompt: (-self._on_dev(prompt), len(prompt)))
+        best = next((prompt for prompt in better if not self.cases_broken(prompt)), baseline)
+        attempts = self.proposer.unusable + [
+            Attempt(
+                issue_id=edit.issue.id,
+                text=edit.text,
+                outcome="kept" if edit in self._edits[best] else "lost",
+                detail=detail
+                + (
+                    ""
+                    if (gain := gains[edit]) is None
+                    else f"; {gain:+.0%} on dev".replace("%", "")
+                ),
             )
+            for edit, detail in self._details.items()
+        ]
+        before, after = self._on_dev(baseline), self._on_dev(best)
+        if best != baseline:
+            subjects = count(len(dev), "dev subject")
+            reason = f"On {subjects}, quality went from {before * 100:.0f} to {after * 100:.0f}."
+        elif better:
+            reason = "Every edit that gained on dev breaks a regression case."
+        else:
+            reason = self._why_nothing(attempts)
+        rules = [rule for edit in self._edits[best] for rule in edit.rules]
+        return Found(reason, attempts, best, rules, before, after, self._mended(best))
 
-        def write(sample: int) -> str | Exception:
-            try:
-                gateway = self.judge.gateway
-                return write_rule(gateway, parent, issue, dimension, failures, sample, self.scope)
-            except (BadReply, CallFailed) as error:
-                return error
-
-        entrants: dict[str, str] = {}
-        for text in self.judge.gateway.map(write, range(self.settings.wordings), "Writing rules"):
-            if isinstance(text, Exception) or not text:
-                note("failed", str(text) or "the rule is empty")
-            elif refusal := self.guards.refusal(with_rule(parent, text)):
-                note("refused", refusal)  # without its text, which may hold a user's data
-            else:
-                entrants[with_rule(parent, text)] = text
-
-        self.adapter.run(list(entrants), rows)
-        before = self.adapter.mean(parent, rows)
-        for prompt, text in entrants.items():
-            rule = Rule(text=text, issue=issue, subjects=target.subjects)
-            self._rules[prompt] = [*self._rules[parent], rule]
-            after = self.adapter.mean(prompt, rows)
-            note(
-                "lost",
-                f"{before * 100:.0f} to {after * 100:.0f} on {count(len(rows), 'training row')}",
-                text,
-            )
-        return max(entrants, key=lambda p: (self.adapter.mean(p, rows), -len(p)), default=None)
-
-    def _settled(self, attempt: Attempt, kept: set[tuple[str, str]], on_dev: list[str]) -> Attempt:
-        for prompt in on_dev:
-            if (
-                rule := self._rules[prompt][-1]
-            ).issue.id == attempt.issue_id and rule.text == attempt.text:
-                score = self.adapter.mean(prompt, self.dev)
-                attempt = attempt.but(detail=f"{attempt.detail}; {score * 100:.0f} on dev")
-        return attempt.but(outcome="kept") if (attempt.issue_id, attempt.text) in kept else attempt
-
-    def _why_nothing(self, baseline: str) -> str:
+    def _mended(self, prompt: str) -> list[Case]:
         results = self.adapter.results
-        if not any(results[baseline, row.id].values for row in self.dev):
+        return [
+            Case(trace_id=row.id, dimension=name)
+            for name in sorted({edit.issue.dimension for edit in self._edits[prompt]})
+            for row in self.rows.train
+            if (old := results.get((self._baseline, row.id))) and old.fails(name)
+            if (new := results.get((prompt, row.id))) and new.passes(name)
+        ]
+
+    def _why_nothing(self, attempts: list[Attempt]) -> str:
+        baseline, results = self._baseline, self.adapter.results
+        if not any(results[baseline, row.id].values for row in self.rows.dev):
             return "No dev row could be scored, so no edit could be measured."
-        if not self._attempts:
+        if self._turn < 0 or (self._details and len({p for p, _ in results}) == 1):
+            return "The search's budget is too small to try an edit. Raise budget.search_tokens."
+        if not attempts:
             return "Today's prompt no longer fails on the training traces of the top issues."
         edited = [
             (r, results.get((baseline, row))) for (p, row), r in results.items() if p != baseline
         ]
         if not edited:
-            details = "; ".join(dict.fromkeys(attempt.detail for attempt in self._attempts))
-            return f"All {len(self._attempts)} proposed rules failed or were refused: {details}."
+            details = "; ".join(dict.fromkeys(attempt.detail for attempt in attempts))
+            return f"All {len(attempts)} proposed edits failed or were refused: {details}."
         if all(
             new.rollout and old and old.rollout and new.rollout.output == old.rollout.output
             for new, old in edited

@@ -100,7 +100,9 @@ class Findings(AgentRows):
         found: dict[str, Judged] = {}
         for key, subject, time, version, heldout, name, value, low, issue in self.db.read(query):
             if key not in found:
-                found[key] = Judged(subject=subject, time=time, version=version, values={}, issues={})
+                found[key] = Judged(
+                    subject=subject, time=time, version=version, values={}, issues={}
+                )
             found[key].values[name] = value
             if not heldout and (issue or not low):
                 found[key].issues[name] = issue

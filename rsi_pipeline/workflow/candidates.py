@@ -1,13 +1,10 @@
 """The first half of a round: from the top issues to one candidate, or to the reason for none."""
 
 from rsi_pipeline.diagnose.scorecard import Scorecard
-from rsi_pipeline.optimize.adapter import Adapter
-from rsi_pipeline.optimize.guards import Guards, UserData
-from rsi_pipeline.optimize.search import Searcher, Target
-from rsi_pipeline.records import Candidate, Issue, Round, Trace, Trial
-from rsi_pipeline.subjects import one_per_subject, split_of
-from rsi_pipeline.text import as_text, digest
-from rsi_pipeline.workflow import following, overview, proposals, validation
+from rsi_pipeline.optimize.proposer import Target
+from rsi_pipeline.records import Candidate, Round, Trace, Trial
+from rsi_pipeline.text import digest
+from rsi_pipeline.workflow import following, overview, proposals, regressions, searching, validation
 from rsi_pipeline.workflow.session import Session
 
 
@@ -16,12 +13,6 @@ def find_candidate(session: Session) -> Round:
         round_ = _round(session)
         session.rounds.save(round_)
         return round_
-
-
-def train_and_dev(session: Session, traces: list[Trace]) -> tuple[list[Trace], list[Trace]]:
-    dev = one_per_subject((t for t in traces if split_of(t.subject) == "dev"), "dev")
-    train = [trace for trace in traces if split_of(trace.subject) == "train"]
-    return train, dev[: session.config.search.dev_rows]
 
 
 def _round(session: Session) -> Round:
@@ -37,9 +28,9 @@ def _round(session: Session) -> Round:
             return Round(id=f"with {name}", reason=reason, candidate_id=name)
 
     traces = session.traces.between(*session.window(), heldout=False)
-    train, dev = train_and_dev(session, traces)
+    train, dev = searching.train_and_dev(session, traces)
     card = overview.scorecard(session)
-    targets = _targets(session, card, train)
+    turns = searching.turns(session, card, train)
     round_id = digest(
         session.baseline,
         validation.setup_of(session),
@@ -47,18 +38,20 @@ def _round(session: Session) -> Round:
             session.config.models.proposer.name,
             session.config.search,
             session.config.budget.rollouts,
+            session.config.budget.search_tokens,
         ],
         [trace.id for trace in traces],
-        [target.issue.id for target in targets],
+        [target.issue.id for turn in turns for target in turn],
+        [case for case, _ in regressions.in_force(session)],
         length=12,
     )
-    if not targets or not dev:
-        return Round(id=f"{round_id} idle", reason=_why_no_search(card, bool(targets)))
+    if not turns or not dev:
+        return Round(id=f"{round_id} idle", reason=_why_no_search(card, bool(turns)))
     # Searching again on the same data until something passes would void the 5%.
     earlier = session.rounds.get(round_id)
     if earlier and earlier.candidate_id:
         return earlier.but(reason="Nothing has changed since this candidate was found and tested.")
-    return _search(session, round_id, targets, traces)
+    return _search(session, round_id, turns, traces)
 
 
 def _unfinished(trial: Trial) -> str | None:
@@ -69,19 +62,6 @@ def _unfinished(trial: Trial) -> str | None:
     if trial.proposal and trial.proposal.state == "open":
         return "A proposal is open. The next search starts once a person merges or closes it."
     return None
-
-
-def _targets(session: Session, card: Scorecard, train: list[Trace]) -> list[Target]:
-    diagnoses = session.findings.diagnoses(*session.window())
-    targets = []
-    for standing in card.issues:
-        if standing.mendable and standing.dimension in session.judge.versions:
-            shown_in = {d.trace_id for d in diagnoses if d.issue_id == standing.id}
-            if rows := one_per_subject((t for t in train if t.id in shown_in), "train"):
-                targets.append(Target(Issue(**standing.model_dump()), standing.subjects, rows))
-            if len(targets) == session.config.search.issues:
-                break
-    return targets
 
 
 def _why_no_search(card: Scorecard, has_targets: bool) -> str:
@@ -100,48 +80,29 @@ def _why_no_search(card: Scorecard, has_targets: bool) -> str:
     return "No score is low, so there is nothing to mend."
 
 
-def _search(session: Session, round_id: str, targets: list[Target], traces: list[Trace]) -> Round:
-    agent, baseline, settings = session.agent, session.baseline, session.config.search
-    public = [baseline, agent.rubric.model_dump_json(), as_text(agent.output_schema)]
-    user_data = UserData(traces, "\n".join(public))
-    trials = session.rounds.trials()
-    closed = [t for t in trials if t.proposal and t.proposal.state == "closed"]
-    declined = [rule.text for trial in closed for rule in trial.candidate.rules]
-    train, dev = train_and_dev(session, traces)
-    session.ledger.work = scope = f"search {round_id}"
-    found = Searcher(
-        adapter=Adapter(session.runner, session.judge, scope),
-        judge=session.judge,
-        guards=Guards(baseline, settings.max_growth, user_data, declined),
-        settings=settings,
-        rollouts=session.config.budget.rollouts,
-        targets=targets,
-        train=train,
-        dev=dev,
-        scope=scope,
-    ).run(baseline)
+def _search(
+    session: Session, round_id: str, turns: list[list[Target]], traces: list[Trace]
+) -> Round:
+    baseline = session.baseline
+    session.ledger.work = f"search {round_id}"
+    found = searching.search(session, round_id, turns, traces)
     round_ = Round(id=round_id, reason=found.reason, attempts=found.attempts)
     if not found.rules:
         return round_
-
-    def publishable(issue: Issue) -> Issue:
-        """A model named the issue from users' traces, and the name goes into a pull request."""
-        title = f"Issue {issue.id}" if user_data.copied(issue.title) else issue.title
-        return issue.but(title=title, summary="")
-
     setup = validation.setup_of(session)
     candidate = Candidate(
-        id=digest(agent.name, baseline, found.prompt, setup, length=12),
+        id=digest(session.agent.name, baseline, found.prompt, setup, length=12),
         round=round_id,
         baseline=baseline,
         prompt=found.prompt,
-        rules=[rule.but(issue=publishable(rule.issue)) for rule in found.rules],
-        dev_rows=len(dev),
+        rules=found.rules,
+        dev_rows=len(searching.train_and_dev(session, traces)[1]),
         dev_before=found.dev_before,
         dev_after=found.dev_after,
         setup=setup,
     )
     if session.rounds.trial(candidate.id):
         return round_.but(reason="The best edit is one that has had its verdict already.")
-    session.rounds.save_trial(Trial(candidate=candidate))
+    mended = [case.but(candidate_id=candidate.id) for case in found.mended]
+    session.rounds.save_trial(Trial(candidate=candidate.but(mended=mended)))
     return round_.but(candidate_id=candidate.id)

@@ -14,7 +14,7 @@ from rsi_pipeline.runners.template import value_for
 from rsi_pipeline.subjects import split_of
 from rsi_pipeline.text import as_text, count, is_blank, pick
 from rsi_pipeline.workflow import importing, overview
-from rsi_pipeline.workflow.candidates import train_and_dev
+from rsi_pipeline.workflow.searching import train_and_dev
 from rsi_pipeline.workflow.session import Session
 
 ASSUMED_LOW = 0.25  # the share of scores

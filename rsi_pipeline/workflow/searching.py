@@ -1,0 +1,102 @@
+"""Gathers what the search may see, none of it held out, and runs the search."""
+
+from collections import defaultdict
+from dataclasses import replace
+from itertools import zip_longest
+
+from rsi_pipeline.diagnose.scorecard import Scorecard
+from rsi_pipeline.optimize.adapter import Adapter, Result
+from rsi_pipeline.optimize.guards import Guards, UserData
+from rsi_pipeline.optimize.proposer import Proposer, Target
+from rsi_pipeline.optimize.search import Found, Rows, Searcher
+from rsi_pipeline.prompts import version_of
+from rsi_pipeline.records import Issue, Rule, Score, Trace
+from rsi_pipeline.subjects import lottery, one_per_subject, split_of
+from rsi_pipeline.text import as_text
+from rsi_pipeline.validate import regressions
+from rsi_pipeline.weeks import week_of
+from rsi_pipeline.workflow.regressions import in_force
+from rsi_pipeline.workflow.session import Session
+
+
+def train_and_dev(session: Session, traces: list[Trace]) -> tuple[list[Trace], list[Trace]]:
+    """Both in an order drawn by lot."""
+    dev = one_per_subject((t for t in traces if split_of(t.subject) == "dev"), "dev")
+    train = [trace for trace in traces if split_of(trace.subject) == "train"]
+    train.sort(key=lambda trace: lottery("train", trace.id))
+    return train, dev[: session.config.search.dev_rows]
+
+
+def rows_for_search(session: Session, traces: list[Trace]) -> Rows:
+    train, dev = train_and_dev(session, traces)
+    version, judges = version_of(session.baseline), session.judge.versions
+    current = [trace for trace in [*train, *dev] if trace.prompt_version == version]
+    scores: dict[str, dict[str, Score]] = defaultdict(dict)
+    for week in {week_of(trace.time) for trace in current if trace.time}:
+        for score in session.findings.scores(week):
+            if score.judge == judges.get(score.dimension) and score.level is not None:
+                scores[score.trace_id][score.dimension] = score
+    return Rows(train, dev, [Result(t, t, scores[t.id]) for t in current if t.id in scores])
+
+
+def turns(session: Session, card: Scorecard, train: list[Trace]) -> list[list[Target]]:
+    """Each dimension's largest issue comes first, then its second, up to `search.issues` in all."""
+    diagnoses = session.findings.diagnoses(*session.window())
+    by_dimension: dict[str, list[Target]] = defaultdict(list)
+    for standing in card.issues:
+        if standing.mendable and standing.dimension in session.judge.versions:
+            shown_in = {d.trace_id for d in diagnoses if d.issue_id == standing.id}
+            if rows := one_per_subject((t for t in train if t.id in shown_in), "train"):
+                target = Target(Issue(**standing.model_dump()), standing.subjects, rows)
+                by_dimension[standing.dimension].append(target)
+    lanes = sorted(by_dimension.values(), key=lambda lane: -sum(t.subjects for t in lane))
+    found, room = [], session.config.search.issues
+    for turn in zip_longest(*lanes):
+        if taken := list(filter(None, turn))[:room]:
+            found.append(taken)
+            room -= len(taken)
+    return found
+
+
+def search(
+    session: Session, round_id: str, turns: list[list[Target]], traces: list[Trace]
+) -> Found:
+    agent, baseline, config = session.agent, session.baseline, session.config
+    public = [baseline, agent.rubric.model_dump_json(), as_text(agent.output_schema)]
+    user_data = UserData(traces, "\n".join(public))
+    rows, scope, cases = rows_for_search(session, traces), f"search {round_id}", in_force(session)
+    merged, declined = _earlier_rules(session)
+
+    def cases_broken(prompt: str) -> int:
+        kept = regressions.check(session.runner, session.judge, baseline, prompt, cases, scope)
+        return len(kept.broken)
+
+    def publishable(rule: Rule) -> Rule:
+        """A model named the issue from users' traces, and the name goes into a pull request."""
+        issue = rule.issue
+        title = f"Issue {issue.id}" if user_data.copied(issue.title) else issue.title
+        return rule.but(issue=issue.but(title=title, summary=""))
+
+    proposer = Proposer(
+        gateway=session.gateway,
+        rubric=agent.rubric,
+        guards=Guards(baseline, config.search.max_growth, user_data, declined),
+        wordings=config.search.wordings,
+        train=rows.train,
+        merged=merged,
+        failed=session.rounds.lost_attempts(apart_from=round_id),
+        scope=scope,
+    )
+    adapter = Adapter(session.runner, session.judge, scope)
+    searcher = Searcher(adapter, proposer, config.search, config.budget, turns, rows, cases_broken)
+    found = searcher.run(baseline)
+    return replace(found, rules=list(map(publishable, found.rules)))
+
+
+def _earlier_rules(session: Session) -> tuple[list[Rule], list[Rule]]:
+    """Those that a person merged, and those that a person closed or took back."""
+    decided = [(t.candidate, t.proposal.state) for t in session.rounds.trials() if t.proposal]
+    reverted = {candidate.reverts for candidate, state in decided if state == "merged"}
+    merged = [rule for c, state in decided if state == "merged" for rule in c.rules]
+    declined = [r for c, state in decided if state == "closed" or c.id in reverted for r in c.rules]
+    return merged, declined
