@@ -96,12 +96,12 @@ class Search(Settings):
     """How many of the top issues get a rule."""
     wordings: PositiveInt = 4
     """Wordings tried for each rule."""
-    train_rows: PositiveInt = 8
-    """Training rows on which the wordings race."""
+    train_rows: PositiveInt = 12
+    """Training rows on which the edits start to race. The better half go on to twice as many."""
     dev_rows: PositiveInt = 60
     """The most dev subjects on which a winning wording is checked."""
     max_growth: PositiveFloat = 0.5
-    """The share by which a prompt may grow. Any prompt may grow by 800 characters."""
+    """The share by which a prompt may grow. Any prompt may grow by 2,000 characters."""
 
 
 class Gate(Settings):

@@ -52,7 +52,7 @@ class Run:
     concurrency: int
 
     def measure(self) -> Outcome:
-        """Every model call is cached in the folder, so a second start goes on where this stopped."""
+        """Every call is cached in the folder, so a second start goes on where this stopped."""
         test = self._prepare()
         with self._session("production") as session:
             importing.run_inputs(session, [WEEK])

@@ -58,7 +58,7 @@ class Members:
 
     name = "user_understanding"
     fields = ("work_type", "seniority", "location")
-    traffic = 300
+    traffic: int = 300
 
     def write(self, folder: Path, seed: int) -> tuple[Rows, Rows]:
         generate = _example(self.name, folder)["generate"]

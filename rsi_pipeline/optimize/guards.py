@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from functools import cache
 
 from rsi_pipeline.prompts import placeholders
 from rsi_pipeline.records import Rule, Trace
 from rsi_pipeline.text import strings, words
 
-LEAST_ROOM = 800  # characters by which even a short prompt may grow
+LEAST_ROOM = 2000  # characters by which even a short prompt may grow: about 25 definitions
 COPIED_WORDS = 6
 # An address, a link, or any token with four digits or with a mix of letters and digits.
 IDENTIFIER = re.compile(
@@ -60,7 +61,7 @@ class Guards:
         self, baseline: str, max_growth: float, user_data: UserData, declined: Collection[Rule] = ()
     ) -> None:
         """`declined` are the rules of proposals that a person closed or reverted."""
-        self._baseline, self._user_data = baseline, user_data
+        self._baseline, self._copied = baseline, cache(user_data.copied)
         self._room = max(int(len(baseline) * max_growth), LEAST_ROOM)
         self._declined = declined
 
@@ -75,7 +76,7 @@ class Guards:
             return "it changes nothing"
         if re.search(r"</?think>", added) or added.rstrip().endswith((",", ":", "...", "…")):
             return "its text is unfinished"
-        if kind := self._user_data.copied(added):
+        if kind := next(filter(None, map(self._copied, added.splitlines())), None):
             return f"it copies {kind} from a user's trace"
         for rule in self._declined:
             if words(rule.text or rule.replaces) in words(added if rule.text else removed):

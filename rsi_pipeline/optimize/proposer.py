@@ -1,40 +1,24 @@
-"""Writes the edits that race: new rules, rewordings, deletions, and definitions of labels."""
+"""Gathers the edits that race: new rules, rewordings, deletions, and definitions of labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
-
-import dspy
+from typing import Literal
 
 from rsi_pipeline.errors import BadReply, CallFailed
-from rsi_pipeline.judge.evidence import evidence_for
 from rsi_pipeline.models.gateway import Gateway
-from rsi_pipeline.models.tasks import ask
+from rsi_pipeline.optimize import labels
 from rsi_pipeline.optimize.adapter import Result
 from rsi_pipeline.optimize.guards import Guards
 from rsi_pipeline.optimize.race import Edit, applied
+from rsi_pipeline.optimize.rules import write_rule
 from rsi_pipeline.prompts import rules_in
 from rsi_pipeline.records import Attempt, Issue, Rule, Trace
-from rsi_pipeline.rubric import Dimension, Rubric
-from rsi_pipeline.text import one_line, words
+from rsi_pipeline.rubric import Rubric
+from rsi_pipeline.text import words
 
-EXAMPLES, EXAMPLE_CHARACTERS = 3, 2000
-FAILED_EDITS_SHOWN = 3
-LONGEST_LINE = 100_000  # the growth limit comes first, and says why
-
-
-class WriteRule(dspy.Signature):
-    """An agent keeps making one mistake. Write one new instruction for its prompt that stops it.
-    Say exactly what to do and when, so that it works on new cases. Do not repeat the prompt.
-    Do not copy names, numbers or sentences from the failures."""
-
-    prompt: str = dspy.InputField()
-    did_not_help: list[str] = dspy.InputField()
-    mistake: str = dspy.InputField()
-    failures: list[dict[str, Any]] = dspy.InputField()
-    good_output: str = dspy.InputField()
-    instruction: str = dspy.OutputField(desc="One or two short sentences, addressed to the agent.")
+# Among this many labels, a rule that names one draws the others' inputs to it.
+MANY_LABELS = 6
 
 
 @dataclass(frozen=True)
@@ -42,6 +26,14 @@ class Target:
     issue: Issue
     subjects: int
     rows: list[Trace]  # training traces that show the issue
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line of an edit, still to be written."""
+
+    write: Callable[[], str]
+    replaces: str = ""
 
 
 @dataclass
@@ -52,96 +44,81 @@ class Proposer:
     wordings: int
     train: list[Trace]
     merged: list[Rule]  # what earlier proposals brought in
-    failed: list[Attempt]  # in earlier rounds, oldest first
+    lost: list[Attempt]  # in earlier rounds, oldest first
     scope: str
     unusable: list[Attempt] = field(default_factory=list)
+    _defined: set[str] = field(default_factory=set)
 
-    def edits(
-        self, parent: str, targets: list[Target], seen: list[Result], made: list[Edit]
-    ) -> list[Edit]:
-        """`made` are the edits that this search has put into `parent` already."""
-        jobs: list[tuple[Target, Callable[[], list[Rule]]]] = []
-        for target in targets:
-            dimension = self.rubric.dimension(target.issue.dimension)
-            if failures := [r for r in seen if r.asked in target.rows and r.fails(dimension.name)]:
-                jobs += [(target, w) for w in self._writers(parent, target, dimension, failures)]
+    def edits(self, parent: str, targets: list[Target], seen: list[Result]) -> list[Edit]:
+        plans = [(t, lines) for t in targets for lines in self._plans(parent, t, seen)]
 
-        def write(job: tuple[Target, Callable[[], list[Rule]]]) -> list[Rule] | Exception:
+        def write(line: Line) -> str | Exception:
             try:
-                return job[1]()
+                return line.write()
             except (BadReply, CallFailed) as error:
                 return error
 
+        lines = [line for _, lines in plans for line in lines]
+        texts = iter(self.gateway.map(write, lines, "Writing edits"))
         found: dict[str, Edit] = {}
-        for (target, _), rules in zip(
-            jobs, self.gateway.map(write, jobs, "Writing edits"), strict=True
-        ):
-            if isinstance(rules, Exception):
-                self._note(target, "failed", str(rules))
-            elif edit := self._guarded(parent, target, rules):
+        for target, lines in plans:
+            edit = Edit(target.issue, [])
+            for line in lines:
+                self._add(edit, parent, target, next(texts), line.replaces)
+            if edit.rules:
                 found.setdefault(words(applied(parent, [edit])), edit)
         return list(found.values())
 
-    def _writers(
-        self, parent: str, target: Target, dimension: Dimension, failures: list[Result]
-    ) -> list[Callable[[], list[Rule]]]:
-        rule = partial(Rule, issue=target.issue, subjects=target.subjects)
-        write = partial(self._instruction, parent, target.issue, dimension, failures)
-
-        def add(sample: int) -> list[Rule]:
-            return [rule(text=write(sample))]
-
-        writers: list[Callable[[], list[Rule]]] = [partial(add, n) for n in range(self.wordings)]
-        # An earlier rule on this dimension may be the cause, or may only be taking up room.
-        earlier = [r.text for r in self.merged if r.issue.dimension == dimension.name]
-        if old := next((text for text in reversed(earlier) if text in rules_in(parent)), None):
-            writers += [lambda: [rule(text=write(0), replaces=old)]]
-            writers += [lambda: [rule(text="", replaces=old)]]
-        return writers
-
-    def _instruction(
-        self, parent: str, issue: Issue, dimension: Dimension, failures: list[Result], sample: int
-    ) -> str:
-        # Each wording is shown other failures, as far as they go.
-        shown = [
-            failures[(sample * EXAMPLES + n) % len(failures)]
-            for n in range(min(EXAMPLES, len(failures)))
-        ]
-        examples = [
-            {name: value for name, value in evidence.fields.items() if value is not None}
-            | {"feedback": failure.scores[dimension.name].note}
-            for failure in shown
-            if failure.rollout
-            and (evidence := evidence_for(dimension, failure.rollout, EXAMPLE_CHARACTERS))
-        ]
-        failed = [one_line(a.text, 300) for a in self.failed if a.issue_id == issue.id]
-        inputs = {
-            "prompt": parent,
-            "did_not_help": failed[-FAILED_EDITS_SHOWN:] or None,
-            "mistake": issue.summary,
-            "failures": examples,
-            "good_output": f"{dimension.name}: {dimension.description}",
-        }
-        call = {"temperature": 0.9 if sample else 0, "sample": sample, "scope": self.scope}
-        answer = ask(self.gateway, "proposer", WriteRule, inputs, **call)
-        if text := one_line(answer["instruction"], LONGEST_LINE).removeprefix("- "):
-            return text
-        raise BadReply("the rule is empty")
-
-    def _guarded(self, parent: str, target: Target, rules: Sequence[Rule]) -> Edit | None:
-        """The rules that the guards let through."""
-        edit = Edit(target.issue, [])
-        for rule in rules:
-            if refusal := self.guards.refusal(
-                applied(parent, [Edit(edit.issue, [*edit.rules, rule])])
-            ):
-                self._note(target, "refused", refusal)
-            else:
-                edit.rules.append(rule)
-        return edit if edit.rules else None
-
-    def _note(self, target: Target, outcome: Literal["refused", "failed"], detail: str) -> None:
-        """Without the edit's text, which may hold a user's data."""
-        self.unusable.append(
-            Attempt(issue_id=target.issue.id, text="", outcome=outcome, detail=detail)
+    def _plans(self, parent: str, target: Target, seen: list[Result]) -> list[list[Line]]:
+        issue, dimension = target.issue, self.rubric.dimension(target.issue.dimension)
+        failures = [result for result in seen if result.fails(dimension.name)]
+        if not failures:
+            return []
+        if len(definitions := self._definitions(parent, dimension.name)) >= MANY_LABELS:
+            return [definitions]
+        own = {row.id for row in target.rows}
+        failures.sort(key=lambda result: result.asked.id not in own)
+        lost = [attempt.text for attempt in self.lost if attempt.issue_id == issue.id]
+        write = partial(
+            write_rule, self.gateway, parent, issue, dimension, failures, lost, self.scope
         )
+        plans = [[Line(partial(write, sample))] for sample in range(self.wordings)]
+        # An earlier rule on this dimension may be the cause, or may only be taking up room.
+        earlier = [rule.text for rule in self.merged if rule.issue.dimension == dimension.name]
+        if old := next((text for text in reversed(earlier) if text in rules_in(parent)), None):
+            plans += [[Line(partial(write, 0), old)], [Line(lambda: "", old)]]
+        return plans + ([definitions] if definitions[1:] else [])
+
+    def _definitions(self, parent: str, name: str) -> list[Line]:
+        """For the labels that have none. They are tried once in a search."""
+        if name in self._defined:
+            return []
+        self._defined.add(name)
+        dimension = self.rubric.dimension(name)
+
+        def head(label: str) -> str:
+            return f"{name} {label}: " if len(self.rubric.dimensions) > 1 else f"{label}: "
+
+        def write(label: str, traces: list[Trace]) -> str:
+            return head(label) + labels.define(self.gateway, dimension, label, traces, self.scope)
+
+        return [
+            Line(partial(write, label, traces))
+            for label, traces in labels.traces_by_label(dimension, self.train, parent).items()
+            if not any(rule.startswith(head(label)) for rule in rules_in(parent))
+        ]
+
+    def _add(
+        self, edit: Edit, parent: str, target: Target, text: str | Exception, replaces: str
+    ) -> None:
+        def note(outcome: Literal["refused", "failed"], detail: str) -> None:
+            """Without the text, which may hold a user's data."""
+            attempt = Attempt(issue_id=edit.issue.id, text="", outcome=outcome, detail=detail)
+            self.unusable.append(attempt)
+
+        if isinstance(text, Exception):
+            return note("failed", str(text))
+        rule = Rule(text=text, replaces=replaces, issue=target.issue, subjects=target.subjects)
+        if refusal := self.guards.refusal(applied(parent, [edit, Edit(edit.issue, [rule])])):
+            return note("refused", refusal)
+        edit.rules.append(rule)

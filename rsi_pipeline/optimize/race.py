@@ -9,6 +9,7 @@ from rsi_pipeline.prompts import edited
 from rsi_pipeline.records import Issue, Rule, Trace
 
 LEAST_AIMED = 1 / 3  # of a sample, so that a rare issue is seen in it
+PATIENCE = 4  # times the first sample
 
 
 @dataclass(eq=False)
@@ -84,7 +85,9 @@ def race(
                 }
                 edit.changes |= {row: change for row, change in found.items() if change is not None}
         lanes = [_better_half(lane[: len(prompts)], sample) for lane in lanes]
-        if all(len(lane) == 1 or sample.gain(lane[0]) <= 0 for lane in lanes):
+        # A few rows cannot show that an edit is useless, so a leader with no gain runs on.
+        patient = end < PATIENCE * first_rows
+        if all(len(lane) == 1 if sample.gain(lane[0]) > 0 else not patient for lane in lanes):
             break
         start, end = end, 2 * end
     winners = [lane[0] for lane in lanes if sample.gain(lane[0]) > 0]

@@ -139,7 +139,7 @@ class Searcher:
         known = {result.asked.id: result for result in self.rows.results}
         known |= {row: found for (p, row), found in self.adapter.results.items() if p == parent}
         seen = [known[row.id] for row in sample.rows if row.id in known]
-        edits = self.proposer.edits(parent, targets, seen, self._edits[parent])
+        edits = self.proposer.edits(parent, targets, seen)
         if not edits:
             return parent
         size = self.settings.train_rows

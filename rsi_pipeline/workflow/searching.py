@@ -84,7 +84,7 @@ def search(
         wordings=config.search.wordings,
         train=rows.train,
         merged=merged,
-        failed=session.rounds.lost_attempts(apart_from=round_id),
+        lost=session.rounds.lost_attempts(apart_from=round_id),
         scope=scope,
     )
     adapter = Adapter(session.runner, session.judge, scope)
