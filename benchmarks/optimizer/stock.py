@@ -70,7 +70,7 @@ def optimize(session: Session, tokens: int, seed: int) -> tuple[str, float, floa
         valset=rows.dev,
         adapter=adapter,  # type: ignore[arg-type]
         reflection_lm=reflect,
-        stop_callbacks=lambda state: gateway.tokens_used >= tokens or state.i >= MOST_ITERATIONS,  # type: ignore[arg-type]
+        stop_callbacks=lambda state: gateway.tokens_used >= tokens or state.i >= MOST_ITERATIONS,
         logger=Quiet(),
         seed=seed,
     )

@@ -20,8 +20,8 @@ def _round(session: Session) -> Round:
     validation.retire_outdated(session)
     if revert := following.revert(session, validation.setup_of(session)):
         session.rounds.save_trial(revert)
-        reason = "Quality fell after an earlier edit, so this round takes that edit back."
-        return Round(id=revert.candidate.round, reason=reason, candidate_id=revert.candidate.id)
+        why = "Quality fell after an earlier edit, so this round takes that edit back."
+        return Round(id=revert.candidate.round, reason=why, candidate_id=revert.candidate.id)
     for trial in session.rounds.trials():
         if reason := _unfinished(trial):
             name = trial.candidate.id

@@ -23,6 +23,7 @@ TASKS = {
     "same": "confirm",
     "title": "name",
     "instruction": "propose",
+    "meaning": "define",
 }
 
 
@@ -103,9 +104,14 @@ def propose(request):
     return {"instruction": RULES[topic_in(request.fields["failures"])]}
 
 
+def define(request):
+    return {"meaning": f"Questions on a {topic_in(request.fields['texts'])}"}
+
+
 class Endpoint(Loopback):
     def __init__(self):
-        self.script = {f.__name__: f for f in (agent, grade, diagnose, confirm, name, propose)}
+        parts = (agent, grade, diagnose, confirm, name, propose, define)
+        self.script = {part.__name__: part for part in parts}
         self.requests = []
         super().__init__()
 

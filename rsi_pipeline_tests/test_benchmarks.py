@@ -1,0 +1,65 @@
+"""The benchmarks run, and count rightly. No figure about quality or speed comes from here."""
+
+import json
+
+import pytest
+
+from benchmarks import speed
+from benchmarks.optimizer import __main__ as optimizer
+from benchmarks.optimizer.tasks import Labelled
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline_tests.support import endpoint as script
+from rsi_pipeline_tests.support.endpoint import QUEUES, RULES
+from rsi_pipeline_tests.support.shop import row
+
+TOKENS_A_CALL = 15
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    rows = [row(n) for n in range(160)]
+    lines = [f"{r['input']['message']};{r['reference']['queue']}\r\n" for r in rows]
+    (tmp_path / "shop.csv").write_text("Text;Label\r\n" + "".join(lines), "utf-8-sig")
+    return tmp_path / "shop.csv"
+
+
+def test_a_labelled_file_goes_through_every_arm_and_is_not_paid_twice(labelled, endpoint, capsys):
+    def agent(request):
+        if "response_format" not in request.body:  # stock GEPA's reflection
+            return f"```\n{RULES['parcel']}\n```"
+        text = request.text.rpartition("About my")[2]
+        return {"label": script.route(request.text, text).replace("general", QUEUES["password"])}
+
+    endpoint.script["agent"] = agent
+    out = labelled.parent / "out"
+    options = {"csv": labelled, "seed": [7], "tokens": 6000, "api_base": endpoint.url}
+    optimizer.main(out, model="scripted", **options)
+    [saved] = out.glob("*/outcome.json")
+    found = json.loads(saved.read_text())
+    first, stock, ours = (found[arm] for arm in ("first", "stock", "ours"))
+    assert sum(first["test"]) < sum(stock["test"]) < sum(ours["test"]) == 40
+    assert 0 < found["diagnosis_tokens"] < ours["tokens"] <= 6000
+
+    production, tests = 120, 3 * 40
+    counted = stock["tokens"] + ours["tokens"] + found["gate_tokens"]
+    assert counted == (len(endpoint.requests) - production - tests) * TOKENS_A_CALL
+    assert "| 7 | Ours | 100.0 |" in capsys.readouterr().out
+    assert (out / "gain.png").read_bytes().startswith(b"\x89PNG")
+
+    paid = len(endpoint.requests)
+    saved.unlink()
+    optimizer.main(out, model="scripted", **options)
+    assert (len(endpoint.requests), json.loads(saved.read_text())) == (paid, found)
+
+
+def test_a_row_without_a_label_is_named(labelled, tmp_path):
+    with labelled.open("a") as file:
+        file.write("No label here;\r\n")
+    with pytest.raises(RsiError, match=r"shop\.csv, row 162: it has no label"):
+        Labelled(labelled, "text", "label", None).write(tmp_path, 0)
+
+
+def test_judging_again_makes_no_calls(capsys):
+    speed.main(traces=20, concurrency=4, seconds=0.001)
+    rows = [line.split(" | ")[1:3] for line in capsys.readouterr().out.splitlines()[2:]]
+    assert rows == [["20", "20"], ["20", "20"], ["20", "0"]]
