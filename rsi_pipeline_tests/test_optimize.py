@@ -80,7 +80,7 @@ def test_a_gain_on_training_rows_is_not_served_for_dev(shop, endpoint):
     round_, trial = shop.round()
     edited = [r.text for r in endpoint.made("agent") if RULES["refund"] in r.text]
     assert all(sum(f"c{n:05}x" in text for text in edited) == 1 for n in train + dev)
-    assert round_.attempts[0].detail == "0 to 100 on 12 training rows; 0 on dev"
+    assert round_.attempts[0].detail == "+100 on 12 training rows; +0 on dev"
     assert trial is None
 
 

@@ -49,10 +49,8 @@ def optimize(session: Session, tokens: int, seed: int) -> tuple[str, float, floa
     GEPA finishes the iteration in which the budget ends. Like the pipeline, it pays nothing for
     what production has already shown of the first prompt.
     """
-    gateway, rows = (
-        session.gateway,
-        rows_for_search(session, session.traces.between(*session.window())),
-    )
+    gateway = session.gateway
+    rows = rows_for_search(session, session.traces.between(*session.window()))
     adapter = StockAdapter(session.runner, session.judge, "stock")
     adapter.learn(session.baseline, rows.results)
     reflections: list[Any] = []

@@ -24,6 +24,10 @@ class Edit:
     def text(self) -> str:
         return " ".join(rule.text or f"(deleted) {rule.replaces}" for rule in self.rules)
 
+    @property
+    def growth(self) -> int:
+        return sum(len(rule.text) - len(rule.replaces) for rule in self.rules)
+
 
 def applied(prompt: str, edits: Iterable[Edit]) -> str:
     for edit in edits:
@@ -95,5 +99,5 @@ def race(
 
 
 def _better_half(lane: list[Edit], sample: Sample) -> list[Edit]:
-    ranked = sorted(lane, key=lambda edit: (-round(sample.gain(edit), 9), len(edit.text)))
+    ranked = sorted(lane, key=lambda edit: (-round(sample.gain(edit), 9), edit.growth))
     return ranked[: (len(ranked) + 1) // 2]

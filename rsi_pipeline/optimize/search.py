@@ -187,12 +187,7 @@ class Searcher:
                 issue_id=edit.issue.id,
                 text=edit.text,
                 outcome="kept" if edit in self._edits[best] else "lost",
-                detail=detail
-                + (
-                    ""
-                    if (gain := gains[edit]) is None
-                    else f"; {gain:+.0%} on dev".replace("%", "")
-                ),
+                detail=detail + ("" if (g := gains[edit]) is None else f"; {g * 100:+.0f} on dev"),
             )
             for edit, detail in self._details.items()
         ]

@@ -7,12 +7,10 @@ def submission_for(agent: str, candidate: Candidate, verdict: Verdict, cost: Cos
     if not (verdict.accepted and verdict.gain):
         raise ValueError("only an accepted candidate is proposed")
     aim = ", ".join(candidate.aim)
-    page, title = (
-        "proposal",
-        f"Improve the {agent} prompt: {verdict.gain.mean * 100:+.0f} points on {aim}",
-    )
+    title = f"Improve the {agent} prompt: {verdict.gain.mean * 100:+.0f} points on {aim}"
     if candidate.reverts:
-        page, title = "revert", f"Revert an edit to the {agent} prompt: quality fell in production"
+        title = f"Revert an edit to the {agent} prompt: quality fell in production"
+    page = "revert" if candidate.reverts else "proposal"
     return Submission(
         candidate=candidate,
         branch=f"rsi/{agent}/{candidate.id}",

@@ -7,18 +7,18 @@ from rsi_pipeline.config import ROLES, Role
 from rsi_pipeline.errors import CallFailed, ModelDown
 from rsi_pipeline.ingest.files import find_files, read_files
 from rsi_pipeline.judge.checks import applies
+from rsi_pipeline.optimize.adapter import CHARACTERS_PER_TOKEN
 from rsi_pipeline.optimize.search import require_budget
 from rsi_pipeline.prompts import PLACEHOLDER
 from rsi_pipeline.records import BadRow, Cost, Record, Trace
 from rsi_pipeline.runners.template import value_for
 from rsi_pipeline.subjects import split_of
 from rsi_pipeline.text import as_text, count, is_blank, pick
-from rsi_pipeline.workflow import importing, overview
+from rsi_pipeline.workflow import importing, overview, regressions
 from rsi_pipeline.workflow.searching import train_and_dev
 from rsi_pipeline.workflow.session import Session
 
 ASSUMED_LOW = 0.25  # the share of scores
-CHARACTERS_PER_TOKEN = 4
 INSTRUCTION_TOKENS, REPLY_TOKENS = 200, 80
 
 
@@ -116,9 +116,9 @@ def _estimate(
     observe["l2"] = low * (2 * len(dimensions) + judged)
     train, dev = train_and_dev(session, traces)
     search = config.search
-    race = min(search.train_rows, len(train)) * (1 + search.wordings) + len(dev)
+    race = min(2 * search.train_rows, len(train)) * (1 + search.wordings) + len(dev)
     rollouts = min(len(dev) + search.issues * race, config.budget.rollouts)
-    rollouts += 2 * min(heldout, config.gate.max_pairs)
+    rollouts += 2 * min(heldout, config.gate.max_pairs) + len(regressions.in_force(session))
     round_: dict[Role, float] = {"agent": rollouts, "l1": rollouts * votes}
     round_["proposer"] = search.issues * search.wordings if rollouts else 0
     total = {role: observe.get(role, 0) + round_.get(role, 0) for role in ROLES}

@@ -1,0 +1,124 @@
+"""What the search tries, where it spends, and what it remembers."""
+
+from collections import Counter
+
+import pytest
+
+from rsi_pipeline.optimize.race import Edit, Sample
+from rsi_pipeline.prompts import rules_in, version_of
+from rsi_pipeline_tests.support import endpoint as script
+from rsi_pipeline_tests.support.endpoint import QUEUES, RULES
+from rsi_pipeline_tests.support.shop import PROMPT, is_heldout, numbers, row, trace
+
+USELESS = ["Be polite.", "Be quick.", "Be sure."]
+
+
+def rollouts(endpoint):
+    """How often the search ran each set of rules."""
+    made = [request for request in endpoint.made("agent") if not is_heldout(request)]
+    return Counter(tuple(rules_in(request.text)) for request in made)
+
+
+def propose_in_turn(endpoint, rules):
+    waiting = list(rules)
+    endpoint.script["propose"] = lambda _: {"instruction": waiting.pop()}
+
+
+def test_the_worse_half_of_a_race_gets_no_more_rows(shop, endpoint):
+    propose_in_turn(endpoint, [RULES["refund"], *USELESS])
+    shop.configure(search={"wordings": 4})
+    shop.traffic()
+    assert [rule.text for rule in shop.round()[1].candidate.rules] == [RULES["refund"]]
+    spent = rollouts(endpoint)
+    assert sorted(spent[rule,] for rule in USELESS) == [4, 4, 8]
+    assert spent[RULES["refund"],] == 8 + 12
+
+
+def test_a_rule_that_breaks_more_than_it_mends_never_reaches_dev(shop, endpoint):
+    greedy = "Send everything to billing."
+    endpoint.script["propose"] = lambda _: {"instruction": greedy}
+    endpoint.script["agent"] = lambda r: (
+        {"queue": "billing"} if greedy in r.text else script.agent(r)
+    )
+    shop.log(row(n, "password" if n % 4 else "refund") for n in range(120))
+    round_, trial = shop.round()
+    assert (trial, round_.attempts[0].detail[0]) == (None, "-")
+    dev = [f"c{n:05}x" for n in numbers("dev")]
+    assert not any(greedy in r.text and case in r.text for r in endpoint.requests for case in dev)
+
+
+def test_a_rare_issue_is_seen_in_the_sample_and_weighed_by_its_share():
+    rows = [trace(n) for n in range(100)]
+    aimed = {item.id for item in rows[-5:]}
+    sample = Sample(rows, aimed)
+    seen = [item.id for item in sample.rows[:12]]
+    assert len(aimed.intersection(seen)) == 4
+    assert sample.gain(Edit(None, [], {name: name in aimed for name in seen})) == 0.05
+
+
+@pytest.mark.parametrize("logged_truly", [True, False])
+def test_production_saves_rollouts_only_if_reruns_match_it(shop, endpoint, logged_truly):
+    wrong = {} if logged_truly else {"output": {"queue": "general"}}
+    endpoint.script["propose"] = lambda _: {"instruction": RULES["refund"]}
+    shop.traffic(prompt_version=version_of(PROMPT), **wrong)
+    shop.round()
+    assert (rollouts(endpoint)[()] == 8) == logged_truly
+
+
+def test_the_proposer_is_told_what_did_not_help(shop, endpoint):
+    endpoint.script["propose"] = lambda _: {"instruction": USELESS[0]}
+    shop.traffic()
+    shop.round()
+    assert not any("did_not_help" in request.fields for request in endpoint.made("propose"))
+    shop.traffic(20, start=120)
+    shop.round()
+    assert endpoint.made("propose")[-1].fields["did_not_help"] == USELESS[:1]
+
+
+def test_a_merged_rule_that_has_begun_to_hurt_is_deleted(shop, endpoint):
+    shop.traffic()
+    merged = shop.propose().candidate
+    shop.merge(merged)
+
+    def new_model(request):
+        topic = script.topic_in(request.text.rpartition("Message:")[2])
+        misled = RULES["refund"] in request.text and topic == "parcel"
+        return {"queue": "general" if misled else QUEUES[topic]}
+
+    endpoint.script["agent"] = new_model
+    endpoint.script["propose"] = lambda _: {"instruction": USELESS[0]}
+    shop.configure(search={"window_weeks": 1})
+    shop.traffic(start=120, ago=0, prompt=merged.prompt)
+    candidate = shop.round()[1].candidate
+    assert [(rule.text, rule.replaces) for rule in candidate.rules] == [("", RULES["refund"])]
+    assert rules_in(candidate.prompt) == []
+
+
+def test_many_labels_are_defined_from_training_traces_alone(shop, endpoint):
+    labels = [f"desk_{letter}" for letter in "abcdef"]
+    (shop.folder / "prompt.md").write_text(f"Queues: {', '.join(labels)}.\n\nMessage: {{message}}")
+
+    def agent(request):
+        label = labels[int(request.text.rpartition("case c")[2][:5]) % 6]
+        return {"queue": label if f"- {label}: " in request.text else labels[0]}
+
+    endpoint.script["agent"] = agent
+    shop.log(
+        row(n, "refund", output={"queue": labels[0]}, reference={"queue": labels[n % 6]})
+        for n in range(120)
+    )
+    trial = shop.round()[1]
+    assert trial.verdict.accepted
+    assert sorted(rules_in(trial.candidate.prompt)) == [
+        f"{label}: Questions on a refund" for label in labels
+    ]
+    shown = " ".join(request.text for request in endpoint.made("define"))
+    assert not any(f"c{n:05}x" in shown for n in numbers("dev", "heldout"))
+
+
+def test_the_search_ends_within_its_tokens(shop, endpoint):
+    shop.configure(search={"issues": 2}, budget={"search_tokens": 100})
+    shop.traffic()
+    round_, trial = shop.round()
+    assert (trial, endpoint.made("propose")) == (None, [])
+    assert "Raise budget.search_tokens" in round_.reason
