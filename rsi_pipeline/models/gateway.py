@@ -40,6 +40,7 @@ class Gateway:
         self._ledger = ledger
         self._meter = Meter(budget, ledger.spent())
         self._slots = threading.Semaphore(models.concurrency)
+        self.workers = 2 * models.concurrency  # so that a request is ready when a slot comes free
         self._health = {
             m: health.Health(f"{m.name} at {m.api_base}" if m.api_base else m.name)
             for m in map(models.of, ROLES)
@@ -91,7 +92,7 @@ class Gateway:
     def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], label: str
     ) -> list[Result]:
-        return progress.in_order(work, items, label, self.models.concurrency)
+        return progress.in_order(work, items, label, self.workers)
 
     def close(self) -> None:
         self._closed = True
@@ -108,7 +109,9 @@ class Gateway:
         # No tokeniser makes more tokens than the text has bytes.
         most_in = len(json.dumps(request, ensure_ascii=False).encode())
         worst = _cost(price, most_in, model.max_tokens)
-        with self._slots, state.turn(), self._meter.reserve(worst):
+        slot = ExitStack()
+        slot.enter_context(self._slots)
+        with slot, state.turn(), self._meter.reserve(worst):
             try:
                 reply = provider.complete(served, request)
             except TooLong:
@@ -120,6 +123,7 @@ class Gateway:
                     raise
             else:
                 state.answered()
+                slot.close()  # the next call need not wait for the disk
                 # A server that reports no usage must not look free.
                 known = reply.tokens_in or reply.tokens_out
                 used = (reply.tokens_in, reply.tokens_out) if known else (most_in, len(reply.text))

@@ -61,7 +61,7 @@ def week_due(trace: Trace) -> date:
 def run_inputs(session: Session, weeks: list[date]) -> None:
     """Makes traces by running the agent, under today's prompt, on those weeks' inputs."""
     with session.working_on("traces"):
-        waiting, workers = waiting_inputs(session), session.config.models.concurrency
+        waiting, workers = waiting_inputs(session), session.gateway.workers
         for week in weeks:
             if due := [trace for trace in waiting if week_due(trace) == week]:
                 session.ledger.work = f"traces {week}"

@@ -24,7 +24,7 @@ def score_week(session: Session, week: date) -> list[Score]:
             return [judge.score(trace, dimension) for dimension in missing]
 
         sample = traces[: session.config.budget.traces_per_week]
-        workers = session.config.models.concurrency
+        workers = session.gateway.workers
         for scores in as_finished(score, sample, f"L1, week of {week}", workers):
             findings.save_scores(week, scores)
         return findings.scores(week)
@@ -59,7 +59,7 @@ def diagnose_week(session: Session, week: date) -> list[Diagnosis]:
             )
             for group in alike(judge, list(filter(None, regraded)), session.baseline)
         ]
-        label, workers = f"L2, week of {week}", session.config.models.concurrency
+        label, workers = f"L2, week of {week}", session.gateway.workers
         for found in as_finished(lambda job: diagnose_all(judge, *job), jobs, label, workers):
             findings.save_diagnoses(found)
         return findings.diagnoses(week, week)
