@@ -29,6 +29,7 @@ class Found:
     attempts: list[Attempt]
     prompt: str
     rules: list[Rule]
+    dev_rows: int
     dev_before: float
     dev_after: float
     mended: list[Case]
@@ -200,7 +201,7 @@ class Searcher:
         else:
             reason = self._why_nothing(attempts)
         rules = [rule for edit in self._edits[best] for rule in edit.rules]
-        return Found(reason, attempts, best, rules, before, after, self._mended(best))
+        return Found(reason, attempts, best, rules, len(dev), before, after, self._mended(best))
 
     def _mended(self, prompt: str) -> list[Case]:
         results = self.adapter.results

@@ -84,7 +84,6 @@ def _search(
     session: Session, round_id: str, turns: list[list[Target]], traces: list[Trace]
 ) -> Round:
     baseline = session.baseline
-    session.ledger.work = f"search {round_id}"
     found = searching.search(session, round_id, turns, traces)
     round_ = Round(id=round_id, reason=found.reason, attempts=found.attempts)
     if not found.rules:
@@ -96,7 +95,7 @@ def _search(
         baseline=baseline,
         prompt=found.prompt,
         rules=found.rules,
-        dev_rows=len(searching.train_and_dev(session, traces)[1]),
+        dev_rows=found.dev_rows,
         dev_before=found.dev_before,
         dev_after=found.dev_after,
         setup=setup,

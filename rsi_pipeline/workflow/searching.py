@@ -64,7 +64,8 @@ def search(
     agent, baseline, config = session.agent, session.baseline, session.config
     public = [baseline, agent.rubric.model_dump_json(), as_text(agent.output_schema)]
     user_data = UserData(traces, "\n".join(public))
-    rows, scope, cases = rows_for_search(session, traces), f"search {round_id}", in_force(session)
+    session.ledger.work = scope = f"search {round_id}"
+    rows, cases = rows_for_search(session, traces), in_force(session)
     merged, declined = _earlier_rules(session)
 
     def cases_broken(prompt: str) -> int:

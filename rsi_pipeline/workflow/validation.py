@@ -45,9 +45,8 @@ def _test(session: Session, trial: Trial) -> Trial:
     prompts, scope = (candidate.baseline, candidate.prompt), f"validation {candidate.id}"
     kept = regressions.check(session.runner, session.judge, *prompts, in_force(session), scope)
     if kept.broken:
-        verdict = (trial.verdict or Verdict(status="undecided", reason="")).but(regressions=kept)
         reason = f"It breaks {len(kept.broken)} of {count(kept.cases, 'regression case')}."
-        return _rejected(trial.but(verdict=verdict), reason)
+        return _rejected(trial, reason, regressions=kept)
 
     validator = Validator(session.runner, session.judge, gate)
     traces = session.traces.between(*session.window(), heldout=True)
@@ -83,6 +82,7 @@ def _empty(pair: Pair) -> bool:
     return all(None in (value, pair.candidate[name]) for name, value in pair.baseline.items())
 
 
-def _rejected(trial: Trial, reason: str) -> Trial:
+def _rejected(trial: Trial, reason: str, **more: object) -> Trial:
     verdict = trial.verdict or Verdict(status="undecided", reason="")
-    return trial.but(verdict=verdict.but(status="rejected", reason=reason, pairs_needed=None))
+    verdict = verdict.but(status="rejected", reason=reason, pairs_needed=None, **more)
+    return trial.but(verdict=verdict)
