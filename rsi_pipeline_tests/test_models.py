@@ -94,6 +94,15 @@ def test_a_dollar_cap_needs_a_price_and_no_price_is_not_free(shop, endpoint):
     assert len(endpoint.requests) == 1
 
 
+def test_a_server_that_reports_no_usage_does_not_look_free(shop, endpoint):
+    status, body = script.completion("Hello.")
+    del body["usage"]
+    endpoint.always((status, body))
+    with shop.session() as session:
+        say(session.gateway)
+        assert session.gateway.tokens_used == session.ledger.spent().tokens > 0
+
+
 def test_the_concurrency_limit_is_reached_and_held(shop, endpoint):
     together, inside, most = threading.Barrier(3, timeout=30), [], []
 

@@ -41,8 +41,9 @@ class Meter:
             self._spent += _amounts(cost)
 
     def _exceeded(self, wanted: Counter[str]) -> str | None:
-        total = sum(self._held.values(), self._spent + wanted)
-        return next((unit for unit, cap in self._caps.items() if cap and total[unit] > cap), None)
+        parts = [self._spent, wanted, *self._held.values()]
+        caps = self._caps.items()
+        return next((unit for unit, cap in caps if cap and sum(p[unit] for p in parts) > cap), None)
 
 
 def _amounts(cost: Cost) -> Counter[str]:

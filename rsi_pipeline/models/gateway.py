@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 from weakref import WeakValueDictionary
@@ -125,9 +126,9 @@ class Gateway:
                 state.answered()
                 slot.close()  # the next call need not wait for the disk
                 # A server that reports no usage must not look free.
-                known = reply.tokens_in or reply.tokens_out
-                used = (reply.tokens_in, reply.tokens_out) if known else (most_in, len(reply.text))
-                self._pay(key, role, _cost(price, *used), reply)
+                if not (reply.tokens_in or reply.tokens_out):
+                    reply = replace(reply, tokens_in=most_in, tokens_out=len(reply.text))
+                self._pay(key, role, _cost(price, reply.tokens_in, reply.tokens_out), reply)
                 return reply
         # Given up on: this raises, unless a call that was still in flight has been answered.
         with state.turn():

@@ -1,5 +1,6 @@
 """One request through litellm, and what its failures mean."""
 
+import gc
 import os
 import re
 from dataclasses import dataclass
@@ -47,6 +48,7 @@ def _litellm() -> ModuleType:
     import litellm
 
     litellm.suppress_debug_info = True
+    gc.freeze()  # or each full collection walks litellm's objects, and stalls every call in flight
     return litellm
 
 
@@ -102,8 +104,18 @@ def _route(model: Model) -> dict[str, Any]:
         if found["missing_keys"] and not found["keys_in_environment"]:
             missing = " or ".join(found["missing_keys"])
             raise ModelDown(f"The model {name} has no key. Set {missing}, or pass --model local.")
+    _introduce(name)
     timeout = model.timeout_seconds or (3600 if model.name == LOCAL else 120)
     return {"model": name, "api_base": model.api_base, "api_key": key, "timeout": timeout}
+
+
+@cache
+def _introduce(name: str) -> None:
+    """litellm searches all its tables, several times a call, for a model that it does not list."""
+    prices = _litellm().model_cost
+    if name.startswith("openai/") and not {name, name.removeprefix("openai/")} & prices.keys():
+        free = {"input_cost_per_token": 0, "output_cost_per_token": 0}
+        _litellm().register_model({name: {"litellm_provider": "openai", "mode": "chat"} | free})
 
 
 def _refusal(error: Exception) -> Refused:

@@ -67,7 +67,10 @@ class Database:
     def add(self, table: sa.Table, rows: Sequence[Row]) -> None:
         """Leaves alone the rows that are there."""
         if rows:
-            self.write(self._insert(table).on_conflict_do_nothing(), rows)
+            self.write(self.adding(table), rows)
+
+    def adding(self, table: sa.Table) -> sa.Executable:
+        return self._insert(table).on_conflict_do_nothing()
 
     def put(self, table: sa.Table, rows: Sequence[Row]) -> None:
         """Replaces the given columns of the rows that are there."""

@@ -16,16 +16,22 @@ class Ledger(AgentRows):
         super().__init__(database, agent)
         self.run = run
         self.work = ""  # what the calls from now on are for
+        # Built once, because every model call runs them.
+        self._find_reply = self.select(replies).where(replies.c.key == sa.bindparam("key"))
+        self._add_reply, self._add_call = database.adding(replies), calls.insert()
 
     def cached(self, key: str) -> Reply | None:
-        found = self.bodies(self.select(replies).where(replies.c.key == key))
-        return Reply(**found[0]) if found else None
+        with self.db.transaction() as connection:
+            body = connection.scalar(self._find_reply, {"key": key})
+        return Reply(**body) if body else None
 
     def record(self, key: str, role: Role, cost: Cost, reply: Reply | None) -> None:
-        if reply:
-            self.db.add(replies, [{"agent": self.agent, "key": key, "body": asdict(reply)}])
         call = {"agent": self.agent, "run": self.run, "work": self.work, "role": role}
-        self.db.write(calls.insert(), [call | {"tokens": cost.tokens, "dollars": cost.dollars}])
+        with self.db.transaction() as connection:
+            if reply:
+                row = {"agent": self.agent, "key": key, "body": asdict(reply)}
+                connection.execute(self._add_reply, row)
+            connection.execute(self._add_call, call | cost.model_dump(exclude={"calls"}))
 
     def spent(self, work: str | None = None) -> Cost:
         """In this run."""

@@ -11,6 +11,8 @@ from rsi_pipeline.records import Diagnosis, Score, Trace
 from rsi_pipeline.subjects import lottery
 from rsi_pipeline.workflow.session import Session
 
+SCORES_PER_SAVE = 64  # a killed run pays nothing to judge these again: the replies are stored
+
 
 def score_week(session: Session, week: date) -> list[Score]:
     judge, findings = session.judge, session.findings
@@ -25,8 +27,15 @@ def score_week(session: Session, week: date) -> list[Score]:
 
         sample = traces[: session.config.budget.traces_per_week]
         workers = session.gateway.workers
-        for scores in as_finished(score, sample, f"L1, week of {week}", workers):
-            findings.save_scores(week, scores)
+        unsaved: list[Score] = []
+        try:
+            for scores in as_finished(score, sample, f"L1, week of {week}", workers):
+                unsaved += scores
+                if len(unsaved) >= SCORES_PER_SAVE:
+                    findings.save_scores(week, unsaved)
+                    unsaved = []
+        finally:
+            findings.save_scores(week, unsaved)
         return findings.scores(week)
 
 
