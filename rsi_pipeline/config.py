@@ -95,8 +95,8 @@ class Search(Settings):
     issues: PositiveInt = 3
     """How many of the top issues get a rule."""
     wordings: PositiveInt = 4
-    """Wordings tried for each rule."""
-    train_rows: PositiveInt = 12
+    """Wordings tried for each rule. Of two or more, one is the rubric's own sentence."""
+    train_rows: PositiveInt = 16
     """Training rows on which the edits start to race. The better half go on to twice as many."""
     dev_rows: PositiveInt = 60
     """The most dev subjects on which a winning wording is checked."""

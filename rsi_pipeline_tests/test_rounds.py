@@ -135,7 +135,7 @@ def test_nothing_held_out_reaches_the_proposer(shop, endpoint):
     shop.round()  # a second search, after the gate has opened held-out rows
 
     upstream = [r for r in endpoint.requests if r.body["model"] in ("l2", "proposer")]
-    assert len(endpoint.made("propose")) == 4
+    assert len(endpoint.made("propose")) == 3
     assert all("case c00" in request.text for request in endpoint.made("propose"))
     assert not [r.text for r in upstream if is_heldout(r) or "SECRET" in r.text]
     assert any(is_heldout(request) for request in endpoint.made("agent"))

@@ -8,7 +8,7 @@ from rsi_pipeline.optimize.race import Edit, Sample
 from rsi_pipeline.prompts import rules_in, version_of
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import QUEUES, RULES
-from rsi_pipeline_tests.support.shop import PROMPT, is_heldout, numbers, row, trace
+from rsi_pipeline_tests.support.shop import CHECKED, PROMPT, is_heldout, numbers, row, trace
 
 USELESS = ["Be polite.", "Be quick.", "Be sure."]
 
@@ -75,6 +75,24 @@ def test_the_proposer_is_told_what_did_not_help(shop, endpoint):
     assert endpoint.made("propose")[-1].fields["did_not_help"] == USELESS[:1]
 
 
+def test_the_rubrics_own_sentence_is_one_of_the_wordings(shop, endpoint):
+    shop.rubric(CHECKED | {"description": RULES["refund"]})
+    endpoint.script["propose"] = lambda _: {"instruction": USELESS[0]}
+    shop.traffic()
+    assert rules_in(shop.round()[1].candidate.prompt) == [f"queue: {RULES['refund']}"]
+    assert len(endpoint.made("propose")) == 1
+
+
+def test_the_rubrics_sentence_is_not_tried_again_once_it_has_lost(shop, endpoint):
+    shop.rubric(CHECKED | {"description": "The queue is right."})
+    endpoint.script["propose"] = lambda _: {"instruction": USELESS[0]}
+    tried = []
+    for start in (0, 120):
+        shop.traffic(start=start)
+        tried.append([attempt.text for attempt in shop.round()[0].attempts])
+    assert tried == [["queue: The queue is right.", USELESS[0]], USELESS[:1]]
+
+
 def test_a_merged_rule_that_has_begun_to_hurt_is_deleted(shop, endpoint):
     shop.traffic()
     merged = shop.propose().candidate
@@ -94,7 +112,9 @@ def test_a_merged_rule_that_has_begun_to_hurt_is_deleted(shop, endpoint):
     assert rules_in(candidate.prompt) == []
 
 
-def test_many_labels_are_defined_from_training_traces_alone(shop, endpoint):
+@pytest.fixture
+def labels(shop, endpoint):
+    """The agent knows a label only once the prompt defines it. Production has two issues."""
     labels = [f"desk_{letter}" for letter in "abcdef"]
     (shop.folder / "prompt.md").write_text(f"Queues: {', '.join(labels)}.\n\nMessage: {{message}}")
 
@@ -104,16 +124,43 @@ def test_many_labels_are_defined_from_training_traces_alone(shop, endpoint):
 
     endpoint.script["agent"] = agent
     shop.log(
-        row(n, "refund", output={"queue": labels[0]}, reference={"queue": labels[n % 6]})
-        for n in range(120)
+        row(n, topic, output={"queue": labels[0]}, reference={"queue": labels[n % 6]})
+        for n, topic in enumerate(["refund", "parcel"] * 60)
     )
+    shop.configure(search={"issues": 2})
+    return labels
+
+
+def test_many_labels_are_defined_from_training_traces_alone(shop, endpoint, labels):
     trial = shop.round()[1]
     assert trial.verdict.accepted
     assert sorted(rules_in(trial.candidate.prompt)) == [
-        f"{label}: Questions on a refund" for label in labels
+        f"{label}: Questions on a {topic}"
+        for label, topic in zip(labels, ["refund", "parcel"] * 3, strict=True)
     ]
     shown = " ".join(request.text for request in endpoint.made("define"))
     assert not any(f"c{n:05}x" in shown for n in numbers("dev", "heldout"))
+
+
+def test_definitions_that_gain_skip_the_race_and_end_the_search(shop, endpoint, labels):
+    defined = shop.round()[1].candidate.prompt
+    assert not endpoint.made("propose")
+    assert rollouts(endpoint)[tuple(rules_in(defined))] == 4 + 12
+
+
+def test_rules_follow_definitions_that_gain_nothing(shop, endpoint, labels):
+    endpoint.script["agent"] = lambda _: {"queue": labels[0]}
+    assert shop.round()[1] is None
+    assert endpoint.made("propose")
+
+
+def test_a_definition_that_copies_a_trace_is_written_again(shop, endpoint, labels):
+    endpoint.script["define"] = lambda r: (
+        script.define(r) if r.body["temperature"] else {"meaning": r.fields["texts"][0]}
+    )
+    rules = rules_in(shop.round()[1].candidate.prompt)
+    assert len(rules) == len(labels)
+    assert all("Questions on" in rule for rule in rules)
 
 
 def test_the_search_ends_within_its_tokens(shop, endpoint):

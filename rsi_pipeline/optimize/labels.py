@@ -1,6 +1,7 @@
 """Defines the labels that a prompt offers, from the training traces whose answer they are."""
 
 from collections import Counter, defaultdict
+from typing import Any
 
 import dspy
 
@@ -40,12 +41,13 @@ def traces_by_label(
 
 
 def define(
-    gateway: Gateway, dimension: Dimension, label: str, traces: list[Trace], scope: str
+    gateway: Gateway, dimension: Dimension, label: str, traces: list[Trace], scope: str, sample: int
 ) -> str:
     texts = []
     for trace in traces[:MOST_TEXTS]:
         shown = evidence_for(dimension, trace, TEXT_CHARACTERS).fields["input"]
         alone = isinstance(shown, dict) and len(shown) == 1
         texts.append(next(iter(shown.values())) if alone else shown)
-    answer = ask(gateway, "proposer", DefineLabel, {"label": label, "texts": texts}, scope=scope)
+    call: dict[str, Any] = {"temperature": 0.9 if sample else 0, "sample": sample, "scope": scope}
+    answer = ask(gateway, "proposer", DefineLabel, {"label": label, "texts": texts}, **call)
     return one_line(answer["meaning"], LONGEST_MEANING)

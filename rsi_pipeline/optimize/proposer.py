@@ -12,13 +12,14 @@ from rsi_pipeline.optimize.adapter import Result
 from rsi_pipeline.optimize.guards import Guards
 from rsi_pipeline.optimize.race import Edit, applied
 from rsi_pipeline.optimize.rules import write_rule
-from rsi_pipeline.prompts import rules_in
+from rsi_pipeline.prompts import rules_in, with_rule
 from rsi_pipeline.records import Attempt, Issue, Rule, Trace
-from rsi_pipeline.rubric import Rubric
-from rsi_pipeline.text import words
+from rsi_pipeline.rubric import Dimension, Rubric
+from rsi_pipeline.text import quotes, words
 
 # Among this many labels, a rule that names one draws the others' inputs to it.
 MANY_LABELS = 6
+DEFINITION_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,12 @@ class Line:
     replaces: str = ""
 
 
+@dataclass(frozen=True)
+class Plan:
+    lines: list[Line]
+    sweeping: bool = False
+
+
 @dataclass
 class Proposer:
     gateway: Gateway
@@ -47,10 +54,11 @@ class Proposer:
     lost: list[Attempt]  # in earlier rounds, oldest first
     scope: str
     unusable: list[Attempt] = field(default_factory=list)
+    _stated: set[str] = field(default_factory=set)
     _defined: set[str] = field(default_factory=set)
 
     def edits(self, parent: str, targets: list[Target], seen: list[Result]) -> list[Edit]:
-        plans = [(t, lines) for t in targets for lines in self._plans(parent, t, seen)]
+        plans = [(t, plan) for t in targets for plan in self._plans(parent, t, seen)]
 
         def write(line: Line) -> str | Exception:
             try:
@@ -58,36 +66,47 @@ class Proposer:
             except (BadReply, CallFailed) as error:
                 return error
 
-        lines = [line for _, lines in plans for line in lines]
+        lines = [line for _, plan in plans for line in plan.lines]
         texts = iter(self.gateway.map(write, lines, "Writing edits"))
         found: dict[str, Edit] = {}
-        for target, lines in plans:
-            edit = Edit(target.issue, [])
-            for line in lines:
+        for target, plan in plans:
+            edit = Edit(target.issue, [], sweeping=plan.sweeping)
+            for line in plan.lines:
                 self._add(edit, parent, target, next(texts), line.replaces)
             if edit.rules:
                 found.setdefault(words(applied(parent, [edit])), edit)
         return list(found.values())
 
-    def _plans(self, parent: str, target: Target, seen: list[Result]) -> list[list[Line]]:
+    def _plans(self, parent: str, target: Target, seen: list[Result]) -> list[Plan]:
         issue, dimension = target.issue, self.rubric.dimension(target.issue.dimension)
         failures = [result for result in seen if result.fails(dimension.name)]
         if not failures:
             return []
         if len(definitions := self._definitions(parent, dimension.name)) >= MANY_LABELS:
-            return [definitions]
+            return [Plan(definitions, sweeping=True)]
         own = {row.id for row in target.rows}
         failures.sort(key=lambda result: result.asked.id not in own)
         lost = [attempt.text for attempt in self.lost if attempt.issue_id == issue.id]
         write = partial(
             write_rule, self.gateway, parent, issue, dimension, failures, lost, self.scope
         )
-        plans = [[Line(partial(write, sample))] for sample in range(self.wordings)]
+        lines = [Line(partial(write, sample)) for sample in range(self.wordings)]
+        if self.wordings > 1 and (stated := self._statement(parent, dimension)):
+            lines = [stated, *lines[:-1]]
         # An earlier rule on this dimension may be the cause, or may only be taking up room.
         earlier = [rule.text for rule in self.merged if rule.issue.dimension == dimension.name]
         if old := next((text for text in reversed(earlier) if text in rules_in(parent)), None):
-            plans += [[Line(partial(write, 0), old)], [Line(lambda: "", old)]]
-        return plans + ([definitions] if definitions[1:] else [])
+            lines += [Line(partial(write, 0), old), Line(lambda: "", old)]
+        # Where the label is one field among several, the inputs that share it have no one topic.
+        classifies = definitions[1:] and len(self.rubric.dimensions) == 1
+        return [Plan([line]) for line in lines] + ([Plan(definitions)] if classifies else [])
+
+    def _statement(self, parent: str, dimension: Dimension) -> Line | None:
+        """The rubric's own sentence. It costs nothing, and a model's paraphrase is often wrong."""
+        text = " ".join(f"{dimension.name}: {dimension.description}".split())
+        tried = text in self._stated or any(attempt.text == text for attempt in self.lost)
+        self._stated.add(text)
+        return None if tried or quotes(parent, dimension.description) else Line(lambda: text)
 
     def _definitions(self, parent: str, name: str) -> list[Line]:
         """For the labels that have none. They are tried once in a search."""
@@ -100,7 +119,12 @@ class Proposer:
             return f"{name} {label}: " if len(self.rubric.dimensions) > 1 else f"{label}: "
 
         def write(label: str, traces: list[Trace]) -> str:
-            return head(label) + labels.define(self.gateway, dimension, label, traces, self.scope)
+            """A label that is left undefined loses inputs to the others, so it gets more tries."""
+            for sample in range(DEFINITION_TRIES):
+                meaning = labels.define(self.gateway, dimension, label, traces, self.scope, sample)
+                if not self.guards.refusal(with_rule(parent, head(label) + meaning)):
+                    break
+            return head(label) + meaning
 
         return [
             Line(partial(write, label, traces))

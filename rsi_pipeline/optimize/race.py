@@ -19,6 +19,7 @@ class Edit:
     issue: Issue
     rules: list[Rule]
     changes: dict[str, float] = field(default_factory=dict)
+    sweeping: bool = False  # it answers all the issues of its dimension, and has no rival
 
     @property
     def text(self) -> str:
@@ -74,7 +75,7 @@ def race(
     names = list(dict.fromkeys(edit.issue.dimension for edit in edits))
     lanes = [[edit for edit in edits if edit.issue.dimension == name] for name in names]
     start, end = 0, first_rows
-    while rows := sample.rows[start:end]:
+    while lanes and (rows := sample.rows[start:end]):
         heats = [[lane[n] for lane in lanes if lane[n:]] for n in range(max(map(len, lanes)))]
         prompts = [applied(parent, heat) for heat in heats]
         while prompts and not affordable([parent, *prompts], rows):

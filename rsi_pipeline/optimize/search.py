@@ -85,9 +85,14 @@ class Searcher:
 
     def should_stop(self, state: Any) -> bool:
         # GEPA checks its own budget only after an iteration has overrun it.
-        if self._failure or self._turn + 1 == len(self.turns):
-            return True
         best = max(self._edits, key=self._on_dev)
+        # The counts of a swept dimension's other issues are out of date until new traces come.
+        swept = {edit.issue.dimension for edit in self._edits[best] if edit.sweeping}
+        later = self.turns[self._turn + 1 :]
+        left = [[t for t in turn if t.issue.dimension not in swept] for turn in later]
+        self.turns = [*self.turns[: self._turn + 1], *filter(None, left)]
+        if self._failure or not any(left):
+            return True
         sample = self._sample_for(self.turns[self._turn + 1])
         # A prompt that is new stands for the edit that is still to be written.
         return not self._affordable([best, best + " "], sample.rows[: self.settings.train_rows])
@@ -145,14 +150,19 @@ class Searcher:
             return parent
         size = self.settings.train_rows
         winners: list[Edit] = []
-        for edit in race(self.adapter, parent, edits, sample, size, self._affordable):
+        racing = [edit for edit in edits if not edit.sweeping]
+        fastest = race(self.adapter, parent, racing, sample, size, self._affordable)
+        for edit in [*(edit for edit in edits if edit.sweeping), *fastest]:
             if not self.proposer.guards.refusal(applied(parent, [*winners, edit])):
                 winners.append(edit)
         for edit in edits:
             rows = count(len(edit.changes), "training row")
             detail = f"{sample.gain(edit) * 100:+.0f} on {rows}" if edit.changes else "not measured"
-            self._details[edit] = detail
+            self._details[edit] = "had no rival" if edit.sweeping else detail
         prompt = applied(parent, winners)
+        ahead = self.rows.dev + sample.rows[:size]
+        if racing != edits and not self._affordable([prompt], ahead, then_dev=False):
+            return parent
         self._edits[prompt] = [*self._edits[parent], *winners]
         return prompt
 

@@ -41,12 +41,14 @@ def rows_for_search(session: Session, traces: list[Trace]) -> Rows:
 
 def turns(session: Session, card: Scorecard, train: list[Trace]) -> list[list[Target]]:
     """Each dimension's largest issue comes first, then its second, up to `search.issues` in all."""
-    diagnoses = session.findings.diagnoses(*session.window())
+    shown_in: dict[str | None, set[str]] = defaultdict(set)
+    for diagnosis in session.findings.diagnoses(*session.window()):
+        shown_in[diagnosis.issue_id].add(diagnosis.trace_id)
     by_dimension: dict[str, list[Target]] = defaultdict(list)
     for standing in card.issues:
         if standing.mendable and standing.dimension in session.judge.versions:
-            shown_in = {d.trace_id for d in diagnoses if d.issue_id == standing.id}
-            if rows := one_per_subject((t for t in train if t.id in shown_in), "train"):
+            showing = (trace for trace in train if trace.id in shown_in[standing.id])
+            if rows := one_per_subject(showing, "train"):
                 target = Target(Issue(**standing.model_dump()), standing.subjects, rows)
                 by_dimension[standing.dimension].append(target)
     lanes = sorted(by_dimension.values(), key=lambda lane: -sum(t.subjects for t in lane))

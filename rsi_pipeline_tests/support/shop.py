@@ -17,7 +17,7 @@ from rsi_pipeline_tests.support.endpoint import QUEUES, route
 PROMPT = "Choose the queue for a customer's message.\n\nMessage: {message}\n"
 CHECKED = {
     "name": "queue",
-    "description": "The queue is right.",
+    "description": "Choose the queue.",  # the prompt says so, so every wording is the model's
     "output": "queue",
     "check": {"kind": "equals", "reference": "queue"},
 }
