@@ -59,6 +59,15 @@ def test_a_row_without_a_label_is_named(labelled, tmp_path):
         Labelled(labelled, "text", "label", None).write(tmp_path, 0)
 
 
+def test_a_label_typed_another_way_is_the_same_label(labelled, tmp_path):
+    with labelled.open("a") as file:
+        file.write("Where is my money?;Billing.\r\n")
+    rows = [
+        r for part in Labelled(labelled, "text", "label", None).write(tmp_path, 0) for r in part
+    ]
+    assert {r["reference"]["label"] for r in rows} == set(QUEUES.values())
+
+
 def test_judging_again_makes_no_calls(capsys):
     speed.main(traces=20, concurrency=4, seconds=0.001)
     rows = [line.split(" | ")[1:3] for line in capsys.readouterr().out.splitlines()[2:]]

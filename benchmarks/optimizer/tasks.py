@@ -4,9 +4,11 @@ import json
 import random
 import runpy
 import shutil
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
+from unicodedata import normalize
 
 import yaml
 
@@ -81,7 +83,7 @@ class Labelled:
 
     def write(self, folder: Path, seed: int) -> tuple[Rows, Rows]:
         # A text that came twice could be both trained on and tested on.
-        rows = list(dict(_labelled(self.file, self.text, self.label)).items())
+        rows = list(dict(_one_spelling(_labelled(self.file, self.text, self.label))).items())
         labels = sorted({label for _, label in rows})
         if len(rows) < LEAST_ROWS or not 2 <= len(labels) <= MOST_LABELS:
             raise RsiError(
@@ -122,6 +124,14 @@ def _labelled(path: Path, *columns: str) -> list[tuple[str, str]]:
             raise RsiError(f"{path}, row {number}: it has no {missing}. Check the row and header.")
         rows.append((text, label))
     return rows
+
+
+def _one_spelling(rows: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """`Refund` and `refund.` are one label, under its commonest spelling."""
+    counts = Counter(label for _, label in rows)
+    plain = {label: normalize("NFKC", label).casefold().rstrip(".") for label in counts}
+    spelling = {plain[label]: label for label, _ in reversed(counts.most_common())}
+    return [(text, spelling[plain[label]]) for text, label in rows]
 
 
 def _inputs(prefix: str, rows: list[tuple[str, str]], given: str, wanted: str) -> Rows:
