@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from alembic import command
 
 from rsi_pipeline.errors import RsiError
+from rsi_pipeline.progress import in_order
 from rsi_pipeline.store import tables
 from rsi_pipeline.store.database import Database, migrations
 from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, Shop, week
@@ -63,3 +64,11 @@ def test_four_processes_backfill_the_same_rows_as_one(shop, rsi, tmp_path):
     assert not rsi("backfill", shop.folder, "--from", week(14), "--to", week(1)).error
     assert parallel == contents(shop)
     assert [len(rows) for rows in parallel[:2]] == [84, 168]
+
+
+def test_stores_can_be_opened_side_by_side(tmp_path):
+    homes = [tmp_path / str(number) for number in range(8)]
+    for home in homes:
+        home.mkdir()
+    opened = in_order(Database, homes, "Opening", len(homes))
+    assert [database.read(tables.traces.select()) for database in opened] == [[]] * len(homes)

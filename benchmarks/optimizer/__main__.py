@@ -14,7 +14,7 @@ from benchmarks.optimizer.tasks import Labelled, Members, Routing, Task
 from rsi_pipeline.config import LOCAL
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.models import local
-from rsi_pipeline.progress import in_order
+from rsi_pipeline.progress import in_order, say
 from rsi_pipeline.text import digest
 
 
@@ -51,7 +51,11 @@ def main(
             api_base = servers.enter_context(local.serve())
 
         def measure(job: tuple[Task, int]) -> None:
-            outcome = Run(*job, folders[job], tokens, model, api_base, concurrency).measure()
+            try:
+                outcome = Run(*job, folders[job], tokens, model, api_base, concurrency).measure()
+            except Exception as error:  # said now, since the others may go on for hours
+                say(f"{job[0].name}, seed {job[1]} has stopped: {error}")
+                raise
             (folders[job] / "outcome.json").write_text(outcome.model_dump_json(indent=1), "utf-8")
 
         # Side by side, because stock GEPA makes one call at a time and would leave the model idle.

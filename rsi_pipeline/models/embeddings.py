@@ -1,5 +1,6 @@
 """Sentence embeddings. They shortlist what might be alike; they never decide."""
 
+import threading
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -10,6 +11,8 @@ import numpy as np
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.progress import say
 
+_IN_USE = threading.Lock()  # neither loading a model nor its tokeniser is safe across threads
+
 
 class Embedder:
     def __init__(self, name: str) -> None:
@@ -19,9 +22,9 @@ class Embedder:
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors, so that a dot product is a cosine."""
         if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
-            vectors = _load(self._name).encode(
-                new, normalize_embeddings=True, show_progress_bar=False
-            )
+            with _IN_USE:
+                model = _load(self._name)
+                vectors = model.encode(new, normalize_embeddings=True, show_progress_bar=False)
             self._vectors.update(zip(new, vectors, strict=True))
         return np.array([self._vectors[text] for text in texts])
 

@@ -1,5 +1,6 @@
 """Opens the store, brings its schema up to date, and writes rows idempotently."""
 
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from rsi_pipeline.errors import RsiError
 from rsi_pipeline.locks import exclusively
 
 Row = Mapping[str, Any]
+_MIGRATING = threading.Lock()  # Alembic keeps its context in globals, whatever the store
 
 
 def migrations(connection: sa.Connection) -> Config:
@@ -36,7 +38,8 @@ class Database:
         except (sa.exc.ArgumentError, ValueError):
             raise RsiError("RSI_DATABASE_URL is not a SQLite or Postgres URL.") from None
         self._insert = sqlite.insert if on_sqlite else postgresql.insert
-        with exclusively(home / "locks/migrate", "the store"), self.transaction() as connection:
+        one_process = exclusively(home / "locks/migrate", "the store")
+        with _MIGRATING, one_process, self.transaction() as connection:
             if on_sqlite:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")  # readers never block
                 connection.exec_driver_sql("BEGIN")  # the driver leaves DDL out of transactions
