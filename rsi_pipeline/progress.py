@@ -46,6 +46,7 @@ def bar(label: str, total: int) -> tqdm:
         mininterval=0.2 if live else 30,
         miniters=1,
         leave=False,
+        position=None if live else 0,  # stacking bars would put cursor movements in a log
         bar_format="{desc} [{bar:20}] {n}/{total}{estimate}",
     )
 

@@ -93,6 +93,7 @@ class Rule(Record):
 
     text: str  # empty for a deletion
     replaces: str = ""
+    defines: str = ""  # a label, for a line that says what one means
     issue: Issue
     subjects: int
 

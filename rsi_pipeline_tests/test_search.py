@@ -1,11 +1,13 @@
 """What the search tries, where it spends, and what it remembers."""
 
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from rsi_pipeline.optimize.race import Edit, Sample
 from rsi_pipeline.prompts import rules_in, version_of
+from rsi_pipeline.workflow import checking
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import QUEUES, RULES
 from rsi_pipeline_tests.support.shop import CHECKED, PROMPT, is_heldout, numbers, row, trace
@@ -146,6 +148,22 @@ def test_definitions_that_gain_skip_the_race_and_end_the_search(shop, endpoint, 
     defined = shop.round()[1].candidate.prompt
     assert not endpoint.made("propose")
     assert rollouts(endpoint)[tuple(rules_in(defined))] == 4 + 12
+
+
+def test_the_proposal_asks_for_the_definitions_to_be_read(shop, labels):
+    assert "defines 6 labels of queue" in Path(shop.propose().proposal.location).read_text()
+
+
+def test_the_estimate_counts_a_definition_for_each_label(shop, endpoint, labels):
+    endpoint.script["agent"] = lambda _: "OK"
+
+    def calls():
+        with shop.session() as session:
+            return checking.check(session).estimate["round"].calls
+
+    listed = calls()
+    (shop.folder / "prompt.md").write_text(PROMPT)
+    assert listed - calls() == len(labels)
 
 
 def test_rules_follow_definitions_that_gain_nothing(shop, endpoint, labels):

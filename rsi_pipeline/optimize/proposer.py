@@ -35,6 +35,7 @@ class Line:
 
     write: Callable[[], str]
     replaces: str = ""
+    defines: str = ""
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Proposer:
         for target, plan in plans:
             edit = Edit(target.issue, [], sweeping=plan.sweeping)
             for line in plan.lines:
-                self._add(edit, parent, target, next(texts), line.replaces)
+                self._add(edit, parent, target, next(texts), line)
             if edit.rules:
                 found.setdefault(words(applied(parent, [edit])), edit)
         return list(found.values())
@@ -127,13 +128,13 @@ class Proposer:
             return head(label) + meaning
 
         return [
-            Line(partial(write, label, traces))
+            Line(partial(write, label, traces), defines=label)
             for label, traces in labels.traces_by_label(dimension, self.train, parent).items()
             if not any(rule.startswith(head(label)) for rule in rules_in(parent))
         ]
 
     def _add(
-        self, edit: Edit, parent: str, target: Target, text: str | Exception, replaces: str
+        self, edit: Edit, parent: str, target: Target, text: str | Exception, line: Line
     ) -> None:
         def note(outcome: Literal["refused", "failed"], detail: str) -> None:
             """Without the text, which may hold a user's data."""
@@ -142,7 +143,13 @@ class Proposer:
 
         if isinstance(text, Exception):
             return note("failed", str(text))
-        rule = Rule(text=text, replaces=replaces, issue=target.issue, subjects=target.subjects)
+        rule = Rule(
+            text=text,
+            replaces=line.replaces,
+            defines=line.defines,
+            issue=target.issue,
+            subjects=target.subjects,
+        )
         if refusal := self.guards.refusal(applied(parent, [edit, Edit(edit.issue, [rule])])):
             return note("refused", refusal)
         edit.rules.append(rule)

@@ -8,6 +8,7 @@ from rsi_pipeline.errors import CallFailed, ModelDown
 from rsi_pipeline.ingest.files import find_files, read_files
 from rsi_pipeline.judge.checks import applies
 from rsi_pipeline.optimize.adapter import CHARACTERS_PER_TOKEN
+from rsi_pipeline.optimize.labels import traces_by_label
 from rsi_pipeline.optimize.search import require_budget
 from rsi_pipeline.prompts import PLACEHOLDER
 from rsi_pipeline.records import BadRow, Cost, Record, Trace
@@ -19,7 +20,7 @@ from rsi_pipeline.workflow.searching import train_and_dev
 from rsi_pipeline.workflow.session import Session
 
 ASSUMED_LOW = 0.25  # the share of scores
-INSTRUCTION_TOKENS, REPLY_TOKENS = 200, 80
+INSTRUCTION_TOKENS, REPLY_TOKENS, LINE_TOKENS = 200, 80, 25
 
 
 class Checkup(Record):
@@ -99,13 +100,14 @@ def _estimate(
     read: dict[Role, float] = {"agent": prompt + question, "l1": shown, "l2": shown + prompt}
     read["proposer"] = prompt + 3 * shown
 
-    def cost(calls: dict[Role, float]) -> Cost:
+    def cost(calls: dict[Role, float], edit_tokens: float = 0) -> Cost:
         total, dollars, priced = 0.0, 0.0, True
         for role, number in calls.items():
-            written = answer if role == "agent" else REPLY_TOKENS
-            total += number * (read[role] + written)
+            sent = number * read[role] + (edit_tokens if role == "agent" else 0)
+            written = number * (answer if role == "agent" else REPLY_TOKENS)
+            total += sent + written
             if price := session.gateway.prices[role]:
-                dollars += number * (read[role] * price.input + written * price.output) / 1e6
+                dollars += (sent * price.input + written * price.output) / 1e6
             priced &= bool(price or not number)
         made = round(sum(calls.values()))
         return Cost(calls=made, tokens=round(total), dollars=dollars if priced else None)
@@ -120,9 +122,12 @@ def _estimate(
     rollouts = min(len(dev) + search.issues * race, config.budget.rollouts)
     rollouts += 2 * min(heldout, config.gate.max_pairs) + len(regressions.in_force(session))
     round_: dict[Role, float] = {"agent": rollouts, "l1": rollouts * votes}
-    round_["proposer"] = search.issues * search.wordings if rollouts else 0
+    labels = sum(len(traces_by_label(d, train, session.baseline)) for d in dimensions)
+    round_["proposer"] = search.issues * search.wordings + labels if rollouts else 0
+    # About half the runs carry an edit: a line for each issue, or one for each label.
+    edits = rollouts / 2 * max(search.issues, labels) * LINE_TOKENS
     total = {role: observe.get(role, 0) + round_.get(role, 0) for role in ROLES}
-    return {"observe": cost(observe), "round": cost(round_), "total": cost(total)}
+    return {"observe": cost(observe), "round": cost(round_, edits), "total": cost(total, edits)}
 
 
 def _warnings(session: Session, traces: list[Trace], heldout: int, total: Cost) -> list[str]:
