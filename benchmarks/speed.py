@@ -112,23 +112,23 @@ def main(
         for n in range(traces + 1)
     ]
     with slow_endpoint(seconds) as (url, calls), tempfile.TemporaryDirectory() as scratch:
-        pipeline(Path(scratch, "warm"), url, rows[:1], concurrency)()
-        evaluate(url, rows[:1], concurrency)()
-        ours = pipeline(Path(scratch, "timed"), url, rows[1:], concurrency)
-        arms = {
-            "rsi-pipeline": ours,
-            "dspy.Evaluate": evaluate(url, rows[1:], concurrency),
-            "rsi-pipeline, again": ours,
-        }
-        print(
-            "| Judge | Scored | Calls | Seconds | Share of the ideal rate |\n|---|--:|--:|--:|--:|"
-        )
-        for name, judge in arms.items():
+
+        def measure(name: str, judge: Callable[[], int]) -> None:
             before, start = calls.value, time.perf_counter()
             scored = judge()
             took, made = time.perf_counter() - start, calls.value - before
             share = f"{traces * seconds / concurrency / took:.0%}" if made else "-"
             print(f"| {name} | {scored:,} | {made:,} | {took:.1f} | {share} |", flush=True)
+
+        print("| Judge | Scored | Calls | Seconds | Share of the ideal rate |")
+        print("|---|--:|--:|--:|--:|")
+        # DSPy goes first, so that it meets litellm without this package's settings.
+        evaluate(url, rows[:1], concurrency)()
+        measure("dspy.Evaluate", evaluate(url, rows[1:], concurrency))
+        pipeline(Path(scratch, "warm"), url, rows[:1], concurrency)()
+        ours = pipeline(Path(scratch, "timed"), url, rows[1:], concurrency)
+        measure("rsi-pipeline", ours)
+        measure("rsi-pipeline, again", ours)
 
 
 if __name__ == "__main__":

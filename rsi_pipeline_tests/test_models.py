@@ -103,8 +103,9 @@ def test_a_server_that_reports_no_usage_does_not_look_free(shop, endpoint):
         assert session.gateway.tokens_used == session.ledger.spent().tokens > 0
 
 
-def test_the_concurrency_limit_is_reached_and_held(shop, endpoint):
-    together, inside, most = threading.Barrier(3, timeout=30), [], []
+@pytest.mark.parametrize("limit", [3, 101])  # one shared pool would stop at 100
+def test_the_concurrency_limit_is_reached_and_held(shop, endpoint, limit):
+    together, inside, most = threading.Barrier(limit, timeout=30), [], []
 
     def agent(request):
         inside.append(request)
@@ -115,13 +116,13 @@ def test_the_concurrency_limit_is_reached_and_held(shop, endpoint):
         return "ok"
 
     endpoint.script["agent"] = agent
-    shop.configure(models={"concurrency": 3})
+    shop.configure(models={"concurrency": limit})
     with shop.session() as session:
-        say(session.gateway)
-        threads = [threading.Thread(target=say, args=(session.gateway, n)) for n in range(12)]
+        say(gateway := session.gateway)
+        threads = [threading.Thread(target=say, args=(gateway, n)) for n in range(2 * limit)]
         for step in (threading.Thread.start, threading.Thread.join):
             list(map(step, threads))
-    assert (max(most), len(most)) == (3, 13)
+    assert (max(most), len(most)) == (limit, 2 * limit + 1)
 
 
 def test_retry_after_is_obeyed(shop, endpoint):

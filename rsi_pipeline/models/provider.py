@@ -46,8 +46,12 @@ def _litellm() -> ModuleType:
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # or importing makes a request
     os.environ.setdefault("LITELLM_LOG", "CRITICAL")
     import litellm
+    from litellm.llms.custom_httpx.http_handler import get_ssl_configuration
+
+    from rsi_pipeline.models.connections import Lanes
 
     litellm.suppress_debug_info = True
+    litellm.client_session = litellm.client_session or Lanes(get_ssl_configuration())
     gc.freeze()  # or each full collection walks litellm's objects, and stalls every call in flight
     return litellm
 
