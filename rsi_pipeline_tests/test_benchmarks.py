@@ -3,10 +3,11 @@
 import json
 
 import pytest
+import yaml
 
 from benchmarks import speed
 from benchmarks.optimizer import __main__ as optimizer
-from benchmarks.optimizer.tasks import Labelled
+from benchmarks.optimizer.tasks import Labelled, Members
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import QUEUES, RULES
@@ -66,6 +67,14 @@ def test_a_label_typed_another_way_is_the_same_label(labelled, tmp_path):
         r for part in Labelled(labelled, "text", "label", None).write(tmp_path, 0) for r in part
     ]
     assert {r["reference"]["label"] for r in rows} == set(QUEUES.values())
+
+
+def test_the_members_prompt_schema_and_rubric_agree_on_bare_values(tmp_path):
+    Members().write(tmp_path, 0)
+    fields = json.loads((tmp_path / "output.json").read_text())["properties"]
+    dimensions = yaml.safe_load((tmp_path / "rubric.yaml").read_text())["dimensions"]
+    assert {d["output"]: "string" for d in dimensions} == {n: f["type"] for n, f in fields.items()}
+    assert "citations" not in (tmp_path / "prompt.md").read_text()
 
 
 def test_judging_again_makes_no_calls(capsys):

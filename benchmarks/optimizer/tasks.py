@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import runpy
 import shutil
 from collections import Counter
@@ -65,6 +66,7 @@ class Members:
     def write(self, folder: Path, seed: int) -> tuple[Rows, Rows]:
         generate = _example(self.name, folder)["generate"]
         rows = generate(folder, seed, list(self.fields), self.traffic + TEST_ROWS)
+        _ask_for_values_only(folder)
         return rows[: self.traffic], rows[self.traffic :]
 
 
@@ -111,6 +113,16 @@ def _example(name: str, folder: Path) -> dict[str, Any]:
     shutil.copyfile(ROOT / "agents" / name / "prompt.md", folder / "prompt.md")
     shutil.copyfile(ROOT / "rubrics" / f"{name}.yaml", folder / "rubric.yaml")
     return runpy.run_path(str(ROOT / "agents" / name / "example.py"))
+
+
+def _ask_for_values_only(folder: Path) -> None:
+    """Citations and explanations are not scored here, and would be most of each reply."""
+    prompt, rubric, file = (folder / name for name in ("prompt.md", "rubric.yaml", "output.json"))
+    prompt.write_text(re.sub(r"(?<=give its value),.*", ".", prompt.read_text()))
+    rubric.write_text(rubric.read_text().replace(".value\n", "\n"))
+    schema = json.loads(file.read_text())
+    values = {name: field["properties"]["value"] for name, field in schema["properties"].items()}
+    file.write_text(json.dumps(schema | {"properties": values}))
 
 
 def _labelled(path: Path, *columns: str) -> list[tuple[str, str]]:
