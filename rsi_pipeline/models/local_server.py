@@ -19,6 +19,7 @@ from outlines_core.json_schema import build_regex_from_schema
 from transformers import AutoTokenizer
 
 CONTEXT_TOKENS = 16_384
+BLOCK_TOKENS = 32  # the unit in which OpenVINO caches a prefix
 
 
 class Engine:
@@ -34,6 +35,7 @@ class Engine:
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
         self.numbers = itertools.count()
         self.stepped = threading.Condition()
+        self.running: dict[Any, set[int]] = {}  # each request's handle, and its prompt's prefixes
 
     def run(self) -> None:
         while True:
@@ -47,13 +49,20 @@ class Engine:
         config = generation_config(request)
         with self.stepped:
             prompt = self.render(request["messages"])
-            read = len(self.tokenizer.encode(prompt))
+            given = tuple(self.tokenizer.encode(prompt))
+            read = len(given)
             if read + config.max_new_tokens > CONTEXT_TOKENS:
                 raise ValueError(f"This model's maximum context length is {CONTEXT_TOKENS} tokens")
+            prefixes = {hash(given[:end]) for end in range(BLOCK_TOKENS, read, BLOCK_TOKENS)}
+            # The cache is consulted only on joining, so requests that joined together would each
+            # read the text that they share.
+            self.stepped.wait_for(lambda: prefixes.isdisjoint(self.being_read()))
             config.rng_seed = number = next(self.numbers)
             handle = self.pipeline.add_request(number, prompt, config)
+            self.running[handle] = prefixes
             self.stepped.notify_all()
             self.stepped.wait_for(lambda: handle.get_status() != genai.GenerationStatus.RUNNING)
+            del self.running[handle]
             tokens = handle.read_all()[0].generated_ids
             text = self.tokenizer.decode(tokens, skip_special_tokens=True)
         ending = "length" if len(tokens) >= config.max_new_tokens else "stop"
@@ -67,6 +76,14 @@ class Engine:
             "choices": [{"index": 0, "message": message, "finish_reason": ending}],
             "usage": usage | {"total_tokens": read + len(tokens)},
         }
+
+    def being_read(self) -> set[int]:
+        """The prefixes that are on their way into the cache. A request that writes has read."""
+        coming: set[int] = set()
+        cached: set[int] = set()
+        for handle, prefixes in self.running.items():
+            (cached if handle.can_read() else coming).update(prefixes)
+        return coming - cached
 
     def render(self, messages: list[dict[str, str]]) -> str:
         # Without these flags, SmolLM3's template adds the date and a long preamble.
