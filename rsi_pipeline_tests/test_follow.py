@@ -50,6 +50,17 @@ def test_an_edit_that_works_makes_its_issue_rarer_and_the_slope_rise(shop, merge
     assert "proposed 1 of the prompt's 2 changes (50%)" in rsi("slope", shop.folder).out
 
 
+def test_an_old_edit_leaves_the_scorecard_and_stays_in_the_slope(shop, merged, rsi):
+    shop.configure(search={"window_weeks": 1})
+    shop.round()
+    assert f"Edit {merged.id} is merged" in rsi("issues", shop.folder).out
+    logged(shop, 120, merged.prompt)
+    shop.observe()
+    assert rsi("issues", shop.folder, "--json").json["edits"] == []
+    (edit,) = rsi("slope", shop.folder, "--json").json["edits"]
+    assert edit["issues"][0]["trend"] == "rarer"
+
+
 def test_the_slope_never_mixes_judges(shop, merged, rsi):
     logged(shop, 120, merged.prompt)
     shop.rubric(JUDGED)

@@ -61,10 +61,11 @@ def _sides(
             and (n == len(baselines) - 1 or trace.time <= baselines[n].last_seen)
         ]
 
+    before = [trace for trace in during(number - 1) if trace.version not in versions]
     # A label that was in use before shows that the edit is not live yet.
-    labels = {trace.version for trace in during(number - 1)} - {UNKNOWN}
-    after = [trace for trace in during(number) if trace.version not in labels]
-    return "date", _once(during(number - 1)), _once(after)
+    labels = {trace.version for trace in before} - {UNKNOWN}
+    after = after or [trace for trace in during(number) if trace.version not in labels]
+    return "date", _once(before), _once(after)
 
 
 def _once(traces: list[Judged]) -> list[Judged]:

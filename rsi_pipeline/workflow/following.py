@@ -12,13 +12,14 @@ from rsi_pipeline.workflow.session import Session
 
 
 def recent_edits(session: Session) -> list[FollowUp]:
-    """Those that have traces to compare, and the newest in any case."""
+    """Those that have traces to compare, and the newest while it waits for its own."""
     if not (merged := _merged(session)):
         return []
     first, _ = session.window()
     traces = _judged(session, first - session.config.search.window_weeks * WEEK)
-    *older, newest = _follow(session, merged, traces)
-    return [*(edit for edit in older if edit.quality), newest]
+    edits = _follow(session, merged, traces)
+    waiting = not any(issue.examined_after for issue in edits[-1].issues)
+    return [edit for edit in edits if edit.quality or (waiting and edit is edits[-1])]
 
 
 def slope(session: Session) -> Slope:
