@@ -77,6 +77,20 @@ def test_the_proposer_is_told_what_did_not_help(shop, endpoint):
     assert endpoint.made("propose")[-1].fields["did_not_help"] == USELESS[:1]
 
 
+def test_a_dimension_that_no_rule_mended_makes_way_once_there_are_new_traces(shop, endpoint):
+    hopeless = {"name": "desk", "check": {"kind": "equals", "reference": "desk"}}
+    shop.rubric(CHECKED, CHECKED | hopeless)
+
+    def tried(numbers):
+        shop.log(r | {"reference": r["reference"] | {"desk": "none"}} for r in map(row, numbers))
+        attempts = shop.round()[0].attempts
+        with shop.session() as session:
+            dimensions = {issue.id: issue.dimension for issue in session.findings.issues()}
+        return {dimensions[attempt.issue_id] for attempt in attempts}
+
+    assert [tried(range(120)), tried([]), tried(range(120, 140))] == [{"desk"}, {"desk"}, {"queue"}]
+
+
 def test_the_rubrics_own_sentence_is_one_of_the_wordings(shop, endpoint):
     shop.rubric(CHECKED | {"description": RULES["refund"]})
     endpoint.script["propose"] = lambda _: {"instruction": USELESS[0]}

@@ -3,7 +3,7 @@
 import time
 from datetime import UTC, datetime
 
-from rsi_pipeline.records import Attempt, Baseline, Round, Trial
+from rsi_pipeline.records import Baseline, Round, Trial
 from rsi_pipeline.store.database import AgentRows
 from rsi_pipeline.store.tables import baselines, rounds, trials
 
@@ -20,11 +20,10 @@ class Rounds(AgentRows):
         found = self.bodies(self.select(rounds).order_by(rounds.c.at.desc()).limit(1))
         return Round.model_validate(found[0]) if found else None
 
-    def lost_attempts(self, apart_from: str) -> list[Attempt]:
+    def others(self, apart_from: str) -> list[Round]:
         """Oldest first."""
         query = self.select(rounds).where(rounds.c.id != apart_from).order_by(rounds.c.at)
-        found = map(Round.model_validate, self.bodies(query))
-        return [a for round_ in found for a in round_.attempts if a.outcome == "lost"]
+        return list(map(Round.model_validate, self.bodies(query)))
 
     def save_trial(self, trial: Trial) -> None:
         verdict = trial.verdict.status if trial.verdict else None

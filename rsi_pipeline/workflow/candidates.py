@@ -30,7 +30,6 @@ def _round(session: Session) -> Round:
     traces = session.traces.between(*session.window(), heldout=False)
     train, dev = searching.train_and_dev(session, traces)
     card = overview.scorecard(session)
-    turns = searching.turns(session, card, train)
     round_id = digest(
         session.baseline,
         validation.setup_of(session),
@@ -41,10 +40,11 @@ def _round(session: Session) -> Round:
             session.config.budget.search_tokens,
         ],
         [trace.id for trace in traces],
-        [target.issue.id for turn in turns for target in turn],
+        sorted(issue.id for issue in card.issues if issue.mendable),
         [case for case, _ in regressions.in_force(session)],
         length=12,
     )
+    turns = searching.turns(session, round_id, card, train)
     if not turns or not dev:
         return Round(id=f"{round_id} idle", reason=_why_no_search(card, bool(turns)))
     # Searching again on the same data until something passes would void the 5%.

@@ -1,6 +1,6 @@
 """Gathers what the search may see, none of it held out, and runs the search."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import zip_longest
 
@@ -39,7 +39,9 @@ def rows_for_search(session: Session, traces: list[Trace]) -> Rows:
     return Rows(train, dev, [Result(t, t, scores[t.id]) for t in current if t.id in scores])
 
 
-def turns(session: Session, card: Scorecard, train: list[Trace]) -> list[list[Target]]:
+def turns(
+    session: Session, round_id: str, card: Scorecard, train: list[Trace]
+) -> list[list[Target]]:
     """Each dimension's largest issue comes first, then its second, up to `search.issues` in all."""
     shown_in: dict[str | None, set[str]] = defaultdict(set)
     for diagnosis in session.findings.diagnoses(*session.window()):
@@ -51,7 +53,13 @@ def turns(session: Session, card: Scorecard, train: list[Trace]) -> list[list[Ta
             if rows := one_per_subject(showing, "train"):
                 target = Target(Issue(**standing.model_dump()), standing.subjects, rows)
                 by_dimension[standing.dimension].append(target)
-    lanes = sorted(by_dimension.values(), key=lambda lane: -sum(t.subjects for t in lane))
+    # Else a dimension that no rule mends would take the search's room in every round.
+    tries = _fruitless_rounds(session, round_id)
+    weights = {
+        name: sum(target.subjects for target in lane) / 2 ** tries[name]
+        for name, lane in by_dimension.items()
+    }
+    lanes = [by_dimension[name] for name in sorted(weights, key=lambda name: -weights[name])]
     found, room = [], session.config.search.issues
     for turn in zip_longest(*lanes):
         if taken := list(filter(None, turn))[:room]:
@@ -69,6 +77,7 @@ def search(
     session.ledger.work = scope = f"search {round_id}"
     rows, cases = rows_for_search(session, traces), in_force(session)
     merged, declined = _earlier_rules(session)
+    attempts = [attempt for other in session.rounds.others(round_id) for attempt in other.attempts]
 
     def cases_broken(prompt: str) -> int:
         kept = regressions.check(session.runner, session.judge, baseline, prompt, cases, scope)
@@ -87,13 +96,25 @@ def search(
         wordings=config.search.wordings,
         train=rows.train,
         merged=merged,
-        lost=session.rounds.lost_attempts(apart_from=round_id),
+        lost=[attempt for attempt in attempts if attempt.outcome == "lost"],
         scope=scope,
     )
     adapter = Adapter(session.runner, session.judge, scope)
     searcher = Searcher(adapter, proposer, config.search, config.budget, turns, rows, cases_broken)
     found = searcher.run(baseline)
     return replace(found, rules=list(map(publishable, found.rules)))
+
+
+def _fruitless_rounds(session: Session, round_id: str) -> Counter[str]:
+    """For each dimension, the searches that it has lost since an edit of it was last kept."""
+    dimensions = {issue.id: issue.dimension for issue in session.findings.issues()}
+    tries: Counter[str] = Counter()
+    for other in session.rounds.others(round_id):
+        tries.update({dimensions[a.issue_id] for a in other.attempts if a.outcome == "lost"})
+        for attempt in other.attempts:
+            if attempt.outcome == "kept":
+                del tries[dimensions[attempt.issue_id]]
+    return tries
 
 
 def _earlier_rules(session: Session) -> tuple[list[Rule], list[Rule]]:
