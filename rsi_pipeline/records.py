@@ -276,6 +276,7 @@ class FollowUp(Record):
 
     candidate_id: str
     basis: Literal["prompt", "date"]
+    subjects_after: int
     quality: Change | None
     dimensions: dict[str, Change]
     fell: list[str]

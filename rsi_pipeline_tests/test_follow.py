@@ -61,6 +61,15 @@ def test_an_old_edit_leaves_the_scorecard_and_stays_in_the_slope(shop, merged, r
     assert edit["issues"][0]["trend"] == "rarer"
 
 
+def test_an_edit_that_a_person_has_changed_since_no_longer_waits_for_traces(shop, merged, rsi):
+    shop.round()
+    assert len(rsi("issues", shop.folder, "--json").json["edits"]) == 1
+    (shop.folder / "prompt.md").write_text("Hello. " + merged.prompt)
+    git(shop.folder, "commit", "-am", "Greet")
+    shop.round()
+    assert rsi("issues", shop.folder, "--json").json["edits"] == []
+
+
 def test_the_slope_never_mixes_judges(shop, merged, rsi):
     logged(shop, 120, merged.prompt)
     shop.rubric(JUDGED)
@@ -104,7 +113,9 @@ def test_without_logged_prompts_the_date_and_the_label_tell_the_sides_apart(shop
         proposals.refresh(session)
     now = {"time": datetime.now(UTC).isoformat()}
     shop.traffic(start=120, prompt_version="v1", **now, **BROKEN)  # not deployed yet
-    shop.traffic(60, start=240, prompt=candidate.prompt, prompt_version="v2", **now)
+    shop.traffic(40, start=240, prompt=candidate.prompt, prompt_version="v2", **now)
+    one_server_logs_it = {"prompt": candidate.prompt}
+    shop.log(row(n, **one_server_logs_it) | one_server_logs_it | now for n in range(280, 300))
     shop.observe()
     (edit,) = rsi("issues", shop.folder, "--json").json["edits"]
     assert (edit["basis"], edit["quality"]["pairs"], edit["quality"]["after"]) == ("date", 60, 0.75)

@@ -25,6 +25,7 @@ def follow(
     return FollowUp(
         candidate_id=trial.candidate.id,
         basis=basis,
+        subjects_after=len(after),
         quality=overall.change() if overall else None,
         dimensions={name: c.change() for name, c in changes.items() if name != OVERALL},
         fell=[
@@ -52,19 +53,19 @@ def _sides(
     if before or not number:
         return "prompt", _once(before), _once(after)
 
-    def during(n: int) -> list[Judged]:
+    def during(n: int, trace: Judged) -> bool:
         """The prompt changed at some time between two rounds, so that time is left out."""
-        return [
-            trace
-            for trace in traces
-            if (n == 0 or trace.time >= baselines[n].first_seen)
-            and (n == len(baselines) - 1 or trace.time <= baselines[n].last_seen)
-        ]
+        begun = n == 0 or trace.time >= baselines[n].first_seen
+        return begun and (n == len(baselines) - 1 or trace.time <= baselines[n].last_seen)
 
-    before = [trace for trace in during(number - 1) if trace.version not in versions]
+    before = [t for t in traces if t.version not in versions and during(number - 1, t)]
     # A label that was in use before shows that the edit is not live yet.
     labels = {trace.version for trace in before} - {UNKNOWN}
-    after = after or [trace for trace in during(number) if trace.version not in labels]
+    after = [
+        t
+        for t in traces
+        if t.version in versions or (t.version not in labels and during(number, t))
+    ]
     return "date", _once(before), _once(after)
 
 

@@ -1,8 +1,8 @@
 """The first half of a round: from the top issues to one candidate, or to the reason for none."""
 
 from rsi_pipeline.diagnose.scorecard import Scorecard
-from rsi_pipeline.optimize.proposer import Target
-from rsi_pipeline.records import Candidate, Round, Trace, Trial
+from rsi_pipeline.optimize.search import Found
+from rsi_pipeline.records import Candidate, Round, Trial
 from rsi_pipeline.text import digest
 from rsi_pipeline.workflow import following, overview, proposals, regressions, searching, validation
 from rsi_pipeline.workflow.session import Session
@@ -18,7 +18,8 @@ def find_candidate(session: Session) -> Round:
 def _round(session: Session) -> Round:
     proposals.refresh(session)
     validation.retire_outdated(session)
-    if revert := following.revert(session, validation.setup_of(session)):
+    card = overview.scorecard(session)
+    if revert := following.revert(session, card.edits, validation.setup_of(session)):
         session.rounds.save_trial(revert)
         why = "Quality fell after an earlier edit, so this round takes that edit back."
         return Round(id=revert.candidate.round, reason=why, candidate_id=revert.candidate.id)
@@ -29,7 +30,6 @@ def _round(session: Session) -> Round:
 
     traces = session.traces.between(*session.window(), heldout=False)
     train, dev = searching.train_and_dev(session, traces)
-    card = overview.scorecard(session)
     round_id = digest(
         session.baseline,
         validation.setup_of(session),
@@ -44,14 +44,15 @@ def _round(session: Session) -> Round:
         [case for case, _ in regressions.in_force(session)],
         length=12,
     )
-    turns = searching.turns(session, round_id, card, train)
+    earlier = session.rounds.others(round_id)
+    turns = searching.turns(session, earlier, card, train)
     if not turns or not dev:
         return Round(id=f"{round_id} idle", reason=_why_no_search(card, bool(turns)))
     # Searching again on the same data until something passes would void the 5%.
-    earlier = session.rounds.get(round_id)
-    if earlier and earlier.candidate_id:
-        return earlier.but(reason="Nothing has changed since this candidate was found and tested.")
-    return _search(session, round_id, turns, traces)
+    same = session.rounds.get(round_id)
+    if same and same.candidate_id:
+        return same.but(reason="Nothing has changed since this candidate was found and tested.")
+    return _record(session, round_id, searching.search(session, round_id, earlier, turns, traces))
 
 
 def _unfinished(trial: Trial) -> str | None:
@@ -80,11 +81,8 @@ def _why_no_search(card: Scorecard, has_targets: bool) -> str:
     return "No score is low, so there is nothing to mend."
 
 
-def _search(
-    session: Session, round_id: str, turns: list[list[Target]], traces: list[Trace]
-) -> Round:
+def _record(session: Session, round_id: str, found: Found) -> Round:
     baseline = session.baseline
-    found = searching.search(session, round_id, turns, traces)
     round_ = Round(id=round_id, reason=found.reason, attempts=found.attempts)
     if not found.rules:
         return round_

@@ -18,7 +18,7 @@ def recent_edits(session: Session) -> list[FollowUp]:
     first, _ = session.window()
     traces = _judged(session, first - session.config.search.window_weeks * WEEK)
     edits = _follow(session, merged, traces)
-    waiting = not any(issue.examined_after for issue in edits[-1].issues)
+    waiting = _is_latest_change(session, merged[-1]) and not edits[-1].subjects_after
     return [edit for edit in edits if edit.quality or (waiting and edit is edits[-1])]
 
 
@@ -38,20 +38,20 @@ def slope(session: Session) -> Slope:
     )
 
 
-def revert(session: Session, setup: str) -> Trial | None:
+def revert(session: Session, edits: list[FollowUp], setup: str) -> Trial | None:
     """Takes back the newest edit under which quality fell. Each edit is offered once."""
     offered = {
         trial.candidate.reverts
         for trial in session.rounds.trials()
         if not (trial.proposal and trial.proposal.state == "stale")
     }
-    for edit in reversed(recent_edits(session)):
+    for edit in reversed(edits):
         trial = session.rounds.trial(edit.candidate_id)
-        if not (edit.fell and edit.quality and trial and trial.proposal):
+        if not (edit.fell and edit.quality and trial):
             continue
         merged, baseline = trial.candidate, session.baseline
         # A line that a reviewer reworded cannot be found, but the whole prompt can be put back.
-        untouched = trial.proposal.merged_in == len(session.rounds.baselines()) - 1
+        untouched = _is_latest_change(session, trial)
         prompt = without_edits(baseline, merged) or (merged.baseline if untouched else None)
         if merged.id in offered or not prompt:
             continue
@@ -78,6 +78,11 @@ def revert(session: Session, setup: str) -> Trial | None:
 
 def _merged(session: Session) -> list[Trial]:
     return [t for t in session.rounds.trials() if t.proposal and t.proposal.state == "merged"]
+
+
+def _is_latest_change(session: Session, trial: Trial) -> bool:
+    latest = len(session.rounds.baselines()) - 1
+    return trial.proposal is not None and trial.proposal.merged_in == latest
 
 
 def _judged(session: Session, first: date) -> list[Judged]:

@@ -10,7 +10,7 @@ from rsi_pipeline.optimize.guards import Guards, UserData
 from rsi_pipeline.optimize.proposer import Proposer, Target
 from rsi_pipeline.optimize.search import Found, Rows, Searcher
 from rsi_pipeline.prompts import version_of
-from rsi_pipeline.records import Issue, Rule, Score, Trace
+from rsi_pipeline.records import Issue, Round, Rule, Score, Trace
 from rsi_pipeline.subjects import lottery, one_per_subject, split_of
 from rsi_pipeline.text import as_text
 from rsi_pipeline.validate import regressions
@@ -40,7 +40,7 @@ def rows_for_search(session: Session, traces: list[Trace]) -> Rows:
 
 
 def turns(
-    session: Session, round_id: str, card: Scorecard, train: list[Trace]
+    session: Session, earlier: list[Round], card: Scorecard, train: list[Trace]
 ) -> list[list[Target]]:
     """Each dimension's largest issue comes first, then its second, up to `search.issues` in all."""
     shown_in: dict[str | None, set[str]] = defaultdict(set)
@@ -54,7 +54,7 @@ def turns(
                 target = Target(Issue(**standing.model_dump()), standing.subjects, rows)
                 by_dimension[standing.dimension].append(target)
     # Else a dimension that no rule mends would take the search's room in every round.
-    tries = _fruitless_rounds(session, round_id)
+    tries = _fruitless_rounds(session, earlier)
     weights = {
         name: sum(target.subjects for target in lane) / 2 ** tries[name]
         for name, lane in by_dimension.items()
@@ -69,7 +69,11 @@ def turns(
 
 
 def search(
-    session: Session, round_id: str, turns: list[list[Target]], traces: list[Trace]
+    session: Session,
+    round_id: str,
+    earlier: list[Round],
+    turns: list[list[Target]],
+    traces: list[Trace],
 ) -> Found:
     agent, baseline, config = session.agent, session.baseline, session.config
     public = [baseline, agent.rubric.model_dump_json(), as_text(agent.output_schema)]
@@ -77,7 +81,6 @@ def search(
     session.ledger.work = scope = f"search {round_id}"
     rows, cases = rows_for_search(session, traces), in_force(session)
     merged, declined = _earlier_rules(session)
-    attempts = [attempt for other in session.rounds.others(round_id) for attempt in other.attempts]
 
     def cases_broken(prompt: str) -> int:
         kept = regressions.check(session.runner, session.judge, baseline, prompt, cases, scope)
@@ -96,7 +99,7 @@ def search(
         wordings=config.search.wordings,
         train=rows.train,
         merged=merged,
-        lost=[attempt for attempt in attempts if attempt.outcome == "lost"],
+        lost=[a for round_ in earlier for a in round_.attempts if a.outcome == "lost"],
         scope=scope,
     )
     adapter = Adapter(session.runner, session.judge, scope)
@@ -105,11 +108,11 @@ def search(
     return replace(found, rules=list(map(publishable, found.rules)))
 
 
-def _fruitless_rounds(session: Session, round_id: str) -> Counter[str]:
+def _fruitless_rounds(session: Session, earlier: list[Round]) -> Counter[str]:
     """For each dimension, the searches that it has lost since an edit of it was last kept."""
     dimensions = {issue.id: issue.dimension for issue in session.findings.issues()}
     tries: Counter[str] = Counter()
-    for other in session.rounds.others(round_id):
+    for other in earlier:
         tries.update({dimensions[a.issue_id] for a in other.attempts if a.outcome == "lost"})
         for attempt in other.attempts:
             if attempt.outcome == "kept":
