@@ -10,7 +10,7 @@ from benchmarks.optimizer import __main__ as optimizer
 from benchmarks.optimizer.tasks import Labelled, Members
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline_tests.support import endpoint as script
-from rsi_pipeline_tests.support.endpoint import QUEUES, RULES
+from rsi_pipeline_tests.support.endpoint import QUEUES, RULES, failure
 from rsi_pipeline_tests.support.shop import row
 
 TOKENS_A_CALL = 15
@@ -24,13 +24,18 @@ def labelled(tmp_path):
     return tmp_path / "shop.csv"
 
 
-def test_a_labelled_file_goes_through_every_arm_and_is_not_paid_twice(labelled, endpoint, capsys):
-    def agent(request):
-        if "response_format" not in request.body:  # stock GEPA's reflection
-            return f"```\n{RULES['parcel']}\n```"
-        text = request.text.rpartition("About my")[2]
-        return {"label": script.route(request.text, text).replace("general", QUEUES["password"])}
+def is_reflection(request):
+    return "response_format" not in request.body
 
+
+def agent(request):
+    if is_reflection(request):
+        return f"```\n{RULES['parcel']}\n```"
+    text = request.text.rpartition("About my")[2]
+    return {"label": script.route(request.text, text).replace("general", QUEUES["password"])}
+
+
+def test_a_labelled_file_goes_through_every_arm_and_is_not_paid_twice(labelled, endpoint, capsys):
     endpoint.script["agent"] = agent
     out = labelled.parent / "out"
     options = {"csv": labelled, "seed": [7], "tokens": 6000, "api_base": endpoint.url}
@@ -41,7 +46,7 @@ def test_a_labelled_file_goes_through_every_arm_and_is_not_paid_twice(labelled, 
     assert sum(first["test"]) < sum(stock["test"]) < sum(ours["test"]) == 40
     assert 0 < found["diagnosis_tokens"] < ours["tokens"] <= 6000
 
-    production, tests = 120, 3 * 40
+    production, tests = 120, 4 * 40
     counted = stock["tokens"] + ours["tokens"] + found["gate_tokens"]
     assert counted == (len(endpoint.requests) - production - tests) * TOKENS_A_CALL
     assert "| 7 | Ours | 100.0 |" in capsys.readouterr().out
@@ -51,6 +56,34 @@ def test_a_labelled_file_goes_through_every_arm_and_is_not_paid_twice(labelled, 
     saved.unlink()
     optimizer.main(out, model="scripted", **options)
     assert (len(endpoint.requests), json.loads(saved.read_text())) == (paid, found)
+
+
+def test_an_outage_is_never_counted_against_an_arm(labelled, endpoint, capsys):
+    out = labelled.parent / "out"
+    options = {"csv": labelled, "seed": [7], "tokens": 6000, "api_base": endpoint.url}
+    endpoint.script["agent"] = lambda r: failure(400) if is_reflection(r) else agent(r)
+    with pytest.raises(RsiError, match="reflection failed"):
+        optimizer.main(out, model="scripted", **options)
+
+    _, test = Labelled(labelled, "text", "label", None).write(labelled.parent, 7)
+    unlucky = [test[0]["input"]["text"], "The label is the right one"]
+    endpoint.script["agent"] = lambda r: (
+        failure(400) if all(s in r.text for s in unlucky) else agent(r)
+    )
+    optimizer.main(out, model="scripted", **options)
+    assert "40 rows in all, less 1 that an outage left unscored" in capsys.readouterr().out
+
+
+def test_a_text_typed_another_way_is_not_both_traffic_and_test(labelled, tmp_path):
+    again = labelled.read_text("utf-8-sig").partition("\n")[2].upper().replace(" ", "  ")
+    with labelled.open("a") as file:
+        file.write(again)
+    assert sum(map(len, Labelled(labelled, "text", "label", None).write(tmp_path, 0))) == 160
+
+
+def test_a_missing_column_is_named(labelled, tmp_path):
+    with pytest.raises(RsiError, match=r"no column team\. See --label-column"):
+        Labelled(labelled, "text", "team", None).write(tmp_path, 0)
 
 
 def test_a_row_without_a_label_is_named(labelled, tmp_path):

@@ -54,7 +54,7 @@ def main(
             try:
                 outcome = Run(*job, folders[job], tokens, model, api_base, concurrency).measure()
             except Exception as error:  # said now, since the others may go on for hours
-                say(f"{job[0].name}, seed {job[1]} has stopped: {error}")
+                say(f"{job[0].name}, seed {job[1]} has stopped; run it again to go on. {error}")
                 raise
             (folders[job] / "outcome.json").write_text(outcome.model_dump_json(indent=1), "utf-8")
 

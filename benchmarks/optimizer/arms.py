@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
+from functools import partial, reduce
 from pathlib import Path
 from statistics import fmean
 
@@ -13,7 +14,9 @@ import yaml
 from benchmarks.optimizer import stock
 from benchmarks.optimizer.tasks import Task
 from rsi_pipeline.config import load_agent
+from rsi_pipeline.errors import RsiError
 from rsi_pipeline.progress import say
+from rsi_pipeline.prompts import with_rule
 from rsi_pipeline.records import Record, Trace
 from rsi_pipeline.runners.rollout import roll_out
 from rsi_pipeline.workflow import candidates, importing, observe, validation
@@ -26,7 +29,7 @@ class Arm(Record):
     prompt: str
     tokens: int = 0
     dev_gain: float = 0
-    test: list[float | None] = []  # None where an outage left the row unscored
+    test: list[float | None] = []  # None where an outage left the row unscored in any arm
 
 
 class Outcome(Record):
@@ -34,6 +37,7 @@ class Outcome(Record):
     seed: int
     budget: int
     first: Arm
+    control: Arm  # the first prompt with the rubric pasted in, which takes no optimiser
     stock: Arm
     ours: Arm
     diagnosis_tokens: int  # the part of ours that L2 and labelling took
@@ -57,7 +61,7 @@ class Run:
         with self._session("production") as session:
             importing.run_inputs(session, [WEEK])
             observe.score_week(session, WEEK)
-            first = Arm(prompt=session.baseline)
+            first, control = Arm(prompt=session.baseline), Arm(prompt=_with_rubric(session))
         with self._session("L2") as session:
             observe.diagnose_week(session, WEEK)
             observe.label_week(session, WEEK)
@@ -68,12 +72,13 @@ class Run:
             theirs = Arm(prompt=prompt, tokens=session.gateway.tokens_used, dev_gain=after - before)
         ours = ours.but(tokens=ours.tokens + diagnosis.tokens)
         with self._session("the test") as session:
-            first, theirs, ours = (_tested(session, arm, test) for arm in (first, theirs, ours))
+            first, control, theirs, ours = _tested(session, [first, control, theirs, ours], test)
         return Outcome(
             task=self.task.name,
             seed=self.seed,
             budget=self.budget,
             first=first,
+            control=control,
             stock=theirs,
             ours=ours,
             diagnosis_tokens=diagnosis.tokens,
@@ -123,10 +128,22 @@ class Run:
             yield session
 
 
-def _tested(session: Session, arm: Arm, rows: list[Trace]) -> Arm:
-    def score(row: Trace) -> float | None:
-        values = session.judge.values(row, roll_out(session.runner, arm.prompt, row, "test"))
+def _with_rubric(session: Session) -> str:
+    lines = [f"{d.name}: {d.description}" for d in session.agent.rubric.dimensions]
+    return reduce(with_rule, lines, session.baseline)
+
+
+def _tested(session: Session, arms: list[Arm], rows: list[Trace]) -> list[Arm]:
+    def score(prompt: str, row: Trace) -> float | None:
+        values = session.judge.values(row, roll_out(session.runner, prompt, row, "test"))
         scored = [value for value in values.values() if value is not None]
         return fmean(scored) if scored else None
 
-    return arm.but(test=session.gateway.map(score, rows, "Testing"))
+    found = [session.gateway.map(partial(score, arm.prompt), rows, "Testing") for arm in arms]
+    whole = [None not in scores for scores in zip(*found, strict=True)]
+    if not any(whole):
+        raise RsiError("No test row was scored in every arm. Check the model, and run it again.")
+    return [
+        arm.but(test=[value if kept else None for value, kept in zip(scores, whole, strict=True)])
+        for arm, scores in zip(arms, found, strict=True)
+    ]

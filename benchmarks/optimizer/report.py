@@ -12,6 +12,7 @@ from benchmarks.optimizer.arms import Arm, Outcome
 
 ARMS: dict[str, Callable[[Outcome], Arm]] = {
     "First prompt": lambda outcome: outcome.first,
+    "With the rubric": lambda outcome: outcome.control,
     "Stock GEPA": lambda outcome: outcome.stock,
     "Ours": lambda outcome: outcome.ours,
 }
@@ -48,7 +49,13 @@ def _section(task: str, runs: list[Outcome]) -> Iterator[str]:
         for name, pick in ARMS.items():
             cells = [seed, name, *_figures(group, pick), _gate(group) if name == "Ours" else ""]
             yield f"| {' | '.join(cells)} |"
-    yield "\n" + _judgment(runs)
+    yield f"\n{_judgment(runs)} {_rows(runs)}"
+
+
+def _rows(runs: list[Outcome]) -> str:
+    scores = [value for run in runs for value in run.first.test]
+    lost = f", less {scores.count(None)} that an outage left unscored" if None in scores else ""
+    return f"The test has {len(scores)} rows in all{lost}."
 
 
 def _figures(runs: list[Outcome], pick: Callable[[Outcome], Arm]) -> list[str]:
@@ -62,7 +69,7 @@ def _figures(runs: list[Outcome], pick: Callable[[Outcome], Arm]) -> list[str]:
     return [
         f"{score * 100:.1f}",
         f"{fmean(pooled):+.1f} ({low:+.1f} to {high:+.1f})",
-        f"{fmean(arm.dev_gain for arm in arms) * 100:+.1f}",
+        "" if arms[0] is runs[0].control else f"{fmean(arm.dev_gain for arm in arms) * 100:+.1f}",
         f"{fmean(arm.tokens for arm in arms):,.0f}",
         length,
     ]
@@ -80,12 +87,10 @@ def _judgment(runs: list[Outcome]) -> str:
     gain, theirs = fmean(ours), fmean(fmean(gains(run.first, run.stock)) for run in runs)
     share = sum(run.ours.tokens for run in runs) / max(sum(run.stock.tokens for run in runs), 1)
     met = gain > 0 and ((gain >= 1.5 * theirs and share <= 1) or (gain >= theirs and share <= 0.5))
-    ahead = [gain for run in runs for gain in gains(run.stock, run.ours)]
-    low, high = interval(ahead)
+    ahead = ", ".join(f"{fmean(gains(run.stock, run.ours)):+.1f}" for run in runs)
     return (
-        f"Ours gains {gain:+.1f} and stock GEPA {theirs:+.1f}, a difference of {fmean(ahead):+.1f} "
-        f"({low:+.1f} to {high:+.1f}), for {share:.0%} of its tokens: "
-        f"the target is {'met' if met else 'missed'}. "
+        f"Ours gains {gain:+.1f} and stock GEPA {theirs:+.1f}, for {share:.0%} of its tokens: "
+        f"the target is {'met' if met else 'missed'}. Seed by seed, the difference is {ahead}. "
         f"L2 and labelling took {fmean(run.diagnosis_tokens for run in runs):,.0f} of our tokens. "
         f"Counting only what the gate accepted, ours gains {fmean(shipped):+.1f}, and "
         f"{'a' if min(shipped) < 0 else 'no'} shipped prompt is worse than the first."

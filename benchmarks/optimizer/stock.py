@@ -6,6 +6,7 @@ from typing import Any
 import gepa
 from gepa.core.adapter import EvaluationBatch
 
+from rsi_pipeline.errors import RsiError
 from rsi_pipeline.optimize.adapter import PROMPT, Adapter, Result
 from rsi_pipeline.text import as_text
 from rsi_pipeline.workflow.searching import rows_for_search
@@ -54,13 +55,21 @@ def optimize(session: Session, tokens: int, seed: int) -> tuple[str, float, floa
     adapter = StockAdapter(session.runner, session.judge, "stock")
     adapter.learn(session.baseline, rows.results)
     reflections: list[Any] = []
+    failures: list[Exception] = []
 
     def reflect(prompt: Any) -> str:
         reflections.append(prompt)
         messages = [{"role": "user", "content": prompt}]
         # With no temperature given, a provider samples at 1.
         call: dict[str, Any] = {"temperature": 1, "sample": len(reflections), "scope": "stock"}
-        return gateway.complete("proposer", messages, **call).text
+        try:
+            return gateway.complete("proposer", messages, **call).text
+        except Exception as error:  # GEPA swallows it, and an outage would read as "no gain"
+            failures.append(error)
+            raise
+
+    def should_stop(state: Any) -> bool:
+        return bool(failures) or gateway.tokens_used >= tokens or state.i >= MOST_ITERATIONS
 
     result: gepa.GEPAResult = gepa.optimize(
         seed_candidate={PROMPT: session.baseline},
@@ -68,9 +77,11 @@ def optimize(session: Session, tokens: int, seed: int) -> tuple[str, float, floa
         valset=rows.dev,
         adapter=adapter,  # type: ignore[arg-type]
         reflection_lm=reflect,
-        stop_callbacks=lambda state: gateway.tokens_used >= tokens or state.i >= MOST_ITERATIONS,
+        stop_callbacks=should_stop,  # type: ignore[arg-type]
         logger=Quiet(),
         seed=seed,
     )
+    if failures:
+        raise RsiError(f"Stock GEPA's reflection failed: {failures[0]}")
     scores = result.val_aggregate_scores
     return result.candidates[result.best_idx][PROMPT], scores[0], scores[result.best_idx]

@@ -85,7 +85,8 @@ class Labelled:
 
     def write(self, folder: Path, seed: int) -> tuple[Rows, Rows]:
         # A text that came twice could be both trained on and tested on.
-        rows = list(dict(_one_spelling(_labelled(self.file, self.text, self.label))).items())
+        read = _one_spelling(_labelled(self.file, self.text, self.label))
+        rows = list({_plain(text): (text, label) for text, label in read}.values())
         labels = sorted({label for _, label in rows})
         if len(rows) < LEAST_ROWS or not 2 <= len(labels) <= MOST_LABELS:
             raise RsiError(
@@ -126,10 +127,13 @@ def _ask_for_values_only(folder: Path) -> None:
 
 
 def _labelled(path: Path, *columns: str) -> list[tuple[str, str]]:
-    rows, names = [], [column.strip().lower() for column in columns]
+    rows: list[tuple[str, str]] = []
+    names = [column.strip().lower() for column in columns]
     for number, row in csv_rows(path, names[0]):
         if isinstance(row, Exception):
             raise RsiError(f"{path}, row {number}: {row}. Mend the row.")
+        if not rows and names[1] not in row:
+            raise RsiError(f"{path}, row {number}: no column {columns[1]}. See --label-column.")
         text, label = (as_text(row.get(name, "")).strip() for name in names)
         if not (text and label):
             missing = columns[bool(text)]
@@ -141,9 +145,12 @@ def _labelled(path: Path, *columns: str) -> list[tuple[str, str]]:
 def _one_spelling(rows: list[tuple[str, str]]) -> list[tuple[str, str]]:
     """`Refund` and `refund.` are one label, under its commonest spelling."""
     counts = Counter(label for _, label in rows)
-    plain = {label: normalize("NFKC", label).casefold().rstrip(".") for label in counts}
-    spelling = {plain[label]: label for label, _ in reversed(counts.most_common())}
-    return [(text, spelling[plain[label]]) for text, label in rows]
+    spelling = {_plain(label): label for label, _ in reversed(counts.most_common())}
+    return [(text, spelling[_plain(label)]) for text, label in rows]
+
+
+def _plain(text: str) -> str:
+    return " ".join(normalize("NFKC", text).casefold().rstrip(".").split())
 
 
 def _inputs(prefix: str, rows: list[tuple[str, str]], given: str, wanted: str) -> Rows:
