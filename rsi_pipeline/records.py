@@ -212,6 +212,7 @@ class Round(Record):
     reason: str
     candidate_id: str | None = None
     attempts: list[Attempt] = []
+    broken: list[Case] = []  # by edits that the search passed over for that reason
 
 
 class Cost(Record):
@@ -276,6 +277,7 @@ class FollowUp(Record):
 
     candidate_id: str
     basis: Literal["prompt", "date"]
+    subjects_before: int
     subjects_after: int
     quality: Change | None
     dimensions: dict[str, Change]

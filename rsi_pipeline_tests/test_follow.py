@@ -95,6 +95,16 @@ def test_a_fall_is_shown_and_a_revert_keeps_a_persons_own_changes(shop, merged, 
     assert {case["retired"] for case in rsi("regressions", shop.folder, "--json").json} == {True}
 
 
+def test_a_revert_does_not_wait_for_an_open_proposal(shop, merged):
+    logged(shop, 120, merged.prompt, ago=1)
+    assert shop.propose().candidate.reverts is None
+    for start in (240, 360, 480, 600, 720, 840, 960):
+        logged(shop, start, merged.prompt, output={"queue": "none"})
+    revert = shop.propose()
+    assert (revert.candidate.reverts, revert.proposal.state) == (merged.id, "open")
+    assert shop.round()[1].candidate.id == revert.candidate.id
+
+
 def test_a_closed_revert_is_not_offered_again(shop, merged):
     logged(shop, 120, merged.prompt, **BROKEN)
     revert = shop.propose()
@@ -126,17 +136,17 @@ def test_looking_every_week_rarely_finds_a_fall_that_is_not_there():
     candidate = Candidate(id="c", round="r", baseline="old", prompt="new", rules=[], setup="")
     trial = Trial(candidate=candidate, proposal=Proposal(state="merged"))
 
-    def side(prompt, passing):
+    def side(prompt, passing, subjects):
         about = {"time": now, "version": version_of(prompt), "issues": {}}
         return [
             Judged(subject=f"{prompt}{n}", values={"d": rng.random() < passing}, **about)
-            for n in range(160)
+            for n in range(subjects)
         ]
 
     def alarms(passing):
-        worlds = [side("old", 0.7) + side("new", passing) for _ in range(60)]
-        looks = range(200, 321, 40)
+        worlds = [side("old", 0.7, 160) + side("new", passing, 640) for _ in range(60)]
+        looks = [200, 240, 280, 320, 480, 800]
         return sum(any(follow(trial, w[:n], [], 32).fell for n in looks) for w in worlds) / 60
 
     assert alarms(0.7) <= 0.05
-    assert alarms(0.4) >= 0.9
+    assert alarms(0.5) >= 0.9

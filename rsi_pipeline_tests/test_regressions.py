@@ -45,8 +45,8 @@ def test_the_training_cases_that_a_merged_edit_mended_are_kept(shop, rsi):
 
 def test_a_candidate_that_breaks_a_case_meets_no_heldout_subject(guarded, endpoint, rsi):
     on_the_case(endpoint, lambda: {"queue": "billing"})
-    round_, trial = guarded.round()
-    assert (trial, "regression case" in round_.reason) == (None, True)
+    said = rsi("run", guarded.folder).out
+    assert "breaks a regression case" in said and f"t{GUARDED} fails on queue" in said
     assert not any(map(is_heldout, endpoint.made("agent")))
 
     assert "retired" in rsi("regressions", guarded.folder, "--retire", f"t{GUARDED}").out

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Literal
 
 from rsi_pipeline.prompts import UNKNOWN, version_of
@@ -25,6 +26,7 @@ def follow(
     return FollowUp(
         candidate_id=trial.candidate.id,
         basis=basis,
+        subjects_before=len(before),
         subjects_after=len(after),
         quality=overall.change() if overall else None,
         dimensions={name: c.change() for name, c in changes.items() if name != OVERALL},
@@ -77,21 +79,34 @@ def _once(traces: list[Judged]) -> list[Judged]:
 
 
 def _changes(before: list[Judged], after: list[Judged]) -> dict[str, Paired]:
-    """Pairs each later subject with itself, or else with an earlier one drawn by lot.
+    """One pair for each earlier subject: its score, and the mean of its later partners'.
 
     That gives the gate's betting test something to bet on, and it may be looked at every week.
     """
-    drawn = sorted(before, key=lambda trace: lottery("partner", trace.subject))
-    unused = {trace.subject: trace for trace in drawn}
     changes: dict[str, Paired] = defaultdict(Paired)
-    for new in after[: len(before)]:
-        old = unused.pop(new.subject, None) or unused.popitem()[1]
-        both = {name: (old.values[name], v) for name, v in new.values.items() if name in old.values}
+    for old, partners in _partners(before, after):
+        both = {
+            name: (value, fmean(later))
+            for name, value in old.values.items()
+            if (later := [new.values[name] for new in partners if name in new.values])
+        }
         for name, pair in both.items():
             changes[name].add_mean([pair])
         if both:
             changes[OVERALL].add_mean(list(both.values()))
     return changes
+
+
+def _partners(before: list[Judged], after: list[Judged]) -> list[tuple[Judged, list[Judged]]]:
+    """Deals the later subjects out like cards: each to itself if it can, or else by lot."""
+    drawn = sorted(before, key=lambda trace: lottery("partner", trace.subject))
+    hands: dict[str, list[Judged]] = {trace.subject: [] for trace in drawn}
+    waiting: dict[str, list[Judged]] = {}
+    for new in after if before else []:
+        waiting = waiting or dict(hands)
+        hand = waiting.pop(new.subject) if new.subject in waiting else waiting.popitem()[1]
+        hand.append(new)
+    return [(old, hands[old.subject]) for old in drawn]
 
 
 def _trend(rule: Rule, before: list[Judged], after: list[Judged]) -> IssueTrend:

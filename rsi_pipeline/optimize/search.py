@@ -33,6 +33,7 @@ class Found:
     dev_before: float
     dev_after: float
     mended: list[Case]
+    broken: list[Case]
 
 
 def require_budget(rollouts: int, settings: Search, train_rows: int, dev_rows: int) -> None:
@@ -54,7 +55,7 @@ class Searcher:
     budget: Budget
     turns: list[list[Target]]  # each holds one issue at most for a dimension
     rows: Rows
-    cases_broken: Callable[[str], int]
+    cases_broken: Callable[[str], list[Case]]
     _turn: int = -1
     _failure: Exception | None = None
     _edits: dict[str, list[Edit]] = field(default_factory=dict)  # what made each prompt
@@ -192,7 +193,7 @@ class Searcher:
         # Of equals the shortest wins, so a rule that earns nothing is dropped.
         better = [prompt for prompt in tried if self._on_dev(prompt) > self._on_dev(baseline)]
         better.sort(key=lambda prompt: (-self._on_dev(prompt), len(prompt)))
-        best = next((prompt for prompt in better if not self.cases_broken(prompt)), baseline)
+        best, broken = self._first_to_keep_the_cases(better)
         attempts = self.proposer.unusable + [
             Attempt(
                 issue_id=edit.issue.id,
@@ -211,7 +212,17 @@ class Searcher:
         else:
             reason = self._why_nothing(attempts)
         rules = [rule for edit in self._edits[best] for rule in edit.rules]
-        return Found(reason, attempts, best, rules, len(dev), before, after, self._mended(best))
+        mended = self._mended(best)
+        return Found(reason, attempts, best, rules, len(dev), before, after, mended, broken)
+
+    def _first_to_keep_the_cases(self, prompts: list[str]) -> tuple[str, list[Case]]:
+        """Also gives the cases that the prompts before it broke."""
+        broken: list[Case] = []
+        for prompt in prompts:
+            if not (found := self.cases_broken(prompt)):
+                return prompt, broken
+            broken += [case for case in found if case not in broken]
+        return self._baseline, broken
 
     def _mended(self, prompt: str) -> list[Case]:
         results = self.adapter.results
@@ -245,4 +256,8 @@ class Searcher:
                 "No edit changed any of the agent's outputs. "
                 "The edits have no effect, or the runner ignores the prompt that it is given."
             )
-        return "No edit did better than today's prompt on both the training and the dev rows."
+        reason = "No edit did better than today's prompt on both the training and the dev rows."
+        if unusable := self.proposer.unusable:
+            details = "; ".join(dict.fromkeys(attempt.detail for attempt in unusable))
+            reason += f" {len(unusable)} of the {len(attempts)} could not be tried: {details}."
+        return reason

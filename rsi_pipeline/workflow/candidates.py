@@ -23,7 +23,7 @@ def _round(session: Session) -> Round:
         session.rounds.save_trial(revert)
         why = "Quality fell after an earlier edit, so this round takes that edit back."
         return Round(id=revert.candidate.round, reason=why, candidate_id=revert.candidate.id)
-    for trial in session.rounds.trials():
+    for trial in reversed(session.rounds.trials()):
         if reason := _unfinished(trial):
             name = trial.candidate.id
             return Round(id=f"with {name}", reason=reason, candidate_id=name)
@@ -83,7 +83,7 @@ def _why_no_search(card: Scorecard, has_targets: bool) -> str:
 
 def _record(session: Session, round_id: str, found: Found) -> Round:
     baseline = session.baseline
-    round_ = Round(id=round_id, reason=found.reason, attempts=found.attempts)
+    round_ = Round(id=round_id, reason=found.reason, attempts=found.attempts, broken=found.broken)
     if not found.rules:
         return round_
     setup = validation.setup_of(session)

@@ -42,7 +42,8 @@ def publish(session: Session, candidate_id: str | None = None) -> tuple[Trial | 
         if trial.proposal:
             return trial, f"It has a proposal already, which is {trial.proposal.state}."
         refresh(session)
-        if any(t.proposal and t.proposal.state == "open" for t in session.rounds.trials()):
+        others = any(t.proposal and t.proposal.state == "open" for t in session.rounds.trials())
+        if others and not trial.candidate.reverts:  # production is worse until a revert is merged
             return None, "Nothing was published: another proposal is open."
         proposal = session.host.propose(ready)
         session.rounds.save_trial(trial := trial.but(proposal=proposal))

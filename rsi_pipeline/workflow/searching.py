@@ -10,7 +10,7 @@ from rsi_pipeline.optimize.guards import Guards, UserData
 from rsi_pipeline.optimize.proposer import Proposer, Target
 from rsi_pipeline.optimize.search import Found, Rows, Searcher
 from rsi_pipeline.prompts import version_of
-from rsi_pipeline.records import Issue, Round, Rule, Score, Trace
+from rsi_pipeline.records import Case, Issue, Round, Rule, Score, Trace
 from rsi_pipeline.subjects import lottery, one_per_subject, split_of
 from rsi_pipeline.text import as_text
 from rsi_pipeline.validate import regressions
@@ -82,9 +82,9 @@ def search(
     rows, cases = rows_for_search(session, traces), in_force(session)
     merged, declined = _earlier_rules(session)
 
-    def cases_broken(prompt: str) -> int:
+    def cases_broken(prompt: str) -> list[Case]:
         kept = regressions.check(session.runner, session.judge, baseline, prompt, cases, scope)
-        return len(kept.broken)
+        return kept.broken
 
     def publishable(rule: Rule) -> Rule:
         """A model named the issue from users' traces, and the name goes into a pull request."""

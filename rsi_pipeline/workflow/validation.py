@@ -72,7 +72,8 @@ def _test(session: Session, trial: Trial) -> Trial:
         return _rejected(
             trial, f"It expired after {count(trial.rounds, 'round')}. {verdict.reason}"
         )
-    waiting = f"{verdict.reason} The evidence is kept, and fresh subjects will add to it."
+    left = count(gate.max_rounds - trial.rounds, "more round")
+    waiting = f"{verdict.reason} The evidence is kept, and fresh subjects add to it for {left}."
     if verdict.pairs_needed:
         waiting += f" At the gain seen so far, it needs about {verdict.pairs_needed:,} more."
     return trial.but(verdict=verdict.but(reason=waiting))
