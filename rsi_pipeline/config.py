@@ -18,6 +18,7 @@ from rsi_pipeline.weeks import Cadence, week_of
 Role = Literal["agent", "l1", "l2", "proposer"]
 ROLES: tuple[Role, ...] = ("agent", "l1", "l2", "proposer")
 LOCAL = "local"
+MIN_KAPPA = 0.4  # where "moderate" agreement starts, by custom
 
 
 class Price(Settings):
@@ -115,6 +116,13 @@ class Gate(Settings):
     """Rounds after which an undecided candidate expires."""
 
 
+class Calibration(Settings):
+    min_kappa: float = Field(MIN_KAPPA, ge=-1, le=1)
+    """A dimension whose agreement with people is lower cannot be the aim of an edit."""
+    variance_subjects: int = Field(20, ge=2)
+    """Subjects that the study of variance runs again."""
+
+
 class Repository(Settings):
     git: str | None = None
     """A plain git repository: a URL, or a path from the agent's folder."""
@@ -124,6 +132,8 @@ class Repository(Settings):
     """The branch whose prompt is the baseline."""
     path: str | None = None
     """The prompt's path in the repository. Default: its path in your checkout."""
+    rubric_path: str | None = None
+    """The rubric's path in the repository. Default: its path in your checkout."""
     api_url: str = "https://api.github.com"
     token_env: str = Field("GITHUB_TOKEN", pattern=r"^[A-Z_][A-Z0-9_]*$")
     """The environment variable that holds the GitHub token."""
@@ -157,6 +167,7 @@ class AgentConfig(Settings):
     budget: Budget = Budget()
     search: Search = Search()
     gate: Gate = Gate()
+    calibration: Calibration = Calibration()
     repository: Repository | None = None
     """Where proposals go. With none, they are written as files."""
 
@@ -180,6 +191,10 @@ class Agent:
     @property
     def prompt_file(self) -> Path:
         return self.folder / self.config.prompt
+
+    @property
+    def rubric_file(self) -> Path:
+        return self.folder / self.config.rubric
 
     @property
     def first_week(self) -> date:

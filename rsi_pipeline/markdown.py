@@ -1,5 +1,6 @@
 """The reports that the terminal, the Dagster UI and a pull request share."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jinja2
@@ -12,14 +13,15 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters |= {
-    "code": text.code_span,
-    "block": text.code_block,
+NUMBERS: dict[str, Callable[..., str]] = {
     "counted": text.count,
     "points": lambda share: f"{share * 100:+.1f}",
     "score": lambda share: "-" if share is None else f"{share * 100:.1f}",
+    "percent": lambda share: "-" if share is None else f"{share:.0%}",
+    "figure": lambda number: "-" if number is None else f"{number:.2f}",
 }
-_templates.globals["diff"] = prompts.diff
+_templates.filters |= NUMBERS | {"code": text.code_span, "block": text.code_block}
+_templates.globals["diff"] = prompts.diff_of
 
 
 def render(template: str, **values: Any) -> str:

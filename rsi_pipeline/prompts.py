@@ -58,7 +58,11 @@ def without_edits(prompt: str, candidate: Candidate) -> str | None:
     return prompt
 
 
-def diff(before: str, after: str, path: str = "prompt.md") -> str:
+def diff_of(candidate: Candidate) -> str:
+    return diff(candidate.baseline, candidate.prompt, candidate.file)
+
+
+def diff(before: str, after: str, path: str) -> str:
     """A unified diff that `git apply` takes."""
     old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before, after))
     lines = difflib.unified_diff(old, new, f"a/{path}", f"b/{path}")

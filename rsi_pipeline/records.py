@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, computed_field
 
 Cause = Literal["prompt", "model", "tool", "data", "rubric", "judge"]
 MENDABLE: tuple[Cause, ...] = ("prompt", "model")
+EditedFile = Literal["prompt", "rubric"]
 
 
 class Record(BaseModel):
@@ -88,6 +89,45 @@ class Issue(Record):
     summary: str  # the diagnosis that new ones are compared with
 
 
+class Decision(Record):
+    """What a person did with an issue. It applies when issues are read, so it can be undone."""
+
+    issue_id: str
+    title: str | None = None
+    merged_into: str | None = None
+    dismissed: bool = False
+
+
+class Queued(Record):
+    """A score that people are asked to review."""
+
+    trace_id: str
+    dimension: str
+    probability: float | None = None  # of being drawn at random. None: it was chosen for tuning
+    weeks: list[date] = []  # those that it was drawn from
+    score: Score | None = None  # by a later judge than the one that observed its week
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.trace_id, self.dimension
+
+
+class Review(Record):
+    trace_id: str
+    dimension: str
+    reviewer: str
+    level: int
+    note: str = ""
+    cause: Cause | None = None
+    scale: list[int]  # these two are the rubric as the reviewer saw it
+    rule: str
+    time: datetime
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.trace_id, self.dimension
+
+
 class Rule(Record):
     """A line that a candidate adds to the prompt, rewords or deletes."""
 
@@ -116,6 +156,7 @@ class Regressions(Record):
 class Candidate(Record):
     id: str
     round: str
+    file: EditedFile = "prompt"  # whose text the next two are
     baseline: str
     prompt: str
     rules: list[Rule]
@@ -205,6 +246,25 @@ class Trial(Record):
     pairs: list[Pair] = []
     verdict: Verdict | None = None
     proposal: Proposal | None = None
+
+    @property
+    def is_under_test(self) -> bool:
+        return self.verdict is None or self.verdict.status == "undecided"
+
+    @property
+    def is_unproposed(self) -> bool:
+        return bool(self.verdict and self.verdict.accepted) and self.proposal is None
+
+    @property
+    def is_pending(self) -> bool:
+        """Accepted, and no person has decided yet."""
+        return self.is_unproposed or bool(self.proposal and self.proposal.state == "open")
+
+    def rejected(self, reason: str, **more: Any) -> Self:
+        verdict = self.verdict or Verdict(status="undecided", reason="")
+        return self.but(
+            verdict=verdict.but(status="rejected", reason=reason, pairs_needed=None, **more)
+        )
 
 
 class Round(Record):

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
+from rsi_pipeline.errors import RsiError
 from rsi_pipeline.settings import Settings
 
 
@@ -65,6 +66,8 @@ class Dimension(Settings):
     """Questions for a model. Code turns the answers into a level."""
     check: Check | None = None
     """A test in code, with no model."""
+    guidance: list[str] = []
+    """More instructions for the model that judges. `rsi calibrate` proposes these."""
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -79,6 +82,8 @@ class Rubric(Settings):
     passing: int | None = None
     """Scores below this level are low, and get a diagnosis. Default: the top level."""
     dimensions: list[Dimension] = Field(min_length=1)
+    diagnosis_guidance: list[str] = []
+    """More instructions for L2. `rsi calibrate` proposes these."""
 
     @field_validator("scale")
     @classmethod
@@ -103,6 +108,18 @@ class Rubric(Settings):
 
     def dimension(self, name: str) -> Dimension:
         return {dimension.name: dimension for dimension in self.dimensions}[name]
+
+    def names(self, only: str | None = None) -> list[str]:
+        """The dimensions' names, or the one that a user chose."""
+        names = [dimension.name for dimension in self.dimensions]
+        if only and only not in names:
+            raise RsiError(f"The rubric has no dimension {only}. Choose from {', '.join(names)}.")
+        return [only] if only else names
+
+    def meanings(self, dimension: Dimension) -> dict[int, str]:
+        """Each level's name, with its description if it has one."""
+        levels = dimension.levels or {}
+        return {n: f"{name}. {levels[n]}" if levels else name for n, name in self.scale.items()}
 
     def is_low(self, level: int) -> bool:
         return level < (self.levels[-1] if self.passing is None else self.passing)

@@ -10,6 +10,7 @@ Split = Literal["train", "dev", "heldout"]
 
 # Not settings: a change would move subjects that the proposer has seen into the held-out set.
 TRAIN_SHARE, DEV_SHARE = 0.4, 0.2
+HELDOUT_SHARE = 1 - TRAIN_SHARE - DEV_SHARE
 
 
 def lottery(salt: str, key: str) -> float:

@@ -6,6 +6,8 @@ import pytest
 import yaml
 
 from benchmarks import speed
+from benchmarks.judges import dialogues, grouping, l1, l2, planted
+from benchmarks.judges.bench import Bench
 from benchmarks.optimizer import __main__ as optimizer
 from benchmarks.optimizer.tasks import Labelled, Members
 from rsi_pipeline.errors import RsiError
@@ -114,3 +116,36 @@ def test_judging_again_makes_no_calls(capsys):
     speed.main(traces=20, concurrency=4, seconds=0.001)
     rows = [line.split(" | ")[1:3] for line in capsys.readouterr().out.splitlines()[2:]]
     assert rows == [["20", "20"], ["20", "20"], ["20", "0"]]
+
+
+def test_planted_cases_are_counted_against_their_own_levels(endpoint, tmp_path):
+    def grade(request):
+        fields = request.body["response_format"]["json_schema"]["schema"]["properties"]
+        answers = {name: "no" if "answer" in name else [] for name in fields}
+        return answers | ({"note": "Bad.", "level": 1} if "level" in fields else {})
+
+    endpoint.script["grade"] = grade
+    endpoint.script["diagnose"] = lambda r: {
+        "quotation": str(r.fields["output"]),
+        "mistake": "Any.",
+        "cause": "model",
+    }
+    bench = Bench(tmp_path, "scripted", endpoint.url)
+    assert "| Level 2 | 2 of 6 (33%) | 0 of 6 (0%) |" in l1.report(bench, 1, False)
+    assert "| Planted wrong scores: blames the judge | 0 of 5 (0%) |" in l2.report(bench, 1, False)
+    tuned, reported = ({str(c.trace.input) for c in planted.cases(8, t)} for t in (True, False))
+    assert not tuned & reported
+
+
+def test_the_public_data_sets_are_read_whole(endpoint, public_data, tmp_path):
+    endpoint.script["grade"] = lambda r: {"note": "Any.", "level": 3}
+    endpoint.script["propose"] = lambda r: {"instruction": "Read the whole conversation."}
+    bench = Bench(tmp_path, "scripted", endpoint.url)
+    lines = dialogues.report(bench, public_data / "llm_rubric").splitlines()
+    as_written, commonest = (
+        line.split("|")[2:] for line in lines if "as written" in line or "Always 3" in line
+    )
+    assert as_written == commonest
+    endpoint.script["agent"] = lambda r: {"mistake": "When in doubt, the agent should ask."}
+    groups = grouping.report(bench, public_data / "failure_reasons")
+    assert "| Restated | rsi-pipeline | 1 | 0.00 |" in groups

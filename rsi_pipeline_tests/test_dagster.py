@@ -18,6 +18,13 @@ from rsi_pipeline_tests.support.shop import JUDGED, row, week
 
 WEEKLY = ["traces", "l1_scores", "l2_diagnoses", "issue_labels"]
 ASSETS = [*WEEKLY, "gepa_candidates", "heldout_validations"]
+PARENTS = {name: ASSETS[:n][-1:] for n, name in enumerate(ASSETS)} | {
+    "gepa_candidates": ["issue_labels", "judge_agreement"],
+    "judge_agreement": ["issue_labels"],
+    "judge_faults": ["judge_agreement"],
+    "judge_edits": ["judge_faults"],
+    "score_variance": ["issue_labels"],
+}
 
 
 @pytest.fixture
@@ -54,12 +61,12 @@ def test_the_asset_graph(shop):
     defs = defs_of(shop)
     dg.Definitions.validate_loadable(defs)
     graph = defs.resolve_asset_graph()
-    assert [key.path for key in graph.toposorted_asset_keys] == [["shop", n] for n in ASSETS]
-    for name, parent in zip(ASSETS, [None, *ASSETS], strict=False):
+    assert graph.get_all_asset_keys() == {dg.AssetKey(["shop", name]) for name in PARENTS}
+    for name, parents in PARENTS.items():
         node = graph.get(dg.AssetKey(["shop", name]))
-        assert [key.path[1] for key in node.parent_keys] == ([parent] if parent else [])
+        assert sorted(key.path[1] for key in node.parent_keys) == parents
         assert (node.is_partitioned, bool(node.description)) == (name in WEEKLY, True)
-        assert node.check_keys
+        assert node.check_keys or name not in ASSETS
     weeks = graph.get(dg.AssetKey(["shop", "traces"])).partitions_def.get_partition_keys()
     assert (weeks[0], weeks[-1]) == (str(week(20)), str(week(0)))
 
@@ -70,10 +77,10 @@ def test_the_definitions_load_from_the_root_without_heavy_imports():
         assert "dagster" not in sys.modules
         from rsi_pipeline.definitions import defs
         print(len(defs.resolve_asset_graph().get_all_asset_keys()))
-        print(*sorted({"dspy", "litellm", "sklearn", "torch"} & set(sys.modules)))
+        print(*sorted({"dspy", "litellm", "scipy", "sklearn", "torch"} & set(sys.modules)))
     """
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
-    assert done.stdout.split() == ["12"], done.stderr
+    assert done.stdout.split() == ["20"], done.stderr
 
 
 @pytest.mark.parametrize("cadence", ["weekly", "biweekly", "monthly"])
@@ -172,6 +179,7 @@ def test_a_run_from_the_command_line_shows_in_dagster(shop, rsi, instance):
 
     assert not passed("traces", "rows_readable")
     assert passed("heldout_validations", "gain_proven")
+    assert passed("judge_agreement", "none_flagged")
 
 
 def test_one_budget_covers_all_the_jobs_of_a_run(shop, endpoint, rsi):

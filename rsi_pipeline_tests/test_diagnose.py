@@ -46,7 +46,7 @@ def test_l2_regrades_blind_and_a_judges_mistake_never_reaches_the_search(shop, e
     shop.traffic(20, topic="password")
     round_, _ = shop.round()
     assert {(d.cause, d.regrade) for d in diagnoses(shop)} == {("judge", 3)}
-    assert not any("letter case" in request.text for request in endpoint.requests)
+    assert {r.task for r in endpoint.requests if "letter case" in r.text} == {"diagnose"}
     assert [issue.cause for issue in card_of(shop).issues] == ["judge"]
     assert round_.reason == "No current issue has a cause that a prompt can mend."
 

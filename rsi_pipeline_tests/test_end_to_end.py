@@ -1,5 +1,6 @@
 """`rsi ui` with its real daemon, a scripted model and a loopback GitHub."""
 
+import re
 import signal
 import socket
 import subprocess
@@ -16,6 +17,7 @@ from rsi_pipeline_tests.support.endpoint import RULES
 from rsi_pipeline_tests.support.shop import PROMPT, is_heldout, week
 
 PATIENCE_SECONDS = 420
+LINKS = "{ assetNodes { metadataEntries { ... on UrlMetadataEntry { url } } } }"
 
 
 @contextmanager
@@ -39,7 +41,10 @@ def daemon(shop):
 
         try:
             yield until
-            assert httpx.get(f"http://127.0.0.1:{port}/server_info").is_success
+            pages = re.search(r"Pages: +(\S+)", log.read_text())[1]
+            assert f"127.0.0.1:{port}" in httpx.get(pages, follow_redirects=True).text
+            links = httpx.post(f"http://127.0.0.1:{port}/graphql", json={"query": LINKS})
+            assert f"{pages}/agents/shop/agreement" in links.text
         finally:
             for run in instance.get_runs():
                 if not run.is_finished:

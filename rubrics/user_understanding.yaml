@@ -13,18 +13,20 @@ dimensions:
       3: It names the job wanted and the member's main preferences.
 
   - name: preferred_titles
-    description: The titles include every job that the member stated or searched for.
+    description: The titles include every job that the member stated or searched for, and no other.
     output: preferred_titles.value
     input: [stated_preferences.titles, searches.*.query]
     checklist:
       gather:
-        - The search queries
+        - The search queries and stated titles in the input
         - The titles in the output
-        - The search queries that do not appear in the output
+        - Those of the input that do not appear in the output
+        - Those of the output that do not appear in the input
       questions:
         - ask: Does the output contain at least one of the stated titles or search queries?
           essential: true
-        - ask: Do all of the search queries appear in the output?
+        - ask: Do all of the input's titles appear in the output?
+        - ask: Do all of the output's titles appear in the input?
 
   - name: domain_of_expertise
     description: The domain is the field of the member's experience, not of their ambitions.
@@ -34,6 +36,9 @@ dimensions:
       gather: [The job title and the skills in the profile]
       questions:
         - ask: Does the output name the field that this title and these skills belong to?
+          essential: true
+        - ask: Is the output the same as the profile's job title?
+          expect: false
           essential: true
         - ask: Is the output a field of work, rather than an industry or a single skill?
 

@@ -40,17 +40,19 @@ CHOICES = {
 }
 
 
-def member(rng: random.Random, fields: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+def member(
+    rng: random.Random, fields: list[str], careers: dict[str, Any] = CAREERS
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """What the agent sees, and the answers that follow from it. Only `fields` leave signals."""
-    domain = rng.choice(list(CAREERS))
-    titles, skills = CAREERS[domain]
+    domain = rng.choice(list(careers))
+    titles, skills = careers[domain]
     current, level, home = rng.choice(titles), rng.choice(LEVELS), rng.choice(CITIES)
     profile = {"title": _at(level, current), "years": rng.randint(*YEARS[level])}
     if "skills" in fields:
         profile |= {"industry": rng.choice(INDUSTRIES), "skills": rng.sample(skills, 3)}
 
     changes_career = rng.random() < 0.3
-    wanted = rng.sample(rng.choice(list(CAREERS.values()))[0] if changes_career else titles, 2)
+    wanted = rng.sample(rng.choice(list(careers.values()))[0] if changes_career else titles, 2)
     if rng.random() < 0.35 and not changes_career:
         level = LEVELS[min(LEVELS.index(level) + 1, len(LEVELS) - 1)]
     stated: dict[str, Any] = {"titles": [_at(level, wanted[0])]} if rng.random() < 0.6 else {}

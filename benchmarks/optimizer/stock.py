@@ -24,7 +24,7 @@ class StockAdapter(Adapter):
         eval_batch: EvaluationBatch[Result, None],
         components_to_update: list[str],
     ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
-        rubric = self._judge.rubric
+        rubric = self.judge.rubric
         records = [
             {
                 "Inputs": as_text(result.asked.input),

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from rsi_pipeline.cli import following, looking, running, starting
+from rsi_pipeline.cli import following, looking, reviewing, running, serving, starting
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.text import one_line
 
@@ -24,8 +24,12 @@ for command in (
     looking.issues,
     following.slope,
     following.regressions,
+    reviewing.reviews,
+    reviewing.agreement,
+    reviewing.calibrate,
     looking.inspect,
-    looking.ui,
+    serving.report,
+    serving.ui,
 ):
     app.command()(command)
 

@@ -10,7 +10,7 @@ import typer
 from pydantic_core import to_jsonable_python
 
 from rsi_pipeline.progress import say
-from rsi_pipeline.records import BadRow
+from rsi_pipeline.records import BadRow, Cost, Round, Trial
 from rsi_pipeline.text import one_line
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder with an agent.yaml.")]
@@ -47,6 +47,19 @@ def print_page(template: str, **values: Any) -> None:
     # No colours of our own: they would not suit every terminal's background.
     page = Markdown(markdown.render(template, **values), code_theme="ansi_dark")
     Console(width=None if sys.stdout.isatty() else 100).print(page)
+
+
+def outcome(round_: Round | None, trial: Trial | None) -> dict[str, Any]:
+    parts = ("candidate", "verdict", "proposal")
+    return {"round": round_} | {part: getattr(trial, part, None) for part in parts}
+
+
+def print_ending(trial: Trial | None, cost: Cost) -> None:
+    if trial and trial.proposal and trial.proposal.state == "open":
+        if trial.proposal.branch:
+            print(f"Branch: {trial.proposal.branch}")
+        print(f"Read it at {trial.proposal.location}")
+    print(f"\nThis run: {cost}.")
 
 
 def warn(notes: list[str], bad_rows: list[BadRow], most: int | None = MOST_BAD_ROWS) -> None:

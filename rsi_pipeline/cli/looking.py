@@ -1,15 +1,12 @@
 """Commands that show what is there."""
 
-import os
-import signal
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from rsi_pipeline.cli import common
-from rsi_pipeline.cli.common import ApiBase, Folder, Json, Model, print_json, print_page, warn
+from rsi_pipeline.cli.common import Folder, Json, print_json, print_page, warn
 from rsi_pipeline.config import load_agent
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.records import Trace
@@ -21,6 +18,18 @@ SHOWN_TRACES = 5
 def issues(
     folder: Folder,
     everything: Annotated[bool, typer.Option("--all", help="List the small issues too.")] = False,
+    rename: Annotated[
+        tuple[str, str] | None, typer.Option(metavar="ID TITLE", help="Give an issue a new title.")
+    ] = None,
+    merge: Annotated[
+        tuple[str, str] | None, typer.Option(metavar="ID INTO", help="Count two issues as one.")
+    ] = None,
+    dismiss: Annotated[
+        str | None, typer.Option(metavar="ID", help="Set an issue aside. No edit aims at it.")
+    ] = None,
+    restore: Annotated[
+        str | None, typer.Option(metavar="ID", help="Undo a merge or a dismissal.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Show the scorecard: the issues, ranked by the subjects that they affect."""
@@ -28,6 +37,14 @@ def issues(
     from rsi_pipeline.workflow.session import Session
 
     with Session(load_agent(folder)) as session:
+        if rename:
+            session.decide(lambda made: made.renamed(*rename))
+        if merge:
+            session.decide(lambda made: made.merged(*merge))
+        if dismiss:
+            session.decide(lambda made: made.dismissed(dismiss))
+        if restore:
+            session.decide(lambda made: made.restored(restore))
         card = scorecard(session)
     most = len(card.issues) if everything else common.TOP_ISSUES
     print_json(card) if as_json else print_page("scorecard", card=card, most=most)
@@ -62,38 +79,3 @@ def inspect(
 def _with_tool_calls(trace: Trace) -> dict[str, Any]:
     calls = [call.model_dump(exclude={"kind"}) for call in trace.tool_calls]
     return trace.model_dump() | {"tool_calls": calls}
-
-
-def ui(
-    folders: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[DIR]...", help="Default: the agents here, and those that ran."),
-    ] = None,
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 3000,
-    model: Model = None,
-    api_base: ApiBase = None,
-    as_json: Json = False,
-) -> None:
-    """Serve Dagster's UI on loopback, with the daemon that runs the schedules."""
-    from rsi_pipeline.defs.agents import find_agents
-    from rsi_pipeline.defs.launch import dagster_home
-
-    if folders:
-        os.environ["RSI_AGENTS"] = os.pathsep.join(str(folder.resolve()) for folder in folders)
-    agents, faults = find_agents()
-    warn([f"This agent will not run: {one_line(fault, 1000)}" for fault in faults], [])
-    if not (names := [agent.name for agent in agents]):
-        raise RsiError("No agent was found here. Name its folder: rsi ui DIR.")
-    common.pass_to_jobs(model, api_base)
-    url, home = f"http://127.0.0.1:{port}", dagster_home()
-    if as_json:
-        print_json({"url": url, "agents": names})
-    else:
-        print(f"Serving {', '.join(names)} at {url}. Schedules run until you press Ctrl-C.")
-    sys.stdout.flush()
-    os.dup2(2, 1)  # Dagster logs to stdout
-    command = [sys.executable, "-m", "dagster", "dev", "--module-name", "rsi_pipeline.definitions"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "warning"]
-    # A shell starts background jobs with SIGINT ignored, and Dagster then ignores SIGTERM too.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    os.execve(sys.executable, command, os.environ | {"DAGSTER_HOME": str(home)})

@@ -34,7 +34,7 @@ def demo(
         start(folder, "user_understanding", seed, small=True)
         say(f"Made an agent in {folder}. It infers the job preferences of generated members.")
     run(folder, model, api_base, as_json)
-    say(f"To see this run in Dagster: rsi ui {shlex.quote(str(folder))}")
+    say(f"To see this run, and to review its scores: rsi ui {shlex.quote(str(folder))}")
 
 
 def run(
@@ -59,20 +59,15 @@ def run(
             launch(agent, "publish", budget)
 
         card, cost = overview.scorecard(session), session.ledger.spent()
-        round_, trial = overview.latest_round(session)
-        parts = ("candidate", "verdict", "proposal")
-        outcome = {"round": round_} | {part: getattr(trial, part, None) for part in parts}
+        round_, trial = session.rounds.latest_with_trial()
+        outcome = common.outcome(round_, trial)
         if as_json:
             about = {"agent": agent.name, "set_aside": bad_rows, "scorecard": card}
             return print_json(about | outcome | {"cost": cost})
         submission = proposals.submission(session, trial) if trial else None
     title = submission.title if submission else None
     print_page("run", card=card, most=common.TOP_ISSUES, title=title, **outcome)
-    if trial and trial.proposal and trial.proposal.state == "open":
-        if trial.proposal.branch:
-            print(f"Branch: {trial.proposal.branch}")
-        print(f"Read it at {trial.proposal.location}")
-    print(f"\nThis run: {cost}.")
+    common.print_ending(trial, cost)
 
 
 def backfill(

@@ -8,7 +8,7 @@ from pathlib import Path
 import dagster as dg
 
 from rsi_pipeline.config import Agent, load_agent
-from rsi_pipeline.defs import automation, improve, observe, publish, sessions
+from rsi_pipeline.defs import automation, calibrate, improve, observe, publish, sessions
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.text import code_block
 from rsi_pipeline.workflow.session import known_folders
@@ -49,17 +49,23 @@ def definitions_for(agents: list[Agent], faults: Sequence[str] = ()) -> dg.Defin
 
 def _definitions(agent: Agent) -> dg.Definitions:
     observing = observe.assets(agent)
-    improving = improve.assets(agent, after=observing[-1])
+    calibrating = calibrate.assets(agent, after=observing[-1])
+    improving = improve.assets(agent, observing[-1], calibrating[0])
     observe_job = dg.define_asset_job(
         f"{agent.name}_observe", observing, description="Scores and diagnoses weeks of traces."
     )
     improve_job = dg.define_asset_job(
-        f"{agent.name}_improve", improving, description="One round: from issues to a verdict."
+        f"{agent.name}_improve",
+        [calibrating[0], *improving],
+        description="One round: from issues to a verdict.",
+    )
+    calibrate_job = dg.define_asset_job(
+        f"{agent.name}_calibrate", calibrating, description="Measures and mends the judges."
     )
     publish_job = publish.job(agent)
     return dg.Definitions(
-        assets=[*observing, *improving],
-        jobs=[observe_job, improve_job, publish_job],
+        assets=[*observing, *improving, *calibrating],
+        jobs=[observe_job, improve_job, calibrate_job, publish_job],
         schedules=automation.schedules(agent, observe_job),
         sensors=[
             automation.improve_sensor(agent, observe_job, improve_job),

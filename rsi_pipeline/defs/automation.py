@@ -10,6 +10,7 @@ from rsi_pipeline.defs.observe import range_tags
 from rsi_pipeline.defs.sessions import BUDGET_TAG, open_session
 from rsi_pipeline.weeks import Cadence, is_due, week_of
 from rsi_pipeline.workflow.overview import weeks_to_observe
+from rsi_pipeline.workflow.proposals import awaiting
 
 TICK_TAG, CANDIDATE_TAG = "rsi/tick", "rsi/candidate"
 CRON: dict[Cadence, str] = {"weekly": "0 6 * * 1", "biweekly": "0 6 * * 1", "monthly": "0 6 1 * *"}
@@ -66,7 +67,7 @@ def publish_sensor(agent: Agent, publish: dg.JobDefinition) -> dg.SensorDefiniti
     def on_accepted(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Opens a proposal once a verdict is accepted, and tries again until there is one."""
         with open_session(agent) as session:
-            waiting = session.rounds.awaiting_proposal()
+            waiting = awaiting(session)
         if not waiting:
             return dg.SkipReason("No accepted candidate is waiting for a proposal.")
         tags = {CANDIDATE_TAG: waiting[0]}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import dagster as dg
 
+from rsi_pipeline.calibrate.agreement import Agreement
 from rsi_pipeline.config import Agent
 from rsi_pipeline.records import BadRow, Diagnosis, Round, Score, Trial, WeekSummary
 from rsi_pipeline.text import count
@@ -58,6 +59,13 @@ def no_harm(trial: Trial | None, margin: float) -> dg.AssetCheckResult:
     return _result(no_harm, not down, f"Down by more than the margin: {', '.join(down) or 'none'}.")
 
 
+def none_flagged(agreement: Agreement) -> dg.AssetCheckResult:
+    """No dimension's agreement with people is below the floor."""
+    flagged, unknown = agreement.having("flagged"), agreement.having("uncalibrated")
+    said = f"Flagged: {', '.join(flagged) or 'none'}. Uncalibrated: {', '.join(unknown) or 'none'}."
+    return _result(none_flagged, not flagged, said)
+
+
 CHECKS: dict[str, list[Callable[..., dg.AssetCheckResult]]] = {
     "traces": [rows_readable],
     "l1_scores": [mostly_scored],
@@ -65,13 +73,14 @@ CHECKS: dict[str, list[Callable[..., dg.AssetCheckResult]]] = {
     "issue_labels": [all_labelled],
     "gepa_candidates": [rules_usable],
     "heldout_validations": [gain_proven, no_harm],
+    "judge_agreement": [none_flagged],
 }
 
 
 def specs(agent: Agent, asset: str) -> list[dg.AssetCheckSpec]:
     return [
         dg.AssetCheckSpec(check.__name__, asset=[agent.name, asset], description=check.__doc__)
-        for check in CHECKS[asset]
+        for check in CHECKS.get(asset, [])
     ]
 
 

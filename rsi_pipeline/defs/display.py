@@ -1,5 +1,6 @@
 """What each materialisation shows. Text from traces and models goes only into tables and code."""
 
+import os
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from typing import Any
 import dagster as dg
 
 from rsi_pipeline import markdown
+from rsi_pipeline.calibrate.agreement import Agreement
 from rsi_pipeline.config import Agent
 from rsi_pipeline.records import BadRow, Cost, Diagnosis, Round, Score, Trial
 from rsi_pipeline.text import as_text, one_line
@@ -17,10 +19,18 @@ from rsi_pipeline.workflow.session import Session
 
 MOST_ROWS = 50
 Metadata = dict[str, Any]
+PAGES = {  # the others link to the scorecard
+    **dict.fromkeys(["gepa_candidates", "heldout_validations", "judge_edits"], "proposals"),
+    **dict.fromkeys(["judge_agreement", "judge_faults", "score_variance"], "agreement"),
+}
 
 
 def identity(agent: Agent, asset: str) -> dict[str, Any]:
-    return {"name": asset, "key_prefix": agent.name, "group_name": agent.name}
+    names: dict[str, Any] = {"name": asset, "key_prefix": agent.name, "group_name": agent.name}
+    if not (pages := os.environ.get("RSI_PAGES_URL")):
+        return names
+    link = dg.MetadataValue.url(f"{pages.rstrip('/')}/agents/{agent.name}/{PAGES.get(asset, '')}")
+    return names | {"metadata": {"open in the pages": link}}
 
 
 def traces(session: Session, week: date, bad_rows: list[BadRow]) -> Metadata:
@@ -77,8 +87,7 @@ def issues(session: Session, week: date) -> Metadata:
     }
 
 
-def candidate(session: Session, round_: Round) -> Metadata:
-    trial = session.rounds.trial(round_.candidate_id)
+def candidate(session: Session, round_: Round, trial: Trial | None) -> Metadata:
     found = trial.candidate if trial else None
     return {
         "candidate": found.id if found else "none",
@@ -115,6 +124,18 @@ def proposal(session: Session, trial: Trial) -> Metadata:
         "state": trial.proposal.state,
         "description": dg.MetadataValue.md(submission.description),
     }
+
+
+def agreement(session: Session, found: Agreement) -> Metadata:
+    figures = found.model_dump(include={"reviewed", "exact", "kappa", "mean_error"})
+    figures["corrected mean"] = found.corrected.mean
+    known = {name: value for name, value in figures.items() if value is not None}
+    return known | study(session, "agreement", agreement=found)
+
+
+def study(session: Session, work: str, **found: Any) -> Metadata:
+    """The keyword names the template."""
+    return {"report": _page(*found, **found), **_cost(session, work)}
 
 
 def _slope(session: Session) -> Metadata:

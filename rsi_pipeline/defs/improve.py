@@ -10,16 +10,17 @@ from rsi_pipeline.defs import checks, display, sessions
 from rsi_pipeline.defs.sessions import session_of
 
 
-def assets(agent: Agent, after: dg.AssetsDefinition) -> list[dg.AssetsDefinition]:
-    def once_a_round(name: str, dependency: Any) -> Any:
-        return dg.asset(
-            **display.identity(agent, name),
-            deps=[dependency],
-            required_resource_keys={sessions.key(agent)},
-            check_specs=checks.specs(agent, name),
-        )
+def unpartitioned(agent: Agent, name: str, *after: dg.AssetsDefinition) -> Any:
+    return dg.asset(
+        **display.identity(agent, name),
+        deps=after,
+        required_resource_keys={sessions.key(agent)},
+        check_specs=checks.specs(agent, name),
+    )
 
-    @once_a_round("gepa_candidates", after)
+
+def assets(agent: Agent, *after: dg.AssetsDefinition) -> list[dg.AssetsDefinition]:
+    @unpartitioned(agent, "gepa_candidates", *after)
     def gepa_candidates(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """An edit to today's prompt that answers the top issues, or the reason for none."""
         from rsi_pipeline.workflow.candidates import find_candidate
@@ -27,11 +28,13 @@ def assets(agent: Agent, after: dg.AssetsDefinition) -> list[dg.AssetsDefinition
         with session_of(context, agent) as session:
             round_ = find_candidate(session)
             yield dg.MaterializeResult(
-                metadata=display.candidate(session, round_),
+                metadata=display.candidate(
+                    session, round_, session.rounds.trial(round_.candidate_id)
+                ),
                 check_results=[checks.rules_usable(round_)],
             )
 
-    @once_a_round("heldout_validations", gepa_candidates)
+    @unpartitioned(agent, "heldout_validations", gepa_candidates)
     def heldout_validations(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """The candidate against the baseline, on subjects that the proposer never saw."""
         from rsi_pipeline.workflow.validation import validate

@@ -36,7 +36,14 @@ def dagster_home() -> Path:
     return home
 
 
-def launch(agent: Agent, job: str, budget: str, weeks: tuple[date, date] | None = None) -> None:
+def launch(
+    agent: Agent,
+    job: str,
+    budget: str,
+    weeks: tuple[date, date] | None = None,
+    tags: dict[str, str] | None = None,
+    assets: list[str] | None = None,
+) -> None:
     """Raises RsiError with the failed step's one line."""
     home = dagster_home()
     with exclusively(rsi_home() / "locks/dagster", "Dagster's storage"):  # it makes its tables
@@ -46,7 +53,10 @@ def launch(agent: Agent, job: str, budget: str, weeks: tuple[date, date] | None 
         result = definition.execute_in_process(
             run_config=QUIET,
             instance=instance,
-            tags={BUDGET_TAG: budget} | (range_tags(*weeks) if weeks else {}),
+            tags={BUDGET_TAG: budget} | (range_tags(*weeks) if weeks else {}) | (tags or {}),
+            asset_selection=[dg.AssetKey([agent.name, name]) for name in assets]
+            if assets
+            else None,
             raise_on_error=False,
         )
     for event in result.get_step_failure_events():

@@ -20,7 +20,10 @@ def job(agent: Agent) -> dg.JobDefinition:
             context.log.info(outcome)
             context.add_output_metadata({"outcome": outcome})
             if trial:
-                key = dg.AssetKey([agent.name, "heldout_validations"])
+                of_agent = trial.candidate.file == "prompt"
+                key = dg.AssetKey(
+                    [agent.name, "heldout_validations" if of_agent else "judge_edits"]
+                )
                 shown = display.proposal(session, trial)
                 context.log_event(dg.AssetObservation(key, outcome, metadata=shown))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
@@ -26,9 +27,14 @@ CAUSES: dict[Cause, str] = {
     "rubric": "the rule itself is unreasonable",
     "judge": "the output meets the rule, and was marked down by mistake",
 }
+# Accounts of single cases are too unlike each other to group.
+AS_A_RULE = (
+    "One short sentence in the form 'When ..., the agent should ...': a general rule "
+    "that would prevent this mistake for other users too."
+)
 NOT_THE_AGENTS = (
-    "A second judge found no fault. One short sentence, starting with 'The judge', on the kind of "
-    "output that was marked down."
+    "One short sentence in the form 'The judge marks down ..., although ...', on the kind of "
+    "output that the first judge got wrong."
 )
 
 
@@ -46,17 +52,13 @@ class Diagnose(dspy.Signature):
     quotation: str = dspy.OutputField(
         desc="The few words of the input or output that show the problem, copied exactly."
     )
-    # As a rule, because accounts of single cases are too unlike each other to group.
-    mistake: str = dspy.OutputField(
-        desc="One short sentence in the form 'When ..., the agent should ...': a general rule "
-        "that would prevent this mistake for other users too."
-    )
+    mistake: str = dspy.OutputField(desc=AS_A_RULE)
 
 
 @cache
-def _task(causes: tuple[Cause, ...]) -> type[dspy.Signature]:
+def _task(causes: tuple[Cause, ...], guidance: tuple[str, ...]) -> type[dspy.Signature]:
     meanings = "; ".join(f"'{cause}' if {CAUSES[cause]}" for cause in causes)
-    task = Diagnose
+    task = Diagnose.with_instructions("\n- ".join([Diagnose.instructions, *guidance]))
     if "judge" in causes:
         task = task.with_updated_fields("mistake", desc=NOT_THE_AGENTS)
     return task.append("cause", dspy.OutputField(desc=f"{meanings}."), Literal[causes])
@@ -78,6 +80,9 @@ def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
     if dimension.check or is_blank(trace.output):
         return Case(trace, score, score.note)
     level, note = judge.vote("l2", dimension, judge.evidence(trace, dimension), 1, "regrade")
+    if level is not None and not judge.rubric.is_low(level):
+        # Only now that it cannot sway the regrade: to name a judge's mistake takes its words.
+        note = f"The first judge said: {score.note} A second judge found no fault: {note}"
     return None if level is None else Case(trace, score, note, level)
 
 
@@ -104,7 +109,7 @@ def diagnose_all(
     shown = [
         evidence_for(dimension, case.trace, OTHER_CHARACTERS) for case in others[:OTHERS_SHOWN]
     ]
-    found = _diagnose(judge, first, prompt, memory, [each.fields["input"] for each in shown])
+    found = diagnose(judge, first, prompt, memory, [each.fields["input"] for each in shown])
     if found is None:
         return []
     if found.cause is None:
@@ -115,8 +120,13 @@ def diagnose_all(
     ]
 
 
-def _diagnose(
-    judge: Judge, case: Case, prompt: str, memory: list[dict[str, Any]], others: list[Any]
+def diagnose(
+    judge: Judge,
+    case: Case,
+    prompt: str,
+    memory: Sequence[dict[str, Any]] = (),
+    others: Sequence[Any] = (),
+    scope: str = "",
 ) -> Diagnosis | None:
     trace, dimension = case.trace, judge.rubric.dimension(case.score.dimension)
     shown = judge.evidence(trace, dimension).fields
@@ -127,13 +137,13 @@ def _diagnose(
         "finding": case.finding,
         "other_inputs_with_this_finding": others or None,
     }
-    task = _task(_possible_causes(judge, case))
+    task = _task(_possible_causes(judge, case), tuple(judge.rubric.diagnosis_guidance))
     about = case.score.model_dump(include={"trace_id", "dimension", "judge"})
     about["regrade"] = case.regrade
     source = [trace.input, trace.output, trace.error, [s.model_dump() for s in trace.steps]]
     for attempt in ({"choices": _quotable(shown)}, {"sample": 1, "temperature": 0.7}):
         try:
-            found = ask(judge.gateway, "l2", task, inputs, **attempt)
+            found = ask(judge.gateway, "l2", task, inputs, scope=scope, **attempt)
         except CallFailed:
             return None
         except BadReply as error:

@@ -1,6 +1,6 @@
 """Ranks issues by the subjects that they affect."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import date
 from typing import Literal
@@ -18,6 +18,7 @@ class Standing(Issue):
     status: Literal["new", "recurring", "gone"]
     first_week: date
     last_week: date
+    subjects_by_week: dict[date, int]
 
     @property
     def mendable(self) -> bool:
@@ -28,6 +29,7 @@ class Scorecard(Record):
     agent: str
     weeks: list[WeekSummary]
     issues: list[Standing]
+    dismissed: list[Standing] = []
     edits: list[FollowUp] = []
 
 
@@ -60,6 +62,7 @@ def rank(
             else "recurring",
             first_week=first,
             last_week=last,
+            subjects_by_week=Counter(week for week, _ in sorted(set(seen[issue.id]))),
         )
 
     standings = [standing(issue) for issue in issues if issue.id in seen]

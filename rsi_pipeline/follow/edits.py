@@ -1,7 +1,7 @@
 """Compares production before and after a merged edit."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Literal
 
@@ -15,14 +15,18 @@ OVERALL = "overall quality"
 
 
 def follow(
-    trial: Trial, traces: Sequence[Judged], baselines: Sequence[Baseline], min_pairs: int
+    trial: Trial,
+    traces: Sequence[Judged],
+    baselines: Sequence[Baseline],
+    min_pairs: int,
+    root: Callable[[str], str] = str,
 ) -> FollowUp:
-    """`traces` are in order of time."""
+    """`traces` are in order of time. `root` gives the issue that one was merged into."""
     basis, before, after = _sides(trial, traces, baselines)
     changes = _changes(before, after)
     overall = changes.get(OVERALL)
     tested = {name: c for name, c in changes.items() if len(changes) > 2 or name == OVERALL}
-    rules = {rule.issue.id: rule for rule in trial.candidate.rules}
+    rules = {root(rule.issue.id): rule for rule in trial.candidate.rules}
     return FollowUp(
         candidate_id=trial.candidate.id,
         basis=basis,
@@ -35,7 +39,7 @@ def follow(
             for name, change in tested.items()
             if len(change) >= min_pairs and change.proves_below(0, ALPHA / len(tested))
         ],
-        issues=[_trend(rule, before, after) for rule in rules.values()],
+        issues=[_trend(rule, before, after, root) for rule in rules.values()],
     )
 
 
@@ -109,14 +113,17 @@ def _partners(before: list[Judged], after: list[Judged]) -> list[tuple[Judged, l
     return [(old, hands[old.subject]) for old in drawn]
 
 
-def _trend(rule: Rule, before: list[Judged], after: list[Judged]) -> IssueTrend:
+def _trend(
+    rule: Rule, before: list[Judged], after: list[Judged], root: Callable[[str], str]
+) -> IssueTrend:
     from scipy.stats import fisher_exact
 
     def counts(side: list[Judged]) -> tuple[int, int]:
         examined = [
             t.issues[rule.issue.dimension] for t in side if rule.issue.dimension in t.issues
         ]
-        return examined.count(rule.issue.id), len(examined)
+        found = [root(issue_id) for issue_id in examined if issue_id]
+        return found.count(root(rule.issue.id)), len(examined)
 
     (old, old_total), (new, new_total) = counts(before), counts(after)
     clear = fisher_exact([[old, old_total - old], [new, new_total - new]]).pvalue < ALPHA

@@ -6,6 +6,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from itertools import count, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -126,7 +127,17 @@ def _json_lines(file: io.TextIOBase) -> Rows:
 
 
 def csv_rows(path: Path, column: str) -> Rows:
-    """The header is found by `column`, which also gives the delimiter away."""
+    for number, row in csv_cells(path, column):
+        if isinstance(row, dict):
+            row = {name: as_data(cell) for name, cell in row.items() if cell is not None}
+        yield number, row
+
+
+def csv_cells(path: Path, column: str, *, by_line: bool = True) -> Rows:
+    """The header is found by `column`, which also gives the delimiter away. None pads a row.
+
+    Rows are numbered by their first line, or else as a spreadsheet numbers them.
+    """
     _refuse_if_large(path)
     text = read_text(path)
     if not text.strip():
@@ -145,8 +156,8 @@ def csv_rows(path: Path, column: str) -> Rows:
         io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
     )
     header: list[str] = []
-    while True:
-        number = reader.line_num + 1
+    for position in count(1):
+        number = reader.line_num + 1 if by_line else position
         try:
             cells = next(reader)
         except StopIteration:
@@ -165,7 +176,7 @@ def csv_rows(path: Path, column: str) -> Rows:
         elif any(names[len(header) :]):
             yield number, ValueError(f"it has {len(cells)} cells, and the header {len(header)}")
         elif any(names):
-            yield number, {name: as_data(cell) for name, cell in zip(header, cells, strict=False)}
+            yield number, dict(zip_longest(header, cells[: len(header)]))
 
 
 def _refuse_if_large(path: Path) -> None:

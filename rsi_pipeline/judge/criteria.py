@@ -32,6 +32,7 @@ def task_for(dimension: Dimension, rubric: Rubric) -> type[dspy.Signature]:
         rule += "".join(f"\nLevel {n} ({rubric.scale[n]}): {text}" for n, text in levels)
         fields["note"] = str, "One short sentence: what the output gets wrong or right, and why."
         fields["level"] = Literal[tuple(rubric.levels)], "The level that the note shows."
+    rule += "".join(f"\n- {line}" for line in dimension.guidance)
     task = Grade.with_instructions(f"{Grade.instructions}\n{rule}")
     for name, (kind, description) in fields.items():
         task = task.append(name, dspy.OutputField(desc=description), kind)

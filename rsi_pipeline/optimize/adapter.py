@@ -40,7 +40,7 @@ class Adapter:
     propose_new_texts = None
 
     def __init__(self, runner: Runner, judge: Judge, scope: str) -> None:
-        self._runner, self._judge, self._scope = runner, judge, scope
+        self._runner, self.judge, self.scope = runner, judge, scope
         # Keyed by trace, where GEPA's own cache would confuse a training row with a dev row.
         self.results: dict[tuple[str, str], Result] = {}
         self.rollouts = 0
@@ -66,19 +66,19 @@ class Adapter:
         self, prompts: Sequence[str], rows: Sequence[Trace], only: Collection[str] | None = None
     ) -> None:
         """`only` names the dimensions to judge. The others can be judged later."""
-        dimensions = [d for d in self._judge.rubric.dimensions if only is None or d.name in only]
+        dimensions = [d for d in self.judge.rubric.dimensions if only is None or d.name in only]
 
         def one(job: tuple[str, Trace]) -> Result:
             prompt, row = job
             result = self.results.get((prompt, row.id))
-            result = result or Result(row, roll_out(self._runner, prompt, row, self._scope), {})
+            result = result or Result(row, roll_out(self._runner, prompt, row, self.scope), {})
             if result.rollout is None:
                 return result
             missing = [d for d in dimensions if d.name not in result.scores]
-            scores = {d.name: self._judge.score(result.rollout, d, self._scope) for d in missing}
+            scores = {d.name: self.judge.score(result.rollout, d, self.scope) for d in missing}
             return Result(row, result.rollout, result.scores | scores)
 
-        names, gateway = {d.name for d in dimensions}, self._judge.gateway
+        names, gateway = {d.name for d in dimensions}, self.judge.gateway
         jobs = [
             (prompt, row)
             for prompt in dict.fromkeys(prompts)

@@ -1,6 +1,6 @@
 """Gathers the edits that race: new rules, rewordings, deletions, and definitions of labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
@@ -27,6 +27,7 @@ class Target:
     issue: Issue
     subjects: int
     rows: list[Trace]  # training traces that show the issue
+    dismissed: Collection[str] = ()  # traces whose failure on its dimension a person set aside
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,9 @@ class Proposer:
 
     def _plans(self, parent: str, target: Target, seen: list[Result]) -> list[Plan]:
         issue, dimension = target.issue, self.rubric.dimension(target.issue.dimension)
-        failures = [result for result in seen if result.fails(dimension.name)]
+        failures = [
+            r for r in seen if r.fails(dimension.name) and r.asked.id not in target.dismissed
+        ]
         if not failures:
             return []
         if len(definitions := self._definitions(parent, dimension.name)) >= MANY_LABELS:

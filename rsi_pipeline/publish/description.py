@@ -1,19 +1,25 @@
+from typing import Any
+
 from rsi_pipeline import markdown
 from rsi_pipeline.publish.host import Submission
-from rsi_pipeline.records import Candidate, Cost, Verdict
+from rsi_pipeline.records import Candidate, Verdict
 
 
-def submission_for(agent: str, candidate: Candidate, verdict: Verdict, cost: Cost) -> Submission:
+def submission_for(agent: str, candidate: Candidate, verdict: Verdict, **more: Any) -> Submission:
+    """`more` is for the template: the cost, and the judges' agreement with people."""
     if not (verdict.accepted and verdict.gain):
         raise ValueError("only an accepted candidate is proposed")
+    gain = f"{verdict.gain.mean * 100:+.0f} points"
     aim = ", ".join(candidate.aim)
-    title = f"Improve the {agent} prompt: {verdict.gain.mean * 100:+.0f} points on {aim}"
     if candidate.reverts:
-        title = f"Revert an edit to the {agent} prompt: quality fell in production"
-    page = "revert" if candidate.reverts else "proposal"
+        page, title = "revert", f"Revert an edit to the {agent} prompt: quality fell in production"
+    elif candidate.file == "rubric":
+        page, title = "judge_proposal", f"Calibrate the {agent} judge: {gain} of agreement on {aim}"
+    else:
+        page, title = "proposal", f"Improve the {agent} prompt: {gain} on {aim}"
     return Submission(
         candidate=candidate,
         branch=f"rsi/{agent}/{candidate.id}",
         title=title[:250],
-        description=markdown.render(page, candidate=candidate, verdict=verdict, cost=cost),
+        description=markdown.render(page, candidate=candidate, verdict=verdict, **more),
     )

@@ -11,18 +11,18 @@ from rsi_pipeline.settings import read_text
 
 @dataclass(frozen=True)
 class Folder:
-    prompt_file: Path
+    file: Path
     proposals: Path
 
     def baseline(self) -> str:
-        return read_text(self.prompt_file)
+        return read_text(self.file)
 
     def propose(self, submission: Submission) -> Proposal:
         candidate = submission.candidate
         if self.baseline() != candidate.baseline:
             return Proposal(state="stale")
         description = submission.write_description(self.proposals)
-        patch = diff(candidate.baseline, candidate.prompt, self.prompt_file.name)
+        patch = diff(candidate.baseline, candidate.prompt, self.file.name)
         description.with_suffix(".patch").write_bytes(patch.encode())
         return Proposal(state="open", location=str(description))
 

@@ -97,7 +97,7 @@ class Git:
         if not self._exists(f"{self._base}:{self.path}"):
             raise RsiError(
                 f"{self.path} is not on the branch {self.base} of {self.url}. "
-                "Commit it there, or set repository.path."
+                "Commit it there, or set repository.path (for the rubric, rubric_path)."
             )
         return self._git("cat-file", "blob", f"{self._base}:{self.path}")
 

@@ -1,13 +1,14 @@
 """Scores, diagnoses and issues."""
 
+from collections import Counter
 from datetime import date
 from typing import Any
 
 import sqlalchemy as sa
 
-from rsi_pipeline.records import Diagnosis, Issue, Judged, Score
+from rsi_pipeline.records import Decision, Diagnosis, Issue, Judged, Score
 from rsi_pipeline.store.database import AgentRows
-from rsi_pipeline.store.tables import diagnoses, issues, scores, traces
+from rsi_pipeline.store.tables import decisions, diagnoses, issues, scores, traces
 
 KEY = ("trace_id", "dimension", "judge")
 SCORED = scores.join(
@@ -54,13 +55,26 @@ class Findings(AgentRows):
             map(Issue.model_validate, self.bodies(self.select(issues).order_by(issues.c.id)))
         )
 
+    def decide(self, changed: list[Decision]) -> None:
+        self.db.put(decisions, [self.row(decision, "issue_id") for decision in changed])
+
+    def decisions(self) -> list[Decision]:
+        return list(map(Decision.model_validate, self.bodies(self.select(decisions))))
+
+    def unscored(self, first: date, last: date) -> list[tuple[str, str, int]]:
+        """Each dimension and reason, with its count."""
+        query = self._in_force(first, last, scores.c.dimension, scores.c.body["note"].as_string())
+        found = Counter(map(tuple, self.db.read(query.where(scores.c.value.is_(None)))))
+        return [(dimension, reason, n) for (dimension, reason), n in found.most_common()]
+
     def sightings(self, first: date, last: date) -> list[tuple[str, date, str]]:
         query = self._in_force(first, last, diagnoses.c.issue_id, scores.c.week, traces.c.subject)
         return [tuple(row) for row in self.db.read(query.where(diagnoses.c.issue_id.is_not(None)))]
 
     def first_weeks(self) -> dict[str, date]:
         query = self._in_force(date.min, date.max, diagnoses.c.issue_id, sa.func.min(scores.c.week))
-        return dict(self.db.read(query.group_by(diagnoses.c.issue_id)))
+        labelled = query.where(diagnoses.c.issue_id.is_not(None))
+        return dict(self.db.read(labelled.group_by(diagnoses.c.issue_id)))
 
     def examined(self, first: date, last: date) -> dict[tuple[str, date], int]:
         """By dimension and week, the scores that passed or were labelled with an issue."""

@@ -20,6 +20,10 @@ class Rounds(AgentRows):
         found = self.bodies(self.select(rounds).order_by(rounds.c.at.desc()).limit(1))
         return Round.model_validate(found[0]) if found else None
 
+    def latest_with_trial(self) -> tuple[Round | None, Trial | None]:
+        round_ = self.latest()
+        return round_, self.trial(round_.candidate_id) if round_ else None
+
     def others(self, apart_from: str) -> list[Round]:
         """Oldest first."""
         query = self.select(rounds).where(rounds.c.id != apart_from).order_by(rounds.c.at)

@@ -42,6 +42,7 @@ traces = sa.Table(
     _required("observed", sa.Boolean),
     _required("body", sa.JSON),
     sa.Index("traces_by_week", "agent", "week"),
+    sa.Index("traces_by_subject", "agent", "subject"),
 )
 
 scores = sa.Table(
@@ -113,6 +114,39 @@ baselines = sa.Table(
     metadata,
     _key("agent"),
     sa.Column("number", sa.Integer, primary_key=True),
+    _required("body", sa.JSON),
+)
+
+decisions = sa.Table(
+    "decisions",
+    metadata,
+    _key("agent"),
+    _key("issue_id"),
+    _required("body", sa.JSON),
+)
+
+queue = sa.Table(
+    "queue",
+    metadata,
+    _key("agent"),
+    _key("trace_id"),
+    _key("dimension"),
+    _required("body", sa.JSON),
+)
+
+reviews = sa.Table(
+    "reviews",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    _required("agent", sa.Text),
+    _required("body", sa.JSON),
+)
+
+studies = sa.Table(
+    "studies",
+    metadata,
+    _key("agent"),
+    _key("kind"),
     _required("body", sa.JSON),
 )
 

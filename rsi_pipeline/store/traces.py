@@ -11,19 +11,23 @@ from rsi_pipeline.subjects import split_of
 from rsi_pipeline.text import digest
 from rsi_pipeline.weeks import week_of
 
+MOST_PARAMETERS = 10_000  # SQLite takes 32,766 in a query
+
 
 class Traces(AgentRows):
     def add(self, new: list[Trace]) -> set[int]:
         """Gives the positions of those whose id belongs to a different trace already."""
         now = datetime.now(UTC)
         contents = [digest(trace.input, trace.output) for trace in new]
+        query = self.select(traces, traces.c.subject).where(~traces.c.heldout).distinct()
+        shown = set(self.bodies(query.where(traces.c.subject.in_({t.subject for t in new}))))
         rows = [
             self.row(
                 trace.but(time=trace.time or now),
                 "id",
                 "subject",
                 week=week_of(trace.time or now),
-                heldout=split_of(trace.subject) == "heldout",
+                heldout=split_of(trace.subject) == "heldout" and trace.subject not in shown,
                 content=content,
                 observed=False,
             )
@@ -34,11 +38,20 @@ class Traces(AgentRows):
         stored = dict(self.db.read(query.where(traces.c.id.in_([trace.id for trace in new]))))
         return {n for n, trace in enumerate(new) if stored[trace.id] != contents[n]}
 
+    def move_to_train(self, subjects: set[str]) -> None:
+        """For those whose text a person has seen. Their later traces follow."""
+        theirs = (traces.c.agent == self.agent) & (traces.c.subject == sa.bindparam("shown"))
+        if subjects:
+            rows = [{"shown": subject} for subject in subjects]
+            self.db.write(traces.update().where(theirs).values(heldout=False), rows)
+
     def ids(self) -> set[str]:
         return set(self.bodies(self.select(traces, traces.c.id)))
 
     def by_id(self, ids: list[str]) -> dict[str, Trace]:
-        found = self.bodies(self.select(traces).where(traces.c.id.in_(ids)))
+        parts = (ids[n : n + MOST_PARAMETERS] for n in range(0, len(ids), MOST_PARAMETERS))
+        queries = (self.select(traces).where(traces.c.id.in_(part)) for part in parts)
+        found = [body for query in queries for body in self.bodies(query)]
         return {trace.id: trace for trace in map(Trace.model_validate, found)}
 
     def between(self, first: date, last: date, *, heldout: bool | None = None) -> list[Trace]:

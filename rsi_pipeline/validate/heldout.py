@@ -15,6 +15,10 @@ from rsi_pipeline.validate.gate import compare
 BATCH = 16
 
 
+def scope_of(candidate: Candidate) -> str:
+    return f"validation {candidate.id}"
+
+
 @dataclass(frozen=True)
 class Validator:
     runner: Runner
@@ -60,7 +64,7 @@ class Validator:
 
     def _pairs(self, candidate: Candidate, batch: list[Trace]) -> list[Pair]:
         # Hosted models drift, so the sides run interleaved and no other work's cache serves them.
-        scope = f"validation {candidate.id}"
+        scope = scope_of(candidate)
 
         def score(side: tuple[str, Trace]) -> dict[str, float | None]:
             prompt, trace = side

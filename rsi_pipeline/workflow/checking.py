@@ -42,7 +42,7 @@ def check(session: Session) -> Checkup:
     traces = list({trace.id: trace for trace in [*read, *inputs, *stored]}.values())
     new = [trace for trace in traces if trace.id not in known]
     subjects = Counter(map(split_of, {trace.subject for trace in traces}))
-    train, dev = train_and_dev(session, traces)
+    train, dev = _train_and_dev(session, traces)
     require_budget(session.config.budget.rollouts, session.config.search, len(train), len(dev))
     estimate = _estimate(
         session, traces, _to_judge(session, traces), len(inputs), subjects["heldout"]
@@ -116,7 +116,7 @@ def _estimate(
     # A low score takes a diagnosis and about one labelling call; a judged one, a regrade too.
     observe: dict[Role, float] = {"agent": inputs, "l1": new * votes}
     observe["l2"] = low * (2 * len(dimensions) + judged)
-    train, dev = train_and_dev(session, traces)
+    train, dev = _train_and_dev(session, traces)
     search = config.search
     race = min(2 * search.train_rows, len(train)) * (1 + search.wordings) + len(dev)
     rollouts = min(len(dev) + search.issues * race, config.budget.rollouts)
@@ -152,3 +152,7 @@ def _warnings(session: Session, traces: list[Trace], heldout: int, total: Cost) 
         if (cap := getattr(config.budget, unit)) and getattr(total, unit) > cap:
             found.append(f"The estimate is over budget.{unit}, so the work may take several runs.")
     return found
+
+
+def _train_and_dev(session: Session, traces: list[Trace]) -> tuple[list[Trace], list[Trace]]:
+    return train_and_dev(session, [t for t in traces if split_of(t.subject) != "heldout"])

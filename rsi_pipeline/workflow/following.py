@@ -92,8 +92,11 @@ def _judged(session: Session, first: date) -> list[Judged]:
 def _follow(session: Session, merged: list[Trial], traces: list[Judged]) -> list[FollowUp]:
     baselines, min_pairs = session.rounds.baselines(), session.config.gate.min_pairs
     reverted = {trial.candidate.reverts for trial in merged}
+    decisions = session.decisions()
     return [
-        follow(trial, traces, baselines, min_pairs).but(reverted=trial.candidate.id in reverted)
+        follow(trial, traces, baselines, min_pairs, decisions.root).but(
+            reverted=trial.candidate.id in reverted
+        )
         for trial in merged
         if not trial.candidate.reverts
     ]

@@ -3,7 +3,7 @@
 from datetime import date
 
 from rsi_pipeline.diagnose.scorecard import Scorecard, rank
-from rsi_pipeline.records import Round, Trial, WeekSummary
+from rsi_pipeline.records import WeekSummary
 from rsi_pipeline.settings import read_text
 from rsi_pipeline.weeks import WEEK, WEEKS_PER_TICK, this_week, weeks_between
 from rsi_pipeline.workflow.following import recent_edits
@@ -23,17 +23,20 @@ def scorecard(session: Session, weeks: tuple[date, date] | None = None) -> Score
         WeekSummary(week=week, traces=traces.get(week, 0), **totals.get(week, {}))
         for week in weeks_between(first, until)
     ]
+    decisions = session.decisions()
+    newest_first = sorted(findings.first_weeks().items(), key=lambda item: item[1], reverse=True)
     issues = rank(
-        findings.issues(),
-        findings.sightings(first, last),
-        findings.first_weeks(),
+        decisions.roots(),
+        [(decisions.root(name), week, who) for name, week, who in findings.sightings(first, last)],
+        {decisions.root(name): week for name, week in newest_first},
         findings.examined(first, last),
         WEEKS_PER_TICK[session.config.cadence],
     )
     return Scorecard(
         agent=session.agent.name,
         weeks=summaries if traces or weeks else [],
-        issues=issues,
+        issues=[issue for issue in issues if not decisions.is_dismissed(issue.id)],
+        dismissed=[issue for issue in issues if decisions.is_dismissed(issue.id)],
         edits=recent_edits(session) if (first, last) == session.window() else [],
     )
 
@@ -58,6 +61,7 @@ def notes(session: Session) -> list[str]:
     early = sum(n for week, n in weeks.items() if week < session.agent.first_week)
     late = sum(n for week, n in weeks.items() if week > this_week())
     found = {
+        "An edit to the rubric was merged, and is not in this folder. Pull it.": _behind(session),
         f"{file.name} differs from the base branch's. The base branch's is the baseline.": edited,
         f"Traces before `since` in agent.yaml are not observed ({early}). Set it earlier.": early,
         f"Traces dated after this week wait until their week comes ({late}).": late,
@@ -65,6 +69,7 @@ def notes(session: Session) -> list[str]:
     return [note for note, number in found.items() if number]
 
 
-def latest_round(session: Session) -> tuple[Round | None, Trial | None]:
-    round_ = session.rounds.latest()
-    return round_, session.rounds.trial(round_.candidate_id) if round_ else None
+def _behind(session: Session) -> bool:
+    text, trials = read_text(session.agent.rubric_file), session.judge_rounds.trials()
+    merged = [t.candidate for t in trials if t.proposal and t.proposal.state == "merged"]
+    return any(text == candidate.baseline for candidate in merged[-1:])

@@ -18,10 +18,9 @@ def in_force(session: Session) -> list[tuple[Case, Trace]]:
 
 def change(session: Session, add: list[str], retire: list[str], dimension: str | None) -> None:
     """Changes nothing unless every id is good."""
-    names = [d.name for d in session.agent.rubric.dimensions]
     known = session.cases.all()
-    if dimension and dimension not in {*names, *(case.dimension for case in known)}:
-        raise RsiError(f"The rubric has no dimension {dimension}. Choose from {', '.join(names)}.")
+    if dimension not in {case.dimension for case in known}:
+        session.agent.rubric.names(dimension)  # refuses an unknown one
     changed = []
     for trace_id in add:
         changed += _new_cases(session, trace_id, dimension)

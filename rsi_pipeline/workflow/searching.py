@@ -1,6 +1,7 @@
 """Gathers what the search may see, none of it held out, and runs the search."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import zip_longest
 
@@ -11,6 +12,7 @@ from rsi_pipeline.optimize.proposer import Proposer, Target
 from rsi_pipeline.optimize.search import Found, Rows, Searcher
 from rsi_pipeline.prompts import version_of
 from rsi_pipeline.records import Case, Issue, Round, Rule, Score, Trace
+from rsi_pipeline.store.rounds import Rounds
 from rsi_pipeline.subjects import lottery, one_per_subject, split_of
 from rsi_pipeline.text import as_text
 from rsi_pipeline.validate import regressions
@@ -20,9 +22,9 @@ from rsi_pipeline.workflow.session import Session
 
 
 def train_and_dev(session: Session, traces: list[Trace]) -> tuple[list[Trace], list[Trace]]:
-    """Both in an order drawn by lot."""
+    """Both in an order drawn by lot. None of `traces` may be held out."""
     dev = one_per_subject((t for t in traces if split_of(t.subject) == "dev"), "dev")
-    train = [trace for trace in traces if split_of(trace.subject) == "train"]
+    train = [trace for trace in traces if split_of(trace.subject) != "dev"]
     train.sort(key=lambda trace: lottery("train", trace.id))
     return train, dev[: session.config.search.dev_rows]
 
@@ -43,15 +45,21 @@ def turns(
     session: Session, earlier: list[Round], card: Scorecard, train: list[Trace]
 ) -> list[list[Target]]:
     """Each dimension's largest issue comes first, then its second, up to `search.issues` in all."""
-    shown_in: dict[str | None, set[str]] = defaultdict(set)
+    shown_in: dict[str, set[str]] = defaultdict(set)
+    decisions = session.decisions()
     for diagnosis in session.findings.diagnoses(*session.window()):
-        shown_in[diagnosis.issue_id].add(diagnosis.trace_id)
+        shown_in[decisions.root(diagnosis.issue_id or "")].add(diagnosis.trace_id)
     by_dimension: dict[str, list[Target]] = defaultdict(list)
     for standing in card.issues:
         if standing.mendable and standing.dimension in session.judge.versions:
             showing = (trace for trace in train if trace.id in shown_in[standing.id])
             if rows := one_per_subject(showing, "train"):
-                target = Target(Issue(**standing.model_dump()), standing.subjects, rows)
+                aside = (
+                    shown_in[d.id] for d in card.dismissed if d.dimension == standing.dimension
+                )
+                target = Target(
+                    Issue(**standing.model_dump()), standing.subjects, rows, set().union(*aside)
+                )
                 by_dimension[standing.dimension].append(target)
     # Else a dimension that no rule mends would take the search's room in every round.
     tries = _fruitless_rounds(session, earlier)
@@ -69,22 +77,37 @@ def turns(
 
 
 def search(
-    session: Session,
-    round_id: str,
-    earlier: list[Round],
-    turns: list[list[Target]],
-    traces: list[Trace],
+    session: Session, round_id: str, turns: list[list[Target]], traces: list[Trace]
 ) -> Found:
-    agent, baseline, config = session.agent, session.baseline, session.config
-    public = [baseline, agent.rubric.model_dump_json(), as_text(agent.output_schema)]
-    user_data = UserData(traces, "\n".join(public))
-    session.ledger.work = scope = f"search {round_id}"
-    rows, cases = rows_for_search(session, traces), in_force(session)
-    merged, declined = _earlier_rules(session)
+    baseline, cases, scope = session.baseline, in_force(session), f"search {round_id}"
 
     def cases_broken(prompt: str) -> list[Case]:
         kept = regressions.check(session.runner, session.judge, baseline, prompt, cases, scope)
         return kept.broken
+
+    adapter, rows = Adapter(session.runner, session.judge, scope), rows_for_search(session, traces)
+    return optimise(
+        session, session.rounds, round_id, adapter, baseline, turns, rows, traces, cases_broken
+    )
+
+
+def optimise(
+    session: Session,
+    rounds: Rounds,
+    round_id: str,
+    adapter: Adapter,
+    baseline: str,
+    turns: list[list[Target]],
+    rows: Rows,
+    private: list[Trace],
+    cases_broken: Callable[[str], list[Case]] = lambda _: [],
+) -> Found:
+    """Serves the agent and its judges alike. No edit may copy from the `private` traces."""
+    agent, config = session.agent, session.config
+    public = [baseline, agent.rubric.model_dump_json(), as_text(agent.output_schema)]
+    user_data = UserData(private, "\n".join(public))
+    session.ledger.work = adapter.scope
+    merged, declined = _earlier_rules(rounds)
 
     def publishable(rule: Rule) -> Rule:
         """A model named the issue from users' traces, and the name goes into a pull request."""
@@ -94,15 +117,16 @@ def search(
 
     proposer = Proposer(
         gateway=session.gateway,
-        rubric=agent.rubric,
+        rubric=adapter.judge.rubric,
         guards=Guards(baseline, config.search.max_growth, user_data, declined),
         wordings=config.search.wordings,
         train=rows.train,
         merged=merged,
-        lost=[a for round_ in earlier for a in round_.attempts if a.outcome == "lost"],
-        scope=scope,
+        lost=[
+            a for other in rounds.others(round_id) for a in other.attempts if a.outcome == "lost"
+        ],
+        scope=adapter.scope,
     )
-    adapter = Adapter(session.runner, session.judge, scope)
     searcher = Searcher(adapter, proposer, config.search, config.budget, turns, rows, cases_broken)
     found = searcher.run(baseline)
     return replace(found, rules=list(map(publishable, found.rules)))
@@ -120,9 +144,9 @@ def _fruitless_rounds(session: Session, earlier: list[Round]) -> Counter[str]:
     return tries
 
 
-def _earlier_rules(session: Session) -> tuple[list[Rule], list[Rule]]:
+def _earlier_rules(rounds: Rounds) -> tuple[list[Rule], list[Rule]]:
     """Those that a person merged, and those that a person closed or took back."""
-    decided = [(t.candidate, t.proposal.state) for t in session.rounds.trials() if t.proposal]
+    decided = [(t.candidate, t.proposal.state) for t in rounds.trials() if t.proposal]
     reverted = {candidate.reverts for candidate, state in decided if state == "merged"}
     merged = [rule for c, state in decided if state == "merged" for rule in c.rules]
     declined = [r for c, state in decided if state == "closed" or c.id in reverted for r in c.rules]

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import date
 from functools import cached_property
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from rsi_pipeline.config import Agent, load_agent
+from rsi_pipeline.diagnose.decisions import Decisions
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.locks import exclusively
 from rsi_pipeline.models.embeddings import Embedder
@@ -18,12 +19,14 @@ from rsi_pipeline.publish.folder import Folder
 from rsi_pipeline.publish.git import Git, path_in_checkout, repository_around
 from rsi_pipeline.publish.github import GitHub
 from rsi_pipeline.publish.host import Host
+from rsi_pipeline.records import Decision
 from rsi_pipeline.runners.template import TemplateRunner
 from rsi_pipeline.store import agents
 from rsi_pipeline.store.cases import Cases
 from rsi_pipeline.store.database import Database
 from rsi_pipeline.store.findings import Findings
 from rsi_pipeline.store.ledger import Ledger
+from rsi_pipeline.store.reviews import Reviews
 from rsi_pipeline.store.rounds import Rounds
 from rsi_pipeline.store.traces import Traces
 from rsi_pipeline.weeks import WEEK, this_week
@@ -61,6 +64,9 @@ class Session:
         self.traces = Traces(self.database, agent.name)
         self.findings = Findings(self.database, agent.name)
         self.rounds = Rounds(self.database, agent.name)
+        # No agent's name holds a slash, so the judges' rounds never mix with an agent's.
+        self.judge_rounds = Rounds(self.database, f"{agent.name}/judge")
+        self.reviews = Reviews(self.database, agent.name)
         self.cases = Cases(self.database, agent.name)
         self.ledger = Ledger(self.database, agent.name, run or uuid.uuid4().hex)
         self.gateway = Gateway(self.config.models, self.config.budget, self.ledger)
@@ -84,10 +90,19 @@ class Session:
 
     @cached_property
     def host(self) -> Host:
+        repository = self.config.repository
+        return self._host(self.config.prompt, repository.path if repository else None)
+
+    @cached_property
+    def rubric_host(self) -> Host:
+        repository = self.config.repository
+        return self._host(self.config.rubric, repository.rubric_path if repository else None)
+
+    def _host(self, name: str, path: str | None) -> Host:
         repository, proposals = self.config.repository, self.home / "proposals" / self.agent.name
         if repository is None:
-            return Folder(self.agent.prompt_file, proposals)
-        path = repository.path or path_in_checkout(self.agent.prompt_file) or self.config.prompt
+            return Folder(self.agent.folder / name, proposals)
+        path = path or path_in_checkout(self.agent.folder / name) or name
         if repository.git is None:
             return GitHub(repository, path)
         nearby = self.agent.folder / Path(repository.git).expanduser()
@@ -101,6 +116,13 @@ class Session:
 
     def forget_baseline(self) -> None:
         self.__dict__.pop("baseline", None)
+
+    def decisions(self) -> Decisions:
+        return Decisions(self.findings.issues(), self.findings.decisions())
+
+    def decide(self, choose: Callable[[Decisions], Decision]) -> None:
+        with self.working_on("issues"):  # or two merges at once could form a ring
+            self.findings.decide([choose(self.decisions())])
 
     def window(self, last: date | None = None) -> tuple[date, date]:
         """The weeks that a round reads. They end with the newest trace, so an old export works."""

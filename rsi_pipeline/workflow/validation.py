@@ -1,11 +1,12 @@
 """The second half of a round: the candidate meets held-out subjects."""
 
-from rsi_pipeline.records import Pair, Proposal, Trial, Verdict
+from rsi_pipeline.records import Pair, Regressions, Trace, Trial
+from rsi_pipeline.store.rounds import Rounds
 from rsi_pipeline.text import count, digest
 from rsi_pipeline.validate import regressions
-from rsi_pipeline.validate.heldout import Validator
-from rsi_pipeline.workflow import overview
+from rsi_pipeline.validate.heldout import Validator, scope_of
 from rsi_pipeline.workflow.regressions import in_force
+from rsi_pipeline.workflow.retiring import retire_changed, retire_overruled
 from rsi_pipeline.workflow.session import Session
 
 
@@ -17,40 +18,44 @@ def setup_of(session: Session) -> str:
 
 
 def retire_outdated(session: Session) -> None:
-    for trial in session.rounds.trials():
-        candidate, verdict = trial.candidate, trial.verdict
-        if candidate.baseline == session.baseline and candidate.setup == setup_of(session):
-            continue
-        if verdict is None or verdict.status == "undecided":
-            reason = "The prompt, the judge, the model or the gate changed before a verdict."
-            session.rounds.save_trial(_rejected(trial, reason))
-        elif verdict.accepted and trial.proposal is None and candidate.baseline != session.baseline:
-            session.rounds.save_trial(trial.but(proposal=Proposal(state="stale")))
+    retire_changed(session.rounds, session.baseline, setup_of(session))
+    retire_overruled(session)
 
 
 def validate(session: Session) -> Trial | None:
     """Tests the latest round's candidate, if it has one and that still lacks a verdict."""
     with session.working_on("round"):
         retire_outdated(session)
-        _, trial = overview.latest_round(session)
-        if trial and (trial.verdict is None or trial.verdict.status == "undecided"):
-            session.ledger.work = f"validation {trial.candidate.id}"
+        _, trial = session.rounds.latest_with_trial()
+        if trial and trial.is_under_test:
+            session.ledger.work = scope_of(trial.candidate)
             trial = _test(session, trial)
             session.rounds.save_trial(trial)
         return trial
 
 
 def _test(session: Session, trial: Trial) -> Trial:
-    gate, candidate = session.config.gate, trial.candidate
-    prompts, scope = (candidate.baseline, candidate.prompt), f"validation {candidate.id}"
+    candidate = trial.candidate
+    prompts, scope = (candidate.baseline, candidate.prompt), scope_of(candidate)
     kept = regressions.check(session.runner, session.judge, *prompts, in_force(session), scope)
     if kept.broken:
         reason = f"It breaks {len(kept.broken)} of {count(kept.cases, 'regression case')}."
-        return _rejected(trial, reason, regressions=kept)
-
-    validator = Validator(session.runner, session.judge, gate)
+        return trial.rejected(reason, regressions=kept)
+    validator = Validator(session.runner, session.judge, session.config.gate)
     traces = session.traces.between(*session.window(), heldout=True)
-    others = [t for t in session.rounds.trials() if t.candidate.id != trial.candidate.id]
+    return weigh(session.rounds, validator, trial, traces, kept)
+
+
+def weigh(
+    rounds: Rounds,
+    validator: Validator,
+    trial: Trial,
+    traces: list[Trace],
+    kept: Regressions | None = None,
+) -> Trial:
+    """Adds the fresh subjects among `traces` to the evidence, and gives this round's verdict."""
+    gate, candidate = validator.settings, trial.candidate
+    others = [other for other in rounds.trials() if other.candidate.id != candidate.id]
     worn = {pair.subject for other in others for pair in other.pairs}
     met = {pair.subject for pair in trial.pairs}
     # A pair that an outage emptied told the gate nothing, so its subject may try again.
@@ -58,7 +63,7 @@ def _test(session: Session, trial: Trial) -> Trial:
     trial = trial.but(pairs=[p for p in trial.pairs if not (_empty(p) and p.subject in available)])
     subjects = validator.fresh_subjects(trial, traces, worn)[: gate.max_pairs]
     for progress in validator.run(trial, subjects):
-        session.rounds.save_trial(trial := progress)
+        rounds.save_trial(trial := progress)
 
     verdict = validator.decide(candidate, trial.pairs).but(regressions=kept)
     fresh = any(trace.subject not in met for trace in subjects)
@@ -67,11 +72,9 @@ def _test(session: Session, trial: Trial) -> Trial:
         return trial
     # Giving up early can only lose a gain; it cannot ship a false one.
     if verdict.gain and verdict.pairs_used >= gate.min_pairs and verdict.gain.mean <= 0:
-        return _rejected(trial, "The gain on dev did not show on held-out subjects.")
+        return trial.rejected("The gain on dev did not show on held-out subjects.")
     if trial.rounds >= gate.max_rounds:
-        return _rejected(
-            trial, f"It expired after {count(trial.rounds, 'round')}. {verdict.reason}"
-        )
+        return trial.rejected(f"It expired after {count(trial.rounds, 'round')}. {verdict.reason}")
     left = count(gate.max_rounds - trial.rounds, "more round")
     waiting = f"{verdict.reason} The evidence is kept, and fresh subjects add to it for {left}."
     if verdict.pairs_needed:
@@ -81,9 +84,3 @@ def _test(session: Session, trial: Trial) -> Trial:
 
 def _empty(pair: Pair) -> bool:
     return all(None in (value, pair.candidate[name]) for name, value in pair.baseline.items())
-
-
-def _rejected(trial: Trial, reason: str, **more: object) -> Trial:
-    verdict = trial.verdict or Verdict(status="undecided", reason="")
-    verdict = verdict.but(status="rejected", reason=reason, pairs_needed=None, **more)
-    return trial.but(verdict=verdict)

@@ -24,6 +24,7 @@ TASKS = {
     "title": "name",
     "instruction": "propose",
     "meaning": "define",
+    "fault": "explain",
 }
 
 
@@ -108,9 +109,13 @@ def define(request):
     return {"meaning": f"Questions on a {topic_in(request.fields['texts'])}"}
 
 
+def explain(request):
+    return {"fault": "When a message waits in the general queue, the judge should give 2."}
+
+
 class Endpoint(Loopback):
     def __init__(self):
-        parts = (agent, grade, diagnose, confirm, name, propose, define)
+        parts = (agent, grade, diagnose, confirm, name, propose, define, explain)
         self.script = {part.__name__: part for part in parts}
         self.requests = []
         super().__init__()

@@ -10,7 +10,7 @@ from rsi_pipeline.config import ROLES, load_agent
 from rsi_pipeline.records import Trace
 from rsi_pipeline.subjects import split_of
 from rsi_pipeline.weeks import this_week
-from rsi_pipeline.workflow import candidates, importing, observe, proposals, validation
+from rsi_pipeline.workflow import candidates, importing, observe, proposals, reviewing, validation
 from rsi_pipeline.workflow.session import Session
 from rsi_pipeline_tests.support.endpoint import QUEUES, route
 
@@ -60,6 +60,15 @@ def is_heldout(request):
 
 def trace(number=0, **changes):
     return Trace(**row(number, **changes))
+
+
+def partial_credit(trace):
+    """A reviewer who gives 2 where the scripted judge gives 1."""
+    return 3 if trace.output == trace.reference else 2
+
+
+def contrary(trace):
+    return 1 if trace.output == trace.reference else 3
 
 
 def git(folder, *arguments):
@@ -127,5 +136,20 @@ class Shop:
         with self.session() as session:
             return proposals.publish(session)[0]
 
+    def review(self, answer, size=1000, reviewer="Ada", **more):
+        """Draws a queue, and answers it. `answer` takes a trace and gives its level."""
+        with self.session() as session:
+            reviewing.draw(session, size)
+            waiting, rubric = reviewing.waiting(session, reviewer), session.agent.rubric
+            traces = session.traces.by_id([item.trace_id for item in waiting])
+            given = [
+                reviewing.review_of(
+                    rubric, item.key, reviewer, answer(traces[item.trace_id]), **more
+                )
+                for item in waiting
+            ]
+            reviewing.add(session, given)
+
     def merge(self, candidate):
-        (self.folder / "prompt.md").write_text(candidate.prompt)
+        name = {"prompt": "prompt.md", "rubric": "rubric.yaml"}[candidate.file]
+        (self.folder / name).write_text(candidate.prompt)

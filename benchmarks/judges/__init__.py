@@ -1,0 +1,1 @@
+"""Measures L1, L2, grouping and calibration against known answers and against people."""

@@ -1,0 +1,59 @@
+"""Run a command again to resume it."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from benchmarks.judges import coverage, dialogues, grouping, l1, l2
+from benchmarks.judges.bench import Bench
+from rsi_pipeline.config import LOCAL
+from rsi_pipeline.errors import RsiError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, help=__doc__)
+Out = Annotated[Path, typer.Argument(help="A folder for the cached calls.")]
+Data = Annotated[Path, typer.Argument(help="The data set's folder.")]
+Each = Annotated[int, typer.Option(min=1, help="Cases for each kind of change.")]
+Tuning = Annotated[bool, typer.Option("--tuning", help="Use the cases that are not reported.")]
+
+
+@app.command("l1")
+def planted_faults(
+    out: Out, each: Each = 8, tuning: Tuning = False, model: str = LOCAL, api_base: str = ""
+) -> None:
+    """Score outputs with planted faults."""
+    print(l1.report(Bench(out, model, api_base or None), each, tuning))
+
+
+@app.command("l2")
+def blame(
+    out: Out, each: Each = 8, tuning: Tuning = False, model: str = LOCAL, api_base: str = ""
+) -> None:
+    """Diagnose wrong scores, bad rules and true faults."""
+    print(l2.report(Bench(out, model, api_base or None), each, tuning))
+
+
+@app.command("grouping")
+def reasons(out: Out, data: Data, model: str = LOCAL, api_base: str = "") -> None:
+    """Group the failure reasons of AgentRx."""
+    print(grouping.report(Bench(out, model, api_base or None), data))
+
+
+@app.command("dialogues")
+def calibration(out: Out, data: Data, model: str = LOCAL, api_base: str = "") -> None:
+    """Calibrate a judge on LLM-Rubric's dialogues."""
+    print(dialogues.report(Bench(out, model, api_base or None), data))
+
+
+@app.command("coverage")
+def corrected_quality(data: Data) -> None:
+    """Draw reviews from HANNA, and count how often the interval is right. Needs no model."""
+    print(coverage.report(data))
+
+
+if __name__ == "__main__":
+    try:
+        app()
+    except RsiError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,94 @@
+"""Calibrates a judge of LLM-Rubric's overall question against the people who answered it."""
+
+import csv
+import json
+from pathlib import Path
+from statistics import mode
+
+from benchmarks.judges.bench import Bench, table
+from rsi_pipeline.calibrate import guidance
+from rsi_pipeline.calibrate.measures import Match, measure
+from rsi_pipeline.calibrate.queue import review_subject
+from rsi_pipeline.judge.scoring import Judge
+from rsi_pipeline.records import Trace
+from rsi_pipeline.rubric import Dimension, Rubric
+from rsi_pipeline.subjects import split_of
+from rsi_pipeline.validate.heldout import scope_of
+from rsi_pipeline.workflow import calibration, disagreements, observe, reviewing
+from rsi_pipeline.workflow.session import Session
+
+QUESTION = "Q0"
+SATISFACTION = Dimension(
+    name="satisfaction",
+    description="The user would be satisfied with the assistant over the whole conversation.",
+    levels={
+        1: "The assistant was of no use to the user.",
+        2: "The assistant helped a little, and left much unanswered or wrong.",
+        3: "The assistant mostly helped, with some gaps.",
+        4: "The assistant gave the user all that they asked for.",
+    },
+)
+RUBRIC = Rubric(scale={1: "bad", 2: "poor", 3: "good", 4: "excellent"}, dimensions=[SATISFACTION])
+SEARCH = {"issues": 2, "wordings": 3, "train_rows": 12}
+
+
+def report(bench: Bench, data: Path) -> str:
+    traces = list(map(_trace, json.loads((data / "real_data.json").read_bytes())))
+    answers = _rows(data / "human_judges_real_convs_FIXED_ANON.tsv")
+    people = {row["text_id"]: int(row[QUESTION]) for row in answers}
+    heldout = [t for t in traces if split_of(review_subject(t.subject)) == "heldout"]
+    with bench.session("dialogues", RUBRIC, search=SEARCH, since="2026-01-05") as session:
+        session.traces.add(traces)
+        observe.score_week(session, session.window()[1])
+        reviews = [
+            reviewing.review_of(RUBRIC, (name, SATISFACTION.name), "LLM-Rubric", level)
+            for name, level in people.items()
+        ]
+        reviewing.add(session, reviews, random=True)
+        disagreements.find_faults(session)
+        if not (trials := session.judge_rounds.trials()) or trials[0].is_under_test:
+            calibration.calibrate(session)
+        arms = {"The judge as written": _levels(session, RUBRIC, heldout, "")}
+        outcome = session.judge_rounds.others("")[0].reason
+        for trial in session.judge_rounds.trials():
+            edited, scope = guidance.parse(trial.candidate.prompt), scope_of(trial.candidate)
+            arms["With the edit"] = _levels(session, edited, heldout, scope)
+            outcome += f"\nThe edit: {edited.dimensions[0].guidance}\n{trial.verdict!r}"
+        cost = session.ledger.spent()
+
+    recorded = _rows(data / "gpt-3.5-turbo-16k_real_evaluations_FIXED.tsv")
+    recorded = [row for row in recorded if row["criterion"] == QUESTION]
+    arms["GPT-3.5, as recorded"] = {row["text_id"]: int(row["sample_llm"]) for row in recorded}
+    arms["GPT-3.5's likeliest answer"] = {
+        row["text_id"]: max(RUBRIC.levels, key=lambda n: float(row[f"answer{n}_prob"]))
+        for row in recorded
+    }
+    commonest = mode(people[trace.id] for trace in traces if trace not in heldout)
+    arms[f"Always {commonest}, the commonest level"] = dict.fromkeys(people, commonest)
+    rows = [_row(name, levels, people, heldout) for name, levels in arms.items()]
+    header = ["Judge", "Dialogues", "Exact (95% interval)", "Weighted kappa", "Mean error"]
+    return f"{table(header, rows)}\n{outcome}\nThis run: {cost}."
+
+
+def _trace(dialogue: dict) -> Trace:
+    """The whole conversation is what people judged, so all of it is the output."""
+    turns = [f"{message['role']}: {message['content']}" for message in dialogue["messages"]]
+    return Trace(id=dialogue["_id"], subject=dialogue["_id"], input=dialogue["topic"], output=turns)
+
+
+def _rows(path: Path) -> list[dict[str, str]]:
+    return list(csv.DictReader(path.read_text("utf-8").splitlines(), delimiter="\t"))
+
+
+def _levels(session: Session, rubric: Rubric, traces: list[Trace], scope: str) -> dict[str, int]:
+    judge = Judge(rubric, session.config.judge, session.gateway)
+    scores = session.gateway.map(lambda t: judge.score_all(t, scope)[0], traces, "Held-out")
+    return {score.trace_id: score.level for score in scores if score.level is not None}
+
+
+def _row(name: str, levels: dict[str, int], people: dict[str, int], rows: list[Trace]) -> list:
+    matches = [Match(t.id, levels[t.id], people[t.id]) for t in rows if t.id in levels]
+    found = measure(matches, len(matches))
+    exact = f"{found.exact:.0%} ({found.intervals['exact'].low:.0%} to "
+    exact += f"{found.intervals['exact'].high:.0%})"
+    return [name, found.reviewed, exact, f"{found.kappa:.2f}", f"{found.mean_error:.2f}"]

@@ -1,0 +1,1 @@
+"""Measures the judges against people, and mends them."""

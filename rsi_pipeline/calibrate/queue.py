@@ -1,0 +1,53 @@
+"""Chooses the scores that people are asked to review."""
+
+from collections.abc import Collection, Mapping
+from datetime import date
+
+from rsi_pipeline.records import Queued
+from rsi_pipeline.subjects import lottery
+from rsi_pipeline.text import digest
+
+TUNING_SHARE = 0.3
+Key = tuple[str, str]
+
+
+def review_subject(subject: str) -> str:
+    """Reviews are split afresh, since none of them is of the agent's held-out subjects."""
+    return f"reviewed {subject}"
+
+
+def ticket(key: Key) -> str:
+    """Names a row in a form that no spreadsheet takes for a number or a date."""
+    return f"row-{digest(*key, length=12)}"
+
+
+def draw(
+    scores: Collection[Key],
+    doubtful: Collection[Key],
+    queued: Mapping[Key, Queued],
+    weeks: list[date],
+    size: int,
+) -> list[Queued]:
+    """Gives `size` new rows, if there are so many, and the earlier ones whose probability rose.
+
+    Each score keeps one lottery number for ever, and a draw takes the lowest. So draws add up to
+    one sample, and a row's probability is the highest of any draw that it was in.
+    """
+    order = sorted(scores, key=lambda key: lottery("review", ticket(key)))
+    hard = sorted(set(doubtful) - set(queued), key=lambda key: lottery("tuning", ticket(key)))
+    tuning = set(hard[: int(size * TUNING_SHARE)])
+    random: list[Key] = []
+    room = size - len(tuning)
+    for key in order:
+        if not room:
+            break
+        random.append(key)
+        room -= key not in queued and key not in tuning
+
+    def drawn(key: Key) -> Queued:
+        item = queued.get(key) or Queued(trace_id=key[0], dimension=key[1])
+        probability = max(item.probability or 0, len(random) / len(order))
+        return item.but(probability=probability, weeks=sorted({*item.weeks, *weeks}))
+
+    rest = sorted(tuning.difference(random))
+    return [*map(drawn, random), *(Queued(trace_id=t, dimension=d) for t, d in rest)]

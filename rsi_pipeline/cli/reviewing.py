@@ -1,0 +1,126 @@
+"""Commands that set the judges beside people."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rsi_pipeline.cli import common
+from rsi_pipeline.cli.common import ApiBase, Folder, Json, Model, print_json, print_page, warn
+from rsi_pipeline.config import MIN_KAPPA, load_agent
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.text import count
+
+
+def reviews(
+    folder: Folder,
+    draw: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Add this many scores to the queue.")
+    ] = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the waiting rows as CSV.")
+    ] = None,
+    answers: Annotated[
+        Path | None, typer.Option("--import", metavar="FILE", help="Read answers from a CSV file.")
+    ] = None,
+    reviewer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who reviews, where a row does not say.")
+    ] = None,
+    dimension: Annotated[str | None, typer.Option(help="Draw and export this one alone.")] = None,
+    random: Annotated[
+        bool,
+        typer.Option("--random", help="Imported rows from outside the queue are a random sample."),
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Draw a queue of scores for people to review, export it, or import their answers."""
+    from rsi_pipeline.workflow import review_files, reviewing
+    from rsi_pipeline.workflow.session import Session
+
+    done = {}
+    with Session(load_agent(folder)) as session:
+        session.agent.rubric.names(dimension)
+        if answers:
+            given = review_files.read_answers(session, answers, reviewer)
+            done["imported"] = reviewing.add(session, given, random=random)
+        if draw or (export and not session.reviews.queue()):
+            done["drawn"] = reviewing.draw(session, draw or reviewing.USUAL_DRAW, dimension)
+        if export:
+            done["exported"] = review_files.export(session, export, reviewer, dimension)
+        state = reviewing.progress(session)
+    if as_json:
+        return print_json({"imported": 0, "drawn": 0, "exported": 0} | done | dict(state))
+    print_page("reviews", done=done, state=state)
+
+
+def agreement(
+    source: Annotated[
+        Path,
+        typer.Argument(metavar="FILE.csv|DIR", help="Scores and reviews, or an agent's folder."),
+    ],
+    min_kappa: Annotated[
+        float | None, typer.Option(min=-1, max=1, help="For a file: flag a dimension below this.")
+    ] = None,
+    model: Model = None,
+    api_base: ApiBase = None,
+    as_json: Json = False,
+) -> None:
+    """Measure a judge against people. A file has the columns id, dimension, judge and human."""
+    if source.is_dir():
+        from rsi_pipeline.workflow.agreement import measured
+        from rsi_pipeline.workflow.session import Session
+
+        if min_kappa is not None:
+            raise RsiError("--min-kappa is for a file. Set calibration.min_kappa in agent.yaml.")
+        with Session(load_agent(source, model, api_base)) as session:
+            found = measured(session)
+    else:
+        from rsi_pipeline.calibrate.agreement import study
+        from rsi_pipeline.calibrate.sheets import read_ratings
+
+        ratings, unscored = read_ratings(source)
+        warn([f"Left out: {count(unscored, 'row')} with no judge's score."] if unscored else [], [])
+        found = study(ratings, MIN_KAPPA if min_kappa is None else min_kappa)
+    print_json(found) if as_json else print_page("agreement", agreement=found)
+
+
+def calibrate(
+    folder: Folder,
+    dimension: Annotated[
+        str | None, typer.Option(help="Edit this dimension's judge, or with `L2` the diagnoses'.")
+    ] = None,
+    variance: Annotated[bool, typer.Option(help="Rerun agent and judge, to study noise.")] = True,
+    model: Model = None,
+    api_base: ApiBase = None,
+    as_json: Json = False,
+) -> None:
+    """Find the judges' faults, and propose an edit if it agrees better with held-out reviews."""
+    agent = load_agent(folder, model, api_base)
+    from rsi_pipeline.calibrate.faults import Faults
+    from rsi_pipeline.calibrate.guidance import L2
+    from rsi_pipeline.calibrate.variance import Variance
+    from rsi_pipeline.defs.calibrate import JUDGE_TAG
+    from rsi_pipeline.defs.launch import launch
+    from rsi_pipeline.workflow.agreement import agreement
+    from rsi_pipeline.workflow.session import Session
+
+    only = dimension and (L2 if dimension in ("L2", L2) else agent.rubric.names(dimension)[0])
+    common.pass_to_jobs(model, api_base)
+    with Session(agent) as session:
+        budget = session.ledger.run
+        steps = None if variance else ["judge_agreement", "judge_faults", "judge_edits"]
+        launch(agent, "calibrate", budget, tags={JUDGE_TAG: only} if only else {}, assets=steps)
+        if session.judge_rounds.awaiting_proposal():
+            launch(agent, "publish", budget)
+        round_, trial = session.judge_rounds.latest_with_trial()
+        found = {
+            "agreement": agreement(session),
+            "faults": session.reviews.study(Faults),
+            **common.outcome(round_, trial),
+            "variance": session.reviews.study(Variance) if variance else None,
+        }
+        cost = session.ledger.spent()
+    if as_json:
+        return print_json({"agent": agent.name} | found | {"cost": cost})
+    print_page("calibration", **found)
+    common.print_ending(trial, cost)

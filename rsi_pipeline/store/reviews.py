@@ -1,0 +1,61 @@
+"""The review queue, people's answers, and the latest studies of the judges."""
+
+from datetime import date
+from typing import Any, NamedTuple, TypeVar
+
+import sqlalchemy as sa
+
+from rsi_pipeline.records import Cause, Queued, Record, Review, Score
+from rsi_pipeline.store.database import AgentRows
+from rsi_pipeline.store.findings import SCORED
+from rsi_pipeline.store.tables import diagnoses, queue, reviews, scores, studies, traces
+
+Study = TypeVar("Study", bound=Record)
+
+
+class Scored(NamedTuple):
+    score: Score
+    cause: Cause | None
+    subject: str
+    week: date
+    heldout: bool
+
+
+class Reviews(AgentRows):
+    def add(self, new: list[Review]) -> None:
+        """Nothing updates or deletes a review."""
+        if new:
+            self.db.write(reviews.insert(), [self.row(review) for review in new])
+
+    def all(self) -> list[Review]:
+        """Oldest first."""
+        query = self.select(reviews).order_by(reviews.c.id)
+        return list(map(Review.model_validate, self.bodies(query)))
+
+    def enqueue(self, items: list[Queued]) -> None:
+        self.db.put(queue, [self.row(item, "trace_id", "dimension") for item in items])
+
+    def queue(self) -> dict[tuple[str, str], Queued]:
+        items = map(Queued.model_validate, self.bodies(self.select(queue)))
+        return {item.key: item for item in items}
+
+    def scored(self, first: date, last: date) -> dict[tuple[str, str], Scored]:
+        return self._scored(scores.c.week.between(first, last) & scores.c.value.is_not(None))
+
+    def scored_in_queue(self) -> dict[tuple[str, str], Scored]:
+        same = (queue.c[name] == scores.c[name] for name in ("agent", "trace_id", "dimension"))
+        return self._scored(sa.exists().where(*same))
+
+    def save_study(self, study: Record) -> None:
+        self.db.put(studies, [self.row(study, kind=type(study).__name__)])
+
+    def study(self, kind: type[Study]) -> Study | None:
+        found = self.bodies(self.select(studies).where(studies.c.kind == kind.__name__))
+        return kind.model_validate(found[0]) if found else None
+
+    def _scored(self, condition: Any) -> dict[tuple[str, str], Scored]:
+        about = diagnoses.c.cause, traces.c.subject, scores.c.week, traces.c.heldout
+        query = self.select(scores, scores.c.body, *about).select_from(SCORED)
+        rows = self.db.read(query.where(scores.c.in_force, condition))
+        found = (Scored(Score.model_validate(body), *rest) for body, *rest in rows)
+        return {(row.score.trace_id, row.score.dimension): row for row in found}

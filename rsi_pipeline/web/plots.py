@@ -1,0 +1,116 @@
+"""Draws a verdict's evidence, and a judge's agreement with people, as SVG."""
+
+import io
+from collections.abc import Mapping
+from statistics import fmean
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rsi_pipeline.calibrate.agreement import Agreement
+from rsi_pipeline.calibrate.measures import Interval
+from rsi_pipeline.records import Trial, Verdict
+from rsi_pipeline.validate.betting import Differences
+
+BLUE, GREY, RED = "#1f5fbf", "#667085", "#b42318"
+STATUS_COLOURS = {"calibrated": BLUE, "flagged": RED, "uncalibrated": GREY}
+MOST_LOOKS, MOST_LEVELS = 25, 12
+Span = tuple[float, float, float, str]  # an estimate, its two bounds, and a colour
+
+
+def evidence(trial: Trial, verdict: Verdict) -> bytes:
+    figure = _figure(len(verdict.dimensions))
+    changes, *growth = figure.subplots(1, 2 if trial.pairs else 1, squeeze=False)[0]
+    spans = {
+        name: (
+            c.mean * 100,
+            c.low * 100,
+            c.high * 100,
+            BLUE if name in trial.candidate.aim else GREY,
+        )
+        for name, c in verdict.dimensions.items()
+    }
+    _intervals(changes, spans)
+    changes.axvline(0, color="black", linewidth=0.8)
+    changes.set(title="Change by dimension (the aim in blue)", xlabel="Points, with 90% intervals")
+    for axes in growth:
+        _growth(axes, trial, verdict.pairs_used)
+    return _svg(figure)
+
+
+def agreement(found: Agreement) -> bytes:
+    kappas = {
+        name: (d.kappa, *_bounds(d.kappa, d.intervals.get("kappa")), STATUS_COLOURS[d.status])
+        for name, d in found.by_dimension.items()
+        if d.kappa is not None
+    }
+    figure = _figure(len(kappas))
+    by_dimension, by_score, confusion = figure.subplots(1, 3)
+    _intervals(by_dimension, kappas)
+    by_dimension.axvline(found.min_kappa, color=RED, linestyle=":", linewidth=1)
+    by_dimension.set(title="By dimension", xlabel="Weighted kappa, and its floor")
+    by_dimension.set_xlim(min(by_dimension.get_xlim()[0], -0.05), 1.05)
+    exact = {
+        score: (m.exact, *_bounds(m.exact, m.intervals.get("exact")), BLUE)
+        for score, m in found.by_score.items()
+        if m.exact is not None
+    }
+    _intervals(by_score, exact)
+    by_score.set(title="By the judge's score", xlabel="Exact agreement", xlim=(-0.05, 1.05))
+    by_score.xaxis.set_major_formatter("{x:.0%}")
+    _confusion(confusion, found)
+    return _svg(figure)
+
+
+def _bounds(estimate: float, interval: Interval | None) -> tuple[float, float]:
+    return (interval.low, interval.high) if interval else (estimate, estimate)
+
+
+def _intervals(axes: Axes, spans: Mapping[str, Span]) -> None:
+    for row, (estimate, low, high, colour) in enumerate(spans.values()):
+        axes.plot([low, high], [row, row], color=colour, linewidth=2)
+        axes.plot(estimate, row, "o", color=colour)
+    axes.set_yticks(range(len(spans)), list(spans))
+    axes.set_ylim(max(len(spans), 1) - 0.5, -0.5)
+
+
+def _growth(axes: Axes, trial: Trial, used: int) -> None:
+    seen, looks = Differences(), []
+    for pair in trial.pairs:
+        sides = [
+            (pair.baseline.get(name), pair.candidate.get(name)) for name in trial.candidate.aim
+        ]
+        changes = [new - old for old, new in sides if old is not None and new is not None]
+        if changes and len(seen) < used:
+            seen.add(fmean(changes))
+            if (used - len(seen)) % (used // MOST_LOOKS + 1) == 0:
+                looks.append((len(seen), seen.mean, *seen.bounds()))
+    subjects, *lines = np.array(looks).reshape(-1, 4).T
+    mean, low, high = (line * 100 for line in lines)
+    axes.fill_between(subjects, low, high, color=BLUE, alpha=0.15, linewidth=0)
+    axes.plot(subjects, mean, color=BLUE)
+    axes.axhline(0, color="black", linewidth=0.8)
+    axes.set(title="The gain as evidence came in", xlabel="Held-out subjects", ylabel="Points")
+
+
+def _confusion(axes: Axes, found: Agreement) -> None:
+    table, names = np.array(found.table()), [f"{level:g}" for level in found.levels]
+    axes.imshow(table, cmap="Blues", vmin=0, vmax=table.max() * 1.8)
+    if len(names) <= MOST_LEVELS:
+        axes.set_xticks(range(len(names)), names)
+        axes.set_yticks(range(len(names)), names)
+        for (row, column), number in np.ndenumerate(table):
+            axes.text(column, row, str(number), ha="center", va="center")
+    axes.set(title="Reviews", xlabel="People's score", ylabel="The judge's score")
+
+
+def _figure(rows: int) -> Figure:
+    return Figure(figsize=(10, max(3, 1.2 + 0.28 * rows)), layout="constrained")
+
+
+def _svg(figure: Figure) -> bytes:
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(picture := io.BytesIO(), format="svg")
+    return picture.getvalue()

@@ -1,0 +1,72 @@
+"""HTML from templates. Everything is escaped, unless this module made it."""
+
+import re
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from rsi_pipeline import markdown
+from rsi_pipeline.text import as_text
+
+AROUND_QUOTATION = 2000  # characters of a long text that are shown on each side
+DEEPEST = 12
+
+_markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
+_markdown.disable(["link", "image", "autolink"])
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates.get_template(f"{template}.html").render(**values)
+
+
+def shared(template: str, **values: Any) -> Markup:
+    """A report that the terminal and Dagster show too."""
+    return from_markdown(markdown.render(template, **values))
+
+
+def from_markdown(text: str) -> Markup:
+    return Markup(_markdown.render(text))
+
+
+def readable(value: Any, depth: int = 0) -> str:
+    """JSON as an outline, with its text as it was written."""
+    if not (isinstance(value, dict | list) and value) or depth > DEEPEST:
+        return as_text(value)
+    items = value.items() if isinstance(value, dict) else (("", item) for item in value)
+    lines = []
+    for key, item in items:
+        nested = key and isinstance(item, dict | list) and item
+        head = "- " if isinstance(value, list) else f"{key}:{chr(10) if nested else ' '}"
+        lines.append((head + readable(item, depth + 1)).replace("\n", "\n  "))
+    return "\n".join(lines)
+
+
+def marked(value: Any, quotation: str = "") -> Markup:
+    """As in L2's check, letter case and punctuation need not match."""
+    text, wanted = readable(value), re.findall(r"[^\W_]+", quotation)
+    pattern = r"(?<![^\W_])" + r"[\W_]+".join(wanted) + r"(?![^\W_])"
+    found = re.search(pattern, text, re.IGNORECASE) if wanted else None
+    start, end = found.span() if found else (0, 0)
+    first, last = max(start - AROUND_QUOTATION, 0), end + AROUND_QUOTATION
+    before = "… " * bool(first) + text[first:start]
+    after = text[end:last] + " …" * (last < len(text))
+    return before + (Markup("<mark>{}</mark>").format(found[0]) if found else Markup()) + after
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("rsi_pipeline.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= markdown.NUMBERS | {
+    "readable": readable,
+    "marked": marked,
+    "markdown": from_markdown,
+    "svg": lambda picture: "data:image/svg+xml," + quote(picture, safe=" /:=,;()'"),
+}
+_templates.globals["shared"] = shared

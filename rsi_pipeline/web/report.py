@@ -1,0 +1,35 @@
+"""The read-only pages as one file, which loads nothing and runs nothing."""
+
+from datetime import UTC, datetime
+
+from rsi_pipeline.web import contents
+from rsi_pipeline.web.render import render
+from rsi_pipeline.workflow.session import Session
+
+MOST_ISSUES, TRACES_AN_ISSUE, MOST_TRIALS = 50, 5, 20
+
+
+def report_of(session: Session) -> str:
+    board, trials = contents.scorecard(session), contents.trials(session)
+    card, diagnoses = board["card"], contents.diagnoses_by_issue(session)
+    issues = {
+        issue.id: contents.issue(session, card, issue.id, diagnoses[issue.id][:TRACES_AN_ISSUE])
+        | {"total": len(diagnoses[issue.id])}
+        for issue in card.issues[:MOST_ISSUES]
+    }
+    shown = {t.candidate.id: contents.trial(session, t) for t in trials["trials"][:MOST_TRIALS]}
+
+    def link(page: str, name: str = "") -> str | None:
+        return f"#{page}-{name}" if name in issues or name in shown else None
+
+    def parts(template: str, *values: contents.Values) -> list[str]:
+        return [render(template, link=link, **each) for each in values]
+
+    sections = {
+        "Scorecard": parts("scorecard", board | {"most": None}),
+        "Slope": parts("slope", contents.slope(session)),
+        "Proposals": parts("trials", trials) + parts("trial", *shown.values()),
+        "Agreement": parts("agreement", contents.agreement(session)),
+        "Issues": parts("issue", *issues.values()),
+    }
+    return render("report", agent=session.agent.name, sections=sections, now=datetime.now(UTC))

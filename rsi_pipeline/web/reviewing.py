@@ -1,0 +1,105 @@
+"""The review page. What a judge said leaves the server only after the reviewer has answered."""
+
+from typing import get_args
+
+from flask import abort, flash, g, redirect, request
+from flask import session as cookie
+from werkzeug import Response
+
+from rsi_pipeline.calibrate.queue import Key, ticket
+from rsi_pipeline.diagnose.causes import CAUSES
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.judge.evidence import evidence_for
+from rsi_pipeline.records import Cause, Review
+from rsi_pipeline.web.contents import Values
+from rsi_pipeline.web.pages import pages
+from rsi_pipeline.web.shell import link, page
+from rsi_pipeline.workflow import agreement, reviewing
+
+
+@pages.get("/review")
+def review() -> str:
+    reviewer = cookie.get("reviewer")
+    if not reviewer or "rename" in request.args:
+        return page("Review", "reviewer", reviewer=reviewer or "", longest=reviewing.LONGEST_NAME)
+    waiting = reviewing.waiting(g.session, reviewer)
+    state = {"reviewer": reviewer, "waiting": len(waiting), "draw": reviewing.USUAL_DRAW}
+    if not waiting:
+        return page("Review", "review_done", **state)
+    skipped = _skipped() % len(waiting)
+    row = _row(waiting[skipped].key)
+    return page("Review", "review", skipped=skipped, longest=reviewing.LONGEST_NOTE, **state, **row)
+
+
+@pages.post("/review")
+def start() -> Response:
+    if "reviewer" in request.form:
+        cookie["reviewer"] = request.form["reviewer"].strip()[: reviewing.LONGEST_NAME]
+    else:
+        try:
+            if not reviewing.draw(g.session):
+                flash("Every score in the window is in the queue already.")
+        except RsiError as error:
+            flash(str(error))
+    return redirect(link("review"), 303)
+
+
+@pages.post("/review/<name>")
+def answer(name: str) -> Response:
+    key, form = _key(name), request.form
+    if (own := _own_review(key)) is None:
+        try:
+            given = reviewing.review_of(
+                g.session.agent.rubric,
+                key,
+                cookie.get("reviewer", ""),
+                float(form["level"]),
+                note=form.get("note", "").strip(),
+            )
+        except ValueError as error:
+            abort(400, f"The review was not saved: {error}.")
+        reviewing.add(g.session, [given])
+    elif form.get("cause") in get_args(Cause):
+        reviewing.add(g.session, [own.but(cause=form["cause"])])
+    elif "level" in form:
+        flash("You have seen the judge's score, so your first answer stands.")
+    following = ("answered", name) if "level" in form else ("review", None)
+    return redirect(link(*following, skipped=_skipped() or None), 303)
+
+
+@pages.get("/review/<name>")
+def answered(name: str) -> str | Response:
+    key = _key(name)
+    if (own := _own_review(key)) is None:
+        return redirect(link("review"))
+    stored = g.session.reviews.scored_in_queue().get(key)
+    score = agreement.todays_scores(g.session).get(key) or (stored.score if stored else None)
+    values = {"own": own, "score": score, "causes": CAUSES, "skipped": _skipped()}
+    return page("Review", "review_answered", **values, **_row(key))
+
+
+def _skipped() -> int:
+    return request.args.get("skipped", 0, type=int)
+
+
+def _key(name: str) -> Key:
+    names = g.session.agent.rubric.names()
+    keys = {ticket(key): key for key in g.session.reviews.queue() if key[1] in names}
+    return keys.get(name) or abort(404)
+
+
+def _own_review(key: Key) -> Review | None:
+    given, name = reviewing.standing(g.session).get(key, []), cookie.get("reviewer", "")
+    return next((r for r in given if r.reviewer.casefold() == name.casefold()), None)
+
+
+def _row(key: Key) -> Values:
+    session, rubric = g.session, g.session.agent.rubric
+    trace, dimension = session.traces.by_id([key[0]])[key[0]], rubric.dimension(key[1])
+    return {
+        "ticket": ticket(key),
+        "trace": trace,
+        "dimension": dimension,
+        "meanings": rubric.meanings(dimension),
+        "shown": evidence_for(dimension, trace, session.config.judge.max_characters).fields,
+    }

@@ -1,0 +1,27 @@
+"""What every served page shares: its agent's session, and the frame around it."""
+
+from typing import Any
+
+from flask import current_app, g, get_flashed_messages, request, url_for
+from flask_wtf.csrf import generate_csrf
+
+from rsi_pipeline.web.render import render
+
+
+def link(page: str, name: str | None = None, **more: Any) -> str:
+    return url_for(f"pages.{page}", agent=g.agent, name=name, **more)
+
+
+def page(title: str, template: str, **values: Any) -> str:
+    values |= {"link": link, "csrf_token": generate_csrf()}
+    return render(
+        "page",
+        title=title,
+        part=render(template, **values),
+        agent=g.get("agent"),
+        agents=list(current_app.config["AGENTS"]) if g.get("agent") else [],
+        dagster=current_app.config["DAGSTER_URL"],
+        here=request.endpoint or "",
+        messages=get_flashed_messages(),
+        link=link,
+    )

@@ -1,0 +1,166 @@
+"""A round for the judges: from their faults to a verdict on one edit of the rubric."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+import yaml
+
+from rsi_pipeline.calibrate import guidance
+from rsi_pipeline.calibrate.faults import Faults
+from rsi_pipeline.calibrate.gate import JudgeValidator
+from rsi_pipeline.calibrate.guidance import L2
+from rsi_pipeline.calibrate.queue import TUNING_SHARE, Key, review_subject, ticket
+from rsi_pipeline.calibrate.referee import Referee, Reviewed
+from rsi_pipeline.optimize.adapter import Adapter
+from rsi_pipeline.optimize.proposer import Target
+from rsi_pipeline.optimize.search import Rows
+from rsi_pipeline.prompts import rules_in
+from rsi_pipeline.records import Issue, Round, Trace
+from rsi_pipeline.subjects import HELDOUT_SHARE, split_of
+from rsi_pipeline.text import count, digest
+from rsi_pipeline.validate.heldout import scope_of
+from rsi_pipeline.workflow import (
+    candidates,
+    disagreements,
+    proposals,
+    retiring,
+    searching,
+    validation,
+)
+from rsi_pipeline.workflow.session import Session
+
+ReviewedRows = dict[Key, Reviewed]
+
+
+def calibrate(session: Session, only: str | None = None) -> Round:
+    """`only` is a dimension, or L2."""
+    rows, rounds = disagreements.reviewed_rows(session), session.judge_rounds
+    with session.working_on("judge_edits", lock="round"):
+        rounds.save(round_ := _round(session, rows, only))
+        trial = rounds.trial(round_.candidate_id)
+        if trial and trial.is_under_test:
+            (target,) = trial.candidate.aim
+            referee = Referee(session.judge, target, _heldout(session, rows.get(target, {})))
+            validator = JudgeValidator(referee.run_rubric, referee, session.config.gate)
+            session.ledger.work = scope_of(trial.candidate)
+            rounds.save_trial(validation.weigh(rounds, validator, trial, referee.questions()))
+    return round_
+
+
+def _round(session: Session, rows: dict[str, ReviewedRows], only: str | None) -> Round:
+    proposals.refresh(session)
+    if not rows:
+        return _idle("There are no reviews yet. `rsi reviews` or the review page collects them.")
+    if any(trial.is_pending for trial in session.rounds.trials()):
+        return _idle("An edit to the agent awaits a person. No judge changes until it is decided.")
+    text = session.rubric_host.baseline()
+    if not _is_todays(session, text):
+        return _idle("The rubric here differs from the base branch's. Pull, or push your changes.")
+    retiring.retire_changed(session.judge_rounds, text, _setup(session))
+    if going_on := candidates.unfinished(session.judge_rounds):
+        return going_on
+
+    faults = (session.reviews.study(Faults) or Faults()).faults
+    sizes = Counter(dict.fromkeys([only] if only else rows, 0))
+    sizes.update(f.dimension for f in faults if f.dimension in sizes for _ in f.rows)
+    ready, reasons = {}, []
+    for target, size in sizes.most_common():
+        theirs = rows.get(target, {})
+        name = digest(
+            target, text, _setup(session), session.config.search, _said(theirs), length=12
+        )
+        if reason := _obstacle(session, target, theirs, size, session.judge_rounds.get(name)):
+            reasons.append(f"{target}: {reason}")
+        else:
+            ready[name] = target
+    if not ready:
+        return _idle("No judge is edited.\n\n" + "\n".join(f"- {reason}" for reason in reasons))
+    # A judge that no edit mended on these reviews lets the others go first.
+    name = min(ready, key=lambda name: session.judge_rounds.get(name) is not None)
+    return _search(session, name, text, ready[name], rows[ready[name]])
+
+
+def _obstacle(
+    session: Session, target: str, rows: ReviewedRows, faulty_rows: int, same: Round | None
+) -> str | None:
+    if not rows:
+        return "it has no reviews."
+    if not faulty_rows:
+        return "no fault was found in the train and dev reviews."
+    if target != L2 and session.agent.rubric.dimension(target).check:
+        return "code gives its score, so a person must mend the check."
+    if same and same.candidate_id:
+        return "no review has changed since its last edit was tested."
+    have = len({row.trace.subject for row in _heldout(session, rows).values()})
+    if (missing := session.config.gate.min_pairs - have) > 0:
+        more = math.ceil(missing / HELDOUT_SHARE / (1 if target == L2 else 1 - TUNING_SHARE))
+        how = f"Review about {more} more: `rsi reviews DIR --draw {more} --dimension {target}`."
+        return (
+            f"its random reviews hold {count(have, 'held-out subject')}, and the gate needs "
+            f"{have + missing}. "
+        ) + (f"Give causes for about {more} more low scores." if target == L2 else how)
+    return None
+
+
+def _search(session: Session, name: str, text: str, target: str, rows: ReviewedRows) -> Round:
+    referee, rounds = Referee(session.judge, target, rows), session.judge_rounds
+    surveyed = disagreements.survey(referee)
+    train, dev = searching.train_and_dev(session, [result.asked for result in surveyed])
+    if not (turns := _turns(session, target, train)) or not dev:
+        return _idle(f"{target} has too few train or dev reviews to try an edit. Review more.")
+    found = searching.optimise(
+        session,
+        rounds,
+        name,
+        Adapter(referee.run_instructions, referee, f"search {name}"),
+        referee.instructions(),
+        turns,
+        Rows(train, dev, surveyed),
+        [row.trace for row in rows.values()],
+    )
+    if found.rules:
+        edited = guidance.rewritten(text, target, rules_in(found.prompt))
+        reason = found.reason.replace("quality", f"agreement on {target}")
+        found = replace(found, prompt=edited, reason=reason, mended=[])
+    return candidates.record(rounds, name, found, text, _setup(session), "rubric")
+
+
+def _turns(session: Session, target: str, train: list[Trace]) -> list[list[Target]]:
+    turns = [
+        [Target(Issue(**fault.model_dump()), fault.subjects, showing)]
+        for fault in (session.reviews.study(Faults) or Faults()).faults
+        if fault.dimension == target
+        if (showing := [row for row in train if row.id in fault.rows])
+    ]
+    return turns[: session.config.search.issues]
+
+
+def _heldout(session: Session, rows: ReviewedRows) -> ReviewedRows:
+    """A row that was chosen for being hard proves nothing about the others."""
+    queued = session.reviews.queue()
+    return {
+        key: row
+        for key, row in rows.items()
+        if queued[key].probability and split_of(review_subject(row.trace.subject)) == "heldout"
+    }
+
+
+def _said(rows: ReviewedRows) -> list[object]:
+    return [[ticket(k), [[r.level, r.cause] for r in row.reviews]] for k, row in rows.items()]
+
+
+def _setup(session: Session) -> str:
+    config = session.config
+    return digest(session.judge.versions, config.models.l2.name, config.gate.min_pairs)
+
+
+def _is_todays(session: Session, text: str) -> bool:
+    try:
+        return guidance.parse(text) == session.agent.rubric
+    except (yaml.YAMLError, ValueError):
+        return False
+
+
+def _idle(reason: str) -> Round:
+    return Round(id="idle", reason=reason)

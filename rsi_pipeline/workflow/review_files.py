@@ -1,0 +1,78 @@
+"""The queue as a spreadsheet, and the answers that come back in it."""
+
+from pathlib import Path
+from typing import get_args
+
+from rsi_pipeline.calibrate import sheets
+from rsi_pipeline.calibrate.queue import Key, ticket
+from rsi_pipeline.errors import BadFile, RsiError
+from rsi_pipeline.judge.evidence import evidence_for
+from rsi_pipeline.records import Cause, Review
+from rsi_pipeline.text import as_text, one_line
+from rsi_pipeline.workflow import reviewing
+from rsi_pipeline.workflow.session import Session
+
+
+def export(session: Session, path: Path, reviewer: str | None, dimension: str | None) -> int:
+    """Neither the judge's score nor why a row was drawn is in the file: either would sway."""
+    rubric, rows = session.agent.rubric, []
+    items = [q for q in reviewing.waiting(session, reviewer) if dimension in (None, q.dimension)]
+    traces = session.traces.by_id([item.trace_id for item in items])
+    for item in items:
+        rule = rubric.dimension(item.dimension)
+        shown = evidence_for(rule, traces[item.trace_id], session.config.judge.max_characters)
+        levels = (f"{level}: {text}" for level, text in rubric.meanings(rule).items())
+        rows.append(
+            {
+                "id": item.trace_id,
+                "dimension": item.dimension,
+                "rule": "\n".join([rule.description, *levels]),
+                "input": as_text(shown.fields["input"]),
+                "steps": "\n".join(shown.fields["steps"] or []),
+                "output": as_text(shown.fields["output"]),
+                "level": "",
+                "note": "",
+                "cause": "",
+                "reviewer": reviewer or "",
+                "row": ticket(item.key),
+            }
+        )
+    if not rows:
+        raise RsiError("No row is waiting. Add --draw, or --reviewer for a second opinion.")
+    sheets.write(path, rows)
+    return len(rows)
+
+
+def read_answers(session: Session, path: Path, reviewer: str | None) -> list[Review]:
+    rubric, ids = session.agent.rubric, session.traces.ids()
+    tickets = {ticket(key): key for key in session.reviews.queue()}
+    names = {name.casefold(): name for name in rubric.names()}
+    levels = {name.casefold(): level for level, name in rubric.scale.items()}
+    given: dict[tuple[Key, str], Review] = {}
+
+    def parse(row: sheets.Row) -> None:
+        note, cause = row.get("note", ""), sheets.choice(row, "cause", get_args(Cause))
+        if not row["level"]:
+            if note or cause:
+                raise ValueError("it has a note or a cause, but no level")
+            return
+        # A spreadsheet turns an id such as 007 into 7, so the ticket goes first.
+        trace_id, name = tickets.get(row.get("row", "").lower(), (row["id"], row["dimension"]))
+        if trace_id not in ids:
+            raise ValueError(f"no trace has the id '{one_line(trace_id, 60)}'")
+        if name.casefold() not in names:
+            raise ValueError(f"the rubric has no dimension '{one_line(name, 60)}'")
+        if not (person := row.get("reviewer") or reviewer):
+            raise ValueError("it names no reviewer (--reviewer gives one for all rows)")
+        word = row["level"].casefold()
+        level = levels[word] if word in levels else sheets.number(row, "level")
+        key = trace_id, name if name in names.values() else names[name.casefold()]
+        review = reviewing.review_of(rubric, key, person, level or 0, note=note, cause=cause)
+        first = given.setdefault((key, person.casefold()), review)
+        if first.but(time=review.time) != review:
+            raise ValueError("its reviewer gives another answer to it in an earlier row")
+
+    sheets.read(path, ("id", "level"), parse)
+    if not given:
+        raise BadFile(f"{path} has no answer in its column level. Check that it was saved.")
+    return list(given.values())

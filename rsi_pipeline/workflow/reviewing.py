@@ -1,0 +1,135 @@
+"""Draws the review queue, and keeps people's answers. Nothing here calls a model."""
+
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+from typing import Any
+
+from rsi_pipeline.calibrate import queue
+from rsi_pipeline.calibrate.queue import Key, review_subject, ticket
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.records import Queued, Record, Review
+from rsi_pipeline.rubric import Rubric
+from rsi_pipeline.subjects import lottery, split_of
+from rsi_pipeline.weeks import week_of, weeks_between
+from rsi_pipeline.workflow.session import Session
+
+USUAL_DRAW = 50
+LONGEST_NAME, LONGEST_NOTE = 100, 5000
+
+
+class Progress(Record):
+    queued: int
+    random: int
+    waiting: int
+    reviews: int
+    reviewers: int
+    set_aside: int  # reviews that do not fit today's rubric
+
+
+def progress(session: Session) -> Progress:
+    queued = session.reviews.queue().values()
+    counted = [review for reviews in standing(session).values() for review in reviews]
+    return Progress(
+        queued=len(queued),
+        random=sum(item.probability is not None for item in queued),
+        waiting=len(waiting(session)),
+        reviews=len(counted),
+        reviewers=len({review.reviewer.casefold() for review in counted}),
+        set_aside=sum(not fits(session.agent.rubric, review) for review in session.reviews.all()),
+    )
+
+
+def draw(session: Session, size: int = USUAL_DRAW, dimension: str | None = None) -> int:
+    """Gives the number of new rows. Held-out subjects are never shown to a person."""
+    names = session.agent.rubric.names(dimension)
+    with session.working_on("reviews"):
+        window, queued = session.window(), session.reviews.queue()
+        scored = session.reviews.scored(*window)
+        rows = {key: row for key, row in scored.items() if key[1] in names and not row.heldout}
+        if not rows:
+            raise RsiError("There are no scores to review yet. `rsi run` makes them.")
+        doubtful = [
+            key
+            for key, row in rows.items()
+            if len(set(row.score.votes) - {None}) > 1 or row.cause in ("judge", "rubric")
+            if split_of(review_subject(row.subject)) == "train"  # no other is tuned on
+        ]
+        weeks = sorted({row.week for row in rows.values()})
+        items = queue.draw(rows, doubtful, queued, weeks, size)
+        session.reviews.enqueue(items)
+    return sum(item.key not in queued for item in items)
+
+
+def standing(session: Session) -> dict[Key, list[Review]]:
+    """Each person's latest review of a row, where that fits today's rubric."""
+    rubric, latest = session.agent.rubric, defaultdict[Key, dict[str, Review]](dict)
+    for review in session.reviews.all():
+        if fits(rubric, review):
+            latest[review.key][review.reviewer.casefold()] = review
+    return {key: list(by_person.values()) for key, by_person in latest.items()}
+
+
+def fits(rubric: Rubric, review: Review) -> bool:
+    return review.scale == rubric.levels and review.dimension in rubric.names()
+
+
+def waiting(session: Session, reviewer: str | None = None) -> list[Queued]:
+    """The rows with no review, then any that only others have reviewed.
+
+    The order is by lot, so that those who stop early still leave a random sample.
+    """
+    names, done = session.agent.rubric.names(), standing(session)
+
+    def is_open(key: Key) -> bool:
+        people = [review.reviewer.casefold() for review in done.get(key, [])]
+        return reviewer.strip().casefold() not in people if reviewer else not people
+
+    found = [q for key, q in session.reviews.queue().items() if key[1] in names and is_open(key)]
+    return sorted(found, key=lambda q: (q.key in done, lottery("queue", ticket(q.key))))
+
+
+def review_of(rubric: Rubric, key: Key, reviewer: str, level: float, **more: Any) -> Review:
+    """Raises ValueError with the cause."""
+    if level not in rubric.levels:
+        raise ValueError(f"level is {level:g}, not one of {', '.join(map(str, rubric.levels))}")
+    if not 0 < len(reviewer.strip()) <= LONGEST_NAME:
+        raise ValueError(f"the reviewer needs a name of 1 to {LONGEST_NAME} characters")
+    if len(more.get("note", "")) > LONGEST_NOTE:
+        raise ValueError(f"the note is longer than {LONGEST_NOTE:,} characters")
+    return Review(
+        trace_id=key[0],
+        dimension=key[1],
+        reviewer=reviewer.strip(),
+        level=int(level),
+        scale=rubric.levels,
+        rule=rubric.dimension(key[1]).description,
+        time=datetime.now(UTC),
+        **more,
+    )
+
+
+def add(session: Session, given: list[Review], *, random: bool = False) -> int:
+    """Gives the number that were new. `random` vouches for the rows that were not in the queue."""
+
+    def said(review: Review) -> tuple[object, ...]:
+        return review.key, review.reviewer.casefold(), review.level, review.note, review.cause
+
+    with session.working_on("reviews"):
+        known = {said(review) for reviews in standing(session).values() for review in reviews}
+        latest = {said(review)[:2]: review for review in given}.values()
+        new = [review for review in latest if said(review) not in known]
+        traces = session.traces.by_id([review.trace_id for review in given]).values()
+        session.traces.move_to_train({trace.subject for trace in traces})
+        queued = session.reviews.queue()
+        items = {r.key: Queued(trace_id=r.trace_id, dimension=r.dimension) for r in given}
+        items = {key: item for key, item in items.items() if key not in queued}
+        if random and items:
+            weeks = sorted(week_of(trace.time) for trace in traces if trace.time)
+            weeks = weeks_between(weeks[0], weeks[-1])
+            total = sum(n for week, n in session.traces.per_week().items() if week in weeks)
+            sizes = Counter(dimension for _, dimension in items)
+            for key, item in items.items():
+                items[key] = item.but(probability=sizes[item.dimension] / total, weeks=weeks)
+        session.reviews.enqueue(list(items.values()))
+        session.reviews.add(new)
+    return len(new)

@@ -1,0 +1,191 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rsi_pipeline.calibrate import guidance, variance
+from rsi_pipeline.calibrate.guidance import L2
+from rsi_pipeline.calibrate.queue import review_subject
+from rsi_pipeline.subjects import split_of
+from rsi_pipeline.workflow import calibration, disagreements, noise, proposals
+from rsi_pipeline_tests.conftest import ROOT
+from rsi_pipeline_tests.support import endpoint as scripted
+from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, git, partial_credit
+
+RULE = "Give 2 where a message waits in the general queue."
+
+
+def write_rule(endpoint, rule):
+    def propose(request):
+        of_judge = "careful person" in request.fields["prompt"]
+        return {"instruction": rule} if of_judge else scripted.propose(request)
+
+    endpoint.script["propose"] = propose
+
+
+@pytest.fixture
+def harsh(shop, endpoint):
+    """A judge that gives no partial credit until its rubric says so."""
+
+    def grade(request):
+        said = scripted.grade(request)
+        return said | {"level": max(said["level"], 2)} if RULE in request.text else said
+
+    endpoint.script["grade"] = grade
+    write_rule(endpoint, RULE)
+    shop.rubric(JUDGED)
+    shop.traffic(180)
+    shop.observe()
+    return shop
+
+
+def calibrated(shop, only=None):
+    with shop.session() as session:
+        disagreements.find_faults(session)
+        round_ = calibration.calibrate(session, only)
+        proposals.publish(session)
+        return round_, session.judge_rounds.trial(round_.candidate_id)
+
+
+def test_one_command_mends_a_judge_in_a_pull_request_of_its_own(harsh, rsi, endpoint):
+    harsh.use_git()
+    harsh.review(partial_credit)
+    found = rsi("calibrate", harsh.folder, "--json").json
+    assert [(f["dimension"], f["direction"]) for f in found["faults"]["faults"]] == [
+        ("fit", "too harsh")
+    ]
+    assert found["verdict"]["status"] == "accepted"
+    assert found["variance"]["recommended_votes"] == 1
+    branch = found["proposal"]["branch"]
+    assert git(harsh.folder, "diff", "--name-only", "main", branch) == "rubric.yaml\n"
+    assert (
+        "points of agreement with people on fit" in Path(found["proposal"]["location"]).read_text()
+    )
+    heldout = [n for n in range(180) if split_of(review_subject(f"customer-{n}")) == "heldout"]
+    seen = "".join(
+        request.text for task in ("explain", "propose") for request in endpoint.made(task)
+    )
+    assert "About my" in seen
+    assert not [n for n in heldout if f"c{n:05}x" in seen]
+
+    round_, trial = harsh.round()
+    assert (trial, "An edit to a judge awaits" in round_.reason) == (None, True)
+    git(harsh.folder, "merge", branch)
+    assert rsi("agreement", harsh.folder, "--json").json["exact"] == 1
+    assert harsh.propose().candidate.file == "prompt"
+    assert "edit to the agent awaits" in rsi("calibrate", harsh.folder, "--no-variance").out
+
+
+def test_an_edit_that_helps_only_the_reviews_it_was_tuned_on_is_not_proposed(harsh):
+    def answer(trace):
+        unseen = split_of(review_subject(trace.subject)) == "heldout"
+        return 1 if unseen and partial_credit(trace) == 2 else partial_credit(trace)
+
+    harsh.review(answer)
+    _, trial = calibrated(harsh)
+    assert (trial.verdict.status, trial.proposal) == ("rejected", None)
+    assert "no review has changed" in calibrated(harsh)[0].reason
+
+
+def test_an_edit_that_only_gives_the_commonest_level_is_rejected(harsh, endpoint):
+    endpoint.script["grade"] = lambda r: (
+        scripted.grade(r) | ({"level": 2} if RULE in r.text else {})
+    )
+    harsh.traffic(120, start=180, topic="refund")
+    harsh.observe()
+    harsh.review(partial_credit)
+    _, trial = calibrated(harsh)
+    assert trial.verdict.gain.mean > 0.3
+    assert trial.verdict.status == "rejected"
+    assert "tells good from bad no better" in trial.verdict.reason
+
+
+def test_an_outage_is_no_disagreement(harsh, endpoint):
+    grade = endpoint.script["grade"]
+    endpoint.script["grade"] = lambda r: "not an answer" if RULE in r.text else grade(r)
+    harsh.review(partial_credit)
+    assert calibrated(harsh)[1] is None
+
+
+def test_l2s_instructions_are_mended_by_the_causes_that_people_give(harsh, endpoint):
+    rule = "A message that names no order is a fault of the data."
+    write_rule(endpoint, rule)
+    endpoint.script["diagnose"] = lambda r: (
+        scripted.diagnose(r) | ({"cause": "data"} if rule in r.text else {})
+    )
+    harsh.traffic(120, start=180, topic="refund")
+    harsh.observe()
+    harsh.review(lambda trace: 3 if partial_credit(trace) == 3 else 1, cause="data")
+    _, trial = calibrated(harsh)
+    assert (trial.candidate.aim, trial.proposal.state) == ([L2], "open")
+    assert guidance.parse(trial.candidate.prompt).diagnosis_guidance == [rule]
+
+
+def test_a_declined_edit_is_not_proposed_again(harsh):
+    harsh.review(partial_credit)
+    Path(calibrated(harsh)[1].proposal.location).unlink()
+    harsh.review(partial_credit, reviewer="Bo")
+    round_, trial = calibrated(harsh)
+    assert trial is None
+    assert "a person closed" in round_.reason
+
+
+def test_it_says_what_is_missing_before_it_spends_on_a_search(harsh, endpoint):
+    assert "no reviews yet" in calibrated(harsh)[0].reason
+    harsh.review(partial_credit, size=30)
+    assert "rsi reviews DIR --draw" in calibrated(harsh)[0].reason
+    harsh.use_git()
+    harsh.rubric(JUDGED | {"description": "The queue suits the message."})
+    assert "differs from the base branch's" in calibrated(harsh)[0].reason
+    assert not endpoint.made("propose")
+
+
+def test_a_check_is_left_to_a_person(shop):
+    shop.rubric(CHECKED)
+    shop.traffic(40)
+    shop.observe()
+    shop.review(partial_credit)
+    assert "a person must mend the check" in calibrated(shop)[0].reason
+
+
+RUBRIC = (ROOT / "rubrics/user_understanding.yaml").read_text()
+LAYOUTS = [
+    RUBRIC,
+    RUBRIC.replace("\n", "\r\n"),
+    json.dumps({"dimensions": [JUDGED | {"name": "skills"}]}),
+]
+LINES = st.lists(st.text("ab :#'\"-{}é", min_size=1).map(str.strip).filter(bool), max_size=2)
+
+
+@given(st.sampled_from(LAYOUTS), st.sampled_from(["skills", L2]), LINES, LINES)
+def test_guidance_is_written_into_a_rubric_and_every_other_line_stays(text, target, first, second):
+    edited = guidance.rewritten(guidance.rewritten(text, target, first), target, second)
+    assert guidance.parse(edited) == guidance.guided(guidance.parse(text), target, second)
+    assert "\n" not in text or set(text.split("\n")) <= set(edited.split("\n"))
+
+
+def test_variance_is_split_among_its_sources():
+    rng = np.random.default_rng(0)
+    sizes = {0.3: (2000, 1, 1), 0.2: (2000, 3, 1), 0.1: (2000, 3, 3)}
+    values = sum(rng.normal(0, spread, size) for spread, size in sizes.items())
+    assert variance.split(values) == pytest.approx((0.09, 0.04, 0.01), rel=0.1)
+
+
+def test_a_noisy_judge_needs_more_votes_and_more_subjects(harsh, endpoint):
+    def study(model):
+        harsh.configure(models={"l1": {"name": model, "api_base": endpoint.url}})
+        with harsh.session() as session:
+            return noise.study_variance(session)
+
+    steady = study("steady")
+    endpoint.script["grade"] = lambda r: {
+        "note": "A guess.",
+        "level": 1 + len(endpoint.requests) % 3,
+    }
+    noisy = study("noisy")
+    assert steady.dimensions["fit"].votes == 0 < steady.dimensions["fit"].subjects
+    assert noisy.recommended_votes > steady.recommended_votes == 1
+    assert noisy.recommended_heldout > steady.recommended_heldout >= 32

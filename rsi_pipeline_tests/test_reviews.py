@@ -1,0 +1,153 @@
+import csv
+import re
+from pathlib import Path
+
+import pytest
+
+from rsi_pipeline.calibrate.queue import draw
+from rsi_pipeline.workflow import agreement, reviewing
+from rsi_pipeline_tests.support.shop import (
+    HELDOUT,
+    JUDGED,
+    contrary,
+    numbers,
+    partial_credit,
+    row,
+    week,
+)
+
+
+@pytest.fixture
+def judged(shop):
+    shop.rubric(JUDGED)
+    shop.traffic(200)
+    shop.observe()
+    return shop
+
+
+def rows_of(name):
+    return list(csv.DictReader(Path(name).read_text("utf-8-sig").splitlines(keepends=True)))
+
+
+def save(rows, name="answers.csv", **dialect):
+    with Path(name).open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file, **dialect).writerows(
+            [[key.title() for key in rows[0]], [], *(r.values() for r in rows)]
+        )
+    return name
+
+
+def test_a_queue_goes_out_blind_and_comes_back_from_a_spreadsheet(judged, rsi):
+    assert rsi("reviews", judged.folder, "--export=queue.csv", "--json").json["exported"] == 50
+    rows = rows_of("queue.csv")
+    assert not {r["id"] for r in rows} & {f"t{n}" for n in HELDOUT}
+    assert "The queue is wrong" not in Path("queue.csv").read_text("utf-8")
+    assert "may hold answers" in rsi("reviews", judged.folder, "--export=queue.csv").error
+
+    answers = [
+        r | {"level": "2" if "general" in r["output"] else "3", "note": "ok; née"} for r in rows
+    ]
+    answers[0] |= {"level": "", "note": ""}
+    command = "reviews", judged.folder, "--import", save(answers, delimiter=";"), "--reviewer=Ada"
+    found = rsi(*command, "--json").json
+    assert (found["imported"], found["waiting"]) == (49, 1)
+    assert "Imported 0 new reviews" in rsi(*command).out
+    study = rsi("agreement", judged.folder, "--json").json
+    assert (study["reviewed"], study["too_lenient"], study["by_score"]["3"]["exact"]) == (49, 0, 1)
+    assert study["corrected"]["low"] < 2.25 < study["corrected"]["high"]
+    assert study["corrected"]["rows"] == 200
+
+
+def test_one_bad_answer_names_its_row_and_nothing_is_taken(judged, rsi):
+    rsi("reviews", judged.folder, "--draw=3", "--export=queue.csv", "--reviewer=Ada")
+    rows = [r | {"level": level} for r, level in zip(rows_of("queue.csv"), "137", strict=True)]
+    error = rsi("reviews", judged.folder, "--import", save(rows)).error
+    assert "answers.csv, row 5: level is 7, not one of 1, 2, 3" in error
+    assert rsi("reviews", judged.folder, "--json").json["reviews"] == 0
+
+
+def test_exported_text_cannot_run_as_a_formula(shop, rsi):
+    texts = ["=1+1", " +refund", "@SUM(A1)", "-2", "\t=cmd", "ok;=2+2", "ok\n=3"]
+    shown = zip(numbers("train"), texts, strict=False)
+    shop.log(row(n, id=f"={n}", input=f"{text} refund") for n, text in shown)
+    shop.rubric(JUDGED)
+    shop.observe()
+    rsi("reviews", shop.folder, "--export=queue.csv", "--reviewer==Ada")
+    rows = rows_of("queue.csv")
+    assert len(rows) == len(texts)
+    pieces = [piece for r in rows for cell in r.values() for piece in re.split("[;\n]", cell)]
+    assert not [piece for piece in pieces if piece.strip().startswith(tuple("=+-@"))]
+    answers = save([r | {"level": "3"} for r in rows])
+    assert rsi("reviews", shop.folder, "--import", answers, "--json").json["imported"] == len(texts)
+
+
+def test_doubted_rows_are_queued_for_tuning_and_kept_out_of_estimates(shop, endpoint):
+    grade = endpoint.script["grade"]
+    endpoint.script["grade"] = lambda r: (
+        grade(r) | ({"level": 3} if r.body["model"] == "l2" else {})
+    )
+    shop.rubric(JUDGED)
+    shop.traffic(400)
+    shop.observe()
+    shop.review(partial_credit, size=40)
+    with shop.session() as session:
+        queue, found = session.reviews.queue().values(), agreement.agreement(session)
+    sample = [item for item in queue if item.probability]
+    assert 28 <= len(sample) < len(queue) == 40
+    assert {item.probability for item in sample} == {
+        len(sample) / sum(n < 400 for n in numbers("train", "dev"))
+    }
+    assert (found.reviewed, found.tuning.reviewed) == (len(sample), 40 - len(sample))
+
+
+def test_two_draws_make_the_sample_of_one():
+    scores, weeks = [(f"t{n}", "fit") for n in range(100)], [week(1)]
+    first = {item.key: item for item in draw(scores, [], {}, weeks, 10)}
+    assert draw(scores, [], first, weeks, 15) == draw(scores, [], {}, weeks, 25)
+
+
+def test_reviews_outlive_a_second_opinion_and_a_change_of_rubric(judged, rsi):
+    judged.review(partial_credit, size=20)
+    with judged.session() as session:
+        first = session.reviews.all()
+        reviewing.add(session, [r.but(reviewer="Bo") for r in first[:5]] + [first[9].but(level=1)])
+        assert session.reviews.all()[:20] == first
+
+    judged.rubric(JUDGED | {"description": "The queue suits the message."})
+    found = rsi("agreement", judged.folder, "--json").json
+    assert (found["reviewed"], found["people"]["reviewed"]) == (20, 5)
+    judged.rubric(JUDGED | {"name": "suits"})
+    assert rsi("reviews", judged.folder, "--json").json["set_aside"] == 26
+    judged.rubric(JUDGED)
+    assert rsi("reviews", judged.folder, "--json").json["reviews"] == 25
+
+
+def test_a_heldout_subject_that_a_person_reviewed_moves_to_train(judged, rsi):
+    name = f"t{HELDOUT[0]}"
+    answers = save([{"id": name, "dimension": "Fit", "level": 3, "reviewer": "Ada"}])
+    assert rsi("reviews", judged.folder, "--import", answers, "--json").json["random"] == 0
+    with judged.session() as session:
+        assert name not in [t.id for t in session.traces.between(*session.window(), heldout=True)]
+
+
+def test_no_edit_aims_at_a_flagged_dimension(judged, endpoint):
+    judged.review(contrary, size=30)
+    round_, trial = judged.round()
+    assert trial is None
+    assert "agrees too little with people on fit" in round_.reason
+    assert not endpoint.made("propose")
+
+
+def test_an_accepted_edit_is_withdrawn_if_reviews_then_flag_its_aim(judged):
+    assert judged.round()[1].verdict.accepted
+    judged.review(contrary, size=30)
+    assert judged.propose() is None
+    with judged.session() as session:
+        assert "agrees too little" in session.rounds.trials()[0].verdict.reason
+
+
+@pytest.mark.parametrize(("size", "said"), [(0, "**uncalibrated** | 0"), (30, "calibrated | 30")])
+def test_the_pull_request_says_whether_the_judge_was_checked(judged, size, said):
+    if size:
+        judged.review(partial_credit, size=size)
+    assert f"| fit (aim) | {said} |" in Path(judged.propose().proposal.location).read_text()
