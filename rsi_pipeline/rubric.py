@@ -66,6 +66,8 @@ class Dimension(Settings):
     """Questions for a model. Code turns the answers into a level."""
     check: Check | None = None
     """A test in code, with no model."""
+    ignore_case: bool = False
+    """Show the judge everything in lower case, so that it cannot punish letter case."""
     guidance: list[str] = []
     """More instructions for the model that judges. `rsi calibrate` proposes these."""
 

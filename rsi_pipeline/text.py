@@ -40,6 +40,14 @@ def strings(value: Any) -> list[str]:
     return [] if value is None else [as_text(value)]
 
 
+def lowered(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: lowered(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(lowered, value))
+    return value.lower() if isinstance(value, str) else value
+
+
 def pick(value: Any, path: str) -> Any:
     """The part of a value at a dotted path, or None. `*` stands for every key or item."""
     if not path:

@@ -58,6 +58,7 @@ def test_kappa_is_cohens_with_quadratic_weights(pairs):
 
 def test_a_spreadsheets_own_way_of_saving_reads_the_same(agreement):
     saved = [";".join([*line.split(","), ""]) + "\r" for line in LINES]
+    saved[3] = saved[3].replace("tone", "Tone")
     saved[5:5] = [";;;;\r", "\r"]
     found = agreement(saved, "ID; Dimension;JUDGE;Human;\r", "--json", encoding="utf-8-sig")
     assert found.json == agreement(LINES).json

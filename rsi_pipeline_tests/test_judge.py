@@ -172,3 +172,11 @@ def test_a_childs_answer_is_judged_where_the_root_has_none(shop, endpoint):
     assert [json.dumps(r.fields["output"]) for r in endpoint.requests] == ['"account"']
     with shop.session() as session:
         assert [s.level for s in session.findings.scores(week(1))] == [3, None]
+
+
+@pytest.mark.parametrize(("ignore_case", "level"), [(False, 1), (True, 3)])
+def test_a_judge_cannot_punish_letter_case_that_it_is_not_shown(shop, ignore_case, level):
+    shop.rubric(JUDGED | {"ignore_case": ignore_case})
+    with shop.session() as session:
+        (score,) = session.judge.score_all(trace(0, output={"queue": ["BILLING"]}))
+    assert score.level == level

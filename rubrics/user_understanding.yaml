@@ -16,6 +16,7 @@ dimensions:
     description: The titles include every job that the member stated or searched for, and no other.
     output: preferred_titles.value
     input: [stated_preferences.titles, searches.*.query]
+    ignore_case: true
     checklist:
       gather:
         - The search queries and stated titles in the input

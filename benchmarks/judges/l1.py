@@ -41,6 +41,7 @@ def plain(judge: Judge) -> Judge:
                 "levels": dict(enumerate(PLAIN_LEVELS[d.name], 1)),
                 "checklist": None,
                 "check": None,
+                "ignore_case": False,
             }
         )
         for d in map(RUBRIC.dimension, PLAIN_LEVELS)

@@ -46,10 +46,11 @@ def measure(matches: Iterable[Match], reviewed: int) -> Measures:
     found = {name: _number(value) for name, value in _statistics(sums.sum(axis=0)).items()}
     intervals = _resample(sums)
     # Resampling cannot doubt a run of agreements; Wilson's interval can.
-    size = round(sums[:, 0].sum() ** 2 / (sums[:, 0] ** 2).sum())
+    size = round(sums[:, 0].sum() ** 2 / (sums[:, 0] ** 2).sum() * reviewed / len(sums))
     wilson = binomtest(round((found["exact"] or 0) * size), size).proportion_ci(method="wilson")
-    exact = intervals.get("exact") if reviewed > len(sums) else None
-    intervals["exact"] = exact or Interval(low=wilson.low, high=wilson.high)
+    # Wilson's takes the rows to be independent, so where they are not, the wider bound holds.
+    exact = intervals.get("exact", wilson) if reviewed > len(sums) else wilson
+    intervals["exact"] = Interval(low=min(exact.low, wilson.low), high=max(exact.high, wilson.high))
     return Measures(reviewed=reviewed, intervals=intervals, **found)
 
 

@@ -82,9 +82,10 @@ def read_ratings(path: Path) -> tuple[list[Rating], int]:
     """Also gives the number of rows that the judge left unscored."""
     ratings: dict[tuple[str, str], Rating] = {}
     answers: dict[tuple[str, str], dict[object, tuple[float, str | None]]] = {}
+    spellings: dict[str, str] = {}
 
     def add(row: Row) -> bool:
-        key = row["id"], row["dimension"]
+        key = row["id"], spellings.setdefault(row["dimension"].casefold(), row["dimension"])
         judge, human = number(row, "judge"), number(row, "human")
         if not all(key):
             raise ValueError("its id or its dimension is empty")

@@ -10,7 +10,7 @@ from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask, instructions
 from rsi_pipeline.records import Score, Trace
 from rsi_pipeline.rubric import Dimension, Rubric
-from rsi_pipeline.text import digest, is_blank, pick
+from rsi_pipeline.text import digest, is_blank, lowered, pick
 
 SAMPLING_TEMPERATURE = 0.7
 
@@ -81,7 +81,7 @@ class Judge:
                 self.gateway,
                 role,
                 self._tasks[dimension.name],
-                evidence.fields,
+                lowered(evidence.fields) if dimension.ignore_case else evidence.fields,
                 temperature=SAMPLING_TEMPERATURE if sample else 0,
                 sample=sample,
                 scope=scope,

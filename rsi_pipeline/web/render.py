@@ -14,9 +14,6 @@ from rsi_pipeline.text import as_text
 AROUND_QUOTATION = 2000  # characters of a long text that are shown on each side
 DEEPEST = 12
 
-_markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
-_markdown.disable(["link", "image", "autolink"])
-
 
 def render(template: str, **values: Any) -> str:
     return _templates.get_template(f"{template}.html").render(**values)
@@ -56,6 +53,13 @@ def marked(value: Any, quotation: str = "") -> Markup:
     return before + (Markup("<mark>{}</mark>").format(found[0]) if found else Markup()) + after
 
 
+def _coloured_diff(text: str, *_: str) -> str:
+    tags = {"+": Markup("<ins>{}</ins>"), "-": Markup("<del>{}</del>")}
+    return "\n".join(tags.get(line[:1], Markup("{}")).format(line) for line in text.split("\n"))
+
+
+_markdown = MarkdownIt("commonmark", {"html": False, "highlight": _coloured_diff}).enable("table")
+_markdown.disable(["link", "image", "autolink"])
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("rsi_pipeline.web"),
     autoescape=True,

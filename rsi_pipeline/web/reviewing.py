@@ -75,7 +75,8 @@ def answered(name: str) -> str | Response:
     stored = g.session.reviews.scored_in_queue().get(key)
     score = agreement.todays_scores(g.session).get(key) or (stored.score if stored else None)
     values = {"own": own, "score": score, "causes": CAUSES, "skipped": _skipped()}
-    return page("Review", "review_answered", **values, **_row(key))
+    prompt = "".join(latest.prompt for latest in g.session.rounds.baselines()[-1:])
+    return page("Review", "review_answered", prompt=prompt, **values, **_row(key))
 
 
 def _skipped() -> int:

@@ -14,7 +14,7 @@ document.addEventListener("keydown", (event) => {
     const chosen = document.querySelector(`[data-key="${CSS.escape(event.key.toLowerCase())}"]`);
     if (!chosen) return;
     event.preventDefault();
-    chosen.focus({ preventScroll: true });
+    if (chosen.matches("input, textarea")) chosen.focus({ preventScroll: true });
     chosen.click();
   }
 });
