@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, computed_field
 
 Cause = Literal["prompt", "model", "tool", "data", "rubric", "judge"]
 MENDABLE: tuple[Cause, ...] = ("prompt", "model")
+PATH = " > "  # between the names of a span and of those around it
 EditedFile = Literal["prompt", "rubric"]
 
 
@@ -20,10 +21,23 @@ class Record(BaseModel):
 class Step(Record):
     """Something between the input and the final answer."""
 
-    kind: Literal["tool", "user", "assistant"]
+    kind: Literal["tool", "retrieval", "user", "assistant"]
     name: str = ""
     arguments: Any = None
     result: Any = None
+    error: str | None = None
+    part: str = ""  # the name of the part that took it
+
+
+class Part(Record):
+    """What one prompt of the agent was asked, and what it answered."""
+
+    name: str  # the path to its span
+    input: Any = None
+    output: Any = None
+    error: str | None = None
+    prompt: str | None = None
+    component: str = ""  # by today's agent.yaml; set when a trace is read from the store
 
 
 class Trace(Record):
@@ -34,7 +48,11 @@ class Trace(Record):
     input: Any
     output: Any = None
     error: str | None = None
+    history: list[Step] = []  # the conversation's turns before this run
     steps: list[Step] = []
+    parts: list[Part] = []
+    tokens: int | None = None
+    sample_rate: float = 1  # the chance that it had of being kept
     reference: Any = None
     time: datetime | None = None
     prompt: str | None = None

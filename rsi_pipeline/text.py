@@ -31,6 +31,10 @@ def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
+def first_of(row: dict[str, Any], *keys: str) -> Any:
+    return next((row[key] for key in keys if not is_blank(row.get(key))), None)
+
+
 def strings(value: Any) -> list[str]:
     """Every scalar inside a JSON value, as text."""
     if isinstance(value, dict):

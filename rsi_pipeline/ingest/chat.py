@@ -1,63 +1,83 @@
-"""OpenAI chat logs: `messages`, with or without the `choices` of a response."""
+"""Chat logs: the messages of a request, with or without the response."""
 
 from typing import Any
 
+from rsi_pipeline.ingest.messages import Message, messages_in, system_prompt
+from rsi_pipeline.ingest.values import tokens_in
 from rsi_pipeline.records import Step
-from rsi_pipeline.text import as_data, as_text, pick
+from rsi_pipeline.text import first_of, pick
+
+MESSAGE_KEYS = ("messages", "traj", "trajectory", "conversation", "contents")
+
+
+def is_chat(row: dict[str, Any]) -> bool:
+    request = _request(row)
+    if "input" in request:  # a request to OpenAI's Responses API, or else a plain row
+        return request is not row or row.get("object") == "response" or "instructions" in row
+    return "messages" in request or bool(messages_in(first_of(request, *MESSAGE_KEYS)))
 
 
 def from_chat(row: dict[str, Any]) -> dict[str, Any]:
     """The first user message is the input, and the assistant's last words are the output."""
-    messages = row["messages"]
-    if not isinstance(messages, list) or not all(isinstance(m, dict) for m in messages):
+    request, response = _request(row), pick(row, "response.body") or row.get("response")
+    listed = first_of(request, *MESSAGE_KEYS, "input")
+    if isinstance(listed, str) and "input" in request:
+        listed = [{"role": "user", "content": listed}]
+    if not isinstance(listed, list) or not all(isinstance(m, dict) for m in listed):
         raise ValueError("messages must be a list of objects")
-    response = pick(row, "choices.0.message") or pick(row, "response.choices.0.message")
-    system: list[str] = []
-    steps: list[Step] = []
-    waiting: list[tuple[Any, int]] = []  # logs reuse ids, so a result goes to the first open call
-    for message in [*messages, *([response] if isinstance(response, dict) else [])]:
-        role, text = str(message.get("role")).lower(), _content(message)
-        if role in ("system", "developer"):
-            system.append(text)
-        elif role in ("tool", "function"):
-            wanted = message.get("tool_call_id")
-            if call := next((c for c in waiting if wanted in (None, c[0])), None):
-                waiting.remove(call)
-                steps[call[1]] = steps[call[1]].but(result=text)
-            else:
-                steps.append(Step(kind="tool", name=str(message.get("name", "")), result=text))
-        elif role in ("user", "assistant"):
-            if text.strip():
-                steps.append(Step(kind="user" if role == "user" else "assistant", result=text))
-            for call_id, step in _calls(message):
-                waiting.append((call_id, len(steps)))
-                steps.append(step)
-        else:
+    for message in listed:
+        if message.get("content") and "type" not in message and not messages_in(message):
             raise ValueError("a message has no role among system, user, assistant and tool")
+    messages = messages_in(request | {"messages": listed, "role": None, "type": None})
+    if isinstance(response, str):
+        response = {"role": "assistant", "content": response}
+    messages += messages_in(response or {key: row.get(key) for key in ("choices", "output")})
 
+    steps = [step for _, step in steps_of(messages)]
     asked = next((n for n, step in enumerate(steps) if step.kind == "user"), None)
     if asked is None:
         raise ValueError("its messages hold nothing from the user")
     answers = [n for n, step in enumerate(steps) if step.kind == "assistant" and n > asked]
     output = steps.pop(answers[-1]).result if answers else row.get("output")
-    question = steps.pop(asked).result
-    return {"input": question, "output": output, "steps": steps, "prompt": "\n\n".join(system)}
+    return {
+        "input": steps.pop(asked).result,
+        "output": output,
+        "steps": steps,
+        "prompt": system_prompt(messages),
+        "tokens": tokens_in(pick(response, "usage")),
+    }
 
 
-def _content(message: dict[str, Any]) -> str:
-    content = message.get("content") or message.get("refusal") or ""
-    if isinstance(content, list) and all(pick(part, "type") for part in content):
-        return "\n".join(as_text(pick(p, "text") or f"[{pick(p, 'type')}]") for p in content)
-    return as_text(content)
+def steps_of(messages: list[Message]) -> list[tuple[Any, Step]]:
+    """Each step, with the id of its call. A result whose call is missing has no arguments."""
+    steps: list[tuple[Any, Step]] = []
+    waiting: list[int] = []  # logs reuse ids, so a result goes to the first open call
+    for message in messages:
+        if message.role == "tool":
+            outcome = {"result": message.text, "error": message.text if message.failed else None}
+            named = [n for n in waiting if message.name in ("", steps[n][1].name)]
+            own = [n for n in waiting if steps[n][0] == message.call_id and n in named]
+            if found := own or named:
+                waiting.remove(found[0])
+                call_id, call = steps[found[0]]
+                steps[found[0]] = message.call_id or call_id, call.but(**outcome)
+            else:
+                steps.append((message.call_id, Step(kind="tool", name=message.name, **outcome)))
+        elif message.role != "system":
+            if message.text.strip():
+                kind: Any = message.role
+                steps.append((None, Step(kind=kind, result=message.text)))
+            if message.calls and not (steps and len(steps) - 1 in waiting):
+                waiting = [n for n in waiting if steps[n][0]]  # one with no id got no answer
+            for made in message.calls:
+                waiting.append(len(steps))
+                steps.append((made.id, Step(kind="tool", name=made.name, arguments=made.arguments)))
+    return steps
 
 
-def _calls(message: dict[str, Any]) -> list[tuple[Any, Step]]:
-    legacy = [{"function": message["function_call"]}] if message.get("function_call") else []
-    calls, found = message.get("tool_calls") or legacy, []
-    for call in calls if isinstance(calls, list) else [calls]:
-        body = pick(call, "function") or pick(call, "custom")
-        if not isinstance(body, dict) or "name" not in body:
-            raise ValueError("a tool call has no function name")
-        arguments = as_data(body.get("arguments", body.get("input")))
-        found.append((pick(call, "id"), Step(kind="tool", name=body["name"], arguments=arguments)))
-    return found
+def _request(row: dict[str, Any]) -> dict[str, Any]:
+    for request in (pick(row, "request.body"), pick(row, "request"), pick(row, "body")):
+        is_request = isinstance(request, dict) and ("messages" in request or "model" in request)
+        if is_request and "input" not in row:
+            return request
+    return row

@@ -1,44 +1,63 @@
 """One row of a file becomes one trace. A ValueError says why it cannot."""
 
 import re
-from datetime import UTC, datetime
+from collections.abc import Mapping
 from typing import Any
 
-from dateutil import parser
-from pydantic import TypeAdapter
-
-from rsi_pipeline.ingest.chat import from_chat
+from rsi_pipeline.ingest.chat import from_chat, is_chat
+from rsi_pipeline.ingest.values import name_in, objects, text_or_none, time_in, tokens_in
 from rsi_pipeline.prompts import UNKNOWN, version_of
-from rsi_pipeline.records import Step, Trace
-from rsi_pipeline.text import as_data, as_text, digest, is_blank, one_line
+from rsi_pipeline.records import Part, Step, Trace
+from rsi_pipeline.text import as_data, digest, first_of, is_blank, one_line, pick
 
 SUBJECT_KEYS = ("subject", "subject_id", "user_id", "user", "conversation_id", "session_id")
 TIME_KEYS = ("time", "timestamp", "created_at", "created")
-MAX_ID_CHARACTERS = 255
-_EPOCH = TypeAdapter(datetime)
+MOST_PATHS = 30
 
 
 def to_trace(row: Any, *, need_output: bool = True) -> Trace:
     if not isinstance(row, dict):
         raise ValueError("it is not a JSON object")
-    row = {re.sub(r"[ -]", "_", key.strip().lower()): value for key, value in row.items()}
-    if "messages" in row and "input" not in row:
-        fields = from_chat(row)
-    else:
-        fields = _from_columns(row, need_output)
-    identity = _name(_first(row, "id", "trace_id"), "id") or digest(row)
-    prompt = fields.pop("prompt", None) or _text(_first(row, "prompt"))
-    label = _name(_first(row, "prompt_version"), "prompt_version")
-    trace = Trace(
-        id=identity,
-        subject=_name(_first(row, *SUBJECT_KEYS), "subject") or identity,
-        time=_time(_first(row, *TIME_KEYS)),
-        reference=_first(row, "reference"),
-        error=_text(row.get("error") or None),
-        prompt=prompt,
-        prompt_version=version_of(prompt) if prompt else label or UNKNOWN,
-        **fields,
+    given, row = row, {_plain(key): value for key, value in row.items()}
+    fields = from_chat(row) if is_chat(row) else _from_columns(row, need_output, given)
+    identity = name_in(first_of(row, "id", "trace_id"), "id") or digest(row)
+    prompt = fields.pop("prompt", None) or text_or_none(row.get("prompt"))
+    label = name_in(row.get("prompt_version"), "prompt_version")
+    subject = first_of(row, *SUBJECT_KEYS) or _logged_with_the_call(row, "user", "metadata.user_id")
+    tokens = tokens_in({"total": row.get("tokens")}) or tokens_in(row.get("usage"))
+    return storable(
+        Trace(
+            id=identity,
+            subject=name_in(subject, "subject") or identity,
+            time=time_in(first_of(row, *TIME_KEYS) or _logged_with_the_call(row, "created")),
+            reference=first_of(row, "reference"),
+            error=text_or_none(row.get("error") or None),
+            tokens=fields.pop("tokens", None) or tokens,
+            prompt=prompt,
+            prompt_version=_version(prompt, label),
+            **fields,
+        )
     )
+
+
+def mapped(row: Any, fields: Mapping[str, str]) -> Any:
+    """The row with the user's own fields under our names. One that has none of them is left."""
+    if not fields or not isinstance(row, dict):
+        return row
+    plain = {_plain(key): value for key, value in row.items()}
+
+    def at(path: str) -> Any:
+        top, dot, rest = path.partition(".")
+        return plain.get(_plain(path), pick(plain, _plain(top) + dot + rest))
+
+    found = {name: at(path) for name, path in fields.items()}
+    if all(value is None for value in found.values()):
+        return row
+    replaced = {"input", "output"} - found.keys() if "messages" in found else set()
+    return {key: value for key, value in plain.items() if key not in replaced} | found
+
+
+def storable(trace: Trace) -> Trace:
     try:
         trace.model_dump_json()
     except ValueError as error:  # found now, and not when it is stored or sent to a model
@@ -46,74 +65,79 @@ def to_trace(row: Any, *, need_output: bool = True) -> Trace:
     return trace
 
 
-def _from_columns(row: dict[str, Any], need_output: bool) -> dict[str, Any]:
-    if is_blank(row.get("input")):
-        raise ValueError(f"it has no input; its keys are {one_line(', '.join(row)) or 'none'}")
-    raw_steps = _first(row, "steps", "tool_calls") or []
-    if not isinstance(raw_steps, list) or not all(isinstance(step, dict) for step in raw_steps):
+def steps_in(value: Any) -> list[Step]:
+    if not isinstance(value or [], list) or not all(isinstance(s, dict) for s in value or []):
         raise ValueError("steps must be a JSON list of objects")
-    steps, output = [_step(step) for step in raw_steps], _first(row, "output")
+    return [_step(step) for step in value or []]
+
+
+def parts_in(value: Any) -> list[Part]:
+    return [Part.model_validate(part) for part in objects(value)]
+
+
+def what_to_map(found: list[str]) -> str:
+    listed = one_line(", ".join(found[:MOST_PATHS]), 600) or "none"
+    return (
+        f"its fields are {listed}. Map the ones that hold the input and the output: "
+        "`fields: {input: PATH, output: PATH}` in agent.yaml, or --field input=PATH"
+    )
+
+
+def _from_columns(row: dict[str, Any], need_output: bool, given: dict[str, Any]) -> dict[str, Any]:
+    if is_blank(row.get("input")):
+        if "input" in row:
+            raise ValueError("it has no input: that field is empty")
+        raise ValueError(f"it has no input, and is in no known format; {what_to_map(_paths(given))}")
+    steps, output = steps_in(first_of(row, "steps", "tool_calls")), first_of(row, "output")
     if need_output and "output" not in row and not steps and not row.get("error"):
-        raise ValueError(f"it has no output; its keys are {one_line(', '.join(row))}")
+        raise ValueError(f"it has no output; {what_to_map(_paths(given))}")
     answers = [n for n, s in enumerate(steps) if s.kind == "assistant" and not is_blank(s.result)]
     if output is None and answers:  # the root was left empty, and a child has the answer
         output = steps.pop(answers[-1]).result
-    return {"input": row["input"], "output": output, "steps": steps}
+    # Other programs use these two words for other things, such as a list of spare parts.
+    history, parts = row.get("history"), row.get("parts")
+    return {
+        "input": row["input"],
+        "output": output,
+        "steps": steps,
+        "history": steps_in(history) if isinstance(pick(history, "0"), dict) else [],
+        "parts": parts_in(parts) if pick(parts, "0.name") else [],
+    }
 
 
 def _step(step: dict[str, Any]) -> Step:
-    stated = str(_first(step, "kind", "type", "role") or "").lower()
+    stated = str(first_of(step, "kind", "type", "role") or "").lower()
     is_tool = stated.startswith(("tool", "function")) or (not stated and "arguments" in step)
+    kind: Any = "tool" if is_tool else stated if stated in ("user", "retrieval") else "assistant"
     return Step(
-        kind="tool" if is_tool else "user" if stated == "user" else "assistant",
-        name=_text(step.get("name")) or "",
-        arguments=as_data(_first(step, "arguments", "input")),
-        result=_first(step, "result", "output", "content"),
+        kind=kind,
+        name=text_or_none(step.get("name")) or "",
+        arguments=as_data(first_of(step, "arguments", "input")),
+        result=first_of(step, "result", "output", "content"),
+        error=text_or_none(step.get("error") or None),
+        part=text_or_none(step.get("part")) or "",
     )
 
 
-def _first(row: dict[str, Any], *keys: str) -> Any:
-    return next((row[key] for key in keys if not is_blank(row.get(key))), None)
+def _version(prompt: str | None, label: str) -> str:
+    # The recorder's label is the hash of the prompt as it was before redaction.
+    is_hash = re.fullmatch(r"[0-9a-f]{12}", label) and prompt and "[" in prompt
+    return version_of(prompt) if prompt and not is_hash else label or UNKNOWN
 
 
-def _text(value: Any) -> str | None:
-    return None if is_blank(value) else as_text(value)
+def _logged_with_the_call(row: dict[str, Any], *paths: str) -> Any:
+    places = ("", "request.", "request.body.", "body.", "response.", "response.body.")
+    found = (pick(row, place + path) for path in paths for place in places)
+    return next(filter(None, found), None) if is_chat(row) else None
 
 
-def _name(value: Any, field: str) -> str:
-    name = (_text(value) or "").strip()
-    if len(name) > MAX_ID_CHARACTERS or re.search(r"[\x00-\x1f\x7f]", name):
-        raise ValueError(f"its {field} must be one line of at most {MAX_ID_CHARACTERS} characters")
-    return name
+def _plain(key: Any) -> str:
+    return re.sub(r"[ -]", "_", str(key).strip().lower())
 
 
-def _time(value: Any) -> datetime | None:
-    if value is None:
-        return None
-    text = as_text(value).strip()
-    try:
-        if re.fullmatch(r"\d{9,13}(\.\d+)?", text):
-            return _EPOCH.validate_python(text).astimezone(UTC)
-        # Read twice with opposite assumptions: a time is sure only if it needs none of them.
-        year_first = bool(re.match(r"\d{4}", text))
-        first, second = (
-            parser.parse(text, dayfirst=day_first, default=default, tzinfos=_zone)
-            for day_first, default in (
-                (False, datetime(2000, 1, 1, tzinfo=UTC)),
-                (not year_first, datetime(2004, 3, 3, tzinfo=UTC)),
-            )
-        )
-        if first == second:
-            return first.replace(tzinfo=first.tzinfo or UTC).astimezone(UTC)
-    except (ValueError, OverflowError):
-        pass
-    raise ValueError(
-        f"its time '{one_line(text, 40)}' is unreadable or ambiguous; "
-        "write it like 2026-11-01T23:30:00Z"
-    )
-
-
-def _zone(name: str | None, offset: int | None) -> int:
-    if name and offset is None:
-        raise ValueError("a zone's abbreviation can mean several offsets")
-    return offset or 0
+def _paths(row: dict[str, Any], depth: int = 3) -> list[str]:
+    found = []
+    for key, value in list(row.items())[:MOST_PATHS]:
+        inner = _paths(value, depth - 1) if isinstance(value, dict) and depth > 1 else []
+        found += [f"{key}.{path}" for path in inner] or [str(key)]
+    return found

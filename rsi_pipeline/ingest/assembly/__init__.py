@@ -1,0 +1,1 @@
+"""Makes one trace of the spans of one run."""

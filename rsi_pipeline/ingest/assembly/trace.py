@@ -1,0 +1,143 @@
+"""Finds a run's input, answer, steps and parts among its spans."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from rsi_pipeline.ingest.assembly import exchanges as calls
+from rsi_pipeline.ingest.assembly.exchanges import Exchange
+from rsi_pipeline.ingest.assembly.tools import tool_steps
+from rsi_pipeline.ingest.assembly.tree import NO_TIME, Tree
+from rsi_pipeline.ingest.assembly.wrappers import answer_in, bare_input, bare_output
+from rsi_pipeline.ingest.chat import steps_of
+from rsi_pipeline.ingest.rows import storable
+from rsi_pipeline.ingest.span import Span
+from rsi_pipeline.prompts import UNKNOWN, version_of
+from rsi_pipeline.records import Part, Step, Trace
+from rsi_pipeline.text import strings
+
+NO_CONTENT = (
+    "its spans hold no input. Have the instrumentation record content; for OpenTelemetry's, "
+    "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+)
+
+
+def assemble(spans: Iterable[Span]) -> Trace | None:
+    """None for spans that are no agent's run, such as a health check's."""
+    tree = Tree(spans)
+    if not any(s.kind in ("model", "tool") or s.input or s.asked for s in tree.spans):
+        return None
+    made = calls.exchanges(tree)
+    told = made if any(e.asked or e.said for e in made) else _told_by_wrappers(tree)
+    first = next((exchange for exchange in told if exchange.prompt), told[0] if told else None)
+    question = _input(_around(tree, first.span) if first else tree.spans, first)
+    if question is None:
+        raise ValueError(NO_CONTENT)
+    # A tool may run an agent of its own, whose last words are not the run's.
+    outer = [e for e in told if not any(span.kind == "tool" for span in tree.above(e.span))]
+    last = max(reversed(outer or told), key=lambda e: e.span.end or NO_TIME, default=None)
+    output, error = _outcome(_around(tree, last.span) if last else _last_first(tree), last)
+
+    def known(name: str) -> Any:
+        return next((value for span in tree.spans if (value := getattr(span, name))), None)
+
+    prompt = (first and first.prompt) or known("template")
+    version = prompt and ((first and first.span.prompt_version) or version_of(prompt))
+    parts = _parts(tree, made)
+    earlier = [step for _, step in steps_of(first.asked[: first.turn])] if first else []
+    answered = any(step.kind == "assistant" for step in earlier)
+    return storable(
+        Trace(
+            id=tree.spans[0].trace_id,
+            subject=known("user") or known("conversation") or tree.spans[0].trace_id,
+            time=known("start"),
+            input=question,
+            output=output,
+            error=error,
+            history=[step for step in earlier if answered and step.kind != "tool"],
+            steps=_steps(tree, told, last, named=bool(parts)),
+            parts=parts,
+            tokens=sum(exchange.span.tokens or 0 for exchange in made) or known("tokens"),
+            reference=known("reference"),
+            prompt=prompt,
+            prompt_version=version or known("label") or UNKNOWN,
+        )
+    )
+
+
+def _told_by_wrappers(tree: Tree) -> list[Exchange]:
+    """With no model call logged, an agent's span may still hold the whole conversation."""
+    for span in tree.spans:
+        exchange = calls.read(span)
+        both = exchange.said if any(m.role == "user" for m in exchange.said) else None
+        messages = both or exchange.asked + exchange.said
+        if span.kind != "tool" and (users := [n for n, m in enumerate(messages) if m.role == "user"]):
+            return [Exchange(span, messages[: users[-1] + 1], messages[users[-1] + 1 :], users[-1])]
+    return []
+
+
+def _around(tree: Tree, span: Span) -> list[Span]:
+    return [outer for outer in tree.above(span) if outer.kind != "model"]
+
+
+def _last_first(tree: Tree) -> list[Span]:
+    own = (span for span in reversed(tree.spans) if span.kind not in ("tool", "retrieval"))
+    return sorted(own, key=lambda span: len(tree.above(span)))
+
+
+def _input(around: list[Span], first: Exchange | None) -> Any:
+    """The outermost input. An inner span's counts only if the model was shown some of it."""
+    shown = "\n".join(message.text for message in first.asked) if first else ""
+    for span in around:
+        given = bare_input(span.asked or span.input)
+        if given is None or span.kind in ("tool", "retrieval"):
+            continue
+        if not (span.parent and shown) or any(t.strip() and t in shown for t in strings(given)):
+            return given
+    return first and (first.question or bare_input(first.span.input))
+
+
+def _outcome(around: list[Span], last: Exchange | None) -> tuple[Any, str | None]:
+    for span in around:
+        if (output := bare_output(span.said or span.output)) is not None or span.error:
+            return output, span.error
+    if last is None:
+        return None, None
+    return answer_in(last.said) if last.said else bare_output(last.span.output), last.span.error
+
+
+def _steps(tree: Tree, told: list[Exchange], last: Exchange | None, named: bool) -> list[Step]:
+    placed = [
+        (e.span, Step(kind="assistant", name=e.span.agent, result=e.text, error=e.span.error))
+        for e in told
+        if e is not last and (e.text or e.span.error)
+    ]
+    placed += tool_steps(tree, told)
+    for span in tree.spans:
+        if span.kind == "retrieval" and all(s.kind != "retrieval" for s in tree.above(span)):
+            found = {"arguments": span.input, "result": span.output, "error": span.error}
+            placed.append((span, Step(kind="retrieval", name=span.name, **found)))
+    order = {span.id: n for n, span in enumerate(tree.spans)}
+    placed.sort(key=lambda entry: order[entry[0].id])
+    return [step.but(part=tree.path(span)) if named else step for span, step in placed]
+
+
+def _parts(tree: Tree, made: list[Exchange]) -> list[Part]:
+    """One for each conversation with a model, where there are several."""
+    talks: dict[tuple[str, str | None], list[Exchange]] = defaultdict(list)
+    for exchange in made:
+        talks[tree.path(exchange.span), exchange.question].append(exchange)
+    users: dict[str, set[object]] = defaultdict(set)
+    for key, talk in talks.items():
+        for span in (span for exchange in talk for span in tree.above(exchange.span)):
+            users[span.id].add(key)
+
+    def own(exchange: Exchange) -> list[Span]:
+        return [span for span in _around(tree, exchange.span) if len(users[span.id]) == 1]
+
+    parts = []
+    for (name, _), talk in talks.items() if len(talks) > 1 else ():
+        output, error = _outcome(own(talk[-1]), talk[-1])
+        question, prompt = _input(own(talk[0]), talk[0]), talk[0].prompt or None
+        parts.append(Part(name=name, input=question, output=output, error=error, prompt=prompt))
+    return parts

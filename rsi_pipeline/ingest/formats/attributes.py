@@ -1,0 +1,42 @@
+"""Fills a span in from its OpenTelemetry attributes and events, under any convention."""
+
+from typing import Any
+
+from rsi_pipeline.ingest.formats import genai, openinference, vendors
+from rsi_pipeline.ingest.span import Span
+from rsi_pipeline.ingest.values import name_in, text_or_none
+from rsi_pipeline.text import as_data, first_of
+
+USERS = ("user.id", "enduser.id", "enduser.pseudo.id", "langfuse.user.id")
+CONVERSATIONS = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
+FAILED = "failed"  # for a span that gives no reason
+
+
+def read(span: Span, values: dict[str, Any], events: list[tuple[Any, dict[str, Any]]]) -> Span:
+    """Where conventions overlap, the later one here wins."""
+    for found in (openinference.read(values), vendors.read(values), genai.read(values, events)):
+        span = span.but(**{key: value for key, value in found.items() if value not in (None, [])})
+    raised = next((event for name, event in events if name == "exception"), {})
+    cause = ": ".join(str(raised[k]) for k in ("exception.type", "exception.message") if k in raised)
+    error = span.error or text_or_none(values.get("error.type"))
+    metadata = as_data(values.get("metadata"))
+    values = (metadata if isinstance(metadata, dict) else {}) | values
+    return span.but(
+        error=(cause or text_or_none(values.get("error.type")) or error) if error == FAILED else error,
+        user=name_in(first_of(values, *USERS) or _ending(values, "user_id"), "user"),
+        conversation=name_in(
+            first_of(values, *CONVERSATIONS) or _ending(values, "session_id", "thread_id"),
+            "conversation",
+        ),
+        reference=as_data(values.get("rsi.reference")),
+        label=name_in(values.get("llm.prompt_template.version"), "prompt version"),
+    )
+
+
+def failure(status: Any, message: Any) -> str | None:
+    failed = str(status).upper().endswith("ERROR") or str(status) == "2"
+    return (text_or_none(message) or FAILED) if failed else None
+
+
+def _ending(values: dict[str, Any], *names: str) -> Any:
+    return next((value for key, value in values.items() if key.rpartition(".")[2] in names), None)

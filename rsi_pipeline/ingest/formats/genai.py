@@ -1,0 +1,78 @@
+"""OpenTelemetry's GenAI conventions: today's attributes, and the older events and flat keys."""
+
+import re
+from typing import Any
+
+from rsi_pipeline.ingest.formats.dotted import listed, under
+from rsi_pipeline.ingest.values import text_or_none, tokens_in
+from rsi_pipeline.text import as_data, first_of, pick
+
+MODEL_CALLS = ("chat", "generate_content", "text_completion")
+
+
+def read(values: dict[str, Any], events: list[tuple[Any, dict[str, Any]]]) -> dict[str, Any]:
+    asked, said = [], []
+    for name, event in events:
+        if role := re.fullmatch(r"gen_ai\.(system|user|assistant|tool)\.message", str(name)):
+            asked.append(_from_event(role[1], event))
+        elif name == "gen_ai.choice" and event.get("index") in (None, 0, "0"):
+            said.append(_from_event("assistant", event))
+        else:
+            values = event | values
+    own = under(values, "gen_ai")
+    asked = _messages(own, "input.messages", "prompt", "user") or asked
+    said = _messages(own, "output.messages", "completion", "assistant") or said
+    if system := own.get("system_instructions"):
+        asked = [{"role": "system", "content": as_data(system)}, *asked]
+    usage = {name: n for name, n in under(own, "usage").items() if "cache" not in name}
+    found = {"agent": text_or_none(own.get("agent.name")), "tokens": tokens_in(usage)}
+    if (kind := _kind(own, bool(asked or said))) != "tool":
+        return found | {"kind": kind, "asked": asked, "said": said}
+    return found | {
+        "kind": kind,
+        "name": text_or_none(own.get("tool.name")),
+        "call_id": text_or_none(own.get("tool.call.id")),
+        "input": _first_known(own.get("tool.call.arguments"), [pick(m, "content") for m in asked]),
+        "output": _first_known(own.get("tool.call.result"), said),
+    }
+
+
+def _kind(own: dict[str, Any], has_messages: bool) -> str | None:
+    operation = own.get("operation.name")
+    if operation == "execute_tool" or (not operation and "tool.name" in own):
+        return "tool"
+    if operation in MODEL_CALLS or (not operation and has_messages and "request.model" in own):
+        return "model"
+    if operation:
+        return "retrieval" if operation == "retrieval" else "other"
+    return "model" if has_messages and "agent.name" not in own else None
+
+
+def _messages(own: dict[str, Any], key: str, old_key: str, role: str) -> list[Any]:
+    whole = as_data(first_of(own, key, old_key))
+    if isinstance(whole, str):
+        return [{"role": role, "content": whole}]
+    if whole:
+        return [item for item in (whole if isinstance(whole, list) else [whole]) if item]
+    return [
+        {"role": role, "content": None} | flat | {"tool_calls": listed(flat, "tool_calls")}
+        for flat in listed(own, old_key)
+    ]
+
+
+def _from_event(role: str, event: dict[str, Any]) -> dict[str, Any]:
+    body = as_data(event.get("gen_ai.event.content"))
+    event = event | (body if isinstance(body, dict) else {})
+    message = as_data(event.get("message"))
+    event = event | (message if isinstance(message, dict) else {"content": message or event.get("content")})
+    content = as_data(event.get("content"))
+    return {
+        "role": role,
+        "content": content if isinstance(content, list) else event.get("content"),
+        "tool_calls": event.get("tool_calls"),
+        "tool_call_id": event.get("id"),
+    }
+
+
+def _first_known(value: Any, others: list[Any]) -> Any:
+    return as_data(value if value is not None else next(iter(others), None))

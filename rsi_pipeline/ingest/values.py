@@ -1,0 +1,103 @@
+"""Times, ids and token counts, as exports write them."""
+
+import base64
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from dateutil import parser
+
+from rsi_pipeline.text import as_data, as_text, first_of, is_blank, one_line
+
+MAX_ID_CHARACTERS = 255
+
+
+def loosely(row: dict[str, Any]) -> dict[str, Any]:
+    """The row with keys such that `traceId`, `trace_id` and `Trace ID` are one."""
+    return {re.sub(r"[\W_]", "", str(key).lower()): value for key, value in row.items()}
+
+
+def objects(value: Any) -> list[dict[str, Any]]:
+    value = as_data(value) or []
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise ValueError(f"it holds '{one_line(as_text(value), 40)}' where a list of objects is due")
+    return value
+
+
+def text_or_none(value: Any) -> str | None:
+    return None if is_blank(value) else as_text(value)
+
+
+def name_in(value: Any, field: str) -> str:
+    name = (text_or_none(value) or "").strip()
+    if len(name) > MAX_ID_CHARACTERS or re.search(r"[\x00-\x1f\x7f]", name):
+        raise ValueError(f"its {field} must be one line of at most {MAX_ID_CHARACTERS} characters")
+    return name
+
+
+def otel_id(value: Any) -> str:
+    """In lower-case hex, whether it was written so, in base64 or as a number."""
+    if isinstance(value, int):
+        value = f"{value:016x}" if value < 2**64 else f"{value:032x}"
+    name = name_in(value, "id")
+    if re.fullmatch(r"[A-Za-z0-9+/]{11}=|[A-Za-z0-9+/]{22}==", name):
+        name = base64.b64decode(name).hex()
+    if re.fullmatch(r"(0x)?[0-9a-fA-F]+", name):
+        name = name.removeprefix("0x").lower()
+    return name if name.strip("0") else ""
+
+
+def tokens_in(usage: Any) -> int | None:
+    usage = as_data(usage)
+    counts = loosely(usage) if isinstance(usage, dict) else {}
+    read = first_of(counts, "inputtokens", "prompttokens", "prompt", "input")
+    written = first_of(counts, "outputtokens", "completiontokens", "completion", "output")
+    # Anthropic counts what its cache served or stored apart from the input.
+    cached = [counts.get(f"cache{use}inputtokens") for use in ("read", "creation")]
+    total = first_of(counts, "totaltokens", "total", "totaltokencount")
+    numbers = [total] if total else [read, written, *cached]
+    return sum(int(float(n)) for n in numbers if re.fullmatch(r"\d+(\.0)?", str(n))) or None
+
+
+def time_in(value: Any) -> datetime | None:
+    if is_blank(value):
+        return None
+    text = as_text(value).strip()
+    try:
+        if number := re.fullmatch(r"(\d{9,19})(\.\d+)?", text):
+            # Seconds, milliseconds, microseconds or nanoseconds, by the number of digits.
+            return datetime.fromtimestamp(float(text) / 1000 ** ((len(number[1]) - 9) // 3), UTC)
+        if moment := _iso(text) or _written_out(text):
+            return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError(
+        f"its time '{one_line(text, 40)}' is unreadable or ambiguous; "
+        "write it like 2026-11-01T23:30:00Z"
+    )
+
+
+def _iso(text: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        return None
+
+
+def _written_out(text: str) -> datetime | None:
+    """Reads twice with opposite assumptions: a time is sure only if it needs none of them."""
+    year_first = bool(re.match(r"\d{4}", text))
+    first, second = (
+        parser.parse(text, dayfirst=day_first, default=default, tzinfos=_zone)
+        for day_first, default in (
+            (False, datetime(2000, 1, 1, tzinfo=UTC)),
+            (not year_first, datetime(2004, 3, 3, tzinfo=UTC)),
+        )
+    )
+    return first if first == second else None
+
+
+def _zone(name: str | None, offset: int | None) -> int:
+    if name and offset is None:
+        raise ValueError("a zone's abbreviation can mean several offsets")
+    return offset or 0
