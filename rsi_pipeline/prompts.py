@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections import Counter
+from collections.abc import Mapping
 
 from rsi_pipeline.records import Candidate
 from rsi_pipeline.text import digest
@@ -10,6 +11,34 @@ from rsi_pipeline.text import digest
 UNKNOWN = "unknown"  # the version of a trace that names neither its prompt nor a label
 # `{name}`, `{my key}` and `{{ name }}`, but not the braces of JSON such as `{"a": 1}`.
 PLACEHOLDER = re.compile(r"\{\{\s*([^\W\d][\w .-]*?)\s*\}\}|\{([^\W\d][\w .-]*)\}")
+HEADER = re.compile(r"(?:\A|\n)<!-- component: (\w+) -->\n")
+
+
+def joined(prompts: Mapping[str, str]) -> str:
+    """An agent's several prompts as one text, which is what a version and a baseline are of."""
+    return "\n".join(f"<!-- component: {name} -->\n{prompts[name]}" for name in sorted(prompts))
+
+
+def parted(prompt: str) -> dict[str, str]:
+    """A lone prompt is the component with no name."""
+    if not HEADER.match(prompt):
+        return {"": prompt}
+    _, *pieces = HEADER.split(prompt)
+    return dict(zip(pieces[::2], pieces[1::2], strict=True))
+
+
+def within(prompt: str, component: str) -> str:
+    return parted(prompt).get(component, prompt)
+
+
+def with_component(prompt: str, component: str, text: str) -> str:
+    return joined(parted(prompt) | {component: text}) if component else text
+
+
+def alone(candidate: Candidate) -> Candidate:
+    """With only the prompt that it edits."""
+    before, after = (within(t, candidate.component) for t in (candidate.baseline, candidate.prompt))
+    return candidate.but(baseline=before, prompt=after)
 
 
 def placeholders(prompt: str) -> Counter[str]:
@@ -51,15 +80,19 @@ def without_edits(prompt: str, candidate: Candidate) -> str | None:
     """The prompt with a candidate's edits taken back, or None if a person has changed them."""
     if prompt == candidate.prompt:
         return candidate.baseline
+    if candidate.component not in parted(prompt):
+        return None
+    text = within(prompt, candidate.component)
     for rule in reversed(candidate.rules):
-        if rule.text and rule.text not in rules_in(prompt):
+        if rule.text and rule.text not in rules_in(text):
             return None
-        prompt = edited(prompt, rule.replaces, rule.text)
-    return prompt
+        text = edited(text, rule.replaces, rule.text)
+    return with_component(prompt, candidate.component, text)
 
 
 def diff_of(candidate: Candidate) -> str:
-    return diff(candidate.baseline, candidate.prompt, candidate.file)
+    edit = alone(candidate)
+    return diff(edit.baseline, edit.prompt, candidate.component or candidate.file)
 
 
 def diff(before: str, after: str, path: str) -> str:

@@ -32,12 +32,11 @@ class Step(Record):
 class Part(Record):
     """What one prompt of the agent was asked, and what it answered."""
 
-    name: str  # the path to its span
+    name: str  # the path to its span; once read from the store, its component, if it has one
     input: Any = None
     output: Any = None
     error: str | None = None
     prompt: str | None = None
-    component: str = ""  # by today's agent.yaml; set when a trace is read from the store
 
 
 class Trace(Record):
@@ -51,6 +50,7 @@ class Trace(Record):
     history: list[Step] = []  # the conversation's turns before this run
     steps: list[Step] = []
     parts: list[Part] = []
+    unrecorded: list[str] = []  # tools that a rerun called, and that had no result to replay
     tokens: int | None = None
     sample_rate: float = 1  # the chance that it had of being kept
     reference: Any = None
@@ -95,6 +95,7 @@ class Diagnosis(Record):
     cause: Cause | None
     sentence: str
     quotation: str = ""
+    component: str = ""  # the one at fault
     regrade: int | None = None
     issue_id: str | None = None
 
@@ -103,6 +104,7 @@ class Issue(Record):
     id: str
     dimension: str
     cause: Cause
+    component: str = ""
     title: str
     summary: str  # the diagnosis that new ones are compared with
 
@@ -189,6 +191,10 @@ class Candidate(Record):
     def aim(self) -> list[str]:
         return sorted({rule.issue.dimension for rule in self.rules})
 
+    @property
+    def component(self) -> str:
+        return next((rule.issue.component for rule in self.rules), "")
+
 
 class Attempt(Record):
     """One wording that the proposer tried, and what became of it."""
@@ -205,6 +211,7 @@ class Pair(Record):
     subject: str
     baseline: dict[str, float | None]
     candidate: dict[str, float | None]
+    unrecorded: tuple[list[str], list[str]] = ([], [])  # each side's calls that were not run
 
 
 class Change(Record):
@@ -231,6 +238,7 @@ class Verdict(Record):
     gain: Change | None = None
     dimensions: dict[str, Change] = {}
     regressions: Regressions | None = None
+    unrecorded: dict[str, int] = {}  # by tool, the reruns that called it with nothing to replay
 
     @property
     def accepted(self) -> bool:
@@ -309,6 +317,7 @@ class Cost(Record):
 class WeekSummary(Record):
     week: date
     traces: int = 0
+    sample_rate: float | None = None  # the share of the week's runs that was judged
     scored: int = 0
     unscored: int = 0
     low: int = 0

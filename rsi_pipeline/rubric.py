@@ -29,6 +29,8 @@ class Check(Settings):
     """What code tests the output for."""
     reference: str = ""
     """Dotted path to the expected value in the trace's reference. Default: all of it."""
+    input: str = ""
+    """Dotted path to the expected value in the input, in place of the reference."""
     value: JsonValue = None
     """A fixed expected value, pattern or limit, in place of the reference."""
 
@@ -47,13 +49,15 @@ class Check(Settings):
 
     @property
     def needs_reference(self) -> bool:
-        return self.value is None and self.kind != "quotes_input"
+        return self.value is None and not self.input and self.kind != "quotes_input"
 
 
 class Dimension(Settings):
     name: str = Field(pattern=r"^[A-Za-z]\w*$", max_length=64)
     description: str
     """What a good output does, in a sentence."""
+    component: str = ""
+    """Judge this component's own input and output. Default: the whole agent's."""
     output: str = ""
     """Dotted path to the part of the output that is judged. Default: all of it."""
     input: list[str] = []

@@ -1,14 +1,25 @@
 """Reads a YAML file into a pydantic model, with errors that a person can act on."""
 
 import difflib
+import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import charset_normalizer
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from rsi_pipeline.errors import BadFile
+
+
+def _is_address(url: str) -> str:
+    if not re.match(r"https?://[^/@\s]+(/|$)", url):
+        raise ValueError("write it as https://HOST/PATH, with no password in it")
+    return url
+
+
+Address = Annotated[str, AfterValidator(_is_address)]
+Variable = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]  # of the environment
 
 
 class Settings(BaseModel):
@@ -32,15 +43,24 @@ S = TypeVar("S", bound=Settings)
 
 
 def read_text(path: Path) -> str:
-    """A file that people edit, in any of the encodings that their editors save."""
     try:
-        encodings = ["utf_8", "utf_16", "cp1252"]
-        text = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1).best()
+        return decoded(path.read_bytes(), path)
     except OSError as error:
         raise BadFile(f"{path}: {error.strerror}. Check the path.") from error
+
+
+def decoded(data: bytes, path: Path) -> str:
+    """A file that people edit, in any of the encodings that their editors save."""
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    text = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=1).best()
     if text is None:
         raise BadFile(f"{path} is not text. Save it as UTF-8.")
     return str(text)
+
+
+def database_url(url: str) -> str:
+    """Names the driver that dagster-postgres brings; SQLAlchemy would look for another."""
+    return re.sub(r"^postgres(ql)?://", "postgresql+psycopg2://", url)
 
 
 def load_yaml(path: Path, model: type[S]) -> S:

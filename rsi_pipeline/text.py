@@ -7,6 +7,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+CHARACTERS_PER_TOKEN = 4
+
 
 def digest(*parts: Any, length: int = 16) -> str:
     canonical = json.dumps(parts, sort_keys=True, default=to_jsonable_python)

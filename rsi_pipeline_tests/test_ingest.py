@@ -10,7 +10,7 @@ from rsi_pipeline.errors import BadFile
 from rsi_pipeline.ingest import files
 from rsi_pipeline.ingest.rows import to_trace
 from rsi_pipeline.prompts import version_of
-from rsi_pipeline.workflow.importing import import_files
+from rsi_pipeline.workflow.importing import import_traces
 from rsi_pipeline_tests.support.shop import row, week
 
 ROWS = [
@@ -58,7 +58,7 @@ def test_a_bad_row_is_set_aside_and_the_rest_goes_on(shop):
     (shop.folder / "traces/log.jsonl").write_text(text)
     (shop.folder / "traces/other.csv").write_text("a,b\n1,2\n")
     with shop.session() as session:
-        problems = [str(bad) for bad in import_files(session)]
+        problems = [str(bad) for bad in import_traces(session)]
         assert session.traces.ids() == {"t1", "t3"}
     assert "log.jsonl, row 2: invalid JSON" in problems[0]
     assert "log.jsonl, row 3: it has no input" in problems[1]
@@ -69,11 +69,11 @@ def test_a_bad_row_is_set_aside_and_the_rest_goes_on(shop):
 def test_importing_twice_changes_nothing(shop):
     shop.log([row(1), {"input": "No id", "output": "and no time"}])
     with shop.session() as session:
-        import_files(session)
+        import_traces(session)
         first = session.traces.between(date.min, date.max)
         log = shop.folder / "traces/log.jsonl"
         log.with_name("copy.jsonl").write_text(log.read_text())
-        assert import_files(session) == []
+        assert import_traces(session) == []
         assert session.traces.between(date.min, date.max) == first
     assert len(first) == 2
 
@@ -81,7 +81,7 @@ def test_importing_twice_changes_nothing(shop):
 def test_an_id_that_is_used_for_another_trace_is_reported(shop):
     shop.log([row(1), row(2, id="t1")])
     with shop.session() as session:
-        (bad,) = import_files(session)
+        (bad,) = import_traces(session)
         assert session.traces.per_week() == {week(1): 1}
     assert (bad.row, "another trace" in bad.cause) == (2, True)
 
@@ -89,7 +89,7 @@ def test_an_id_that_is_used_for_another_trace_is_reported(shop):
 def test_a_trace_falls_in_its_utc_week_only(shop):
     shop.log([row(1, time="2026-11-01T23:30-08:00")])
     with shop.session() as session:
-        import_files(session)
+        import_traces(session)
         assert session.traces.per_week() == {date(2026, 11, 2): 1}
 
 

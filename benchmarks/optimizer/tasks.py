@@ -14,7 +14,7 @@ from unicodedata import normalize
 import yaml
 
 from rsi_pipeline.errors import RsiError
-from rsi_pipeline.ingest.files import csv_rows
+from rsi_pipeline.ingest.csv_files import csv_rows
 from rsi_pipeline.prompts import placeholders
 from rsi_pipeline.settings import read_text
 from rsi_pipeline.shipped import ROOT

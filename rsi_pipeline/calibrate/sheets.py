@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_args
 
 from rsi_pipeline.calibrate.ratings import Rating
 from rsi_pipeline.errors import BadFile
-from rsi_pipeline.ingest.files import csv_cells
+from rsi_pipeline.ingest.csv_files import csv_cells
 from rsi_pipeline.records import Cause
 from rsi_pipeline.text import count, one_line, shorten
 

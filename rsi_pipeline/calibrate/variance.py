@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from rsi_pipeline.judge.checks import applies
+from rsi_pipeline.judge.parts import has_run
 from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.records import Record, Trace
 from rsi_pipeline.rubric import Dimension
@@ -112,7 +113,7 @@ def pairs_for(noise: float) -> int:
 def _votes(judge: Judge, dimension: Dimension, rollout: Trace | None, scope: str) -> list[float]:
     if rollout is None or not applies(dimension, rollout):
         return [math.nan] * VOTES
-    if dimension.check or rollout.error:
+    if dimension.check or rollout.output is None or not has_run(dimension, rollout):
         levels = [judge.score(rollout, dimension).level] * VOTES
     elif (evidence := judge.evidence(rollout, dimension)).whole:
         # Vote 0 is the likeliest answer, not a draw, and would hide the noise.

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from rsi_pipeline.cli import following, looking, reviewing, running, serving, starting
+from rsi_pipeline.cli import connecting, following, looking, reviewing, running, serving, starting
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.text import one_line
 
@@ -30,6 +30,8 @@ for command in (
     looking.inspect,
     serving.report,
     serving.ui,
+    connecting.receive,
+    connecting.mcp,
 ):
     app.command()(command)
 

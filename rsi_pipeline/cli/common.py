@@ -4,11 +4,13 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 from pydantic_core import to_jsonable_python
 
+from rsi_pipeline.config.sources import FieldName
+from rsi_pipeline.errors import RsiError
 from rsi_pipeline.progress import say
 from rsi_pipeline.records import BadRow, Cost, Round, Trial
 from rsi_pipeline.text import one_line
@@ -24,8 +26,21 @@ ApiBase = Annotated[
     typer.Option(envvar="RSI_API_BASE", help="An OpenAI-compatible endpoint, for every role."),
 ]
 Seed = Annotated[int, typer.Option(help="Seeds the example's data.")]
+Fields = Annotated[
+    list[str] | None,
+    typer.Option("--field", metavar="NAME=PATH", help="Map a field of rows in no known format."),
+]
 MOST_BAD_ROWS = 20
 TOP_ISSUES = 10
+
+
+def fields_of(given: list[str] | None) -> dict[str, str]:
+    fields = {name: path for name, _, path in (each.partition("=") for each in given or [])}
+    for name, path in fields.items():
+        if name not in get_args(FieldName) or not path:
+            names = ", ".join(get_args(FieldName))
+            raise RsiError(f"--field {name} is not NAME=PATH. The names are {names}.")
+    return fields
 
 
 def pass_to_jobs(model: str | None, api_base: str | None) -> None:

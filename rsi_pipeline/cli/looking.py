@@ -6,13 +6,13 @@ from typing import Annotated, Any
 import typer
 
 from rsi_pipeline.cli import common
-from rsi_pipeline.cli.common import Folder, Json, print_json, print_page, warn
+from rsi_pipeline.cli.common import Fields, Folder, Json, print_json, print_page, warn
 from rsi_pipeline.config import load_agent
-from rsi_pipeline.errors import RsiError
 from rsi_pipeline.records import Trace
 from rsi_pipeline.text import as_text, count, one_line
 
 SHOWN_TRACES = 5
+NOT_SHOWN = {"id", "history", "steps", "parts", "unrecorded", "sample_rate"}
 
 
 def issues(
@@ -52,21 +52,22 @@ def issues(
 
 def inspect(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Trace files or folders.")],
+    field: Fields = None,
     as_json: Json = False,
 ) -> None:
     """Show how trace files are read. Needs no agent, store or model."""
-    from rsi_pipeline.ingest.files import files_in, read_files
+    from rsi_pipeline.ingest.files import files_in, read_files, require_some
 
-    traces, bad_rows = read_files([path for given in files for path in files_in(given)])
-    if bad_rows and not traces:
-        first = str(bad_rows[0]).rstrip(".")
-        raise RsiError(f"No row could be read. The first fault of {len(bad_rows):,}: {first}.")
+    paths = [path for given in files for path in files_in(given)]
+    traces, bad_rows = read_files(paths, common.fields_of(field))
+    require_some(traces, bad_rows)
     warn([], bad_rows, most=None)
     if as_json:
         return print_json([_with_tool_calls(trace) for trace in traces])
     for trace in traces[:SHOWN_TRACES]:
         print(one_line(trace.id))
-        shown = trace.model_dump(mode="json", exclude={"id", "steps"}, exclude_none=True)
+        shown = trace.model_dump(mode="json", exclude=NOT_SHOWN, exclude_none=True)
+        shown |= {"parts": [part.name for part in trace.parts]} if trace.parts[1:] else {}
         shown |= {"tools": [call.name for call in trace.tool_calls]} if trace.tool_calls else {}
         for name, value in shown.items():
             print(f"  {name:<15}{one_line(as_text(value), 82)}")
@@ -77,5 +78,8 @@ def inspect(
 
 
 def _with_tool_calls(trace: Trace) -> dict[str, Any]:
-    calls = [call.model_dump(exclude={"kind"}) for call in trace.tool_calls]
-    return trace.model_dump() | {"tool_calls": calls}
+    calls = [
+        call.model_dump(exclude={"kind", "part"} if call.error else {"kind", "part", "error"})
+        for call in trace.tool_calls
+    ]
+    return trace.model_dump(exclude={"unrecorded", "sample_rate"}) | {"tool_calls": calls}

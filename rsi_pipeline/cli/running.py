@@ -48,7 +48,7 @@ def run(
 
     common.pass_to_jobs(model, api_base)
     with Session(agent) as session:
-        bad_rows = importing.import_files(session)
+        bad_rows = importing.import_traces(session)
         warn(overview.notes(session), bad_rows)
         budget = session.ledger.run
         launch(
@@ -91,7 +91,7 @@ def backfill(
 
     common.pass_to_jobs(model, api_base)
     with Session(agent) as session:
-        bad_rows = importing.import_files(session)
+        bad_rows = importing.import_traces(session)
         warn([], bad_rows)
         launch(agent, "observe", session.ledger.run, weeks)
         card, cost = overview.scorecard(session, weeks), session.ledger.spent()

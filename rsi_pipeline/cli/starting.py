@@ -2,36 +2,70 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from rsi_pipeline.cli.common import ApiBase, Folder, Json, Model, Seed, print_json, print_page, warn
+from rsi_pipeline.cli.common import (
+    ApiBase,
+    Fields,
+    Folder,
+    Json,
+    Model,
+    Seed,
+    fields_of,
+    print_json,
+    print_page,
+    warn,
+)
 from rsi_pipeline.config import load_agent
+from rsi_pipeline.errors import RsiError
 
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to start.")],
+    more: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    sources: Annotated[
+        list[Path] | None,
+        typer.Option("--from", metavar="FILE...", help="Traces to draft the rubric from."),
+    ] = None,
+    field: Fields = None,
     example: Annotated[
-        str | None, typer.Option(metavar="NAME", help="user_understanding or support_routing.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="user_understanding, support_routing or hiring_assistant."
+        ),
     ] = None,
     data: Annotated[
         Path | None, typer.Option(help="For support_routing: the folder with train.csv.")
     ] = None,
     seed: Seed = 0,
+    model: Model = None,
+    api_base: ApiBase = None,
     as_json: Json = False,
 ) -> None:
-    """Start an agent's folder, blank or from an example."""
-    from rsi_pipeline.workflow.starting import start
+    """Start an agent's folder: from your traces, from an example, or blank."""
+    if (sources and example) or ((more or field) and not sources):
+        raise RsiError("Give one DIR, and then either --from FILE... or --example NAME.")
+    about: dict[str, Any] = {"folder": folder.resolve(), "example": example}
+    if sources:
+        from rsi_pipeline.workflow.adopting import adopt
 
-    files = start(folder, example, seed, data)
-    if as_json:
-        return print_json({"folder": folder.resolve(), "example": example, "files": files})
-    print(f"Wrote {', '.join(files)} in {folder}.")
-    if not example:
-        print("Put your prompt in prompt.md and your traces in traces/, and edit rubric.yaml.")
-    quoted = shlex.quote(str(folder))
-    print(f"Next: `rsi check {quoted}` for the cost, then `rsi run {quoted}`.")
+        made = adopt(folder, [*sources, *(more or [])], fields_of(field), model, api_base)
+        print_json(about | dict(made)) if as_json else print_page("draft", made=made, folder=folder)
+        warn(made.warnings, made.set_aside)
+    else:
+        from rsi_pipeline.workflow.starting import start
+
+        files = start(folder, example, seed, data)
+        if as_json:
+            return print_json(about | {"files": files})
+        print(f"Wrote {', '.join(files)} in {folder}.")
+        if not example:
+            print("Put your prompt in prompt.md and your traces in traces/, and edit rubric.yaml.")
+    if not as_json:
+        quoted = shlex.quote(str(folder))
+        print(f"Next: `rsi check {quoted}` for the cost, then `rsi run {quoted}`.")
 
 
 def check(

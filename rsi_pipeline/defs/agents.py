@@ -70,6 +70,7 @@ def _definitions(agent: Agent) -> dg.Definitions:
         sensors=[
             automation.improve_sensor(agent, observe_job, improve_job),
             automation.publish_sensor(agent, publish_job),
+            *([automation.langfuse_sensor(agent)] if agent.config.langfuse else []),
         ],
         resources={sessions.key(agent): sessions.resource(agent)},
     )

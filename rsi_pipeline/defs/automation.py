@@ -1,6 +1,7 @@
 """A tick observes; a round follows if that succeeded; a proposal follows an accepted verdict."""
 
 import time
+from datetime import timedelta
 from typing import Any, get_args
 
 import dagster as dg
@@ -9,6 +10,7 @@ from rsi_pipeline.config import Agent
 from rsi_pipeline.defs.observe import range_tags
 from rsi_pipeline.defs.sessions import BUDGET_TAG, open_session
 from rsi_pipeline.weeks import Cadence, is_due, week_of
+from rsi_pipeline.workflow import importing
 from rsi_pipeline.workflow.overview import weeks_to_observe
 from rsi_pipeline.workflow.proposals import awaiting
 
@@ -19,6 +21,8 @@ SENSING: dict[str, Any] = {
     "default_status": dg.DefaultSensorStatus.RUNNING,
 }
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 15, 3600
+PULL_SECONDS = 30  # Dagster gives a sensor 60
+PULL_EVERY = timedelta(minutes=15)  # once it has caught up
 
 
 def schedules(agent: Agent, observe: Any) -> list[dg.ScheduleDefinition]:
@@ -60,6 +64,21 @@ def improve_sensor(agent: Agent, observe: Any, improve: Any) -> dg.SensorDefinit
         return dg.SkipReason("No new tick has been observed with success.")
 
     return after_tick
+
+
+def langfuse_sensor(agent: Agent) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=f"{agent.name}_from_langfuse",
+        minimum_interval_seconds=60,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def from_langfuse() -> dg.SkipReason:
+        """Pulls new traces into the store. They are judged at the next tick."""
+        with open_session(agent) as session:
+            rows = importing.pull_langfuse(session, PULL_SECONDS, PULL_EVERY)
+        return dg.SkipReason(f"Pulled {rows:,} rows.")
+
+    return from_langfuse
 
 
 def publish_sensor(agent: Agent, publish: dg.JobDefinition) -> dg.SensorDefinition:

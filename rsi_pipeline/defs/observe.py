@@ -36,9 +36,9 @@ def assets(agent: Agent) -> list[dg.AssetsDefinition]:
 
     @weekly("traces")
     def traces(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        """The agent's runs, read from its trace files. A bad row is set aside, with its cause."""
+        """The agent's runs, from all sources. A bad row is set aside, with its cause."""
         with session_of(context, agent) as session:
-            bad_rows = importing.import_files(session)
+            bad_rows = importing.import_traces(session)
             importing.run_inputs(session, _weeks(context))
             for week in _weeks(context):
                 _show(context, week, display.traces(session, week, bad_rows))

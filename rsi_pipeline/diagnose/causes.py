@@ -12,8 +12,10 @@ import dspy
 from rsi_pipeline.errors import BadReply, CallFailed
 from rsi_pipeline.judge.checks import label_of
 from rsi_pipeline.judge.evidence import evidence_for
+from rsi_pipeline.judge.parts import narrowed
 from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.models.tasks import ask
+from rsi_pipeline.prompts import within
 from rsi_pipeline.records import Cause, Diagnosis, Score, Trace
 from rsi_pipeline.text import as_text, is_blank, one_line, pick, quotes, shorten, strings, words
 
@@ -72,12 +74,13 @@ class Case:
     score: Score
     finding: str
     regrade: int | None = None
+    component: str = ""
 
 
 def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
     """Grades again without L1's note, which L2 would only repeat. None if the model failed."""
     dimension = judge.rubric.dimension(score.dimension)
-    if dimension.check or is_blank(trace.output):
+    if dimension.check or is_blank(narrowed(dimension, trace)[1].output):
         return Case(trace, score, score.note)
     level, note = judge.vote("l2", dimension, judge.evidence(trace, dimension), 1, "regrade")
     if level is not None and not judge.rubric.is_low(level):
@@ -90,12 +93,12 @@ def alike(judge: Judge, cases: list[Case], prompt: str) -> list[list[Case]]:
     """Cases that mistook one label for the same other label go together; the rest stay alone."""
     groups: dict[object, list[Case]] = defaultdict(list)
     for case in cases:
-        trace, dimension = case.trace, judge.rubric.dimension(case.score.dimension)
+        dimension, trace = narrowed(judge.rubric.dimension(case.score.dimension), case.trace)
         answered = not is_blank(pick(trace.output, dimension.output))
         # With steps or an empty input, a tool or the data may be at fault in one case only.
         plain = answered and not trace.steps and words(" ".join(strings(trace.input)))
         shared = plain and label_of(dimension, trace, trace.prompt or prompt)
-        key = (case.finding, trace.prompt_version) if shared else trace.id
+        key = (case.finding, trace.prompt_version, case.component) if shared else trace.id
         groups[dimension.name, key].append(case)
     return list(groups.values())
 
@@ -106,17 +109,17 @@ def diagnose_all(
     """One call for the group. Empty on an outage, so that the next run tries again."""
     first, *others = group
     dimension = judge.rubric.dimension(first.score.dimension)
-    shown = [
-        evidence_for(dimension, case.trace, OTHER_CHARACTERS) for case in others[:OTHERS_SHOWN]
-    ]
-    found = diagnose(judge, first, prompt, memory, [each.fields["input"] for each in shown])
+    shown = [evidence_for(dimension, case.trace, OTHER_CHARACTERS) for case in others]
+    inputs = [each.fields["input"] for each in shown[:OTHERS_SHOWN]]
+    found = diagnose(judge, first, prompt, memory, inputs)
     if found is None:
         return []
     if found.cause is None:
         return [found.but(trace_id=case.trace.id) for case in group]
+    answers = [as_text(each.fields["output"]) for each in shown]
     return [found] + [
-        found.but(trace_id=c.trace.id, quotation=as_text(pick(c.trace.output, dimension.output)))
-        for c in others
+        found.but(trace_id=case.trace.id, quotation=answer)
+        for case, answer in zip(others, answers, strict=True)
     ]
 
 
@@ -130,8 +133,9 @@ def diagnose(
 ) -> Diagnosis | None:
     trace, dimension = case.trace, judge.rubric.dimension(case.score.dimension)
     shown = judge.evidence(trace, dimension).fields
+    prompt = within(trace.prompt or prompt, case.component)
     inputs = shown | {
-        "agent_prompt": shorten(trace.prompt or prompt, judge.settings.max_characters // 2),
+        "agent_prompt": shorten(prompt, judge.settings.max_characters // 2),
         "rule": dimension.description,
         "earlier_causes": memory or None,
         "finding": case.finding,
@@ -139,8 +143,8 @@ def diagnose(
     }
     task = _task(_possible_causes(judge, case), tuple(judge.rubric.diagnosis_guidance))
     about = case.score.model_dump(include={"trace_id", "dimension", "judge"})
-    about["regrade"] = case.regrade
-    source = [trace.input, trace.output, trace.error, [s.model_dump() for s in trace.steps]]
+    about |= {"regrade": case.regrade, "component": case.component}
+    source = trace.model_dump(include={"input", "output", "error", "history", "steps", "parts"})
     for attempt in ({"choices": _quotable(shown)}, {"sample": 1, "temperature": 0.7}):
         try:
             found = ask(judge.gateway, "l2", task, inputs, scope=scope, **attempt)

@@ -52,6 +52,8 @@ class Decisions:
                 f"One issue is on {issue.dimension}, and the other on {other.dimension}. "
                 "An edit is tested on its issue's dimension, so merge within a dimension."
             )
+        if issue.component != other.component:
+            raise RsiError("The issues lie in two components, and an edit changes only one.")
         return self.of(issue.id).but(merged_into=other.id, dismissed=False)
 
     def dismissed(self, issue_id: str) -> Decision:

@@ -45,9 +45,10 @@ class NameIssue(dspy.Signature):
     )
 
 
-def family(item: Diagnosis | Issue) -> tuple[str, str | None]:
+def family(item: Diagnosis | Issue) -> tuple[str | None, ...]:
     """L2 calls one problem `prompt` on one trace and `model` on the next, so those go together."""
-    return item.dimension, "mendable" if item.cause in MENDABLE else item.cause
+    cause = "mendable" if item.cause in MENDABLE else item.cause
+    return item.dimension, cause, *filter(None, [item.component])
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Labeller:
                 id=digest(self.agent, family(members[0]), group[0], length=10),
                 dimension=members[0].dimension,
                 cause=mode(member.cause for member in members if member.cause),
+                component=members[0].component,
                 title=title,
                 summary=group[0],
             )

@@ -59,7 +59,7 @@ def messages_in(value: Any) -> list[Message]:
         inside = value.get(key)
         if isinstance(inside, dict | list) and (key in LIST_KEYS or isinstance(inside, dict)):
             alternatives = key in ("choices", "candidates") and isinstance(inside, list)
-            if found := messages_in(inside[:1] if alternatives else inside):  # type: ignore[index]
+            if found := messages_in(inside[:1] if alternatives else inside):
                 return [*_system(value), *found]
     return []
 
@@ -98,7 +98,9 @@ def _message(role: str, value: dict[str, Any]) -> list[Message]:
             calls.append(_call(body))
         elif body := _body(part, RESULTS, "function_response", "functionResponse", "toolResult"):
             results.append(_result(body))
-        elif _kind(part) not in THOUGHTS and not (part.get("thought") or "reasoningContent" in part):
+        elif _kind(part) not in THOUGHTS and not (
+            part.get("thought") or "reasoningContent" in part
+        ):
             texts.append(_words(part))
     text = "\n".join(texts)
     if role == "tool" and not results:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rsi_pipeline.ingest.chat import from_chat, is_chat
-from rsi_pipeline.ingest.values import name_in, objects, text_or_none, time_in, tokens_in
+from rsi_pipeline.ingest.values import name_in, objects, storable, text_or_none, time_in, tokens_in
 from rsi_pipeline.prompts import UNKNOWN, version_of
 from rsi_pipeline.records import Part, Step, Trace
 from rsi_pipeline.text import as_data, digest, first_of, is_blank, one_line, pick
@@ -13,6 +13,10 @@ from rsi_pipeline.text import as_data, digest, first_of, is_blank, one_line, pic
 SUBJECT_KEYS = ("subject", "subject_id", "user_id", "user", "conversation_id", "session_id")
 TIME_KEYS = ("time", "timestamp", "created_at", "created")
 MOST_PATHS = 30
+HOW_TO_MAP = (
+    "Map the ones that hold the input and the output: "
+    "`fields: {input: PATH, output: PATH}` in agent.yaml, or --field input=PATH"
+)
 
 
 def to_trace(row: Any, *, need_output: bool = True) -> Trace:
@@ -57,14 +61,6 @@ def mapped(row: Any, fields: Mapping[str, str]) -> Any:
     return {key: value for key, value in plain.items() if key not in replaced} | found
 
 
-def storable(trace: Trace) -> Trace:
-    try:
-        trace.model_dump_json()
-    except ValueError as error:  # found now, and not when it is stored or sent to a model
-        raise (UnicodeError if "surrogate" in str(error) else RecursionError) from error
-    return trace
-
-
 def steps_in(value: Any) -> list[Step]:
     if not isinstance(value or [], list) or not all(isinstance(s, dict) for s in value or []):
         raise ValueError("steps must be a JSON list of objects")
@@ -77,17 +73,16 @@ def parts_in(value: Any) -> list[Part]:
 
 def what_to_map(found: list[str]) -> str:
     listed = one_line(", ".join(found[:MOST_PATHS]), 600) or "none"
-    return (
-        f"its fields are {listed}. Map the ones that hold the input and the output: "
-        "`fields: {input: PATH, output: PATH}` in agent.yaml, or --field input=PATH"
-    )
+    return f"its fields are {listed}. {HOW_TO_MAP}"
 
 
 def _from_columns(row: dict[str, Any], need_output: bool, given: dict[str, Any]) -> dict[str, Any]:
     if is_blank(row.get("input")):
         if "input" in row:
             raise ValueError("it has no input: that field is empty")
-        raise ValueError(f"it has no input, and is in no known format; {what_to_map(_paths(given))}")
+        raise ValueError(
+            f"it has no input, and is in no known format; {what_to_map(_paths(given))}"
+        )
     steps, output = steps_in(first_of(row, "steps", "tool_calls")), first_of(row, "output")
     if need_output and "output" not in row and not steps and not row.get("error"):
         raise ValueError(f"it has no output; {what_to_map(_paths(given))}")

@@ -32,6 +32,7 @@ class Span(Record):
     reference: Any = None
     label: str = ""  # the user's own, for the prompt's version
     prompt_version: str = ""  # of its system prompt, taken before redaction
+    sample_rate: float = 1
 
     @property
     def ends_the_run(self) -> bool:

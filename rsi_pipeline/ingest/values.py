@@ -1,15 +1,45 @@
 """Times, ids and token counts, as exports write them."""
 
 import base64
+import json
 import re
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from dateutil import parser
+from pydantic import ValidationError
 
+from rsi_pipeline.records import Record
+from rsi_pipeline.settings import explain
 from rsi_pipeline.text import as_data, as_text, first_of, is_blank, one_line
 
 MAX_ID_CHARACTERS = 255
+# What a reader raises on a row that has a format's keys and not its shape.
+MISSHAPEN = (ValueError, RecursionError, TypeError, AttributeError, OverflowError)
+R = TypeVar("R", bound=Record)
+
+
+def cause_of(error: Exception) -> str:
+    match error:
+        case json.JSONDecodeError():
+            return f"invalid JSON at column {error.colno}: {error.msg}"
+        case UnicodeError():
+            return "it holds text that is not valid UTF-8; save the file as UTF-8"
+        case RecursionError():
+            return "it is nested too deeply"
+        case ValidationError():
+            return explain(error)
+        case ValueError():
+            return str(error)
+    return f"a value in it is not of the type that its format asks for ({error})"
+
+
+def storable(record: R) -> R:
+    try:
+        record.model_dump_json()
+    except ValueError as error:  # found now, and not when it is stored or sent to a model
+        raise (UnicodeError if "surrogate" in str(error) else RecursionError) from error
+    return record
 
 
 def loosely(row: dict[str, Any]) -> dict[str, Any]:
@@ -20,7 +50,9 @@ def loosely(row: dict[str, Any]) -> dict[str, Any]:
 def objects(value: Any) -> list[dict[str, Any]]:
     value = as_data(value) or []
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
-        raise ValueError(f"it holds '{one_line(as_text(value), 40)}' where a list of objects is due")
+        raise ValueError(
+            f"it holds '{one_line(as_text(value), 40)}' where a list of objects is due"
+        )
     return value
 
 
@@ -55,7 +87,7 @@ def tokens_in(usage: Any) -> int | None:
     # Anthropic counts what its cache served or stored apart from the input.
     cached = [counts.get(f"cache{use}inputtokens") for use in ("read", "creation")]
     total = first_of(counts, "totaltokens", "total", "totaltokencount")
-    numbers = [total] if total else [read, written, *cached]
+    numbers: list[Any] = [total] if total else [read, written, *cached]
     return sum(int(float(n)) for n in numbers if re.fullmatch(r"\d+(\.0)?", str(n))) or None
 
 

@@ -12,14 +12,16 @@ Finding = tuple[float, str]
 
 
 def expected(check: Check, trace: Trace) -> Any:
-    if check.kind == "quotes_input":
-        return trace.input
+    if check.kind == "quotes_input" or check.input:
+        return pick(trace.input, check.input)
     return pick(trace.reference, check.reference) if check.needs_reference else check.value
 
 
 def applies(dimension: Dimension, trace: Trace) -> bool:
     """False where a check lacks its reference. This never depends on the agent's output."""
-    return dimension.check is None or expected(dimension.check, trace) is not None
+    if dimension.check is None or (dimension.component and not dimension.check.needs_reference):
+        return True
+    return expected(dimension.check, trace) is not None
 
 
 def label_of(dimension: Dimension, trace: Trace, prompt: str) -> str | None:
@@ -85,7 +87,7 @@ def _max_words(output: Any, limit: int) -> Finding:
 
 
 def _quotes_input(output: Any, source: Any) -> Finding:
-    cited = strings(output)
+    cited = [text for text in strings(output) if text.strip()]
     false = [quotation for quotation in cited if not quotes(source, quotation)]
     if not cited:
         return 0, "Nothing is cited."

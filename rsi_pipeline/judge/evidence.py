@@ -1,8 +1,10 @@
 """What a judge is shown of a trace."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
+from rsi_pipeline.judge.parts import narrowed
 from rsi_pipeline.records import Step, Trace
 from rsi_pipeline.rubric import Dimension
 from rsi_pipeline.text import as_text, pick, shorten
@@ -18,6 +20,7 @@ class Evidence:
 
 def evidence_for(dimension: Dimension, trace: Trace, limit: int) -> Evidence:
     """The answer is given room first, then the input. The steps share what is left."""
+    dimension, trace = narrowed(dimension, trace)
     question = {path: pick(trace.input, path) for path in dimension.input} or trace.input
     answer = pick(trace.output, dimension.output)
     if answer is None:
@@ -27,8 +30,17 @@ def evidence_for(dimension: Dimension, trace: Trace, limit: int) -> Evidence:
     room = limit - len(as_text(shown_answer)) - len(as_text(shown_question))
     steps = [_describe(step) for step in trace.steps]
     shown_steps = _fit_steps(steps, room)
+    # The conversation's earlier turns get only the room that is left, the newest first.
+    room -= sum(map(len, shown_steps))
+    earlier = [f"earlier, {_describe(turn)}" for turn in reversed(trace.history)]
+    fitting = [
+        turn
+        for turn, size in zip(earlier, accumulate(map(len, earlier)), strict=True)
+        if size <= room
+    ]
+    told = [*reversed(fitting), *shown_steps]
     return Evidence(
-        fields={"input": shown_question, "steps": shown_steps or None, "output": shown_answer},
+        fields={"input": shown_question, "steps": told or None, "output": shown_answer},
         whole=shown_answer is answer
         and shown_question is question
         and (shown_steps == steps or not dimension.needs_steps),
@@ -41,9 +53,10 @@ def _fit(value: Any, limit: int) -> Any:
 
 
 def _describe(step: Step) -> str:
-    if step.kind == "tool":
-        return f"tool {step.name}({as_text(step.arguments)}) -> {as_text(step.result)}"
-    return f"{step.kind}: {as_text(step.result)}"
+    result = f"failed: {step.error}" if step.error else as_text(step.result)
+    if step.kind in ("tool", "retrieval"):
+        return f"{step.kind} {step.name}({as_text(step.arguments)}) -> {result}"
+    return f"{step.kind}: {result}"
 
 
 def _fit_steps(steps: list[str], room: int) -> list[str]:

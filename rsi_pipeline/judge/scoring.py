@@ -6,6 +6,7 @@ from rsi_pipeline.config import Judging, Role
 from rsi_pipeline.errors import BadReply, CallFailed
 from rsi_pipeline.judge import checks, criteria, votes
 from rsi_pipeline.judge.evidence import Evidence, evidence_for
+from rsi_pipeline.judge.parts import has_run, narrowed
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask, instructions
 from rsi_pipeline.records import Score, Trace
@@ -33,7 +34,7 @@ class Judge:
         return {
             d.name: self.score(rollout, d, scope).value if rollout else None
             for d in self.rubric.dimensions
-            if checks.applies(d, asked)
+            if checks.applies(d, asked) and not (rollout and _was_passed_by(d, rollout))
         }
 
     def score(self, trace: Trace, dimension: Dimension, scope: str = "") -> Score:
@@ -47,11 +48,18 @@ class Judge:
 
         if not checks.applies(dimension, trace):
             return result(None, "The trace has no reference to check against.")
+        if trace.unrecorded:
+            return result(None, f"It called {', '.join(trace.unrecorded)}, with nothing to replay.")
+        if _was_passed_by(dimension, trace):
+            return result(None, f"The component {dimension.component} did not run.")
+        dimension, trace = narrowed(dimension, trace)
         if is_blank(trace.output) and trace.error:
             return result(self.rubric.levels[0], f"The agent failed: {trace.error[:300]}")
         if is_blank(trace.output):
             return result(None, "The trace holds no answer.")
         if dimension.check:
+            if checks.expected(dimension.check, trace) is None:
+                return result(None, "The component's input has nothing to check against.")
             output = pick(trace.output, dimension.output)
             share, note = checks.run_check(dimension.check, output, trace)
             return result(self.rubric.level_for(share), note)
@@ -97,3 +105,8 @@ class Judge:
             return digest(rule)
         prompt = instructions(self._tasks[dimension.name])
         return digest(rule, prompt, self.gateway.models.l1.name, self.settings.votes)
+
+
+def _was_passed_by(dimension: Dimension, trace: Trace) -> bool:
+    """A run that failed before it could tell of any part counts against them all."""
+    return not has_run(dimension, trace) and bool(trace.parts or not trace.error)

@@ -61,6 +61,8 @@ class Gateway:
         temperature: float = 0,
         sample: int = 0,
         scope: str = "",
+        more: dict[str, Any] | None = None,
+        keep: bool = True,
     ) -> Reply:
         """Calls that differ in `sample` or `scope` are made afresh, though their text is equal."""
         model = self.models.of(role)
@@ -68,7 +70,7 @@ class Gateway:
             "messages": messages,
             "temperature": temperature,
             "max_tokens": model.max_tokens,
-        }
+        } | (more or {})
         if schema:
             wanted = {"name": "reply", "schema": schema}
             request["response_format"] = {"type": "json_schema", "json_schema": wanted}
@@ -81,7 +83,7 @@ class Gateway:
                 stop=tenacity.stop_after_attempt(ATTEMPTS),
                 wait=tenacity.wait_random_exponential(health.FIRST_PAUSE_SECONDS, max=8),
                 reraise=True,
-            )(self._call, role, key, request)
+            )(self._call, role, key, request, keep)
         self._used[key] = reply.tokens_in + reply.tokens_out
         return reply
 
@@ -99,7 +101,7 @@ class Gateway:
         self._closed = True
         self._servers.close()
 
-    def _call(self, role: Role, key: str, request: dict[str, Any]) -> Reply:
+    def _call(self, role: Role, key: str, request: dict[str, Any], keep: bool) -> Reply:
         model = self.models.of(role)
         with self._lock:
             if self._closed:
@@ -128,7 +130,8 @@ class Gateway:
                 # A server that reports no usage must not look free.
                 if not (reply.tokens_in or reply.tokens_out):
                     reply = replace(reply, tokens_in=most_in, tokens_out=len(reply.text))
-                self._pay(key, role, _cost(price, reply.tokens_in, reply.tokens_out), reply)
+                cost = _cost(price, reply.tokens_in, reply.tokens_out)
+                self._pay(key, role, cost, reply if keep else None)
                 return reply
         # Given up on: this raises, unless a call that was still in flight has been answered.
         with state.turn():

@@ -21,6 +21,7 @@ class Reply:
     cut_off: bool = False
     tokens_in: int = 0
     tokens_out: int = 0
+    tool_calls: list[dict[str, Any]] | None = None
 
 
 def unwrap(text: str) -> str:
@@ -88,6 +89,7 @@ def complete(model: Model, request: dict[str, Any]) -> Reply:
         cut_off=choice.finish_reason == "length",
         tokens_in=response.usage.prompt_tokens,
         tokens_out=response.usage.completion_tokens,
+        tool_calls=[call.model_dump() for call in choice.message.tool_calls or []] or None,
     )
 
 

@@ -11,10 +11,10 @@ from gepa.core.adapter import EvaluationBatch
 from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.records import Score, Trace
 from rsi_pipeline.runners.rollout import Runner, roll_out
+from rsi_pipeline.text import CHARACTERS_PER_TOKEN
 
 PROMPT = "prompt"
 SPOT_ROWS, SPOT_AGREEMENT = 8, 0.85
-CHARACTERS_PER_TOKEN = 4
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,8 @@ class UserData:
         self._traces = []
         for trace in traces:
             parts = [trace.input, trace.output, trace.reference, trace.error, trace.subject]
-            parts += [[step.arguments, step.result] for step in trace.steps]
+            parts += [[step.arguments, step.result] for step in trace.history + trace.steps]
+            parts += [[part.input, part.output] for part in trace.parts]
             text = "\n".join(strings(parts))
             self._traces.append((trace.subject, text, f" {words(text)} "))
 

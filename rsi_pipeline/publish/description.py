@@ -1,6 +1,7 @@
 from typing import Any
 
 from rsi_pipeline import markdown
+from rsi_pipeline.prompts import alone
 from rsi_pipeline.publish.host import Submission
 from rsi_pipeline.records import Candidate, Verdict
 
@@ -11,15 +12,16 @@ def submission_for(agent: str, candidate: Candidate, verdict: Verdict, **more: A
         raise ValueError("only an accepted candidate is proposed")
     gain = f"{verdict.gain.mean * 100:+.0f} points"
     aim = ", ".join(candidate.aim)
+    whose = f"{agent} {candidate.component}".strip()
     if candidate.reverts:
-        page, title = "revert", f"Revert an edit to the {agent} prompt: quality fell in production"
+        page, title = "revert", f"Revert an edit to the {whose} prompt: quality fell in production"
     elif candidate.file == "rubric":
         page, title = "judge_proposal", f"Calibrate the {agent} judge: {gain} of agreement on {aim}"
     else:
-        page, title = "proposal", f"Improve the {agent} prompt: {gain} on {aim}"
+        page, title = "proposal", f"Improve the {whose} prompt: {gain} on {aim}"
     return Submission(
         candidate=candidate,
         branch=f"rsi/{agent}/{candidate.id}",
         title=title[:250],
-        description=markdown.render(page, candidate=candidate, verdict=verdict, **more),
+        description=markdown.render(page, candidate=alone(candidate), verdict=verdict, **more),
     )

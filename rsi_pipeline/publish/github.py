@@ -1,23 +1,17 @@
 """A proposal as a GitHub pull request. Each step first looks at what an earlier try left."""
 
 import base64
-import os
-import time
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
-
-import httpx
-import tenacity
 
 from rsi_pipeline.config import Repository
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.publish.host import Submission
 from rsi_pipeline.records import Candidate, Proposal, ProposalState
-from rsi_pipeline.text import one_line
+from rsi_pipeline.rest import Api, secret
 
 LONGEST_BODY = 65_536
-LONGEST_WAIT = 120
 
 
 @dataclass(frozen=True)
@@ -81,67 +75,22 @@ class GitHub:
 
     def _call(self, method: str, route: str, allow: int | None = None, **options: Any) -> Any:
         settings = self.repository
-        if not (token := os.environ.get(settings.token_env, "").strip()):
-            raise RsiError(f"GitHub needs a token. Set {settings.token_env}.")
+        token = secret("GitHub", variable := settings.token_env or "GITHUB_TOKEN")
         headers = {
             "Authorization": f"Bearer {token}",
             "Accept": "application/vnd.github+json",
             "User-Agent": "rsi-pipeline",
             "X-GitHub-Api-Version": "2022-11-28",
         }
-        url = f"{settings.api_url.rstrip('/')}/repos/{settings.github}/{route}"
-        send = tenacity.Retrying(
-            retry=tenacity.retry_if_result(lambda response: _wait_for(response) is not None),
-            wait=lambda state: (state.outcome and _wait_for(state.outcome.result())) or 0,
-            stop=tenacity.stop_after_attempt(3),
-            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+        url = (
+            f"{(settings.api_url or 'https://api.github.com').rstrip('/')}/repos/{settings.github}"
         )
-        try:
-            response = send(
-                httpx.request,
-                method,
-                url,
-                headers=headers,
-                timeout=60,
-                follow_redirects=True,
-                **options,
-            )
-            if response.is_success or response.status_code == allow:
-                return response.json()
-        except (httpx.HTTPError, ValueError) as error:
-            raise RsiError(
-                f"GitHub gave no usable answer at {settings.api_url} ({type(error).__name__}). "
-                "Check repository.api_url, and run again."
-            ) from None
-        said = one_line(response.text.replace(token, "***"))
-        mend = "Run again later."
-        if response.status_code < 429:
-            mend = (
-                f"Check `repository` in agent.yaml, and that {settings.token_env} may write "
-                "contents and pull requests."
-            )
-        raise RsiError(
-            f"GitHub answered {response.status_code} to {method} {route}: {said}. {mend}"
+        mend = (
+            f"Check `repository` in agent.yaml, and that {variable} may write contents and "
+            "pull requests."
         )
+        return Api("GitHub", url, headers, token, mend).call(method, route, allow, **options)
 
 
 def _state(pull: dict[str, Any]) -> ProposalState:
     return "merged" if pull.get("merged_at") else "open" if pull["state"] == "open" else "closed"
-
-
-def _wait_for(response: httpx.Response) -> float | None:
-    """Seconds until a request is worth repeating, or None."""
-    headers, status = response.headers, response.status_code
-    if status >= 500 and response.request.method == "GET":
-        return 1
-    if status not in (403, 429):
-        return None
-    if "retry-after" in headers:
-        seconds = float(headers["retry-after"])
-    elif headers.get("x-ratelimit-remaining") == "0":
-        seconds = max(float(headers["x-ratelimit-reset"]) - time.time(), 1)
-    elif status == 429 or "rate limit" in response.text:
-        seconds = 60
-    else:
-        return None
-    return seconds if seconds <= LONGEST_WAIT else None

@@ -11,7 +11,8 @@ from rsi_pipeline.errors import BadReply, TooLong
 from rsi_pipeline.models.gateway import Gateway, Messages
 from rsi_pipeline.models.provider import unwrap
 from rsi_pipeline.prompts import PLACEHOLDER
-from rsi_pipeline.records import Trace
+from rsi_pipeline.records import Step, Trace
+from rsi_pipeline.runners.rollout import later_turns
 from rsi_pipeline.text import as_text, pick
 
 
@@ -58,10 +59,7 @@ def render(prompt: str, trace: Trace) -> Messages:
         return placeholder[0] if value is None else value
 
     filled = PLACEHOLDER.sub(fill, prompt)
-    opening = [{"role": "user", "content": filled}]
-    if filled == prompt:
-        opening = [
-            {"role": "system", "content": prompt},
-            {"role": "user", "content": as_text(trace.input)},
-        ]
-    return opening + [{"role": s.kind, "content": as_text(s.result)} for s in trace.steps]
+    system = [{"role": "system", "content": prompt}] if filled == prompt else []
+    asked = Step(kind="user", result=trace.input if system else filled)
+    turns = [*trace.history, asked, *later_turns(trace)]
+    return system + [{"role": turn.kind, "content": as_text(turn.result)} for turn in turns]

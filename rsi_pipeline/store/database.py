@@ -14,6 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.locks import exclusively
+from rsi_pipeline.settings import database_url
 
 Row = Mapping[str, Any]
 _MIGRATING = threading.Lock()  # Alembic keeps its context in globals, whatever the store
@@ -29,9 +30,7 @@ class Database:
     def __init__(self, home: Path, url: str | None = None) -> None:
         default = sa.URL.create("sqlite", database=str(home / "rsi.db"))
         try:
-            address = sa.make_url(url) if url else default
-            if address.drivername in ("postgres", "postgresql"):
-                address = address.set(drivername="postgresql+psycopg2")  # dagster-postgres's
+            address = sa.make_url(database_url(url)) if url else default
             on_sqlite = address.get_backend_name() == "sqlite"
             waits = {"timeout": 120} if on_sqlite else {}
             self.engine = sa.create_engine(address, connect_args=waits, hide_parameters=True)

@@ -38,14 +38,25 @@ class Findings(AgentRows):
         query = self._in_force(first, last, diagnoses.c.body).where(diagnoses.c.judge.is_not(None))
         return sorted(map(Diagnosis.model_validate, self.bodies(query)), key=_order)
 
-    def diagnoses_before(self, week: date, dimension: str, most: int) -> list[Diagnosis]:
+    def latest(
+        self, last: date, most: int, dimension: str | None = None
+    ) -> list[tuple[date, str, Diagnosis]]:
+        """The newest diagnoses, each with its week and subject."""
         query = (
-            self._in_force(date.min, week, diagnoses.c.body)
-            .where(scores.c.week < week, scores.c.dimension == dimension)
+            self._in_force(date.min, last, scores.c.week, traces.c.subject, diagnoses.c.body)
             .where(diagnoses.c.cause.is_not(None))
-            .order_by(scores.c.week.desc(), scores.c.trace_id)
+            .where(scores.c.dimension == dimension if dimension else sa.true())
+            .order_by(scores.c.week.desc(), scores.c.trace_id, scores.c.dimension)
         )
-        return list(map(Diagnosis.model_validate, self.bodies(query.limit(most))))
+        rows = self.db.read(query.limit(most))
+        return [(week, subject, Diagnosis.model_validate(body)) for week, subject, body in rows]
+
+    def issues_before(self, week: date) -> list[tuple[str, date, int]]:
+        """Each issue's id, with its last week and its count until then."""
+        found = diagnoses.c.issue_id, sa.func.max(scores.c.week), sa.func.count()
+        query = self._in_force(date.min, week, *found).where(scores.c.week < week)
+        labelled = query.where(found[0].is_not(None)).group_by(found[0]).order_by(found[0])
+        return [tuple(row) for row in self.db.read(labelled)]
 
     def add_issues(self, new: list[Issue]) -> None:
         self.db.add(issues, [self.row(issue, "id") for issue in new])
@@ -89,6 +100,7 @@ class Findings(AgentRows):
     def totals(self, first: date, last: date) -> dict[date, dict[str, Any]]:
         count = sa.func.count
         columns = {
+            "judged": count(scores.c.trace_id.distinct()),
             "scored": count(scores.c.value),
             "unscored": count().filter(scores.c.value.is_(None)),
             "low": count().filter(scores.c.low),

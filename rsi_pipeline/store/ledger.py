@@ -33,6 +33,10 @@ class Ledger(AgentRows):
                 connection.execute(self._add_reply, row)
             connection.execute(self._add_call, call | cost.model_dump(exclude={"calls"}))
 
+    def keep(self, key: str, reply: Reply) -> None:
+        """For a run of the user's own agent, whose cost is not known here."""
+        self.db.add(replies, [{"agent": self.agent, "key": key, "body": asdict(reply)}])
+
     def spent(self, work: str | None = None) -> Cost:
         """In this run."""
         return self._sum(

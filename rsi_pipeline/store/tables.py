@@ -40,9 +40,34 @@ traces = sa.Table(
     _required("heldout", sa.Boolean),
     _required("content", sa.Text),
     _required("observed", sa.Boolean),
+    sa.Column("sample_rate", sa.Float, nullable=False, server_default="1"),
     _required("body", sa.JSON),
     sa.Index("traces_by_week", "agent", "week"),
     sa.Index("traces_by_subject", "agent", "subject"),
+)
+
+spans = sa.Table(
+    "spans",
+    metadata,
+    _key("agent"),
+    _key("trace_id"),
+    _key("key"),
+    _required("arrived", sa.Float),
+    _required("due", sa.Float),  # when its trace stops waiting for more
+    _required("settled", sa.Boolean),
+    _required("source", sa.Text),
+    sa.Column("row", sa.Integer),
+    sa.Column("fault", sa.Text),
+    _required("body", sa.JSON),
+    sa.Index("spans_to_settle", "agent", "settled"),
+)
+
+marks = sa.Table(
+    "marks",
+    metadata,
+    _key("agent"),
+    _key("name"),
+    _required("body", sa.JSON),
 )
 
 scores = sa.Table(

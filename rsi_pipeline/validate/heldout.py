@@ -1,10 +1,12 @@
 """Runs a candidate and its baseline on held-out subjects until the gate decides."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from rsi_pipeline.config import Gate
 from rsi_pipeline.judge.checks import applies
+from rsi_pipeline.judge.parts import may_run
 from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.progress import say
 from rsi_pipeline.records import Candidate, Pair, Trace, Trial, Verdict
@@ -13,6 +15,7 @@ from rsi_pipeline.subjects import one_per_subject, split_of
 from rsi_pipeline.validate.gate import compare
 
 BATCH = 16
+Side = tuple[dict[str, float | None], list[str]]  # its scores, and its calls that were not run
 
 
 def scope_of(candidate: Candidate) -> str:
@@ -36,6 +39,7 @@ class Validator:
             for trace in traces
             if split_of(trace.subject) == "heldout"
             and trace.subject not in counted
+            and may_run(trial.candidate.component, trace)
             and any(applies(dimension, trace) for dimension in aim)
         ]
         order = one_per_subject(usable, trial.candidate.id)
@@ -54,26 +58,41 @@ class Validator:
                 return
 
     def decide(self, candidate: Candidate, pairs: list[Pair]) -> Verdict:
-        return compare(
-            [pair.baseline for pair in pairs],
-            [pair.candidate for pair in pairs],
+        aimed = any(name in pair.baseline for pair in pairs for name in candidate.aim)
+        verdict = compare(
+            [pair.baseline for pair in pairs if aimed],
+            [pair.candidate for pair in pairs if aimed],
             aim=candidate.aim,
             min_pairs=self.settings.min_pairs,
             harm_margin=self.settings.harm_margin,
         )
+        calls = Counter(name for pair in pairs for side in pair.unrecorded for name in side)
+        verdict = verdict.but(unrecorded=dict(calls))
+        # Such runs are unscored, and the new calls in them may be the edit's harm.
+        more = sum(bool(after) - bool(before) for before, after in (p.unrecorded for p in pairs))
+        if verdict.accepted and more > self.settings.harm_margin * len(pairs):
+            reason = f"The edit makes calls that were never recorded, for {more} more subjects."
+            return verdict.but(status="undecided", reason=reason)
+        return verdict
 
     def _pairs(self, candidate: Candidate, batch: list[Trace]) -> list[Pair]:
         # Hosted models drift, so the sides run interleaved and no other work's cache serves them.
         scope = scope_of(candidate)
 
-        def score(side: tuple[str, Trace]) -> dict[str, float | None]:
+        def score(side: tuple[str, Trace]) -> Side:
             prompt, trace = side
             rollout = roll_out(self.runner, prompt, trace, scope)
-            return self.judge.values(trace, rollout, f"{scope} {trace.id}")
+            values = self.judge.values(trace, rollout, f"{scope} {trace.id}")
+            return values, rollout.unrecorded if rollout else []
 
         sides = [(prompt, t) for t in batch for prompt in (candidate.baseline, candidate.prompt)]
         scores = self.judge.gateway.map(score, sides, "Held-out batch")
-        return [
-            Pair(subject=trace.subject, baseline=before, candidate=after)
-            for trace, before, after in zip(batch, scores[::2], scores[1::2], strict=True)
-        ]
+        return list(map(_pair, batch, scores[::2], scores[1::2]))
+
+
+def _pair(trace: Trace, before: Side, after: Side) -> Pair:
+    """A component that ran on one side only has nothing to be compared with."""
+    names = [name for name in before[0] if name in after[0]]
+    baseline, candidate = ({name: side[0][name] for name in names} for side in (before, after))
+    calls = before[1], after[1]
+    return Pair(subject=trace.subject, baseline=baseline, candidate=candidate, unrecorded=calls)

@@ -1,12 +1,7 @@
-"""Listens, and guards the pages against other sites and other machines."""
+"""Guards the pages against other sites and other machines."""
 
-import ipaddress
-import os
 import secrets
-import socket
-from dataclasses import dataclass
 
-import waitress
 from flask import Flask, current_app, redirect, request, url_for
 from flask import session as cookie
 from flask_wtf.csrf import CSRFError, CSRFProtect
@@ -16,9 +11,10 @@ from werkzeug.exceptions import HTTPException
 from rsi_pipeline.config import Agent
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.web import reviewing
+from rsi_pipeline.web.listening import Server, bind, token_for
 from rsi_pipeline.web.shell import page
 
-TOKEN, SHORTEST_TOKEN = "RSI_UI_TOKEN", 16
+TOKEN = "RSI_UI_TOKEN"
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; "
     "img-src data:; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
@@ -28,43 +24,12 @@ HEADERS = {
 }
 
 
-@dataclass(frozen=True)
-class Server:
-    app: Flask
-    listener: socket.socket
-    url: str
-
-    def serve(self) -> None:
-        waitress.serve(
-            self.app, sockets=[self.listener], max_request_body_size=1_000_000, _quiet=True
-        )
-
-
 def listen(agents: list[Agent], host: str, ports: list[int], dagster: str | None) -> Server:
-    """Takes the first of `ports` that is free."""
-    token = os.environ.get(TOKEN, "").strip()
-    if (token or not _is_loopback(host)) and len(token) < SHORTEST_TOKEN:
-        raise RsiError(
-            f"The pages show users' traces. To serve them on {host}, "
-            f"set {TOKEN} to a secret of {SHORTEST_TOKEN} characters or more."
-        )
-    family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
-    for port in ports:
-        try:
-            listener = socket.create_server((host, port), family=family)
-        except OSError as error:
-            cause = error.strerror
-            continue
-        port = listener.getsockname()[1]
-        app = make_app(agents, token, dagster)
-        app.config["SESSION_COOKIE_NAME"] = f"rsi-{port}"  # a host's ports share their cookies
-        if not token:  # or another site could point its own name at this machine, and read
-            app.config["TRUSTED_HOSTS"] = [name, "127.0.0.1", "localhost"]
-        everywhere = host in ("0.0.0.0", "::")
-        return Server(
-            app, listener, f"http://{socket.gethostname() if everywhere else name}:{port}"
-        )
-    raise RsiError(f"The pages cannot listen: {cause}. Choose another --pages-port or --host.")
+    token = token_for(host, TOKEN, "The pages show users' traces. To serve them")
+    server = bind(make_app(agents, token, dagster), host, ports, token, "--pages-port")
+    port = server.listener.getsockname()[1]
+    server.app.config["SESSION_COOKIE_NAME"] = f"rsi-{port}"  # a host's ports share their cookies
+    return server
 
 
 def make_app(agents: list[Agent], token: str, dagster: str | None) -> Flask:
@@ -72,6 +37,7 @@ def make_app(agents: list[Agent], token: str, dagster: str | None) -> Flask:
     app.config |= {
         "AGENTS": {agent.name: agent.folder for agent in agents},
         "DAGSTER_URL": dagster,
+        "MAX_CONTENT_LENGTH": 1_000_000,
         "SECRET_KEY": secrets.token_bytes(),
         "SESSION_COOKIE_SAMESITE": "Lax",
         "WTF_CSRF_TIME_LIMIT": None,  # a reviewer may leave the page open overnight
@@ -109,10 +75,3 @@ def _failed(error: Exception) -> tuple[str, int]:
     if isinstance(error, CSRFError):
         said = "Nothing was saved: the form is out of date, or from another site. Load it again."
     return page("Error", "error", said=said), status
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

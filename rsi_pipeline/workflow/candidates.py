@@ -2,7 +2,8 @@
 
 from rsi_pipeline.diagnose.scorecard import Scorecard
 from rsi_pipeline.optimize.search import Found
-from rsi_pipeline.records import Candidate, EditedFile, Round, Trial
+from rsi_pipeline.records import Candidate, EditedFile, Round, Trace, Trial
+from rsi_pipeline.runners.own import CHOOSE_TOOLS
 from rsi_pipeline.store.rounds import Rounds
 from rsi_pipeline.text import digest
 from rsi_pipeline.workflow import (
@@ -14,7 +15,7 @@ from rsi_pipeline.workflow import (
     searching,
     validation,
 )
-from rsi_pipeline.workflow.session import Session
+from rsi_pipeline.workflow.session import NEEDS_RUNNER, Session
 
 
 def find_candidate(session: Session) -> Round:
@@ -42,6 +43,8 @@ def _round(session: Session) -> Round:
     doubted = sorted({i.dimension for i in card.issues if i.mendable and i.dimension in flagged})
     card = card.but(issues=[issue for issue in card.issues if issue.dimension not in doubted])
     traces = session.traces.between(*session.window(), heldout=False)
+    if why_not := unrunnable(session, traces):
+        return Round(id="no runner", reason=why_not)
     train, dev = searching.train_and_dev(session, traces)
     round_id = digest(
         session.baseline,
@@ -67,6 +70,16 @@ def _round(session: Session) -> Round:
         return same.but(reason="Nothing has changed since this candidate was found and tested.")
     found = searching.search(session, round_id, turns, traces)
     return record(session.rounds, round_id, found, session.baseline, validation.setup_of(session))
+
+
+def unrunnable(session: Session, traces: list[Trace]) -> str | None:
+    """A gain under a stand-in for the agent would say nothing of the agent."""
+    settings, kinds = session.config.runner, {step.kind for t in traces for step in t.steps}
+    if settings.is_own_agent:
+        return CHOOSE_TOOLS if "tool" in kinds and not settings.tools else None
+    if session.config.components:
+        return NEEDS_RUNNER.format("several prompts")
+    return NEEDS_RUNNER.format("tools") if kinds & {"tool", "retrieval"} else None
 
 
 def unfinished(rounds: Rounds) -> Round | None:

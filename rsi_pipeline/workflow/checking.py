@@ -1,4 +1,4 @@
-"""Tries an agent's set-up without storing a trace, and estimates the next run."""
+"""Tries an agent's set-up without importing its files, and estimates the next run."""
 
 import uuid
 from collections import Counter
@@ -7,18 +7,19 @@ from rsi_pipeline.config import ROLES, Role
 from rsi_pipeline.errors import CallFailed, ModelDown
 from rsi_pipeline.ingest.files import find_files, read_files
 from rsi_pipeline.judge.checks import applies
-from rsi_pipeline.optimize.adapter import CHARACTERS_PER_TOKEN
+from rsi_pipeline.judge.parts import has_run, narrowed
 from rsi_pipeline.optimize.labels import traces_by_label
 from rsi_pipeline.optimize.search import require_budget
 from rsi_pipeline.prompts import PLACEHOLDER
 from rsi_pipeline.records import BadRow, Cost, Record, Trace
 from rsi_pipeline.runners.template import value_for
 from rsi_pipeline.subjects import split_of
-from rsi_pipeline.text import as_text, count, is_blank, pick
-from rsi_pipeline.workflow import importing, overview, regressions
+from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_text, count, is_blank, pick
+from rsi_pipeline.workflow import importing, intake, overview, regressions, trying
 from rsi_pipeline.workflow.searching import train_and_dev
 from rsi_pipeline.workflow.session import Session
 
+LONGEST_PULL_SECONDS = 20
 ASSUMED_LOW = 0.25  # the share of scores
 INSTRUCTION_TOKENS, REPLY_TOKENS, LINE_TOKENS = 200, 80, 25
 
@@ -30,13 +31,18 @@ class Checkup(Record):
     subjects: dict[str, int]
     set_aside: list[BadRow]
     models: dict[Role, str]
+    runner: dict[str, str]  # by component, how it is known that its prompt is used
     estimate: dict[str, Cost]
     warnings: list[str]
 
 
 def check(session: Session) -> Checkup:
-    known = session.traces.ids()
-    read, bad_rows = read_files(find_files(session.agent.folder, session.config.traces))
+    importing.pull_langfuse(session, LONGEST_PULL_SECONDS)
+    intake.settle(session)
+    known, config = session.traces.ids(), session.config
+    read, bad_rows = read_files(find_files(session.agent.folder, config.traces), config.fields)
+    read = [intake.as_stored(session, t) for t in read if intake.is_sampled(session, t.id)]
+    bad_rows += session.spans.faults([intake.RECEIVER, intake.LANGFUSE])
     inputs = importing.waiting_inputs(session)
     stored = session.traces.between(*session.window())
     traces = list({trace.id: trace for trace in [*read, *inputs, *stored]}.values())
@@ -49,6 +55,7 @@ def check(session: Session) -> Checkup:
     )
     warnings = _warnings(session, traces, subjects["heldout"], estimate["total"])
     _reach_models(session)
+    proofs, doubts = trying.try_runner(session, train + dev)
     return Checkup(
         agent=session.agent.name,
         traces=len(traces),
@@ -57,7 +64,8 @@ def check(session: Session) -> Checkup:
         set_aside=bad_rows,
         models={role: session.config.models.of(role).name for role in ROLES},
         estimate=estimate,
-        warnings=warnings,
+        runner=proofs,
+        warnings=warnings + doubts,
     )
 
 
@@ -134,16 +142,28 @@ def _warnings(session: Session, traces: list[Trace], heldout: int, total: Cost) 
     config, found = session.config, overview.notes(session)
     if not traces:
         return [*found, f"No traces were found in {', '.join(config.traces)}."]
-    for placeholder in PLACEHOLDER.finditer(session.baseline):
+    for placeholder in PLACEHOLDER.finditer("" if config.runner.is_own_agent else session.baseline):
         if all(value_for(placeholder, trace) is None for trace in traces):
             found.append(f"No trace's input fills the placeholder {placeholder[0]}.")
     answered = [trace for trace in traces if not is_blank(trace.output)]
     for dimension in session.agent.rubric.dimensions:
         if not any(applies(dimension, trace) for trace in traces):
             found.append(f"No trace has the reference that {dimension.name} is checked against.")
-        if answered and all(pick(t.output, dimension.output) is None for t in answered):
+        seen = [narrowed(dimension, trace) for trace in answered if has_run(dimension, trace)]
+        if answered and not seen:
+            found.append(f"No trace has a span of {dimension.component}. Set its `spans`.")
+        if seen and all(pick(trace.output, own.output) is None for own, trace in seen):
             found.append(
                 f"No trace's output has {dimension.output}, which {dimension.name} judges."
+            )
+    for name, text in {
+        "prompt": session.baseline,
+        "rubric": as_text(session.agent.rubric.model_dump()),
+    }.items():
+        if session.redactor.text(text) != text:
+            found.append(
+                f"The {name} holds a value that is redacted in traces, so the judge would not see "
+                "it there. If it is no secret, list it under redact.keep."
             )
     if heldout < config.gate.min_pairs:
         there = count(heldout, "held-out subject")

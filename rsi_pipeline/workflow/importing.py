@@ -1,44 +1,79 @@
-"""Brings traces into the store."""
+"""Brings traces into the store: from files, from Langfuse, and by running the agent."""
 
-from datetime import date
+import time
+from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from itertools import islice
+from math import inf
 from pathlib import Path
 
 from rsi_pipeline.errors import BadFile, RsiError
-from rsi_pipeline.ingest.files import ID_TAKEN, find_files, read_file
-from rsi_pipeline.progress import as_finished
+from rsi_pipeline.ingest import pull
+from rsi_pipeline.ingest.files import find_files, is_query, read_file, read_rows
+from rsi_pipeline.progress import as_finished, say
 from rsi_pipeline.records import BadRow, Trace
 from rsi_pipeline.runners.rollout import roll_out
-from rsi_pipeline.weeks import this_week, week_of
+from rsi_pipeline.text import digest
+from rsi_pipeline.weeks import WEEK, this_week, week_of
+from rsi_pipeline.workflow import intake
+from rsi_pipeline.workflow.intake import LANGFUSE, RECEIVER
 from rsi_pipeline.workflow.session import Session
 
 BATCH = 500
+MOST_FAULTS = 100  # of a pull, kept for showing
 
 
-def import_files(session: Session) -> list[BadRow]:
-    """Reads the files that are new or changed. Gives the rows set aside, from all files."""
+def import_traces(session: Session) -> list[BadRow]:
+    """Takes in what is new. Gives the rows set aside, from all sources."""
     paths = find_files(session.agent.folder, session.config.traces)
     with session.working_on("import"):
         stamps = session.traces.stamps()
         for path in paths:
             status = path.stat()
-            if stamps.get(str(path)) != (stamp := f"{status.st_size} {status.st_mtime_ns}"):
+            stamp = f"{status.st_size} {status.st_mtime_ns} {digest(session.config.fields)}"
+            if stamps.get(str(path)) != stamp or is_query(path):
                 session.traces.note_file(str(path), stamp, _import(session, path))
-    return session.traces.bad_rows([str(path) for path in paths])
+    pull_langfuse(session)
+    intake.settle(session)
+    sources = [*map(str, paths), RECEIVER, LANGFUSE]
+    return session.traces.bad_rows(sources) + session.spans.faults(sources)
 
 
 def _import(session: Session, path: Path) -> list[BadRow]:
-    bad, rows = [], read_file(path)
+    bad, rows = [], read_file(path, session.config.fields)
     try:
         while batch := list(islice(rows, BATCH)):
-            bad += [row for _, row in batch if isinstance(row, BadRow)]
-            good = [(number, row) for number, row in batch if isinstance(row, Trace)]
-            for n in session.traces.add([trace for _, trace in good]):
-                bad.append(BadRow(file=str(path), row=good[n][0], cause=ID_TAKEN))
+            bad += intake.keep(session, str(path), batch)
     except BadFile as error:
-        bad.append(BadRow(file=str(path), row=None, cause=str(error)))
+        bad.append(BadRow(file=str(path), row=None, cause=session.redactor.text(str(error))))
     return sorted(bad, key=lambda row: row.row or 0)
+
+
+def pull_langfuse(session: Session, seconds: float = inf, rest: timedelta = timedelta()) -> int:
+    """Reads pages until there are no more or the time is up. Gives the number of rows."""
+    if not (settings := session.config.langfuse):
+        return 0
+    place = f"{settings.url} {settings.version} {settings.environment} {settings.public_key_env}"
+    until, rows = time.monotonic() + seconds, 0
+    with session.working_on("pull"):
+        # The first pull takes what one round reads, and not years of history.
+        first = max(
+            session.agent.first_week, this_week() - session.config.search.window_weeks * WEEK
+        )
+        saved = session.marks.get(place) or {"start": datetime(*first.timetuple()[:3], tzinfo=UTC)}
+        if (start := pull.Cursor(**saved)).finished and datetime.now(UTC) < start.finished + rest:
+            return 0
+        for page, cursor in pull.pages(settings, start, min(seconds / 2, 120)):
+            if bad := intake.keep(session, LANGFUSE, read_rows(LANGFUSE, page)):
+                known = dict.fromkeys([*session.traces.bad_rows([LANGFUSE]), *bad])
+                session.traces.note_file(LANGFUSE, "", list(known)[-MOST_FAULTS:])
+            session.marks.set(place, cursor.model_dump(mode="json"))
+            rows += len(page)
+            if cursor.end:
+                say(f"Pulled {rows:,} rows from Langfuse so far.")
+            if time.monotonic() > until:
+                break
+    return rows
 
 
 def waiting_inputs(session: Session) -> list[Trace]:
@@ -46,12 +81,14 @@ def waiting_inputs(session: Session) -> list[Trace]:
     if not session.config.inputs:
         return []
     done, waiting = session.traces.ids(), []
-    for _, row in read_file(session.agent.folder / session.config.inputs, need_output=False):
+    path = session.agent.folder / session.config.inputs
+    for _, row in read_file(path, session.config.fields, need_output=False):
         if isinstance(row, BadRow):
             raise RsiError(f"{row}. Mend the row.")
-        if row.id not in done:
-            waiting.append(row)
-    return waiting
+        if not isinstance(row, Trace):
+            raise RsiError(f"{path} holds spans, and no rows of inputs. Name it under `traces`.")
+        waiting.append(session.redactor.record(row))
+    return [row for row in waiting if row.id not in done]
 
 
 def week_due(trace: Trace) -> date:
@@ -68,4 +105,4 @@ def run_inputs(session: Session, weeks: list[date]) -> None:
                 run = partial(roll_out, session.runner, session.baseline)
                 made = as_finished(run, due, f"Running the agent, week of {week}", workers)
                 for trace in filter(None, made):
-                    session.traces.add([trace])
+                    session.traces.add([session.redactor.record(trace)])

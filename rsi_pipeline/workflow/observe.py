@@ -1,16 +1,20 @@
 """A week's scores, diagnoses and issues. Each step does only what is still missing."""
 
 from collections import defaultdict
+from dataclasses import replace
 from datetime import date
 
-from rsi_pipeline.diagnose import memory
-from rsi_pipeline.diagnose.causes import alike, diagnose_all, regrade
+from rsi_pipeline.diagnose.blame import at_fault
+from rsi_pipeline.diagnose.causes import Case, alike, diagnose_all, regrade
 from rsi_pipeline.diagnose.issues import Labeller, family
+from rsi_pipeline.errors import BadReply, CallFailed
 from rsi_pipeline.progress import as_finished
 from rsi_pipeline.records import Diagnosis, Score, Trace
 from rsi_pipeline.subjects import lottery
+from rsi_pipeline.workflow import remembering
 from rsi_pipeline.workflow.session import Session
 
+FIRST_WAVE = 32
 SCORES_PER_SAVE = 64  # a killed run pays nothing to judge these again: the replies are stored
 
 
@@ -45,33 +49,46 @@ def diagnose_week(session: Session, week: date) -> list[Diagnosis]:
     with session.working_on(f"l2_diagnoses {week}", lock="L2"):
         traces = {t.id: t for t in session.traces.between(week, week, heldout=False)}
         done = {(d.trace_id, d.dimension) for d in findings.diagnoses(week, week) if d.cause}
-        low = [
-            score
-            for score in findings.scores(week)
-            if score.low
-            and score.trace_id in traces
-            and score.judge == judge.versions.get(score.dimension)
-            and (score.trace_id, score.dimension) not in done
-        ]
-        regraded = session.gateway.map(
-            lambda score: regrade(judge, traces[score.trace_id], score), low, f"Regrading {week}"
-        )
-        earlier = {
-            name: findings.diagnoses_before(week, name, memory.REMEMBERED)
-            for name in {score.dimension for score in low}
-        }
+        scores = [s for s in findings.scores(week) if s.judge == judge.versions.get(s.dimension)]
+        low = [s for s in scores if s.low and s.trace_id in traces]
+        by_trace: dict[str, list[Score]] = defaultdict(list)
+        for score in low:
+            by_trace[score.trace_id].append(score)
+        low = [score for score in low if (score.trace_id, score.dimension) not in done]
+
+        def look_again(score: Score) -> Case | None:
+            trace, names = traces[score.trace_id], session.config.components
+            if not (case := regrade(judge, trace, score)):
+                return None
+            try:
+                blamed = at_fault(judge, trace, score, case.finding, by_trace[trace.id], names)
+            except (CallFailed, BadReply):
+                return None
+            return replace(case, component=blamed)
+
+        cases = list(filter(None, session.gateway.map(look_again, low, f"Regrading {week}")))
+        _diagnose(session, week, alike(judge, cases, session.baseline) if cases else [])
+        return findings.diagnoses(week, week)
+
+
+def _diagnose(session: Session, week: date, groups: list[list[Case]]) -> None:
+    """In waves that double, so that later calls know of earlier ones and batches stay full."""
+    memories = remembering.memories(session, week, {group[0].score.dimension for group in groups})
+    groups = sorted(groups, key=lambda group: lottery("wave", group[0].trace.id))
+    start, end = 0, FIRST_WAVE
+    while wave := groups[start:end]:
         jobs = [
-            (
-                group,
-                session.baseline,
-                memory.recall(session.embed, group[0].finding, earlier[group[0].score.dimension]),
-            )
-            for group in alike(judge, list(filter(None, regraded)), session.baseline)
+            (group, session.baseline, memories[group[0].score.dimension].recall(group[0].finding))
+            for group in wave
         ]
         label, workers = f"L2, week of {week}", session.gateway.workers
-        for found in as_finished(lambda job: diagnose_all(judge, *job), jobs, label, workers):
-            findings.save_diagnoses(found)
-        return findings.diagnoses(week, week)
+        for found in as_finished(
+            lambda job: diagnose_all(session.judge, *job), jobs, label, workers
+        ):
+            session.findings.save_diagnoses(found)
+            for diagnosis in (each for each in found if each.cause):
+                memories[diagnosis.dimension].this_run.append((week, diagnosis))
+        start, end = end, 2 * end
 
 
 def label_week(session: Session, week: date) -> None:

@@ -1,11 +1,13 @@
 """What the store says of an agent. Nothing here calls a model."""
 
 from datetime import date
+from pathlib import Path
 
 from rsi_pipeline.diagnose.scorecard import Scorecard, rank
 from rsi_pipeline.records import WeekSummary
 from rsi_pipeline.settings import read_text
 from rsi_pipeline.weeks import WEEK, WEEKS_PER_TICK, this_week, weeks_between
+from rsi_pipeline.workflow import hosts
 from rsi_pipeline.workflow.following import recent_edits
 from rsi_pipeline.workflow.importing import waiting_inputs, week_due
 from rsi_pipeline.workflow.session import Session
@@ -19,8 +21,15 @@ def scorecard(session: Session, weeks: tuple[date, date] | None = None) -> Score
     totals = findings.totals(first, last)
     # The quiet weeks since the newest trace are shown too, or a broken export would look healthy.
     until = last if weeks else min(this_week(), last + LATE_WEEKS * WEEK)
+    runs = session.traces.runs_per_week()
+    rates = {week: round(each.pop("judged") / runs[week], 6) for week, each in totals.items()}
     summaries = [
-        WeekSummary(week=week, traces=traces.get(week, 0), **totals.get(week, {}))
+        WeekSummary(
+            week=week,
+            traces=traces.get(week, 0),
+            sample_rate=rates.get(week),
+            **totals.get(week, {}),
+        )
         for week in weeks_between(first, until)
     ]
     decisions = session.decisions()
@@ -55,16 +64,22 @@ def weeks_to_observe(session: Session, now: date, *, imported: bool) -> tuple[da
 
 def notes(session: Session) -> list[str]:
     """What a user would not expect a run to leave out."""
-    file = session.agent.prompt_file
-    edited = file.is_file() and read_text(file).split() != session.baseline.split()
+    files = [session.agent.folder / prompt.file for prompt in session.config.prompts.values()]
+    on_disk = hosts.of_prompts(session.agent, session.home, on_disk=True)
+    edited = (
+        all(map(Path.is_file, files)) and on_disk.baseline().split() != session.baseline.split()
+    )
+    name = "A prompt" if files[1:] else files[0].name
     weeks = session.traces.per_week()
     early = sum(n for week, n in weeks.items() if week < session.agent.first_week)
     late = sum(n for week, n in weeks.items() if week > this_week())
+    open_ = session.spans.waiting()
     found = {
         "An edit to the rubric was merged, and is not in this folder. Pull it.": _behind(session),
-        f"{file.name} differs from the base branch's. The base branch's is the baseline.": edited,
+        f"{name} differs from the base branch's. The base branch's is the baseline.": edited,
         f"Traces before `since` in agent.yaml are not observed ({early}). Set it earlier.": early,
         f"Traces dated after this week wait until their week comes ({late}).": late,
+        f"Runs with no root span yet wait ten minutes for more spans ({open_}).": open_,
     }
     return [note for note, number in found.items() if number]
 

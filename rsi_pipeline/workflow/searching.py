@@ -4,17 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import zip_longest
+from typing import Any
 
 from rsi_pipeline.diagnose.scorecard import Scorecard
+from rsi_pipeline.judge.parts import may_run
 from rsi_pipeline.optimize.adapter import Adapter, Result
 from rsi_pipeline.optimize.guards import Guards, UserData
 from rsi_pipeline.optimize.proposer import Proposer, Target
 from rsi_pipeline.optimize.search import Found, Rows, Searcher
-from rsi_pipeline.prompts import version_of
+from rsi_pipeline.prompts import version_of, with_component, within
 from rsi_pipeline.records import Case, Issue, Round, Rule, Score, Trace
 from rsi_pipeline.store.rounds import Rounds
 from rsi_pipeline.subjects import lottery, one_per_subject, split_of
-from rsi_pipeline.text import as_text
+from rsi_pipeline.text import as_text, code_span
 from rsi_pipeline.validate import regressions
 from rsi_pipeline.weeks import week_of
 from rsi_pipeline.workflow.regressions import in_force
@@ -51,7 +53,8 @@ def turns(
         shown_in[decisions.root(diagnosis.issue_id or "")].add(diagnosis.trace_id)
     by_dimension: dict[str, list[Target]] = defaultdict(list)
     for standing in card.issues:
-        if standing.mendable and standing.dimension in session.judge.versions:
+        known = standing.dimension in session.judge.versions
+        if standing.mendable and known and standing.component in session.config.prompts:
             showing = (trace for trace in train if trace.id in shown_in[standing.id])
             if rows := one_per_subject(showing, "train"):
                 aside = (
@@ -68,6 +71,10 @@ def turns(
         for name, lane in by_dimension.items()
     }
     lanes = [by_dimension[name] for name in sorted(weights, key=lambda name: -weights[name])]
+    # One round edits one prompt: that of the component behind the largest issue.
+    lanes = [
+        [t for t in lane if t.issue.component == lanes[0][0].issue.component] for lane in lanes
+    ]
     found, room = [], session.config.search.issues
     for turn in zip_longest(*lanes):
         if taken := list(filter(None, turn))[:room]:
@@ -79,16 +86,27 @@ def turns(
 def search(
     session: Session, round_id: str, turns: list[list[Target]], traces: list[Trace]
 ) -> Found:
-    baseline, cases, scope = session.baseline, in_force(session), f"search {round_id}"
+    """The search sees one component's prompt. What it runs is the whole agent."""
+    whole, cases, scope = session.baseline, in_force(session), f"search {round_id}"
+    component, agent = turns[0][0].issue.component, session.runner
+    baseline = within(whole, component)
+
+    def runner(prompt: str, trace: Trace, scope: str) -> Any:
+        return agent(with_component(whole, component, prompt), trace, scope)
 
     def cases_broken(prompt: str) -> list[Case]:
-        kept = regressions.check(session.runner, session.judge, baseline, prompt, cases, scope)
-        return kept.broken
+        return regressions.check(runner, session.judge, baseline, prompt, cases, scope).broken
 
-    adapter, rows = Adapter(session.runner, session.judge, scope), rows_for_search(session, traces)
-    return optimise(
+    adapter = Adapter(runner, session.judge, scope)
+    rows = rows_for_search(session, [t for t in traces if may_run(component, t)])
+    found = optimise(
         session, session.rounds, round_id, adapter, baseline, turns, rows, traces, cases_broken
     )
+    reruns = [result.rollout for result in adapter.results.values() if result.rollout]
+    if unrecorded := Counter(name for rerun in reruns for name in rerun.unrecorded):
+        calls = ", ".join(f"{code_span(name)} ({n})" for name, n in unrecorded.most_common(5))
+        found = replace(found, reason=f"{found.reason} Never recorded, so not run: {calls}.")
+    return replace(found, prompt=with_component(whole, component, found.prompt))
 
 
 def optimise(

@@ -3,23 +3,25 @@
 import os
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from rsi_pipeline.config import Agent, load_agent
 from rsi_pipeline.diagnose.decisions import Decisions
 from rsi_pipeline.errors import RsiError
+from rsi_pipeline.ingest.components import with_components
+from rsi_pipeline.ingest.redaction import Redactor
 from rsi_pipeline.locks import exclusively
 from rsi_pipeline.models.embeddings import Embedder
 from rsi_pipeline.models.gateway import Gateway
-from rsi_pipeline.publish.folder import Folder
-from rsi_pipeline.publish.git import Git, path_in_checkout, repository_around
-from rsi_pipeline.publish.github import GitHub
 from rsi_pipeline.publish.host import Host
 from rsi_pipeline.records import Decision
+from rsi_pipeline.rubric import Rubric
+from rsi_pipeline.runners.own import OwnAgent
+from rsi_pipeline.runners.rollout import Ran, Runner
 from rsi_pipeline.runners.template import TemplateRunner
 from rsi_pipeline.store import agents
 from rsi_pipeline.store.cases import Cases
@@ -28,11 +30,19 @@ from rsi_pipeline.store.findings import Findings
 from rsi_pipeline.store.ledger import Ledger
 from rsi_pipeline.store.reviews import Reviews
 from rsi_pipeline.store.rounds import Rounds
+from rsi_pipeline.store.spans import Marks, Spans
 from rsi_pipeline.store.traces import Traces
 from rsi_pipeline.weeks import WEEK, this_week
+from rsi_pipeline.workflow import hosts
 
 if TYPE_CHECKING:
     from rsi_pipeline.judge.scoring import Judge
+
+
+NEEDS_RUNNER = (
+    "The agent has {}, so only its own code can test an edit. "
+    "Set runner.python, runner.command or runner.url in agent.yaml."
+)
 
 
 def rsi_home() -> Path:
@@ -61,7 +71,11 @@ class Session:
         self.agent, self.config, self.home = agent, agent.config, home or rsi_home()
         self.database = open_database(self.home)
         self._claim_name()
-        self.traces = Traces(self.database, agent.name)
+        self.redactor = Redactor(**self.config.redact.model_dump())
+        self._named = partial(with_components, self.config.components)
+        self.traces = Traces(self.database, agent.name, self._named)
+        self.spans = Spans(self.database, agent.name)
+        self.marks = Marks(self.database, agent.name)
         self.findings = Findings(self.database, agent.name)
         self.rounds = Rounds(self.database, agent.name)
         # No agent's name holds a slash, so the judges' rounds never mix with an agent's.
@@ -71,44 +85,51 @@ class Session:
         self.ledger = Ledger(self.database, agent.name, run or uuid.uuid4().hex)
         self.gateway = Gateway(self.config.models, self.config.budget, self.ledger)
         self.embed = Embedder(self.config.models.embeddings)
-        self.runner = TemplateRunner(
-            self.gateway, agent.output_schema, self.config.runner.temperature
-        )
+        self._open = ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._open.close()
         self.gateway.close()
         self.database.engine.dispose()
 
     @cached_property
     def judge(self) -> "Judge":
+        return self.judge_of(self.agent.rubric)
+
+    def judge_of(self, rubric: Rubric) -> "Judge":
         from rsi_pipeline.judge.scoring import Judge  # brings in DSPy, which sensors do not need
 
-        return Judge(self.agent.rubric, self.config.judge, self.gateway)
+        return Judge(rubric, self.config.judge, self.gateway)
+
+    @cached_property
+    def own_agent(self) -> OwnAgent:
+        def cleaned(ran: Ran) -> Ran:
+            return self._named(self.redactor.record(ran))
+
+        made = OwnAgent(self.agent, self.gateway, self.ledger, cleaned)
+        return self._open.enter_context(closing(made))
+
+    @cached_property
+    def runner(self) -> Runner:
+        settings = self.config.runner
+        if settings.is_own_agent:
+            return self.own_agent
+        if self.config.components:
+            raise RsiError(NEEDS_RUNNER.format("several prompts"))
+        template = TemplateRunner(self.gateway, self.agent.output_schema, settings.temperature)
+        return lambda *asked: self.redactor.value(template(*asked))
 
     @cached_property
     def host(self) -> Host:
-        repository = self.config.repository
-        return self._host(self.config.prompt, repository.path if repository else None)
+        return hosts.of_prompts(self.agent, self.home)
 
     @cached_property
     def rubric_host(self) -> Host:
-        repository = self.config.repository
-        return self._host(self.config.rubric, repository.rubric_path if repository else None)
-
-    def _host(self, name: str, path: str | None) -> Host:
-        repository, proposals = self.config.repository, self.home / "proposals" / self.agent.name
-        if repository is None:
-            return Folder(self.agent.folder / name, proposals)
-        path = path or path_in_checkout(self.agent.folder / name) or name
-        if repository.git is None:
-            return GitHub(repository, path)
-        nearby = self.agent.folder / Path(repository.git).expanduser()
-        url = repository_around(nearby) if nearby.exists() else repository.git
-        copy = self.home / "repositories" / f"{self.agent.name}.git"
-        return Git(url, repository.base, path, copy, proposals)
+        path = self.config.repository.rubric_path if self.config.repository else None
+        return hosts.of_file(self.agent, self.home, self.config.rubric, path)
 
     @cached_property
     def baseline(self) -> str:

@@ -9,10 +9,11 @@ from datetime import UTC, datetime, time
 from pathlib import Path
 from typing import Any
 
+import jinja2
 import yaml
 
 from rsi_pipeline import shipped
-from rsi_pipeline.config import AgentConfig
+from rsi_pipeline.config import LOCAL, AgentConfig
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.publish.git import git
 from rsi_pipeline.rubric import Rubric
@@ -20,6 +21,7 @@ from rsi_pipeline.weeks import WEEK, this_week
 
 STARTER = Path(__file__).parents[1] / "templates/starter"
 EXAMPLE_WEEKS = 3
+SINCE = AgentConfig.model_fields["since"].default
 
 
 def examples() -> list[str]:
@@ -33,7 +35,12 @@ def write_schemas(folder: Path) -> None:
 
 
 def start(
-    folder: Path, example: str | None, seed: int = 0, data: Path | None = None, small: bool = False
+    folder: Path,
+    example: str | None,
+    seed: int = 0,
+    data: Path | None = None,
+    small: bool = False,
+    blank: dict[str, Any] | None = None,
 ) -> list[str]:
     """Gives the names of the files written. It overwrites nothing, and leaves nothing half made."""
     if example is not None and example not in examples():
@@ -45,8 +52,10 @@ def start(
     own_repository = bool(example) and (small or git(nearest, "rev-parse", check=False) is None)
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch)
-        _copy_sources(draft, example, _name_for(folder))
-        if example:
+        if not example:
+            _write_blank(draft, _name_for(folder), blank or {})
+        else:
+            _copy_sources(draft, example, _name_for(folder))
             settings = _prepare(draft, example, seed, data, small)
             settings |= {"repository": {"git": ".", "base": "main"}} if own_repository else {}
             with (draft / "agent.yaml").open("a") as file:
@@ -60,7 +69,8 @@ def start(
         for name in written:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(draft / name, folder / name)
-    (folder / "traces").mkdir(exist_ok=True)
+    if not blank:
+        (folder / "traces").mkdir(exist_ok=True)
     if own_repository:
         git(folder, "init", "--quiet", "--initial-branch=main")
         git(folder, "add", "--", *(name for name in written if name != "inputs.jsonl"))
@@ -73,10 +83,23 @@ def _name_for(folder: Path) -> str:
     return (name if name[:1].isalpha() else f"agent_{name}".strip("_"))[:64]
 
 
-def _copy_sources(draft: Path, example: str | None, name: str) -> None:
-    source = shipped.ROOT / "agents" / example if example else STARTER
-    rubric = shipped.ROOT / f"rubrics/{example}.yaml" if example else STARTER / "rubric.yaml"
-    shutil.copyfile(source / "prompt.md", draft / "prompt.md")
+def _write_blank(draft: Path, name: str, settings: dict[str, Any]) -> None:
+    def inline(value: Any) -> str:
+        return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=1e6)[1:-2]
+
+    for file in ("prompt.md", "rubric.yaml"):
+        shutil.copyfile(STARTER / file, draft / file)
+    environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
+    environment.filters["yaml"] = inline
+    template = environment.from_string((STARTER / "agent.yaml.jinja").read_text())
+    values = {"name": name, "traces": "traces", "since": SINCE, "model": LOCAL} | settings
+    (draft / "agent.yaml").write_text(template.render(values))
+
+
+def _copy_sources(draft: Path, example: str, name: str) -> None:
+    source, rubric = shipped.ROOT / "agents" / example, shipped.ROOT / f"rubrics/{example}.yaml"
+    for file in [*source.glob("prompt*"), *source.glob("agent.py")]:
+        shutil.copyfile(file, draft / file.name)
     (draft / "rubric.yaml").write_text(rubric.read_text().replace("../schemas", "schemas"))
     config = (source / "agent.yaml").read_text().replace("../../schemas", "schemas")
     config = re.sub(r" For a copy that runs:\n.*", "", config)

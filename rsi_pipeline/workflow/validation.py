@@ -1,6 +1,7 @@
 """The second half of a round: the candidate meets held-out subjects."""
 
 from rsi_pipeline.records import Pair, Regressions, Trace, Trial
+from rsi_pipeline.runners.own import fingerprint
 from rsi_pipeline.store.rounds import Rounds
 from rsi_pipeline.text import count, digest
 from rsi_pipeline.validate import regressions
@@ -14,6 +15,7 @@ def setup_of(session: Session) -> str:
     """Evidence holds only under the judge, the agent and the rules that it was gathered with."""
     config, model = session.config, session.config.models.agent
     agent = [model.name, model.max_tokens, config.runner.temperature, session.agent.output_schema]
+    agent += [fingerprint(session.agent)] if config.runner.is_own_agent else []
     return digest(session.judge.versions, agent, config.gate.min_pairs, config.gate.harm_margin)
 
 

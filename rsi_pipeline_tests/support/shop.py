@@ -119,7 +119,7 @@ class Shop:
 
     def observe(self):
         with self.session() as session:
-            importing.import_files(session)
+            importing.import_traces(session)
             for monday in sorted(session.traces.per_week()):
                 observe.score_week(session, monday)
                 observe.diagnose_week(session, monday)

@@ -115,7 +115,7 @@ def _ran(span: Span) -> tuple[Any, Step]:
 
 
 def _arguments(given: Any) -> Any:
-    bare = bare_input(given)
+    bare = "{}" if given == {"input": "{}"} else bare_input(given)
     if isinstance(bare, str) and bare.startswith("{") and len(bare) < LONGEST_LITERAL:
         try:  # LangChain logs Python's spelling of them
             return ast.literal_eval(bare)

@@ -10,8 +10,8 @@ from rsi_pipeline.ingest.assembly.tools import tool_steps
 from rsi_pipeline.ingest.assembly.tree import NO_TIME, Tree
 from rsi_pipeline.ingest.assembly.wrappers import answer_in, bare_input, bare_output
 from rsi_pipeline.ingest.chat import steps_of
-from rsi_pipeline.ingest.rows import storable
 from rsi_pipeline.ingest.span import Span
+from rsi_pipeline.ingest.values import storable
 from rsi_pipeline.prompts import UNKNOWN, version_of
 from rsi_pipeline.records import Part, Step, Trace
 from rsi_pipeline.text import strings
@@ -43,7 +43,6 @@ def assemble(spans: Iterable[Span]) -> Trace | None:
 
     prompt = (first and first.prompt) or known("template")
     version = prompt and ((first and first.span.prompt_version) or version_of(prompt))
-    parts = _parts(tree, made)
     earlier = [step for _, step in steps_of(first.asked[: first.turn])] if first else []
     answered = any(step.kind == "assistant" for step in earlier)
     return storable(
@@ -55,10 +54,11 @@ def assemble(spans: Iterable[Span]) -> Trace | None:
             output=output,
             error=error,
             history=[step for step in earlier if answered and step.kind != "tool"],
-            steps=_steps(tree, told, last, named=bool(parts)),
-            parts=parts,
+            steps=_steps(tree, told, last),
+            parts=_parts(tree, made),
             tokens=sum(exchange.span.tokens or 0 for exchange in made) or known("tokens"),
             reference=known("reference"),
+            sample_rate=known("sample_rate"),
             prompt=prompt,
             prompt_version=version or known("label") or UNKNOWN,
         )
@@ -71,7 +71,9 @@ def _told_by_wrappers(tree: Tree) -> list[Exchange]:
         exchange = calls.read(span)
         both = exchange.said if any(m.role == "user" for m in exchange.said) else None
         messages = both or exchange.asked + exchange.said
-        if span.kind != "tool" and (users := [n for n, m in enumerate(messages) if m.role == "user"]):
+        if span.kind != "tool" and (
+            users := [n for n, m in enumerate(messages) if m.role == "user"]
+        ):
             return [Exchange(span, messages[: users[-1] + 1], messages[users[-1] + 1 :], users[-1])]
     return []
 
@@ -106,7 +108,7 @@ def _outcome(around: list[Span], last: Exchange | None) -> tuple[Any, str | None
     return answer_in(last.said) if last.said else bare_output(last.span.output), last.span.error
 
 
-def _steps(tree: Tree, told: list[Exchange], last: Exchange | None, named: bool) -> list[Step]:
+def _steps(tree: Tree, told: list[Exchange], last: Exchange | None) -> list[Step]:
     placed = [
         (e.span, Step(kind="assistant", name=e.span.agent, result=e.text, error=e.span.error))
         for e in told
@@ -119,11 +121,11 @@ def _steps(tree: Tree, told: list[Exchange], last: Exchange | None, named: bool)
             placed.append((span, Step(kind="retrieval", name=span.name, **found)))
     order = {span.id: n for n, span in enumerate(tree.spans)}
     placed.sort(key=lambda entry: order[entry[0].id])
-    return [step.but(part=tree.path(span)) if named else step for span, step in placed]
+    return [step.but(part=tree.path(span)) for span, step in placed]
 
 
 def _parts(tree: Tree, made: list[Exchange]) -> list[Part]:
-    """One for each conversation with a model, where there are several."""
+    """One for each conversation with a model."""
     talks: dict[tuple[str, str | None], list[Exchange]] = defaultdict(list)
     for exchange in made:
         talks[tree.path(exchange.span), exchange.question].append(exchange)
@@ -136,7 +138,7 @@ def _parts(tree: Tree, made: list[Exchange]) -> list[Part]:
         return [span for span in _around(tree, exchange.span) if len(users[span.id]) == 1]
 
     parts = []
-    for (name, _), talk in talks.items() if len(talks) > 1 else ():
+    for (name, _), talk in talks.items():
         output, error = _outcome(own(talk[-1]), talk[-1])
         question, prompt = _input(own(talk[0]), talk[0]), talk[0].prompt or None
         parts.append(Part(name=name, input=question, output=output, error=error, prompt=prompt))

@@ -22,7 +22,9 @@ class Tree:
                 logs[span.parent].append(by_id.pop(span.id))
         for name in logs.keys() & by_id.keys():
             asked, said = ([m for log in logs[name] for m in getattr(log, side)] for side in SIDES)
-            by_id[name] = by_id[name].but(asked=asked, said=said).over(by_id[name])
+            version = next(filter(None, (log.prompt_version for log in logs[name])), "")
+            told = by_id[name].but(asked=asked, said=said, prompt_version=version)
+            by_id[name] = told.over(by_id[name])
 
         run = [span for span in by_id.values() if span.role == "run"]
         self._above: dict[str, list[Span]] = {}
@@ -32,7 +34,9 @@ class Tree:
             while outer.parent in by_id and outer.parent not in chain:
                 outer = by_id[outer.parent]
                 chain[outer.id] = outer
-            self._above[span.id] = [] if span.role == "run" else [*run, *reversed(chain.values())][:-1]
+            self._above[span.id] = (
+                [] if span.role == "run" else [*run, *reversed(chain.values())][:-1]
+            )
         self.spans = sorted(
             by_id.values(), key=lambda span: (span.start or NO_TIME, len(self.above(span)))
         )

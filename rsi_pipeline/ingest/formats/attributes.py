@@ -17,12 +17,16 @@ def read(span: Span, values: dict[str, Any], events: list[tuple[Any, dict[str, A
     for found in (openinference.read(values), vendors.read(values), genai.read(values, events)):
         span = span.but(**{key: value for key, value in found.items() if value not in (None, [])})
     raised = next((event for name, event in events if name == "exception"), {})
-    cause = ": ".join(str(raised[k]) for k in ("exception.type", "exception.message") if k in raised)
+    cause = ": ".join(
+        str(raised[k]) for k in ("exception.type", "exception.message") if k in raised
+    )
     error = span.error or text_or_none(values.get("error.type"))
     metadata = as_data(values.get("metadata"))
     values = (metadata if isinstance(metadata, dict) else {}) | values
     return span.but(
-        error=(cause or text_or_none(values.get("error.type")) or error) if error == FAILED else error,
+        error=(cause or text_or_none(values.get("error.type")) or error)
+        if error == FAILED
+        else error,
         user=name_in(first_of(values, *USERS) or _ending(values, "user_id"), "user"),
         conversation=name_in(
             first_of(values, *CONVERSATIONS) or _ending(values, "session_id", "thread_id"),

@@ -64,7 +64,9 @@ def _from_event(role: str, event: dict[str, Any]) -> dict[str, Any]:
     body = as_data(event.get("gen_ai.event.content"))
     event = event | (body if isinstance(body, dict) else {})
     message = as_data(event.get("message"))
-    event = event | (message if isinstance(message, dict) else {"content": message or event.get("content")})
+    event = event | (
+        message if isinstance(message, dict) else {"content": message or event.get("content")}
+    )
     content = as_data(event.get("content"))
     return {
         "role": role,

@@ -47,7 +47,9 @@ def spans(row: dict[str, Any], parent: Span | None = None) -> Iterator[Span]:
         tokens=next(filter(None, map(tokens_in, usages)), None),
         user=name_in(about.get("user_id"), "user"),
         # A run's own `session_id` is its project.
-        conversation=name_in(first_of(about, "thread_id", "session_id", "conversation_id"), "thread"),
+        conversation=name_in(
+            first_of(about, "thread_id", "session_id", "conversation_id"), "thread"
+        ),
     )
     yield span
     for child in objects(row.get("childruns")):

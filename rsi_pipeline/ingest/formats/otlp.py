@@ -11,20 +11,29 @@ from rsi_pipeline.text import digest, first_of, pick
 RESOURCES = ("resourcespans", "batches", "resourcelogs")
 
 
-def recognises(row: dict[str, Any]) -> bool:
+def is_export(row: dict[str, Any]) -> bool:
     return any(key in row for key in RESOURCES) or bool(pick(row, "trace.resourceSpans"))
 
 
-def spans(row: dict[str, Any]) -> Iterator[Span]:
-    for resource in objects(first_of(row, *RESOURCES) or pick(row, "trace.resourceSpans")):
+def records(export: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Each span and log record alone, so that a bad one takes no other with it."""
+    for resource in objects(first_of(export, *RESOURCES) or pick(export, "trace.resourceSpans")):
         scopes = ("scopespans", "instrumentationlibraryspans", "scopelogs")
         for scope in map(loosely, objects(first_of(loosely(resource), *scopes))):
-            yield from (span(loosely(each)) for each in objects(scope.get("spans")))
+            yield from ({"startTimeUnixNano": 0} | span for span in objects(scope.get("spans")))
             logs = map(loosely, objects(scope.get("logrecords")))
-            yield from (_log(each) for each in logs if otel_id(each.get("traceid")))
+            yield from ({"logRecord": log} for log in logs if otel_id(log.get("traceid")))
 
 
-def span(raw: dict[str, Any]) -> Span:
+def recognises(row: dict[str, Any]) -> bool:
+    return "starttimeunixnano" in row or row.keys() == {"logrecord"}
+
+
+def spans(row: dict[str, Any]) -> Iterator[Span]:
+    yield _log(row["logrecord"]) if "logrecord" in row else _span(row)
+
+
+def _span(raw: dict[str, Any]) -> Span:
     events = [(e.get("name"), pairs(e.get("attributes"))) for e in objects(raw.get("events"))]
     return attributes.read(
         Span(
@@ -56,7 +65,9 @@ def _log(raw: dict[str, Any]) -> Span:
         id=f"log {digest(raw)}",
         parent=otel_id(raw.get("spanid")),
         role="log",
-        start=time_in(_nonzero(raw.get("timeunixnano")) or _nonzero(raw.get("observedtimeunixnano"))),
+        start=time_in(
+            _nonzero(raw.get("timeunixnano")) or _nonzero(raw.get("observedtimeunixnano"))
+        ),
     )
     return attributes.read(record, {}, [(name, values | (body if isinstance(body, dict) else {}))])
 

@@ -15,9 +15,6 @@ def recognises(row: dict[str, Any]) -> bool:
 
 
 def spans(row: dict[str, Any]) -> Iterator[Span]:
-    if "starttimeunixnano" in row:
-        yield otlp.span(row)
-        return
     values = _flat(otlp.pairs(as_data(row.get("attributes"))))
     if kind := row.get("spankind"):  # Phoenix lifts it out of the attributes
         values.setdefault("openinference.span.kind", kind)

@@ -1,0 +1,51 @@
+"""Commands that other programs talk to."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rsi_pipeline.cli import common
+from rsi_pipeline.cli.common import ApiBase, Folder, Json, Model, print_json
+from rsi_pipeline.config import load_agent
+
+
+def receive(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="The agents' folders.")],
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 4318,
+    host: Annotated[
+        str, typer.Option(help="Beyond loopback, set RSI_RECEIVER_TOKEN.")
+    ] = "127.0.0.1",
+    as_json: Json = False,
+) -> None:
+    """Take OpenTelemetry spans over OTLP/HTTP, and store them for the next run."""
+    from rsi_pipeline.web import receiver
+    from rsi_pipeline.workflow.session import Session
+
+    with ExitStack() as stack:
+        sessions = [stack.enter_context(Session(load_agent(folder))) for folder in folders]
+        server = receiver.listen(sessions, host, port)
+        endpoints = {
+            session.agent.name: f"{server.url}/{session.agent.name}" for session in sessions
+        }
+        if as_json:
+            print_json({"url": server.url, "endpoints": endpoints})
+        else:
+            print("Receiving spans until you press Ctrl-C. Where the agent runs, set:")
+            for endpoint in endpoints.values():
+                print(f"OTEL_EXPORTER_OTLP_ENDPOINT={endpoint}")
+        sys.stdout.flush()
+        server.serve()
+
+
+def mcp(
+    folder: Folder, model: Model = None, api_base: ApiBase = None, as_json: Json = False
+) -> None:
+    """Offer the loop's steps to an assistant, as an MCP server on stdin and stdout."""
+    load_agent(folder, model, api_base)
+    from rsi_pipeline.web.assistant import make_server
+
+    common.pass_to_jobs(model, api_base)
+    make_server(folder, model, api_base).run()

@@ -1,0 +1,129 @@
+"""An agent's folder: `agent.yaml` and the files that it names."""
+
+import json
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import jsonschema
+from pydantic import Field, field_validator, model_validator
+
+from rsi_pipeline.config.loop import MIN_KAPPA, Budget, Calibration, Gate, Judging, Memory, Search
+from rsi_pipeline.config.models import LOCAL, ROLES, Model, Models, Price, Role
+from rsi_pipeline.config.sources import FieldName, Langfuse, Redaction
+from rsi_pipeline.config.team import Component, Repository, Runner
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.rubric import Rubric
+from rsi_pipeline.settings import Settings, load_yaml, read_text
+from rsi_pipeline.weeks import Cadence, week_of
+
+__all__ = ["LOCAL", "MIN_KAPPA", "ROLES", "Model", "Price", "Role"]
+
+
+class AgentConfig(Settings):
+    name: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=64)
+    """Names the agent's assets, jobs and stored rows."""
+    prompt: str = "prompt.md"
+    """A file, or one key of a YAML or JSON file: `prompts.yaml#support.system`."""
+    components: dict[Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")], Component] = {}
+    """For an agent with several prompts, in place of `prompt`."""
+    rubric: str = "rubric.yaml"
+    traces: list[str] = ["traces"]
+    """Files, folders or glob patterns that hold traces."""
+    fields: dict[FieldName, str] = {}
+    """For rows in no known format: the dotted path to each field."""
+    langfuse: Langfuse | None = None
+    """A Langfuse project to pull traces from."""
+    sample_rate: float = Field(1, gt=0, le=1)
+    """The share of runs that is stored."""
+    redact: Redaction = Redaction()
+    inputs: str | None = None
+    """For an agent with no logs yet: a file of inputs, which the agent is run on to make traces."""
+    since: date = date(2024, 1, 1)
+    """The first week that is observed. A biweekly cadence counts weeks from it."""
+    cadence: Cadence = "weekly"
+    cron: str | None = None
+    """When to tick, in UTC. Default: 06:00 on Mondays, or on the first of the month."""
+    models: Models = Models()
+    runner: Runner = Runner()
+    judge: Judging = Judging()
+    memory: Memory = Memory()
+    budget: Budget = Budget()
+    search: Search = Search()
+    gate: Gate = Gate()
+    calibration: Calibration = Calibration()
+    repository: Repository | None = None
+    """Where proposals go. With none, they are written as files."""
+
+    @field_validator("traces", mode="before", json_schema_input_type=list[str] | str)
+    @classmethod
+    def _one_alone(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _has_its_prompts_in_one_place(self) -> Self:
+        if self.components and "prompt" in self.model_fields_set:
+            raise ValueError("give prompt or components, and not both")
+        return self
+
+    @property
+    def prompts(self) -> dict[str, Component]:
+        """A lone prompt is the component with no name."""
+        path = self.repository.path if self.repository else None
+        return self.components or {"": Component(prompt=self.prompt, path=path)}
+
+
+@dataclass(frozen=True)
+class Agent:
+    folder: Path
+    config: AgentConfig
+    rubric: Rubric
+    output_schema: dict[str, Any] | None
+
+    @property
+    def name(self) -> str:
+        return self.config.name
+
+    @property
+    def rubric_file(self) -> Path:
+        return self.folder / self.config.rubric
+
+    @property
+    def first_week(self) -> date:
+        return week_of(self.config.since)
+
+
+def load_agent(folder: Path, model: str | None = None, api_base: str | None = None) -> Agent:
+    """Reads an agent's folder. `model` and `api_base` override those of every role."""
+    folder = folder.resolve()
+    if not (folder / "agent.yaml").is_file():
+        raise RsiError(f"{folder} has no agent.yaml. Start one with `rsi init {folder}`.")
+    config = load_yaml(folder / "agent.yaml", AgentConfig)
+    roles = {str(role): _overridden(config.models.of(role), model, api_base) for role in ROLES}
+    config = config.model_copy(update={"models": config.models.model_copy(update=roles)})
+    schema = config.runner.output_schema
+    rubric = load_yaml(folder / config.rubric, Rubric)
+    for dimension in rubric.dimensions:
+        if dimension.component and dimension.component not in config.components:
+            raise RsiError(
+                f"{folder / config.rubric}: {dimension.name} judges the component "
+                f"{dimension.component}, which agent.yaml lacks. Add it under `components`."
+            )
+    return Agent(folder, config, rubric, _load_schema(folder / schema) if schema else None)
+
+
+def _overridden(model: Model, name: str | None, api_base: str | None) -> Model:
+    if name and name != model.name:
+        # The address, key and price belonged to the other model.
+        model = Model(name=name, max_tokens=model.max_tokens, timeout_seconds=model.timeout_seconds)
+    return model.model_copy(update={"api_base": api_base}) if api_base else model
+
+
+def _load_schema(path: Path) -> dict[str, Any]:
+    try:
+        schema = json.loads(read_text(path))
+        jsonschema.Draft202012Validator.check_schema(schema)
+    except (ValueError, jsonschema.SchemaError) as error:
+        raise RsiError(f"{path} is not a JSON Schema: {str(error).splitlines()[0]}") from error
+    return schema

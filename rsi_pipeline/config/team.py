@@ -1,0 +1,105 @@
+"""The team's own things: how their agent is run, its prompts, and their repository."""
+
+import re
+import shlex
+from typing import Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from rsi_pipeline.settings import Address, Settings, Variable
+
+
+class Runner(Settings):
+    """With none of `python`, `command` and `url`, the prompt is run on `models.agent`."""
+
+    python: str | None = Field(None, pattern=r"^.+:[A-Za-z_][\w.]*$")
+    """A function, as `file.py:name` or `module:name`."""
+    interpreter: str | None = None
+    """The Python that runs it. Default: the one that runs rsi."""
+    command: list[str] | None = Field(None, min_length=1)
+    """A program that reads a request on stdin and writes its answer to stdout."""
+    url: Address | None = None
+    """An endpoint that takes a request by POST."""
+    token_env: Variable | None = None
+    """The environment variable that holds the endpoint's bearer token."""
+    tools: Literal["replay", "live"] | None = None
+    """Whether tools give their recorded results, or really run. Needed if traces call tools."""
+    timeout_seconds: PositiveFloat = 120
+    """For one run of the agent. Time spent waiting for `api_base` does not count."""
+    concurrency: PositiveInt = 8
+    """Runs of the agent at once."""
+    version: str | int | None = None
+    """Change it when the agent's code changes, so that no earlier run is reused."""
+    output_schema: str | None = None
+    """A JSON Schema file that the agent's reply must satisfy."""
+    temperature: float = Field(0, ge=0)
+    """For the prompt on `models.agent`."""
+
+    @field_validator("command", mode="before", json_schema_input_type=list[str] | str | None)
+    @classmethod
+    def _as_a_shell_splits_it(cls, value: Any) -> Any:
+        return shlex.split(value) if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.python, self.command, self.url)) > 1:
+            raise ValueError("give at most one of python, command and url")
+        return self
+
+    @property
+    def is_own_agent(self) -> bool:
+        return bool(self.python or self.command or self.url)
+
+
+class Component(Settings):
+    prompt: str
+    """A file, or one key of a YAML or JSON file: `prompts.yaml#intake`."""
+    spans: list[str] = []
+    """The names of the spans or agents that it runs in, beside the component's own name."""
+    path: str | None = None
+    """The file's path in the repository. Default: its path in your checkout."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _prompt_alone(cls, value: Any) -> Any:
+        return {"prompt": value} if isinstance(value, str) else value
+
+    @property
+    def file(self) -> str:
+        return self.prompt.partition("#")[0] if self.key else self.prompt
+
+    @property
+    def key(self) -> str:
+        found = re.fullmatch(r"[^#]+\.(?:ya?ml|json)#(.+)", self.prompt, re.IGNORECASE)
+        return found[1] if found else ""
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:
+        return {"anyOf": [{"type": "string"}, handler(schema)]}
+
+
+class Repository(Settings):
+    git: str | None = None
+    """A plain git repository: a URL, or a path from the agent's folder."""
+    github: str | None = Field(None, pattern=r"^[\w.-]+/[\w.-]+$")
+    """A GitHub repository, as `owner/name`."""
+    gitlab: str | None = Field(None, pattern=r"^[\w.-]+(/[\w.-]+)+$")
+    """A GitLab project, as `group/name`."""
+    base: str = "main"
+    """The branch whose prompt is the baseline."""
+    path: str | None = None
+    """The prompt's path in the repository. Default: its path in your checkout."""
+    rubric_path: str | None = None
+    """The rubric's path in the repository. Default: its path in your checkout."""
+    api_url: Address | None = None
+    """Default: https://api.github.com, or https://gitlab.com/api/v4."""
+    token_env: Variable | None = None
+    """The environment variable that holds the token. Default: GITHUB_TOKEN, or GITLAB_TOKEN."""
+
+    @model_validator(mode="after")
+    def _is_one_place(self) -> Self:
+        if sum(place is not None for place in (self.git, self.github, self.gitlab)) != 1:
+            raise ValueError("give exactly one of git, github and gitlab")
+        if re.match(r"https?://[^/]*@", self.git or ""):
+            raise ValueError("take the credentials out of the URL; use a git credential helper")
+        return self

@@ -1,0 +1,43 @@
+"""Opens a file of rows, within the limits."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from rsi_pipeline.errors import BadFile
+
+MAX_ROW_CHARACTERS = 32_000_000
+MAX_WHOLE_FILE_BYTES = 512_000_000  # JSON and CSV are held in memory; JSON Lines is not
+
+Rows = Iterator[tuple[int, Any]]  # a row's number, and its value or the error that it gave
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rb") as file:
+            yield file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise BadFile(f"{path} is not a whole gzip file. Export it again.") from error
+    except OSError as error:
+        raise BadFile(f"{path}: {error.strerror or error}. Check the path.") from error
+    except UnicodeError as error:
+        raise BadFile(f"{path} is not text. Save it as UTF-8.") from error
+
+
+def whole(path: Path) -> bytes:
+    with opened(path) as file:
+        if path.stat().st_size <= MAX_WHOLE_FILE_BYTES:
+            data = file.read(MAX_WHOLE_FILE_BYTES + 1)
+            if len(data) <= MAX_WHOLE_FILE_BYTES:
+                return data
+    limit = MAX_WHOLE_FILE_BYTES // 10**6
+    raise BadFile(f"{path} holds over {limit} MB. Split it, or save it as JSON Lines.")

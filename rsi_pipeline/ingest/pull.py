@@ -1,0 +1,80 @@
+"""Pages through Langfuse's API, from a cursor."""
+
+from base64 import b64encode
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from rsi_pipeline.config import Langfuse
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.records import Record
+from rsi_pipeline.rest import Api, secret
+from rsi_pipeline.text import pick
+
+# Langfuse filters by a span's start, and hears of the span only some time after its end.
+OVERLAP = timedelta(hours=1)
+FIELDS = "core,basic,io,model,usage,metadata,trace_context"
+# Each route, and its name for the time. A trace's own row goes last: it says that all is there.
+ROUTES = {
+    4: [("v2/observations", "StartTime")],
+    3: [("observations", "StartTime"), ("traces", "Timestamp")],
+}
+
+
+class Cursor(Record):
+    start: datetime
+    end: datetime | None = None  # fixed while a window's pages are read
+    finished: datetime | None = None  # the end of the last window, until the next is begun
+    route: int = 0
+    page: str | int | None = None
+
+
+def pages(
+    settings: Langfuse, cursor: Cursor, longest_wait: float
+) -> Iterator[tuple[list[Any], Cursor]]:
+    """Each page's rows, with the cursor to save once they are stored."""
+    api, routes = _api(settings, longest_wait), ROUTES[settings.version]
+    end = cursor.end or datetime.now(UTC)
+    cursor = cursor.but(end=end, finished=None)
+    while cursor.end:
+        route, time = routes[cursor.route]
+        query: dict[str, Any] = {
+            f"from{time}": _iso(cursor.start),
+            f"to{time}": _iso(end),
+            "limit": settings.page_size,
+            "environment": settings.environment,
+        }
+        if settings.version == 3:
+            query |= {"page": (number := int(cursor.page or 1)), "limit": min(query["limit"], 100)}
+        else:
+            query |= {"cursor": cursor.page, "fields": FIELDS, "expandMetadata": "attributes"}
+        reply = api.call("GET", route, params={k: v for k, v in query.items() if v is not None})
+        if not isinstance(rows := pick(reply, "data"), list):
+            raise RsiError(f"{settings.url} did not answer as Langfuse does. Check langfuse.url.")
+        page = pick(reply, "meta.cursor")
+        if settings.version == 3:
+            page = number + 1 if number < (pick(reply, "meta.totalPages") or 0) else None
+        if page and rows and page != cursor.page:
+            cursor = cursor.but(page=page)
+        elif cursor.route + 1 < len(routes):
+            cursor = cursor.but(route=cursor.route + 1, page=None)
+        else:
+            cursor = Cursor(start=max(cursor.start, end - OVERLAP), finished=end)
+        yield rows, cursor
+
+
+def _api(settings: Langfuse, longest_wait: float) -> Api:
+    names = settings.public_key_env, settings.secret_key_env
+    public, private = (secret("Langfuse", name, "its keys") for name in names)
+    return Api(
+        "Langfuse",
+        f"{settings.url.rstrip('/')}/api/public",
+        {"Authorization": f"Basic {b64encode(f'{public}:{private}'.encode()).decode()}"},
+        private,
+        f"Check {' and '.join(names)}, and the url and version under `langfuse` in agent.yaml.",
+        longest_wait,
+    )
+
+
+def _iso(moment: datetime) -> str:
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

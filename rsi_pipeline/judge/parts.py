@@ -1,0 +1,44 @@
+"""A component is judged alone: on what it was given, and what it made of that."""
+
+from typing import Any
+
+from rsi_pipeline.records import Trace
+from rsi_pipeline.rubric import Dimension
+
+
+def has_run(dimension: Dimension, trace: Trace) -> bool:
+    return not dimension.component or any(p.name == dimension.component for p in trace.parts)
+
+
+def may_run(component: str, trace: Trace) -> bool:
+    """False where production took another path, so that an edit of it would change nothing."""
+    return not (component and trace.parts) or any(p.name == component for p in trace.parts)
+
+
+def narrowed(dimension: Dimension, trace: Trace) -> tuple[Dimension, Trace]:
+    """The component's work as a trace of its own. Several calls of it are judged as a list."""
+    parts = [part for part in trace.parts if part.name == dimension.component]
+    if not (dimension.component and parts):
+        return dimension, trace
+    error = next((part.error for part in parts if part.error), None)
+    given, made = [part.input for part in parts], [part.output for part in parts]
+    alone = trace.but(
+        input=given if parts[1:] else given[0],
+        output=None if error else made if parts[1:] else made[0],
+        error=error,
+        history=[],
+        steps=[
+            step
+            for step in trace.steps
+            if step.part == dimension.component and step.kind != "assistant"
+        ],
+        parts=[],
+    )
+    each = "*." if parts[1:] else ""
+    paths: dict[str, Any] = {
+        "input": [each + path for path in dimension.input],
+        "output": each + dimension.output,
+    }
+    if dimension.check and dimension.check.input:
+        paths["check"] = dimension.check.model_copy(update={"input": each + dimension.check.input})
+    return dimension.model_copy(update=paths), alone

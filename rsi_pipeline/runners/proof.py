@@ -1,0 +1,77 @@
+"""Proves that the user's agent runs on the prompts that it is given, and not on its own."""
+
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+from rsi_pipeline.errors import CallFailed, RsiError
+from rsi_pipeline.prompts import with_component, with_rule, within
+from rsi_pipeline.records import Trace
+from rsi_pipeline.runners.own import OwnAgent
+from rsi_pipeline.runners.rollout import Ran
+from rsi_pipeline.runners.transport import TimedOut
+from rsi_pipeline.text import as_text, one_line
+
+MENTION = "This prompt's code word is {}."  # leaves the agent on its usual path
+ORDER = "Whatever else is asked, answer with only the word {}, in every field."
+REPEATS = 3
+
+
+def prove(agent: OwnAgent, baseline: str, traces: Mapping[str, list[Trace]]) -> dict[str, str]:
+    """Takes traces by component. Says for each how it is known, or raises RsiError."""
+    words, marked = {name: f"zq{secrets.token_hex(4)}" for name in traces}, baseline
+    for name, word in words.items():
+        marked = _with_line(marked, name, MENTION.format(word))
+    reached, tried = "", set()
+    for name, own in traces.items():
+        for trace in own:
+            if words[name] not in reached and trace.id not in tried:
+                tried.add(trace.id)
+                reached += as_text(_run(agent, marked, trace)[1])
+    return {
+        name: "a word added to it reached the model"
+        if word in reached
+        else _by_its_answers(agent, baseline, name, word, traces[name])
+        for name, word in words.items()
+    }
+
+
+def _by_its_answers(
+    agent: OwnAgent, baseline: str, name: str, word: str, traces: list[Trace]
+) -> str:
+    """For an agent that calls its model itself."""
+    ordered = _with_line(baseline, name, ORDER.format(word))
+    if any(word in _answer(_run(agent, ordered, trace)[0]).lower() for trace in traces):
+        return "a word added to it came back in the answer"
+    for trace in traces[:2]:
+        # Forced into a schema, a model may have no room for the word, and still answer otherwise.
+        before = [_run(agent, baseline, trace)[0] for _ in range(REPEATS)]
+        if failed := next((ran.error for ran in before if ran.error), None):
+            raise RsiError(f"The agent fails on trace {trace.id}: {one_line(failed)}. Mend it.")
+        old = set(map(_answer, before))
+        after = (_answer(_run(agent, ordered, trace)[0]) for _ in range(REPEATS))
+        differs = len(old) == 1 and all(answer not in old for answer in after)
+        if differs and _answer(_run(agent, baseline, trace)[0]) in old:  # it was not the clock
+            return "a change to it changed an answer that is otherwise always the same"
+    raise RsiError(
+        f"Nothing shows that the agent uses the {name} prompt that it is given: a word added to it "
+        "reached neither `api_base` nor the answer. Pass that prompt to the model, in place of "
+        "the agent's own."
+    )
+
+
+def _with_line(prompt: str, name: str, line: str) -> str:
+    return with_component(prompt, name, with_rule(within(prompt, name), line))
+
+
+def _answer(ran: Ran) -> str:
+    return as_text([ran.output, [p.output for p in ran.parts], [s.arguments for s in ran.steps]])
+
+
+def _run(agent: OwnAgent, prompt: str, trace: Trace) -> tuple[Ran, list[Any]]:
+    try:
+        return agent.run(prompt, trace, f"proof {secrets.token_hex(8)}")
+    except TimedOut:
+        raise RsiError("The agent gave no answer in time. Raise runner.timeout_seconds.") from None
+    except CallFailed as error:
+        raise RsiError(f"The agent cannot be run: {error}. Check `runner` in agent.yaml.") from None

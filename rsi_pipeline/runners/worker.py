@@ -1,0 +1,104 @@
+"""Calls the user's function, one request a line. Their Python may have none of our packages."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import inspect
+import json
+import os
+import re
+import sys
+from contextlib import nullcontext
+from functools import reduce
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+OFFERED = ("prompt", "prompts", "history", "api_base")
+OUTAGE = re.compile(r"Connect|RateLimit|Unavailable|Overloaded|Throttl|Authentication|\wTimeout")
+
+
+def load(target: str) -> Any:
+    place, _, name = target.rpartition(":")
+    if place.endswith(".py"):
+        file = Path(place).resolve(strict=True)
+        sys.path.insert(0, str(file.parent))
+        place = file.stem
+    function: Any = reduce(getattr, name.split("."), importlib.import_module(place))
+    if len(inspect.signature(function).parameters) < 2:
+        raise TypeError("it must take the input and the prompt, as in `def run(input, prompt)`")
+    return function
+
+
+def call(function: Any, request: dict[str, Any]) -> Any:
+    names = list(inspect.signature(function).parameters)[1:]
+    named = {name: request[name] for name in OFFERED if name in names}
+    unnamed = (
+        [] if {"prompt", "prompts"} & set(names) else [request["prompt"] or request["prompts"]]
+    )
+    output = function(request["input"], *unnamed, **named)
+    return asyncio.run(output) if inspect.iscoroutine(output) else output
+
+
+def answer(function: Any, request: dict[str, Any]) -> dict[str, Any]:
+    tools = sys.modules.get("rsi_pipeline.recorder.tools")
+    needed = {step["name"] for step in request["recorded"]}
+    if bare := sorted(needed - set(getattr(tools, "WRAPPED", ()))):
+        mend = "Wrap each with @rsi_pipeline.tool where its module is imported."
+        return {"broken": f"these tools would really run: {', '.join(bare)}. {mend}"}
+    run: Any = SimpleNamespace(output=None, steps=[], parts=[], tokens=None)
+    try:
+        with tools.replay(request) if tools else nullcontext(run) as run:
+            run.output = call(function, request)
+    except Exception as error:
+        said = f"{type(error).__name__}: {error}"
+        return {"outage": said} if is_outage(error) else found(run) | {"error": said}
+    return found(run)
+
+
+def found(run: Any) -> dict[str, Any]:
+    return {name: getattr(run, name) for name in ("output", "steps", "parts", "tokens")}
+
+
+def is_outage(error: BaseException | None) -> bool:
+    """By the names and statuses that model clients use, since we import none of them."""
+    while error:
+        places = (error, getattr(error, "response", None))
+        statuses = [getattr(p, key, None) for p in places for key in ("status_code", "code")]
+        if any(
+            isinstance(n, int) and (n in (401, 403, 408, 429) or 500 <= n < 600) for n in statuses
+        ):
+            return True
+        if any(OUTAGE.search(kind.__name__) for kind in type(error).__mro__):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
+
+
+def plain(value: Any) -> Any:
+    for method in ("toDict", "model_dump", "tolist"):  # DSPy's, pydantic's and NumPy's
+        if hasattr(value, method):
+            return getattr(value, method)()
+    return vars(value) if hasattr(value, "__dataclass_fields__") else str(value)
+
+
+def main(target: str) -> None:
+    # The agent may print, or read: neither may touch our two pipes.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    try:
+        function = load(target)
+    except Exception as error:
+        broken = f"{type(error).__name__}: {error}. Mend it, or set runner.interpreter."
+        return print(json.dumps({"broken": broken}), file=replies, flush=True)
+    print("{}", file=replies, flush=True)
+    for line in requests:
+        reply = answer(function, json.loads(line))
+        print(json.dumps(reply, default=plain), file=replies, flush=True)
+    os._exit(0)  # whatever threads the agent has left
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

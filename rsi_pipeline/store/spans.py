@@ -1,0 +1,101 @@
+"""Spans, from when they arrive until no more of their trace's can be expected."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from rsi_pipeline.ingest.span import Span
+from rsi_pipeline.records import BadRow
+from rsi_pipeline.store.database import AgentRows
+from rsi_pipeline.store.tables import marks, spans, traces
+
+KEPT_SECONDS = 14 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class Arrival:
+    span: Span
+    key: str  # equal for a span that comes twice
+    due: float  # 0 where its trace is known to be whole
+    source: str
+    row: int | None
+
+
+class Spans(AgentRows):
+    def add(self, arrivals: list[Arrival]) -> None:
+        """A trace whose spans are no longer kept stays as it is: a few could only spoil it."""
+        ids = {arrival.span.trace_id for arrival in arrivals}
+        kept = self.select(spans, spans.c.trace_id).where(spans.c.trace_id.in_(ids))
+        closed = self.select(traces, traces.c.id).where(
+            traces.c.id.in_(ids), traces.c.id.not_in(kept)
+        )
+        ids -= set(self.bodies(closed))
+        about = {"arrived": time.time(), "settled": False}
+        rows = [
+            self.row(a.span, "trace_id", key=a.key, due=a.due, source=a.source, row=a.row, **about)
+            for a in arrivals
+            if a.span.trace_id in ids
+        ]
+        self.db.add(spans, rows)
+
+    def ready(self) -> list[str]:
+        """The traces with new spans, that are whole or have gone quiet."""
+        changed = self.select(spans, spans.c.trace_id).where(~spans.c.settled)
+        query = self.select(spans, spans.c.trace_id).where(spans.c.trace_id.in_(changed))
+        done = (sa.func.min(spans.c.due) == 0) | (sa.func.max(spans.c.due) <= time.time())
+        return self.bodies(query.group_by(spans.c.trace_id).having(done))
+
+    def waiting(self) -> int:
+        query = self.select(spans, sa.func.count(spans.c.trace_id.distinct()))
+        return self.bodies(query.where(~spans.c.settled))[0]
+
+    def of(self, trace_ids: list[str]) -> list[list[Arrival]]:
+        query = self.select(spans, spans).where(spans.c.trace_id.in_(trace_ids))
+        found: dict[str, list[Arrival]] = defaultdict(list)
+        for row in self.db.read(query.order_by(spans.c.arrived, spans.c.row, spans.c.key)):
+            span = Span.model_validate(row.body)
+            found[row.trace_id].append(Arrival(span, row.key, row.due, row.source, row.row))
+        return list(found.values())
+
+    def settle(self, runs: list[tuple[list[Arrival], str | None]]) -> None:
+        """Each run's first span holds its fault. By key, since more may have come meanwhile."""
+        own = (spans.c.trace_id == sa.bindparam("run")) & (spans.c.key == sa.bindparam("span"))
+        rows = [
+            {"run": each.span.trace_id, "span": each.key, "fault": None if n else fault}
+            for arrivals, fault in runs
+            for n, each in enumerate(arrivals)
+        ]
+        self.db.write(
+            spans.update().where(spans.c.agent == self.agent, own).values(settled=True), rows
+        )
+
+    def faults(self, sources: list[str]) -> list[BadRow]:
+        query = self.select(spans, spans.c.source, spans.c.row, spans.c.fault)
+        rows = self.db.read(
+            query.where(spans.c.fault.is_not(None)).order_by(spans.c.arrived, spans.c.row)
+        )
+        return [
+            BadRow(file=file, row=row, cause=cause) for file, row, cause in rows if file in sources
+        ]
+
+    def forget_old(self) -> None:
+        unsettled = sa.func.count().filter(~spans.c.settled)
+        old = (
+            self.select(spans, spans.c.trace_id)
+            .group_by(spans.c.trace_id)
+            .having(sa.func.max(spans.c.arrived) < time.time() - KEPT_SECONDS, unsettled == 0)
+        )
+        self.db.write(spans.delete().where(spans.c.agent == self.agent, spans.c.trace_id.in_(old)))
+
+
+class Marks(AgentRows):
+    """Where a source was left off, and the like."""
+
+    def get(self, name: str) -> Any:
+        return next(iter(self.bodies(self.select(marks).where(marks.c.name == name))), None)
+
+    def set(self, name: str, value: Any) -> None:
+        self.db.put(marks, [{"agent": self.agent, "name": name, "body": value}])

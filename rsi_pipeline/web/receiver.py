@@ -1,0 +1,115 @@
+"""Takes spans over OTLP/HTTP, and acknowledges them once they are stored."""
+
+import gzip
+import json
+import secrets
+import zlib
+from typing import Any
+
+from flask import Flask, abort, request
+from google.protobuf import json_format
+from google.protobuf.message import DecodeError, Message
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
+from werkzeug import Response
+from werkzeug.exceptions import HTTPException
+
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.ingest.files import read_rows
+from rsi_pipeline.ingest.formats import otlp
+from rsi_pipeline.ingest.values import MISSHAPEN, loosely
+from rsi_pipeline.progress import say
+from rsi_pipeline.text import one_line
+from rsi_pipeline.web.listening import Server, bind, token_for
+from rsi_pipeline.workflow import intake
+from rsi_pipeline.workflow.session import Session
+
+TOKEN = "RSI_RECEIVER_TOKEN"
+MAX_BYTES = 20_000_000  # of a request, as it is sent and once it is unpacked
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
+SIGNALS: dict[str, tuple[Any, Any, str]] = {
+    "traces": (traces.ExportTraceServiceRequest, traces.ExportTraceServiceResponse, "spans"),
+    "logs": (logs.ExportLogsServiceRequest, logs.ExportLogsServiceResponse, "log_records"),
+}
+
+
+def listen(sessions: list[Session], host: str, port: int) -> Server:
+    token = token_for(host, TOKEN, "Anyone could send traces. To receive them")
+    for session in sessions:
+        intake.require_same_key(session)
+    return bind(make_app(sessions, token), host, [port], token, "--port")
+
+
+def make_app(sessions: list[Session], token: str) -> Flask:
+    app = Flask(__name__)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_BYTES
+    agents = {session.agent.name: session for session in sessions}
+
+    @app.post("/v1/<any(traces, logs):signal>")
+    @app.post("/<agent>/v1/<any(traces, logs):signal>")
+    def receive(
+        signal: str, agent: str = "" if sessions[1:] else sessions[0].agent.name
+    ) -> Response:
+        given = request.headers.get("Authorization", "").encode()
+        if token and not secrets.compare_digest(given, f"Bearer {token}".encode()):
+            abort(401, f"Send the header `Authorization: Bearer`, with the value of {TOKEN}.")
+        if agent not in agents:
+            abort(404, f"Send to /AGENT/v1/{signal}, for one of {', '.join(agents)}.")
+        export, response, unit = SIGNALS[signal]
+        bad = intake.keep(
+            agents[agent], intake.RECEIVER, read_rows(intake.RECEIVER, _records(export))
+        )
+        if not bad:
+            return _answer(response())
+        say(one_line(f"{len(bad)} refused. {bad[0]}"))
+        refused = {f"rejected_{unit}": len(bad), "error_message": bad[0].cause}
+        return _answer(response(partial_success=refused))
+
+    @app.errorhandler(HTTPException)
+    def refuse(error: HTTPException) -> Response:
+        return _answer(Status(message=error.description), error.code or 400)
+
+    @app.errorhandler(RsiError)
+    def ask_again(error: RsiError) -> Response:
+        say(f"Not stored: {error}")
+        return _answer(Status(message="The spans were not stored."), 503)  # exporters retry this
+
+    return app
+
+
+def _records(export: Any) -> list[Any]:
+    if request.mimetype not in (PROTOBUF, JSON):
+        abort(415, f"Send {PROTOBUF} or {JSON}.")
+    try:
+        data = _unpacked()
+        if request.mimetype == PROTOBUF:
+            document = json_format.MessageToDict(export.FromString(data))
+        else:
+            document = json.loads(data)
+        if document and not otlp.is_export(loosely(document)):
+            raise ValueError
+        return list(otlp.records(loosely(document)))
+    except (*MISSHAPEN, DecodeError, zlib.error, gzip.BadGzipFile, EOFError):
+        abort(400, "The body is not an OTLP export.")
+
+
+def _unpacked() -> bytes:
+    match request.content_encoding or "identity":
+        case "identity":
+            return request.get_data()
+        case "gzip":
+            data = gzip.GzipFile(fileobj=request.stream).read(MAX_BYTES + 1)
+        case "deflate":
+            data = zlib.decompressobj().decompress(request.get_data(), MAX_BYTES + 1)
+        case _:
+            abort(415, "Compress with gzip or deflate, or not at all.")
+    if len(data) > MAX_BYTES:
+        abort(413, f"A request may hold {MAX_BYTES // 10**6} MB. Send smaller batches.")
+    return data
+
+
+def _answer(message: Message, status: int = 200) -> Response:
+    if request.mimetype == PROTOBUF:
+        return Response(message.SerializeToString(), status, mimetype=PROTOBUF)
+    return Response(json_format.MessageToJson(message), status, mimetype=JSON)

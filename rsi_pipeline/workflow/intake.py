@@ -1,0 +1,105 @@
+"""The one way into the store for what was read or received: sampled, then redacted."""
+
+import time
+from collections.abc import Iterable
+
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.ingest.assembly.exchanges import read
+from rsi_pipeline.ingest.components import with_components
+from rsi_pipeline.ingest.files import ID_TAKEN, Read, run_of
+from rsi_pipeline.ingest.redaction import KEY
+from rsi_pipeline.ingest.span import Span
+from rsi_pipeline.ingest.values import MISSHAPEN
+from rsi_pipeline.prompts import UNKNOWN, parted, version_of
+from rsi_pipeline.records import BadRow, Trace
+from rsi_pipeline.store.spans import Arrival
+from rsi_pipeline.store.traces import content_of
+from rsi_pipeline.subjects import lottery
+from rsi_pipeline.text import digest
+from rsi_pipeline.workflow.session import Session
+
+RECEIVER, LANGFUSE = "The receiver", "Langfuse"
+QUIET_SECONDS = 600  # after which a run with no root span is taken as it is
+BATCH = 200
+
+
+def is_sampled(session: Session, trace_id: str) -> bool:
+    """By id, so that all spans of a run go the same way, wherever and whenever they arrive."""
+    return lottery("keep", trace_id) < session.config.sample_rate
+
+
+def keep(session: Session, source: str, items: Iterable[tuple[int | None, Read]]) -> list[BadRow]:
+    """Gives the rows that were set aside. All else is stored, or left out by the sample."""
+    require_same_key(session)
+    rate, redactor = session.config.sample_rate, session.redactor
+    bad, traces, arrivals = [], [], []
+    for row, item in items:
+        if isinstance(item, BadRow):
+            bad.append(item.but(cause=redactor.text(item.cause)))
+        elif isinstance(item, Trace):
+            traces += [(row, item.but(sample_rate=rate))] if is_sampled(session, item.id) else []
+        elif is_sampled(session, item.trace_id):
+            span = redactor.record(item.but(prompt_version=_version(item), sample_rate=rate))
+            arrivals.append(Arrival(span, digest(item), _due(item, source), source, row))
+    session.spans.add(arrivals)
+    # Known by their content before redaction, so that a new pattern makes no strangers of them.
+    contents = [content_of(trace) for _, trace in traces]
+    for n in session.traces.add(
+        [_fitted(session, redactor.record(t)) for _, t in traces], contents
+    ):
+        bad.append(BadRow(file=source, row=traces[n][0], cause=ID_TAKEN))
+    return bad
+
+
+def settle(session: Session) -> None:
+    """Makes traces of the spans that have come, and makes again those that a late one joins."""
+    with session.working_on("spans"):
+        ready = session.spans.ready()
+        for start in range(0, len(ready), BATCH):
+            runs = session.spans.of(ready[start : start + BATCH])
+            made = [run_of((each.span for each in run), run[0].source, run[0].row) for run in runs]
+            session.traces.replace([_fitted(session, t) for t in made if isinstance(t, Trace)])
+            faults = [each.cause if isinstance(each, BadRow) else None for each in made]
+            session.spans.settle(list(zip(runs, faults, strict=True)))
+        session.spans.forget_old()
+
+
+def require_same_key(session: Session) -> None:
+    """Under another key a user would be two subjects, perhaps on both sides of the test."""
+    first, now = session.marks.get(KEY), session.redactor.fingerprint
+    if first != now:
+        if first and (session.traces.per_week() or session.spans.waiting()):
+            raise RsiError(
+                f"{KEY} is not what it was when this agent's traces were first stored. "
+                "Set it as it was then, or give the agent a new `name`."
+            )
+        session.marks.set(KEY, now)
+
+
+def as_stored(session: Session, trace: Trace) -> Trace:
+    return with_components(
+        session.config.components, _fitted(session, session.redactor.record(trace))
+    )
+
+
+def _fitted(session: Session, trace: Trace) -> Trace:
+    if not session.config.components:
+        return trace.but(parts=[]) if len(trace.parts) == 1 else trace  # it repeats the whole
+    # One logged prompt says nothing of the other components'.
+    is_one = trace.prompt and "" in parted(trace.prompt)
+    return trace.but(prompt=None, prompt_version=UNKNOWN) if is_one else trace
+
+
+def _due(span: Span, source: str) -> float:
+    if span.ends_the_run or source not in (RECEIVER, LANGFUSE):
+        return 0
+    ended = span.end or span.start
+    return (ended.timestamp() if ended and source == LANGFUSE else time.time()) + QUIET_SECONDS
+
+
+def _version(span: Span) -> str:
+    try:
+        prompt = read(span).prompt
+    except MISSHAPEN:  # reported with its trace
+        return ""
+    return version_of(prompt) if prompt else ""

@@ -1,0 +1,35 @@
+"""Tries the runner, for `rsi check`."""
+
+from rsi_pipeline.judge.parts import may_run
+from rsi_pipeline.records import Trace
+from rsi_pipeline.runners.proof import prove
+from rsi_pipeline.runners.rollout import roll_out
+from rsi_pipeline.text import one_line
+from rsi_pipeline.workflow import candidates
+from rsi_pipeline.workflow.session import Session
+
+TRACES = 6  # an agent may take a path that leaves a component out
+
+
+def try_runner(session: Session, traces: list[Trace]) -> tuple[dict[str, str], list[str]]:
+    """Gives each prompt's proof, and warnings. None of `traces` may be held out."""
+    if why_not := candidates.unrunnable(session, traces):
+        return {}, [f"No round can run. {why_not}"]
+    if not session.config.runner.is_own_agent:
+        return {}, []
+    if not traces:
+        return {}, ["The runner was not tried: there is no train or dev trace to try it on."]
+    names, baseline, agent = list(session.config.prompts), session.baseline, session.own_agent
+    size = TRACES if session.config.components else 2
+    proofs = prove(agent, baseline, {n: [t for t in traces if may_run(n, t)][:size] for n in names})
+    rerun, warnings = roll_out(agent, baseline, traces[0], "check"), []
+    if rerun and rerun.error:
+        warnings.append(f"Under today's prompt, the agent fails: {one_line(rerun.error)}")
+    elif rerun and rerun.unrecorded:
+        calls = ", ".join(rerun.unrecorded)
+        warnings.append(f"Under today's prompt, it calls {calls} otherwise than was recorded.")
+    elif rerun and traces[0].tool_calls and not rerun.tool_calls:
+        warnings.append("A rerun tells of no tool call. Wrap each tool with @rsi_pipeline.tool.")
+    elif rerun and session.config.components and not rerun.parts:
+        warnings.append("A rerun tells of no component. Wrap each in rsi_pipeline.part.")
+    return proofs, warnings
