@@ -18,7 +18,7 @@ NUMBERS: dict[str, Callable[..., str]] = {
     "points": lambda share: f"{share * 100:+.1f}",
     "score": lambda share: "-" if share is None else f"{share * 100:.1f}",
     "percent": lambda share: "-" if share is None else f"{share:.0%}",
-    "figure": lambda number: "-" if number is None else f"{number:.2f}",
+    "figure": lambda number: "-" if number is None else f"{number:z.2f}",
 }
 _templates.filters |= NUMBERS | {"code": text.code_span, "block": text.code_block}
 _templates.globals["diff"] = prompts.diff_of

@@ -104,7 +104,9 @@ class Queued(Record):
     trace_id: str
     dimension: str
     probability: float | None = None  # of being drawn at random. None: it was chosen for tuning
-    weeks: list[date] = []  # those that it was drawn from
+    draw: str = ""  # the first that took it at random
+    weeks: list[date] = []  # those that this draw covered
+    was_tuning: bool = False  # until this draw
     score: Score | None = None  # by a later judge than the one that observed its week
 
     @property

@@ -103,7 +103,45 @@ def test_doubted_rows_are_queued_for_tuning_and_kept_out_of_estimates(shop, endp
 def test_two_draws_make_the_sample_of_one():
     scores, weeks = [(f"t{n}", "fit") for n in range(100)], [week(1)]
     first = {item.key: item for item in draw(scores, [], {}, weeks, 10)}
-    assert draw(scores, [], first, weeks, 15) == draw(scores, [], {}, weeks, 25)
+    twice, once = draw(scores, [], first, weeks, 15), draw(scores, [], {}, weeks, 25)
+    assert [(q.key, q.probability) for q in twice] == [(q.key, q.probability) for q in once]
+
+
+def test_a_draw_that_nobody_answers_moves_no_figure(shop, endpoint):
+    shop.rubric(JUDGED)
+    shop.configure(search={"window_weeks": 1}, judge={"votes": 3})
+    grade = endpoint.script["grade"]
+    endpoint.script["grade"] = lambda r: (
+        grade(r) | ({"level": 2} if r.body["temperature"] and "password" in r.text else {})
+    )  # split votes, so that there are tuning rows for the last draw to take
+    for start, ago, answer in ((0, 2, partial_credit), (120, 1, contrary)):
+        shop.traffic(120, start, ago=ago)
+        shop.observe()
+        shop.review(answer, size=20)
+    with shop.session() as session:
+        before = agreement.measured(session)
+        assert before.tuning.reviewed
+        assert reviewing.draw(session, 200)
+        assert agreement.measured(session) == before
+
+
+def test_an_old_file_does_not_undo_a_correction(judged, rsi):
+    rsi("reviews", judged.folder, "--draw", 3, "--export", "queue.csv")
+    for level, new in (("1", 3), ("2: fair", 3), ("1", 0)):
+        answers = save([row | {"level": level} for row in rows_of("queue.csv")])
+        result = rsi("reviews", judged.folder, "--import", answers, "--reviewer", "Ada", "--json")
+        assert result.json["imported"] == new
+    assert "3 answers that a later one corrected" in result.err
+    with judged.session() as session:
+        assert {r.level for (r,) in reviewing.standing(session).values()} == {2}
+
+
+def test_a_reviewer_of_a_check_sees_its_reference(shop, rsi):
+    shop.traffic(8, topic="parcel")
+    shop.observe()
+    rsi("reviews", shop.folder, "--export", "queue.csv")
+    assert {row["reference"] for row in rows_of("queue.csv")} == {"shipping"}
+    assert "no report" in rsi("report", shop.folder, "--out", "queue.csv").error
 
 
 def test_reviews_outlive_a_second_opinion_and_a_change_of_rubric(judged, rsi):

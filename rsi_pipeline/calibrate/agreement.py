@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from datetime import date
 from itertools import permutations
 from statistics import fmean
 from typing import Literal, TypeVar
@@ -46,6 +47,7 @@ class Agreement(Measures):
     people: Measures  # with each other
     tuning: Tuning
     min_kappa: float
+    weeks: list[date] = []  # those that `corrected` covers, where they are known
     least_reviews: int = LEAST_REVIEWS
 
     @property

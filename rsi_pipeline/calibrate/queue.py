@@ -21,6 +21,11 @@ def ticket(key: Key) -> str:
     return f"row-{digest(*key, length=12)}"
 
 
+def turn(key: Key) -> float:
+    """Rows are reviewed in an order by lot, so that who stops early leaves a random sample."""
+    return lottery("queue", ticket(key))
+
+
 def draw(
     scores: Collection[Key],
     doubtful: Collection[Key],
@@ -44,10 +49,14 @@ def draw(
         random.append(key)
         room -= key not in queued and key not in tuning
 
+    name = digest(random, length=8)
+
     def drawn(key: Key) -> Queued:
         item = queued.get(key) or Queued(trace_id=key[0], dimension=key[1])
         probability = max(item.probability or 0, len(random) / len(order))
-        return item.but(probability=probability, weeks=sorted({*item.weeks, *weeks}))
+        if item.probability is None:
+            item = item.but(draw=name, weeks=weeks, was_tuning=key in queued)
+        return item.but(probability=probability)
 
     rest = sorted(tuning.difference(random))
     return [*map(drawn, random), *(Queued(trace_id=t, dimension=d) for t, d in rest)]

@@ -41,6 +41,8 @@ def as_cell(text: str) -> str:
 def read(path: Path, columns: Iterable[str], parse: Callable[[Row], Parsed]) -> list[Parsed]:
     """All or nothing: a statistic on the rows that happened to parse would mislead."""
     found, faults = [], []
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise BadFile(f"{path} is a workbook. Save it as CSV.")
     for number, row in csv_cells(path, "dimension", by_line=False):
         if isinstance(row, dict) and (missing := [name for name in columns if name not in row]):
             raise BadFile(f"{path} has no column named {missing[0]}. Add it to the header.")

@@ -33,6 +33,7 @@ def issues(
     as_json: Json = False,
 ) -> None:
     """Show the scorecard: the issues, ranked by the subjects that they affect."""
+    from rsi_pipeline.workflow.agreement import flag_notes
     from rsi_pipeline.workflow.overview import scorecard
     from rsi_pipeline.workflow.session import Session
 
@@ -46,6 +47,7 @@ def issues(
         if restore:
             session.decide(lambda made: made.restored(restore))
         card = scorecard(session)
+        warn(flag_notes(session), [])
     most = len(card.issues) if everything else common.TOP_ISSUES
     print_json(card) if as_json else print_page("scorecard", card=card, most=most)
 

@@ -42,7 +42,11 @@ def reviews(
         session.agent.rubric.names(dimension)
         if answers:
             given = review_files.read_answers(session, answers, reviewer)
-            done["imported"] = reviewing.add(session, given, random=random)
+            if old := reviewing.corrected_since(session, given):
+                left = f"Left out: {count(len(old), 'answer')} that a later one corrected."
+                warn([f"{left} To go back to one, give it a new note."], [])
+            new = [review for review in given if review not in old]
+            done["imported"] = reviewing.add(session, new, random=random)
         if draw or (export and not session.reviews.queue()):
             done["drawn"] = reviewing.draw(session, draw or reviewing.USUAL_DRAW, dimension)
         if export:

@@ -43,7 +43,7 @@ def run(
     """Observe new traces, run a round, and propose the edit if its gain is proven."""
     agent = load_agent(folder, model, api_base)
     from rsi_pipeline.defs.launch import launch
-    from rsi_pipeline.workflow import importing, overview, proposals
+    from rsi_pipeline.workflow import agreement, importing, overview, proposals
     from rsi_pipeline.workflow.session import Session
 
     common.pass_to_jobs(model, api_base)
@@ -58,6 +58,7 @@ def run(
         if session.rounds.awaiting_proposal():
             launch(agent, "publish", budget)
 
+        warn(agreement.flag_notes(session), [])
         card, cost = overview.scorecard(session), session.ledger.spent()
         round_, trial = session.rounds.latest_with_trial()
         outcome = common.outcome(round_, trial)

@@ -26,6 +26,8 @@ def report(
     from rsi_pipeline.web.report import report_of
     from rsi_pipeline.workflow.session import Session
 
+    if out.exists() and out.suffix.lower() not in (".html", ".htm"):
+        raise RsiError(f"{out} is there already, and is no report. Name another file.")
     with Session(load_agent(folder, model)) as session:
         out.write_text(report_of(session), "utf-8")
     if as_json:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from rsi_pipeline.judge.checks import expected
 from rsi_pipeline.records import Step, Trace
 from rsi_pipeline.rubric import Dimension
 from rsi_pipeline.text import as_text, pick, shorten
@@ -33,6 +34,13 @@ def evidence_for(dimension: Dimension, trace: Trace, limit: int) -> Evidence:
         and shown_question is question
         and (shown_steps == steps or not dimension.needs_steps),
     )
+
+
+def for_review(dimension: Dimension, trace: Trace, limit: int) -> dict[str, Any]:
+    """What the judge went by. For a check, that includes the reference."""
+    check = dimension.check
+    wanted = expected(check, trace) if check and check.needs_reference else None
+    return evidence_for(dimension, trace, limit).fields | {"reference": wanted}
 
 
 def _fit(value: Any, limit: int) -> Any:

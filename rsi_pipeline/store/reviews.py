@@ -42,6 +42,11 @@ class Reviews(AgentRows):
     def scored(self, first: date, last: date) -> dict[tuple[str, str], Scored]:
         return self._scored(scores.c.week.between(first, last) & scores.c.value.is_not(None))
 
+    def scored_by_week(self) -> dict[tuple[str, date], int]:
+        groups = scores.c.dimension, scores.c.week
+        query = self.select(scores, *groups, sa.func.count(scores.c.value)).where(scores.c.in_force)
+        return {(name, week): n for name, week, n in self.db.read(query.group_by(*groups))}
+
     def scored_in_queue(self) -> dict[tuple[str, str], Scored]:
         same = (queue.c[name] == scores.c[name] for name in ("agent", "trace_id", "dimension"))
         return self._scored(sa.exists().where(*same))

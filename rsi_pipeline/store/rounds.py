@@ -1,7 +1,7 @@
 """Rounds, and each candidate's way from the gate to a proposal."""
 
 import time
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 from rsi_pipeline.records import Baseline, Round, Trial
 from rsi_pipeline.store.database import AgentRows
@@ -45,6 +45,11 @@ class Rounds(AgentRows):
     def trial(self, candidate_id: str | None) -> Trial | None:
         found = self.bodies(self.select(trials).where(trials.c.id == candidate_id))
         return Trial.model_validate(found[0]) if found else None
+
+    def dates(self) -> dict[str, date]:
+        """When each candidate last changed."""
+        rows = self.db.read(self.select(trials, trials.c.id, trials.c.at))
+        return {name: datetime.fromtimestamp(at, UTC).date() for name, at in rows}
 
     def awaiting_proposal(self) -> list[str]:
         waiting = (trials.c.verdict == "accepted") & trials.c.proposal.is_(None)

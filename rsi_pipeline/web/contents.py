@@ -2,13 +2,13 @@
 
 import threading
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 from rsi_pipeline.calibrate.faults import Faults
 from rsi_pipeline.calibrate.variance import Variance
-from rsi_pipeline.diagnose.scorecard import Scorecard
 from rsi_pipeline.follow.plot import draw
-from rsi_pipeline.records import Cause, Diagnosis, Trial
+from rsi_pipeline.records import MENDABLE, Cause, Diagnosis, Issue, Trial
 from rsi_pipeline.web import plots
 from rsi_pipeline.workflow import agreement as judges
 from rsi_pipeline.workflow import following, overview, proposals
@@ -30,9 +30,15 @@ def scorecard(session: Session) -> Values:
     return {
         "card": overview.scorecard(session),
         "unscored": session.findings.unscored(*session.window()),
-        "flagged": judges.flagged(session),
-        "menders": MENDERS,
+        "mender": partial(_mender, session, judges.flagged(session)),
     }
+
+
+def _mender(session: Session, flagged: list[str], issue: Issue) -> str:
+    if issue.cause not in MENDABLE or issue.dimension not in flagged:
+        return MENDERS[issue.cause]
+    is_check = session.agent.rubric.dimension(issue.dimension).check
+    return f"The judge is flagged: {'mend its check' if is_check else 'calibrate it'} first"
 
 
 def diagnoses_by_issue(session: Session) -> dict[str, list[Diagnosis]]:
@@ -42,8 +48,8 @@ def diagnoses_by_issue(session: Session) -> dict[str, list[Diagnosis]]:
     return found
 
 
-def issue(session: Session, card: Scorecard, issue_id: str, shown: list[Diagnosis]) -> Values:
-    decisions = session.decisions()
+def issue(session: Session, board: Values, issue_id: str, shown: list[Diagnosis]) -> Values:
+    decisions, card = session.decisions(), board["card"]
     traces = session.traces.by_id([diagnosis.trace_id for diagnosis in shown])
     return {
         "issue": decisions.issue(issue_id),
@@ -51,7 +57,7 @@ def issue(session: Session, card: Scorecard, issue_id: str, shown: list[Diagnosi
         "merged": decisions.merged_into(issue_id),
         "dismissed": decisions.is_dismissed(issue_id),
         "cases": [(diagnosis, traces[diagnosis.trace_id]) for diagnosis in shown],
-        "menders": MENDERS,
+        "mender": board["mender"],
     }
 
 
@@ -64,7 +70,13 @@ def slope(session: Session) -> Values:
 def trials(session: Session) -> Values:
     latest = {"agent": session.rounds.latest(), "judges": session.judge_rounds.latest()}
     found = [*reversed(session.rounds.trials()), *reversed(session.judge_rounds.trials())]
-    return {"trials": found, "rounds": {name: round_ for name, round_ in latest.items() if round_}}
+    found.sort(key=lambda trial: not (trial.is_pending or trial.is_under_test))
+    dates = session.rounds.dates() | session.judge_rounds.dates()
+    return {
+        "trials": found,
+        "dates": dates,
+        "rounds": {name: round_ for name, round_ in latest.items() if round_},
+    }
 
 
 def trial(session: Session, found: Trial) -> Values:

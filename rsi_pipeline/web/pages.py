@@ -11,7 +11,7 @@ from rsi_pipeline.config import load_agent
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.web import contents
 from rsi_pipeline.web.shell import link, page
-from rsi_pipeline.workflow import overview, proposals
+from rsi_pipeline.workflow import proposals
 from rsi_pipeline.workflow.session import Session
 
 ISSUES_AT_FIRST, TRACES_A_PAGE = 50, 20
@@ -50,11 +50,12 @@ def issue(name: str) -> str | Response:
         return redirect(link("issue", root))
     others = {other.id: other for other in decisions.roots()}
     dimension = (others.pop(name, None) or abort(404)).dimension
-    card, diagnoses = overview.scorecard(session), contents.diagnoses_by_issue(session)[name]
+    board, diagnoses = contents.scorecard(session), contents.diagnoses_by_issue(session)[name]
+    card = board["card"]
     last = max(math.ceil(len(diagnoses) / TRACES_A_PAGE), 1)
     number = min(max(request.args.get("page", 1, type=int), 1), last)
     values = contents.issue(
-        session, card, name, diagnoses[(number - 1) * TRACES_A_PAGE :][:TRACES_A_PAGE]
+        session, board, name, diagnoses[(number - 1) * TRACES_A_PAGE :][:TRACES_A_PAGE]
     )
     values |= {
         "total": len(diagnoses),

@@ -13,7 +13,7 @@ def report_of(session: Session) -> str:
     board, trials = contents.scorecard(session), contents.trials(session)
     card, diagnoses = board["card"], contents.diagnoses_by_issue(session)
     issues = {
-        issue.id: contents.issue(session, card, issue.id, diagnoses[issue.id][:TRACES_AN_ISSUE])
+        issue.id: contents.issue(session, board, issue.id, diagnoses[issue.id][:TRACES_AN_ISSUE])
         | {"total": len(diagnoses[issue.id])}
         for issue in card.issues[:MOST_ISSUES]
     }

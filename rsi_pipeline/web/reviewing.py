@@ -9,7 +9,7 @@ from werkzeug import Response
 from rsi_pipeline.calibrate.queue import Key, ticket
 from rsi_pipeline.diagnose.causes import CAUSES
 from rsi_pipeline.errors import RsiError
-from rsi_pipeline.judge.evidence import evidence_for
+from rsi_pipeline.judge.evidence import for_review
 from rsi_pipeline.records import Cause, Review
 from rsi_pipeline.web.contents import Values
 from rsi_pipeline.web.pages import pages
@@ -102,5 +102,5 @@ def _row(key: Key) -> Values:
         "trace": trace,
         "dimension": dimension,
         "meanings": rubric.meanings(dimension),
-        "shown": evidence_for(dimension, trace, session.config.judge.max_characters).fields,
+        "shown": for_review(dimension, trace, session.config.judge.max_characters),
     }

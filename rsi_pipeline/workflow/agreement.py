@@ -6,8 +6,10 @@ from datetime import date
 from rsi_pipeline.calibrate.agreement import Agreement, study
 from rsi_pipeline.calibrate.queue import Key
 from rsi_pipeline.calibrate.ratings import Rating
+from rsi_pipeline.calibrate.weights import chances
 from rsi_pipeline.records import Queued, Review, Score
 from rsi_pipeline.workflow import reviewing
+from rsi_pipeline.workflow.importing import week_due
 from rsi_pipeline.workflow.session import Session
 
 
@@ -53,7 +55,8 @@ def agreement(session: Session) -> Agreement:
     versions |= {score.dimension: score.judge for score in today.values()}
     scores, stored = _scores(session, versions), session.reviews.scored_in_queue()
     traces = session.traces.by_id([trace_id for trace_id, _ in reviewed])
-    drawn_from = _weeks_drawn_from([queued[key] for key in reviewed])
+    chance = random_chances(session)
+    drawn_from = _weeks_drawn_from([queued[key] for key in chance])
 
     ratings = {
         key: Rating(row.subject, key[1], row.score.level)
@@ -68,16 +71,31 @@ def agreement(session: Session) -> Agreement:
                 dimension=key[1],
                 judge=level,
                 people=[review.level for review in reviews],
-                probability=queued[key].probability,
+                probability=chance.get(key),
                 cause=stored[key].cause if key in stored else None,
                 causes=[review.cause for review in reviews if review.cause],
                 current=key in ratings,
             )
-    return study(list(ratings.values()), min_kappa, rubric.names())
+    weeks = sorted({window[key].week for key, rating in ratings.items() if rating.current})
+    return study(list(ratings.values()), min_kappa, rubric.names()).but(weeks=weeks)
+
+
+def random_chances(session: Session) -> dict[Key, float]:
+    queued, keys = session.reviews.queue(), reviewing.standing(session)
+    traces = session.traces.by_id([trace_id for trace_id, _ in keys])
+    weeks = {key: week_due(traces[key[0]]) for key in keys}
+    return chances([queued[key] for key in keys], weeks, session.reviews.scored_by_week())
 
 
 def flagged(session: Session) -> list[str]:
     return agreement(session).having("flagged")
+
+
+def flag_notes(session: Session) -> list[str]:
+    return [
+        f"The judge of {name} is flagged, so no edit aims at its issues. See `rsi agreement`."
+        for name in flagged(session)
+    ]
 
 
 def todays_scores(session: Session) -> dict[Key, Score]:

@@ -21,6 +21,7 @@ from rsi_pipeline.subjects import HELDOUT_SHARE, split_of
 from rsi_pipeline.text import count, digest
 from rsi_pipeline.validate.heldout import scope_of
 from rsi_pipeline.workflow import (
+    agreement,
     candidates,
     disagreements,
     proposals,
@@ -52,8 +53,10 @@ def _round(session: Session, rows: dict[str, ReviewedRows], only: str | None) ->
     proposals.refresh(session)
     if not rows:
         return _idle("There are no reviews yet. `rsi reviews` or the review page collects them.")
-    if any(trial.is_pending for trial in session.rounds.trials()):
-        return _idle("An edit to the agent awaits a person. No judge changes until it is decided.")
+    if pending := proposals.pending(session.rounds):
+        return _idle(
+            f"An edit to the agent awaits a person: {pending}. No judge changes till then."
+        )
     text = session.rubric_host.baseline()
     if not _is_todays(session, text):
         return _idle("The rubric here differs from the base branch's. Pull, or push your changes.")
@@ -96,6 +99,11 @@ def _obstacle(
     if (missing := session.config.gate.min_pairs - have) > 0:
         more = math.ceil(missing / HELDOUT_SHARE / (1 if target == L2 else 1 - TUNING_SHARE))
         how = f"Review about {more} more: `rsi reviews DIR --draw {more} --dimension {target}`."
+        there = sum(
+            n for (name, _), n in session.reviews.scored_by_week().items() if name == target
+        )
+        if more + len(rows) > there * (1 - HELDOUT_SHARE):
+            how += " There are too few traces for that yet."
         return (
             f"its random reviews hold {count(have, 'held-out subject')}, and the gate needs "
             f"{have + missing}. "
@@ -138,11 +146,11 @@ def _turns(session: Session, target: str, train: list[Trace]) -> list[list[Targe
 
 def _heldout(session: Session, rows: ReviewedRows) -> ReviewedRows:
     """A row that was chosen for being hard proves nothing about the others."""
-    queued = session.reviews.queue()
+    random = agreement.random_chances(session)
     return {
         key: row
         for key, row in rows.items()
-        if queued[key].probability and split_of(review_subject(row.trace.subject)) == "heldout"
+        if key in random and split_of(review_subject(row.trace.subject)) == "heldout"
     }
 
 

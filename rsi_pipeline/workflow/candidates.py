@@ -33,8 +33,8 @@ def _round(session: Session) -> Round:
         session.rounds.save_trial(revert)
         why = "Quality fell after an earlier edit, so this round takes that edit back."
         return Round(id=revert.candidate.round, reason=why, candidate_id=revert.candidate.id)
-    if any(trial.is_pending for trial in session.judge_rounds.trials()):
-        why = "An edit to a judge awaits a person. The agent is not changed until it is decided."
+    if pending := proposals.pending(session.judge_rounds):
+        why = f"An edit to a judge awaits a person: {pending}. The agent is not changed till then."
         return Round(id="judge first", reason=why)
     if going_on := unfinished(session.rounds):
         return going_on

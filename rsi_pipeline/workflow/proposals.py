@@ -17,6 +17,14 @@ def awaiting(session: Session) -> list[str]:
     return session.rounds.awaiting_proposal() + session.judge_rounds.awaiting_proposal()
 
 
+def pending(rounds: Rounds) -> str | None:
+    """Where a person finds the edit that waits for them."""
+    for trial in rounds.trials():
+        if trial.is_pending:
+            return (trial.proposal and trial.proposal.branch) or f"candidate {trial.candidate.id}"
+    return None
+
+
 def refresh(session: Session) -> None:
     states = [
         (trial, _host(session, trial.candidate).state(trial.candidate, trial.proposal))

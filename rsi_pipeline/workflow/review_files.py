@@ -6,7 +6,7 @@ from typing import get_args
 from rsi_pipeline.calibrate import sheets
 from rsi_pipeline.calibrate.queue import Key, ticket
 from rsi_pipeline.errors import BadFile, RsiError
-from rsi_pipeline.judge.evidence import evidence_for
+from rsi_pipeline.judge.evidence import for_review
 from rsi_pipeline.records import Cause, Review
 from rsi_pipeline.text import as_text, one_line
 from rsi_pipeline.workflow import reviewing
@@ -20,16 +20,17 @@ def export(session: Session, path: Path, reviewer: str | None, dimension: str | 
     traces = session.traces.by_id([item.trace_id for item in items])
     for item in items:
         rule = rubric.dimension(item.dimension)
-        shown = evidence_for(rule, traces[item.trace_id], session.config.judge.max_characters)
+        shown = for_review(rule, traces[item.trace_id], session.config.judge.max_characters)
         levels = (f"{level}: {text}" for level, text in rubric.meanings(rule).items())
         rows.append(
             {
                 "id": item.trace_id,
                 "dimension": item.dimension,
                 "rule": "\n".join([rule.description, *levels]),
-                "input": as_text(shown.fields["input"]),
-                "steps": "\n".join(shown.fields["steps"] or []),
-                "output": as_text(shown.fields["output"]),
+                "input": as_text(shown["input"]),
+                "steps": "\n".join(shown["steps"] or []),
+                "output": as_text(shown["output"]),
+                "reference": "" if shown["reference"] is None else as_text(shown["reference"]),
                 "level": "",
                 "note": "",
                 "cause": "",
@@ -48,6 +49,7 @@ def read_answers(session: Session, path: Path, reviewer: str | None) -> list[Rev
     tickets = {ticket(key): key for key in session.reviews.queue()}
     names = {name.casefold(): name for name in rubric.names()}
     levels = {name.casefold(): level for level, name in rubric.scale.items()}
+    levels |= {f"{level}: {name}": level for name, level in levels.items()}  # as the rule shows it
     given: dict[tuple[Key, str], Review] = {}
 
     def parse(row: sheets.Row) -> None:
@@ -58,12 +60,13 @@ def read_answers(session: Session, path: Path, reviewer: str | None) -> list[Rev
             return
         # A spreadsheet turns an id such as 007 into 7, so the ticket goes first.
         trace_id, name = tickets.get(row.get("row", "").lower(), (row["id"], row["dimension"]))
+        trace_id = trace_id if trace_id in ids else trace_id.removeprefix("'")  # as exported
         if trace_id not in ids:
             raise ValueError(f"no trace has the id '{one_line(trace_id, 60)}'")
         if name.casefold() not in names:
             raise ValueError(f"the rubric has no dimension '{one_line(name, 60)}'")
         if not (person := row.get("reviewer") or reviewer):
-            raise ValueError("it names no reviewer (--reviewer gives one for all rows)")
+            raise BadFile(f"{path} has an answer that names no reviewer. Give --reviewer NAME.")
         word = row["level"].casefold()
         level = levels[word] if word in levels else sheets.number(row, "level")
         key = trace_id, name if name in names.values() else names[name.casefold()]

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from rsi_pipeline.calibrate import queue
-from rsi_pipeline.calibrate.queue import Key, review_subject, ticket
+from rsi_pipeline.calibrate.queue import Key, review_subject, turn
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.records import Queued, Record, Review
 from rsi_pipeline.rubric import Rubric
-from rsi_pipeline.subjects import lottery, split_of
+from rsi_pipeline.subjects import split_of
 from rsi_pipeline.weeks import week_of, weeks_between
 from rsi_pipeline.workflow.session import Session
 
@@ -47,7 +47,7 @@ def draw(session: Session, size: int = USUAL_DRAW, dimension: str | None = None)
         scored = session.reviews.scored(*window)
         rows = {key: row for key, row in scored.items() if key[1] in names and not row.heldout}
         if not rows:
-            raise RsiError("There are no scores to review yet. `rsi run` makes them.")
+            raise RsiError("There are no scores to review yet. The command rsi run makes them.")
         doubtful = [
             key
             for key, row in rows.items()
@@ -74,10 +74,7 @@ def fits(rubric: Rubric, review: Review) -> bool:
 
 
 def waiting(session: Session, reviewer: str | None = None) -> list[Queued]:
-    """The rows with no review, then any that only others have reviewed.
-
-    The order is by lot, so that those who stop early still leave a random sample.
-    """
+    """The rows with no review, then any that only others have reviewed."""
     names, done = session.agent.rubric.names(), standing(session)
 
     def is_open(key: Key) -> bool:
@@ -85,7 +82,7 @@ def waiting(session: Session, reviewer: str | None = None) -> list[Queued]:
         return reviewer.strip().casefold() not in people if reviewer else not people
 
     found = [q for key, q in session.reviews.queue().items() if key[1] in names and is_open(key)]
-    return sorted(found, key=lambda q: (q.key in done, lottery("queue", ticket(q.key))))
+    return sorted(found, key=lambda q: (q.key in done, turn(q.key)))
 
 
 def review_of(rubric: Rubric, key: Key, reviewer: str, level: float, **more: Any) -> Review:
@@ -108,12 +105,19 @@ def review_of(rubric: Rubric, key: Key, reviewer: str, level: float, **more: Any
     )
 
 
+def said(review: Review) -> tuple[object, ...]:
+    return review.key, review.reviewer.casefold(), review.level, review.note, review.cause
+
+
+def corrected_since(session: Session, given: list[Review]) -> list[Review]:
+    """Answers that their reviewer has given before and then changed, as in an old file."""
+    now = {said(review) for reviews in standing(session).values() for review in reviews}
+    old = {said(r) for r in session.reviews.all() if fits(session.agent.rubric, r)} - now
+    return [review for review in given if said(review) in old]
+
+
 def add(session: Session, given: list[Review], *, random: bool = False) -> int:
     """Gives the number that were new. `random` vouches for the rows that were not in the queue."""
-
-    def said(review: Review) -> tuple[object, ...]:
-        return review.key, review.reviewer.casefold(), review.level, review.note, review.cause
-
     with session.working_on("reviews"):
         known = {said(review) for reviews in standing(session).values() for review in reviews}
         latest = {said(review)[:2]: review for review in given}.values()
