@@ -19,7 +19,7 @@ from rsi_pipeline_tests.support.shop import CHECKED, JUDGED
         ({"votes": 1}, "did you mean 'judge.votes'"),
         ({"cadence": "daily"}, "cadence: Input should be 'weekly'"),
         ({"budget": {"calls": 0}}, "budget.calls"),
-        ({"repository": {"base": "main"}}, "exactly one of git and github"),
+        ({"repository": {"base": "main"}}, "exactly one of git, github and gitlab"),
         ({"repository": {"git": "https://me:secret@example.com/x"}}, "take the credentials out"),
     ],
 )
@@ -65,7 +65,7 @@ def test_another_model_does_not_inherit_an_address_or_a_key(shop):
     assert (model.name, model.api_base, model.api_key_env) == ("b", None, None)
 
 
-@pytest.mark.parametrize(("name", "files"), [("agent", "agents/*/*"), ("rubric", "rubrics/*")])
+@pytest.mark.parametrize(("name", "files"), [("agent", "agents/*/agent"), ("rubric", "rubrics/*")])
 def test_the_editor_schemas_are_current_and_accept_the_examples(tmp_path, name, files):
     write_schemas(tmp_path)
     schema = json.loads((ROOT / f"schemas/{name}.json").read_text())

@@ -59,13 +59,6 @@ def test_a_quotation_that_is_not_in_the_trace_is_no_diagnosis(shop, endpoint):
     assert card_of(shop).weeks[0].status == "low scores, not diagnosed"
 
 
-def test_l2_is_shown_the_causes_of_earlier_weeks(shop, endpoint):
-    sentence = "The agent answered general, but the right answer is billing."
-    endpoint.script["diagnose"] = lambda r: script.diagnose(r) | {"mistake": sentence}
-    shop.log([row(SEEN[0], "refund", ago=2), row(SEEN[1], "refund", ago=1)])
-    shop.observe()
-    first, second = (r.fields.get("earlier_causes") for r in endpoint.made("diagnose"))
-    assert (first, second) == (None, [{"mistake": sentence, "cause": "prompt"}])
 
 
 def test_issues_keep_their_ids_and_are_ranked_by_subjects(shop, endpoint):

@@ -1,13 +1,18 @@
 import csv
+import gzip
 import json
+import os
+import sqlite3
 from datetime import date
 
+import pyarrow
 import pytest
+from pyarrow import parquet
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rsi_pipeline.errors import BadFile
-from rsi_pipeline.ingest import files
+from rsi_pipeline.ingest import files, json_files, opening
 from rsi_pipeline.ingest.rows import to_trace
 from rsi_pipeline.prompts import version_of
 from rsi_pipeline.workflow.importing import import_traces
@@ -117,14 +122,67 @@ def test_a_chat_log_gives_each_tool_call_with_its_result():
 
 
 def test_a_file_past_the_limit_is_refused_and_so_is_a_row(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_WHOLE_FILE_BYTES", 100)
-    monkeypatch.setattr(files, "MAX_ROW_CHARACTERS", 100)
+    monkeypatch.setattr(opening, "MAX_WHOLE_FILE_BYTES", 100)
+    monkeypatch.setattr(json_files, "MAX_ROW_CHARACTERS", 100)
     (tmp_path / "a.json").write_text(json.dumps(ROWS))
     with pytest.raises(BadFile, match="Split it"):
         read(tmp_path / "a.json")
     (tmp_path / "a.jsonl").write_text(f'{{"input": "{"x" * 300}"}}\n{json.dumps(ROWS[1])}')
     long, short = read(tmp_path / "a.jsonl")
     assert ("longer than" in long.cause, short.id) == (True, "2")
+
+
+def test_parquet_and_gzip_read_like_json(tmp_path):
+    parquet.write_table(pyarrow.Table.from_pylist(ROWS), tmp_path / "a.parquet")
+    (tmp_path / "b.jsonl.gz").write_bytes(gzip.compress("\n".join(map(json.dumps, ROWS)).encode()))
+    (tmp_path / "c.JSON.gz").write_bytes(whole := gzip.compress(json.dumps(ROWS).encode("utf-16")))
+    assert [essentials(path) for path in files.files_in(tmp_path)] == [ROWS] * 3
+    (tmp_path / "c.JSON.gz").write_bytes(whole[:-20])
+    with pytest.raises(BadFile, match="not a whole gzip"):
+        read(tmp_path / "c.JSON.gz")
+
+
+def test_a_query_is_read_afresh_each_time_and_cannot_write(shop, tmp_path):
+    database = sqlite3.connect(tmp_path / "app.db", isolation_level=None)
+    database.execute("create table log (n, question, answer)")
+    os.environ["RSI_TRACES_URL"] = f"sqlite:///{tmp_path}/app.db"
+    (shop.folder / "q.sql").write_text("select * from log where question like '%:x%'")
+    (shop.folder / "traces/unnamed.sql").write_text("not a query")
+    shop.configure(traces=["q.sql", "traces/*"], fields={"id": "n", "input": "question", "output": "answer"})
+    with shop.session() as session:
+        for number in (1, 2):
+            database.execute("insert into log values (?, 'Why :x?', 'So.')", [number])
+            assert import_traces(session) == []
+            assert len(session.traces.ids()) == number
+        (shop.folder / "q.sql").write_text("delete from log returning *")
+        assert "readonly" in import_traces(session)[0].cause
+    assert database.execute("select count(*) from log").fetchone() == (2,)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "found"),
+    [
+        ("a.json", '{"data": [{"ask": {"Text": "Hi"}, "Bot Reply": "Yes"}]}', "ask.Text, Bot Reply"),
+        ("a.csv", "ask.Text;Bot Reply\nHi;Yes\n", "ask.Text;Bot Reply"),
+    ],
+)
+def test_an_unknown_file_says_what_it_holds_and_reads_once_mapped(tmp_path, rsi, name, text, found):
+    (tmp_path / name).write_text(text)
+    error = rsi("inspect", name).error
+    assert (found in error, "--field input=PATH" in error) == (True, True)
+    mapping = ["--field", "input=ask.Text", "--field", "output=Bot Reply"]
+    (trace,) = rsi("inspect", name, *mapping, "--json").json
+    assert (trace["input"], trace["output"]) == ("Hi", "Yes")
+
+
+def test_a_sample_is_stored_with_its_rate_and_the_scorecard_says_so(shop, rsi):
+    shop.configure(sample_rate=0.25, budget={"traces_per_week": 20})
+    shop.traffic(400, topic="password")
+    shop.observe()
+    first, *_ = rsi("issues", shop.folder, "--json").json["weeks"]
+    assert 75 < first["traces"] < 125
+    assert first["sample_rate"] == pytest.approx(20 / (4 * first["traces"]), abs=1e-5)
+    assert "A sample was judged" in rsi("issues", shop.folder).out
 
 
 KEYS = st.sampled_from(["input", "output", "steps", "time", "messages", "role", "content"])

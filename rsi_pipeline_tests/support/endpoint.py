@@ -25,6 +25,8 @@ TASKS = {
     "instruction": "propose",
     "meaning": "define",
     "fault": "explain",
+    "component": "blame",
+    "criteria": "draft",
 }
 
 
@@ -40,7 +42,7 @@ class Request:
 
     @property
     def text(self):
-        return "\n".join(message["content"] for message in self.body["messages"])
+        return "\n".join(message.get("content") or "" for message in self.body["messages"])
 
     @property
     def fields(self):
@@ -48,8 +50,8 @@ class Request:
         return {name: json.loads(value) for name, _, value in (x.partition(": ") for x in lines)}
 
 
-def completion(content, finish_reason="stop"):
-    message = {"role": "assistant", "content": content}
+def completion(content, finish_reason="stop", **more):
+    message = {"role": "assistant", "content": content} | more
     return 200, {
         "id": "scripted",
         "object": "chat.completion",
