@@ -23,7 +23,9 @@ def isolated(tmp_path, monkeypatch):
     """Each test has its own store and environment, and none can start the local model."""
     before = dict(os.environ)
     for name in before:
-        if name.startswith(("RSI_", "DAGSTER_", "OPENAI_", "GITHUB_TOKEN", "GITLAB_", "LANGFUSE_", "OTEL_")):
+        if name.startswith(
+            ("RSI_", "DAGSTER_", "OPENAI_", "GITHUB_TOKEN", "GITLAB_", "LANGFUSE_", "OTEL_")
+        ):
             del os.environ[name]
     os.environ["RSI_HOME"] = str(tmp_path / "home")
     monkeypatch.chdir(tmp_path)

@@ -145,7 +145,10 @@ def test_inspect_reads_real_chat_logs(rsi, public_data):
     [
         (["run", "nowhere"], "has no agent.yaml"),
         (["inspect", "nothing.csv"], "nothing.csv: No such file"),
-        (["init", "a", "--example", "chess"], "Choose from hiring_assistant, support_routing, user_understanding"),
+        (
+            ["init", "a", "--example", "chess"],
+            "Choose from hiring_assistant, support_routing, user_understanding",
+        ),
         (["init", "a", "--example", "support_routing"], "needs --data"),
         (["backfill", "shop", "--from=2020-01-01", "--to=2020-02-01"], "earlier `since`"),
         (["backfill", "shop", "--from=2026-02-01", "--to=2026-01-01"], "lies after --to"),

@@ -59,8 +59,6 @@ def test_a_quotation_that_is_not_in_the_trace_is_no_diagnosis(shop, endpoint):
     assert card_of(shop).weeks[0].status == "low scores, not diagnosed"
 
 
-
-
 def test_issues_keep_their_ids_and_are_ranked_by_subjects(shop, endpoint):
     shop.log(row(n, "refund", ago=2) for n in SEEN[:3])
     (before,) = card_of(shop).issues

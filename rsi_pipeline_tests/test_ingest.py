@@ -7,9 +7,9 @@ from datetime import date
 
 import pyarrow
 import pytest
-from pyarrow import parquet
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow import parquet
 
 from rsi_pipeline.errors import BadFile
 from rsi_pipeline.ingest import files, json_files, opening
@@ -148,7 +148,9 @@ def test_a_query_is_read_afresh_each_time_and_cannot_write(shop, tmp_path):
     os.environ["RSI_TRACES_URL"] = f"sqlite:///{tmp_path}/app.db"
     (shop.folder / "q.sql").write_text("select * from log where question like '%:x%'")
     (shop.folder / "traces/unnamed.sql").write_text("not a query")
-    shop.configure(traces=["q.sql", "traces/*"], fields={"id": "n", "input": "question", "output": "answer"})
+    shop.configure(
+        traces=["q.sql", "traces/*"], fields={"id": "n", "input": "question", "output": "answer"}
+    )
     with shop.session() as session:
         for number in (1, 2):
             database.execute("insert into log values (?, 'Why :x?', 'So.')", [number])
@@ -162,7 +164,11 @@ def test_a_query_is_read_afresh_each_time_and_cannot_write(shop, tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "found"),
     [
-        ("a.json", '{"data": [{"ask": {"Text": "Hi"}, "Bot Reply": "Yes"}]}', "ask.Text, Bot Reply"),
+        (
+            "a.json",
+            '{"data": [{"ask": {"Text": "Hi"}, "Bot Reply": "Yes"}]}',
+            "ask.Text, Bot Reply",
+        ),
         ("a.csv", "ask.Text;Bot Reply\nHi;Yes\n", "ask.Text;Bot Reply"),
     ],
 )

@@ -53,8 +53,9 @@ def _by_its_answers(
         differs = len(old) == 1 and all(answer not in old for answer in after)
         if differs and _answer(_run(agent, baseline, trace)[0]) in old:  # it was not the clock
             return "a change to it changed an answer that is otherwise always the same"
+    whose = f"{name} prompt".strip()
     raise RsiError(
-        f"Nothing shows that the agent uses the {name} prompt that it is given: a word added to it "
+        f"Nothing shows that the agent uses the {whose} that it is given: a word added to it "
         "reached neither `api_base` nor the answer. Pass that prompt to the model, in place of "
         "the agent's own."
     )

@@ -1,0 +1,59 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from rsi_pipeline.config import load_agent
+from rsi_pipeline.draft.prompt import find_prompt
+from rsi_pipeline.ingest.redaction import Redactor
+from rsi_pipeline_tests.support import endpoint as script
+from rsi_pipeline_tests.support.shop import PROMPT, is_heldout, row, trace
+
+CRITERION = {
+    "name": "Right queue!",
+    "rule": "It fits.",
+    "evidence": "The topic",
+    "question": "Fit?",
+}
+
+
+@pytest.fixture
+def init(endpoint, rsi):
+    for name, numbers in (("a [1].jsonl", range(20)), ("b.jsonl", range(20, 40))):
+        rows = [row(n) | {"prompt": PROMPT} for n in numbers]
+        Path(name).write_text("\n".join(map(json.dumps, rows)))
+
+    def grade(request):
+        keys = request.body["response_format"]["json_schema"]["schema"]["properties"]
+        wrong = "Fit?" in request.text and "general" in request.text
+        return {key: [] if "evidence" in key else "no" if wrong else "yes" for key in keys}
+
+    endpoint.script |= {"grade": grade, "draft": lambda _: {"criteria": [CRITERION, CRITERION]}}
+    model = ["--model", "scripted", "--api-base", endpoint.url]
+    return lambda: rsi("init", "mine", "--from", "a [1].jsonl", "b.jsonl", *model, "--json")
+
+
+def test_traces_become_an_agent_with_a_draft_that_was_tried(init, endpoint, rsi):
+    made = init().json
+    assert (made["traces"], Path("mine/prompt.md").read_text()) == (40, PROMPT)
+    assert load_agent(Path("mine")).rubric.names() == ["completeness", "right_queue"]
+    assert set(made["levels"]["right_queue"]) == {1, 3}
+    assert made["warnings"] == ["completeness gave all 5 traces level 3. It may be too easy."]
+    assert not any(map(is_heldout, endpoint.requests))
+    assert rsi("check", "mine", "--json").json["traces"] == 40
+
+
+def test_a_failure_leaves_nothing_so_that_the_command_can_be_repeated(init, endpoint):
+    working = dict(endpoint.script)
+    endpoint.always(script.failure(404))
+    assert "scripted" in init().error
+    endpoint.script = working | {"draft": lambda _: "Sure! Here is a rubric."}
+    assert "drafted nothing" in init().json["warnings"][0]
+
+
+def test_of_a_filled_template_only_the_shared_lines_are_kept():
+    traces = [
+        trace(n).but(prompt=f"Be kind.\nThe user is number {n}.\nBe brief.") for n in range(5)
+    ]
+    prompt, (note,) = find_prompt(traces, Redactor().text)
+    assert (prompt, "your template" in note) == ("Be kind.\nBe brief.", True)

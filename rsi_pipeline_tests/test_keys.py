@@ -1,0 +1,71 @@
+import json
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.prompts import diff, with_rule
+from rsi_pipeline.publish.keys import Key
+from rsi_pipeline.workflow import proposals
+from rsi_pipeline_tests.support.shop import PROMPT, git
+
+BEFORE, AFTER = (
+    "# Ours\nfirst:   [1,  2]\nagents:\n  - name: a\n    text: ",
+    "\n    top_p: 0.50 # low\n",
+)
+SCALARS = [
+    "|\n      Be kind.\n\n      Now.\n",
+    "|- # why\n        Be kind.",
+    ">\n      Be\n      kind.",
+]
+SCALARS += ["Be kind", "'Be ''kind'''", '"Be\\nkind"', "|+\n      Be kind.\n"]
+KEY = Key("prompts.yaml", "agents.0.text")
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("scalar", SCALARS)
+def test_only_the_key_changes_in_yaml(scalar, newline):
+    text = "\ufeff" + (BEFORE + scalar + AFTER).replace("\n", newline)
+    prompt = with_rule(KEY.read(text), 'Say "é: #1".')
+    new = KEY.write(text, prompt)
+    assert KEY.read(new) == prompt
+    assert new.startswith("\ufeff" + BEFORE.replace("\n", newline))
+    assert new.endswith(AFTER.replace("\n", newline))
+    if scalar[0] == "|":
+        assert not [line for line in diff(text, new, "p").splitlines()[2:] if line[0] == "-"]
+
+
+@given(st.text(), st.text(), st.booleans())
+def test_only_the_key_changes_in_json(old, new, ascii_only):
+    head, tail = '{\n\t"a":1.50,\n\t"b": {"text":', "} }"
+    key = Key("prompts.json", "b.text")
+    written = key.write(head + json.dumps(old, ensure_ascii=ascii_only) + tail, new)
+    assert json.loads(written.removeprefix(head).removesuffix(tail)) == new
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [("a: &x Hi\nb: *x\n", "alias"), ("a: [1]", "no text at a"), ("a: [", "cannot be read")],
+)
+def test_a_key_that_cannot_be_changed_alone_is_refused(text, said):
+    with pytest.raises(RsiError, match=said):
+        Key("prompts.yaml", "a").write(text, "Hello")
+
+
+def test_a_change_to_another_key_neither_stales_the_proposal_nor_is_undone(shop):
+    file = shop.folder / "app.json"
+    file.write_text(json.dumps({"limit": 1, "prompt": PROMPT}, indent=1))
+    shop.configure(prompt="app.json#prompt")
+    shop.use_git()
+    git(shop.folder, "add", "app.json")
+    git(shop.folder, "commit", "-m", "Add the app")
+    shop.traffic()
+    shop.round()
+    file.write_text(file.read_text().replace("1", "2"))
+    git(shop.folder, "commit", "-am", "Raise the limit")
+    with shop.session() as session:
+        trial, _ = proposals.publish(session)
+    proposed = yaml.safe_load(git(shop.folder, "show", f"{trial.proposal.branch}:app.json"))
+    assert proposed == {"limit": 2, "prompt": trial.candidate.prompt}

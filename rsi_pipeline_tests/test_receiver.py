@@ -1,0 +1,147 @@
+import gzip
+import json
+import subprocess
+import sys
+import time
+from datetime import date
+
+import pytest
+from opentelemetry.exporter.otlp.proto.http import Compression
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.store import spans as stored_spans
+from rsi_pipeline.web import receiver
+from rsi_pipeline.workflow import intake, observe
+from rsi_pipeline.workflow.importing import import_traces, week_due
+from rsi_pipeline_tests.support import runs
+
+TOKEN = "a-token-of-16-or-more"
+
+
+@pytest.fixture
+def session(shop):
+    with shop.session() as opened:
+        yield opened
+
+
+@pytest.fixture
+def client(session):
+    return receiver.make_app([session], "").test_client()
+
+
+def traces(session):
+    assert import_traces(session) == []
+    return session.traces.between(date.min, date.max)
+
+
+def test_the_sdks_spans_survive_a_kill_though_they_come_twice_and_out_of_order(shop, session):
+    provider, finished = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(finished))
+    tracer, (root, *children) = provider.get_tracer("agent"), runs.spans()
+    with tracer.start_as_current_span("run", attributes=root["attributes"]):
+        for child in children:
+            tracer.start_span(child["name"], attributes=child["attributes"]).end()
+    spans = finished.get_finished_spans()[::-1]
+
+    command = [sys.executable, "-m", "rsi_pipeline", "receive", shop.folder, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            server.stdout.readline()
+            url = server.stdout.readline().strip().partition("=")[2] + "/v1/traces"
+            for batch, compression in ((spans[:3], None), (spans[1:], Compression.Gzip)):
+                exporter = OTLPSpanExporter(url, compression=compression)
+                assert exporter.export(batch) == SpanExportResult.SUCCESS
+        finally:
+            server.kill()
+    (trace,) = traces(session)
+    assert (trace.input, trace.output, trace.subject) == (runs.QUESTION, runs.ANSWER, "pat")
+    assert [call.result for call in trace.tool_calls] == ["cold", "timed out"]
+
+
+def test_a_late_span_has_its_trace_judged_again_and_a_repeat_does_not(session, client):
+    *early, last = runs.spans()
+    client.post("/v1/traces", json=runs.otlp(early))
+    (trace,) = traces(session)
+    assert trace.output is None
+    observe.score_week(session, week := week_due(trace))
+    client.post("/v1/traces", json=runs.otlp(early))
+    assert (traces(session), len(session.findings.scores(week))) == ([trace], 1)
+    client.post("/v1/traces", json=runs.otlp([last]))
+    assert (traces(session)[0].output, session.findings.scores(week)) == (runs.ANSWER, [])
+
+
+def test_a_run_with_no_root_waits_until_it_is_quiet(session, client, monkeypatch):
+    client.post("/shop/v1/traces", json=runs.otlp(runs.spans()[1:]))
+    assert traces(session) == []
+    later = time.time() + intake.QUIET_SECONDS
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert traces(session)[0].output == runs.ANSWER
+
+
+def test_a_span_that_outlives_its_siblings_cannot_spoil_their_trace(session, client, monkeypatch):
+    monkeypatch.setattr(stored_spans, "KEPT_SECONDS", -1)
+    client.post("/v1/traces", json=runs.otlp(runs.spans()))
+    whole = traces(session)
+    assert session.spans.of([runs.TRACE]) == []
+    client.post("/v1/traces", json=runs.otlp(runs.spans()[:2]))
+    assert traces(session) == whole
+
+
+def test_messages_may_come_as_log_records(session, client):
+    span = runs.spans()[0] | {"attributes": {"gen_ai.operation.name": "chat"}}
+    told = {"gen_ai.user.message": {"content": "Hi"}, "gen_ai.choice": {"message": "Hello"}}
+    records = [
+        {"traceId": runs.TRACE, "spanId": span["id"], "eventName": name}
+        | {"body": {"kvlistValue": {"values": [{"key": key, "value": {"stringValue": text}}]}}}
+        for name, body in told.items()
+        for key, text in body.items()
+    ]
+    client.post("/v1/logs", json={"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]})
+    client.post("/v1/traces", json=runs.otlp([span]))
+    assert [(trace.input, trace.output) for trace in traces(session)] == [("Hi", "Hello")]
+
+
+def test_only_what_is_stored_is_acknowledged(session, client, monkeypatch):
+    bad = runs.spans()[0] | {"id": ""}
+    reply = client.post("/v1/traces", json=runs.otlp([bad, *runs.spans()]))
+    assert reply.json["partialSuccess"]["rejectedSpans"] == "1"
+    assert len(traces(session)) == 1
+    with session.database.transaction() as connection:
+        connection.exec_driver_sql("drop table spans")
+    assert client.post("/v1/traces", json=runs.otlp(runs.spans())).status_code == 503
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "status"),
+    [
+        (b"\xff\xff", {"Content-Type": receiver.PROTOBUF}, 400),
+        (b"[1]", {}, 400),
+        (b"{}", {"Content-Encoding": "gzip"}, 400),
+        (b"{}", {"Content-Type": "text/plain"}, 415),
+        (b" " * 2001, {}, 413),
+        (gzip.compress(b" " * 2001), {"Content-Encoding": "gzip"}, 413),
+        (b"{}", {}, 200),
+    ],
+    ids=range(7),
+)
+def test_a_bad_request_is_refused(session, monkeypatch, body, headers, status):
+    monkeypatch.setattr(receiver, "MAX_BYTES", 2000)
+    client, headers = (
+        receiver.make_app([session], "").test_client(),
+        {"Content-Type": receiver.JSON} | headers,
+    )
+    assert client.post("/v1/traces", data=body, headers=headers).status_code == status
+
+
+def test_beyond_loopback_it_needs_a_token(session):
+    with pytest.raises(RsiError, match="RSI_RECEIVER_TOKEN"):
+        receiver.listen([session], "0.0.0.0", 0)
+    client, export = receiver.make_app([session], TOKEN).test_client(), runs.otlp(runs.spans())
+    for token, status, stored in (("wrong", 401, 0), (TOKEN, 200, 1)):
+        reply = client.post("/v1/traces", json=export, headers={"Authorization": f"Bearer {token}"})
+        assert (reply.status_code, len(traces(session))) == (status, stored)
+    assert json.loads(reply.data) == {}

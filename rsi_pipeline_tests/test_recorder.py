@@ -1,0 +1,105 @@
+import asyncio
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from rsi_pipeline import part, record, replay, tool
+from rsi_pipeline.ingest.files import files_in, read_files
+from rsi_pipeline.prompts import version_of
+
+PROMPT = "Write to help@shop.example if unsure."
+RECORDED = [
+    {"name": "pay", "arguments": {"order": 7, "fast": False}, "result": '{"paid": 1}'},
+    {"name": "pay", "arguments": {"order": 7}, "result": {"paid": 2}},
+]
+
+
+@tool
+def pay(order, fast=False):
+    Path("paid").touch()
+    return {"paid": order}
+
+
+@tool(name="look-up")
+async def look_up(name):
+    raise KeyError(name)
+
+
+def recorded():
+    traces, bad_rows = read_files(files_in(Path("traces")))
+    assert bad_rows == []
+    return traces
+
+
+def test_a_run_is_recorded_redacted_with_its_tools_and_parts():
+    with record("I am pat@example.com", subject=5, prompt=PROMPT) as run:
+        with part("cashier", 7) as cashier:
+            cashier.output = pay(7)
+        with pytest.raises(KeyError):
+            asyncio.run(look_up("x"))
+        run.output = "Paid."
+    (trace,) = recorded()
+    assert (trace.input[:12], trace.output, trace.subject) == ("I am [EMAIL_", "Paid.", "5")
+    assert trace.prompt_version == version_of(PROMPT)
+    assert [(s.name, s.arguments, s.result, s.error, s.part) for s in trace.tool_calls] == [
+        ("pay", {"order": 7}, {"paid": 7}, None, "cashier"),
+        ("look-up", {"name": "x"}, None, "KeyError: 'x'", ""),
+    ]
+    assert [(p.name, p.input, p.output) for p in trace.parts] == [("cashier", 7, {"paid": 7})]
+
+
+def test_the_agents_own_error_is_recorded_and_goes_on():
+    with pytest.raises(ZeroDivisionError), record("Hi"):
+        print(1 / 0)
+    assert recorded()[0].error == "ZeroDivisionError: division by zero"
+
+
+class Hostile:
+    def __repr__(self):
+        raise RuntimeError
+
+
+@pytest.mark.parametrize(
+    "options", [{"to": "file/inside"}, {"patterns": {"a": "("}}, {"prompt": 3}, {"to": None}, {}]
+)
+def test_the_recorder_never_raises_and_takes_nothing_from_the_agent(options, caplog):
+    Path("file").touch()
+    ring, stream = [], iter("abc")
+    ring.append(ring)
+    with record(Hostile(), subject=ring, **options) as run:
+        run.output = [pay({"text": stream})["paid"], b"\xff", "\ud800"]
+    assert list(stream) == ["a", "b", "c"]
+    assert "not recorded whole" in caplog.text
+
+
+def test_runs_in_threads_stay_apart():
+    def one(number):
+        with record(number) as run:
+            run.output = pay(number)
+
+    list(ThreadPoolExecutor(8).map(one, range(50)))
+    assert sorted((t.input, t.steps[0].arguments["order"]) for t in recorded()) == [
+        (n, n) for n in range(50)
+    ]
+
+
+def test_a_replay_gives_results_in_order_and_runs_nothing_even_from_a_stray_thread():
+    with replay({"recorded": RECORDED}) as run, record("Not a production run"):
+        assert [pay(7), ThreadPoolExecutor().submit(pay, order=7).result()] == [
+            {"paid": 1},
+            {"paid": 2},
+        ]
+        pay(8)
+    assert "not called like this" in run.reply()["steps"][-1]["error"]
+    with pytest.raises(RuntimeError, match="not called like this"):
+        pay(7)
+    assert list(Path().iterdir()) == []
+
+
+def test_importing_the_recorder_is_light():
+    heavy = '{"dagster", "dspy", "litellm", "numpy", "sqlalchemy"}'
+    code = f"import sys, rsi_pipeline; sys.exit(len({heavy} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,97 @@
+import json
+import os
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.ingest.redaction import Redactor
+from rsi_pipeline.prompts import version_of
+from rsi_pipeline.workflow.importing import import_traces
+from rsi_pipeline_tests.support import runs
+from rsi_pipeline_tests.support.shop import JUDGED, numbers, row
+
+KEY = "sk-" + "a1B2" * 8
+SAME = {
+    "EMAIL": ["pat.o'neil+x@mail.example.com", "Pat.O'Neil+x@MAIL.example.com"],
+    "PHONE": ["+1 (415) 555-0123", "415-555-0123", "(415) 555 0123", "+14155550123"],
+    "CARD": ["4111 1111 1111 1111", "4111-1111-1111-1111", "4111111111111111"],
+    "SECRET": [KEY],
+}
+HARMLESS = [
+    "On 2026-11-01 at 10:30:00+01:00, order 88231 cost $1,234.56 (+12345.678).",
+    "550e8400-e29b-41d4-a716-446655440000 and 1790000000123456789 and 0.4111111111111111",
+    "4111 1111 1111 1112 fails Luhn's check; v1.2.3, 192.168.10.100 and lodash@4.17.21",
+    "My password is wrong. The task-list-for-the-whole-team uses max_tokens=100000.",
+]
+
+
+@pytest.mark.parametrize("kind", SAME)
+def test_one_value_has_one_stand_in_however_it_is_written(kind):
+    (found,) = {Redactor().text(f"Use {value}, please.") for value in SAME[kind]}
+    assert re.fullmatch(rf"Use \[{kind}_\w+\], please\.", found)
+
+
+@pytest.mark.parametrize("text", HARMLESS)
+def test_other_numbers_are_left(text):
+    assert Redactor().text(text) == text
+
+
+def test_json_inside_text_stays_json_and_field_names_count():
+    inner = {"note": "Write to\npat@example.com", "Phone": 4155550123, "api_key": "abc", "n": 7}
+    redactor = Redactor({"order": r"#(?P<value>\d+)"}, keep=["Help@shop.example"])
+    found = redactor.value({"raw": json.dumps(inner), "text": "Order #12: help@shop.example"})
+    assert json.loads(found["raw"]) == {
+        "note": f"Write to\n{redactor.text('pat@example.com')}",
+        "Phone": redactor.text("415-555-0123"),
+        "api_key": redactor.value({"password": "abc"})["password"],
+        "n": 7,
+    }
+    assert re.fullmatch(r"Order #\[ORDER_\w+\]: help@shop.example", found["text"])
+    assert "abc" not in found["raw"]
+
+
+@given(
+    st.lists(st.sampled_from([*(v for vs in SAME.values() for v in vs), "password: ", "\\n", "7"]))
+)
+def test_redacting_twice_changes_nothing(pieces):
+    redactor = Redactor({"number": r"\d{3}"})
+    once = redactor.text(" ".join(pieces))
+    assert redactor.text(once) == once
+
+
+def test_nothing_personal_reaches_the_store_or_a_model(shop, endpoint, tmp_path):
+    values = [forms[0] for forms in SAME.values()]
+    text = f"About my refund: {' and '.join(values)}"
+    cited = {"name": "cited", "description": "Cites.", "check": {"kind": "quotes_input"}}
+    shop.rubric(JUDGED, cited)
+    shop.log([row(n, input=text, output=values, subject=values[0]) for n in numbers("train")[:2]])
+    shop.log([row(9, time=values[1])])
+    asked = [{"role": "system", "content": f"Serve {values[0]}"}, {"role": "user", "content": text}]
+    span = runs.spans()[0] | {
+        "attributes": runs.genai(asked, {"role": "assistant", "content": KEY})[0]
+    }
+    (shop.folder / "traces/spans.json").write_text(json.dumps(runs.otlp([span])))
+    shop.observe()
+    with shop.session() as session:
+        scores = [s for week in session.traces.per_week() for s in session.findings.scores(week)]
+        version = session.traces.by_id([runs.TRACE])[runs.TRACE].prompt_version
+    assert [score.level for score in scores if score.dimension == "cited"] == [3, 3, 3]
+    assert version == version_of(asked[0]["content"])
+    stored = b"".join(file.read_bytes() for file in (tmp_path / "home").glob("rsi.db*"))
+    seen = stored.decode("latin-1") + "".join(request.text for request in endpoint.requests)
+    assert "[EMAIL_" in endpoint.requests[0].text
+    assert [value for value in values if value in seen] == []
+
+
+def test_another_key_is_refused_since_it_would_split_subjects_anew(shop):
+    shop.traffic(2)
+    shop.observe()
+    before = Redactor().text("pat@example.com")
+    os.environ["RSI_REDACTION_KEY"] = "another"
+    assert Redactor().text("pat@example.com") != before
+    shop.traffic(2, start=2)
+    with shop.session() as session, pytest.raises(RsiError, match="RSI_REDACTION_KEY is not what"):
+        import_traces(session)
