@@ -16,6 +16,8 @@ def test_the_examples_in_the_docs_work():
     assert config.AgentConfig.model_validate(yaml.safe_load(example("configuration.md", "yaml")))
     assert len(Rubric.model_validate(yaml.safe_load(example("rubrics.md", "yaml"))).dimensions) == 3
     exec(example("gate.md", "python"))
+    for page in ("collecting.md", "components.md", "runners.md", "traces.md"):
+        assert config.AgentConfig(name="a", **yaml.safe_load(example(page, "yaml")))
 
 
 def test_every_setting_is_documented():

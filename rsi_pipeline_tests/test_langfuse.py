@@ -83,7 +83,7 @@ def stored(shop):
 def test_the_sensor_pages_through_and_the_next_pull_goes_on_from_there(shop, langfuse, version):
     langfuse.version, langfuse.faults = version, [None, (429, {}, {"Retry-After": "0"})]
     shop.configure(langfuse={"version": version})
-    sensor = definitions_for([load_agent(shop.folder)]).get_sensor_def("shop_from_langfuse")
+    sensor = definitions_for([load_agent(shop.folder)]).resolve_sensor_def("shop_from_langfuse")
     assert sensor.default_status == dg.DefaultSensorStatus.RUNNING
     sensor.evaluate_tick(dg.build_sensor_context())
     assert stored(shop) == dict.fromkeys(["old", "new"], (runs.ANSWER, 2))

@@ -210,7 +210,7 @@ def recipe(shop, name, **settings):
 
 def test_the_dspy_recipe(shop, endpoint):
     recipe(shop, "dspy_program.py")
-    endpoint.script["agent"] = lambda _: "[[ ## queue ## ]]\nbilling\n\n[[ ## completed ## ]]"
+    endpoint.script["agent"] = lambda _: {"queue": "billing"}
     assert rerun(shop, trace(0))[0].output == {"queue": "billing"}
     assert all(
         text in endpoint.requests[0].text for text in ("Choose the queue", "About my refund")

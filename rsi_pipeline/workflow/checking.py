@@ -81,7 +81,9 @@ def _to_judge(session: Session, traces: list[Trace]) -> int:
 
 def _reach_models(session: Session) -> None:
     session.ledger.work = "check"
-    roles = {session.config.models.of(role): role for role in ROLES}
+    # The user's own agent may never call `models.agent`. If it does, its proof reaches that.
+    used = [role for role in ROLES if role != "agent" or not session.config.runner.is_own_agent]
+    roles = {session.config.models.of(role): role for role in used}
     places = {(m.name, m.api_base, m.api_key_env): role for m, role in roles.items()}
     for (name, *_), role in places.items():
         try:

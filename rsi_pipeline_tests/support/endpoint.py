@@ -37,6 +37,8 @@ class Request:
 
     @property
     def task(self):
+        if self.text == "Reply with the word OK.":
+            return "greet"
         schema = self.body.get("response_format", {}).get("json_schema", {}).get("schema", {})
         return next((TASKS[key] for key in schema.get("properties", ()) if key in TASKS), "agent")
 
@@ -115,9 +117,13 @@ def explain(request):
     return {"fault": "When a message waits in the general queue, the judge should give 2."}
 
 
+def greet(request):
+    return "OK"
+
+
 class Endpoint(Loopback):
     def __init__(self):
-        parts = (agent, grade, diagnose, confirm, name, propose, define, explain)
+        parts = (agent, grade, diagnose, confirm, name, propose, define, explain, greet)
         self.script = {part.__name__: part for part in parts}
         self.requests = []
         super().__init__()
