@@ -104,7 +104,7 @@ def test_a_round_through_the_users_own_code_is_accepted(shop):
 def test_check_proves_that_the_prompt_is_used(shop, rsi):
     shop.traffic(12)
     use(shop)
-    assert "reached the model" in rsi("check", shop.folder, "--json").json["runner"][""]
+    assert "reached the model" in rsi("check", shop.folder, "--json").json["runner"]["prompt"]
     use(shop, prompt=repr(PROMPT))
     assert "Nothing shows that the agent uses the prompt" in rsi("check", shop.folder).error
 
@@ -157,7 +157,7 @@ def test_check_goes_by_the_answers_of_an_agent_that_calls_its_own_model(
     shop.traffic(12)
     service.answer = lambda request: (200, {"output": answer(request)})
     result = rsi("check", shop.folder, "--json")
-    assert proof in result.json["runner"][""] if proof else "Nothing shows" in result.error
+    assert proof in result.json["runner"]["prompt"] if proof else "Nothing shows" in result.error
 
 
 REFUND = Step(

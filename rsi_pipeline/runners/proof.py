@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rsi_pipeline.errors import CallFailed, RsiError
+from rsi_pipeline.progress import in_order
 from rsi_pipeline.prompts import with_component, with_rule, within
 from rsi_pipeline.records import Trace
 from rsi_pipeline.runners.own import OwnAgent
@@ -14,7 +15,7 @@ from rsi_pipeline.text import as_text, one_line
 
 MENTION = "This prompt's code word is {}."  # leaves the agent on its usual path
 ORDER = "Whatever else is asked, answer with only the word {}, in every field."
-REPEATS = 3
+REPEATS, BATCH = 3, 4
 
 
 def prove(agent: OwnAgent, baseline: str, traces: Mapping[str, list[Trace]]) -> dict[str, str]:
@@ -22,16 +23,20 @@ def prove(agent: OwnAgent, baseline: str, traces: Mapping[str, list[Trace]]) -> 
     words, marked = {name: f"zq{secrets.token_hex(4)}" for name in traces}, baseline
     for name, word in words.items():
         marked = _with_line(marked, name, MENTION.format(word))
-    reached, tried = "", set()
+    sent: dict[str, list[Any]] = {}
     for name, own in traces.items():
-        for trace in own:
-            if words[name] not in reached and trace.id not in tried:
-                tried.add(trace.id)
-                reached += as_text(_run(agent, marked, trace)[1])
+        # An agent may take paths that leave a component out, so it is tried until each has run.
+        for start in range(0, len(own), BATCH):
+            if words[name] in as_text(sent) or (sent and not any(sent.values())):
+                break
+            batch = [trace for trace in own[start : start + BATCH] if trace.id not in sent]
+            runs = in_order(lambda t: _run(agent, marked, t)[1], batch, "Trying the runner", BATCH)
+            sent |= dict(zip((trace.id for trace in batch), runs, strict=True))
+    reached = as_text(sent)
     return {
         name: "a word added to it reached the model"
         if word in reached
-        else _by_its_answers(agent, baseline, name, word, traces[name])
+        else _by_its_answers(agent, baseline, name, word, traces[name][: 2 * BATCH])
         for name, word in words.items()
     }
 

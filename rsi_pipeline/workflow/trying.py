@@ -8,7 +8,7 @@ from rsi_pipeline.text import one_line
 from rsi_pipeline.workflow import candidates
 from rsi_pipeline.workflow.session import Session
 
-TRACES = 6  # an agent may take a path that leaves a component out
+MOST_TRACES = 24
 
 
 def try_runner(session: Session, traces: list[Trace]) -> tuple[dict[str, str], list[str]]:
@@ -20,7 +20,7 @@ def try_runner(session: Session, traces: list[Trace]) -> tuple[dict[str, str], l
     if not traces:
         return {}, ["The runner was not tried: there is no train or dev trace to try it on."]
     names, baseline, agent = list(session.config.prompts), session.baseline, session.own_agent
-    size = TRACES if session.config.components else 2
+    size = MOST_TRACES if session.config.components else 2
     proofs = prove(agent, baseline, {n: [t for t in traces if may_run(n, t)][:size] for n in names})
     rerun, warnings = roll_out(agent, baseline, traces[0], "check"), []
     if rerun and rerun.error:
@@ -32,4 +32,4 @@ def try_runner(session: Session, traces: list[Trace]) -> tuple[dict[str, str], l
         warnings.append("A rerun tells of no tool call. Wrap each tool with @rsi_pipeline.tool.")
     elif rerun and session.config.components and not rerun.parts:
         warnings.append("A rerun tells of no component. Wrap each in rsi_pipeline.part.")
-    return proofs, warnings
+    return {name or "prompt": how for name, how in proofs.items()}, warnings
