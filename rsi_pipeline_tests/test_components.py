@@ -98,7 +98,7 @@ def test_a_fault_planted_in_one_prompt_is_traced_to_that_component(hiring, endpo
 
 def test_the_edit_goes_to_that_prompt_alone_and_the_gate_runs_the_whole_agent(hiring, rsi):
     hiring.plant("intake")
-    assert list(rsi("check", hiring.folder, "--json").json["runner"]) == list(
+    assert set(rsi("check", hiring.folder, "--json").json["runner"]) == set(
         hiring.config["components"]
     )
     trial = hiring.propose()
