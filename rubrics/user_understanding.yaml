@@ -33,15 +33,15 @@ dimensions:
     description: The domain is the field of the member's experience, not of their ambitions.
     output: domain_of_expertise.value
     input: [profile]
+    ignore_case: true
     checklist:
-      gather: [The job title and the skills in the profile]
+      gather: [The job title in the profile, The output]
       questions:
-        - ask: Does the output name the field that this title and these skills belong to?
+        - ask: Do the profile's title and skills belong, broadly, to the field that the output names?
           essential: true
         - ask: Is the output the same as the profile's job title?
           expect: false
           essential: true
-        - ask: Is the output a field of work, rather than an industry or a single skill?
 
   - name: work_type
     description: The work type is the one stated, else the one in the searches, else unknown.

@@ -15,7 +15,7 @@ EXAMPLE = shipped.ROOT / "agents/user_understanding"
 RUBRIC = load_yaml(shipped.ROOT / "rubrics/user_understanding.yaml", Rubric)
 MEMBERS = runpy.run_path(str(EXAMPLE / "members.py"))
 Careers = dict[str, tuple[list[str], list[str]]]
-# The rubric and the judges' instructions are tuned on these, and reported on the example's own.
+# The rubric and the judges' instructions were tuned on these, and on the example's own careers.
 TUNING_CAREERS: Careers = {
     "healthcare": (
         ["Registered Nurse", "Physiotherapist", "Pharmacist", "Radiographer"],
@@ -32,6 +32,32 @@ TUNING_CAREERS: Careers = {
     "education": (
         ["Maths Teacher", "Curriculum Developer", "Tutor", "School Counsellor"],
         ["lesson planning", "assessment", "mentoring", "Moodle", "phonics"],
+    ),
+}
+REPORTED_CAREERS: Careers = {
+    "construction": (
+        ["Site Manager", "Quantity Surveyor", "Structural Engineer", "Estimator"],
+        ["AutoCAD", "tendering", "site safety", "concrete", "building codes"],
+    ),
+    "hospitality": (
+        ["Hotel Manager", "Sous Chef", "Concierge", "Events Coordinator"],
+        ["guest relations", "menu planning", "reservations", "food safety", "rostering"],
+    ),
+    "human resources": (
+        ["Recruiter", "People Partner", "Benefits Analyst", "Training Specialist"],
+        ["onboarding", "Workday", "sourcing", "compensation", "employee relations"],
+    ),
+    "media": (
+        ["Reporter", "Video Editor", "Podcast Producer", "Fact Checker"],
+        ["storytelling", "Premiere", "scripting", "interviews", "captioning"],
+    ),
+    "insurance": (
+        ["Underwriter", "Claims Adjuster", "Actuary", "Risk Assessor"],
+        ["pricing", "policy wording", "reserving", "fraud checks", "reinsurance"],
+    ),
+    "manufacturing": (
+        ["Production Supervisor", "Machinist", "Quality Inspector", "Process Engineer"],
+        ["lean", "CNC", "Six Sigma", "tooling", "maintenance"],
     ),
 }
 
@@ -87,7 +113,7 @@ def cases(each: int, tuning: bool) -> list[Planted]:
     found: list[Planted] = []
     for _ in range(each):
         for change, dimension, level, make in CHANGES:
-            member = _member(rng, TUNING_CAREERS if tuning else MEMBERS["CAREERS"])
+            member = _member(rng, TUNING_CAREERS if tuning else REPORTED_CAREERS)
             output: dict[str, dict[str, Any]] = {
                 TITLES: {"value": member.titles, "citations": member.titles},
                 DOMAIN: {"value": member.domain, "citations": []},
