@@ -132,6 +132,11 @@ def test_a_file_past_the_limit_is_refused_and_so_is_a_row(tmp_path, monkeypatch)
     assert ("longer than" in long.cause, short.id) == (True, "2")
 
 
+def test_numbers_that_a_data_frame_made_floats_read_the_same():
+    whole = {"id": 1, "user": 7, "time": 1790000009 * 10**9, "input": "a", "output": "b"}
+    assert to_trace(whole | {"id": 1.0, "user": "7.0", "time": 1.790000009e18}) == to_trace(whole)
+
+
 def test_parquet_and_gzip_read_like_json(tmp_path):
     parquet.write_table(pyarrow.Table.from_pylist(ROWS), tmp_path / "a.parquet")
     (tmp_path / "b.jsonl.gz").write_bytes(gzip.compress("\n".join(map(json.dumps, ROWS)).encode()))

@@ -54,7 +54,10 @@ def steps_of(messages: list[Message]) -> list[tuple[Any, Step]]:
     waiting: list[int] = []  # logs reuse ids, so a result goes to the first open call
     for message in messages:
         if message.role == "tool":
-            outcome = {"result": message.text, "error": message.text if message.failed else None}
+            outcome = {
+                "result": message.text,
+                "error": message.text or "failed" if message.failed else None,
+            }
             named = [n for n in waiting if message.name in ("", steps[n][1].name)]
             own = [n for n in waiting if steps[n][0] == message.call_id and n in named]
             if found := own or named:

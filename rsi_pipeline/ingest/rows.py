@@ -57,6 +57,8 @@ def mapped(row: Any, fields: Mapping[str, str]) -> Any:
     found = {name: at(path) for name, path in fields.items()}
     if all(value is None for value in found.values()):
         return row
+    if "input" in found and found["input"] is None:
+        raise ValueError(f"it has no input at {fields['input']}; {what_to_map(_paths(row))}")
     replaced = {"input", "output"} - found.keys() if "messages" in found else set()
     return {key: value for key, value in plain.items() if key not in replaced} | found
 

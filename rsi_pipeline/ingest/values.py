@@ -64,7 +64,8 @@ def name_in(value: Any, field: str) -> str:
     name = (text_or_none(value) or "").strip()
     if len(name) > MAX_ID_CHARACTERS or re.search(r"[\x00-\x1f\x7f]", name):
         raise ValueError(f"its {field} must be one line of at most {MAX_ID_CHARACTERS} characters")
-    return name
+    # A data frame with an empty cell turns user 7 into 7.0, who would be another subject.
+    return name if "version" in field else re.sub(r"^(\d+)\.0$", r"\1", name)
 
 
 def otel_id(value: Any) -> str:
@@ -94,7 +95,7 @@ def tokens_in(usage: Any) -> int | None:
 def time_in(value: Any) -> datetime | None:
     if is_blank(value):
         return None
-    text = as_text(value).strip()
+    text = f"{value:f}" if isinstance(value, float) else as_text(value).strip()
     try:
         if number := re.fullmatch(r"(\d{9,19})(\.\d+)?", text):
             # Seconds, milliseconds, microseconds or nanoseconds, by the number of digits.

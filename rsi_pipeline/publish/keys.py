@@ -45,8 +45,8 @@ class Key:
                 except (yaml.YAMLError, ValueError):
                     continue
         raise RsiError(
-            f"{self.path} in {self.file} cannot be changed alone: an alias or a merge shares it "
-            "with another key. Give the prompt a key of its own."
+            f"{self.path} in {self.file} cannot be changed alone: perhaps an alias or a merge "
+            "shares it with another key. Write the prompt out as a `|` block of its own."
         )
 
     def _load(self, text: str) -> Any:

@@ -23,7 +23,7 @@ def spans(row: dict[str, Any]) -> Iterator[Span]:
         trace_id=otel_id(row.get("traceid")),
         id=otel_id(row["spanid"]),
         parent=otel_id(parents[0] if parents else row.get("parentspanid")),
-        name=str(row["operationname"]),
+        name=str(row["operationname"] or ""),
         start=start,
         end=start and start + timedelta(microseconds=float(row.get("duration") or 0)),
         error=attributes.failure(failed, tags.get("otel.status_description")),
