@@ -75,6 +75,38 @@ def test_earlier_turns_are_history_and_their_calls_are_not_this_runs(tmp_path):
     assert [turn.result for turn in trace.history] == [runs.QUESTION, runs.ANSWER]
 
 
+def test_a_guardrail_is_not_the_agent_and_a_skewed_clock_doubles_no_call(tmp_path):
+    root, *rest = spans = runs.spans()
+    rest[1]["start"] -= 2
+    rest[0]["start"] += 1
+    verdict, _ = runs.openinference(
+        [{"role": "system", "content": "Safe?"}, runs.ASKED[1]], {"content": "Yes"}
+    )
+    guard = rest[0] | {
+        "id": "a",
+        "start": root["start"],
+        "attributes": {"openinference.span.kind": "GUARDRAIL"},
+    }
+    call = guard | {"id": "b", "parent": "a", "end": root["end"], "attributes": verdict}
+    (trace,), _ = read(tmp_path, runs.otlp([*spans, guard, call]))
+    assert (trace.prompt, trace.output, len(trace.steps)) == (runs.PROMPT, runs.ANSWER, 2)
+
+
+def test_a_conversation_keeps_each_answer_with_its_question(tmp_path):
+    asked = [*runs.ASKED, runs.FINAL, {"role": "user", "content": "Thanks!"}]
+    said = {"role": "assistant", "content": "Any time."}
+    root, first, second, *_ = runs.spans()
+    first["attributes"], second["attributes"] = (
+        runs.genai(runs.ASKED, runs.FINAL)[0],
+        runs.genai(asked, said)[0],
+    )
+    (trace,), _ = read(tmp_path, runs.otlp([root, first, second]))
+    assert [step.result for step in trace.steps] == [runs.ANSWER, "Thanks!"]
+    calls = [{"request": {"messages": asked}, "response": r} for r in (said, {"error": "Busy"})]
+    found = [(t.input, t.output, t.error, len(t.history)) for t in read(tmp_path, calls)[0]]
+    assert found == [("Thanks!", "Any time.", None, 2), ("Thanks!", None, "Busy", 2)]
+
+
 def test_spans_with_no_content_say_what_to_turn_on(tmp_path):
     root, model, *_ = runs.spans()
     _, (bad,) = read(

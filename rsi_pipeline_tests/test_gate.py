@@ -90,3 +90,9 @@ def test_the_interval_holds_the_mean_and_agrees_with_the_verdict(pairs):
     verdict = compare(*zip(*pairs, strict=True), min_pairs=2)
     assert verdict.gain.low - 1e-9 <= verdict.gain.mean <= verdict.gain.high + 1e-9
     assert verdict.gain.low >= 0 or not verdict.accepted
+
+
+def test_an_edit_that_turns_successes_into_outages_shows_no_gain():
+    baseline, candidate = [0, 1, 1, 1, 1, 1, 1] * 40, [1, None, 1, 1, 1, 1, 1] * 40
+    assert compare(baseline, candidate).status == "undecided"
+    assert compare([0, 0, None, 1, 1] * 4 + [0, 1] * 40, [1, 1, 1, None, 1] * 4 + [1] * 80).accepted

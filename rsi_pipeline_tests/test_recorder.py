@@ -2,12 +2,14 @@ import asyncio
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from rsi_pipeline import part, record, replay, tool
 from rsi_pipeline.ingest.files import files_in, read_files
+from rsi_pipeline.ingest.redaction import Redactor
 from rsi_pipeline.prompts import version_of
 
 PROMPT = "Write to help@shop.example if unsure."
@@ -97,6 +99,24 @@ def test_a_replay_gives_results_in_order_and_runs_nothing_even_from_a_stray_thre
     with pytest.raises(RuntimeError, match="not called like this"):
         pay(7)
     assert list(Path().iterdir()) == []
+
+
+@dataclass
+class Receipt:
+    to: str
+
+
+@tool
+def mail(to) -> Receipt: ...
+
+
+def test_a_replay_gives_the_types_that_the_tool_gave():
+    sent = {"name": "mail", "arguments": Redactor().value({"to": "ops@acme.example"})}
+    calls = [sent | {"result": {"to": "ops"}}, sent | {"error": "KeyError: 'ops'"}]
+    with replay({"recorded": calls}):
+        assert mail("ops@acme.example") == Receipt("ops")
+        with pytest.raises(KeyError):
+            mail("ops@acme.example")
 
 
 def test_importing_the_recorder_is_light():

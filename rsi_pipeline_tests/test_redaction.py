@@ -25,6 +25,7 @@ HARMLESS = [
     "550e8400-e29b-41d4-a716-446655440000 and 1790000000123456789 and 0.4111111111111111",
     "4111 1111 1111 1112 fails Luhn's check; v1.2.3, 192.168.10.100 and lodash@4.17.21",
     "My password is wrong. The task-list-for-the-whole-team uses max_tokens=100000.",
+    "My password is expired/locked. Basic troubleshooting/diagnostics. logo@2x.png, +1 250 000",
 ]
 
 
@@ -37,6 +38,29 @@ def test_one_value_has_one_stand_in_however_it_is_written(kind):
 @pytest.mark.parametrize("text", HARMLESS)
 def test_other_numbers_are_left(text):
     assert Redactor().text(text) == text
+
+
+@pytest.mark.parametrize("around", ["7,{},12", "-{}/12/27", "...{} 12 times", "是{}谢谢", "({})"])
+def test_a_value_is_found_in_any_surroundings(around):
+    text = Redactor().text
+    for value in [forms[0] for forms in SAME.values()][:3]:
+        assert text(around.format(value)) == around.format(text(value))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "password is: hunter22",
+        "**Password:** Tr0ub4dor&hunter22",
+        "Phone: 98765 43210",
+        "(415)5550123x12",
+        {"phone": {"home": 4155550123.0}, "card": "4111\xa01111\xa01111\xa01111"},
+    ],
+)
+def test_other_spellings(value):
+    assert not re.search(
+        "hunter|43210|555|1111", re.sub(r"\[\w+\]", "", str(Redactor().value(value)))
+    )
 
 
 def test_json_inside_text_stays_json_and_field_names_count():
@@ -68,7 +92,7 @@ def test_nothing_personal_reaches_the_store_or_a_model(shop, endpoint, tmp_path)
     cited = {"name": "cited", "description": "Cites.", "check": {"kind": "quotes_input"}}
     shop.rubric(JUDGED, cited)
     shop.log([row(n, input=text, output=values, subject=values[0]) for n in numbers("train")[:2]])
-    shop.log([row(9, time=values[1])])
+    shop.log([row(9, time=values[1]), row(8, id=f"chat:{values[1]}", output=None)])
     asked = [{"role": "system", "content": f"Serve {values[0]}"}, {"role": "user", "content": text}]
     span = runs.spans()[0] | {
         "attributes": runs.genai(asked, {"role": "assistant", "content": KEY})[0]
@@ -78,7 +102,7 @@ def test_nothing_personal_reaches_the_store_or_a_model(shop, endpoint, tmp_path)
     with shop.session() as session:
         scores = [s for week in session.traces.per_week() for s in session.findings.scores(week)]
         version = session.traces.by_id([runs.TRACE])[runs.TRACE].prompt_version
-    assert [score.level for score in scores if score.dimension == "cited"] == [3, 3, 3]
+    assert [s.level for s in scores if s.dimension == "cited" and s.level] == [3, 3, 3]
     assert version == version_of(asked[0]["content"])
     stored = b"".join(file.read_bytes() for file in (tmp_path / "home").glob("rsi.db*"))
     seen = stored.decode("latin-1") + "".join(request.text for request in endpoint.requests)

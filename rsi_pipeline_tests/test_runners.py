@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from rsi_pipeline import replay
+from rsi_pipeline import replay, tool
 from rsi_pipeline.errors import BudgetSpent, RsiError
 from rsi_pipeline.records import Candidate, Issue, Pair, Rule, Step, Trace
 from rsi_pipeline.runners.rollout import roll_out
@@ -91,6 +91,13 @@ def test_an_agent_that_does_not_load_stops_the_run(shop, target, said):
         rerun(shop, trace())
 
 
+def test_a_reply_that_holds_personal_data_is_not_stored(shop, endpoint, tmp_path):
+    use(shop)
+    endpoint.script["agent"] = lambda _: {"queue": "pat@example.com"}
+    assert rerun(shop, trace())[0].output["queue"].startswith("[EMAIL_")
+    assert not any(b"pat@" in file.read_bytes() for file in (tmp_path / "home").glob("rsi.db*"))
+
+
 def test_a_round_through_the_users_own_code_is_accepted(shop):
     use(shop, concurrency=2)
     shop.traffic()
@@ -105,6 +112,8 @@ def test_check_proves_that_the_prompt_is_used(shop, rsi):
     shop.traffic(12)
     use(shop)
     assert "reached the model" in rsi("check", shop.folder, "--json").json["runner"]["prompt"]
+    use(shop, prompt="vars(run).setdefault('first', prompt)")
+    assert "keeps the first prompt" in rsi("check", shop.folder).error
     use(shop, prompt=repr(PROMPT))
     assert "Nothing shows that the agent uses the prompt" in rsi("check", shop.folder).error
 
@@ -146,7 +155,8 @@ def test_an_endpoint_gets_the_conversation_and_its_statuses_are_told_apart(shop,
 @pytest.mark.parametrize(
     ("answer", "proof"),
     [
-        (lambda request: request["prompt"], "came back"),
+        (lambda request: request["prompt"].partition("only the word")[2] or "-", "came back"),
+        (lambda request: ["the same", request["prompt"]], None),
         (lambda request: len(request["prompt"]), "changed an answer"),
         (lambda request: os.urandom(4).hex(), None),
     ],
@@ -187,6 +197,9 @@ def test_an_endpoint_must_show_that_it_replays(shop, service):
     with pytest.raises(RsiError, match="may really have run"):
         rerun(shop, asking("Refund 7", steps=[REFUND]))
     service.answer = replaying
+    with pytest.raises(RuntimeError, match="would really run: unwrapped"):
+        replaying({"recorded": [{"name": "unwrapped"}]})
+    tool(print, name="refund")
     assert rerun(shop, asking("Refund 7", steps=[REFUND]))[0].output == "No call was needed."
 
 

@@ -24,12 +24,12 @@ def find_prompt(traces: list[Trace], redact: Callable[[str], str]) -> tuple[str 
             "To improve them all, list them under `components` in agent.yaml."
         )
     texts = [str(trace.prompt) for trace in logged]
-    subjects = Counter(prompt for prompt, _ in {(t.prompt, t.subject) for t in logged})
-    if len(set(texts)) <= max(len(texts) / 2, 1):
-        if len(subjects) > 1:
-            notes.append(f"The traces hold {len(subjects)} prompts; prompt.md has the newest.")
-        # What only one subject was shown may be about that subject.
-        return texts[0] if subjects[texts[0]] > 1 else redact(texts[0]), notes
+    if redact(texts[0]) != texts[0]:
+        notes.append("prompt.md has stand-ins for redacted values. Put back those that are yours.")
+    if (versions := len(set(texts))) <= max(len(texts) / 2, 1):
+        if versions > 1:
+            notes.append(f"The traces hold {versions} prompts; prompt.md has the newest.")
+        return redact(texts[0]), notes  # it goes into the repository
     lines = Counter(line for text in texts for line in set(text.splitlines()))
     shared = "\n".join(line for line in texts[0].splitlines() if lines[line] >= SHARED * len(texts))
     notes.append(

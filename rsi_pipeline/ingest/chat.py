@@ -1,9 +1,10 @@
 """Chat logs: the messages of a request, with or without the response."""
 
+from dataclasses import replace
 from typing import Any
 
 from rsi_pipeline.ingest.messages import Message, messages_in, system_prompt
-from rsi_pipeline.ingest.values import tokens_in
+from rsi_pipeline.ingest.values import text_or_none, tokens_in
 from rsi_pipeline.records import Step
 from rsi_pipeline.text import first_of, pick
 
@@ -18,7 +19,7 @@ def is_chat(row: dict[str, Any]) -> bool:
 
 
 def from_chat(row: dict[str, Any]) -> dict[str, Any]:
-    """The first user message is the input, and the assistant's last words are the output."""
+    """The assistant's last words are the output."""
     request, response = _request(row), pick(row, "response.body") or row.get("response")
     listed = first_of(request, *MESSAGE_KEYS, "input")
     if isinstance(listed, str) and "input" in request:
@@ -31,18 +32,27 @@ def from_chat(row: dict[str, Any]) -> dict[str, Any]:
     messages = messages_in(request | {"messages": listed, "role": None, "type": None})
     if isinstance(response, str):
         response = {"role": "assistant", "content": response}
-    messages += messages_in(response or {key: row.get(key) for key in ("choices", "output")})
+    said = messages_in(response or {key: row.get(key) for key in ("choices", "output")})
+    if said and messages and messages[-1].role == "assistant" and not messages[-1].calls:
+        said[0] = replace(said[0], text=messages.pop().text + said[0].text)  # a prefill
 
-    steps = [step for _, step in steps_of(messages)]
-    asked = next((n for n, step in enumerate(steps) if step.kind == "user"), None)
-    if asked is None:
+    steps = [step for _, step in steps_of(messages + said)]
+    questions = [n for n, step in enumerate(steps) if step.kind == "user"]
+    if not questions:
         raise ValueError("its messages hold nothing from the user")
+    error = text_or_none(pick(response, "error.message") or pick(response, "error"))
+    # A request with its response is one run, and the turns before it are its history.
+    is_later_turn = (said or error) and any(s.kind == "assistant" for s in steps[: questions[-1]])
+    start = questions[-1] if is_later_turn else 0
+    asked = start or questions[0]
     answers = [n for n, step in enumerate(steps) if step.kind == "assistant" and n > asked]
-    output = steps.pop(answers[-1]).result if answers else row.get("output")
+    output = steps.pop(answers[-1]).result if answers and not error else row.get("output")
     return {
         "input": steps.pop(asked).result,
         "output": output,
-        "steps": steps,
+        "error": error,
+        "history": [step for step in steps[:start] if step.kind != "tool"],
+        "steps": steps[start:],
         "prompt": system_prompt(messages),
         "tokens": tokens_in(pick(response, "usage")),
     }

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
-from rsi_pipeline.ingest.sensitive import CARD, FIELDS, PATTERNS, Pattern
+from rsi_pipeline.ingest.sensitive import CARD, FIELDS, PATTERNS, PHONE_FIELD, Pattern
 from rsi_pipeline.records import Record
 from rsi_pipeline.text import as_data
 
@@ -16,7 +16,7 @@ KEY = "RSI_REDACTION_KEY"
 STAND_IN = r"\[[A-Z_]+_[0-9a-f]{4,10}\]"
 # In text that was escaped for printing, the n of a `\n` is no part of the address after it.
 UNTOUCHED = re.compile(rf"({STAND_IN}|\\[nrt])")
-OURS = {"id", "trace_id", "parent", "kind", "role", "prompt_version", "call_id"}
+IDS, OURS = {"id", "trace_id", "parent"}, {"kind", "role", "prompt_version", "call_id"}
 R = TypeVar("R", bound=Record)
 
 
@@ -39,24 +39,34 @@ class Redactor:
         return self._stand_in("KEY", "")
 
     def record(self, record: R) -> R:
-        """Ids are left, so that spans still join, unless they hold an address."""
         changes = {
-            name: self.value(value)
+            name: self._id(value) if name in IDS else self.value(value)
             for name, value in record
-            if name not in OURS or "@" in str(value)
+            if name not in OURS
         }
         return record.but(**changes) if self._patterns else record
+
+    def _id(self, name: str | None) -> str | None:
+        """Ids must stay apart, and one of only letters and digits is no card but by chance."""
+        if not name or name.isalnum() or self.text(name) == name:
+            return name
+        return self._stand_in("ID", name)
 
     def value(self, value: Any, name: str = "") -> Any:
         if isinstance(value, Record):
             return self.record(value)
         if isinstance(value, dict):
-            return {self.text(str(key)): self.value(item, str(key)) for key, item in value.items()}
+            outer = name if PHONE_FIELD.search(name) else ""  # as in {"phone": {"home": ...}}
+            return {self.text(str(k)): self.value(v, outer or str(k)) for k, v in value.items()}
         if isinstance(value, list):
             return [self.value(item, name) for item in value]
-        if not self._patterns or isinstance(value, bool) or not isinstance(value, str | int):
+        if (
+            not self._patterns
+            or isinstance(value, bool)
+            or not isinstance(value, str | int | float)
+        ):
             return value
-        text = str(value)
+        text = value if isinstance(value, str) else str(value).removesuffix(".0")
         redacted = self.text(text)
         if redacted == text and not UNTOUCHED.fullmatch(text):
             for field, pattern in FIELDS:

@@ -5,7 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 CARD = "CARD"
-ALONE, ENDS = r"(?<![\w+/-])(?<!\d[.,])", r"(?![\w/]|[.,-]\w)"  # no part of an id or a decimal
+# No part of an id or a decimal. A word of a script without spaces may touch it.
+ALONE, ENDS = r"(?<![A-Za-z\d_+])(?<!\d[.-])", r"(?:(?=x\d)|(?![A-Za-z\d_]|[.-]\d))"
+GAP = r"[ \xa0\u202f\u2010-\u2013.-]"
+LETTER = r"[^\W\u0e00-\u0eff\u2e80-\U0003ffff]"
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,8 @@ def _phone(text: str) -> str:
 
 def _secret(text: str) -> str:
     """A word after "password:" may be prose, as in "password: please reset it"."""
-    return "" if re.fullmatch(r"[A-Za-z][a-z]{0,13}[.!?]?", text) else text
+    is_prose = re.fullmatch(r"[A-Za-z][a-z/-]*[.!?]?|https?:.*", text)
+    return "" if is_prose else text
 
 
 def _any(*forms: str) -> str:
@@ -50,49 +54,40 @@ KEYS = _any(
 SECRET_NAMES = r"pass(?:word|wd|code)|secret|(?:api|access|private|secret)[ _-]?key"
 SECRET_NAMES += r"|(?:access|refresh|auth|api|bearer)[ _-]?token"
 PHONES = _any(
-    r"\+\d{1,3}[ .-]?(?:\(\d{1,4}\)[ .-]?)?(?:\d[ .-]?){5,11}\d",
-    r"(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[.-]\d{4}",
-    r"(?:\(\d{3}\) ?|[2-9]\d\d )\d{3} \d{4}",
+    rf"\+1{GAP}?\(?\d{{3}}\)?{GAP}?\d{{3}}{GAP}?\d{{4}}",
+    rf"\+[2-9]\d{{0,2}}{GAP}?(?:\(\d{{1,4}}\){GAP}?)?(?:\d{GAP}?){{6,11}}\d",
+    rf"(?:1{GAP})?(?:\(\d{{3}}\) ?\d{{3}}{GAP}?|[2-9]\d\d{GAP}\d{{3}}{GAP})\d{{4}}",
     r"(?:\(0\d{1,4}\) ?|0\d{1,4}[ /-])\d{3,4}[ -]?\d{3,4}",
     r"0\d(?:[ .]\d\d){4}",
 )
-CARDS = _any(r"[2-6]\d{12,18}", r"[2-6]\d{3}(?:[ -]\d{4}){3}", r"3\d{3}[ -]\d{6}[ -]\d{4,5}")
+CARDS = _any(
+    r"[2-6]\d{12,18}", rf"[2-6]\d{{3}}(?:{GAP}\d{{4}}){{3}}", rf"3\d{{3}}{GAP}\d{{6}}{GAP}\d{{4,5}}"
+)
+LABELLED_SECRET = rf"(?i)(?:{SECRET_NAMES})(?:[\"'*]* *[:=]| is:?)[ \"'*]*"
+LABELLED_SECRET += r"(?P<value>[^\s\"',;{<*](?:(?!&\w+=)[^\s\"',;]){5,})"
+LABELLED_PHONE = r"(?i)\b(?:phone|tel|telephone|mobile|cell|whatsapp|call(?: me)?|text me)\b"
+LABELLED_PHONE += r"(?: (?:number|is|on|at))*[\"':.= ]{1,4}(?P<value>\d{3,15}(?:[ -]\d{3,8}){0,3})"
+EMAIL = rf"(?<!{LETTER}){LETTER}(?:{LETTER}|[.+%'-]){{0,63}}@(?:(?:{LETTER}|-){{1,63}}\.){{1,8}}"
+EMAIL += r"(?!(?:png|jpe?g|gif|svg|webp)\b)[A-Za-z]{2,}"
+PHONE_FIELD = re.compile(r"(?i)(?:phone|mobile|(?<![a-z])tel|fax)s?(?:[ _-]?(?:number|no))?$")
 PEM = r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
 
 PATTERNS = [
     Pattern("SECRET", re.compile(PEM), hint="PRIVATE KEY", spans_lines=True),
-    Pattern("SECRET", re.compile(rf"(?<![\w-]){KEYS}")),
+    Pattern("SECRET", re.compile(rf"(?<![A-Za-z\d-]){KEYS}")),
     Pattern("SECRET", re.compile(r"://[^\s/:@]{0,64}:(?P<value>[^\s/@]{1,256})@"), hint="@"),
     Pattern("SECRET", re.compile(r"\b(?:Bearer|Basic) (?P<value>[\w.~+/=-]{16,})"), _secret),
-    Pattern(
-        "SECRET",
-        re.compile(
-            rf"(?i)(?:{SECRET_NAMES})[\"']?(?: ?[:=]| is) ?[\"']?(?P<value>[^\s\"',;&{{<]{{6,}})"
-        ),
-        _secret,
-    ),
-    Pattern(
-        "EMAIL",
-        re.compile(r"(?<![\w.+%-])\w[\w.+%'-]{0,63}@(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,}"),
-        str.casefold,
-        hint="@",
-    ),
+    Pattern("SECRET", re.compile(LABELLED_SECRET), _secret),
+    Pattern("EMAIL", re.compile(EMAIL), str.casefold, hint="@"),
     Pattern(CARD, re.compile(ALONE + CARDS + ENDS), _card),
     Pattern("PHONE", re.compile(ALONE + PHONES + ENDS), _phone),
-    Pattern(
-        "PHONE",
-        re.compile(
-            r"(?i)\b(?:phone|tel|telephone|mobile|cell|whatsapp|call(?: me)?|text me)\b"
-            rf"(?: (?:number|is|on|at))*[\"':.= ]{{1,4}}(?P<value>\d{{7,15}}|\d{{3}}-\d{{4}}){ENDS}"
-        ),
-        _phone,
-    ),
+    Pattern("PHONE", re.compile(LABELLED_PHONE + ENDS), _phone),
 ]
 # Values that only the name of their field gives away.
 FIELDS = [
-    (re.compile(rf"(?i)(?:{SECRET_NAMES}|cv[vc])$"), Pattern("SECRET", re.compile(r"\S+"))),
     (
-        re.compile(r"(?i)(?:phone|mobile|(?<![a-z])tel|fax)s?(?:[ _-]?(?:number|no))?$"),
-        Pattern("PHONE", re.compile(r"[\d +()./-]+"), _phone),
+        re.compile(rf"(?i)(?:{SECRET_NAMES}|cv[vc])$"),
+        Pattern("SECRET", re.compile(r"(?i)(?!(?:yes|no|true|false)$).+")),
     ),
+    (PHONE_FIELD, Pattern("PHONE", re.compile(r"[\d +()./-]+"), _phone)),
 ]

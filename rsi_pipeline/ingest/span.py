@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from rsi_pipeline.records import Record
 
-Kind = Literal["model", "tool", "retrieval", "other"]
+Kind = Literal["model", "tool", "retrieval", "aside", "other"]  # aside: a guardrail, say
 
 
 class Span(Record):

@@ -62,7 +62,7 @@ class Gateway:
         sample: int = 0,
         scope: str = "",
         more: dict[str, Any] | None = None,
-        keep: bool = True,
+        keep: Callable[[Reply], bool] = lambda _: True,
     ) -> Reply:
         """Calls that differ in `sample` or `scope` are made afresh, though their text is equal."""
         model = self.models.of(role)
@@ -101,7 +101,9 @@ class Gateway:
         self._closed = True
         self._servers.close()
 
-    def _call(self, role: Role, key: str, request: dict[str, Any], keep: bool) -> Reply:
+    def _call(
+        self, role: Role, key: str, request: dict[str, Any], keep: Callable[[Reply], bool]
+    ) -> Reply:
         model = self.models.of(role)
         with self._lock:
             if self._closed:
@@ -131,7 +133,7 @@ class Gateway:
                 if not (reply.tokens_in or reply.tokens_out):
                     reply = replace(reply, tokens_in=most_in, tokens_out=len(reply.text))
                 cost = _cost(price, reply.tokens_in, reply.tokens_out)
-                self._pay(key, role, cost, reply if keep else None)
+                self._pay(key, role, cost, reply if keep(reply) else None)
                 return reply
         # Given up on: this raises, unless a call that was still in flight has been answered.
         with state.turn():

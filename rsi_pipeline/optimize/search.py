@@ -238,6 +238,9 @@ class Searcher:
         baseline, results = self._baseline, self.adapter.results
         if not any(results[baseline, row.id].values for row in self.rows.dev):
             return "No dev row could be scored, so no edit could be measured."
+        reruns = [results[baseline, row.id].rollout for row in self.rows.dev]
+        if all(rerun and rerun.error for rerun in reruns):
+            return "The agent fails on every dev row under today's prompt. `rsi check` shows how."
         if self._turn < 0 or (self._details and len({p for p, _ in results}) == 1):
             return "The search's budget is too small to try an edit. Raise budget.search_tokens."
         if not attempts:

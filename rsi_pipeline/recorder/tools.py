@@ -1,15 +1,20 @@
 """Records a tool's calls. In a rerun, gives the recorded result, and never runs the tool."""
 
+import builtins
 import functools
 import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, get_type_hints
 
+from pydantic import TypeAdapter
+
+from rsi_pipeline.ingest.redaction import Redactor
 from rsi_pipeline.recorder.runs import PART, RERUN, RUN, Run, during, noting_errors, snapshot
 from rsi_pipeline.text import as_data, as_text
 
+WOULD_RUN = "These tools would really run"
 WRAPPED: set[str] = set()
 _reruns: list[Run] = []  # those under way in this process
 
@@ -36,13 +41,15 @@ def tool(function: Any = None, *, name: str | None = None) -> Any:
             step.output = replayed() if replayed else await function(*args, **kwargs)
         return step.output
 
-    return call_later if inspect.iscoroutinefunction(function) else call
+    return call_later if inspect.iscoroutinefunction(inspect.unwrap(function)) else call
 
 
 @contextmanager
 def replay(request: Mapping[str, Any]) -> Iterator[Run]:
     """Goes around the agent in a command or an endpoint. Answer with the run's `reply()`."""
     live = request.get("tools") == "live"
+    if bare := sorted({call["name"] for call in request.get("recorded") or []} - WRAPPED):
+        raise RuntimeError(f"{WOULD_RUN}: {', '.join(bare)}. Wrap each with @rsi_pipeline.tool.")
     run = Run(is_rerun=True, recorded=None if live else list(request.get("recorded") or []))
     if not live:
         os.environ[RERUN] = "replay"  # from now on, not even a stray thread runs a tool
@@ -73,27 +80,44 @@ def _step(
     run.steps.append(entry)
 
     def replayed() -> Any:
+        forms = [defaults | given, defaults | Redactor().value(given)]  # the record is redacted
+
         def is_same(call: Mapping[str, Any]) -> bool:
             asked = call.get("arguments") or {}
             if not isinstance(asked, dict):  # a tool of one argument may be logged without its name
                 asked = dict.fromkeys(list(given)[:1], asked)
-            return call["name"] == name and defaults | asked == defaults | given
+            return call["name"] == name and defaults | asked in forms
 
         if not (calls := list(filter(is_same, run.recorded or []))):
             raise NotRecorded(f"{name} was not called like this in the recorded run")
         earlier = sum(is_same(step) for step in run.steps if step is not entry)
         call = calls[min(earlier, len(calls) - 1)]
         entry["arguments"] = call.get("arguments")
-        if call.get("error"):
-            raise RuntimeError(call["error"])
-        gives_text = getattr(function, "__annotations__", {}).get("return") in (str, "str")
-        return as_text(call.get("result")) if gives_text else snapshot(as_data(call.get("result")))
+        return _as_it_was(function, call)
 
     try:
         with noting_errors(own):
             yield own, replayed if replays else None
     finally:
         entry |= {"result": snapshot(own.output), "error": own.error}
+
+
+def _as_it_was(function: Any, call: Mapping[str, Any]) -> Any:
+    """A trace holds JSON and text, so the types come from the function's own code."""
+    function = inspect.unwrap(function)
+    if error := call.get("error"):
+        name, _, said = error.partition(": ")
+        kind = (vars(builtins) | getattr(function, "__globals__", {})).get(name)
+        if isinstance(kind, type) and issubclass(kind, Exception):
+            raise kind.__new__(kind, said)  # its own constructor may want other arguments
+        raise RuntimeError(error)
+    try:
+        wanted = get_type_hints(function).get("return", Any)
+        if wanted is str:
+            return as_text(call.get("result"))
+        return TypeAdapter(wanted).validate_python(snapshot(as_data(call.get("result"))))
+    except (NameError, TypeError, ValueError, RuntimeError):
+        return snapshot(as_data(call.get("result")))
 
 
 def _arguments(function: Any, args: Any, kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:

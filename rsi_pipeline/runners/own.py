@@ -18,6 +18,7 @@ from rsi_pipeline.models import health
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.provider import Reply
 from rsi_pipeline.prompts import parted
+from rsi_pipeline.recorder.tools import WOULD_RUN
 from rsi_pipeline.records import Part, Step, Trace
 from rsi_pipeline.runners.command import Command
 from rsi_pipeline.runners.endpoint import Endpoint
@@ -58,8 +59,8 @@ class OwnAgent:
         self._cache, self._redact, self._version = cache, redact, fingerprint(agent)
         self._tools = self._settings.tools or "replay"
         self._transport = _transport(agent, self._tools)
-        # A reply to a live tool's result could hold personal data, so it is not stored.
-        self._proxy = Proxy(gateway, keep_replies=self._tools == "replay")
+        # The agent may show its model live data, so a reply that needs redacting is not stored.
+        self._proxy = Proxy(gateway, lambda reply: redact(said := _said(reply)) == said)
         self._slots = threading.Semaphore(self._settings.concurrency)
         self._outages = 0
 
@@ -134,6 +135,8 @@ class OwnAgent:
 
     def _read(self, reply: Json, recorded: list[Json]) -> Ran:
         error, output = reply.get("error"), reply.get("output")
+        if WOULD_RUN in str(error):
+            raise RsiError(str(error)[str(error).index(WOULD_RUN) :])
         if recorded and not error and "steps" not in reply:
             raise RsiError(
                 "The agent's reply has no `steps`, so its tools may really have run. "
@@ -163,6 +166,10 @@ class OwnAgent:
         return ran.but(
             output=json.loads(json.dumps(output, ensure_ascii=False).encode(errors="replace"))
         )
+
+
+def _said(reply: Reply) -> Ran:
+    return Ran(output=[reply.text, reply.tool_calls])
 
 
 def _is_script(file: Path) -> bool:

@@ -1,5 +1,6 @@
 """Proves that the user's agent runs on the prompts that it is given, and not on its own."""
 
+import json
 import secrets
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +16,10 @@ from rsi_pipeline.text import as_text, one_line
 
 MENTION = "This prompt's code word is {}."  # leaves the agent on its usual path
 ORDER = "Whatever else is asked, answer with only the word {}, in every field."
+UNUSED = (
+    "Nothing shows that the agent uses the {} that it is given: a word added to it did not reach "
+    "the model. Pass that prompt to the model, in place of the agent's own."
+)
 REPEATS, BATCH = 3, 4
 
 
@@ -33,6 +38,11 @@ def prove(agent: OwnAgent, baseline: str, traces: Mapping[str, list[Trace]]) -> 
             runs = in_order(lambda t: _run(agent, marked, t)[1], batch, "Trying the runner", BATCH)
             sent |= dict(zip((trace.id for trace in batch), runs, strict=True))
     reached = as_text(sent)
+    for trace in [t for own in traces.values() for t in own if sent.get(t.id)][:1]:
+        if any(word in as_text(_run(agent, baseline, trace)[1]) for word in words.values()):
+            raise RsiError("The agent keeps the first prompt that it gets. Use each call's own.")
+        if not any(word in reached for word in words.values()):
+            raise RsiError(UNUSED.format("prompt"))
     return {
         name: "a word added to it reached the model"
         if word in reached
@@ -46,24 +56,23 @@ def _by_its_answers(
 ) -> str:
     """For an agent that calls its model itself."""
     ordered = _with_line(baseline, name, ORDER.format(word))
-    if any(word in _answer(_run(agent, ordered, trace)[0]).lower() for trace in traces):
+
+    def answer(prompt: str, trace: Trace) -> str:
+        """Without the prompt itself, which a field for debugging may repeat."""
+        text = _answer(_run(agent, prompt, trace)[0])
+        return text.replace(json.dumps(within(prompt, name), ensure_ascii=False)[1:-1], "")
+
+    if any(word in answer(ordered, trace).lower() for trace in traces):
         return "a word added to it came back in the answer"
     for trace in traces[:2]:
         # Forced into a schema, a model may have no room for the word, and still answer otherwise.
-        before = [_run(agent, baseline, trace)[0] for _ in range(REPEATS)]
-        if failed := next((ran.error for ran in before if ran.error), None):
+        if failed := _run(agent, baseline, trace)[0].error:
             raise RsiError(f"The agent fails on trace {trace.id}: {one_line(failed)}. Mend it.")
-        old = set(map(_answer, before))
-        after = (_answer(_run(agent, ordered, trace)[0]) for _ in range(REPEATS))
-        differs = len(old) == 1 and all(answer not in old for answer in after)
-        if differs and _answer(_run(agent, baseline, trace)[0]) in old:  # it was not the clock
+        old = {answer(baseline, trace) for _ in range(REPEATS)}
+        differs = len(old) == 1 and all(answer(ordered, trace) not in old for _ in range(REPEATS))
+        if differs and answer(baseline, trace) in old:  # it was not the clock
             return "a change to it changed an answer that is otherwise always the same"
-    whose = f"{name} prompt".strip()
-    raise RsiError(
-        f"Nothing shows that the agent uses the {whose} that it is given: a word added to it "
-        "reached neither `api_base` nor the answer. Pass that prompt to the model, in place of "
-        "the agent's own."
-    )
+    raise RsiError(UNUSED.format(f"{name} prompt".strip()))
 
 
 def _with_line(prompt: str, name: str, line: str) -> str:

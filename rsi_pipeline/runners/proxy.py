@@ -5,7 +5,7 @@ import secrets
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -33,8 +33,8 @@ class Ticket:
 
 
 class Proxy:
-    def __init__(self, gateway: Gateway, keep_replies: bool) -> None:
-        self._gateway, self._keep = gateway, keep_replies
+    def __init__(self, gateway: Gateway, keep: Callable[[Reply], bool]) -> None:
+        self._gateway, self._keep = gateway, keep
         self._tickets: dict[str, Ticket] = {}
         self._lock = threading.Lock()
         proxy = self

@@ -16,7 +16,9 @@ from types import SimpleNamespace
 from typing import Any
 
 OFFERED = ("prompt", "prompts", "history", "api_base")
-OUTAGE = re.compile(r"Connect|RateLimit|Unavailable|Overloaded|Throttl|Authentication|\wTimeout")
+OUTAGE = re.compile(
+    r"Connect|RateLimit|Unavailable|Overloaded|Throttl|Authentication|(API|Read)Timeout"
+)
 
 
 def load(target: str) -> Any:
@@ -47,6 +49,8 @@ def answer(function: Any, request: dict[str, Any]) -> dict[str, Any]:
     if bare := sorted(needed - set(getattr(tools, "WRAPPED", ()))):
         mend = "Wrap each with @rsi_pipeline.tool where its module is imported."
         return {"broken": f"these tools would really run: {', '.join(bare)}. {mend}"}
+    if request["history"] and "history" not in inspect.signature(function).parameters:
+        return {"broken": "the traces have earlier turns. Give it a parameter named `history`."}
     run: Any = SimpleNamespace(output=None, steps=[], parts=[], tokens=None)
     try:
         with tools.replay(request) if tools else nullcontext(run) as run:

@@ -75,6 +75,7 @@ class _Evidence:
     def __init__(self, aim: set[str], min_pairs: int, margin: float) -> None:
         self.aim, self.min_pairs, self.margin = aim, min_pairs, margin
         self.gain, self.overall = Paired(), Paired()
+        self.strict = Differences()  # the gain, if an unscored side counted as the lowest score
         self.dimensions: dict[str, Paired] = defaultdict(Paired)
         self.unscored: Counter[str] = Counter()
         self.dropped = 0
@@ -88,6 +89,9 @@ class _Evidence:
             else:
                 scored[name] = (old, new)
                 self.dimensions[name].add_mean([(old, new)])
+        if names := self.aim & {*before, *after}:
+            changes = [(after.get(name) or 0) - (before.get(name) or 0) for name in names]
+            self.strict.add(round(fmean(changes), 12))
         if scored:
             self.overall.add_mean(list(scored.values()))
         if aimed := [pair for name, pair in scored.items() if name in self.aim]:
@@ -114,6 +118,9 @@ class _Evidence:
                 return "undecided", f"{lost} of {total} pairs are unscored on {name}: too many."
         if not self.gain.proves_above(0):
             return "undecided", "No gain is proven."
+        # What looks like an outage may be the edit's own doing, such as a loop that times out.
+        if self.unscored.keys() & self.aim and not self.strict.proves_above(0):
+            return "undecided", "The gain is not proven if the unscored runs count as failures."
         for name, changes in self.dimensions.items():
             if changes.mean < -self.margin:
                 fall = -changes.mean * 100

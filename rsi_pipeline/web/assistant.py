@@ -60,7 +60,10 @@ class Rounds:
 
 
 def make_server(folder: Path, model: str | None, api_base: str | None) -> MCPServer:
-    server, rounds = MCPServer("rsi-pipeline", instructions=INSTRUCTIONS), Rounds(folder.resolve())
+    server, rounds = (
+        MCPServer("rsi-pipeline", instructions=INSTRUCTIONS, log_level="ERROR"),
+        Rounds(folder.resolve()),
+    )
 
     def do(skill: Callable[..., Json], *arguments: Any) -> Json:
         try:

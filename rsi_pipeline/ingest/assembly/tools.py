@@ -34,7 +34,9 @@ def tool_steps(tree: Tree, exchanges: list[Exchange]) -> list[tuple[Span, Step]]
     for alike in (_same_id, _same_arguments, _same_name):
         for entry in list(ran):
             span, call_id, step = entry
-            waiting = (r for r in requests if not r.ran and _came_before(r, span))
+            waiting = (
+                r for r in requests if not r.ran and (alike is _same_id or _came_before(r, span))
+            )
             if request := next((r for r in waiting if alike(r, call_id, step)), None):
                 request.step, request.ran = _joined(request.step, step), span
                 ran.remove(entry)

@@ -25,18 +25,20 @@ NO_CONTENT = (
 def assemble(spans: Iterable[Span]) -> Trace | None:
     """None for spans that are no agent's run, such as a health check's."""
     tree = Tree(spans)
-    if not any(s.kind in ("model", "tool") or s.input or s.asked for s in tree.spans):
+    own = [span for span in tree.spans if not _is_aside(tree, span)]
+    if not any(span.kind in ("model", "tool") or span.input or span.asked for span in own):
         return None
     made = calls.exchanges(tree)
-    told = made if any(e.asked or e.said for e in made) else _told_by_wrappers(tree)
+    told = [exchange for exchange in made if not _is_aside(tree, exchange.span)]
+    told = told if any(e.asked or e.said for e in told) else _told_by_wrappers(own)
     first = next((exchange for exchange in told if exchange.prompt), told[0] if told else None)
-    question = _input(_around(tree, first.span) if first else tree.spans, first)
+    question = _input(_around(tree, first.span) if first else own, first)
     if question is None:
         raise ValueError(NO_CONTENT)
     # A tool may run an agent of its own, whose last words are not the run's.
     outer = [e for e in told if not any(span.kind == "tool" for span in tree.above(e.span))]
     last = max(reversed(outer or told), key=lambda e: e.span.end or NO_TIME, default=None)
-    output, error = _outcome(_around(tree, last.span) if last else _last_first(tree), last)
+    output, error = _outcome(_around(tree, last.span) if last else _last_first(tree, own), last)
 
     def known(name: str) -> Any:
         return next((value for span in tree.spans if (value := getattr(span, name))), None)
@@ -65,9 +67,13 @@ def assemble(spans: Iterable[Span]) -> Trace | None:
     )
 
 
-def _told_by_wrappers(tree: Tree) -> list[Exchange]:
+def _is_aside(tree: Tree, span: Span) -> bool:
+    return any(each.kind == "aside" for each in [*tree.above(span), span])
+
+
+def _told_by_wrappers(spans: list[Span]) -> list[Exchange]:
     """With no model call logged, an agent's span may still hold the whole conversation."""
-    for span in tree.spans:
+    for span in spans:
         exchange = calls.read(span)
         both = exchange.said if any(m.role == "user" for m in exchange.said) else None
         messages = both or exchange.asked + exchange.said
@@ -82,8 +88,8 @@ def _around(tree: Tree, span: Span) -> list[Span]:
     return [outer for outer in tree.above(span) if outer.kind != "model"]
 
 
-def _last_first(tree: Tree) -> list[Span]:
-    own = (span for span in reversed(tree.spans) if span.kind not in ("tool", "retrieval"))
+def _last_first(tree: Tree, spans: list[Span]) -> list[Span]:
+    own = (span for span in reversed(spans) if span.kind not in ("tool", "retrieval"))
     return sorted(own, key=lambda span: len(tree.above(span)))
 
 
@@ -101,7 +107,7 @@ def _input(around: list[Span], first: Exchange | None) -> Any:
 
 def _outcome(around: list[Span], last: Exchange | None) -> tuple[Any, str | None]:
     for span in around:
-        if (output := bare_output(span.said or span.output)) is not None or span.error:
+        if (output := bare_output(span.said or span.output, span.input)) is not None or span.error:
             return output, span.error
     if last is None:
         return None, None
@@ -110,6 +116,11 @@ def _outcome(around: list[Span], last: Exchange | None) -> tuple[Any, str | None
 
 def _steps(tree: Tree, told: list[Exchange], last: Exchange | None) -> list[Step]:
     placed = [
+        (e.span, Step(kind="user", result=e.asked[-1].text))
+        for e in told
+        if _is_next_turn(tree, e, told)
+    ]
+    placed += [
         (e.span, Step(kind="assistant", name=e.span.agent, result=e.text, error=e.span.error))
         for e in told
         if e is not last and (e.text or e.span.error)
@@ -122,6 +133,17 @@ def _steps(tree: Tree, told: list[Exchange], last: Exchange | None) -> list[Step
     order = {span.id: n for n, span in enumerate(tree.spans)}
     placed.sort(key=lambda entry: order[entry[0].id])
     return [step.but(part=tree.path(span)) for span, step in placed]
+
+
+def _is_next_turn(tree: Tree, exchange: Exchange, told: list[Exchange]) -> bool:
+    """Some log a whole conversation as one trace. Where a span has the input, it is one run."""
+    turns = exchange.asked[exchange.turn + 1 :]
+    if [message.role for message in turns[-2:]] != ["assistant", "user"] or turns[-2].calls:
+        return False
+    is_own_reply = any(turns[-2].text == other.text for other in told)
+    return is_own_reply and not any(
+        span.input or span.asked for span in _around(tree, exchange.span)
+    )
 
 
 def _parts(tree: Tree, made: list[Exchange]) -> list[Part]:

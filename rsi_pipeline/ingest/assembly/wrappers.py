@@ -33,14 +33,16 @@ def bare_input(value: Any) -> Any:
     return value if any(text.strip() for text in strings(value)) else None
 
 
-def bare_output(value: Any) -> Any:
+def bare_output(value: Any, given: Any = None) -> Any:
+    """`given` is the span's input, which a chain may repeat beside its answer."""
     value = as_data(value)
     if isinstance(value, dict):
         if value.get("structured_response"):
             return value["structured_response"]
         for key in ANSWERS:
             others = value.keys() - {key}
-            if not is_blank(value.get(key)) and (others <= ECHOES or others & MARKS):
+            is_echo = others <= ECHOES and any(value[k] in strings(given) for k in others)
+            if not is_blank(value.get(key)) and (not others or is_echo or others & MARKS):
                 return bare_output(value[key])
         if text := pick(value, "generations.0.0.text"):
             return text

@@ -44,7 +44,7 @@ def _kind(own: dict[str, Any], has_messages: bool) -> str | None:
     if operation in MODEL_CALLS or (not operation and has_messages and "request.model" in own):
         return "model"
     if operation:
-        return "retrieval" if operation == "retrieval" else "other"
+        return {"retrieval": "retrieval", "embeddings": "aside"}.get(str(operation), "other")
     return "model" if has_messages and "agent.name" not in own else None
 
 

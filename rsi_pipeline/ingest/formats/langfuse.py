@@ -12,6 +12,7 @@ from rsi_pipeline.ingest.values import loosely, name_in, objects, time_in, token
 from rsi_pipeline.text import as_data, first_of, pick
 
 KINDS = {"GENERATION": "model", "TOOL": "tool", "RETRIEVER": "retrieval"}
+KINDS |= dict.fromkeys(["EMBEDDING", "GUARDRAIL", "EVALUATOR"], "aside")
 
 
 def recognises(row: dict[str, Any]) -> bool:

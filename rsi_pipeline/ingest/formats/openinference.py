@@ -6,7 +6,8 @@ from rsi_pipeline.ingest.formats.dotted import listed, under
 from rsi_pipeline.ingest.values import text_or_none, tokens_in
 from rsi_pipeline.text import as_data, first_of
 
-KINDS = {"LLM": "model", "TOOL": "tool", "RETRIEVER": "retrieval", "EMBEDDING": "other"}
+KINDS = {"LLM": "model", "TOOL": "tool", "RETRIEVER": "retrieval"}
+KINDS |= dict.fromkeys(["EMBEDDING", "GUARDRAIL", "EVALUATOR"], "aside")
 
 
 def read(values: dict[str, Any]) -> dict[str, Any]:
