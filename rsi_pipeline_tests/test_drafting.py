@@ -9,12 +9,13 @@ from rsi_pipeline.ingest.redaction import Redactor
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.shop import PROMPT, is_heldout, row, trace
 
-CRITERION = {
-    "name": "Right queue!",
-    "rule": "It fits.",
-    "evidence": "The topic",
-    "question": "Fit?",
-}
+CRITERION = {"name": "Right queue!", "rule": "It fits.", "question": "Fit?"}
+
+
+def draft(request):
+    """Its third criterion copies a customer's case number."""
+    copying = {"name_3": "Copy", "rule_3": request.fields["examples"][0]["input"]["message"]}
+    return {f"{key}_{n}": text for key, text in CRITERION.items() for n in (1, 2, 3)} | copying
 
 
 @pytest.fixture
@@ -28,7 +29,7 @@ def init(endpoint, rsi):
         wrong = "Fit?" in request.text and "general" in request.text
         return {key: [] if "evidence" in key else "no" if wrong else "yes" for key in keys}
 
-    endpoint.script |= {"grade": grade, "draft": lambda _: {"criteria": [CRITERION, CRITERION]}}
+    endpoint.script |= {"grade": grade, "draft": draft}
     model = ["--model", "scripted", "--api-base", endpoint.url]
     return lambda: rsi("init", "mine", "--from", "a [1].jsonl", "b.jsonl", *model, "--json")
 

@@ -1,21 +1,27 @@
 """Has a model draft checklists, and says which of them tell no traces apart."""
 
 import re
-from typing import Annotated, Any
+from itertools import product
+from typing import Any
 
 import dspy
-from pydantic import BaseModel, ConfigDict, Field
 
 from rsi_pipeline.errors import BadReply
 from rsi_pipeline.judge.evidence import evidence_for
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask
+from rsi_pipeline.optimize.guards import UserData
 from rsi_pipeline.records import Score, Trace
 from rsi_pipeline.rubric import Checklist, Dimension, Question
 from rsi_pipeline.text import count, one_line, shorten
 
 EXAMPLES, EXAMPLE_CHARACTERS, PROMPT_CHARACTERS = 2, 1500, 6000
-TRIES = 3
+TRIES, NUMBERS = 3, (1, 2, 3)
+FIELDS = {
+    "rule": "One sentence on what a good run does.",
+    "question": "A yes-or-no question on that rule, which a good run answers with yes.",
+    "name": "One or two words.",
+}
 # Every agent owes its user this much, whatever else its prompt asks.
 COMPLETE = Dimension(
     name="completeness",
@@ -30,39 +36,34 @@ COMPLETE = Dimension(
 )
 
 
-class Criterion(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-    name: str
-    rule: str
-    evidence: str
-    question: str
-
-
 class Draft(dspy.Signature):
-    """Write criteria for grading an agent's runs, from its prompt and examples of its work. Each
-    criterion is about one thing that can go wrong, and suits any run, not only the examples. A
-    grader sees a run's input, steps and output, but not the prompt."""
+    """Write three criteria for grading an agent's runs, from its prompt and examples of its work.
+    Each is about a different thing that can go wrong in what the agent does or answers. Each must
+    suit any run, so name nothing from the examples. A grader sees a run's input, steps and output,
+    but not the prompt."""
 
     prompt: str = dspy.InputField()
     examples: list[dict[str, Any]] = dspy.InputField()
-    criteria: Annotated[list[Criterion], Field(min_length=2, max_length=3)] = dspy.OutputField(
-        desc="Three objects with: name, one or two words; rule, one sentence on what a good run "
-        "does; evidence, the kind of fact that a grader should copy out of a run first; question, "
-        "a yes-or-no question about the run that a good run answers with yes."
-    )
 
 
 def draft(gateway: Gateway, prompt: str | None, traces: list[Trace]) -> list[Dimension]:
     """Raises BadReply if the model gives no usable criteria."""
+    task = Draft
+    for n, (field, meaning) in product(NUMBERS, FIELDS.items()):
+        task = task.append(f"{field}_{n}", dspy.OutputField(desc=meaning), str)
     shown = [evidence_for(COMPLETE, t, EXAMPLE_CHARACTERS).fields for t in traces[:EXAMPLES]]
     inputs = {"prompt": prompt and shorten(prompt, PROMPT_CHARACTERS), "examples": shown}
+    # The rubric goes into the repository.
+    user_data = UserData(traces, f"{prompt} {[s.name for t in traces for s in t.steps]}")
     for sample in range(TRIES):
         try:
             call: dict[str, Any] = {"sample": sample, "temperature": 0.7 if sample else 0}
-            criteria = ask(gateway, "proposer", Draft, inputs, **call)["criteria"]
+            answers = ask(gateway, "proposer", task, inputs, **call)
         except BadReply:
             continue
-        if found := {d.name: d for each in criteria if (d := _dimension(Criterion(**each)))}:
+        criteria = [[one_line(answers[f"{field}_{n}"], 400) for field in FIELDS] for n in NUMBERS]
+        usable = [each for each in criteria if not any(map(user_data.copied, each))]
+        if found := {d.name: d for each in usable if (d := _dimension(*each))}:
             return list(({COMPLETE.name: COMPLETE} | found).values())
     raise BadReply("it wrote no usable criteria")
 
@@ -82,11 +83,11 @@ def doubts(scores: list[Score]) -> list[str]:
     return notes
 
 
-def _dimension(criterion: Criterion) -> Dimension | None:
-    name = "_".join(re.findall(r"[a-z][a-z0-9]*", criterion.name.lower()))[:64]
-    rule, question = one_line(criterion.rule, 400), one_line(criterion.question, 400)
+def _dimension(rule: str, question: str, title: str) -> Dimension | None:
+    name = "_".join(re.findall(r"[a-z][a-z0-9]*", title.lower()))[:64]
     if not (name and rule and question):
         return None
-    gather = list(filter(None, [one_line(criterion.evidence).rstrip(".")]))
+    # Asked what a grader should gather, a small model pastes the example.
+    gather = ["The few words of the run that bear on the rule"]
     checklist = Checklist(gather=gather, questions=[Question(ask=question)])
     return Dimension(name=name, description=rule, checklist=checklist)

@@ -13,7 +13,6 @@ from rsi_pipeline.draft.rubric import COMPLETE, doubts, draft
 from rsi_pipeline.errors import BadReply, CallFailed, ModelDown, RsiError
 from rsi_pipeline.ingest.files import Fields, files_in, read_files, require_some
 from rsi_pipeline.ingest.redaction import Redactor
-from rsi_pipeline.optimize.guards import UserData
 from rsi_pipeline.progress import say
 from rsi_pipeline.records import BadRow, Cost, Record, Trace
 from rsi_pipeline.rubric import Dimension
@@ -116,18 +115,10 @@ def _drafted(
 ) -> tuple[list[Dimension], list[str]]:
     prompt = session.redactor.text(session.baseline) if has_prompt else None
     try:
-        dimensions = draft(session.gateway, prompt, sample)
+        return draft(session.gateway, prompt, sample), []
     except BadReply as error:
         return [COMPLETE], [f"The model drafted nothing: {error}. Add dimensions to rubric.yaml."]
     except CallFailed as error:
         raise ModelDown(
             f"The model gave no draft: {error}. Check --model, and run again."
         ) from None
-    # The rubric goes into the repository.
-    user_data = UserData(sample, f"{prompt} {COMPLETE.model_dump_json()}")
-    found = [
-        (d.name, user_data.copied(d.model_dump_json(exclude_defaults=True))) for d in dimensions
-    ]
-    return dimensions, [
-        f"{name} copies {kind} from a trace. Reword it." for name, kind in found if kind
-    ]

@@ -26,7 +26,7 @@ TASKS = {
     "meaning": "define",
     "fault": "explain",
     "component": "blame",
-    "criteria": "draft",
+    "rule_1": "draft",
 }
 
 
