@@ -17,6 +17,7 @@ from rsi_pipeline.models.tasks import ask
 from rsi_pipeline.records import Cause, Diagnosis, Score, Trace
 from rsi_pipeline.text import as_text, is_blank, one_line, pick, quotes, shorten, strings, words
 
+REGRADES = 2  # a small judge fails a good output far more often than it passes a bad one
 OTHERS_SHOWN, OTHER_CHARACTERS = 3, 1000
 MOST_PASSAGES, LONGEST_PASSAGE = 60, 400
 CAUSES: dict[Cause, str] = {
@@ -79,11 +80,15 @@ def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
     dimension = judge.rubric.dimension(score.dimension)
     if dimension.check or is_blank(trace.output):
         return Case(trace, score, score.note)
-    level, note = judge.vote("l2", dimension, judge.evidence(trace, dimension), 1, "regrade")
-    if level is not None and not judge.rubric.is_low(level):
-        # Only now that it cannot sway the regrade: to name a judge's mistake takes its words.
-        note = f"The first judge said: {score.note} A second judge found no fault: {note}"
-    return None if level is None else Case(trace, score, note, level)
+    evidence, found = judge.evidence(trace, dimension), None
+    for sample in range(1, REGRADES + 1):
+        level, note = judge.vote("l2", dimension, evidence, sample, "regrade")
+        if level is not None and not judge.rubric.is_low(level):
+            # Only now that it cannot sway the regrade: to name a judge's mistake takes its words.
+            note = f"The first judge said: {score.note} A second judge found no fault: {note}"
+            return Case(trace, score, note, level)
+        found = found or (None if level is None else Case(trace, score, note, level))
+    return found
 
 
 def alike(judge: Judge, cases: list[Case], prompt: str) -> list[list[Case]]:

@@ -113,9 +113,9 @@ def _estimate(
         return Cost(calls=made, tokens=round(total), dollars=dollars if priced else None)
 
     low = new * (1 - heldout / max(len(traces), 1)) * ASSUMED_LOW
-    # A low score takes a diagnosis and about one labelling call; a judged one, a regrade too.
+    # A low score takes a diagnosis and about one labelling call; a judged one, two regrades.
     observe: dict[Role, float] = {"agent": inputs, "l1": new * votes}
-    observe["l2"] = low * (2 * len(dimensions) + judged)
+    observe["l2"] = low * 2 * (len(dimensions) + judged)
     train, dev = _train_and_dev(session, traces)
     search = config.search
     race = min(2 * search.train_rows, len(train)) * (1 + search.wordings) + len(dev)
