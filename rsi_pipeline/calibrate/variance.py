@@ -38,6 +38,10 @@ class Variance(Record):
     recommended_heldout: int | None
     recommended_subjects: int | None
 
+    @property
+    def wants_most_votes(self) -> bool:
+        return self.recommended_votes == ODD_VOTES[-1]
+
 
 def study(
     runner: Runner, judge: Judge, prompt: str, traces: list[Trace], min_pairs: int

@@ -27,15 +27,24 @@ _drawing = threading.Lock()  # matplotlib is not safe in threads
 
 
 def scorecard(session: Session) -> Values:
+    return issues(session) | {"unscored": session.findings.unscored(*session.window())}
+
+
+def issues(session: Session) -> Values:
+    flagged = judges.flagged(session)
     return {
         "card": overview.scorecard(session),
-        "unscored": session.findings.unscored(*session.window()),
-        "mender": partial(_mender, session, judges.flagged(session)),
+        "is_blocked": partial(_is_blocked, flagged),
+        "mender": partial(_mender, session, flagged),
     }
 
 
+def _is_blocked(flagged: list[str], issue: Issue) -> bool:
+    return issue.cause in MENDABLE and issue.dimension in flagged
+
+
 def _mender(session: Session, flagged: list[str], issue: Issue) -> str:
-    if issue.cause not in MENDABLE or issue.dimension not in flagged:
+    if not _is_blocked(flagged, issue):
         return MENDERS[issue.cause]
     is_check = session.agent.rubric.dimension(issue.dimension).check
     return f"The judge is flagged: {'mend its check' if is_check else 'calibrate it'} first"

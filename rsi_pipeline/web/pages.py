@@ -50,7 +50,7 @@ def issue(name: str) -> str | Response:
         return redirect(link("issue", root))
     others = {other.id: other for other in decisions.roots()}
     dimension = (others.pop(name, None) or abort(404)).dimension
-    board, diagnoses = contents.scorecard(session), contents.diagnoses_by_issue(session)[name]
+    board, diagnoses = contents.issues(session), contents.diagnoses_by_issue(session)[name]
     card = board["card"]
     last = max(math.ceil(len(diagnoses) / TRACES_A_PAGE), 1)
     number = min(max(request.args.get("page", 1, type=int), 1), last)

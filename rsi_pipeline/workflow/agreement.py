@@ -7,7 +7,7 @@ from rsi_pipeline.calibrate.agreement import Agreement, study
 from rsi_pipeline.calibrate.queue import Key
 from rsi_pipeline.calibrate.ratings import Rating
 from rsi_pipeline.calibrate.weights import chances
-from rsi_pipeline.records import Queued, Review, Score
+from rsi_pipeline.records import Queued, Review, Score, Trace
 from rsi_pipeline.workflow import reviewing
 from rsi_pipeline.workflow.importing import week_due
 from rsi_pipeline.workflow.session import Session
@@ -55,7 +55,7 @@ def agreement(session: Session) -> Agreement:
     versions |= {score.dimension: score.judge for score in today.values()}
     scores, stored = _scores(session, versions), session.reviews.scored_in_queue()
     traces = session.traces.by_id([trace_id for trace_id, _ in reviewed])
-    chance = random_chances(session)
+    chance = _chances(session, [queued[key] for key in reviewed], traces)
     drawn_from = _weeks_drawn_from([queued[key] for key in chance])
 
     ratings = {
@@ -83,8 +83,12 @@ def agreement(session: Session) -> Agreement:
 def random_chances(session: Session) -> dict[Key, float]:
     queued, keys = session.reviews.queue(), reviewing.standing(session)
     traces = session.traces.by_id([trace_id for trace_id, _ in keys])
-    weeks = {key: week_due(traces[key[0]]) for key in keys}
-    return chances([queued[key] for key in keys], weeks, session.reviews.scored_by_week())
+    return _chances(session, [queued[key] for key in keys], traces)
+
+
+def _chances(session: Session, items: list[Queued], traces: dict[str, Trace]) -> dict[Key, float]:
+    weeks = {item.key: week_due(traces[item.trace_id]) for item in items}
+    return chances(items, weeks, session.reviews.scored_by_week())
 
 
 def flagged(session: Session) -> list[str]:

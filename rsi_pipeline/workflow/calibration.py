@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Container
 from dataclasses import replace
 
 import yaml
@@ -42,7 +43,8 @@ def calibrate(session: Session, only: str | None = None) -> Round:
         trial = rounds.trial(round_.candidate_id)
         if trial and trial.is_under_test:
             (target,) = trial.candidate.aim
-            referee = Referee(session.judge, target, _heldout(session, rows.get(target, {})))
+            heldout = _heldout(rows.get(target, {}), agreement.random_chances(session))
+            referee = Referee(session.judge, target, heldout)
             validator = JudgeValidator(referee.run_rubric, referee, session.config.gate)
             session.ledger.work = scope_of(trial.candidate)
             rounds.save_trial(validation.weigh(rounds, validator, trial, referee.questions()))
@@ -67,13 +69,14 @@ def _round(session: Session, rows: dict[str, ReviewedRows], only: str | None) ->
     faults = (session.reviews.study(Faults) or Faults()).faults
     sizes = Counter(dict.fromkeys([only] if only else rows, 0))
     sizes.update(f.dimension for f in faults if f.dimension in sizes for _ in f.rows)
-    ready, reasons = {}, []
+    ready, reasons, random = {}, [], agreement.random_chances(session)
     for target, size in sizes.most_common():
         theirs = rows.get(target, {})
         name = digest(
             target, text, _setup(session), session.config.search, _said(theirs), length=12
         )
-        if reason := _obstacle(session, target, theirs, size, session.judge_rounds.get(name)):
+        reason = _obstacle(session, target, theirs, size, session.judge_rounds.get(name))
+        if reason := reason or _shortage(session, target, theirs, random):
             reasons.append(f"{target}: {reason}")
         else:
             ready[name] = target
@@ -95,20 +98,27 @@ def _obstacle(
         return "code gives its score, so a person must mend the check."
     if same and same.candidate_id:
         return "no review has changed since its last edit was tested."
-    have = len({row.trace.subject for row in _heldout(session, rows).values()})
-    if (missing := session.config.gate.min_pairs - have) > 0:
-        more = math.ceil(missing / HELDOUT_SHARE / (1 if target == L2 else 1 - TUNING_SHARE))
-        how = f"Review about {more} more: `rsi reviews DIR --draw {more} --dimension {target}`."
-        there = sum(
-            n for (name, _), n in session.reviews.scored_by_week().items() if name == target
-        )
-        if more + len(rows) > there * (1 - HELDOUT_SHARE):
-            how += " There are too few traces for that yet."
-        return (
-            f"its random reviews hold {count(have, 'held-out subject')}, and the gate needs "
-            f"{have + missing}. "
-        ) + (f"Give causes for about {more} more low scores." if target == L2 else how)
     return None
+
+
+def _shortage(
+    session: Session, target: str, rows: ReviewedRows, random: Container[Key]
+) -> str | None:
+    have = len({row.trace.subject for row in _heldout(rows, random).values()})
+    if (missing := session.config.gate.min_pairs - have) <= 0:
+        return None
+    more = math.ceil(missing / HELDOUT_SHARE / (1 if target == L2 else 1 - TUNING_SHARE))
+    lack = (
+        f"its random reviews hold {count(have, 'held-out subject')}, and the gate needs "
+        f"{have + missing}."
+    )
+    if target == L2:
+        return f"{lack} Give causes for about {more} more low scores."
+    how = f"Review about {more} more: `rsi reviews DIR --draw {more} --dimension {target}`."
+    there = sum(n for (name, _), n in session.reviews.scored_by_week().items() if name == target)
+    if more + len(rows) > there * (1 - HELDOUT_SHARE):
+        how += " There are too few traces for that yet."
+    return f"{lack} {how}"
 
 
 def _search(session: Session, name: str, text: str, target: str, rows: ReviewedRows) -> Round:
@@ -144,9 +154,8 @@ def _turns(session: Session, target: str, train: list[Trace]) -> list[list[Targe
     return turns[: session.config.search.issues]
 
 
-def _heldout(session: Session, rows: ReviewedRows) -> ReviewedRows:
+def _heldout(rows: ReviewedRows, random: Container[Key]) -> ReviewedRows:
     """A row that was chosen for being hard proves nothing about the others."""
-    random = agreement.random_chances(session)
     return {
         key: row
         for key, row in rows.items()

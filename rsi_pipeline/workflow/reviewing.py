@@ -109,17 +109,21 @@ def said(review: Review) -> tuple[object, ...]:
     return review.key, review.reviewer.casefold(), review.level, review.note, review.cause
 
 
+def _said_now(session: Session) -> set[tuple[object, ...]]:
+    return {said(review) for reviews in standing(session).values() for review in reviews}
+
+
 def corrected_since(session: Session, given: list[Review]) -> list[Review]:
     """Answers that their reviewer has given before and then changed, as in an old file."""
-    now = {said(review) for reviews in standing(session).values() for review in reviews}
-    old = {said(r) for r in session.reviews.all() if fits(session.agent.rubric, r)} - now
+    ever = {said(r) for r in session.reviews.all() if fits(session.agent.rubric, r)}
+    old = ever - _said_now(session)
     return [review for review in given if said(review) in old]
 
 
 def add(session: Session, given: list[Review], *, random: bool = False) -> int:
     """Gives the number that were new. `random` vouches for the rows that were not in the queue."""
     with session.working_on("reviews"):
-        known = {said(review) for reviews in standing(session).values() for review in reviews}
+        known = _said_now(session)
         latest = {said(review)[:2]: review for review in given}.values()
         new = [review for review in latest if said(review) not in known]
         traces = session.traces.by_id([review.trace_id for review in given]).values()
