@@ -22,12 +22,12 @@ PREFERENCES = {
 }
 REQUESTS = {
     "define": [
-        "Write up what we need in a {role}: {skills}.",
-        "What should a {role} job ad require? It needs {skills}.",
+        "Write up what we need in our next {role}: {skills}.",
+        "What should the {role} job ad require? It needs {skills}.",
     ],
     "search": [
-        "Find me a {role} who knows {skills}.",
-        "I need a shortlist for a {role} with {skills}.",
+        "Find me a good {role} who knows {skills}.",
+        "I need a shortlist for our next {role} with {skills}.",
     ],
     "assess": [
         "Does this candidate fit our {role} opening? We need {skills}.",

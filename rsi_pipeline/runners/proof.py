@@ -24,19 +24,27 @@ REPEATS, BATCH = 3, 4
 
 
 def prove(agent: OwnAgent, baseline: str, traces: Mapping[str, list[Trace]]) -> dict[str, str]:
-    """Takes traces by component. Says for each how it is known, or raises RsiError."""
+    """Takes traces by component. Says how it is known for each that ran, or raises RsiError."""
     words, marked = {name: f"zq{secrets.token_hex(4)}" for name in traces}, baseline
     for name, word in words.items():
         marked = _with_line(marked, name, MENTION.format(word))
     sent: dict[str, list[Any]] = {}
+    parts: dict[str, set[str]] = {}
+
+    def running(name: str) -> list[Trace]:
+        """An agent that marks no parts is taken to run them all."""
+        is_known = name and any(parts.values())
+        return [t for t in traces[name] if not is_known or name in parts.get(t.id, ())]
+
     for name, own in traces.items():
-        # An agent may take paths that leave a component out, so it is tried until each has run.
-        for start in range(0, len(own), BATCH):
-            if words[name] in as_text(sent) or (sent and not any(sent.values())):
+        # An agent may take paths that leave a component out, so a few traces may not do.
+        for some in filter(None, [own[:BATCH], own]):
+            if words[name] in as_text(sent) or (sent and not any(sent.values()) and running(name)):
                 break
-            batch = [trace for trace in own[start : start + BATCH] if trace.id not in sent]
-            runs = in_order(lambda t: _run(agent, marked, t)[1], batch, "Trying the runner", BATCH)
-            sent |= dict(zip((trace.id for trace in batch), runs, strict=True))
+            batch = [trace for trace in some if trace.id not in sent]
+            runs = in_order(lambda t: _run(agent, marked, t), batch, "Trying the runner", len(some))
+            for trace, (ran, calls) in zip(batch, runs, strict=True):
+                sent[trace.id], parts[trace.id] = calls, {part.name for part in ran.parts}
     reached = as_text(sent)
     for trace in [t for own in traces.values() for t in own if sent.get(t.id)][:1]:
         if any(word in as_text(_run(agent, baseline, trace)[1]) for word in words.values()):
@@ -46,8 +54,9 @@ def prove(agent: OwnAgent, baseline: str, traces: Mapping[str, list[Trace]]) -> 
     return {
         name: "a word added to it reached the model"
         if word in reached
-        else _by_its_answers(agent, baseline, name, word, traces[name][: 2 * BATCH])
+        else _by_its_answers(agent, baseline, name, word, running(name)[: 2 * BATCH])
         for name, word in words.items()
+        if word in reached or running(name)
     }
 
 

@@ -22,7 +22,12 @@ def try_runner(session: Session, traces: list[Trace]) -> tuple[dict[str, str], l
     names, baseline, agent = list(session.config.prompts), session.baseline, session.own_agent
     size = MOST_TRACES if session.config.components else 2
     proofs = prove(agent, baseline, {n: [t for t in traces if may_run(n, t)][:size] for n in names})
-    rerun, warnings = roll_out(agent, baseline, traces[0], "check"), []
+    warnings = [
+        f"The component {name} ran on none of the traces tried, so its prompt is unproven."
+        for name in names
+        if name not in proofs
+    ]
+    rerun = roll_out(agent, baseline, traces[0], "check")
     if rerun and rerun.error:
         warnings.append(f"Under today's prompt, the agent fails: {one_line(rerun.error)}")
     elif rerun and rerun.unrecorded:
