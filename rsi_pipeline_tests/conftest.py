@@ -8,7 +8,8 @@ import pytest
 from hypothesis import settings
 
 from rsi_pipeline import cli
-from rsi_pipeline.models import health, local
+from rsi_pipeline.models import health, local, provider
+from rsi_pipeline_tests.support import client
 from rsi_pipeline_tests.support import github as scripted
 from rsi_pipeline_tests.support.endpoint import Endpoint
 from rsi_pipeline_tests.support.shop import PROMPT, Shop
@@ -34,6 +35,12 @@ def isolated(tmp_path, monkeypatch):
     yield
     os.environ.clear()
     os.environ.update(before)
+
+
+@pytest.fixture(autouse=True)
+def plain_client(request, monkeypatch):
+    if not request.node.get_closest_marker("litellm"):
+        monkeypatch.setattr(provider, "complete", client.complete)
 
 
 @pytest.fixture

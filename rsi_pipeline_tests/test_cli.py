@@ -10,6 +10,8 @@ import pytest
 from rsi_pipeline.config import load_agent
 from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, git, row, week
 
+pytestmark = pytest.mark.litellm
+
 
 def test_run_reports_the_whole_round(shop, rsi):
     shop.use_git()

@@ -96,6 +96,13 @@ def test_a_fault_planted_in_one_prompt_is_traced_to_that_component(hiring, endpo
     assert all(r.fields["agent_prompt"].startswith(PLANTED) for r in endpoint.made("diagnose"))
 
 
+def test_a_component_that_never_runs_is_unproven_and_not_blamed(hiring, endpoint, rsi):
+    endpoint.script["agent"] = lambda r: {"task": "search"} if "You route" in r.text else agent(r)
+    checkup = rsi("check", hiring.folder, "--json").json
+    assert set(checkup["runner"]) == {"supervisor", "intake", "sourcing"}
+    assert "evaluation ran on none" in str(checkup["warnings"])
+
+
 def test_the_edit_goes_to_that_prompt_alone_and_the_gate_runs_the_whole_agent(hiring, rsi):
     hiring.plant("intake")
     assert set(rsi("check", hiring.folder, "--json").json["runner"]) == set(

@@ -10,20 +10,24 @@ from contextlib import contextmanager
 
 import dagster as dg
 import httpx
+from dagster._core.scheduler.instigation import InstigatorStatus, InstigatorType
 
-from rsi_pipeline.defs.launch import dagster_home
+from rsi_pipeline.config import load_agent
+from rsi_pipeline.defs.automation import TICK_TAG
+from rsi_pipeline.defs.launch import dagster_home, launch
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import RULES
 from rsi_pipeline_tests.support.shop import PROMPT, is_heldout, week
 
-PATIENCE_SECONDS = 420
+PATIENCE_SECONDS, NEVER = 420, "0 0 29 2 *"
+SCHEDULE, STOPPED = InstigatorType.SCHEDULE, InstigatorStatus.STOPPED
 LINKS = "{ assetNodes { metadataEntries { ... on UrlMetadataEntry { url } } } }"
 
 
 @contextmanager
-def daemon(shop):
+def daemon(shop, cron=NEVER):
     """Yields a function that waits for a condition on the successful runs' job names."""
-    shop.configure(cron="* * * * *", since=week(2))
+    shop.configure(cron=cron, since=week(2))
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     log = shop.folder / "ui.log"
@@ -34,6 +38,9 @@ def daemon(shop):
         def until(condition):
             deadline = time.monotonic() + PATIENCE_SECONDS
             while not condition([run.job_name for run in instance.get_runs() if run.is_success]):
+                if instance.get_runs_count():  # one tick is enough, and each takes half a minute
+                    for state in instance.all_instigator_state(instigator_type=SCHEDULE):
+                        instance.update_instigator_state(state.with_status(STOPPED))
                 failed = [run.job_name for run in instance.get_runs() if run.is_failure]
                 alive = process.poll() is None and time.monotonic() < deadline
                 assert alive and not failed, log.read_text()[-5000:]
@@ -53,9 +60,14 @@ def daemon(shop):
             process.wait(120)
 
 
+def tick(shop):
+    """What the schedule's run does."""
+    launch(load_agent(shop.folder), "observe", "tick", (week(2), week(0)), {TICK_TAG: "true"})
+
+
 def test_a_tick_leads_to_one_pull_request_and_a_merge_to_the_next_round(shop, github):
     shop.traffic()
-    with daemon(shop) as until:
+    with daemon(shop, cron="* * * * *") as until:
         until(lambda done: "shop_publish" in done)
         (first,) = github.pulls
         edited = github.files(first["head"]["ref"])["prompt.md"]
@@ -63,6 +75,7 @@ def test_a_tick_leads_to_one_pull_request_and_a_merge_to_the_next_round(shop, gi
 
         shop.traffic(240, start=120, ago=0, prompt=edited)
         github.merge(first)
+        tick(shop)
         until(lambda done: done.count("shop_publish") == 2)
     _, second = github.pulls
     with shop.session() as session:
@@ -82,6 +95,7 @@ def test_a_useless_edit_leads_to_no_pull_request(shop, github, endpoint):
 
     endpoint.script |= {"agent": agent, "propose": lambda _: {"instruction": "Think hard."}}
     with daemon(shop) as until:
+        tick(shop)
         until(lambda done: "shop_improve" in done)
     with shop.session() as session:
         (trial,) = session.rounds.trials()

@@ -10,6 +10,8 @@ from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import completion, failure
 from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, row, trace, week
 
+pytestmark = pytest.mark.litellm
+
 CHECKLIST = {
     "name": "titles",
     "description": "Nothing is left out.",

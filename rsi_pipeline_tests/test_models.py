@@ -11,6 +11,8 @@ from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.shop import JUDGED, week
 
+pytestmark = pytest.mark.litellm
+
 
 def say(gateway: Gateway, text="hello", role="agent"):
     return gateway.complete(role, [{"role": "user", "content": str(text)}]).text

@@ -16,6 +16,7 @@ from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.http import Loopback
 from rsi_pipeline_tests.support.shop import PROMPT, numbers, row, trace
 
+pytestmark = pytest.mark.litellm
 AGENT = """
 import json, os, sys, time, urllib.request
 
