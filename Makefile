@@ -26,5 +26,7 @@ pins:
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	@echo "Installing into .venv, PyTorch included. This takes a few minutes."
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	@# pip compiles on one core. Some packages ship files for other versions of Python, which fail.
+	@$(BIN)/python -m compileall -qq -j0 .venv/lib 2> /dev/null || true
 	@touch $@
