@@ -40,7 +40,8 @@ def daemon(shop, cron=NEVER):
             while not condition([run.job_name for run in instance.get_runs() if run.is_success]):
                 if instance.get_runs_count():  # one tick is enough, and each takes half a minute
                     for state in instance.all_instigator_state(instigator_type=SCHEDULE):
-                        instance.update_instigator_state(state.with_status(STOPPED))
+                        if state.is_running:
+                            instance.update_instigator_state(state.with_status(STOPPED))
                 failed = [run.job_name for run in instance.get_runs() if run.is_failure]
                 alive = process.poll() is None and time.monotonic() < deadline
                 assert alive and not failed, log.read_text()[-5000:]

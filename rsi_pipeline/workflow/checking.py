@@ -4,6 +4,7 @@ import uuid
 from collections import Counter
 
 from rsi_pipeline.config import ROLES, Role
+from rsi_pipeline.diagnose.causes import REGRADES
 from rsi_pipeline.errors import CallFailed, ModelDown
 from rsi_pipeline.ingest.files import find_files, read_files
 from rsi_pipeline.judge.checks import applies
@@ -123,9 +124,9 @@ def _estimate(
         return Cost(calls=made, tokens=round(total), dollars=dollars if priced else None)
 
     low = new * (1 - heldout / max(len(traces), 1)) * ASSUMED_LOW
-    # A low score takes a diagnosis and about one labelling call; a judged one, two regrades.
+    # A low score takes a diagnosis and about one labelling call; a judged one, regrades too.
     observe: dict[Role, float] = {"agent": inputs, "l1": new * votes}
-    observe["l2"] = low * 2 * (len(dimensions) + judged)
+    observe["l2"] = low * (2 * len(dimensions) + REGRADES * judged)
     train, dev = _train_and_dev(session, traces)
     search = config.search
     race = min(2 * search.train_rows, len(train)) * (1 + search.wordings) + len(dev)
