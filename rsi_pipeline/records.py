@@ -86,6 +86,21 @@ class Score(Record):
     majority: bool = True
 
 
+class Graded(Record):
+    """A trace's scores on all the dimensions that concern it."""
+
+    id: str
+    scores: list[Score]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool | None:
+        """Every one must pass. None where none fails, and some are unscored."""
+        if any(score.low for score in self.scores):
+            return False
+        return (bool(self.scores) and all(s.level is not None for s in self.scores)) or None
+
+
 class Diagnosis(Record):
     """Why a score is low. With no cause it is undiagnosed, and the sentence says why."""
 

@@ -2,12 +2,21 @@
 
 import difflib
 import re
+import shlex
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import charset_normalizer
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from rsi_pipeline.errors import BadFile
 
@@ -18,6 +27,39 @@ def _is_address(url: str) -> str:
     return url
 
 
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"the regular expression is invalid: {error}") from error
+    return pattern
+
+
+def _as_a_shell_splits_it(value: Any) -> Any:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+FieldName = Literal[
+    "id",
+    "subject",
+    "time",
+    "input",
+    "output",
+    "messages",
+    "steps",
+    "history",
+    "error",
+    "tokens",
+    "reference",
+    "prompt",
+    "prompt_version",
+]
+Regex = Annotated[str, AfterValidator(_compiles)]
+Command = Annotated[
+    list[str],
+    Field(min_length=1),
+    BeforeValidator(_as_a_shell_splits_it, json_schema_input_type=list[str] | str),
+]
 Address = Annotated[str, AfterValidator(_is_address)]
 Variable = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]  # of the environment
 
@@ -65,7 +107,8 @@ def database_url(url: str) -> str:
 
 def load_yaml(path: Path, model: type[S]) -> S:
     try:
-        return model.model_validate(yaml.safe_load(read_text(path)) or {})
+        data = yaml.safe_load(read_text(path)) or {}
+        return model.model_validate(data, context={"folder": path.resolve().parent})
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise BadFile(f"{path}, line {line}: {error.problem}. Mend the YAML.") from error

@@ -117,7 +117,7 @@ def pairs_for(noise: float) -> int:
 def _votes(judge: Judge, dimension: Dimension, rollout: Trace | None, scope: str) -> list[float]:
     if rollout is None or not applies(dimension, rollout):
         return [math.nan] * VOTES
-    if dimension.check or rollout.output is None or not has_run(dimension, rollout):
+    if dimension.is_coded or rollout.output is None or not has_run(dimension, rollout):
         levels = [judge.score(rollout, dimension).level] * VOTES
     elif (evidence := judge.evidence(rollout, dimension)).whole:
         # Vote 0 is the likeliest answer, not a draw, and would hide the noise.

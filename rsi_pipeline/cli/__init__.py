@@ -4,7 +4,16 @@ import sys
 
 import typer
 
-from rsi_pipeline.cli import connecting, following, looking, reviewing, running, serving, starting
+from rsi_pipeline.cli import (
+    connecting,
+    following,
+    grading,
+    looking,
+    reviewing,
+    running,
+    serving,
+    starting,
+)
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.text import one_line
 
@@ -28,12 +37,14 @@ for command in (
     reviewing.agreement,
     reviewing.calibrate,
     looking.inspect,
+    grading.grade,
     serving.report,
     serving.ui,
     connecting.receive,
     connecting.mcp,
 ):
     app.command()(command)
+app.add_typer(grading.golden, name="golden")
 
 
 def main() -> None:

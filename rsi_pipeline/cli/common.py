@@ -9,10 +9,10 @@ from typing import Annotated, Any, get_args
 import typer
 from pydantic_core import to_jsonable_python
 
-from rsi_pipeline.config.sources import FieldName
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.progress import say
 from rsi_pipeline.records import BadRow, Cost, Round, Trial
+from rsi_pipeline.settings import FieldName
 from rsi_pipeline.text import one_line
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder with an agent.yaml.")]

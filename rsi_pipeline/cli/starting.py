@@ -33,11 +33,15 @@ def init(
     example: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="user_understanding, support_routing or hiring_assistant."
+            metavar="NAME",
+            help="user_understanding, support_routing, hiring_assistant or doc_fixer.",
         ),
     ] = None,
     data: Annotated[
-        Path | None, typer.Option(help="For support_routing: the folder with train.csv.")
+        Path | None,
+        typer.Option(
+            help="For support_routing, the folder with train.csv; for doc_fixer, originals."
+        ),
     ] = None,
     seed: Seed = 0,
     model: Model = None,
@@ -60,7 +64,8 @@ def init(
         files = start(folder, example, seed, data)
         if as_json:
             return print_json(about | {"files": files})
-        print(f"Wrote {', '.join(files)} in {folder}.")
+        tops = dict.fromkeys("".join(name.partition("/")[:2]) for name in files)
+        print(f"Wrote {', '.join(tops)} in {folder}.")
         if not example:
             print("Put your prompt in prompt.md and your traces in traces/, and edit rubric.yaml.")
     if not as_json:

@@ -11,11 +11,11 @@ from pydantic import Field, field_validator, model_validator
 
 from rsi_pipeline.config.loop import MIN_KAPPA, Budget, Calibration, Gate, Judging, Memory, Search
 from rsi_pipeline.config.models import LOCAL, ROLES, Model, Models, Price, Role
-from rsi_pipeline.config.sources import FieldName, Langfuse, Redaction
+from rsi_pipeline.config.sources import Langfuse, Redaction
 from rsi_pipeline.config.team import Component, Repository, Runner
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.rubric import Rubric
-from rsi_pipeline.settings import Settings, load_yaml, read_text
+from rsi_pipeline.settings import FieldName, Settings, load_yaml, read_text
 from rsi_pipeline.weeks import Cadence, week_of
 
 __all__ = ["LOCAL", "MIN_KAPPA", "ROLES", "Model", "Price", "Role"]
@@ -40,6 +40,8 @@ class AgentConfig(Settings):
     redact: Redaction = Redaction()
     inputs: str | None = None
     """For an agent with no logs yet: a file of inputs, which the agent is run on to make traces."""
+    golden: str | None = None
+    """A file that says how to make cases from known-good originals. The agent is run on them."""
     since: date = date(2024, 1, 1)
     """The first week that is observed. A biweekly cadence counts weeks from it."""
     cadence: Cadence = "weekly"
@@ -88,6 +90,10 @@ class Agent:
     @property
     def rubric_file(self) -> Path:
         return self.folder / self.config.rubric
+
+    @property
+    def fields(self) -> dict[FieldName, str]:
+        return self.rubric.fields | self.config.fields
 
     @property
     def first_week(self) -> date:

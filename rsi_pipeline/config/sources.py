@@ -5,31 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from rsi_pipeline.settings import Address, Settings, Variable
-
-FieldName = Literal[
-    "id",
-    "subject",
-    "time",
-    "input",
-    "output",
-    "messages",
-    "steps",
-    "history",
-    "error",
-    "tokens",
-    "reference",
-    "prompt",
-    "prompt_version",
-]
+from rsi_pipeline.settings import Address, Regex, Settings, Variable
 
 
-def _compiles(pattern: str) -> str:
-    try:
-        if re.search(pattern, ""):
-            raise ValueError("the regular expression matches empty text")
-    except re.error as error:
-        raise ValueError(f"the regular expression is invalid: {error}") from error
+def _matches_something(pattern: str) -> str:
+    if re.search(pattern, ""):
+        raise ValueError("the regular expression matches empty text")
     return pattern
 
 
@@ -37,7 +18,7 @@ class Redaction(Settings):
     enabled: bool = True
     patterns: dict[
         Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z_]*$")],
-        Annotated[str, AfterValidator(_compiles)],
+        Annotated[Regex, AfterValidator(_matches_something)],
     ] = {}
     """Your own regular expressions, each under the name that its stand-ins get."""
     keep: list[str] = []

@@ -1,12 +1,11 @@
 """The team's own things: how their agent is run, its prompts, and their repository."""
 
 import re
-import shlex
 from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from rsi_pipeline.settings import Address, Settings, Variable
+from rsi_pipeline.settings import Address, Command, Settings, Variable
 
 
 class Runner(Settings):
@@ -16,7 +15,7 @@ class Runner(Settings):
     """A function, as `file.py:name` or `module:name`."""
     interpreter: str | None = None
     """The Python that runs it. Default: the one that runs rsi."""
-    command: list[str] | None = Field(None, min_length=1)
+    command: Command | None = None
     """A program that reads a request on stdin and writes its answer to stdout."""
     url: Address | None = None
     """An endpoint that takes a request by POST."""
@@ -24,6 +23,8 @@ class Runner(Settings):
     """The environment variable that holds the endpoint's bearer token."""
     tools: Literal["replay", "live"] | None = None
     """Whether tools give their recorded results, or really run. Needed if traces call tools."""
+    workspace: bool = False
+    """Lay the input's `files` out in a temporary folder, and read back what the agent changed."""
     timeout_seconds: PositiveFloat = 120
     """For one run of the agent. Time spent waiting for `api_base` does not count."""
     concurrency: PositiveInt = 8
@@ -35,15 +36,12 @@ class Runner(Settings):
     temperature: float = Field(0, ge=0)
     """For the prompt on `models.agent`."""
 
-    @field_validator("command", mode="before", json_schema_input_type=list[str] | str | None)
-    @classmethod
-    def _as_a_shell_splits_it(cls, value: Any) -> Any:
-        return shlex.split(value) if isinstance(value, str) else value
-
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
         if sum(kind is not None for kind in (self.python, self.command, self.url)) > 1:
             raise ValueError("give at most one of python, command and url")
+        if self.workspace and not (self.python or self.command):
+            raise ValueError("a workspace needs python or command: the folder is on this machine")
         return self
 
     @property

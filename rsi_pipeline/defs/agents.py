@@ -8,7 +8,7 @@ from pathlib import Path
 import dagster as dg
 
 from rsi_pipeline.config import Agent, load_agent
-from rsi_pipeline.defs import automation, calibrate, improve, observe, publish, sessions
+from rsi_pipeline.defs import automation, calibrate, golden, improve, observe, publish, sessions
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.text import code_block
 from rsi_pipeline.workflow.session import known_folders
@@ -44,7 +44,8 @@ def definitions_for(agents: list[Agent], faults: Sequence[str] = ()) -> dg.Defin
     # The steps of a run share one process, and so one local model and one budget.
     notice = dg.AssetSpec("agents_that_do_not_load", description=code_block("\n".join(faults)))
     shared = dg.Definitions(executor=dg.in_process_executor, assets=[notice] if faults else [])
-    return dg.Definitions.merge(shared, *map(_definitions, agents))
+    sets = [golden.definitions(agent) for agent in agents if agent.config.golden]
+    return dg.Definitions.merge(shared, *map(_definitions, agents), *sets)
 
 
 def _definitions(agent: Agent) -> dg.Definitions:

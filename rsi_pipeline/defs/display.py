@@ -12,9 +12,12 @@ import dagster as dg
 from rsi_pipeline import markdown
 from rsi_pipeline.calibrate.agreement import Agreement
 from rsi_pipeline.config import Agent
+from rsi_pipeline.golden.coverage import Coverage
+from rsi_pipeline.golden.results import Results
 from rsi_pipeline.records import BadRow, Cost, Diagnosis, Round, Score, Trial
 from rsi_pipeline.text import as_text, one_line
 from rsi_pipeline.workflow import following, overview, proposals
+from rsi_pipeline.workflow.golden import Summary
 from rsi_pipeline.workflow.session import Session
 
 MOST_ROWS = 50
@@ -136,6 +139,26 @@ def agreement(session: Session, found: Agreement) -> Metadata:
 def study(session: Session, work: str, **found: Any) -> Metadata:
     """The keyword names the template."""
     return {"report": _page(*found, **found), **_cost(session, work)}
+
+
+def golden_set(made: Summary, coverage: Coverage) -> Metadata:
+    return {
+        "dagster/row_count": made.cases,
+        "set": made.set,
+        "commit": made.commit or "none",
+        "cases": _page("golden_set", made=made),
+        "coverage": _page("golden_coverage", coverage=coverage),
+        "warnings": " ".join(made.warnings) or "none",
+    }
+
+
+def golden_results(found: Results) -> Metadata:
+    return {
+        **found.total.model_dump(exclude_none=True),
+        "edits on negative cases": found.negatives["edited"],
+        "report": _page("golden_results", results=found, most=MOST_ROWS),
+        "cost": str(found.cost),
+    }
 
 
 def _slope(session: Session) -> Metadata:

@@ -17,7 +17,9 @@ from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.models.tasks import ask
 from rsi_pipeline.prompts import within
 from rsi_pipeline.records import Cause, Diagnosis, Score, Trace
+from rsi_pipeline.rubric import Dimension
 from rsi_pipeline.text import as_text, is_blank, one_line, pick, quotes, shorten, strings, words
+from rsi_pipeline.workspace import with_diffs
 
 REGRADES = 2  # a small judge fails a good output far more often than it passes a bad one
 OTHERS_SHOWN, OTHER_CHARACTERS = 3, 1000
@@ -81,7 +83,7 @@ class Case:
 def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
     """Grades again without L1's note, which L2 would only repeat. None if the model failed."""
     dimension = judge.rubric.dimension(score.dimension)
-    if dimension.check or is_blank(narrowed(dimension, trace)[1].output):
+    if dimension.is_coded or is_blank(narrowed(dimension, trace)[1].output):
         return Case(trace, score, score.note)
     evidence, found = judge.evidence(trace, dimension), None
     for sample in range(1, REGRADES + 1):
@@ -95,7 +97,7 @@ def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
 
 
 def alike(judge: Judge, cases: list[Case], prompt: str) -> list[list[Case]]:
-    """Cases that mistook one label for the same other label go together; the rest stay alone."""
+    """Cases go together where code found the same fault, such as one label taken for another."""
     groups: dict[object, list[Case]] = defaultdict(list)
     for case in cases:
         dimension, trace = narrowed(judge.rubric.dimension(case.score.dimension), case.trace)
@@ -103,7 +105,10 @@ def alike(judge: Judge, cases: list[Case], prompt: str) -> list[list[Case]]:
         # With steps or an empty input, a tool or the data may be at fault in one case only.
         plain = answered and not trace.steps and words(" ".join(strings(trace.input)))
         shared = plain and label_of(dimension, trace, trace.prompt or prompt)
-        key = (case.finding, trace.prompt_version, case.component) if shared else trace.id
+        fault = case.finding if shared else None
+        if _is_its_own_doing(dimension, trace):
+            fault = case.finding.partition(". ")[0].rstrip(".")
+        key = (fault, trace.prompt_version, case.component) if fault else trace.id
         groups[dimension.name, key].append(case)
     return list(groups.values())
 
@@ -121,7 +126,12 @@ def diagnose_all(
         return []
     if found.cause is None:
         return [found.but(trace_id=case.trace.id) for case in group]
-    answers = [as_text(each.fields["output"]) for each in shown]
+    answers = [
+        found.quotation
+        if case.trace.steps and quotes(_source(case.trace), found.quotation)
+        else as_text(each.fields["output"])
+        for case, each in zip(others, shown, strict=True)
+    ]
     return [found] + [
         found.but(trace_id=case.trace.id, quotation=answer)
         for case, answer in zip(others, answers, strict=True)
@@ -149,7 +159,7 @@ def diagnose(
     task = _task(_possible_causes(judge, case), tuple(judge.rubric.diagnosis_guidance))
     about = case.score.model_dump(include={"trace_id", "dimension", "judge"})
     about |= {"regrade": case.regrade, "component": case.component}
-    source = trace.model_dump(include={"input", "output", "error", "history", "steps", "parts"})
+    source = _source(trace)
     for attempt in ({"choices": _quotable(shown)}, {"sample": 1, "temperature": 0.7}):
         try:
             found = ask(judge.gateway, "l2", task, inputs, scope=scope, **attempt)
@@ -165,6 +175,17 @@ def diagnose(
     return Diagnosis(**about, cause=None, sentence=f"L2 failed: {problem}.")
 
 
+def _source(trace: Trace) -> list[Any]:
+    fields = {"input", "output", "error", "history", "steps", "parts"}
+    return [trace.model_dump(include=fields), with_diffs(trace).output]
+
+
+def _is_its_own_doing(dimension: Dimension, trace: Trace) -> bool:
+    """Code found fault with what the agent chose to do, and no tool has failed it."""
+    by_grader = dimension.is_about_path or dimension.validator is not None
+    return by_grader and not any(call.error for call in trace.tool_calls)
+
+
 def _quotable(shown: dict[str, Any]) -> dict[str, list[str]]:
     """A short trace's sentences, to choose from. Left free, a small model quotes the finding."""
     parts = (p for text in strings(shown) for p in re.split(r"(?<=[.!?])\s+|\n", text))
@@ -177,5 +198,7 @@ def _possible_causes(judge: Judge, case: Case) -> tuple[Cause, ...]:
     """What code can rule out, the model is not offered."""
     if case.regrade is not None and not judge.rubric.is_low(case.regrade):
         return ("judge", "rubric")
-    tool: tuple[Cause, ...] = ("tool",) if case.trace.tool_calls else ()
+    dimension = judge.rubric.dimension(case.score.dimension)
+    chosen = _is_its_own_doing(dimension, case.trace)
+    tool: tuple[Cause, ...] = ("tool",) if case.trace.tool_calls and not chosen else ()
     return ("prompt", "model", *tool, "data", "rubric")

@@ -96,6 +96,7 @@ def _read_row(
 def read_files(paths: list[Path], fields: Fields | None = None) -> tuple[list[Trace], list[BadRow]]:
     """As an import would read them: a bad file is set aside, and the rest goes on."""
     traces: dict[str, Trace] = {}
+    order: dict[str, None] = {}
     runs: dict[str, list[Span]] = defaultdict(list)
     starts: dict[str, tuple[str, int]] = {}
     bad = []
@@ -106,9 +107,11 @@ def read_files(paths: list[Path], fields: Fields | None = None) -> tuple[list[Tr
                     bad.append(row)
                 elif isinstance(row, Span):
                     runs[row.trace_id].append(row)
+                    order.setdefault(row.trace_id)
                     starts.setdefault(row.trace_id, (str(path), number))
                 else:
                     first = traces.setdefault(row.id, row)
+                    order.setdefault(row.id)
                     if (first.input, first.output) != (row.input, row.output):
                         bad.append(BadRow(file=str(path), row=number, cause=ID_TAKEN))
         except BadFile as error:
@@ -117,11 +120,11 @@ def read_files(paths: list[Path], fields: Fields | None = None) -> tuple[list[Tr
         if isinstance(made := run_of(spans, *starts[trace_id]), BadRow):
             bad.append(made)
         elif made:
-            traces.setdefault(made.id, made)
+            traces.setdefault(trace_id, made)
     if runs and not traces and not bad:
         file, _ = next(iter(starts.values()))
         bad.append(BadRow(file=file, row=None, cause=f"{file} {NO_RUN}"))
-    return list(traces.values()), bad
+    return [traces[name] for name in order if name in traces], bad
 
 
 def require_some(traces: list[Trace], bad_rows: list[BadRow]) -> None:

@@ -1,24 +1,42 @@
 """Dimensions that code decides. Each check gives the share that is right, and a note."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from rsi_pipeline.records import Trace
 from rsi_pipeline.rubric import Check, Dimension
-from rsi_pipeline.text import as_data, as_text, one_line, pick, quotes, strings
+from rsi_pipeline.text import as_data, as_text, one_line, pick, quotes, strings, words
+from rsi_pipeline.workspace import files_after, files_in, original
 
-Finding = tuple[float, str]
+Finding = tuple[float | None, str]  # None is unscored
 
 
 def expected(check: Check, trace: Trace) -> Any:
+    if check.kind == "keeps_words":
+        return files_in(trace.input)
     if check.kind == "quotes_input" or check.input:
         return pick(trace.input, check.input)
     return pick(trace.reference, check.reference) if check.needs_reference else check.value
 
 
+def concerns(dimension: Dimension, trace: Trace) -> bool:
+    """False where the rubric says that the dimension is for other cases."""
+    wanted = not dimension.when or pick(trace.reference, dimension.when)
+    return bool(wanted) and not (dimension.unless and pick(trace.reference, dimension.unless))
+
+
 def applies(dimension: Dimension, trace: Trace) -> bool:
-    """False where a check lacks its reference. This never depends on the agent's output."""
+    """False too where it lacks its reference. This never depends on the agent's output."""
+    if not concerns(dimension, trace):
+        return False
+    if dimension.actions:
+        return pick(trace.reference, dimension.actions.reference) is not None
+    if dimension.validator:
+        return bool(dimension.component) or files_in(trace.input) is not None
+    if dimension.against_original:
+        return trace.reference is not None
     if dimension.check is None or (dimension.component and not dimension.check.needs_reference):
         return True
     return expected(dimension.check, trace) is not None
@@ -34,6 +52,8 @@ def label_of(dimension: Dimension, trace: Trace, prompt: str) -> str | None:
 def run_check(check: Check, output: Any, trace: Trace) -> Finding:
     if output is None:
         return 0, "The answer leaves this out."
+    if check.kind == "keeps_words":
+        return _keeps_words(trace)
     return CHECKS[check.kind](output, expected(check, trace))
 
 
@@ -94,6 +114,19 @@ def _quotes_input(output: Any, source: Any) -> Finding:
     if not false:
         return 1, "Every citation is in the input."
     return 1 - len(false) / len(cited), f"Cited, but not in the input: {_show(false)}."
+
+
+def _keeps_words(trace: Trace) -> Finding:
+    """Words that the original lacks may go: they are part of the fault."""
+    before, after = files_in(trace.input) or {}, files_after(trace)
+    lost: Counter[str] = Counter()
+    for name, text in before.items():
+        sides = text, (original(trace) or before)[name], after.get(name, "")
+        given, right, made = (Counter(words(side).split()) for side in sides)
+        lost += (given & right) - made
+    if lost:
+        return 0, f"It removed content. These words are gone: {_show(list(lost))}."
+    return 1, "No word of the files was lost."
 
 
 CHECKS: dict[str, Callable[[Any, Any], Finding]] = {

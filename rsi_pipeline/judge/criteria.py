@@ -15,12 +15,15 @@ class Grade(dspy.Signature):
     input: Any = dspy.InputField()
     steps: list[str] = dspy.InputField()
     output: Any = dspy.InputField()
+    reference: Any = dspy.InputField()
 
 
 def task_for(dimension: Dimension, rubric: Rubric) -> type[dspy.Signature]:
     """Evidence is asked for before any verdict: a model that scores first misses omissions."""
     fields: dict[str, tuple[Any, str]] = {}
     rule = f"The rule: {dimension.description}"
+    if dimension.against_original:
+        rule += "\nThe reference is a right answer. Go by what was done, not by what is claimed."
     if dimension.checklist:
         found = Annotated[list[str], Field(max_length=12)]
         for n, wanted in enumerate(dimension.checklist.gather, 1):

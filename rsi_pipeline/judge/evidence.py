@@ -9,6 +9,7 @@ from rsi_pipeline.judge.parts import narrowed
 from rsi_pipeline.records import Step, Trace
 from rsi_pipeline.rubric import Dimension
 from rsi_pipeline.text import as_text, pick, shorten
+from rsi_pipeline.workspace import with_diffs
 
 SHORTEST_STEP = 100
 
@@ -22,6 +23,10 @@ class Evidence:
 def evidence_for(dimension: Dimension, trace: Trace, limit: int) -> Evidence:
     """The answer is given room first, then the input. The steps share what is left."""
     dimension, trace = narrowed(dimension, trace)
+    trace = trace if dimension.input or dimension.output else with_diffs(trace)
+    right = trace.reference if dimension.against_original else None
+    reference = {} if right is None else {"reference": _fit(right, limit // 3)}
+    limit -= len(as_text(reference["reference"])) if reference else 0
     question = {path: pick(trace.input, path) for path in dimension.input} or trace.input
     answer = pick(trace.output, dimension.output)
     if answer is None:
@@ -41,18 +46,20 @@ def evidence_for(dimension: Dimension, trace: Trace, limit: int) -> Evidence:
     ]
     told = [*reversed(fitting), *shown_steps]
     return Evidence(
-        fields={"input": shown_question, "steps": told or None, "output": shown_answer},
+        fields={"input": shown_question, "steps": told or None, "output": shown_answer} | reference,
         whole=shown_answer is answer
         and shown_question is question
+        and reference.get("reference") is right
         and (shown_steps == steps or not dimension.needs_steps),
     )
 
 
 def for_review(dimension: Dimension, trace: Trace, limit: int) -> dict[str, Any]:
     """What the judge went by. For a check, that includes the reference."""
-    check = dimension.check
+    check, actions = dimension.check, dimension.actions
     wanted = expected(check, trace) if check and check.needs_reference else None
-    return evidence_for(dimension, trace, limit).fields | {"reference": wanted}
+    wanted = pick(trace.reference, actions.reference) if actions else wanted
+    return {"reference": wanted} | evidence_for(dimension, trace, limit).fields
 
 
 def _fit(value: Any, limit: int) -> Any:

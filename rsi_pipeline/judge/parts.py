@@ -33,6 +33,7 @@ def narrowed(dimension: Dimension, trace: Trace) -> tuple[Dimension, Trace]:
             if step.part == dimension.component and step.kind != "assistant"
         ],
         parts=[],
+        tokens=None,  # they are counted for the whole run
     )
     each = "*." if parts[1:] else ""
     paths: dict[str, Any] = {

@@ -4,7 +4,7 @@ from typing import Any
 
 from rsi_pipeline.config import Judging, Role
 from rsi_pipeline.errors import BadReply, CallFailed
-from rsi_pipeline.judge import checks, criteria, votes
+from rsi_pipeline.judge import actions, checks, criteria, path, violations, votes
 from rsi_pipeline.judge.evidence import Evidence, evidence_for
 from rsi_pipeline.judge.parts import has_run, narrowed
 from rsi_pipeline.models.gateway import Gateway
@@ -12,6 +12,7 @@ from rsi_pipeline.models.tasks import ask, instructions
 from rsi_pipeline.records import Score, Trace
 from rsi_pipeline.rubric import Dimension, Rubric
 from rsi_pipeline.text import digest, is_blank, lowered, pick
+from rsi_pipeline.workspace import files_after, files_in, original
 
 SAMPLING_TEMPERATURE = 0.7
 
@@ -20,12 +21,15 @@ class Judge:
     def __init__(self, rubric: Rubric, settings: Judging, gateway: Gateway) -> None:
         self.rubric, self.settings, self.gateway = rubric, settings, gateway
         self._tasks = {
-            d.name: criteria.task_for(d, rubric) for d in rubric.dimensions if not d.check
+            d.name: criteria.task_for(d, rubric) for d in rubric.dimensions if not d.is_coded
         }
         self.versions = {d.name: self._version(d) for d in rubric.dimensions}
 
     def score_all(self, trace: Trace, scope: str = "") -> list[Score]:
-        return [self.score(trace, dimension, scope) for dimension in self.rubric.dimensions]
+        return [self.score(trace, dimension, scope) for dimension in self.dimensions_for(trace)]
+
+    def dimensions_for(self, trace: Trace) -> list[Dimension]:
+        return [d for d in self.rubric.dimensions if checks.concerns(d, trace)]
 
     def values(
         self, asked: Trace, rollout: Trace | None, scope: str = ""
@@ -55,14 +59,14 @@ class Judge:
         dimension, trace = narrowed(dimension, trace)
         if is_blank(trace.output) and trace.error:
             return result(self.rubric.levels[0], f"The agent failed: {trace.error[:300]}")
-        if is_blank(trace.output):
+        if is_blank(trace.output) and not dimension.is_about_path:
             return result(None, "The trace holds no answer.")
-        if dimension.check:
-            if checks.expected(dimension.check, trace) is None:
-                return result(None, "The component's input has nothing to check against.")
-            output = pick(trace.output, dimension.output)
-            share, note = checks.run_check(dimension.check, output, trace)
-            return result(self.rubric.level_for(share), note)
+        if dimension.is_coded:
+            share, note = _by_code(dimension, trace)
+            return result(None if share is None else self.rubric.level_for(share), note)
+        if dimension.original_passes and files_after(trace) == original(trace):
+            return result(self.rubric.levels[-1], "The files are the originals, byte for byte.")
+
         evidence = self.evidence(trace, dimension)
         if not evidence.whole:
             return result(None, "The evidence is longer than judge.max_characters.")
@@ -100,11 +104,29 @@ class Judge:
 
     def _version(self, dimension: Dimension) -> str:
         # Defaults are left out, so that a new optional key does not have history judged again.
-        rule = [dimension.model_dump(exclude_defaults=True), self.rubric.scale, self.rubric.passing]
-        if dimension.check:
+        rule = [
+            dimension.model_dump(exclude={"invariant"}, exclude_defaults=True),
+            self.rubric.scale,
+            self.rubric.passing,
+        ]
+        if dimension.is_coded:
             return digest(rule)
         prompt = instructions(self._tasks[dimension.name])
         return digest(rule, prompt, self.gateway.models.l1.name, self.settings.votes)
+
+
+def _by_code(dimension: Dimension, trace: Trace) -> checks.Finding:
+    if dimension.calls:
+        return path.grade_calls(dimension.calls, trace)
+    if dimension.limits:
+        return path.grade_limits(dimension.limits, trace)
+    if dimension.actions:
+        return actions.grade_actions(dimension.actions, trace)
+    if dimension.validator and files_in(trace.input) is not None:
+        return violations.grade_files(dimension.validator, trace)
+    if dimension.check and checks.expected(dimension.check, trace) is not None:
+        return checks.run_check(dimension.check, pick(trace.output, dimension.output), trace)
+    return None, "The component's input has nothing to check against."
 
 
 def _was_passed_by(dimension: Dimension, trace: Trace) -> bool:

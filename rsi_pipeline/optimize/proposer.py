@@ -6,8 +6,9 @@ from functools import partial
 from typing import Literal
 
 from rsi_pipeline.errors import BadReply, CallFailed
+from rsi_pipeline.judge.checks import applies
 from rsi_pipeline.models.gateway import Gateway
-from rsi_pipeline.optimize import labels
+from rsi_pipeline.optimize import guidance, labels
 from rsi_pipeline.optimize.adapter import Result
 from rsi_pipeline.optimize.guards import Guards
 from rsi_pipeline.optimize.race import Edit, applied
@@ -20,6 +21,7 @@ from rsi_pipeline.text import quotes, words
 # Among this many labels, a rule that names one draws the others' inputs to it.
 MANY_LABELS = 6
 DEFINITION_TRIES = 3
+ROWS_FOR_A_CODE = 8
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Line:
 class Plan:
     lines: list[Line]
     sweeping: bool = False
+    own_rows: list[Trace] = field(default_factory=list)
 
 
 @dataclass
@@ -58,9 +61,18 @@ class Proposer:
     unusable: list[Attempt] = field(default_factory=list)
     _stated: set[str] = field(default_factory=set)
     _defined: set[str] = field(default_factory=set)
+    _guided: set[str] = field(default_factory=set)
 
     def edits(self, parent: str, targets: list[Target], seen: list[Result]) -> list[Edit]:
-        plans = [(t, plan) for t in targets for plan in self._plans(parent, t, seen)]
+        plans = [(t, plan) for t in targets for plan in self._guidance(t, seen)]
+        # Graders overlap, so a failure that guidance answers shows in other dimensions too.
+        guided = {target.issue.dimension for target, _ in plans}
+        answered = {r.asked.id for r in seen if any(map(r.fails, guided))}
+        for target in targets:
+            if not answered or 2 * sum(row.id in answered for row in target.rows) < len(
+                target.rows
+            ):
+                plans += [(target, plan) for plan in self._plans(parent, target, seen)]
 
         def write(line: Line) -> str | Exception:
             try:
@@ -72,7 +84,7 @@ class Proposer:
         texts = iter(self.gateway.map(write, lines, "Writing edits"))
         found: dict[str, Edit] = {}
         for target, plan in plans:
-            edit = Edit(target.issue, [], sweeping=plan.sweeping)
+            edit = Edit(target.issue, [], sweeping=plan.sweeping, own_rows=plan.own_rows)
             for line in plan.lines:
                 self._add(edit, parent, target, next(texts), line)
             if edit.rules:
@@ -104,6 +116,33 @@ class Proposer:
         # Where the label is one field among several, the inputs that share it have no one topic.
         classifies = definitions[1:] and len(self.rubric.dimensions) == 1
         return [Plan([line]) for line in lines] + ([Plan(definitions)] if classifies else [])
+
+    def _guidance(self, target: Target, seen: list[Result]) -> list[Plan]:
+        """For a validator, each code that the agent fails on gets its own. Once in a search."""
+        dimension = self.rubric.dimension(target.issue.dimension)
+        if not dimension.validator or dimension.name in self._guided:
+            return []
+        self._guided.add(dimension.name)
+        failed = {
+            r.asked.id: r.rollout
+            for r in seen
+            if r.rollout and r.fails(dimension.name) and r.asked.id not in target.dismissed
+        }
+
+        def write(code: str, failures: list[Trace], sample: int, example: str | None) -> str:
+            text = example or guidance.write_guidance(self.gateway, failures, self.scope, sample)
+            return f"{code}: {text}"
+
+        plans, lost = [], {attempt.text for attempt in self.lost}
+        usable = [row for row in self.train if applies(dimension, row)]
+        for code, rows in guidance.traces_by_code(usable).items():
+            if failures := [failed[row.id] for row in rows if row.id in failed]:
+                example = guidance.worked_example(failures) if self.wordings > 1 else None
+                firsts = [example] if example and f"{code}: {example}" not in lost else []
+                for n, given in enumerate([*[None] * (self.wordings - len(firsts)), *firsts]):
+                    line = Line(partial(write, code, failures, n, given))
+                    plans.append(Plan([line], own_rows=rows[:ROWS_FOR_A_CODE]))
+        return plans
 
     def _statement(self, parent: str, dimension: Dimension) -> Line | None:
         """The rubric's own sentence. It costs nothing, and a model's paraphrase is often wrong."""

@@ -1,7 +1,9 @@
 """Races edits on growing samples of training rows, and stops spending on the losers."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from statistics import fmean
 
 from rsi_pipeline.optimize.adapter import Adapter
@@ -20,6 +22,7 @@ class Edit:
     rules: list[Rule]
     changes: dict[str, float] = field(default_factory=dict)
     sweeping: bool = False  # it answers all the issues of its dimension, and has no rival
+    own_rows: list[Trace] = field(default_factory=list)  # for guidance on one code, those with it
 
     @property
     def text(self) -> str:
@@ -85,10 +88,7 @@ def race(
         adapter.run([parent, *prompts], rows, names)
         for prompt, heat in zip(prompts, heats, strict=False):
             for edit in heat:
-                found = {
-                    r.id: adapter.change(parent, prompt, r, edit.issue.dimension) for r in rows
-                }
-                edit.changes |= {row: change for row, change in found.items() if change is not None}
+                _measure(adapter, parent, prompt, edit, rows)
         lanes = [_better_half(lane[: len(prompts)], sample) for lane in lanes]
         # A few rows cannot show that an edit is useless, so a leader with no gain runs on.
         patient = end < PATIENCE * first_rows
@@ -97,6 +97,35 @@ def race(
         start, end = end, 2 * end
     winners = [lane[0] for lane in lanes if sample.gain(lane[0]) > 0]
     return sorted(winners, key=sample.gain, reverse=True)
+
+
+def race_by_code(
+    adapter: Adapter,
+    parent: str,
+    edits: list[Edit],
+    affordable: Callable[[list[str], list[Trace]], bool],
+) -> list[Edit]:
+    """The best guidance for each code, where that gains. Each is run on its code's rows alone."""
+    lanes: dict[str, list[Edit]] = defaultdict(list)
+    for edit in edits:
+        lanes[edit.own_rows[0].id].append(edit)
+    for entrants in zip_longest(*lanes.values()):
+        heat = list(filter(None, entrants))
+        prompt, rows = applied(parent, heat), [row for edit in heat for row in edit.own_rows]
+        if not affordable([parent, prompt], rows):
+            break
+        adapter.run([parent, prompt], rows, {edit.issue.dimension for edit in heat})
+        for edit in heat:
+            _measure(adapter, parent, prompt, edit, edit.own_rows)
+    best = (
+        max(lane, key=lambda e: (sum(e.changes.values()), -e.growth)) for lane in lanes.values()
+    )
+    return [edit for edit in best if sum(edit.changes.values()) > 0]
+
+
+def _measure(adapter: Adapter, parent: str, prompt: str, edit: Edit, rows: list[Trace]) -> None:
+    found = {row.id: adapter.change(parent, prompt, row, edit.issue.dimension) for row in rows}
+    edit.changes |= {row: change for row, change in found.items() if change is not None}
 
 
 def _better_half(lane: list[Edit], sample: Sample) -> list[Edit]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
 import gepa
@@ -10,7 +11,7 @@ from rsi_pipeline.config import Budget, Search
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.optimize.adapter import PROMPT, Adapter, Result
 from rsi_pipeline.optimize.proposer import Proposer, Target
-from rsi_pipeline.optimize.race import Edit, Sample, applied, race
+from rsi_pipeline.optimize.race import Edit, Sample, applied, race, race_by_code
 from rsi_pipeline.progress import say
 from rsi_pipeline.records import Attempt, Case, Rule, Trace
 from rsi_pipeline.text import count
@@ -88,7 +89,9 @@ class Searcher:
         # GEPA checks its own budget only after an iteration has overrun it.
         best = max(self._edits, key=self._on_dev)
         # The counts of a swept dimension's other issues are out of date until new traces come.
-        swept = {edit.issue.dimension for edit in self._edits[best] if edit.sweeping}
+        swept = {
+            edit.issue.dimension for edit in self._edits[best] if edit.sweeping or edit.own_rows
+        }
         later = self.turns[self._turn + 1 :]
         left = [[t for t in turn if t.issue.dimension not in swept] for turn in later]
         self.turns = [*self.turns[: self._turn + 1], *filter(None, left)]
@@ -151,14 +154,17 @@ class Searcher:
             return parent
         size = self.settings.train_rows
         winners: list[Edit] = []
-        racing = [edit for edit in edits if not edit.sweeping]
-        fastest = race(self.adapter, parent, racing, sample, size, self._affordable)
+        racing = [edit for edit in edits if not (edit.sweeping or edit.own_rows)]
+        by_code = [edit for edit in edits if edit.own_rows]
+        fastest = race_by_code(self.adapter, parent, by_code, self._affordable)
+        fastest += race(self.adapter, parent, racing, sample, size, self._affordable)
         for edit in [*(edit for edit in edits if edit.sweeping), *fastest]:
             if not self.proposer.guards.refusal(applied(parent, [*winners, edit])):
                 winners.append(edit)
         for edit in edits:
             rows = count(len(edit.changes), "training row")
-            detail = f"{sample.gain(edit) * 100:+.0f} on {rows}" if edit.changes else "not measured"
+            gain = fmean(edit.changes.values() or [0]) if edit.own_rows else sample.gain(edit)
+            detail = f"{gain * 100:+.0f} on {rows}" if edit.changes else "not measured"
             self._details[edit] = "had no rival" if edit.sweeping else detail
         prompt = applied(parent, winners)
         ahead = self.rows.dev + sample.rows[:size]
@@ -208,7 +214,7 @@ class Searcher:
             subjects = count(len(dev), "dev subject")
             reason = f"On {subjects}, quality went from {before * 100:.0f} to {after * 100:.0f}."
         elif better:
-            reason = "Every edit that gained on dev breaks a regression case."
+            reason = "Every edit that gained on dev breaks a regression case or an invariant."
         else:
             reason = self._why_nothing(attempts)
         rules = [rule for edit in self._edits[best] for rule in edit.rules]

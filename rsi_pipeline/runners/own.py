@@ -12,6 +12,7 @@ from typing import Protocol
 import jsonschema
 import tenacity
 
+from rsi_pipeline import workspace
 from rsi_pipeline.config import Agent
 from rsi_pipeline.errors import CallFailed, RsiError
 from rsi_pipeline.models import health
@@ -97,6 +98,7 @@ class OwnAgent:
                 wait=tenacity.wait_random_exponential(health.FIRST_PAUSE_SECONDS, max=8),
                 reraise=True,
             )(self._send, request, ticket)
+        reply["tokens"] = reply.get("tokens") or ticket.tokens or None
         return self._redact(self._read(reply, request["recorded"])), ticket.requests
 
     def close(self) -> None:
@@ -126,9 +128,12 @@ class OwnAgent:
             last = now
             return left <= 0
 
-        try:
+        def send(given: Json) -> Json:
             timed = partial(within, is_overdue=is_overdue)
-            return self._transport.send(request | {"api_base": ticket.api_base}, timed)
+            return self._transport.send(given | {"api_base": ticket.api_base}, timed)
+
+        try:
+            return _in_a_folder(send, request) if self._settings.workspace else send(request)
         finally:
             if ticket.failure:
                 raise ticket.failure
@@ -166,6 +171,16 @@ class OwnAgent:
         return ran.but(
             output=json.loads(json.dumps(output, ensure_ascii=False).encode(errors="replace"))
         )
+
+
+def _in_a_folder(send: Callable[[Json], Json], request: Json) -> Json:
+    """What the agent did is read from the folder, whatever it says that it did."""
+    before = workspace.files_in(request["input"]) or {}
+    with workspace.laid_out(before) as folder:
+        laid_out = workspace.read_back(folder)
+        reply = send(request | {"folder": str(folder)})
+        changed = workspace.changes(laid_out, workspace.read_back(folder))
+    return reply | {"output": {"answer": reply.get("output"), "files": changed}}
 
 
 def _said(reply: Reply) -> Ran:

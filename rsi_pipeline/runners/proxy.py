@@ -28,6 +28,7 @@ class Ticket:
     api_base: str
     requests: list[Json] = field(default_factory=list)
     failure: Exception | None = None  # ours to raise, whatever the agent made of it
+    tokens: int = 0
     waiting: int = 0  # calls in flight
     repeats: Counter[str] = field(default_factory=Counter)
 
@@ -102,7 +103,7 @@ class Proxy:
             sample = ticket.repeats[key] - 1  # an agent that asks again wants another answer
             ticket.waiting += 1
         try:
-            return self._gateway.complete(
+            reply = self._gateway.complete(
                 "agent",
                 request["messages"],
                 temperature=request.get("temperature", 1),
@@ -114,6 +115,9 @@ class Proxy:
         finally:
             with self._lock:
                 ticket.waiting -= 1
+        with self._lock:
+            ticket.tokens += reply.tokens_in + reply.tokens_out
+        return reply
 
 
 def _completion(reply: Reply, model: Any) -> Json:

@@ -12,7 +12,7 @@ from rsi_pipeline.models.gateway import Gateway, Messages
 from rsi_pipeline.models.provider import unwrap
 from rsi_pipeline.prompts import PLACEHOLDER
 from rsi_pipeline.records import Step, Trace
-from rsi_pipeline.runners.rollout import later_turns
+from rsi_pipeline.runners.rollout import Ran, later_turns
 from rsi_pipeline.text import as_text, pick
 
 
@@ -22,7 +22,7 @@ class TemplateRunner:
     schema: dict[str, Any] | None
     temperature: float
 
-    def __call__(self, prompt: str, trace: Trace, scope: str) -> Any:
+    def __call__(self, prompt: str, trace: Trace, scope: str) -> Ran:
         try:
             reply = self.gateway.complete(
                 "agent",
@@ -36,11 +36,11 @@ class TemplateRunner:
             raise BadReply(str(error)) from error
         if reply.cut_off or not reply.text.strip():
             raise BadReply(f"the reply was {'cut off' if reply.cut_off else 'empty'}")
-        if self.schema is None:
-            return reply.text
-        output = json.loads(unwrap(reply.text))
-        jsonschema.Draft202012Validator(self.schema).validate(output)
-        return output
+        output = reply.text
+        if self.schema is not None:
+            output = json.loads(unwrap(reply.text))
+            jsonschema.Draft202012Validator(self.schema).validate(output)
+        return Ran(output=output, tokens=reply.tokens_in + reply.tokens_out)
 
 
 def value_for(placeholder: re.Match[str], trace: Trace) -> str | None:

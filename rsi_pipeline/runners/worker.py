@@ -15,7 +15,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-OFFERED = ("prompt", "prompts", "history", "api_base")
+OFFERED = ("prompt", "prompts", "history", "api_base", "folder")
 OUTAGE = re.compile(
     r"Connect|RateLimit|Unavailable|Overloaded|Throttl|Authentication|(API|Read)Timeout"
 )
@@ -35,7 +35,7 @@ def load(target: str) -> Any:
 
 def call(function: Any, request: dict[str, Any]) -> Any:
     names = list(inspect.signature(function).parameters)[1:]
-    named = {name: request[name] for name in OFFERED if name in names}
+    named = {name: request[name] for name in OFFERED if name in names and name in request}
     unnamed = (
         [] if {"prompt", "prompts"} & set(names) else [request["prompt"] or request["prompts"]]
     )

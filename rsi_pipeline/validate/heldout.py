@@ -68,12 +68,24 @@ class Validator:
         )
         calls = Counter(name for pair in pairs for side in pair.unrecorded for name in side)
         verdict = verdict.but(unrecorded=dict(calls))
+        if name := self._invariant_broken(pairs):
+            reason = f"It breaks the invariant {name}."
+            return verdict.but(status="rejected", reason=reason, pairs_needed=None)
         # Such runs are unscored, and the new calls in them may be the edit's harm.
         more = sum(bool(after) - bool(before) for before, after in (p.unrecorded for p in pairs))
         if verdict.accepted and more > self.settings.harm_margin * len(pairs):
             reason = f"The edit makes calls that were never recorded, for {more} more subjects."
             return verdict.but(status="undecided", reason=reason)
         return verdict
+
+    def _invariant_broken(self, pairs: list[Pair]) -> str | None:
+        rubric = self.judge.rubric
+        passing = min(rubric.value_of(level) for level in rubric.levels if not rubric.is_low(level))
+        for name in (dimension.name for dimension in rubric.dimensions if dimension.invariant):
+            for before, after in ((p.baseline.get(name), p.candidate.get(name)) for p in pairs):
+                if before is not None and after is not None and before >= passing > after:
+                    return name
+        return None
 
     def _pairs(self, candidate: Candidate, batch: list[Trace]) -> list[Pair]:
         # Hosted models drift, so the sides run interleaved and no other work's cache serves them.

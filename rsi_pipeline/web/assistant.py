@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 from rsi_pipeline.config import load_agent
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.workflow import skills
+from rsi_pipeline.workflow.golden import Choice
 from rsi_pipeline.workflow.session import Session
 from rsi_pipeline.workflow.skills import Json
 
@@ -114,4 +115,36 @@ def make_server(folder: Path, model: str | None, api_base: str | None) -> MCPSer
         state = rounds.state()
         return state if state["state"] in ("running", "failed") else state | do(skills.verdict)
 
+    if load_agent(folder).config.golden:
+        _offer_golden(server, do)
     return server
+
+
+def _offer_golden(server: MCPServer, do: Callable[..., Json]) -> None:
+    @server.tool(annotations=SPENDS)
+    def make_golden_set() -> Json:
+        """Checks the originals, injects each rule's violation, and freezes the set."""
+        return do(skills.make_set)
+
+    @server.tool(annotations=READS)
+    def read_coverage() -> Json:
+        """The validator's rules, and the codes seen in production, that have no golden case."""
+        return do(skills.coverage)
+
+    @server.tool(annotations=SPENDS)
+    def run_golden_cases(
+        cases: list[str] | None = None,
+        rules: list[str] | None = None,
+        last_failed: bool = False,
+        prompt: str | None = None,
+        component: str = "",
+    ) -> Json:
+        """Runs and grades train and dev cases, under today's guidance or under `prompt`. To have
+        new guidance written, tested and proposed, call start_round."""
+        choice = Choice(cases or (), rules or (), last_failed=last_failed)
+        return do(skills.run_cases, choice, prompt, component)
+
+    @server.tool(annotations=READS)
+    def read_golden_case(case_id: str) -> Json:
+        """A train or dev case: its files, its violations and its right answer."""
+        return do(skills.read_case, case_id)

@@ -46,7 +46,7 @@ def _is_blocked(flagged: list[str], issue: Issue) -> bool:
 def _mender(session: Session, flagged: list[str], issue: Issue) -> str:
     if not _is_blocked(flagged, issue):
         return MENDERS[issue.cause]
-    is_check = session.agent.rubric.dimension(issue.dimension).check
+    is_check = session.agent.rubric.dimension(issue.dimension).is_coded
     return f"The judge is flagged: {'mend its check' if is_check else 'calibrate it'} first"
 
 

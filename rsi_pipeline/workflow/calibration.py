@@ -94,7 +94,7 @@ def _obstacle(
         return "it has no reviews."
     if not faulty_rows:
         return "no fault was found in the train and dev reviews."
-    if target != L2 and session.agent.rubric.dimension(target).check:
+    if target != L2 and session.agent.rubric.dimension(target).is_coded:
         return "code gives its score, so a person must mend the check."
     if same and same.candidate_id:
         return "no review has changed since its last edit was tested."

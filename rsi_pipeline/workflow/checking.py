@@ -16,7 +16,7 @@ from rsi_pipeline.records import BadRow, Cost, Record, Trace
 from rsi_pipeline.runners.template import value_for
 from rsi_pipeline.subjects import split_of
 from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_text, count, is_blank, pick
-from rsi_pipeline.workflow import importing, intake, overview, regressions, trying
+from rsi_pipeline.workflow import golden, importing, intake, overview, regressions, trying
 from rsi_pipeline.workflow.searching import train_and_dev
 from rsi_pipeline.workflow.session import Session
 
@@ -41,10 +41,12 @@ def check(session: Session) -> Checkup:
     importing.pull_langfuse(session, LONGEST_PULL_SECONDS)
     intake.settle(session)
     known, config = session.traces.ids(), session.config
-    read, bad_rows = read_files(find_files(session.agent.folder, config.traces), config.fields)
+    read, bad_rows = read_files(
+        find_files(session.agent.folder, config.traces), session.agent.fields
+    )
     read = [intake.as_stored(session, t) for t in read if intake.is_sampled(session, t.id)]
     bad_rows += session.spans.faults([intake.RECEIVER, intake.LANGFUSE])
-    inputs = importing.waiting_inputs(session)
+    inputs = importing.waiting_inputs(session) + golden.waiting(session)
     stored = session.traces.between(*session.window())
     traces = list({trace.id: trace for trace in [*read, *inputs, *stored]}.values())
     new = [trace for trace in traces if trace.id not in known]
@@ -73,9 +75,10 @@ def check(session: Session) -> Checkup:
 def _to_judge(session: Session, traces: list[Trace]) -> int:
     """A trace may be stored and not yet judged, or judged under another rubric."""
     versions, left = set(session.judge.versions.values()), 0
+    due = {trace.id: len(session.judge.dimensions_for(trace)) for trace in traces}
     for week, size in Counter(map(importing.week_due, traces)).items():
         scores = Counter(s.trace_id for s in session.findings.scores(week) if s.judge in versions)
-        judged = sum(number == len(versions) for number in scores.values())
+        judged = sum(number == due.get(name) for name, number in scores.items())
         left += max(min(size, session.config.budget.traces_per_week or size) - judged, 0)
     return left
 
@@ -98,7 +101,7 @@ def _estimate(
     session: Session, traces: list[Trace], new: int, inputs: int, heldout: int
 ) -> dict[str, Cost]:
     config, dimensions = session.config, session.agent.rubric.dimensions
-    judged = sum(dimension.check is None for dimension in dimensions)
+    judged = sum(not dimension.is_coded for dimension in dimensions)
     votes = judged * config.judge.votes
 
     def tokens(values: list[object]) -> float:

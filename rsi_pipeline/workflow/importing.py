@@ -15,7 +15,7 @@ from rsi_pipeline.records import BadRow, Trace
 from rsi_pipeline.runners.rollout import roll_out
 from rsi_pipeline.text import digest
 from rsi_pipeline.weeks import WEEK, this_week, week_of
-from rsi_pipeline.workflow import intake
+from rsi_pipeline.workflow import golden, intake
 from rsi_pipeline.workflow.intake import LANGFUSE, RECEIVER
 from rsi_pipeline.workflow.session import Session
 
@@ -30,7 +30,7 @@ def import_traces(session: Session) -> list[BadRow]:
         stamps = session.traces.stamps()
         for path in paths:
             status = path.stat()
-            stamp = f"{status.st_size} {status.st_mtime_ns} {digest(session.config.fields)}"
+            stamp = f"{status.st_size} {status.st_mtime_ns} {digest(session.agent.fields)}"
             if stamps.get(str(path)) != stamp or is_query(path):
                 session.traces.note_file(str(path), stamp, _import(session, path))
     pull_langfuse(session)
@@ -40,7 +40,7 @@ def import_traces(session: Session) -> list[BadRow]:
 
 
 def _import(session: Session, path: Path) -> list[BadRow]:
-    bad, rows = [], read_file(path, session.config.fields)
+    bad, rows = [], read_file(path, session.agent.fields)
     try:
         while batch := list(islice(rows, BATCH)):
             bad += intake.keep(session, str(path), batch)
@@ -82,7 +82,7 @@ def waiting_inputs(session: Session) -> list[Trace]:
         return []
     done, waiting = session.traces.ids(), []
     path = session.agent.folder / session.config.inputs
-    for _, row in read_file(path, session.config.fields, need_output=False):
+    for _, row in read_file(path, session.agent.fields, need_output=False):
         if isinstance(row, BadRow):
             raise RsiError(f"{row}. Mend the row.")
         if not isinstance(row, Trace):
@@ -106,3 +106,6 @@ def run_inputs(session: Session, weeks: list[date]) -> None:
                 made = as_finished(run, due, f"Running the agent, week of {week}", workers)
                 for trace in filter(None, made):
                     session.traces.add([session.redactor.record(trace)])
+        if this_week() in weeks:
+            session.ledger.work = f"traces {this_week()}"
+            golden.make_traces(session)

@@ -26,7 +26,7 @@ def score_week(session: Session, week: date) -> list[Score]:
         traces = sorted(session.traces.between(week, week), key=lambda t: lottery("sample", t.id))
 
         def score(trace: Trace) -> list[Score]:
-            missing = [d for d in judge.rubric.dimensions if (trace.id, d.name) not in done]
+            missing = [d for d in judge.dimensions_for(trace) if (trace.id, d.name) not in done]
             return [judge.score(trace, dimension) for dimension in missing]
 
         sample = traces[: session.config.budget.traces_per_week]

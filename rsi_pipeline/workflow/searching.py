@@ -10,6 +10,7 @@ from rsi_pipeline.diagnose.scorecard import Scorecard
 from rsi_pipeline.judge.parts import may_run
 from rsi_pipeline.optimize.adapter import Adapter, Result
 from rsi_pipeline.optimize.guards import Guards, UserData
+from rsi_pipeline.optimize.guidance import traces_by_code
 from rsi_pipeline.optimize.proposer import Proposer, Target
 from rsi_pipeline.optimize.search import Found, Rows, Searcher
 from rsi_pipeline.prompts import version_of, with_component, within
@@ -17,7 +18,7 @@ from rsi_pipeline.records import Case, Issue, Round, Rule, Score, Trace
 from rsi_pipeline.store.rounds import Rounds
 from rsi_pipeline.subjects import lottery, one_per_subject, split_of
 from rsi_pipeline.text import as_text, code_span
-from rsi_pipeline.validate import regressions
+from rsi_pipeline.validate import invariants, regressions
 from rsi_pipeline.weeks import week_of
 from rsi_pipeline.workflow.regressions import in_force
 from rsi_pipeline.workflow.session import Session
@@ -95,7 +96,12 @@ def search(
         return agent(with_component(whole, component, prompt), trace, scope)
 
     def cases_broken(prompt: str) -> list[Case]:
-        return regressions.check(runner, session.judge, baseline, prompt, cases, scope).broken
+        judge, most = session.judge, session.config.search.dev_rows
+        broken = regressions.check(runner, judge, baseline, prompt, cases, scope).broken
+        return (
+            broken
+            or invariants.check(runner, judge, (baseline, prompt), traces, most, scope).broken
+        )
 
     adapter = Adapter(runner, session.judge, scope)
     rows = rows_for_search(session, [t for t in traces if may_run(component, t)])
@@ -123,6 +129,7 @@ def optimise(
     """Serves the agent and its judges alike. No edit may copy from the `private` traces."""
     agent, config = session.agent, session.config
     public = [baseline, agent.rubric.model_dump_json(), as_text(agent.output_schema)]
+    public += traces_by_code(rows.train)  # a validator's codes look like identifiers
     user_data = UserData(private, "\n".join(public))
     session.ledger.work = adapter.scope
     merged, declined = _earlier_rules(rounds)

@@ -1,5 +1,6 @@
 """The loop's steps, one at a time, for a person's own assistant. None gives a held-out trace."""
 
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -9,7 +10,7 @@ from rsi_pipeline.optimize.adapter import Adapter
 from rsi_pipeline.prompts import diff_of, parted, placeholders, with_component, within
 from rsi_pipeline.records import Score, Trace
 from rsi_pipeline.text import digest, one_line
-from rsi_pipeline.workflow import candidates, overview, searching
+from rsi_pipeline.workflow import candidates, golden, importing, overview, searching
 from rsi_pipeline.workflow.session import Session
 
 EXAMPLE_CHARACTERS = 4000
@@ -65,18 +66,14 @@ def grade(session: Session, trace_id: str | None, given: Json) -> Json:
 
 
 def try_prompt(session: Session, prompt: str, component: str, most: int) -> Json:
-    if component not in session.config.prompts:
-        names = ", ".join(session.config.components) or "none: leave it out"
-        raise RsiError(f"Name the component that the prompt is for. There are {names}.")
-    if placeholders(prompt) != placeholders(within(session.baseline, component)):
-        raise RsiError("The prompt must keep the placeholders of today's, and add none.")
+    edited = _edited(session, prompt, component)
     traces = _visible(session)
     if why_not := candidates.unrunnable(session, traces):
         raise RsiError(why_not)
     _, dev = searching.train_and_dev(session, [t for t in traces if may_run(component, t)])
     if not (dev := dev[:most]):
         raise RsiError("No subject falls in the dev set yet. Add more traces, and start a round.")
-    sides = session.baseline, with_component(session.baseline, component, prompt)
+    sides = session.baseline, edited
     session.ledger.work = "skills"
     adapter = Adapter(session.runner, session.judge, f"try {digest(session.baseline)}")
     adapter.run(sides, dev)
@@ -106,6 +103,38 @@ def verdict(session: Session) -> Json:
         "verdict": trial and trial.verdict,
         "proposal": trial and trial.proposal,
     }
+
+
+def make_set(session: Session) -> Json:
+    return dict(golden.make(session.agent))
+
+
+def coverage(session: Session) -> Json:
+    importing.import_traces(session)
+    return dict(golden.covered(session))
+
+
+def read_case(session: Session, case_id: str) -> Json:
+    cases = {c.id: c for c in golden.set_of(session.agent).cases if c.split != "heldout"}
+    if case_id not in cases:
+        raise RsiError(f"No train or dev case has the id {one_line(case_id)}.")
+    return dict(session.redactor.record(cases[case_id]))
+
+
+def run_cases(session: Session, choice: golden.Choice, prompt: str | None, component: str) -> Json:
+    edited = None if prompt is None else _edited(session, prompt, component)
+    return golden.run(session, replace(choice, splits=("train", "dev")), prompt=edited).model_dump()
+
+
+def _edited(session: Session, prompt: str, component: str) -> str:
+    known = list(session.config.prompts)
+    component = component if component or known[1:] else known[0]
+    if component not in known:
+        names = ", ".join(session.config.components) or "none: leave it out"
+        raise RsiError(f"Name the component that the prompt is for. There are {names}.")
+    if placeholders(prompt) != placeholders(within(session.baseline, component)):
+        raise RsiError("The prompt must keep the placeholders of today's, and add none.")
+    return with_component(session.baseline, component, prompt)
 
 
 def _visible(session: Session) -> list[Trace]:

@@ -14,6 +14,7 @@ import yaml
 
 from rsi_pipeline import shipped
 from rsi_pipeline.config import LOCAL, AgentConfig
+from rsi_pipeline.config.golden import Golden
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.publish.git import git
 from rsi_pipeline.rubric import Rubric
@@ -21,6 +22,7 @@ from rsi_pipeline.weeks import WEEK, this_week
 
 STARTER = Path(__file__).parents[1] / "templates/starter"
 EXAMPLE_WEEKS = 3
+COPIED = ("prompt*", "agent.py", "knowledge.md", "golden.yaml")
 SINCE = AgentConfig.model_fields["since"].default
 
 
@@ -30,7 +32,7 @@ def examples() -> list[str]:
 
 def write_schemas(folder: Path) -> None:
     folder.mkdir(exist_ok=True)
-    for name, model in (("agent", AgentConfig), ("rubric", Rubric)):
+    for name, model in (("agent", AgentConfig), ("rubric", Rubric), ("golden", Golden)):
         (folder / f"{name}.json").write_text(json.dumps(model.model_json_schema(), indent=2) + "\n")
 
 
@@ -59,7 +61,7 @@ def start(
             settings = _prepare(draft, example, seed, data, small)
             settings |= {"repository": {"git": ".", "base": "main"}} if own_repository else {}
             with (draft / "agent.yaml").open("a") as file:
-                file.write("\n" + yaml.safe_dump(settings, sort_keys=False))
+                file.write("\n" + yaml.safe_dump(settings, sort_keys=False) if settings else "")
         write_schemas(draft / "schemas")
         names = sorted(str(path.relative_to(draft)) for path in draft.rglob("*.*"))
         taken = [name for name in names if (folder / name).exists()]
@@ -98,8 +100,8 @@ def _write_blank(draft: Path, name: str, settings: dict[str, Any]) -> None:
 
 def _copy_sources(draft: Path, example: str, name: str) -> None:
     source, rubric = shipped.ROOT / "agents" / example, shipped.ROOT / f"rubrics/{example}.yaml"
-    for file in [*source.glob("prompt*"), *source.glob("agent.py")]:
-        shutil.copyfile(file, draft / file.name)
+    for file in (f for pattern in COPIED for f in source.glob(pattern)):
+        (draft / file.name).write_text(file.read_text().replace("../../schemas", "schemas"))
     (draft / "rubric.yaml").write_text(rubric.read_text().replace("../schemas", "schemas"))
     config = (source / "agent.yaml").read_text().replace("../../schemas", "schemas")
     config = re.sub(r" For a copy that runs:\n.*", "", config)
@@ -116,6 +118,8 @@ def _prepare(
         settings = prepare(draft, seed, data, small)
     except ValueError as error:
         raise RsiError(f"{error}.") from error
+    if "inputs" not in settings:
+        return settings
     rows, since = settings["inputs"], this_week() - (EXAMPLE_WEEKS - 1) * WEEK
     with (draft / "inputs.jsonl").open("w") as file:
         for number, row in enumerate(rows):

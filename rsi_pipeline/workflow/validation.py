@@ -1,10 +1,10 @@
 """The second half of a round: the candidate meets held-out subjects."""
 
-from rsi_pipeline.records import Pair, Regressions, Trace, Trial
+from rsi_pipeline.records import Pair, Regressions, Trace, Trial, Verdict
 from rsi_pipeline.runners.own import fingerprint
 from rsi_pipeline.store.rounds import Rounds
 from rsi_pipeline.text import count, digest
-from rsi_pipeline.validate import regressions
+from rsi_pipeline.validate import invariants, regressions
 from rsi_pipeline.validate.heldout import Validator, scope_of
 from rsi_pipeline.workflow.regressions import in_force
 from rsi_pipeline.workflow.retiring import retire_changed, retire_overruled
@@ -16,6 +16,7 @@ def setup_of(session: Session) -> str:
     config, model = session.config, session.config.models.agent
     agent = [model.name, model.max_tokens, config.runner.temperature, session.agent.output_schema]
     agent += [fingerprint(session.agent)] if config.runner.is_own_agent else []
+    agent += [d.name for d in session.agent.rubric.dimensions if d.invariant]
     return digest(session.judge.versions, agent, config.gate.min_pairs, config.gate.harm_margin)
 
 
@@ -43,9 +44,35 @@ def _test(session: Session, trial: Trial) -> Trial:
     if kept.broken:
         reason = f"It breaks {len(kept.broken)} of {count(kept.cases, 'regression case')}."
         return trial.rejected(reason, regressions=kept)
+    if stopped := _stopped_by_invariants(session, trial):
+        return stopped
     validator = Validator(session.runner, session.judge, session.config.gate)
     traces = session.traces.between(*session.window(), heldout=True)
     return weigh(session.rounds, validator, trial, traces, kept)
+
+
+def _stopped_by_invariants(session: Session, trial: Trial) -> Trial | None:
+    """Before the gate, whose `accepted` may be published as soon as it is saved."""
+    if not any(dimension.invariant for dimension in session.agent.rubric.dimensions):
+        return None
+    candidate, gate = trial.candidate, session.config.gate
+    found = invariants.check(
+        session.runner,
+        session.judge,
+        (candidate.baseline, candidate.prompt),
+        session.traces.between(*session.window()),
+        gate.max_pairs,
+        scope_of(candidate),
+    )
+    if not (cases := found.broken or found.unscored):
+        return None
+    name = cases[0].dimension
+    share = f"{sum(c.dimension == name for c in cases)} of {count(found.cases[name], 'case')}"
+    if found.broken:
+        return trial.rejected(f"It breaks the invariant {name}, on {share}.")
+    reason = f"The invariant {name} is unscored on {share}, so it is not known to hold."
+    trial = trial.but(verdict=Verdict(status="undecided", reason=reason), rounds=trial.rounds + 1)
+    return trial.rejected(reason) if trial.rounds >= gate.max_rounds else trial
 
 
 def weigh(

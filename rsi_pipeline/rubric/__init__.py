@@ -6,7 +6,10 @@ from typing import Any, Literal, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from rsi_pipeline.errors import RsiError
-from rsi_pipeline.settings import Settings
+from rsi_pipeline.rubric.graders import Actions, Calls, Limits, Validator
+from rsi_pipeline.settings import FieldName, Settings
+
+KINDS = ("levels", "checklist", "check", "calls", "actions", "limits", "validator")
 
 
 class Question(Settings):
@@ -25,7 +28,9 @@ class Checklist(Settings):
 
 
 class Check(Settings):
-    kind: Literal["equals", "same_items", "contains", "matches", "max_words", "quotes_input"]
+    kind: Literal[
+        "equals", "same_items", "contains", "matches", "max_words", "quotes_input", "keeps_words"
+    ]
     """What code tests the output for."""
     reference: str = ""
     """Dotted path to the expected value in the trace's reference. Default: all of it."""
@@ -49,7 +54,11 @@ class Check(Settings):
 
     @property
     def needs_reference(self) -> bool:
-        return self.value is None and not self.input and self.kind != "quotes_input"
+        return (
+            self.value is None
+            and not self.input
+            and self.kind not in ("quotes_input", "keeps_words")
+        )
 
 
 class Dimension(Settings):
@@ -70,6 +79,24 @@ class Dimension(Settings):
     """Questions for a model. Code turns the answers into a level."""
     check: Check | None = None
     """A test in code, with no model."""
+    calls: Calls | None = None
+    """Rules for the tool calls."""
+    actions: Actions | None = None
+    """The calls that changed state must be the expected ones."""
+    limits: Limits | None = None
+    """The most that a run may spend."""
+    validator: Validator | None = None
+    """A program that checks the files, before and after."""
+    when: str = ""
+    """Only for traces whose reference has a true value at this dotted path."""
+    unless: str = ""
+    """Not for traces whose reference has a true value at this dotted path."""
+    invariant: bool = False
+    """A candidate that fails this where today's prompt passes is never proposed."""
+    against_original: bool = False
+    """Show the judge the trace's reference: the right answer."""
+    original_passes: bool = False
+    """Files that come out as the originals get the top level, and no model is asked."""
     ignore_case: bool = False
     """Show the judge everything in lower case, so that it cannot punish letter case."""
     guidance: list[str] = []
@@ -77,9 +104,19 @@ class Dimension(Settings):
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        if sum(kind is not None for kind in (self.levels, self.checklist, self.check)) != 1:
-            raise ValueError(f"'{self.name}' needs exactly one of levels, checklist and check")
+        if sum(getattr(self, kind) is not None for kind in KINDS) != 1:
+            raise ValueError(f"'{self.name}' needs exactly one of {', '.join(KINDS)}")
+        if self.is_coded and (self.against_original or self.original_passes):
+            raise ValueError(f"'{self.name}' is decided by code, so no judge is shown the original")
         return self
+
+    @property
+    def is_coded(self) -> bool:
+        return self.levels is None and self.checklist is None
+
+    @property
+    def is_about_path(self) -> bool:
+        return bool(self.calls or self.actions or self.limits)
 
 
 class Rubric(Settings):
@@ -90,6 +127,8 @@ class Rubric(Settings):
     dimensions: list[Dimension] = Field(min_length=1)
     diagnosis_guidance: list[str] = []
     """More instructions for L2. `rsi calibrate` proposes these."""
+    fields: dict[FieldName, str] = {}
+    """Where the rows that this rubric is for keep a field, such as the reference."""
 
     @field_validator("scale")
     @classmethod

@@ -1,0 +1,1 @@
+"""Cases whose right answer is known, because we broke a good original ourselves."""

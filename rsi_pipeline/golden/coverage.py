@@ -1,0 +1,62 @@
+"""What the validator knows and production shows, beside what the set has cases for."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from rsi_pipeline.errors import CallFailed, RsiError
+from rsi_pipeline.golden.sets import MARK, GoldenSet
+from rsi_pipeline.judge.reports import KEYS, run
+from rsi_pipeline.records import Record, Trace
+from rsi_pipeline.rubric.graders import Validator
+from rsi_pipeline.text import as_data, as_text, one_line, pick
+from rsi_pipeline.workspace import targets
+
+
+class Covered(Record):
+    code: str
+    cases: int
+    heldout: int
+    in_production: int
+
+
+class Coverage(Record):
+    set: str
+    rules: list[Covered]  # those with a case, or seen in production
+    production_without_case: list[str]  # the commonest first
+    validator_without_case: list[str] | None  # None where its rules are not listed
+    without_heldout_case: list[str]
+
+
+def coverage(cases: GoldenSet, known: list[str] | None, traces: Iterable[Trace]) -> Coverage:
+    real = (trace for trace in traces if pick(trace.reference, MARK) is None)
+    seen = Counter(code for trace in real for code in {target.code for target in targets(trace)})
+    have = Counter(code for case in cases.cases for code in case.rules)
+    held = Counter(code for case in cases.cases if case.split == "heldout" for code in case.rules)
+    return Coverage(
+        set=cases.name,
+        rules=[
+            Covered(code=code, cases=have[code], heldout=held[code], in_production=seen[code])
+            for code in sorted({*have, *seen})
+        ],
+        production_without_case=[code for code, _ in seen.most_common() if not have[code]],
+        validator_without_case=None if known is None else sorted(set(known) - have.keys()),
+        without_heldout_case=sorted(have.keys() - held.keys()),
+    )
+
+
+def listed_rules(validator: Validator, command: list[str], folder: Path) -> list[str]:
+    """From a JSON list, from SARIF, or from the first word of each line."""
+    try:
+        done = run(validator, validator.placed(command), folder)
+        if done.returncode:
+            raise CallFailed(f"it exited with {done.returncode}: {one_line(done.stderr)}")
+    except CallFailed as error:
+        raise RsiError(f"`list_rules` failed: {error}. Mend it.") from None
+    if isinstance(listed := as_data(done.stdout), str):
+        return [line.split()[0] for line in listed.splitlines() if line.strip()]
+    listed = pick(listed, "runs.0.tool.driver.rules") or pick(listed, "rules") or listed
+    paths = (*KEYS["code"], "id", "name", "")
+    return [
+        as_text(next(filter(None, (pick(rule, path) for path in paths)), "")) for rule in listed
+    ]

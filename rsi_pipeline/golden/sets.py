@@ -1,0 +1,85 @@
+"""A frozen set: one file, named by the hash of its bytes."""
+
+import hashlib
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from rsi_pipeline.errors import BadFile
+from rsi_pipeline.records import Record, Trace
+from rsi_pipeline.settings import explain, read_text
+from rsi_pipeline.subjects import Split, split_of
+from rsi_pipeline.workspace import Files, Violation
+
+Kind = Literal["variant", "combination", "edge", "negative"]
+MARK = "golden"  # in a trace's reference, where it is no production trace
+
+
+class GoldenCase(Record):
+    id: str
+    kind: Kind
+    group: str  # the rule, the rules joined by +, or the name of the edge or negative case
+    rules: list[str]
+    original: str  # its path, which is the subject
+    files: Files
+    violations: list[Violation]
+    answer: Files | None  # None where the right act is to flag it
+
+    @property
+    def split(self) -> Split:
+        return split_of(self.original)
+
+    @property
+    def trace(self) -> Trace:
+        right: dict[str, Any] = {"flag": True} if self.answer is None else {"files": self.answer}
+        return Trace(
+            id=self.id,
+            subject=self.original,
+            input=self.model_dump(include={"files", "violations"}),
+            reference=right | {MARK: self.group},
+        )
+
+
+class GoldenSet(Record):
+    seed: int
+    commit: str | None  # the last that changed the originals; None if they are in none
+    source: str  # a hash of the config and the originals
+    originals: int
+    shortfalls: list[str]
+    cases: list[GoldenCase]
+
+    @cached_property
+    def data(self) -> bytes:
+        return self.model_dump_json(indent=1).encode() + b"\n"
+
+    @property
+    def name(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()[:12]
+
+
+def save(made: GoldenSet, folder: Path) -> Path:
+    folder.mkdir(exist_ok=True)
+    for name, data in ((f"{made.name}.json", made.data), ("current", f"{made.name}\n".encode())):
+        if not (folder / name).is_file() or (folder / name).read_bytes() != data:
+            (partial := folder / f".{name}.partial").write_bytes(data)
+            partial.replace(folder / name)
+    return folder / f"{made.name}.json"
+
+
+def load(folder: Path, name: str) -> GoldenSet:
+    path = folder / f"{name}.json"
+    mend = "Restore it, or run `rsi golden make`."
+    try:
+        found = GoldenSet.model_validate_json(read_text(path))
+    except ValidationError as error:
+        raise BadFile(f"{path} is no golden set ({explain(error)}). {mend}") from error
+    if found.name != name:
+        raise BadFile(f"{path} has been changed since it was frozen. {mend}")
+    return found
+
+
+def current(folder: Path) -> GoldenSet | None:
+    name = read_text(folder / "current").strip() if (folder / "current").is_file() else ""
+    return load(folder, name) if (folder / f"{name}.json").is_file() else None

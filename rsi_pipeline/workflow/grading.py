@@ -1,0 +1,35 @@
+"""Scores traces that are in no store."""
+
+from contextlib import closing
+
+from rsi_pipeline.config import Budget, Judging, Model, Models
+from rsi_pipeline.ingest.redaction import Redactor
+from rsi_pipeline.judge.scoring import Judge
+from rsi_pipeline.models.gateway import Gateway
+from rsi_pipeline.records import Cost, Graded, Trace
+from rsi_pipeline.rubric import Rubric
+
+
+class NoLedger:
+    def cached(self, key: str) -> None:
+        return None
+
+    def record(self, *_: object) -> None:
+        """Nothing is kept."""
+
+    def spent(self) -> Cost:
+        return Cost()
+
+
+def grade(traces: list[Trace], rubric: Rubric, model: Model, votes: int) -> list[Graded]:
+    with closing(Gateway(Models(l1=model), Budget(calls=None), NoLedger())) as gateway:
+        judge, redactor = Judge(rubric, Judging(votes=votes), gateway), Redactor()
+
+        def one(trace: Trace) -> Graded:
+            scores = [
+                judge.score(trace if dimension.is_coded else redactor.record(trace), dimension)
+                for dimension in judge.dimensions_for(trace)
+            ]
+            return Graded(id=trace.id, scores=scores)
+
+        return gateway.map(one, traces, "Grading")
