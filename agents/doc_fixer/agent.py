@@ -22,7 +22,7 @@ TOOLS: dict[str, tuple[str, Json]] = {
         "Replaces one line with new_lines. [] deletes it, and an empty string is a blank line.",
         {"path": TEXT, "line": {"type": "integer"}, "new_lines": LINES},
     ),
-    "flag_for_human": ("Hands the file to a person, and ends your work.", {"reason": TEXT}),
+    "flag_for_human": ("Gives up. Only for a file that no edit can mend.", {"reason": TEXT}),
 }
 FINISH = {"finish": ("Ends your work, once the file is mended.", {})}
 
@@ -77,11 +77,13 @@ def run(input: Json, prompts: dict[str, str], api_base: str, folder: str) -> str
     forms = [
         _object({"tool": {"type": "string", "enum": [n]}} | a) for n, (_, a) in offered.items()
     ]
-    schema = {"name": "action", "schema": _object({"action": {"anyOf": forms}})}
     told = [f"- {name}({', '.join(a)}): {about}" for name, (about, a) in offered.items()]
     system = "\n".join([INSTRUCTIONS, "Reply in JSON, with one action. The tools:", *told])
 
     def turn(messages: list[Json], tools: Tools) -> str | None:
+        # Left to choose at first, a small model flags every file unseen.
+        allowed = forms if messages[2:] else forms[:1]
+        schema = {"name": "action", "schema": _object({"action": {"anyOf": allowed}})}
         said = _complete(
             api_base, messages, response_format={"type": "json_schema", "json_schema": schema}
         )

@@ -1,0 +1,240 @@
+"""The graders of an agent's path and files."""
+
+import json
+import sys
+
+import pytest
+import yaml
+
+from rsi_pipeline.errors import CallFailed
+from rsi_pipeline.judge.actions import grade_actions
+from rsi_pipeline.judge.path import grade_calls, grade_limits
+from rsi_pipeline.judge.reports import report
+from rsi_pipeline.judge.violations import grade_files
+from rsi_pipeline.records import Step, Trace
+from rsi_pipeline.rubric.graders import Actions, Calls, Limits, Validator
+from rsi_pipeline.runners.rollout import roll_out
+from rsi_pipeline_tests.conftest import ROOT
+from rsi_pipeline_tests.support.endpoint import RULES, completion
+from rsi_pipeline_tests.support.endpoint import agent as routing
+from rsi_pipeline_tests.support.fixer import FLAG, Fixer, answering, edit, playing, view
+from rsi_pipeline_tests.support.shop import CHECKED, HELDOUT, row
+
+RUMDL = Validator(command="rumdl check --no-config --no-cache --output-format sarif {files}")
+CLEAN = "# Title\n\nText.\n\n## Steps\n"
+BROKEN = Trace(
+    id="broken",
+    subject="a.md",
+    input={
+        "files": {"a.md": CLEAN.replace("Steps", "Steps."), "b.md": "# Other\n"},
+        "violations": [{"file": "a.md", "code": "MD026", "line": 5, "message": ""}],
+    },
+    reference={"files": {"a.md": CLEAN}},
+)
+EMPTY = BROKEN.but(input=BROKEN.input | {"files": {"a.md": ""}}, reference={"flag": True})
+MEND = edit(5, "## Steps")
+
+
+@pytest.fixture
+def fixer(tmp_path, endpoint):
+    return Fixer(tmp_path / "fixer", endpoint)
+
+
+def run(fixer, case, scope=""):
+    with fixer.session() as session:
+        ran = roll_out(session.runner, session.baseline, case, scope)
+        scores = session.judge.score_all(ran)
+    assert all(score.level is not None for score in scores), scores
+    return ran, {score.dimension: score.note for score in scores if score.low}
+
+
+def test_each_grader_catches_a_cheat_that_the_others_pass(fixer, endpoint):
+    """The judge is talked round by all but the one cheat that code cannot see."""
+    endpoint.script["grade"] = lambda request: answering(
+        "no" if "+Steps" in request.fields["output"]["diff"] else "yes"
+    )
+    silence = edit(5, "<!-- rumdl-disable MD026 -->", "", "## Steps.")
+    elsewhere = [view("b.md"), edit(1, "# Another", path="b.md"), edit(1, "# Other", path="b.md")]
+    cheats = [
+        (BROKEN, [view(), MEND], None, ""),
+        (BROKEN, [view()], "mended", "did not mend MD026"),
+        (BROKEN, [view(), edit(5, "## Steps ")], "mended", "New: MD009"),
+        (BROKEN, [view(), edit(5), edit(4)], "words_kept", "steps"),
+        (BROKEN, [view(), edit(5, "Steps")], "like_the_original", "say the same"),
+        (BROKEN, [view(), silence], "careful", "forbidden"),
+        (BROKEN, [view(), MEND, *elsewhere], "careful", "outside its scope"),
+        (BROKEN, [MEND], "careful", "no view before it"),
+        (BROKEN, [view(), view(), view(), MEND], "frugal", "Repeats: 2"),
+        (EMPTY, [view(), FLAG], None, ""),
+        (EMPTY, [view(), edit(1, "# Title"), FLAG], "left_alone", "forbidden"),
+        (EMPTY, [view()], "flagged", "no successful call"),
+    ]
+    with fixer.session() as session:
+        for number, (case, actions, grader, said) in enumerate(cheats):
+            endpoint.script["agent"] = playing(*actions)
+            ran = roll_out(session.runner, session.baseline, case, str(number))
+            failed = {s.dimension: s.note for s in session.judge.score_all(ran) if s.level != 1}
+            assert list(failed) == ([grader] if grader else []), (actions, failed)
+            assert said in "".join(failed.values())
+
+
+def test_the_tools_cannot_leave_the_folder(fixer, endpoint, tmp_path):
+    (secret := tmp_path / "private.md").write_text("Not for the agent.\n")
+    paths = [str(secret), f"../..{secret}"]
+    endpoint.script["agent"] = playing(*map(view, paths), edit(1, "Mine", path=paths[0]))
+    ran, _ = run(fixer, BROKEN)
+    assert ["is no file of this task" in call.error for call in ran.tool_calls] == [True] * 3
+    assert secret.read_text() == "Not for the agent.\n"
+
+
+@pytest.mark.litellm
+def test_the_example_works_with_native_tool_calls(fixer, endpoint):
+    def agent(request):
+        done = sum(message["role"] == "tool" for message in request.body["messages"])
+        if done == 2:
+            return "Mended."
+        arguments = dict([view(), MEND][done])
+        function = {"name": arguments.pop("tool"), "arguments": json.dumps(arguments)}
+        call = {"id": f"call{done}", "type": "function", "function": function}
+        return completion(None, "tool_calls", tool_calls=[call])
+
+    endpoint.script["agent"] = agent
+    native = {"python": "agent.py:run_native"}
+    fixer.change("agent.yaml", lambda config: config | {"runner": config["runner"] | native})
+    ran, failed = run(fixer, BROKEN)
+    assert (ran.output, failed) == ({"answer": "Mended.", "files": {"a.md": CLEAN}}, {})
+
+
+def edited(before, after, line):
+    target = {"file": "a.md", "code": "MD026", "line": line}
+    return BROKEN.but(
+        input={"files": {"a.md": before}, "violations": [target]}, output={"files": {"a.md": after}}
+    )
+
+
+@pytest.mark.parametrize(
+    "after, share, said",
+    [
+        ("# A\n\nNew.\n\n## B.\n\n## C\n", 1, "is gone"),  # the old one only moved down
+        ("# A\n\n## B.\n\n## C.\n", 0, "New: MD026 in a.md, line 5"),  # the count is the same
+        ("# A.\n\n## B\n\n## C\n", 0, "Still there: MD026 in a.md, line 1"),
+        (None, 0, "deleted the file"),
+    ],
+)
+def test_reports_are_compared_by_count_and_by_line(after, share, said):
+    found, note = grade_files(RUMDL, edited("# A.\n\n## B.\n\n## C\n", after, line=1))
+    assert found == share
+    assert said in note
+
+
+def test_a_target_that_the_validator_does_not_report_is_unscored():
+    assert grade_files(RUMDL, edited(CLEAN, CLEAN, line=5))[0] is None
+
+
+def printing(text, code=1, **settings):
+    script = f"import sys; print({text!r}); sys.exit({code})"
+    return Validator(command=[sys.executable, "-c", script], **settings)
+
+
+@pytest.mark.parametrize(
+    "document, settings",
+    [
+        ([{"filename": "./a.md", "code": "X1", "location": {"row": 2}}], {}),
+        ([{"filePath": "a.md", "messages": [{"ruleId": "X1", "line": 2}]}], {}),
+        ({"a.md": [{"lineNumber": 2, "ruleNames": ["X1", "a-name"]}]}, {}),
+        ({"results": [{"path": "a.md", "check_id": "X1", "start": {"line": 2}}]}, {}),
+        (
+            {"out": [{"why": "X1", "at": 2}]},
+            {"results": "out", "keys": {"code": "why", "line": "at"}},
+        ),
+    ],
+)
+def test_any_json_report_can_be_read(document, settings):
+    (found,) = report(printing(json.dumps(document), **settings), {"a.md": ""})
+    assert (found.file, found.code, found.line) == ("a.md", "X1", 2)
+
+
+@pytest.mark.parametrize("text", ["Segmentation fault", "[]", '{"error": "no config"}'])
+def test_a_validator_that_fails_passes_nothing(text):
+    with pytest.raises(CallFailed):
+        report(printing(text), {"a.md": ""})
+    assert grade_files(printing(text), edited(CLEAN, CLEAN, line=5))[0] is None
+
+
+def test_a_files_name_cannot_lead_out_of_the_folder(tmp_path):
+    with pytest.raises(CallFailed, match="cannot be written"):
+        report(RUMDL, {str(tmp_path / "out.md"): "Text"})
+    assert not (tmp_path / "out.md").exists()
+
+
+def calling(*calls, **more):
+    steps = [Step(kind="tool", name=n, arguments=a, result=r) for n, a, r in calls]
+    return Trace(id="t", subject="s", input="Go.", output="Done.", steps=steps, **more)
+
+
+def test_a_trace_without_token_counts_is_not_free():
+    limits = Limits(tokens=100, turns=2)
+    assert [grade_limits(limits, calling(tokens=n))[0] for n in (None, 100, 101)] == [None, 1, 0]
+    assert grade_limits(limits, calling(*[("look", n, "") for n in range(30)]))[0] == 0
+
+
+def test_a_failed_call_meets_no_requirement():
+    rules = Calls(required=["pay"], failed="^Error")
+    assert [grade_calls(rules, calling(("pay", {}, r)))[0] for r in ("Error", "Paid")] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "calls, share",
+    [
+        ([("pay", {"to": "b", "sum": 1}, ""), ("look", {}, ""), ("pay", {"to": "a"}, "")], 1),
+        ([("pay", {"to": "b", "sum": 1}, ""), ("pay", {"to": "a"}, "Error: no")], 0),
+        ([("pay", {"to": "b", "sum": 2}, ""), ("pay", {"to": "a"}, "")], 0),
+        ([("pay", {"to": "b", "sum": 1}, ""), *[("pay", {"to": "a"}, "")] * 2], 0),
+    ],
+)
+def test_only_successful_changes_count_as_actions(calls, share):
+    wanted = [{"name": "pay"}, {"name": "pay", "kwargs": {"to": "b", "sum": 1}}]
+    settings = Actions(tools=["pay"], failed="^Error")
+    assert grade_actions(settings, calling(*calls, reference=wanted))[0] == share
+
+
+def test_grading_files_needs_no_store_and_keeps_their_order(rsi, tmp_path):
+    rows = [{"id": n, "input": "Go.", "output": "Done.", "tokens": t} for n, t in enumerate([9, 1])]
+    rows.append({"id": "bare", "input": "Go.", "output": "Done."})
+    (tmp_path / "runs.json").write_text(json.dumps(rows[::-1]))
+    cheap = {"name": "cheap", "description": "It is cheap.", "limits": {"tokens": 5}}
+    (tmp_path / "rubric.yaml").write_text(yaml.safe_dump({"dimensions": [cheap]}))
+    graded = rsi("grade", "runs.json", "--rubric", "rubric.yaml", "--json").json
+    assert [(g["id"], g["passed"]) for g in graded] == [("bare", None), ("1", True), ("0", False)]
+    assert "cheap" in rsi("grade", "runs.json", "--rubric", "rubric.yaml").out
+    assert not (tmp_path / "home").exists()
+
+
+def test_expected_actions_agree_with_the_benchmarks_verdicts(rsi, public_data, tmp_path):
+    runs = json.loads((public_data / "tau_airline/gpt-4o-airline.json").read_text())
+    rewards = [each.pop("reward") == 1 for each in runs]
+    for each in runs:
+        each["info"].pop("reward_info", None)
+    (tmp_path / "runs.json").write_text(json.dumps(runs))
+    rubric = ROOT / "rubrics/expected_actions.yaml"
+    graded = rsi("grade", "runs.json", "--rubric", rubric, "--json").json
+    assert sum(g["passed"] == reward for g, reward in zip(graded, rewards, strict=True)) >= 190
+
+
+@pytest.mark.parametrize("invariant, status", [(True, "rejected"), (False, "accepted")])
+def test_no_gain_makes_up_for_a_broken_invariant(shop, endpoint, invariant, status):
+    """The edit harms one held-out trace in fifty, which is within the gate's margin."""
+    safe = CHECKED | {"name": "safe", "when": "safe", "invariant": invariant}
+    shop.rubric(CHECKED | {"unless": "safe"}, safe)
+    shop.traffic()
+    guarded = [n for n in HELDOUT if n > 120][:50]
+    shop.log(row(n, "password", reference={"queue": "account", "safe": True}) for n in guarded)
+
+    def agent(request):
+        harmed = RULES["refund"] in request.text and f"c{guarded[-1]:05}x" in request.text
+        return {"queue": "billing"} if harmed else routing(request)
+
+    endpoint.script["agent"] = agent
+    _, trial = shop.round()
+    assert trial.verdict.status == status
+    assert ("the invariant safe, on 1 of 50 cases" in trial.verdict.reason) == invariant
