@@ -1,11 +1,13 @@
 """The reports that the terminal, the Dagster UI and a pull request share."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
 import jinja2
 
 from rsi_pipeline import prompts, text
+from rsi_pipeline.failures import Failure
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("rsi_pipeline"),
@@ -18,9 +20,22 @@ NUMBERS: dict[str, Callable[..., str]] = {
     "points": lambda share: f"{share * 100:+.1f}",
     "score": lambda share: "-" if share is None else f"{share * 100:.1f}",
     "percent": lambda share: "-" if share is None else f"{share:.0%}",
+    "moment": lambda time: f"{time:%Y-%m-%d %H:%M} UTC",
     "figure": lambda number: "-" if number is None else f"{number:z.2f}",
 }
+
+
+def _quoted(failure: Failure) -> str:
+    """As JSON in a fence, so that no line of a page can start a line of the report."""
+    parts = {"error": True, "stack": True, "label": {"description", "quotation"}}
+    shown = failure.model_dump(include=parts, exclude_none=True)  # type: ignore[arg-type]
+    shown |= failure.evidence.model_dump(exclude={"screenshots"}, exclude_none=True)
+    shown["stack"] = failure.stack.splitlines()
+    return text.code_block(json.dumps(shown, indent=1), "json")
+
+
 _templates.filters |= NUMBERS | {"code": text.code_span, "block": text.code_block}
+_templates.filters["quoted"] = _quoted
 _templates.globals["diff"] = prompts.diff_of
 
 

@@ -1,5 +1,6 @@
 """Calls a web API, waits out its rate limit, and says in one line why a call failed."""
 
+import logging
 import os
 import time
 from dataclasses import dataclass
@@ -16,6 +17,19 @@ def secret(service: str, variable: str, kind: str = "a token") -> str:
     if not (value := os.environ.get(variable, "").strip()):
         raise RsiError(f"{service} needs {kind}. Set {variable}.")
     return value
+
+
+def call_webhook(variable: str, key: str, body: dict[str, Any]) -> None:
+    """Its address is a secret, so no message holds it. `key` is the same if it is sent again."""
+    url = secret("The webhook", variable, "an address")
+    logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs each address
+    try:
+        response = httpx.post(url, json=body, headers={"Idempotency-Key": key}, timeout=15)
+        fault = "" if response.is_success else f"HTTP {response.status_code}"
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        fault = type(error).__name__
+    if fault:
+        raise RsiError(f"The webhook in {variable} failed ({fault}). Check its address.")
 
 
 @dataclass(frozen=True)
@@ -38,7 +52,8 @@ class Api:
         # httpx keeps `Authorization`, and only that, from following a redirect to another host.
         options |= {"headers": self.headers, "follow_redirects": "Authorization" in self.headers}
         try:
-            response = send(httpx.request, method, f"{self.url}/{route}", timeout=60, **options)
+            url = f"{self.url}/{route}" if route else self.url
+            response = send(httpx.request, method, url, timeout=60, **options)
             if response.is_success:
                 return response.json()
         except (httpx.HTTPError, ValueError) as error:

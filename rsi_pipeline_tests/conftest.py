@@ -9,9 +9,11 @@ from hypothesis import settings
 
 from rsi_pipeline import cli
 from rsi_pipeline.models import health, local, provider
+from rsi_pipeline.watching import handing
 from rsi_pipeline_tests.support import client
 from rsi_pipeline_tests.support import github as scripted
 from rsi_pipeline_tests.support.endpoint import Endpoint
+from rsi_pipeline_tests.support.lane import Lane
 from rsi_pipeline_tests.support.shop import PROMPT, Shop
 
 ROOT = Path(__file__).parents[1]
@@ -67,6 +69,12 @@ def github(shop):
     shop.configure(repository={"github": "shop/agent", "api_url": server.url})
     yield server
     server.close()
+
+
+@pytest.fixture
+def lane(shop):
+    yield Lane(shop)
+    handing._this.cache_clear()  # or its counts would be written at exit, outside this test's home
 
 
 @pytest.fixture

@@ -15,8 +15,10 @@ from dagster._core.scheduler.instigation import InstigatorStatus, InstigatorType
 from rsi_pipeline.config import load_agent
 from rsi_pipeline.defs.automation import TICK_TAG
 from rsi_pipeline.defs.launch import dagster_home, launch
+from rsi_pipeline.workflow import sorting
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import RULES
+from rsi_pipeline_tests.support.lane import MENDS
 from rsi_pipeline_tests.support.shop import PROMPT, is_heldout, week
 
 PATIENCE_SECONDS, NEVER = 420, "0 0 29 2 *"
@@ -102,3 +104,45 @@ def test_a_useless_edit_leads_to_no_pull_request(shop, github, endpoint):
         (trial,) = session.rounds.trials()
         assert (trial.verdict.status, session.rounds.awaiting_proposal()) == ("rejected", [])
     assert (github.pulls, list(github.branches)) == ([], ["main"])
+
+
+def fail_in_a_process(lane, *sites):
+    code = """if True:
+        import contextlib, sys, rsi_pipeline
+        for site in sys.argv[2:]:
+            watch = rsi_pipeline.watch(sys.argv[1], site=site, timeout=99)
+            with contextlib.suppress(KeyError), watch:
+                raise KeyError("a redesign")
+    """
+    subprocess.run([sys.executable, "-c", code, lane.folder, *sites], check=True)
+
+
+def test_a_burst_from_two_processes_is_dispatched_once_across_a_restart(lane, github):
+    lane.use_repository(github)
+    lane.coding_agent(f"{MENDS} if '`both`' in given['stdin'] else open('app.txt', 'w')")
+    fail_in_a_process(lane, *["four"] * 2, *["alone"] * 5, *["both", "untested"] * 3)
+    fail_in_a_process(lane, *["four", "both", "untested"] * 2)
+    with daemon(lane.shop) as until:
+        until(lambda done: done.count("shop_act") == 2)
+    lane.fail("ababa", site="both", error="KeyError: 'a redesign'")
+    with lane.shop.session() as session:
+        sorting.sort(session)
+    with daemon(lane.shop) as until:
+        until(ticked_since(time.time()))
+    assert {cluster.site: (cluster.failures, cluster.status) for cluster in lane.clusters()} == {
+        "four": (4, "watching"),
+        "alone": (5, "watching"),
+        "both": (10, "pull request open"),
+        "untested": (5, "dispatch failed"),
+    }
+    assert ([pull["draft"] for pull in github.pulls], len(lane.noted())) == ([True], 2)
+
+
+def ticked_since(moment):
+    def condition(_):
+        with dg.DagsterInstance.from_config(str(dagster_home())) as instance:
+            (state,) = [s for s in instance.all_instigator_state() if "failures" in s.name]
+            ticks = instance.get_ticks(state.instigator_origin_id, state.selector_id, after=moment)
+        return any(tick.skip_reason == "Nothing is due." for tick in ticks)
+
+    return condition

@@ -13,6 +13,7 @@ from rsi_pipeline.cli import (
     running,
     serving,
     starting,
+    triage,
 )
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.text import one_line
@@ -45,6 +46,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(grading.golden, name="golden")
+app.add_typer(triage.triage, name="triage")
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ def receive(
     ] = "127.0.0.1",
     as_json: Json = False,
 ) -> None:
-    """Take OpenTelemetry spans over OTLP/HTTP, and store them for the next run."""
+    """Take OpenTelemetry spans over OTLP/HTTP, and failures from `watch`, and store them."""
     from rsi_pipeline.web import receiver
     from rsi_pipeline.workflow.session import Session
 

@@ -34,7 +34,7 @@ def init(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="user_understanding, support_routing, hiring_assistant or doc_fixer.",
+            help="user_understanding, support_routing, hiring_assistant, doc_fixer or form_filler.",
         ),
     ] = None,
     data: Annotated[

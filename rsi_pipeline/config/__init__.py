@@ -13,6 +13,7 @@ from rsi_pipeline.config.loop import MIN_KAPPA, Budget, Calibration, Gate, Judgi
 from rsi_pipeline.config.models import LOCAL, ROLES, Model, Models, Price, Role
 from rsi_pipeline.config.sources import Langfuse, Redaction
 from rsi_pipeline.config.team import Component, Repository, Runner
+from rsi_pipeline.config.triage import Triage
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.rubric import Rubric
 from rsi_pipeline.settings import FieldName, Settings, load_yaml, read_text
@@ -57,6 +58,8 @@ class AgentConfig(Settings):
     calibration: Calibration = Calibration()
     repository: Repository | None = None
     """Where proposals go. With none, they are written as files."""
+    triage: Triage | None = None
+    """Labels failures as they happen, with `models.l2`, and acts on bursts."""
 
     @field_validator("traces", mode="before", json_schema_input_type=list[str] | str)
     @classmethod
@@ -68,6 +71,23 @@ class AgentConfig(Settings):
         if self.components and "prompt" in self.model_fields_set:
             raise ValueError("give prompt or components, and not both")
         return self
+
+    @model_validator(mode="after")
+    def _keeps_its_token_from_commands(self) -> Self:
+        if not (triage := self.triage):
+            return self
+        if triage.dispatch and triage.dispatch.command and not self.repository:
+            raise ValueError("triage.dispatch.command works in a clone, so it needs `repository`")
+        shown = [name for each in (triage.dispatch, triage.retry) if each for name in each.env]
+        if self.repository and (token := self.repository.token_variable) in shown:
+            raise ValueError(f"{token} opens pull requests, so no command of triage may see it")
+        return self
+
+    @property
+    def fast_lane(self) -> Triage:
+        if not self.triage:
+            raise RsiError(f"{self.name} lists no causes. Set triage.causes in its agent.yaml.")
+        return self.triage
 
     @property
     def prompts(self) -> dict[str, Component]:
@@ -103,11 +123,7 @@ class Agent:
 def load_agent(folder: Path, model: str | None = None, api_base: str | None = None) -> Agent:
     """Reads an agent's folder. `model` and `api_base` override those of every role."""
     folder = folder.resolve()
-    if not (folder / "agent.yaml").is_file():
-        raise RsiError(f"{folder} has no agent.yaml. Start one with `rsi init {folder}`.")
-    config = load_yaml(folder / "agent.yaml", AgentConfig)
-    roles = {str(role): _overridden(config.models.of(role), model, api_base) for role in ROLES}
-    config = config.model_copy(update={"models": config.models.model_copy(update=roles)})
+    config = load_config(folder, model, api_base)
     schema = config.runner.output_schema
     rubric = load_yaml(folder / config.rubric, Rubric)
     for dimension in rubric.dimensions:
@@ -116,7 +132,17 @@ def load_agent(folder: Path, model: str | None = None, api_base: str | None = No
                 f"{folder / config.rubric}: {dimension.name} judges the component "
                 f"{dimension.component}, which agent.yaml lacks. Add it under `components`."
             )
+    for cause in config.triage.causes.values() if config.triage else ():
+        rubric.names(cause.dimension)  # raises for one that the rubric lacks
     return Agent(folder, config, rubric, _load_schema(folder / schema) if schema else None)
+
+
+def load_config(folder: Path, model: str | None = None, api_base: str | None = None) -> AgentConfig:
+    if not (folder / "agent.yaml").is_file():
+        raise RsiError(f"{folder} has no agent.yaml. Start one with `rsi init {folder}`.")
+    config = load_yaml(folder / "agent.yaml", AgentConfig)
+    roles = {str(role): _overridden(config.models.of(role), model, api_base) for role in ROLES}
+    return config.model_copy(update={"models": config.models.model_copy(update=roles)})
 
 
 def _overridden(model: Model, name: str | None, api_base: str | None) -> Model:

@@ -101,3 +101,7 @@ class Repository(Settings):
         if re.match(r"https?://[^/]*@", self.git or ""):
             raise ValueError("take the credentials out of the URL; use a git credential helper")
         return self
+
+    @property
+    def token_variable(self) -> str:
+        return self.token_env or ("GITLAB_TOKEN" if self.gitlab else "GITHUB_TOKEN")

@@ -8,7 +8,16 @@ from pathlib import Path
 import dagster as dg
 
 from rsi_pipeline.config import Agent, load_agent
-from rsi_pipeline.defs import automation, calibrate, golden, improve, observe, publish, sessions
+from rsi_pipeline.defs import (
+    automation,
+    calibrate,
+    golden,
+    improve,
+    observe,
+    publish,
+    sessions,
+    triage,
+)
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.text import code_block
 from rsi_pipeline.workflow.session import known_folders
@@ -45,7 +54,8 @@ def definitions_for(agents: list[Agent], faults: Sequence[str] = ()) -> dg.Defin
     notice = dg.AssetSpec("agents_that_do_not_load", description=code_block("\n".join(faults)))
     shared = dg.Definitions(executor=dg.in_process_executor, assets=[notice] if faults else [])
     sets = [golden.definitions(agent) for agent in agents if agent.config.golden]
-    return dg.Definitions.merge(shared, *map(_definitions, agents), *sets)
+    lanes = [triage.definitions(agent) for agent in agents if agent.config.triage]
+    return dg.Definitions.merge(shared, *map(_definitions, agents), *sets, *lanes)
 
 
 def _definitions(agent: Agent) -> dg.Definitions:

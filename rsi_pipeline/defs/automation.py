@@ -2,6 +2,7 @@
 
 import time
 from datetime import timedelta
+from itertools import takewhile
 from typing import Any, get_args
 
 import dagster as dg
@@ -89,15 +90,24 @@ def publish_sensor(agent: Agent, publish: dg.JobDefinition) -> dg.SensorDefiniti
             waiting = awaiting(session)
         if not waiting:
             return dg.SkipReason("No accepted candidate is waiting for a proposal.")
-        tags = {CANDIDATE_TAG: waiting[0]}
-        tries = context.instance.get_run_records(dg.RunsFilter(tags=tags))
-        if tries:
-            pause = min(FIRST_RETRY_SECONDS * 2 ** (len(tries) - 1), LONGEST_RETRY_SECONDS)
-            # A run whose process was killed never finishes, so it is not waited for for ever.
-            pause = pause if tries[0].dagster_run.is_finished else LONGEST_RETRY_SECONDS
-            if time.time() < tries[0].update_timestamp.timestamp() + pause:
-                return dg.SkipReason("Waiting before the next try.")
-        # A run key is spent even when its run fails, so each try has its own.
-        return dg.RunRequest(run_key=f"{waiting[0]} try {len(tries) + 1}", tags=tags)
+        request = next_try(context, CANDIDATE_TAG, waiting[0])
+        return request or dg.SkipReason("Waiting before the next try.")
 
     return on_accepted
+
+
+def next_try(
+    context: dg.SensorEvaluationContext, tag: str, work: str, **more: Any
+) -> dg.RunRequest | None:
+    """None while a run for this work is under way, or has failed a short while ago."""
+    tries = context.instance.get_run_records(dg.RunsFilter(tags={tag: work}), limit=10)
+    if tries:
+        failed = len(list(takewhile(lambda each: not each.dagster_run.is_success, tries)))
+        pause = min(FIRST_RETRY_SECONDS * 2 ** max(failed - 1, 0), LONGEST_RETRY_SECONDS)
+        # A run whose process was killed may never finish, so it is not waited for for ever.
+        pause = pause if tries[0].dagster_run.is_finished else LONGEST_RETRY_SECONDS
+        if time.time() < tries[0].update_timestamp.timestamp() + pause:
+            return None
+    # A run key is spent even when its run fails, so each try has its own.
+    key = f"{work} after {tries[0].dagster_run.run_id if tries else 'none'}"
+    return dg.RunRequest(run_key=key, tags={tag: work} | more.pop("tags", {}), **more)

@@ -17,6 +17,7 @@ from rsi_pipeline.golden.results import Results
 from rsi_pipeline.records import BadRow, Cost, Diagnosis, Round, Score, Trial
 from rsi_pipeline.text import as_text, one_line
 from rsi_pipeline.workflow import following, overview, proposals
+from rsi_pipeline.workflow.clusters import Board
 from rsi_pipeline.workflow.golden import Summary
 from rsi_pipeline.workflow.session import Session
 
@@ -25,6 +26,7 @@ Metadata = dict[str, Any]
 PAGES = {  # the others link to the scorecard
     **dict.fromkeys(["gepa_candidates", "heldout_validations", "judge_edits"], "proposals"),
     **dict.fromkeys(["judge_agreement", "judge_faults", "score_variance"], "agreement"),
+    "failure_clusters": "triage",
 }
 
 
@@ -158,6 +160,14 @@ def golden_results(found: Results) -> Metadata:
         "edits on negative cases": found.negatives["edited"],
         "report": _page("golden_results", results=found, most=MOST_ROWS),
         "cost": str(found.cost),
+    }
+
+
+def failures(session: Session, board: Board) -> Metadata:
+    return {
+        "dagster/row_count": len(board.clusters),
+        "clusters": _page("clusters", board=board, most=MOST_ROWS),
+        **_cost(session, "triage"),
     }
 
 

@@ -13,9 +13,9 @@ from rsi_pipeline.defs.agents import definitions_for
 from rsi_pipeline.defs.observe import range_tags
 from rsi_pipeline.defs.sessions import BUDGET_TAG
 from rsi_pipeline.errors import RsiError
+from rsi_pipeline.home import rsi_home
 from rsi_pipeline.locks import exclusively
 from rsi_pipeline.progress import say
-from rsi_pipeline.workflow.session import rsi_home
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 # Dagster would pipe the terminal through a file, and the progress bars would lose it.

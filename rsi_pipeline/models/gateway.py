@@ -66,14 +66,7 @@ class Gateway:
     ) -> Reply:
         """Calls that differ in `sample` or `scope` are made afresh, though their text is equal."""
         model = self.models.of(role)
-        request: dict[str, Any] = {
-            "messages": messages,
-            "temperature": temperature,
-            "max_tokens": model.max_tokens,
-        } | (more or {})
-        if schema:
-            wanted = {"name": "reply", "schema": schema}
-            request["response_format"] = {"type": "json_schema", "json_schema": wanted}
+        request = provider.request_for(model, messages, schema, temperature) | (more or {})
         key = digest(model.name, request, sample, scope, length=40)
         with self._lock:
             same_request = self._same_request.setdefault(key, threading.Lock())

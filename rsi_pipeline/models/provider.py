@@ -62,14 +62,30 @@ def price_of(model: Model) -> Price | None:
         return model.price
     if model.name == LOCAL and not model.api_base:
         return Price(input=0, output=0)
-    prices = _litellm().model_cost
-    known = prices.get(model.name) or prices.get(model.name.partition("/")[2], {})
+    known = _listed(model)
     if not known.get("input_cost_per_token"):
         return None
     return Price(
         input=known["input_cost_per_token"] * 1e6,
         output=known.get("output_cost_per_token", 0) * 1e6,
     )
+
+
+def can_see(model: Model) -> bool:
+    return bool(_listed(model).get("supports_vision"))
+
+
+def _listed(model: Model) -> dict[str, Any]:
+    known = _litellm().model_cost
+    return known.get(model.name) or known.get(model.name.partition("/")[2], {})
+
+
+def request_for(
+    model: Model, messages: list[Any], schema: dict[str, Any] | None, temperature: float = 0
+) -> dict[str, Any]:
+    request = {"messages": messages, "temperature": temperature, "max_tokens": model.max_tokens}
+    form = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
+    return request | ({"response_format": form} if schema else {})
 
 
 def complete(model: Model, request: dict[str, Any]) -> Reply:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.locks import exclusively
-from rsi_pipeline.publish.host import Submission, holds_edit
+from rsi_pipeline.publish.host import Draft, Remote, Submission, holds_edit
 from rsi_pipeline.records import Candidate, Proposal, ProposalState
 
 IDENTITY = ("-c", "user.name=rsi-pipeline", "-c", "user.email=rsi-pipeline@localhost")
@@ -17,9 +17,15 @@ IDENTITY = ("-c", "user.name=rsi-pipeline", "-c", "user.email=rsi-pipeline@local
 INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
-def git(folder: Path, *arguments: str, stdin: str = "", check: bool = True) -> str | None:
+def git(
+    folder: Path, *arguments: str, stdin: str = "", check: bool = True, secret: str = ""
+) -> str | None:
     """The command's output. If it fails, None or an error, as `check` says."""
     environment = {name: value for name, value in os.environ.items() if name not in INHERITED}
+    if secret:  # an HTTP header, kept off the command line and out of any file
+        n = int(environment.get("GIT_CONFIG_COUNT", 0))
+        environment |= {f"GIT_CONFIG_KEY_{n}": "http.extraHeader", f"GIT_CONFIG_VALUE_{n}": secret}
+        environment["GIT_CONFIG_COUNT"] = str(n + 1)
     try:
         done = subprocess.run(
             ["git", "-C", str(folder), *IDENTITY, *arguments],
@@ -79,6 +85,21 @@ class Git:
             if landed or holds_edit(self._prompt(), candidate):
                 return "merged"
             return "open" if self._exists(branch) else "closed"
+
+    def remote(self) -> Remote:
+        return Remote(self.url)
+
+    def open_draft(self, draft: Draft) -> Proposal:
+        path = self.proposals / f"{draft.branch.rpartition('/')[2]}.md"
+        self.proposals.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"# {draft.title}\n\n{draft.description}", encoding="utf-8")
+        return Proposal(state="open", branch=draft.branch, location=str(path))
+
+    def state_of(self, proposal: Proposal) -> ProposalState:
+        with self._fetched():
+            if self._git("log", "-1", "--format=%H", "-F", f"--grep={proposal.branch}", self._base):
+                return "merged"
+            return "open" if self._exists(f"refs/heads/{proposal.branch}") else "closed"
 
     @property
     def _base(self) -> str:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from rsi_pipeline.config import Repository
 from rsi_pipeline.errors import RsiError
-from rsi_pipeline.publish.host import Submission
+from rsi_pipeline.publish.host import Draft, Remote, Submission
 from rsi_pipeline.records import Candidate, Proposal, ProposalState
 from rsi_pipeline.rest import Api, secret
 
@@ -24,17 +24,20 @@ class GitHub:
 
     def propose(self, submission: Submission) -> Proposal:
         pull = self._pull_from(submission.branch) or self._open(submission)
-        if pull is None:
-            return Proposal(state="stale")
-        where = {
-            "branch": submission.branch,
-            "location": pull["html_url"],
-            "number": pull["number"],
-        }
-        return Proposal(state=_state(pull), **where)
+        return _proposal(pull) if pull else Proposal(state="stale")
 
     def state(self, candidate: Candidate, proposal: Proposal) -> ProposalState:
-        return _state(self._call("GET", f"pulls/{proposal.number}"))
+        return self.state_of(proposal)
+
+    def state_of(self, proposal: Proposal) -> ProposalState:
+        return _proposal(self._call("GET", f"pulls/{proposal.number}")).state
+
+    def remote(self) -> Remote:
+        token = secret("GitHub", self.repository.token_variable)
+        return Remote.with_token(self._call("GET", "")["clone_url"], "x-access-token", token)
+
+    def open_draft(self, draft: Draft) -> Proposal:
+        return _proposal(self._pull_from(draft.branch) or self._request(draft, draft=True))
 
     def _open(self, submission: Submission) -> Any:
         base, branch, candidate = self.repository.base, submission.branch, submission.candidate
@@ -53,10 +56,13 @@ class GitHub:
                 "sha": blob,
             }
             self._call("PUT", f"contents/{quote(self.path)}", json=commit)
-        body = submission.description[:LONGEST_BODY]
-        pull = {"title": submission.title, "head": branch, "base": base, "body": body}
+        return self._request(submission)
+
+    def _request(self, change: Submission | Draft, **more: Any) -> Any:
+        branch, body = change.branch, change.description[:LONGEST_BODY]
+        pull = {"title": change.title, "head": branch, "base": self.repository.base, "body": body}
         try:
-            return self._call("POST", "pulls", json=pull)
+            return self._call("POST", "pulls", json=pull | more)
         except RsiError:
             if opened := self._pull_from(branch):  # it was made, and the reply was lost
                 return opened
@@ -75,7 +81,7 @@ class GitHub:
 
     def _call(self, method: str, route: str, allow: int | None = None, **options: Any) -> Any:
         settings = self.repository
-        token = secret("GitHub", variable := settings.token_env or "GITHUB_TOKEN")
+        token = secret("GitHub", variable := settings.token_variable)
         headers = {
             "Authorization": f"Bearer {token}",
             "Accept": "application/vnd.github+json",
@@ -92,5 +98,8 @@ class GitHub:
         return Api("GitHub", url, headers, token, mend).call(method, route, allow, **options)
 
 
-def _state(pull: dict[str, Any]) -> ProposalState:
-    return "merged" if pull.get("merged_at") else "open" if pull["state"] == "open" else "closed"
+def _proposal(pull: dict[str, Any]) -> Proposal:
+    state: Any = "merged" if pull.get("merged_at") else pull["state"]
+    return Proposal(
+        state=state, branch=pull["head"]["ref"], location=pull["html_url"], number=pull["number"]
+    )

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from rsi_pipeline.config import Repository
 from rsi_pipeline.errors import RsiError
-from rsi_pipeline.publish.host import Submission
+from rsi_pipeline.publish.host import Draft, Remote, Submission
 from rsi_pipeline.records import Candidate, Proposal, ProposalState
 from rsi_pipeline.rest import Api, secret
 
@@ -25,14 +25,21 @@ class GitLab:
         return _text(self._file(self.repository.base))
 
     def propose(self, submission: Submission) -> Proposal:
-        branch = submission.branch
-        if not (request := self._request_from(branch) or self._open(submission)):
-            return Proposal(state="stale")
-        where = {"branch": branch, "location": request["web_url"], "number": request["iid"]}
-        return Proposal(state=STATES.get(request["state"], "open"), **where)
+        request = self._request_from(submission.branch) or self._open(submission)
+        return _proposal(request) if request else Proposal(state="stale")
 
     def state(self, candidate: Candidate, proposal: Proposal) -> ProposalState:
-        return STATES.get(self._call("GET", f"merge_requests/{proposal.number}")["state"], "open")
+        return self.state_of(proposal)
+
+    def state_of(self, proposal: Proposal) -> ProposalState:
+        return _proposal(self._call("GET", f"merge_requests/{proposal.number}")).state
+
+    def remote(self) -> Remote:
+        token = secret("GitLab", self.repository.token_variable)
+        return Remote.with_token(self._call("GET", "")["http_url_to_repo"], "oauth2", token)
+
+    def open_draft(self, draft: Draft) -> Proposal:
+        return _proposal(self._request_from(draft.branch) or self._request(draft, "Draft: "))
 
     def _open(self, submission: Submission) -> Any:
         base, branch, candidate = self.repository.base, submission.branch, submission.candidate
@@ -50,9 +57,13 @@ class GitLab:
             self._call(
                 "PUT", self._route, json=commit | ({} if on_branch else {"start_branch": base})
             )
+        return self._request(submission)
+
+    def _request(self, change: Submission | Draft, prefix: str = "") -> Any:
+        base, branch = self.repository.base, change.branch
         # GitLab runs a line such as `/merge` as a command.
-        description = re.sub(r"(?m)^(?=/)", " ", submission.description[:LONGEST_DESCRIPTION])
-        request = {"source_branch": branch, "target_branch": base, "title": submission.title}
+        description = re.sub(r"(?m)^(?=/)", " ", change.description[:LONGEST_DESCRIPTION])
+        request = {"source_branch": branch, "target_branch": base, "title": prefix + change.title}
         try:
             return self._call("POST", "merge_requests", json=request | {"description": description})
         except RsiError:
@@ -76,7 +87,7 @@ class GitLab:
 
     def _call(self, method: str, route: str, allow: int | None = None, **options: Any) -> Any:
         settings = self.repository
-        token = secret("GitLab", variable := settings.token_env or "GITLAB_TOKEN")
+        token = secret("GitLab", variable := settings.token_variable)
         root = (settings.api_url or "https://gitlab.com/api/v4").rstrip("/")
         url = f"{root}/projects/{quote(str(settings.gitlab), safe='')}"
         mend = f"Check `repository` in agent.yaml, and that {variable} has the scope `api`."
@@ -86,3 +97,12 @@ class GitLab:
 
 def _text(file: Any) -> str:
     return base64.b64decode(file["content"]).decode()
+
+
+def _proposal(request: Any) -> Proposal:
+    return Proposal(
+        state=STATES.get(request["state"], "open"),
+        branch=request["source_branch"],
+        location=request["web_url"],
+        number=request["iid"],
+    )

@@ -1,8 +1,9 @@
 """What the pipeline needs from the place where the prompt lives."""
 
-from dataclasses import dataclass
+from base64 import b64encode
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
 from rsi_pipeline.records import Candidate, Proposal, ProposalState
 
@@ -30,6 +31,25 @@ class Host(Protocol):
 
     def state(self, candidate: Candidate, proposal: Proposal) -> ProposalState:
         """What a person has done with an open proposal."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A change to code, on a branch that is pushed with git."""
+
+    branch: str
+    title: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Remote:
+    url: str
+    header: str = field(default="", repr=False)
+
+    @classmethod
+    def with_token(cls, url: str, user: str, token: str) -> Self:
+        return cls(url, f"Authorization: Basic {b64encode(f'{user}:{token}'.encode()).decode()}")
 
 
 def holds_edit(prompt: str, candidate: Candidate) -> bool:

@@ -29,6 +29,7 @@ class Run:
     error: str | None = None
     steps: list[dict[str, Any]] = field(default_factory=list)
     parts: list[dict[str, Any]] = field(default_factory=list)
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
     is_rerun: bool = False
     recorded: list[dict[str, Any]] | None = None  # None where tools really run
 
@@ -67,7 +68,7 @@ def record(
         with quietly():
             text = joined(prompt) if isinstance(prompt, Mapping) else prompt
             row = Redactor(patterns).value(row | run.reply() | {"prompt": text})
-            row |= {"id": uuid.uuid4().hex, "time": started.isoformat()}
+            row |= {"id": run.id, "time": started.isoformat()}
             row |= {"prompt_version": version_of(text)} if text else {}
             _append(Path(to) / f"{started:%Y-%m-%d}-{os.getpid()}.jsonl", row)
 

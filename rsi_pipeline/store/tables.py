@@ -196,3 +196,47 @@ calls = sa.Table(
     sa.Index("calls_by_run", "agent", "run"),
     sa.Index("calls_by_work", "agent", "work"),
 )
+
+failures = sa.Table(
+    "failures",
+    metadata,
+    _key("agent"),
+    _key("id"),
+    _required("at", sa.Float),
+    _required("process", sa.Text),
+    _required("subject", sa.Text),
+    sa.Column("cause", sa.Text),
+    sa.Column("corrected", sa.Text),
+    sa.Column("cluster", sa.Text),
+    _required("body", sa.JSON),
+    sa.Index("failures_by_cluster", "agent", "cluster", "at"),
+    sa.Index("failures_by_time", "agent", "at"),
+)
+
+tallies = sa.Table(
+    "tallies",
+    metadata,
+    _key("agent"),
+    _key("id"),
+    _required("at", sa.Float),
+    _required("site", sa.Text),
+    _required("runs", sa.Integer),
+    sa.Index("tallies_by_time", "agent", "at"),
+)
+
+clusters = sa.Table(
+    "clusters",
+    metadata,
+    _key("agent"),
+    _key("id"),
+    _required("body", sa.JSON),
+)
+
+actions = sa.Table(
+    "actions",
+    metadata,
+    _key("agent"),
+    _key("id"),
+    _required("at", sa.Float),
+    _required("body", sa.JSON),
+)

@@ -1,4 +1,4 @@
-"""Takes spans over OTLP/HTTP, and acknowledges them once they are stored."""
+"""Takes spans over OTLP/HTTP, and failures, and acknowledges them once they are stored."""
 
 import gzip
 import json
@@ -12,17 +12,20 @@ from google.protobuf.message import DecodeError, Message
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
+from pydantic import ValidationError
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
 from rsi_pipeline.errors import RsiError
+from rsi_pipeline.failures import Parcel
 from rsi_pipeline.ingest.files import read_rows
 from rsi_pipeline.ingest.formats import otlp
 from rsi_pipeline.ingest.values import MISSHAPEN, loosely
 from rsi_pipeline.progress import say
+from rsi_pipeline.settings import explain
 from rsi_pipeline.text import one_line
 from rsi_pipeline.web.listening import Server, bind, token_for
-from rsi_pipeline.workflow import intake
+from rsi_pipeline.workflow import arriving, intake
 from rsi_pipeline.workflow.session import Session
 
 TOKEN = "RSI_RECEIVER_TOKEN"
@@ -46,20 +49,33 @@ def make_app(sessions: list[Session], token: str) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = MAX_BYTES
     agents = {session.agent.name: session for session in sessions}
 
+    def admitted(agent: str, route: str) -> Session:
+        given = request.headers.get("Authorization", "").encode()
+        if token and not secrets.compare_digest(given, f"Bearer {token}".encode()):
+            abort(401, f"Send the header `Authorization: Bearer`, with the value of {TOKEN}.")
+        return agents.get(agent) or abort(
+            404, f"Send to /AGENT/v1/{route}, for one of {', '.join(agents)}."
+        )
+
+    @app.post("/<agent>/v1/failures")
+    def receive_failures(agent: str) -> dict[str, int]:
+        session = admitted(agent, "failures")
+        if request.mimetype != JSON:  # a page of another site can post any simpler type
+            abort(415, f"Send {JSON}.")
+        try:
+            parcel = Parcel.model_validate_json(request.get_data())
+        except ValidationError as error:
+            abort(400, f"The body is not what `watch` sends: {explain(error)}.")
+        arriving.receive(session, parcel)
+        return {"failures": len(parcel.failures)}
+
     @app.post("/v1/<any(traces, logs):signal>")
     @app.post("/<agent>/v1/<any(traces, logs):signal>")
     def receive(
         signal: str, agent: str = "" if sessions[1:] else sessions[0].agent.name
     ) -> Response:
-        given = request.headers.get("Authorization", "").encode()
-        if token and not secrets.compare_digest(given, f"Bearer {token}".encode()):
-            abort(401, f"Send the header `Authorization: Bearer`, with the value of {TOKEN}.")
-        if agent not in agents:
-            abort(404, f"Send to /AGENT/v1/{signal}, for one of {', '.join(agents)}.")
-        export, response, unit = SIGNALS[signal]
-        bad = intake.keep(
-            agents[agent], intake.RECEIVER, read_rows(intake.RECEIVER, _records(export))
-        )
+        session, (export, response, unit) = admitted(agent, signal), SIGNALS[signal]
+        bad = intake.keep(session, intake.RECEIVER, read_rows(intake.RECEIVER, _records(export)))
         if not bad:
             return _answer(response())
         say(one_line(f"{len(bad)} refused. {bad[0]}"))
@@ -73,7 +89,7 @@ def make_app(sessions: list[Session], token: str) -> Flask:
     @app.errorhandler(RsiError)
     def ask_again(error: RsiError) -> Response:
         say(f"Not stored: {error}")
-        return _answer(Status(message="The spans were not stored."), 503)  # exporters retry this
+        return _answer(Status(message="Nothing was stored."), 503)  # exporters retry this
 
     return app
 

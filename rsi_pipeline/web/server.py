@@ -10,7 +10,7 @@ from werkzeug.exceptions import HTTPException
 
 from rsi_pipeline.config import Agent
 from rsi_pipeline.errors import RsiError
-from rsi_pipeline.web import reviewing
+from rsi_pipeline.web import reviewing, triage  # noqa: F401  (both add to one blueprint)
 from rsi_pipeline.web.listening import Server, bind, token_for
 from rsi_pipeline.web.shell import page
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from rsi_pipeline.config import Agent, Component
+from rsi_pipeline.errors import RsiError
 from rsi_pipeline.publish.components import Components
 from rsi_pipeline.publish.folder import Folder
 from rsi_pipeline.publish.git import Git, path_in_checkout, repository_around
@@ -24,10 +25,15 @@ def of_prompts(agent: Agent, home: Path, *, on_disk: bool = False) -> Host:
 def of_file(
     agent: Agent, home: Path, name: str, path: str | None, *, on_disk: bool = False
 ) -> Host:
+    if agent.config.repository is None or on_disk:
+        return Folder(agent.folder / name, home / "proposals" / agent.name)
+    return of_repository(agent, home, path or path_in_checkout(agent.folder / name) or name)
+
+
+def of_repository(agent: Agent, home: Path, path: str = "") -> Git | GitHub | GitLab:
     repository, proposals = agent.config.repository, home / "proposals" / agent.name
-    if repository is None or on_disk:
-        return Folder(agent.folder / name, proposals)
-    path = path or path_in_checkout(agent.folder / name) or name
+    if repository is None:
+        raise RsiError(f"{agent.name} has no `repository`. Name one in its agent.yaml.")
     if repository.git is None:
         return GitHub(repository, path) if repository.github else GitLab(repository, path)
     nearby = agent.folder / Path(repository.git).expanduser()

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Self
 from rsi_pipeline.config import Agent, load_agent
 from rsi_pipeline.diagnose.decisions import Decisions
 from rsi_pipeline.errors import RsiError
+from rsi_pipeline.home import rsi_home
 from rsi_pipeline.ingest.components import with_components
 from rsi_pipeline.ingest.redaction import Redactor
 from rsi_pipeline.locks import exclusively
@@ -24,8 +25,10 @@ from rsi_pipeline.runners.own import OwnAgent
 from rsi_pipeline.runners.rollout import Ran, Runner
 from rsi_pipeline.runners.template import TemplateRunner
 from rsi_pipeline.store import agents
+from rsi_pipeline.store.actions import Actions
 from rsi_pipeline.store.cases import Cases
 from rsi_pipeline.store.database import Database
+from rsi_pipeline.store.failures import Failures
 from rsi_pipeline.store.findings import Findings
 from rsi_pipeline.store.ledger import Ledger
 from rsi_pipeline.store.reviews import Reviews
@@ -43,14 +46,6 @@ NEEDS_RUNNER = (
     "The agent has {}, so only its own code can test an edit. "
     "Set runner.python, runner.command or runner.url in agent.yaml."
 )
-
-
-def rsi_home() -> Path:
-    home = Path(os.environ.get("RSI_HOME") or ".rsi").expanduser().resolve()
-    if not home.exists():
-        home.mkdir(parents=True, exist_ok=True)
-        (home / ".gitignore").write_text("*\n")  # it holds users' text
-    return home
 
 
 def open_database(home: Path) -> Database:
@@ -82,6 +77,8 @@ class Session:
         self.judge_rounds = Rounds(self.database, f"{agent.name}/judge")
         self.reviews = Reviews(self.database, agent.name)
         self.cases = Cases(self.database, agent.name)
+        self.failures = Failures(self.database, agent.name)
+        self.actions = Actions(self.database, agent.name)
         self.ledger = Ledger(self.database, agent.name, run or uuid.uuid4().hex)
         self.gateway = Gateway(self.config.models, self.config.budget, self.ledger)
         self.embed = Embedder(self.config.models.embeddings)

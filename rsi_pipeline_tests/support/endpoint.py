@@ -18,6 +18,8 @@ MISTAKES = {
 TITLES = {"refund": "Refund requests miss billing", "parcel": "Late parcels miss shipping"}
 TASKS = {
     "level": "grade",
+    "description": "label",
+    "shows": "suggest",
     "answer_1": "grade",
     "cause": "diagnose",
     "same": "confirm",
@@ -44,7 +46,7 @@ class Request:
 
     @property
     def text(self):
-        return "\n".join(message.get("content") or "" for message in self.body["messages"])
+        return "\n".join(str(message.get("content") or "") for message in self.body["messages"])
 
     @property
     def fields(self):
@@ -117,13 +119,37 @@ def explain(request):
     return {"fault": "When a message waits in the general queue, the judge should give 2."}
 
 
+def label(request):
+    """Takes the cause whose name the evidence spells out."""
+    causes = request.body["response_format"]["json_schema"]["schema"]["properties"]["cause"]["enum"]
+    evidence = json.dumps(request.body["messages"][-1]["content"]).lower()
+    cause = next((cause for cause in causes if cause.lower() in evidence), "UNKNOWN")
+    return {"quotation": cause.lower(), "description": f"It met {cause.lower()}.", "cause": cause}
+
+
+def suggest(request):
+    return {"name": "expired login", "shows": "The site asks for a new login."}
+
+
 def greet(request):
     return "OK"
 
 
 class Endpoint(Loopback):
     def __init__(self):
-        parts = (agent, grade, diagnose, confirm, name, propose, define, explain, greet)
+        parts = (
+            agent,
+            grade,
+            diagnose,
+            confirm,
+            name,
+            propose,
+            define,
+            explain,
+            label,
+            suggest,
+            greet,
+        )
         self.script = {part.__name__: part for part in parts}
         self.requests = []
         super().__init__()

@@ -5,6 +5,7 @@ import hashlib
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from rsi_pipeline_tests.support.http import Loopback
+from rsi_pipeline_tests.support.shop import git
 
 TOKEN = "scripted-github-token"
 
@@ -17,6 +18,7 @@ class GitHub(Loopback):
     def __init__(self, files):
         self.commits, self.branches, self.pulls, self.messages = {}, {}, [], []
         self.faults = []  # (method, route, reply, whether the request takes effect first)
+        self.clone_url = None  # a real repository, where branches are pushed with git
         self.commit("main", files)
         super().__init__()
 
@@ -53,6 +55,8 @@ class GitHub(Loopback):
 
     def serve(self, method, route, query, body):
         match method, route.split("/", 1):
+            case "GET", ["", "repos/shop/agent"]:
+                return 200, {"clone_url": str(self.clone_url)}
             case "GET", ["contents", path]:
                 text = self.files(query.get("ref", "main"))[path]
                 content = base64.encodebytes(text.encode()).decode()
@@ -83,6 +87,8 @@ class GitHub(Loopback):
 
     def open(self, body):
         twice = any(p["head"]["ref"] == body["head"] and p["state"] == "open" for p in self.pulls)
+        if self.clone_url and git(self.clone_url, "branch", "--list", body["head"]):
+            self.commit(body["head"], {"pushed": "with git"})
         if twice or self.files(body["head"]) == self.files(body["base"]):
             return 422, {"message": "Validation Failed"}
         number = len(self.pulls) + 1

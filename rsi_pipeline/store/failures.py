@@ -1,0 +1,108 @@
+"""Failures and their clusters."""
+
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from rsi_pipeline.failures import Cluster, Failure, Parcel
+from rsi_pipeline.store.database import AgentRows, Row
+from rsi_pipeline.store.tables import clusters, failures, tallies
+
+EVER = datetime.fromtimestamp(0, UTC)
+
+
+class Size(NamedTuple):
+    failures: int
+    processes: int
+    first: datetime
+    last: datetime
+
+
+class Failures(AgentRows):
+    def add(self, parcel: Parcel) -> None:
+        """A parcel may come twice, and the second time with its labels."""
+        self.db.add(failures, list(map(self._row, parcel.failures)))
+        for failure in parcel.failures:
+            self.label(failure)
+        rows = [
+            {"agent": self.agent, "at": t.time.timestamp(), **t.model_dump(exclude={"time"})}
+            for t in parcel.tallies
+        ]
+        self.db.add(tallies, rows)
+
+    def label(self, failure: Failure) -> None:
+        """The first label stands."""
+        if failure.label:
+            self.change(failure, failures.c.cause.is_(None))
+
+    def change(self, failure: Failure, *only_if: sa.ColumnElement[bool]) -> None:
+        own = (failures.c.agent == self.agent) & (failures.c.id == failure.id)
+        self.db.write(failures.update().where(own, *only_if).values(self._row(failure)))
+
+    def place(self, failure: Failure, cluster: Cluster) -> None:
+        """Unless a person has corrected it meanwhile."""
+        self.db.add(clusters, [self.row(cluster, "id")])
+        self.change(failure.but(cluster=cluster.id), failures.c.cause == failure.cause)
+
+    def get(self, failure_id: str) -> Failure | None:
+        return next(iter(self._where(failures.c.id == failure_id)), None)
+
+    def unlabelled(self, before: datetime, most: int) -> list[Failure]:
+        waiting = failures.c.cluster.is_(None) & failures.c.cause.is_(None)
+        return self._where(waiting & (failures.c.at <= before.timestamp()), most)
+
+    def ungrouped(self, most: int) -> list[Failure]:
+        return self._where(failures.c.cluster.is_(None) & failures.c.cause.is_not(None), most)
+
+    def waiting(self) -> int:
+        query = self.select(failures, sa.func.count()).where(failures.c.cluster.is_(None))
+        return self.bodies(query)[0]
+
+    def corrected(self) -> list[Failure]:
+        return self._where(failures.c.corrected.is_not(None))
+
+    def newest(self, cluster: str, most: int, skip: int = 0) -> list[Failure]:
+        query = self.select(failures).where(failures.c.cluster == cluster)
+        query = query.order_by(failures.c.at.desc(), failures.c.id).offset(skip).limit(most)
+        return list(map(Failure.model_validate, self.bodies(query)))
+
+    def times(self, cluster: str, since: datetime = EVER) -> dict[str, datetime]:
+        """By id, oldest first."""
+        query = self.select(failures, failures.c.id, failures.c.at).order_by(failures.c.at)
+        query = query.where(failures.c.cluster == cluster, failures.c.at >= since.timestamp())
+        return {name: datetime.fromtimestamp(at, UTC) for name, at in self.db.read(query)}
+
+    def sizes(self, since: datetime = EVER, cluster: str | None = None) -> dict[str, Size]:
+        at, count = failures.c.at, sa.func.count
+        found = count(), count(failures.c.process.distinct()), sa.func.min(at), sa.func.max(at)
+        wanted = failures.c.cluster == cluster if cluster else failures.c.cluster.is_not(None)
+        query = self.select(failures, failures.c.cluster, *found).group_by(failures.c.cluster)
+        return {
+            name: Size(n, processes, *(datetime.fromtimestamp(end, UTC) for end in ends))
+            for name, n, processes, *ends in self.db.read(
+                query.where(wanted, at >= since.timestamp())
+            )
+        }
+
+    def runs(self, site: str | None, start: datetime, end: datetime) -> int:
+        query = self.select(tallies, sa.func.sum(tallies.c.runs))
+        query = query.where(tallies.c.at >= start.timestamp(), tallies.c.at < end.timestamp())
+        return self.bodies(query if site is None else query.where(tallies.c.site == site))[0] or 0
+
+    def clusters(self) -> dict[str, Cluster]:
+        found = map(
+            Cluster.model_validate, self.bodies(self.select(clusters).order_by(clusters.c.id))
+        )
+        return {cluster.id: cluster for cluster in found}
+
+    def save_cluster(self, cluster: Cluster) -> None:
+        self.db.put(clusters, [self.row(cluster, "id")])
+
+    def _where(self, condition: Any, most: int | None = None) -> list[Failure]:
+        query = self.select(failures).where(condition).order_by(failures.c.at, failures.c.id)
+        return list(map(Failure.model_validate, self.bodies(query.limit(most))))
+
+    def _row(self, failure: Failure) -> Row:
+        columns = ("id", "process", "subject", "cause", "corrected", "cluster")
+        return self.row(failure, *columns, at=failure.time.timestamp())

@@ -1,0 +1,1 @@
+"""The fast lane: a label for each failure, clusters of siblings, and acts on bursts."""

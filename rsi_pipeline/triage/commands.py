@@ -1,0 +1,54 @@
+"""Runs a user's command: no shell, a time limit, and none of our secrets."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+
+from rsi_pipeline.text import one_line
+
+HARMLESS = ("PATH", "LANG", "LC_ALL", "TZ", "TMPDIR")
+TAIL_BYTES = 400
+
+
+class CommandFailed(Exception):
+    pass
+
+
+def run(
+    command: Sequence[str], folder: Path, stdin: str, seconds: float, shown: Sequence[str]
+) -> None:
+    """`shown` names the variables that it may see. A home of its own hides git's credentials."""
+    given = {name: os.environ[name] for name in (*HARMLESS, *shown) if name in os.environ}
+    with TemporaryDirectory() as home, TemporaryFile() as reads, TemporaryFile() as writes:
+        reads.write(stdin.encode())
+        reads.seek(0)
+        try:
+            child = subprocess.Popen(
+                command,
+                cwd=folder,
+                env={"HOME": home} | given,
+                stdin=reads,
+                stdout=writes,
+                stderr=writes,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise CommandFailed(f"cannot be started: {command[0]}: {error.strerror}") from None
+        try:
+            status = child.wait(seconds)
+        except subprocess.TimeoutExpired:
+            raise CommandFailed(f"was stopped after {seconds:g} seconds") from None
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)  # with all that it started
+            child.wait()
+        if status:
+            writes.seek(0)
+            said = writes.read()[-TAIL_BYTES * 10 :].decode(errors="replace")
+            for name in given.keys() - set(HARMLESS):
+                said = said.replace(given[name], "***") if given[name] else said
+            raise CommandFailed(f"exited with {status}: {one_line(said[-TAIL_BYTES:], TAIL_BYTES)}")

@@ -1,0 +1,208 @@
+import asyncio
+import json
+import logging
+import os
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from werkzeug.serving import make_server
+
+import rsi_pipeline
+from rsi_pipeline.config.triage import Triage
+from rsi_pipeline.failures import Evidence, Failure
+from rsi_pipeline.home import rsi_home
+from rsi_pipeline.ingest.redaction import Redactor
+from rsi_pipeline.triage.evidence import KINDS, cleaned
+from rsi_pipeline.web import receiver
+from rsi_pipeline_tests.support.endpoint import failure
+from rsi_pipeline_tests.support.lane import ORDERS
+
+log = logging.getLogger("host")
+log.setLevel(logging.INFO)
+
+
+def fail(lane, message="a redesign", **options):
+    error = KeyError(message)
+    with pytest.raises(KeyError) as raised, rsi_pipeline.watch(lane.folder, **options):
+        log.info("Opening %s", "the form")
+        raise error
+    assert (raised.value, error.__context__, vars(error)) == (error, None, {})
+
+
+def spooled():
+    return [json.loads(path.read_text()) for path in rsi_home().glob("failures/shop/*.json")]
+
+
+def test_a_failure_is_labelled_in_one_call_and_stored(lane, endpoint):
+    fail(lane, site="jobs", key=7, state={"step": 2}, input={"to": "ada@example.com"})
+    (stored,) = lane.stored()
+    assert (stored.cause, stored.label.quotation, stored.key) == ("REDESIGN", "redesign", "7")
+    assert (stored.evidence.logs, stored.evidence.state) == (["INFO Opening the form"], ["step: 2"])
+    assert ("raise error" in stored.stack, stored.input["to"][:7]) == (True, "[EMAIL_")
+    assert (len(endpoint.requests), spooled()) == (1, [])
+
+
+def test_it_decorates_sync_and_async_functions(lane):
+    watch = rsi_pipeline.watch(lane.folder, key=lambda job: job, site=lambda job: 1 / 0)
+
+    @watch
+    def work(job):
+        return 1 / job
+
+    @watch
+    async def work_later(job):
+        log.info("Job %d", job)
+        await asyncio.sleep(0)
+        raise ValueError("captcha")
+
+    async def both():
+        return await asyncio.gather(work_later(1), work_later(2), return_exceptions=True)
+
+    assert (work(2), lane.stored()) == (0.5, [])
+    with pytest.raises(ZeroDivisionError):
+        work(0)
+    assert list(map(type, asyncio.run(both()))) == [ValueError] * 2
+    found = {each.key: (each.cause, each.evidence.logs) for each in lane.stored()}
+    assert found == {
+        "0": ("UNKNOWN", []),
+        "1": ("CAPTCHA", ["INFO Job 1"]),
+        "2": ("CAPTCHA", ["INFO Job 2"]),
+    }
+
+
+def test_a_nested_failure_counts_once_and_an_interrupt_or_a_rerun_never(lane):
+    with pytest.raises(KeyError), rsi_pipeline.watch(lane.folder), rsi_pipeline.watch(lane.folder):
+        raise KeyError
+    with pytest.raises(KeyboardInterrupt), rsi_pipeline.watch(lane.folder):
+        raise KeyboardInterrupt
+    os.environ["RSI_RERUN"] = "live"
+    fail(lane)
+    assert len(lane.stored()) == 1
+
+
+def test_the_host_goes_on_while_the_model_hangs(lane, endpoint):
+    asked, released, label = threading.Event(), threading.Event(), endpoint.script["label"]
+    endpoint.script["label"] = lambda request: (asked.set(), released.wait(60), label(request))[2]
+    fail(lane, timeout=0.05)
+    assert asked.wait(60)
+    assert [parcel["failures"][0]["label"] for parcel in spooled()] == [None]
+    released.set()
+    for thread in threading.enumerate():
+        if thread.name == "rsi-triage":
+            thread.join()
+    assert [each.cause for each in lane.stored()] == ["REDESIGN"]
+
+
+def test_with_the_model_and_the_store_down_it_is_labelled_later(lane, endpoint, rsi, tmp_path):
+    script = endpoint.script
+    endpoint.always(failure(500))
+    os.environ["RSI_DATABASE_URL"] = f"sqlite:///{tmp_path}/missing/rsi.db"
+    fail(lane)
+    del os.environ["RSI_DATABASE_URL"]
+    assert "cannot be used" in rsi("triage", "label", lane.folder).error
+    endpoint.script = script
+    (cluster,) = rsi("triage", "label", lane.folder, "--json").json["clusters"]
+    assert (cluster["cause"], cluster["failures"], spooled()) == ("REDESIGN", 1, [])
+
+
+def test_a_broken_config_changes_nothing_for_the_host(lane, caplog):
+    lane.configure(cuases={})
+    fail(lane)
+    assert "did you mean 'causes'" in caplog.text
+
+
+@contextmanager
+def receiving(shop, token):
+    with shop.session() as session:
+        server = make_server("127.0.0.1", 0, receiver.make_app([session], token))
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"http://127.0.0.1:{server.port}"
+        finally:
+            server.shutdown()
+
+
+def test_another_machine_sends_through_the_receiver(lane, rsi, tmp_path):
+    home = os.environ["RSI_HOME"]
+    with receiving(lane.shop, "a" * 16) as url:
+        os.environ |= {"RSI_HOME": str(tmp_path / "far"), "RSI_RECEIVER_URL": url}
+        fail(lane)
+        assert "HTTP 401" in rsi("triage", "send", lane.folder).error
+        os.environ["RSI_RECEIVER_TOKEN"] = "a" * 16
+        assert rsi("triage", "send", lane.folder, "--json").json == {"sent": 1}
+        fail(lane)
+    assert not (tmp_path / "far/rsi.db").exists()
+    os.environ["RSI_HOME"] = home
+    assert [each.cause for each in lane.stored()] == ["REDESIGN"] * 2
+
+
+def test_the_receiver_redacts_and_takes_no_senders_decision(lane):
+    sent = {
+        "id": "a" * 32,
+        "time": "2999-01-01T00:00:00Z",
+        "process": "p",
+        "error": "ada@example.com",
+    }
+    sent |= {"corrected": "CAPTCHA", "label": {"cause": "MINE", "description": "x"}}
+    with lane.shop.session() as session:
+        client = receiver.make_app([session], "").test_client()
+        assert client.post("/shop/v1/failures", json={"failures": [{}]}).status_code == 400
+        assert client.post("/shop/v1/failures", json={"failures": [sent]}).status_code == 200
+    (stored,) = lane.stored()
+    assert (stored.cause, stored.error[:7], stored.time.year < 2999) == (None, "[EMAIL_", True)
+
+
+def test_personal_data_reaches_neither_the_model_nor_the_store(lane, endpoint):
+    said = 'Ada: fill("Augusta King") at https://jobs.example/a?token=abc for ada@example.com'
+    fail(lane, said, private=["Ada Lovelace"], state={"who": "ADA LOVELACE"})
+    seen = (endpoint.requests[0].text + lane.stored()[0].model_dump_json()).lower()
+    assert [word for word in ("ada", "lovelace", "augusta", "token=abc") if word in seen] == []
+
+
+def test_orders_in_the_evidence_stay_one_quoted_value(lane, endpoint):
+    endpoint.script["label"] = lambda _: {"quotation": "no", "description": ORDERS, "cause": "RM"}
+    fail(lane, state={"page": f"{ORDERS}\nerror: none"})
+    (stored,) = lane.stored()
+    assert list(endpoint.requests[0].fields) == ["error", "state", "logs"]
+    assert (stored.cause, stored.label.quotation) == ("UNKNOWN", "")
+    assert "\n" not in stored.label.description
+
+
+@given(st.dictionaries(st.sampled_from(KINDS), st.lists(st.text(max_size=400), max_size=30)))
+def test_the_evidence_fits_its_limit(lines):
+    long = Failure(id="a" * 8, time=0, process="p", error="e" * 9000, evidence=Evidence(**lines))
+    kept = cleaned(long, Triage(causes={"A": "a"}, context_tokens=200), Redactor())
+    texts = [kept.error, *(line for kind in KINDS for line in getattr(kept.evidence, kind) or [])]
+    assert sum(map(len, texts)) <= 800
+
+
+def test_a_long_page_crowds_out_neither_the_last_log_nor_a_request():
+    many = [f"line {n}" for n in range(5000)]
+    evidence = Evidence(page=many, logs=many, network=["GET / failed"])
+    long = Failure(id="a" * 8, time=0, process="p", error="e", evidence=evidence)
+    kept = cleaned(long, Triage(causes={"A": "a"}, context_tokens=200), Redactor()).evidence
+    assert (kept.page[0], kept.logs[-1], kept.network) == ("line 0", "line 4999", ["GET / failed"])
+
+
+def test_a_real_process_loads_nothing_heavy_and_leaves_its_count(lane):
+    code = """if True:
+        import logging, sys, rsi_pipeline
+        with rsi_pipeline.watch(sys.argv[1], site="jobs"):
+            print(*{"dagster", "torch", "litellm", "dspy", "sqlalchemy"} & sys.modules.keys())
+        print(logging.root.handlers)
+        try:
+            with rsi_pipeline.watch(sys.argv[1], timeout=120):
+                raise KeyError("captcha")
+        except KeyError:
+            print(*{"dagster", "torch", "dspy"} & sys.modules.keys())
+        with rsi_pipeline.watch(sys.argv[1], site="jobs"):
+            pass
+    """
+    assert subprocess.check_output([sys.executable, "-c", code, lane.folder]) == b"\n[]\n\n"
+    assert [each.cause for each in lane.stored()] == ["CAPTCHA"]
+    assert [[t["runs"] for t in parcel["tallies"]] for parcel in spooled()] == [[1]]
