@@ -100,7 +100,7 @@ def _request(entry: Event, end: float) -> Request:
         kind=entry.get("_resourceType", "request"),
         seconds=(entry["time"] if is_answered else end - _started(entry)) / 1000,
         status=response["status"] if is_answered else None,
-        error=response.get("_failureText", ""),
+        error="" if is_answered else response.get("_failureText", ""),
     )
 
 
