@@ -67,7 +67,7 @@ def pipeline(folder: Path, url: str, traces: list[Trace], concurrency: int) -> C
 
     folder.mkdir()
     models = {"l1": {"name": "slow", "api_base": url}, "concurrency": concurrency}
-    config = {"name": "speed", "models": models, "judge": {"votes": 1}, "budget": {"calls": None}}
+    config = {"name": "speed", "models": models, "judge": {"votes": 1}, "budget": {"calls": 10**6}}
     (folder / "agent.yaml").write_text(yaml.safe_dump(config))
     (folder / "rubric.yaml").write_text(yaml.safe_dump({"dimensions": [DIMENSION]}))
     with Session(load_agent(folder), home=folder) as session:
@@ -75,7 +75,8 @@ def pipeline(folder: Path, url: str, traces: list[Trace], concurrency: int) -> C
 
     def judge() -> int:
         with Session(load_agent(folder), home=folder) as session:
-            return sum(score.level == 3 for score in score_week(session, this_week()))
+            score_week(session, this_week())
+            return sum(score.level == 3 for score in session.findings.scores(this_week()))
 
     return judge
 

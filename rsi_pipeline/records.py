@@ -5,6 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
+from rsi_pipeline.text import digest
+
 Cause = Literal["prompt", "model", "tool", "data", "rubric", "judge"]
 MENDABLE: tuple[Cause, ...] = ("prompt", "model")
 PATH = " > "  # between the names of a span and of those around it
@@ -57,6 +59,10 @@ class Trace(Record):
     time: datetime | None = None
     prompt: str | None = None
     prompt_version: str = "unknown"
+
+    @property
+    def content(self) -> str:
+        return digest(self.input, self.output)
 
     @property
     def tool_calls(self) -> list[Step]:
@@ -122,6 +128,14 @@ class Issue(Record):
     component: str = ""
     title: str
     summary: str  # the diagnosis that new ones are compared with
+
+
+class Sightings(Record):
+    """Of one issue, over some weeks."""
+
+    cases: int
+    subjects: int
+    subjects_by_week: dict[date, int]
 
 
 class Decision(Record):

@@ -9,7 +9,7 @@ import pytest
 from rsi_pipeline.config import load_agent
 from rsi_pipeline.defs import automation
 from rsi_pipeline.defs.agents import definitions_for, find_agents
-from rsi_pipeline.defs.launch import dagster_home
+from rsi_pipeline.defs.instance import dagster_home
 from rsi_pipeline.defs.observe import range_tags
 from rsi_pipeline.weeks import is_due
 from rsi_pipeline_tests.conftest import ROOT

@@ -14,7 +14,8 @@ from dagster._core.scheduler.instigation import InstigatorStatus, InstigatorType
 
 from rsi_pipeline.config import load_agent
 from rsi_pipeline.defs.automation import TICK_TAG
-from rsi_pipeline.defs.launch import dagster_home, launch
+from rsi_pipeline.defs.instance import dagster_home
+from rsi_pipeline.defs.launch import launch
 from rsi_pipeline.workflow import sorting
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import RULES

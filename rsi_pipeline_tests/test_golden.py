@@ -11,7 +11,8 @@ from mcp import Client
 
 from rsi_pipeline.config import load_agent
 from rsi_pipeline.config.golden import Golden
-from rsi_pipeline.defs.launch import dagster_home, launch
+from rsi_pipeline.defs.instance import dagster_home
+from rsi_pipeline.defs.launch import launch
 from rsi_pipeline.golden.making import Maker
 from rsi_pipeline.judge.violations import grade_files
 from rsi_pipeline.settings import load_yaml

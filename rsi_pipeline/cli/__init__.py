@@ -1,5 +1,6 @@
 """The `rsi` command. Each command imports what it needs, so that `--help` is quick."""
 
+import errno
 import sys
 
 import typer
@@ -9,6 +10,7 @@ from rsi_pipeline.cli import (
     following,
     grading,
     looking,
+    operating,
     reviewing,
     running,
     serving,
@@ -43,10 +45,13 @@ for command in (
     serving.ui,
     connecting.receive,
     connecting.mcp,
+    operating.serve,
+    operating.alerts,
 ):
     app.command()(command)
 app.add_typer(grading.golden, name="golden")
 app.add_typer(triage.triage, name="triage")
+app.add_typer(operating.store, name="store")
 
 
 def main() -> None:
@@ -56,4 +61,6 @@ def main() -> None:
     except RsiError as error:
         sys.exit(f"Error: {one_line(str(error), 2000)}")
     except OSError as error:
-        sys.exit(f"Error: {error.filename or 'a file'}: {error.strerror}. Check the path.")
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        mend = "Make room on the disk; finished work is kept" if is_full else "Check the path"
+        sys.exit(f"Error: {error.filename or 'a file'}: {error.strerror}. {mend}.")

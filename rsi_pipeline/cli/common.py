@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -51,6 +52,19 @@ def pass_to_jobs(model: str | None, api_base: str | None) -> None:
 
 def print_json(document: Any) -> None:
     print(json.dumps(to_jsonable_python(document, inf_nan_mode="null"), indent=2))
+
+
+def print_json_list(items: Iterable[Any]) -> None:
+    """An item a line, so that a long list is never held whole."""
+    print("[", end="")
+    for number, item in enumerate(items):
+        print(
+            "," * bool(number),
+            json.dumps(to_jsonable_python(item, inf_nan_mode="null")),
+            sep="\n",
+            end="",
+        )
+    print("\n]")
 
 
 def print_page(template: str, **values: Any) -> None:

@@ -10,10 +10,13 @@ import typer
 from rsi_pipeline.cli import common
 from rsi_pipeline.cli.common import ApiBase, Folder, Json, Model, print_json
 from rsi_pipeline.config import load_agent
+from rsi_pipeline.errors import RsiError
 
 
 def receive(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="The agents' folders.")],
+    folders: Annotated[
+        list[Path] | None, typer.Argument(metavar="[DIR]...", help="Default: as `rsi ui`.")
+    ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 4318,
     host: Annotated[
         str, typer.Option(help="Beyond loopback, set RSI_RECEIVER_TOKEN.")
@@ -24,8 +27,15 @@ def receive(
     from rsi_pipeline.web import receiver
     from rsi_pipeline.workflow.session import Session
 
+    if folders:
+        agents = list(map(load_agent, folders))
+    else:
+        from rsi_pipeline.defs.agents import find_agents
+
+        if not (agents := find_agents()[0]):
+            raise RsiError("No agent was found here. Name its folder: rsi receive DIR.")
     with ExitStack() as stack:
-        sessions = [stack.enter_context(Session(load_agent(folder))) for folder in folders]
+        sessions = [stack.enter_context(Session(agent)) for agent in agents]
         server = receiver.listen(sessions, host, port)
         endpoints = {
             session.agent.name: f"{server.url}/{session.agent.name}" for session in sessions

@@ -1,14 +1,16 @@
 """Commands that show what is there."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from more_itertools import spy
 
 from rsi_pipeline.cli import common
 from rsi_pipeline.cli.common import Fields, Folder, Json, print_json, print_page, warn
 from rsi_pipeline.config import load_agent
-from rsi_pipeline.records import Trace
+from rsi_pipeline.records import BadRow, Trace
 from rsi_pipeline.text import as_text, count, one_line
 
 SHOWN_TRACES = 5
@@ -58,24 +60,26 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show how trace files are read. Needs no agent, store or model."""
-    from rsi_pipeline.ingest.files import files_in, read_files, require_some
+    from rsi_pipeline.ingest.files import each_trace, files_in, require_some
 
-    paths = [path for given in files for path in files_in(given)]
-    traces, bad_rows = read_files(paths, common.fields_of(field))
-    require_some(traces, bad_rows)
-    warn([], bad_rows, most=None)
+    paths, bad_rows = [path for given in files for path in files_in(given)], list[BadRow]()
+    first, traces = spy(each_trace(paths, common.fields_of(field), bad_rows), SHOWN_TRACES)
+    require_some(first, bad_rows)
     if as_json:
-        return print_json([_with_tool_calls(trace) for trace in traces])
-    for trace in traces[:SHOWN_TRACES]:
+        common.print_json_list(map(_with_tool_calls, traces))
+        return warn([], bad_rows, most=None)
+    subjects = Counter(trace.subject for trace in traces)
+    warn([], bad_rows, most=None)
+    for trace in first:
         print(one_line(trace.id))
         shown = trace.model_dump(mode="json", exclude=NOT_SHOWN, exclude_none=True)
         shown |= {"parts": [part.name for part in trace.parts]} if trace.parts[1:] else {}
         shown |= {"tools": [call.name for call in trace.tool_calls]} if trace.tool_calls else {}
         for name, value in shown.items():
             print(f"  {name:<15}{one_line(as_text(value), 82)}")
-    subjects = count(len({trace.subject for trace in traces}), "subject")
-    print(f"{count(len(traces), 'trace')} of {subjects}; {count(len(bad_rows), 'row')} set aside.")
-    if len(traces) > SHOWN_TRACES:
+    read = f"{count(subjects.total(), 'trace')} of {count(len(subjects), 'subject')}"
+    print(f"{read}; {count(len(bad_rows), 'row')} set aside.")
+    if subjects.total() > SHOWN_TRACES:
         print(f"The first {SHOWN_TRACES} are shown; --json gives them all.")
 
 

@@ -56,7 +56,7 @@ def ui(
 ) -> None:
     """Serve the review pages, and Dagster's UI with the daemon that runs the schedules."""
     from rsi_pipeline.defs.agents import find_agents
-    from rsi_pipeline.defs.launch import dagster_home
+    from rsi_pipeline.defs.instance import dagster_home, open_instance
     from rsi_pipeline.web import server
 
     if folders:
@@ -69,7 +69,12 @@ def ui(
         raise RsiError("--port and --pages-port are the same. Change one.")
     common.pass_to_jobs(model, api_base)
     url = None if pages_only else f"http://127.0.0.1:{port}"
-    pages = server.listen(agents, host, [pages_port] if pages_port else [port % 65535 + 1, 0], url)
+    pages = server.listen(
+        agents,
+        host,
+        [pages_port] if pages_port else [port % 65535 + 1, 0],
+        url or os.environ.get("RSI_WEBSERVER_URL"),
+    )
     if as_json:
         print_json({"url": url, "pages": pages.url, "agents": names})
     else:
@@ -81,6 +86,7 @@ def ui(
     if pages_only:
         return pages.serve()
 
+    open_instance().dispose()
     os.dup2(2, 1)  # Dagster logs to stdout
     environment = os.environ | {"DAGSTER_HOME": str(dagster_home()), "RSI_PAGES_URL": pages.url}
     # This process becomes Dagster. However that ends, the pipe closes and the pages end too.

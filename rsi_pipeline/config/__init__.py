@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import jsonschema
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
+from rsi_pipeline.config.alerts import Alerts
 from rsi_pipeline.config.loop import MIN_KAPPA, Budget, Calibration, Gate, Judging, Memory, Search
 from rsi_pipeline.config.models import LOCAL, ROLES, Model, Models, Price, Role
 from rsi_pipeline.config.sources import Langfuse, Redaction
@@ -60,11 +61,20 @@ class AgentConfig(Settings):
     """Where proposals go. With none, they are written as files."""
     triage: Triage | None = None
     """Labels failures as they happen, with `models.l2`, and acts on bursts."""
+    alerts: list[Alerts] = []
+    """Webhooks, each with the events that it is told of."""
+    retention_weeks: PositiveInt | None = None
+    """Text is removed after this many whole weeks. Counts stay."""
 
     @field_validator("traces", mode="before", json_schema_input_type=list[str] | str)
     @classmethod
     def _one_alone(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
+
+    @field_validator("alerts", mode="before", json_schema_input_type=list[Alerts] | Alerts)
+    @classmethod
+    def _one_webhook_alone(cls, value: Any) -> Any:
+        return [value] if isinstance(value, dict) else value
 
     @model_validator(mode="after")
     def _has_its_prompts_in_one_place(self) -> Self:

@@ -27,6 +27,8 @@ class Judging(Settings):
     """Judgments for each score that a model gives."""
     max_characters: int = Field(24_000, ge=1000)
     """How much of a trace a judge is shown."""
+    shard_traces: PositiveInt = 1000
+    """A week with more is judged in shards, which spread over workers."""
 
 
 class Memory(Settings):

@@ -29,6 +29,8 @@ class Model(Settings):
     """The longest reply."""
     timeout_seconds: PositiveFloat | None = None
     """Default: 120, or an hour for the local model."""
+    calls_per_minute: PositiveFloat | None = None
+    """Over all workers and agents that use this name and address."""
     price: Price | None = None
     """For a model whose price litellm does not know."""
 

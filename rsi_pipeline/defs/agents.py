@@ -17,6 +17,8 @@ from rsi_pipeline.defs import (
     publish,
     sessions,
     triage,
+    upkeep,
+    workers,
 )
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.text import code_block
@@ -50,12 +52,13 @@ def find_agents() -> tuple[list[Agent], list[str]]:
 
 def definitions_for(agents: list[Agent], faults: Sequence[str] = ()) -> dg.Definitions:
     warnings.filterwarnings("ignore", category=dg.BetaWarning)  # nothing that a user can act on
-    # The steps of a run share one process, and so one local model and one budget.
     notice = dg.AssetSpec("agents_that_do_not_load", description=code_block("\n".join(faults)))
-    shared = dg.Definitions(executor=dg.in_process_executor, assets=[notice] if faults else [])
+    shared = dg.Definitions(**workers.shared(), assets=[notice] if faults else [])
     sets = [golden.definitions(agent) for agent in agents if agent.config.golden]
     lanes = [triage.definitions(agent) for agent in agents if agent.config.triage]
-    return dg.Definitions.merge(shared, *map(_definitions, agents), *sets, *lanes)
+    return dg.Definitions.merge(
+        shared, *map(_definitions, agents), *sets, *lanes, *map(upkeep.definitions, agents)
+    )
 
 
 def _definitions(agent: Agent) -> dg.Definitions:

@@ -9,13 +9,14 @@ import dagster as dg
 
 from rsi_pipeline.config import Agent
 from rsi_pipeline.defs.observe import range_tags
-from rsi_pipeline.defs.sessions import BUDGET_TAG, open_session
+from rsi_pipeline.defs.sessions import BUDGET_TAG, SPENT_TAG, open_session
 from rsi_pipeline.weeks import Cadence, is_due, week_of
 from rsi_pipeline.workflow import importing
 from rsi_pipeline.workflow.overview import weeks_to_observe
 from rsi_pipeline.workflow.proposals import awaiting
 
-TICK_TAG, CANDIDATE_TAG = "rsi/tick", "rsi/candidate"
+TICK_TAG, ROUND_TAG, CANDIDATE_TAG = "rsi/tick", "rsi/round", "rsi/candidate"
+MOST_TRIES = 10  # which spread over two hours
 CRON: dict[Cadence, str] = {"weekly": "0 6 * * 1", "biweekly": "0 6 * * 1", "monthly": "0 6 1 * *"}
 SENSING: dict[str, Any] = {
     "minimum_interval_seconds": 10,
@@ -48,20 +49,41 @@ def _schedule(agent: Agent, observe: Any, cadence: Cadence) -> dg.ScheduleDefini
             return dg.SkipReason("This is the week between two biweekly ticks.")
         with open_session(agent) as session:
             weeks = weeks_to_observe(session, week_of(now), imported=False)
-        return dg.RunRequest(tags=range_tags(*weeks) | {TICK_TAG: "true"})
+        return dg.RunRequest(
+            tags=range_tags(*weeks) | {TICK_TAG: "true", BUDGET_TAG: f"tick {now}"}
+        )
 
     return tick
 
 
 def improve_sensor(agent: Agent, observe: Any, improve: Any) -> dg.SensorDefinition:
-    @dg.sensor(name=f"{agent.name}_after_tick", job=improve, **SENSING)
+    @dg.sensor(name=f"{agent.name}_after_tick", jobs=[improve, observe], **SENSING)
     def after_tick(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        """Starts a round once a tick has been observed. A backfill never starts one."""
+        """Starts a round once a tick has been observed, and either again if it has failed.
+
+        All tries share the tick's budget. A backfill starts nothing.
+        """
         ticks = dg.RunsFilter(job_name=observe.name, tags={TICK_TAG: "true"})
         for run in context.instance.get_runs(ticks, limit=1):
-            if run.is_success and run.run_id != context.cursor:
+            budget, request = run.tags.get(BUDGET_TAG, run.run_id), None
+            if run.is_success:
+                tag, work, job = ROUND_TAG, run.run_id, improve.name
+                tags = {BUDGET_TAG: budget}
+            else:
+                tag, work, job = BUDGET_TAG, budget, observe.name
+                tags = {
+                    k: v for k, v in run.tags.items() if k == TICK_TAG or "partition_range" in k
+                }
+            tries = context.instance.get_runs(dg.RunsFilter(tags={tag: work}), limit=MOST_TRIES)
+            is_new = run.is_success and run.run_id != context.cursor and not tries
+            has_failed = tries and tries[0].status == dg.DagsterRunStatus.FAILURE
+            if is_new or (
+                has_failed and len(tries) < MOST_TRIES and SPENT_TAG not in tries[0].tags
+            ):
+                request = next_try(context, tag, work, job_name=job, tags=tags)
+            if request:
                 context.update_cursor(run.run_id)
-                return dg.RunRequest(run_key=run.run_id, tags={BUDGET_TAG: run.run_id})
+                return request
         return dg.SkipReason("No new tick has been observed with success.")
 
     return after_tick
@@ -104,9 +126,8 @@ def next_try(
     if tries:
         failed = len(list(takewhile(lambda each: not each.dagster_run.is_success, tries)))
         pause = min(FIRST_RETRY_SECONDS * 2 ** max(failed - 1, 0), LONGEST_RETRY_SECONDS)
-        # A run whose process was killed may never finish, so it is not waited for for ever.
-        pause = pause if tries[0].dagster_run.is_finished else LONGEST_RETRY_SECONDS
-        if time.time() < tries[0].update_timestamp.timestamp() + pause:
+        is_early = time.time() < tries[0].update_timestamp.timestamp() + pause
+        if is_early or not tries[0].dagster_run.is_finished:  # the watchdog ends one that has died
             return None
     # A run key is spent even when its run fails, so each try has its own.
     key = f"{work} after {tries[0].dagster_run.run_id if tries else 'none'}"

@@ -6,7 +6,7 @@ import dagster as dg
 
 from rsi_pipeline.calibrate.agreement import Agreement
 from rsi_pipeline.config import Agent
-from rsi_pipeline.records import BadRow, Diagnosis, Round, Score, Trial, WeekSummary
+from rsi_pipeline.records import BadRow, Round, Trial, WeekSummary
 from rsi_pipeline.text import count
 from rsi_pipeline.validate.gate import MOST_UNSCORED
 
@@ -16,11 +16,10 @@ def rows_readable(bad_rows: list[BadRow]) -> dg.AssetCheckResult:
     return _result(rows_readable, not bad_rows, f"{count(len(bad_rows), 'row')} set aside.")
 
 
-def mostly_scored(scores: list[Score]) -> dg.AssetCheckResult:
+def mostly_scored(weeks: list[WeekSummary]) -> dg.AssetCheckResult:
     """At most a fifth of the judgments are unscored."""
-    lost = sum(score.level is None for score in scores)
-    passed = lost <= MOST_UNSCORED * len(scores)
-    return _result(mostly_scored, passed, f"{lost} of {len(scores)} are unscored.")
+    lost, due = sum(w.unscored for w in weeks), sum(w.unscored + w.scored for w in weeks)
+    return _result(mostly_scored, lost <= MOST_UNSCORED * due, f"{lost} of {due} are unscored.")
 
 
 def mostly_diagnosed(weeks: list[WeekSummary]) -> dg.AssetCheckResult:
@@ -30,10 +29,9 @@ def mostly_diagnosed(weeks: list[WeekSummary]) -> dg.AssetCheckResult:
     return _result(mostly_diagnosed, lost <= MOST_UNSCORED * due, f"{lost} of {due} have none.")
 
 
-def all_labelled(diagnoses: list[Diagnosis]) -> dg.AssetCheckResult:
+def all_labelled(lost: int) -> dg.AssetCheckResult:
     """Every diagnosis belongs to an issue."""
-    lost = sum(bool(d.cause and not d.issue_id) for d in diagnoses)
-    return _result(all_labelled, not lost, f"{lost} without an issue.")
+    return _result(all_labelled, not lost, f"{count(lost, 'trace')} without an issue.")
 
 
 def rules_usable(round_: Round) -> dg.AssetCheckResult:

@@ -14,7 +14,7 @@ from rsi_pipeline.calibrate.agreement import Agreement
 from rsi_pipeline.config import Agent
 from rsi_pipeline.golden.coverage import Coverage
 from rsi_pipeline.golden.results import Results
-from rsi_pipeline.records import BadRow, Cost, Diagnosis, Round, Score, Trial
+from rsi_pipeline.records import BadRow, Cost, Round, Trial
 from rsi_pipeline.text import as_text, one_line
 from rsi_pipeline.workflow import following, overview, proposals
 from rsi_pipeline.workflow.clusters import Board
@@ -39,13 +39,13 @@ def identity(agent: Agent, asset: str) -> dict[str, Any]:
 
 
 def traces(session: Session, week: date, bad_rows: list[BadRow]) -> Metadata:
-    found = session.traces.between(week, week)
+    counts = session.traces.counts().get(week)
     # A held-out trace that a person has read could shape the next prompt, so none is shown.
-    shown = session.traces.between(week, week, heldout=False)
+    shown = session.traces.between(week, week, heldout=False, most=MOST_ROWS)
     return {
-        "dagster/row_count": len(found),
-        "subjects": len({trace.subject for trace in found}),
-        "held out (not shown)": len(found) - len(shown),
+        "dagster/row_count": counts.traces if counts else 0,
+        "subjects": counts.subjects if counts else 0,
+        "held out (not shown)": counts.heldout if counts else 0,
         "rows set aside (all files)": len(bad_rows),
         **_cost(session, f"traces {week}"),
         **_table("rows", shown, "id", "subject", "input", "output", "prompt_version"),
@@ -53,29 +53,31 @@ def traces(session: Session, week: date, bad_rows: list[BadRow]) -> Metadata:
     }
 
 
-def scores(session: Session, week: date, found: list[Score]) -> Metadata:
-    (summary,) = overview.scorecard(session, (week, week)).weeks
-    visible = {trace.id for trace in session.traces.between(week, week, heldout=False)}
-    worst_first = sorted(found, key=lambda score: -1 if score.value is None else score.value)
-    shown = [score for score in worst_first if score.trace_id in visible]
-    quality = {} if summary.quality is None else {"quality": round(summary.quality * 100, 1)}
+def scores(session: Session, week: date) -> Metadata:
+    totals = session.totals.weeks().get(week)
+    figures = Counter(totals.figures if totals else {})
+    shown = session.findings.worst(week, MOST_ROWS)
     return {
-        "dagster/row_count": len(found),
-        **quality,
-        **summary.model_dump(include={"scored", "unscored", "low"}),
-        "no majority": sum(not score.majority for score in found),
+        "dagster/row_count": figures["scored"] + figures["unscored"],
+        **({"quality": round(figures["quality"] * 100.0, 1)} if figures["scored"] else {}),
+        **{name: figures[name] for name in ("scored", "unscored", "low")},
+        "no majority": figures["no_majority"],
         **_cost(session, f"l1_scores {week}"),
         **_table("rows", shown, "trace_id", "dimension", "level", "note"),
     }
 
 
-def diagnoses(session: Session, week: date, found: list[Diagnosis]) -> Metadata:
-    causes = Counter(diagnosis.cause or "undiagnosed" for diagnosis in found)
+def diagnoses(session: Session, week: date) -> Metadata:
+    totals, shown = (
+        session.totals.weeks().get(week),
+        session.findings.diagnoses(week, week, MOST_ROWS),
+    )
+    causes = totals.causes if totals else {}
     return {
-        "dagster/row_count": len(found),
-        **{f"cause: {cause}": number for cause, number in causes.most_common()},
+        "dagster/row_count": sum(causes.values()),
+        **{f"cause: {cause}": number for cause, number in causes.items()},
         **_cost(session, f"l2_diagnoses {week}"),
-        **_table("rows", found, "trace_id", "dimension", "cause", "sentence", "quotation"),
+        **_table("rows", shown, "trace_id", "dimension", "cause", "sentence", "quotation"),
     }
 
 

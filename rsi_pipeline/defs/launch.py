@@ -1,39 +1,21 @@
 """Runs the jobs from the command line, on the instance that the UI shows."""
 
-import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
-from pathlib import Path
 
 import dagster as dg
-import yaml
+from sqlalchemy.exc import DBAPIError
 
-from rsi_pipeline import shipped
 from rsi_pipeline.config import Agent
 from rsi_pipeline.defs.agents import definitions_for
+from rsi_pipeline.defs.instance import open_instance
 from rsi_pipeline.defs.observe import range_tags
 from rsi_pipeline.defs.sessions import BUDGET_TAG
 from rsi_pipeline.errors import RsiError
-from rsi_pipeline.home import rsi_home
-from rsi_pipeline.locks import exclusively
 from rsi_pipeline.progress import say
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-# Dagster would pipe the terminal through a file, and the progress bars would lose it.
-NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager"}
-NO_CAPTURE["class"] = "NoOpComputeLogManager"
-
-
-def dagster_home() -> Path:
-    if chosen := os.environ.get("DAGSTER_HOME"):
-        return Path(chosen).expanduser()
-    home = rsi_home() / "dagster"
-    with exclusively(rsi_home() / "locks/dagster", "Dagster's storage"):
-        if not (home / "dagster.yaml").exists():
-            settings = yaml.safe_load((shipped.ROOT / "dagster.yaml").read_text())
-            del settings["storage"]  # it is a relative path to this same folder
-            home.mkdir(exist_ok=True)
-            (home / "dagster.yaml").write_text(yaml.safe_dump(settings))
-    return home
 
 
 def launch(
@@ -45,10 +27,7 @@ def launch(
     assets: list[str] | None = None,
 ) -> None:
     """Raises RsiError with the failed step's one line."""
-    home = dagster_home()
-    with exclusively(rsi_home() / "locks/dagster", "Dagster's storage"):  # it makes its tables
-        instance = dg.DagsterInstance.local_temp(str(home), overrides={"compute_logs": NO_CAPTURE})
-    with instance:
+    with _explained(), open_instance() as instance:
         definition = definitions_for([agent]).resolve_job_def(f"{agent.name}_{job}")
         result = definition.execute_in_process(
             run_config=QUIET,
@@ -69,3 +48,15 @@ def launch(
         raise RuntimeError(f"A fault in rsi-pipeline:\n{failure.error}")
     if not result.success:
         raise RsiError(f"The run {result.run_id} did not finish. Its log is in `rsi ui`.")
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except DBAPIError as error:
+        cause = str(error.orig).strip().partition("\n")[0]
+        raise RsiError(
+            f"Dagster's storage failed: {cause}. Check that its disk has room, and that its server "
+            "is up; finished work is kept."
+        ) from error

@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from rsi_pipeline.config import Agent
-from rsi_pipeline.defs import checks, display, sessions
+from rsi_pipeline.defs import checks, display, sessions, workers
 from rsi_pipeline.defs.sessions import session_of
 from rsi_pipeline.workflow import importing, overview
 
@@ -44,17 +44,20 @@ def assets(agent: Agent) -> list[dg.AssetsDefinition]:
                 _show(context, week, display.traces(session, week, bad_rows))
             yield dg.MaterializeResult(check_results=[checks.rows_readable(bad_rows)])
 
-    @weekly("l1_scores", deps=[traces])
+    shards = [workers.shards(agent, traces, partitions)] if workers.broker() else []
+
+    @weekly("l1_scores", deps=[traces, *shards])
     def l1_scores(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """Each trace, scored on each dimension of the rubric. A failed judgment is unscored."""
         from rsi_pipeline.workflow.observe import score_week
 
         with session_of(context, agent) as session:
-            scores = []
-            for week in _weeks(context):
-                scores += (of_week := score_week(session, week))
-                _show(context, week, display.scores(session, week, of_week))
-            yield dg.MaterializeResult(check_results=[checks.mostly_scored(scores)])
+            weeks = _weeks(context)
+            for week in weeks:
+                score_week(session, week)  # after the shards, only what they left unscored
+                _show(context, week, display.scores(session, week))
+            card = overview.scorecard(session, (weeks[0], weeks[-1]))
+            yield dg.MaterializeResult(check_results=[checks.mostly_scored(card.weeks)])
 
     @weekly("l2_diagnoses", deps=[l1_scores])
     def l2_diagnoses(context: dg.AssetExecutionContext) -> Iterator[Any]:
@@ -64,7 +67,8 @@ def assets(agent: Agent) -> list[dg.AssetsDefinition]:
         with session_of(context, agent) as session:
             weeks = _weeks(context)
             for week in weeks:
-                _show(context, week, display.diagnoses(session, week, diagnose_week(session, week)))
+                diagnose_week(session, week)
+                _show(context, week, display.diagnoses(session, week))
             card = overview.scorecard(session, (weeks[0], weeks[-1]))
             yield dg.MaterializeResult(check_results=[checks.mostly_diagnosed(card.weeks)])
 
@@ -78,10 +82,10 @@ def assets(agent: Agent) -> list[dg.AssetsDefinition]:
             for week in weeks:
                 label_week(session, week)
                 _show(context, week, display.issues(session, week))
-            diagnoses = session.findings.diagnoses(weeks[0], weeks[-1])
-            yield dg.MaterializeResult(check_results=[checks.all_labelled(diagnoses)])
+            lost = sum(len(session.findings.unlabelled(week)) for week in weeks)
+            yield dg.MaterializeResult(check_results=[checks.all_labelled(lost)])
 
-    return [traces, l1_scores, l2_diagnoses, issue_labels]
+    return [traces, *shards, l1_scores, l2_diagnoses, issue_labels]
 
 
 def _weeks(context: dg.AssetExecutionContext) -> list[date]:

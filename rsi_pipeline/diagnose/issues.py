@@ -63,7 +63,8 @@ class Labeller:
         """A sentence that met an outage is left out, and is labelled by a later run."""
         sentences = sorted({diagnosis.sentence for diagnosis in diagnoses})
         summaries = [issue.summary for issue in known]
-        asked = [(sentence, self._shortlist(sentence, summaries)) for sentence in sentences]
+        near = self.embed.nearest_each(sentences, summaries, SHORTLIST, LEAST_COSINE)
+        asked = [(s, [summaries[n] for n in ns]) for s, ns in zip(sentences, near, strict=True)]
         matches = self._confirm(asked, "Matching known issues")
         labels = {s: known[summaries.index(match)] for s, match in matches.items() if match}
         groups = self._group([s for s, match in matches.items() if match is None])

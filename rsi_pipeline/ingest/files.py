@@ -2,7 +2,7 @@
 
 import glob
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from pathlib import Path
 from typing import Any
 
@@ -94,12 +94,19 @@ def _read_row(
 
 
 def read_files(paths: list[Path], fields: Fields | None = None) -> tuple[list[Trace], list[BadRow]]:
-    """As an import would read them: a bad file is set aside, and the rest goes on."""
-    traces: dict[str, Trace] = {}
-    order: dict[str, None] = {}
+    bad: list[BadRow] = []
+    return list(each_trace(paths, fields, bad)), bad
+
+
+def each_trace(paths: list[Path], fields: Fields | None, bad: list[BadRow]) -> Iterator[Trace]:
+    """As an import would read them: what is bad is added to `bad`, and the rest goes on.
+
+    A run's spans may lie anywhere, so from the first span on, all is held until the end.
+    """
+    contents: dict[str, str] = {}
+    held: dict[str, Trace | None] = {}
     runs: dict[str, list[Span]] = defaultdict(list)
     starts: dict[str, tuple[str, int]] = {}
-    bad = []
     for path in paths:
         try:
             for number, row in read_file(path, fields):
@@ -107,27 +114,30 @@ def read_files(paths: list[Path], fields: Fields | None = None) -> tuple[list[Tr
                     bad.append(row)
                 elif isinstance(row, Span):
                     runs[row.trace_id].append(row)
-                    order.setdefault(row.trace_id)
+                    held.setdefault(row.trace_id)
                     starts.setdefault(row.trace_id, (str(path), number))
-                else:
-                    first = traces.setdefault(row.id, row)
-                    order.setdefault(row.id)
-                    if (first.input, first.output) != (row.input, row.output):
-                        bad.append(BadRow(file=str(path), row=number, cause=ID_TAKEN))
+                elif row.id not in contents:
+                    contents[row.id] = row.content
+                    if runs:
+                        held[row.id] = row
+                    else:
+                        yield row
+                elif contents[row.id] != row.content:
+                    bad.append(BadRow(file=str(path), row=number, cause=ID_TAKEN))
         except BadFile as error:
             bad.append(BadRow(file=str(path), row=None, cause=str(error)))
     for trace_id, spans in runs.items():
         if isinstance(made := run_of(spans, *starts[trace_id]), BadRow):
             bad.append(made)
-        elif made:
-            traces.setdefault(trace_id, made)
-    if runs and not traces and not bad:
+        elif trace_id not in contents:
+            held[trace_id] = made
+    if runs and not (contents or any(held.values()) or bad):
         file, _ = next(iter(starts.values()))
         bad.append(BadRow(file=file, row=None, cause=f"{file} {NO_RUN}"))
-    return [traces[name] for name in order if name in traces], bad
+    yield from filter(None, held.values())
 
 
-def require_some(traces: list[Trace], bad_rows: list[BadRow]) -> None:
+def require_some(traces: Sized, bad_rows: list[BadRow]) -> None:
     if bad_rows and not traces:
         first = str(bad_rows[0]).rstrip(".")
         raise BadFile(f"No row could be read. The first fault of {len(bad_rows):,}: {first}.")

@@ -39,12 +39,14 @@ class Redactor:
         return self._stand_in("KEY", "")
 
     def record(self, record: R) -> R:
+        if not self._patterns:
+            return record
         changes = {
             name: self._id(value) if name in IDS else self.value(value)
             for name, value in record
             if name not in OURS
         }
-        return record.but(**changes) if self._patterns else record
+        return record.but(**changes)
 
     def _id(self, name: str | None) -> str | None:
         """Ids must stay apart, and one of only letters and digits is no card but by chance."""

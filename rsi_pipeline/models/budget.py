@@ -1,50 +1,37 @@
 """Hard caps. A call starts only when the most that it could cost still fits."""
 
 import threading
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rsi_pipeline.config import Budget
 from rsi_pipeline.errors import BudgetSpent
 from rsi_pipeline.records import Cost
 
+Caps = dict[str, float]
+
 
 class Meter:
-    def __init__(self, budget: Budget, spent: Cost) -> None:
-        self._caps = {unit: getattr(budget, unit) for unit in ("calls", "tokens", "dollars")}
-        self._spent = _amounts(spent)
-        self._held: dict[object, Counter[str]] = {}
+    def __init__(self, budget: Budget, hold: Callable[[Cost, Caps], str | None]) -> None:
+        """`hold` sets an amount aside where all workers see it, or names the unit that is short."""
+        self._caps = budget.model_dump(include={"calls", "tokens", "dollars"}, exclude_none=True)
+        self._hold, self._in_flight = hold, 0
         self._changed = threading.Condition()
 
     @contextmanager
     def reserve(self, worst: Cost) -> Iterator[None]:
-        ticket, wanted = object(), _amounts(worst)
         with self._changed:
-            # Calls in flight mostly cost less than they hold, so wait for them before giving up.
-            self._changed.wait_for(lambda: not self._held or not self._exceeded(wanted))
-            if unit := self._exceeded(wanted):
-                raise BudgetSpent(
-                    f"The budget of {self._caps[unit]:,} {unit} does not cover the next call. "
-                    f"Finished work is kept: run again to go on, or raise budget.{unit}."
-                )
-            self._held[ticket] = wanted
+            while unit := self._hold(worst, self._caps):
+                if not self._in_flight:
+                    raise BudgetSpent(
+                        f"The budget of {self._caps[unit]:,} {unit} does not cover the next call. "
+                        f"Finished work is kept: run again to go on, or raise budget.{unit}."
+                    )
+                self._changed.wait()  # calls in flight mostly cost less than they hold
+            self._in_flight += 1
         try:
             yield
         finally:
             with self._changed:
-                del self._held[ticket]
+                self._in_flight -= 1
                 self._changed.notify_all()
-
-    def charge(self, cost: Cost) -> None:
-        with self._changed:
-            self._spent += _amounts(cost)
-
-    def _exceeded(self, wanted: Counter[str]) -> str | None:
-        parts = [self._spent, wanted, *self._held.values()]
-        caps = self._caps.items()
-        return next((unit for unit, cap in caps if cap and sum(p[unit] for p in parts) > cap), None)
-
-
-def _amounts(cost: Cost) -> Counter[str]:
-    return Counter(cost.model_dump(exclude_none=True))

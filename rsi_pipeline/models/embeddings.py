@@ -29,10 +29,19 @@ class Embedder:
         return np.array([self._vectors[text] for text in texts])
 
     def nearest(self, text: str, among: Sequence[str], most: int, floor: float = -1) -> list[int]:
+        return self.nearest_each([text], among, most, floor)[0]
+
+    def nearest_each(
+        self, texts: Sequence[str], among: Sequence[str], most: int, floor: float = -1
+    ) -> list[list[int]]:
+        """One row of cosines at a time, so that no table of all pairs is held."""
         if not among:
-            return []
-        cosines = self(among) @ self([text])[0]
-        return [int(n) for n in np.argsort(-cosines, kind="stable")[:most] if cosines[n] >= floor]
+            return [[] for _ in texts]
+        others = self(among)
+        return [
+            [int(n) for n in np.argsort(-cosines, kind="stable")[:most] if cosines[n] >= floor]
+            for cosines in (others @ vector for vector in self(texts))
+        ]
 
 
 @cache

@@ -15,7 +15,7 @@ from rsi_pipeline import progress
 from rsi_pipeline.config import LOCAL, ROLES, Budget, Model, Models, Price, Role
 from rsi_pipeline.errors import RsiError, TooLong
 from rsi_pipeline.models import health, local, provider
-from rsi_pipeline.models.budget import Meter
+from rsi_pipeline.models.budget import Caps, Meter
 from rsi_pipeline.models.provider import Refused, Reply
 from rsi_pipeline.records import Cost
 from rsi_pipeline.text import digest
@@ -27,11 +27,13 @@ Messages = list[dict[str, str]]
 
 
 class Ledger(Protocol):
-    """Keeps replies, and what each call cost."""
+    """What all processes share: replies, what each call cost, and each model's pace."""
 
     def cached(self, key: str) -> Reply | None: ...
-    def record(self, key: str, role: Role, cost: Cost, reply: Reply | None) -> None: ...
-    def spent(self) -> Cost: ...
+    def hold(self, worst: Cost, caps: Caps) -> str | None: ...
+    def record(self, key: str, role: Role, cost: Cost, reply: Reply | None, held: Cost) -> None: ...
+    def wait_for_turn(self, model: Model) -> None: ...
+    def pause(self, model: Model, seconds: float) -> None: ...
 
 
 class Gateway:
@@ -39,7 +41,7 @@ class Gateway:
         self.models = models
         self._budget = budget
         self._ledger = ledger
-        self._meter = Meter(budget, ledger.spent())
+        self._meter = Meter(budget, ledger.hold)
         self._slots = threading.Semaphore(models.concurrency)
         self.workers = 2 * models.concurrency  # so that a request is ready when a slot comes free
         self._health = {
@@ -107,17 +109,21 @@ class Gateway:
         # No tokeniser makes more tokens than the text has bytes.
         most_in = len(json.dumps(request, ensure_ascii=False).encode())
         worst = _cost(price, most_in, model.max_tokens)
-        slot = ExitStack()
+        free, slot = _cost(price, 0, 0), ExitStack()
         slot.enter_context(self._slots)
         with slot, state.turn(), self._meter.reserve(worst):
+            self._ledger.wait_for_turn(model)
             try:
                 reply = provider.complete(served, request)
             except TooLong:
-                self._pay(key, role, _cost(price, 0, 0), None)
+                self._ledger.record(key, role, free, None, worst)
                 raise
             except Refused as error:
-                self._pay(key, role, _cost(price, 0, 0), None)
-                if not state.failed(str(error), error.retry_after, error.fatal):
+                is_given_up = state.failed(str(error), error.retry_after, error.fatal)
+                if error.retry_after:
+                    self._ledger.pause(model, error.retry_after)
+                self._ledger.record(key, role, free, None, worst)
+                if not is_given_up:
                     raise
             else:
                 state.answered()
@@ -126,15 +132,11 @@ class Gateway:
                 if not (reply.tokens_in or reply.tokens_out):
                     reply = replace(reply, tokens_in=most_in, tokens_out=len(reply.text))
                 cost = _cost(price, reply.tokens_in, reply.tokens_out)
-                self._pay(key, role, cost, reply if keep(reply) else None)
+                self._ledger.record(key, role, cost, reply if keep(reply) else None, worst)
                 return reply
         # Given up on: this raises, unless a call that was still in flight has been answered.
         with state.turn():
             raise Refused("it is failing")
-
-    def _pay(self, key: str, role: Role, cost: Cost, reply: Reply | None) -> None:
-        self._meter.charge(cost)
-        self._ledger.record(key, role, cost, reply)
 
     @cached_property
     def prices(self) -> dict[Role, Price | None]:

@@ -1,7 +1,7 @@
 """Opens the store, brings its schema up to date, and writes rows idempotently."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,25 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
+from more_itertools import chunked
 from sqlalchemy.dialects import postgresql, sqlite
 
 from rsi_pipeline.errors import RsiError
-from rsi_pipeline.locks import exclusively
+from rsi_pipeline.locks import exclusively, wait_for
 from rsi_pipeline.settings import database_url
+from rsi_pipeline.text import digest
 
 Row = Mapping[str, Any]
+MOST_PARAMETERS = 10_000  # SQLite takes 32,766 in a query
+ENGINES: dict[str, dict[str, Any]] = {
+    "sqlite": {"connect_args": {"timeout": 120}, "pool_timeout": 600},
+    "postgresql": {
+        # Keep-alives free the locks of a machine that has vanished, within minutes.
+        "connect_args": {"connect_timeout": 20, "options": "-c tcp_keepalives_idle=60"},
+        "max_overflow": 0,
+        "pool_timeout": 600,
+    },
+}
 _MIGRATING = threading.Lock()  # Alembic keeps its context in globals, whatever the store
 
 
@@ -28,35 +40,72 @@ def migrations(connection: sa.Connection) -> Config:
 
 class Database:
     def __init__(self, home: Path, url: str | None = None) -> None:
-        default = sa.URL.create("sqlite", database=str(home / "rsi.db"))
+        self._home, default = home, sa.URL.create("sqlite", database=str(home / "rsi.db"))
         try:
             address = sa.make_url(database_url(url)) if url else default
-            on_sqlite = address.get_backend_name() == "sqlite"
-            waits = {"timeout": 120} if on_sqlite else {}
-            self.engine = sa.create_engine(address, connect_args=waits, hide_parameters=True)
-        except (sa.exc.ArgumentError, ValueError):
+            backend = address.get_backend_name()
+            # No pre-ping: a server that restarted has dropped this run's locks, so it must stop.
+            self.engine = sa.create_engine(address, hide_parameters=True, **ENGINES[backend])
+        except (sa.exc.ArgumentError, ValueError, KeyError):
             raise RsiError("RSI_DATABASE_URL is not a SQLite or Postgres URL.") from None
-        self._insert = sqlite.insert if on_sqlite else postgresql.insert
-        one_process = exclusively(home / "locks/migrate", "the store")
-        with _MIGRATING, one_process, self.transaction() as connection:
-            if on_sqlite:
+        self.is_sqlite = backend == "sqlite"
+        self.insert = sqlite.insert if self.is_sqlite else postgresql.insert
+        with _MIGRATING, self.lock("migrate", "the store"), self.transaction() as connection:
+            if self.is_sqlite:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")  # readers never block
                 connection.exec_driver_sql("BEGIN")  # the driver leaves DDL out of transactions
             try:
                 command.upgrade(migrations(connection), "head")
             except CommandError as error:
-                raise RsiError("A newer rsi-pipeline wrote this store. Upgrade it.") from error
+                raise RsiError(
+                    f"A newer rsi-pipeline wrote the store at {self.place}, and this one leaves it "
+                    "as it is. Upgrade rsi-pipeline here."
+                ) from error
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @property
+    def place(self) -> str:
+        return str(self.engine.url.set(query={}))  # with no password
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
+        with self._explained(), self.engine.begin() as connection:
+            yield connection
+
+    @contextmanager
+    def lock(self, name: str, what: str) -> Iterator[None]:
+        """One process at a time, on any machine. That of a process that dies is freed."""
+        if self.is_sqlite:
+            with exclusively(self._home / "locks" / name, what):
+                yield
+            return
+        attempt = sa.select(sa.func.pg_try_advisory_lock(int(digest("rsi", name, length=15), 16)))
+        with self._explained(), self.engine.connect() as connection:
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            connection.detach()  # so that closing it ends the session, and the lock
+            wait_for(lambda: bool(connection.scalar(attempt)), what)
+            yield
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            with self.engine.begin() as connection:
-                yield connection
-        except sa.exc.DatabaseError as error:
+            yield
+        except sa.exc.DBAPIError as error:
+            cause = str(error.orig).strip().partition("\n")[0]  # the rest may quote a row
             raise RsiError(
-                f"The store at {self.engine.url} failed: {error.orig}. "
-                "Check the disk, RSI_HOME and RSI_DATABASE_URL."
+                f"The store at {self.place} failed: {cause}. Check that its disk has room, and "
+                "RSI_HOME and RSI_DATABASE_URL; finished work is kept."
             ) from error
+
+    def compact(self) -> None:
+        """Deleted rows stay in the file until this is done."""
+        sweeps = ["VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"] if self.is_sqlite else ["VACUUM"]
+        with self._explained(), self.engine.connect() as connection:
+            for sweep in sweeps:
+                connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(sweep)
+                connection.commit()
 
     def read(self, query: sa.Executable) -> Sequence[Any]:
         with self.transaction() as connection:
@@ -72,14 +121,17 @@ class Database:
             self.write(self.adding(table), rows)
 
     def adding(self, table: sa.Table) -> sa.Executable:
-        return self._insert(table).on_conflict_do_nothing()
+        return self.insert(table).on_conflict_do_nothing()
 
     def put(self, table: sa.Table, rows: Sequence[Row]) -> None:
         """Replaces the given columns of the rows that are there."""
         if rows:
-            insert, keys = self._insert(table), table.primary_key.columns
-            changes = {name: insert.excluded[name] for name in rows[0] if name not in keys}
-            self.write(insert.on_conflict_do_update(index_elements=keys, set_=changes), rows)
+            self.write(self.putting(table, rows[0]), rows)
+
+    def putting(self, table: sa.Table, columns: Iterable[str]) -> sa.Executable:
+        insert, keys = self.insert(table), table.primary_key.columns
+        changes = {name: insert.excluded[name] for name in columns if name not in keys}
+        return insert.on_conflict_do_update(index_elements=keys, set_=changes)
 
 
 class AgentRows:
@@ -93,6 +145,10 @@ class AgentRows:
 
     def bodies(self, query: sa.Select) -> list[Any]:
         return [row[0] for row in self.db.read(query)]
+
+    def among(self, query: sa.Select, column: Any, values: Iterable[Any]) -> list[Any]:
+        parts = chunked(values, MOST_PARAMETERS)
+        return [row for part in parts for row in self.db.read(query.where(column.in_(part)))]
 
     def row(self, record: Any, *columns: str, **more: Any) -> Row:
         named = {column: getattr(record, column) for column in columns}

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from rsi_pipeline.failures import Cluster, Failure, Parcel
 from rsi_pipeline.store.database import AgentRows, Row
+from rsi_pipeline.store.spans import Marks
 from rsi_pipeline.store.tables import clusters, failures, tallies
 
 EVER = datetime.fromtimestamp(0, UTC)
@@ -22,7 +23,8 @@ class Size(NamedTuple):
 class Failures(AgentRows):
     def add(self, parcel: Parcel) -> None:
         """A parcel may come twice, and the second time with its labels."""
-        self.db.add(failures, list(map(self._row, parcel.failures)))
+        is_erased = Marks(self.db, self.agent).erased()
+        self.db.add(failures, [self._row(f) for f in parcel.failures if not is_erased(f.subject)])
         for failure in parcel.failures:
             self.label(failure)
         rows = [

@@ -1,14 +1,14 @@
 """Scores, diagnoses and issues."""
 
-from collections import Counter
+from collections.abc import Collection
 from datetime import date
 from typing import Any
 
 import sqlalchemy as sa
 
 from rsi_pipeline.records import Decision, Diagnosis, Issue, Judged, Score
-from rsi_pipeline.store.database import AgentRows
 from rsi_pipeline.store.tables import decisions, diagnoses, issues, scores, traces
+from rsi_pipeline.store.weekly import WeeklyRows
 
 KEY = ("trace_id", "dimension", "judge")
 SCORED = scores.join(
@@ -16,47 +16,89 @@ SCORED = scores.join(
 ).outerjoin(diagnoses, sa.and_(*(diagnoses.c[key] == scores.c[key] for key in ("agent", *KEY))))
 
 
-class Findings(AgentRows):
+class Findings(WeeklyRows):
     def use_judges(self, week: date, versions: list[str]) -> None:
-        """Scores by other versions of the judge are kept, and no longer counted."""
-        of_week = (scores.c.agent == self.agent) & (scores.c.week == week)
-        self.db.write(scores.update().where(of_week).values(in_force=scores.c.judge.in_(versions)))
+        """Scores by other versions of the judge are kept, and no longer counted.
+
+        A trace with no text cannot be judged again, so its scores stand.
+        """
+        is_current = scores.c.judge.in_(versions)
+        expired = self.select(traces, traces.c.id).where(
+            traces.c.id == scores.c.trace_id, traces.c.expired
+        )
+        wrong = [scores.c.week == week, scores.c.in_force != is_current, ~expired.exists()]
+        if self.db.read(self.select(scores, scores.c.judge).where(*wrong).limit(1)):
+            change = scores.update().where(scores.c.agent == self.agent, *wrong)
+            with self.changing([week]) as connection:
+                connection.execute(change.values(in_force=is_current))
 
     def save_scores(self, week: date, new: list[Score]) -> None:
-        self.db.put(
-            scores, [self.row(s, *KEY, "value", "low", week=week, in_force=True) for s in new]
-        )
+        if rows := [self.row(s, *KEY, "value", "low", week=week, in_force=True) for s in new]:
+            with self.changing([week]) as connection:
+                connection.execute(self.db.putting(scores, rows[0]), rows)
 
     def scores(self, week: date) -> list[Score]:
-        query = self._in_force(week, week, scores.c.body)
+        query = self.in_force(week, week, scores.c.body)
         return sorted(map(Score.model_validate, self.bodies(query)), key=_order)
 
-    def save_diagnoses(self, new: list[Diagnosis]) -> None:
-        self.db.put(diagnoses, [self.row(d, *KEY, "cause", "issue_id") for d in new])
+    def scores_of(self, trace_ids: list[str]) -> list[Score]:
+        rows = self.among(
+            self.select(scores).where(scores.c.in_force), scores.c.trace_id, trace_ids
+        )
+        return sorted((Score.model_validate(body) for (body,) in rows), key=_order)
 
-    def diagnoses(self, first: date, last: date) -> list[Diagnosis]:
-        query = self._in_force(first, last, diagnoses.c.body).where(diagnoses.c.judge.is_not(None))
-        return sorted(map(Diagnosis.model_validate, self.bodies(query)), key=_order)
+    def scored(self, trace_ids: list[str]) -> set[tuple[str, str]]:
+        """Each trace and dimension that has a level."""
+        query = self.select(scores, scores.c.trace_id, scores.c.dimension)
+        query = query.where(scores.c.in_force, scores.c.value.is_not(None))
+        return set(map(tuple, self.among(query, scores.c.trace_id, trace_ids)))
+
+    def worst(self, week: date, most: int) -> list[Score]:
+        """The unscored first, and none that is held out."""
+        query = self.in_force(week, week, scores.c.body).where(~traces.c.heldout)
+        query = query.order_by(scores.c.value.nulls_first(), scores.c.dimension, scores.c.trace_id)
+        return list(map(Score.model_validate, self.bodies(query.limit(most))))
+
+    def save_diagnoses(self, new: list[Diagnosis], named: Collection[Issue] = ()) -> None:
+        if rows := [self.row(d, *KEY, "cause", "issue_id") for d in new]:
+            with self.changing(self.weeks_of(traces.c.id, [d.trace_id for d in new])) as connection:
+                connection.execute(self.db.putting(diagnoses, rows[0]), rows)
+                if named:
+                    connection.execute(self.db.adding(issues), [self.row(i, "id") for i in named])
+
+    def diagnoses(self, first: date, last: date, most: int | None = None) -> list[Diagnosis]:
+        query = self.in_force(first, last, diagnoses.c.body).where(diagnoses.c.judge.is_not(None))
+        return sorted(map(Diagnosis.model_validate, self.bodies(query.limit(most))), key=_order)
+
+    def diagnoses_of(self, trace_ids: list[str]) -> list[Diagnosis]:
+        query = self.select(scores, diagnoses.c.body).select_from(SCORED)
+        query = query.where(scores.c.in_force, diagnoses.c.cause.is_not(None))
+        rows = self.among(query, scores.c.trace_id, trace_ids)
+        return sorted((Diagnosis.model_validate(body) for (body,) in rows), key=_order)
+
+    def undiagnosed(self, week: date) -> list[str]:
+        """The traces' ids, as with `unlabelled`."""
+        return self._traces(week, scores.c.low, ~traces.c.heldout, diagnoses.c.cause.is_(None))
+
+    def unlabelled(self, week: date) -> list[str]:
+        return self._traces(week, diagnoses.c.cause.is_not(None), diagnoses.c.issue_id.is_(None))
+
+    def _traces(self, week: date, *conditions: Any) -> list[str]:
+        query = self.in_force(week, week, scores.c.trace_id).where(~traces.c.expired, *conditions)
+        return sorted(set(self.bodies(query)))
 
     def latest(
         self, last: date, most: int, dimension: str | None = None
     ) -> list[tuple[date, str, Diagnosis]]:
         """The newest diagnoses, each with its week and subject."""
         query = (
-            self._in_force(date.min, last, scores.c.week, traces.c.subject, diagnoses.c.body)
-            .where(diagnoses.c.cause.is_not(None))
+            self.in_force(date.min, last, scores.c.week, traces.c.subject, diagnoses.c.body)
+            .where(diagnoses.c.cause.is_not(None), ~traces.c.expired)
             .where(scores.c.dimension == dimension if dimension else sa.true())
             .order_by(scores.c.week.desc(), scores.c.trace_id, scores.c.dimension)
         )
         rows = self.db.read(query.limit(most))
         return [(week, subject, Diagnosis.model_validate(body)) for week, subject, body in rows]
-
-    def issues_before(self, week: date) -> list[tuple[str, date, int]]:
-        """Each issue's id, with its last week and its count until then."""
-        found = diagnoses.c.issue_id, sa.func.max(scores.c.week), sa.func.count()
-        query = self._in_force(date.min, week, *found).where(scores.c.week < week)
-        labelled = query.where(found[0].is_not(None)).group_by(found[0]).order_by(found[0])
-        return [tuple(row) for row in self.db.read(labelled)]
 
     def add_issues(self, new: list[Issue]) -> None:
         self.db.add(issues, [self.row(issue, "id") for issue in new])
@@ -72,59 +114,18 @@ class Findings(AgentRows):
     def decisions(self) -> list[Decision]:
         return list(map(Decision.model_validate, self.bodies(self.select(decisions))))
 
-    def unscored(self, first: date, last: date) -> list[tuple[str, str, int]]:
-        """Each dimension and reason, with its count."""
-        query = self._in_force(first, last, scores.c.dimension, scores.c.body["note"].as_string())
-        found = Counter(map(tuple, self.db.read(query.where(scores.c.value.is_(None)))))
-        return [(dimension, reason, n) for (dimension, reason), n in found.most_common()]
-
-    def sightings(self, first: date, last: date) -> list[tuple[str, date, str]]:
-        query = self._in_force(first, last, diagnoses.c.issue_id, scores.c.week, traces.c.subject)
-        return [tuple(row) for row in self.db.read(query.where(diagnoses.c.issue_id.is_not(None)))]
-
-    def first_weeks(self) -> dict[str, date]:
-        query = self._in_force(date.min, date.max, diagnoses.c.issue_id, sa.func.min(scores.c.week))
-        labelled = query.where(diagnoses.c.issue_id.is_not(None))
-        return dict(self.db.read(labelled.group_by(diagnoses.c.issue_id)))
-
-    def examined(self, first: date, last: date) -> dict[tuple[str, date], int]:
-        """By dimension and week, the scores that passed or were labelled with an issue."""
-        groups = (scores.c.dimension, scores.c.week)
-        query = (
-            self._in_force(first, last, *groups, sa.func.count(scores.c.value))
-            .where(~traces.c.heldout, ~scores.c.low | diagnoses.c.issue_id.is_not(None))
-            .group_by(*groups)
-        )
-        return {(dimension, week): n for dimension, week, n in self.db.read(query)}
-
-    def totals(self, first: date, last: date) -> dict[date, dict[str, Any]]:
-        count = sa.func.count
-        columns = {
-            "judged": count(scores.c.trace_id.distinct()),
-            "scored": count(scores.c.value),
-            "unscored": count().filter(scores.c.value.is_(None)),
-            "low": count().filter(scores.c.low),
-            "heldout_low": count().filter(scores.c.low & traces.c.heldout),
-            "diagnosed": count(diagnoses.c.cause),
-            "issues": count(diagnoses.c.issue_id.distinct()),
-            "quality": sa.func.avg(scores.c.value),
-        }
-        query = self._in_force(first, last, scores.c.week, *columns.values()).group_by(
-            scores.c.week
-        )
-        return {week: dict(zip(columns, rest, strict=True)) for week, *rest in self.db.read(query)}
-
-    def judged(self, first: date, judges: list[str]) -> list[Judged]:
-        """The traces that these versions of the judge have scored, oldest first."""
+    def judged(self, trace_ids: list[str], judges: list[str]) -> list[Judged]:
+        """Those that these versions of the judge have scored, oldest first."""
         about = [traces.c.body[key].as_string() for key in ("time", "prompt_version")]
         query = (
             self.select(scores, traces.c.id, traces.c.subject, *about, traces.c.heldout)
             .add_columns(scores.c.dimension, scores.c.value, scores.c.low, diagnoses.c.issue_id)
             .select_from(SCORED)
-            .where(scores.c.judge.in_(judges), scores.c.week >= first, scores.c.value.is_not(None))
+            .where(scores.c.judge.in_(judges), scores.c.value.is_not(None))
         )
         found: dict[str, Judged] = {}
-        for key, subject, time, version, heldout, name, value, low, issue in self.db.read(query):
+        rows = self.among(query, scores.c.trace_id, trace_ids)
+        for key, subject, time, version, heldout, name, value, low, issue in rows:
             if key not in found:
                 found[key] = Judged(
                     subject=subject, time=time, version=version, values={}, issues={}
@@ -134,7 +135,7 @@ class Findings(AgentRows):
                 found[key].issues[name] = issue
         return [found[key] for key in sorted(found, key=lambda key: (found[key].time, key))]
 
-    def _in_force(self, first: date, last: date, *columns: Any) -> sa.Select:
+    def in_force(self, first: date, last: date, *columns: Any) -> sa.Select:
         query = self.select(scores, *columns).select_from(SCORED)
         return query.where(scores.c.in_force, scores.c.week.between(first, last))
 

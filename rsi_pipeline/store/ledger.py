@@ -1,14 +1,18 @@
-"""The cache of model replies, and the record of what was paid."""
+"""The cache of model replies, what was paid, and how fast each model may be called."""
 
+import time
 from dataclasses import asdict
 
 import sqlalchemy as sa
 
-from rsi_pipeline.config import Role
+from rsi_pipeline.config import Model, Role
 from rsi_pipeline.models.provider import Reply
 from rsi_pipeline.records import Cost
-from rsi_pipeline.store.database import AgentRows, Database
-from rsi_pipeline.store.tables import calls, replies
+from rsi_pipeline.store.database import AgentRows, Database, Row
+from rsi_pipeline.store.tables import budgets, calls, paces, replies
+from rsi_pipeline.text import digest
+
+UNITS = ("calls", "tokens", "dollars")
 
 
 class Ledger(AgentRows):
@@ -19,23 +23,69 @@ class Ledger(AgentRows):
         # Built once, because every model call runs them.
         self._find_reply = self.select(replies).where(replies.c.key == sa.bindparam("key"))
         self._add_reply, self._add_call = database.adding(replies), calls.insert()
+        self._of_run = (budgets.c.agent == agent) & (budgets.c.run == run)
+        more = {unit: budgets.c[unit] + sa.bindparam(f"more_{unit}") for unit in UNITS}
+        self._charge = budgets.update().where(self._of_run).values(more)
+        self._held = self._charge.returning(*(budgets.c[unit] for unit in UNITS))
+        self._find_pause = sa.select(paces.c.paused_until).where(
+            paces.c.model == sa.bindparam("name")
+        )
 
     def cached(self, key: str) -> Reply | None:
         with self.db.transaction() as connection:
             body = connection.scalar(self._find_reply, {"key": key})
         return Reply(**body) if body else None
 
-    def record(self, key: str, role: Role, cost: Cost, reply: Reply | None) -> None:
+    def hold(self, worst: Cost, caps: dict[str, float]) -> str | None:
+        """A killed process's hold stays, as its calls may have been billed."""
+        with self.db.transaction() as connection:
+            while not (row := connection.execute(self._held, _more(worst, Cost())).first()):
+                start = {"agent": self.agent, "run": self.run} | dict.fromkeys(UNITS, 0)
+                connection.execute(self.db.adding(budgets), start)
+            if short := next(
+                (u for u, cap in caps.items() if round(getattr(row, u), 9) > cap), None
+            ):
+                connection.rollback()
+        return short
+
+    def record(self, key: str, role: Role, cost: Cost, reply: Reply | None, held: Cost) -> None:
         call = {"agent": self.agent, "run": self.run, "work": self.work, "role": role}
         with self.db.transaction() as connection:
             if reply:
-                row = {"agent": self.agent, "key": key, "body": asdict(reply)}
-                connection.execute(self._add_reply, row)
+                connection.execute(self._add_reply, self._reply(key, reply))
             connection.execute(self._add_call, call | cost.model_dump(exclude={"calls"}))
+            connection.execute(self._charge, _more(cost, held))
 
     def keep(self, key: str, reply: Reply) -> None:
         """For a run of the user's own agent, whose cost is not known here."""
-        self.db.add(replies, [{"agent": self.agent, "key": key, "body": asdict(reply)}])
+        self.db.add(replies, [self._reply(key, reply)])
+
+    def wait_for_turn(self, model: Model) -> None:
+        while True:
+            if model.calls_per_minute:
+                gap = 60 / model.calls_per_minute
+                time.sleep(
+                    max(self._push(model, "next_turn", time.time(), gap) - gap - time.time(), 0)
+                )
+            with self.db.transaction() as connection:
+                until = connection.scalar(self._find_pause, {"name": _name(model)}) or 0
+            if (left := until - time.time()) <= 0:
+                return
+            time.sleep(left)
+
+    def pause(self, model: Model, seconds: float) -> None:
+        self._push(model, "paused_until", time.time() + seconds, 0)
+
+    def _push(self, model: Model, name: str, at_least: float, then: float) -> float:
+        column = paces.c[name]
+        later = sa.case((column > at_least, column), else_=at_least) + then
+        first = {"model": _name(model), "next_turn": 0, "paused_until": 0, name: at_least + then}
+        push = self.db.insert(paces).values(first)
+        push = push.on_conflict_do_update(index_elements=["model"], set_={name: later})
+        return self.db.read(push.returning(column))[0][0]
+
+    def _reply(self, key: str, reply: Reply) -> Row:
+        return {"agent": self.agent, "key": key, "at": time.time(), "body": asdict(reply)}
 
     def spent(self, work: str | None = None) -> Cost:
         """In this run."""
@@ -55,3 +105,11 @@ class Ledger(AgentRows):
         return Cost(
             calls=made, tokens=tokens or 0, dollars=(dollars or 0) if priced == made else None
         )
+
+
+def _more(cost: Cost, less: Cost) -> dict[str, float]:
+    return {f"more_{u}": (getattr(cost, u) or 0) - (getattr(less, u) or 0) for u in UNITS}
+
+
+def _name(model: Model) -> str:
+    return digest(model.name, model.api_base)  # an address may hold a key

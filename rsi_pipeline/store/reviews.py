@@ -3,8 +3,6 @@
 from datetime import date
 from typing import Any, NamedTuple, TypeVar
 
-import sqlalchemy as sa
-
 from rsi_pipeline.records import Cause, Queued, Record, Review, Score
 from rsi_pipeline.store.database import AgentRows
 from rsi_pipeline.store.findings import SCORED
@@ -42,14 +40,10 @@ class Reviews(AgentRows):
     def scored(self, first: date, last: date) -> dict[tuple[str, str], Scored]:
         return self._scored(scores.c.week.between(first, last) & scores.c.value.is_not(None))
 
-    def scored_by_week(self) -> dict[tuple[str, date], int]:
-        groups = scores.c.dimension, scores.c.week
-        query = self.select(scores, *groups, sa.func.count(scores.c.value)).where(scores.c.in_force)
-        return {(name, week): n for name, week, n in self.db.read(query.group_by(*groups))}
-
     def scored_in_queue(self) -> dict[tuple[str, str], Scored]:
-        same = (queue.c[name] == scores.c[name] for name in ("agent", "trace_id", "dimension"))
-        return self._scored(sa.exists().where(*same))
+        queued, ids = self.queue(), self.select(queue, queue.c.trace_id)
+        found = self._scored(scores.c.trace_id.in_(ids))
+        return {key: row for key, row in found.items() if key in queued}
 
     def save_study(self, study: Record) -> None:
         self.db.put(studies, [self.row(study, kind=type(study).__name__)])

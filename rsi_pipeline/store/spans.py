@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from rsi_pipeline.ingest.span import Span
 from rsi_pipeline.records import BadRow
 from rsi_pipeline.store.database import AgentRows
 from rsi_pipeline.store.tables import marks, spans, traces
+from rsi_pipeline.text import digest
 
 KEPT_SECONDS = 14 * 24 * 3600
 
@@ -41,11 +43,11 @@ class Spans(AgentRows):
         ]
         self.db.add(spans, rows)
 
-    def ready(self) -> list[str]:
+    def ready(self, now: float) -> list[str]:
         """The traces with new spans, that are whole or have gone quiet."""
         changed = self.select(spans, spans.c.trace_id).where(~spans.c.settled)
         query = self.select(spans, spans.c.trace_id).where(spans.c.trace_id.in_(changed))
-        done = (sa.func.min(spans.c.due) == 0) | (sa.func.max(spans.c.due) <= time.time())
+        done = (sa.func.min(spans.c.due) == 0) | (sa.func.max(spans.c.due) <= now)
         return self.bodies(query.group_by(spans.c.trace_id).having(done))
 
     def waiting(self) -> int:
@@ -81,6 +83,11 @@ class Spans(AgentRows):
             BadRow(file=file, row=row, cause=cause) for file, row, cause in rows if file in sources
         ]
 
+    def forget(self, trace_ids: list[str]) -> None:
+        if trace_ids:
+            theirs = spans.c.trace_id.in_(trace_ids)
+            self.db.write(spans.delete().where(spans.c.agent == self.agent, theirs))
+
     def forget_old(self) -> None:
         unsettled = sa.func.count().filter(~spans.c.settled)
         old = (
@@ -99,3 +106,12 @@ class Marks(AgentRows):
 
     def set(self, name: str, value: Any) -> None:
         self.db.put(marks, [{"agent": self.agent, "name": name, "body": value}])
+
+    def erase(self, subject: str) -> None:
+        self.set(f"erased {digest(subject)}", True)
+
+    def erased(self) -> Callable[[str], bool]:
+        """Tells the subjects that must not come back, when their files are read again."""
+        query = self.select(marks, marks.c.name).where(marks.c.name.startswith("erased "))
+        names = frozenset(self.bodies(query))
+        return lambda subject: bool(names) and f"erased {digest(subject)}" in names

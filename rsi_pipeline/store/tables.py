@@ -41,6 +41,7 @@ traces = sa.Table(
     _required("content", sa.Text),
     _required("observed", sa.Boolean),
     sa.Column("sample_rate", sa.Float, nullable=False, server_default="1"),
+    sa.Column("expired", sa.Boolean, nullable=False, server_default=sa.false()),  # it has no text
     _required("body", sa.JSON),
     sa.Index("traces_by_week", "agent", "week"),
     sa.Index("traces_by_subject", "agent", "subject"),
@@ -180,6 +181,7 @@ replies = sa.Table(
     metadata,
     _key("agent"),
     _key("key"),
+    sa.Column("at", sa.Float, nullable=False, server_default="0"),
     _required("body", sa.JSON),
 )
 
@@ -239,4 +241,37 @@ actions = sa.Table(
     _key("id"),
     _required("at", sa.Float),
     _required("body", sa.JSON),
+)
+
+weeks = sa.Table(
+    "weeks",
+    metadata,
+    _key("agent"),
+    sa.Column("week", sa.Date, primary_key=True),
+    _required("version", sa.Integer),  # goes up with each change to the week's rows
+)
+
+summaries = sa.Table(
+    "summaries",
+    metadata,
+    _key("agent"),
+    _key("name"),
+    _required("inputs", sa.Text),  # a digest of what it was made from
+    _required("body", sa.JSON),
+)
+
+budgets = sa.Table(  # what a run has spent, with the most that its calls in flight could cost
+    "budgets",
+    metadata,
+    _key("agent"),
+    _key("run"),
+    *(_required(unit, sa.Float) for unit in ("calls", "tokens", "dollars")),
+)
+
+paces = sa.Table(  # by model, for all agents
+    "paces",
+    metadata,
+    _key("model"),
+    _required("next_turn", sa.Float),
+    _required("paused_until", sa.Float),
 )

@@ -2,25 +2,30 @@
 
 from collections.abc import Callable
 from datetime import UTC, date, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from rsi_pipeline.records import BadRow, Trace
-from rsi_pipeline.store.database import AgentRows, Database, Row
+from rsi_pipeline.store.database import Database, Row
+from rsi_pipeline.store.spans import Marks
 from rsi_pipeline.store.tables import agents, diagnoses, files, scores, traces
-from rsi_pipeline.subjects import split_of
-from rsi_pipeline.text import digest
+from rsi_pipeline.store.weekly import WeeklyRows
+from rsi_pipeline.subjects import lottery, split_of
 from rsi_pipeline.weeks import week_of
 
-MOST_PARAMETERS = 10_000  # SQLite takes 32,766 in a query
+MOST_IN_MEMORY = 20_000
 
 
-def content_of(trace: Trace) -> str:
-    return digest(trace.input, trace.output)
+class Counts(NamedTuple):
+    traces: int = 0
+    unobserved: int = 0
+    heldout: int = 0
+    subjects: int = 0
+    runs: float = 0  # an estimate: a sampled trace stands for those that were left out
 
 
-class Traces(AgentRows):
+class Traces(WeeklyRows):
     def __init__(
         self, database: Database, agent: str, named: Callable[[Trace], Trace] = lambda trace: trace
     ) -> None:
@@ -30,45 +35,52 @@ class Traces(AgentRows):
 
     def add(self, new: list[Trace], contents: list[str] | None = None) -> set[int]:
         """Gives the positions of those whose id belongs to a different trace already."""
-        contents = contents or list(map(content_of, new))
-        self.db.add(traces, self._rows(new, contents))
+        contents = contents or [trace.content for trace in new]
         query = self.select(traces, traces.c.id, traces.c.content)
-        stored = dict(self.db.read(query.where(traces.c.id.in_([trace.id for trace in new]))))
-        return {n for n, trace in enumerate(new) if stored[trace.id] != contents[n]}
+        stored = dict(self.among(query, traces.c.id, [trace.id for trace in new]))
+        is_erased, fresh = Marks(self.db, self.agent).erased(), []
+        for trace, content in zip(new, contents, strict=True):
+            if trace.id not in stored and not is_erased(trace.subject):
+                stored[trace.id] = content
+                fresh.append(trace)
+        if rows := self._rows(fresh, [stored[trace.id] for trace in fresh]):
+            with self.changing(row["week"] for row in rows) as connection:
+                connection.execute(self.db.adding(traces), rows)
+        return {n for n, t in enumerate(new) if stored.get(t.id, contents[n]) != contents[n]}
 
     def replace(self, new: list[Trace]) -> None:
         """For those made of spans. One that a late span has changed is judged again."""
-        query = self.select(traces, traces.c.id, traces.c.body, traces.c.heldout, traces.c.observed)
-        found = self.db.read(query.where(traces.c.id.in_([trace.id for trace in new])))
+        query = self.select(traces, traces).where(~traces.c.expired)
+        found = self.among(query, traces.c.id, [trace.id for trace in new])
         old = {row.id: Trace.model_validate(row.body) for row in found}
         changed = [
             t for t in new if t.id in old and t.but(time=t.time or old[t.id].time) != old[t.id]
         ]
         seen = {row.id for row in found if row.observed and not row.heldout}
-        rows = self._rows(changed, list(map(content_of, changed)))
-        with self.db.transaction() as connection:
-            for table in (scores, diagnoses) if changed else ():
-                theirs = table.c.trace_id.in_([trace.id for trace in changed])
-                connection.execute(table.delete().where(table.c.agent == self.agent, theirs))
-            for row in rows:
-                own = (traces.c.agent == self.agent) & (traces.c.id == row["id"])
-                connection.execute(traces.update().where(own).values(row))
+        if rows := self._rows(changed, [trace.content for trace in changed]):
+            weeks = [*(row.week for row in found), *(row["week"] for row in rows)]
+            with self.changing(weeks) as connection:
+                for table in (scores, diagnoses):
+                    theirs = table.c.trace_id.in_([trace.id for trace in changed])
+                    connection.execute(table.delete().where(table.c.agent == self.agent, theirs))
+                connection.execute(self.db.putting(traces, rows[0]), rows)
         # A late root may name another subject, for text that L2 has read already.
         self.move_to_train({trace.subject for trace in changed if trace.id in seen})
         self.add([trace for trace in new if trace.id not in old])
 
     def _rows(self, new: list[Trace], contents: list[str]) -> list[Row]:
         now = datetime.now(UTC)
-        query = self.select(traces, traces.c.subject).where(~traces.c.heldout).distinct()
-        shown = set(self.bodies(query.where(traces.c.subject.in_({t.subject for t in new}))))
+        query = self.select(traces, traces.c.subject).where(~traces.c.heldout)
+        drawn = {name for name in {t.subject for t in new} if split_of(name) == "heldout"}
+        heldout = drawn - {name for (name,) in self.among(query, traces.c.subject, drawn)}
         return [
             self.row(
-                trace.but(time=trace.time or now),
+                trace if trace.time else trace.but(time=now),
                 "id",
                 "subject",
                 "sample_rate",
                 week=week_of(trace.time or now),
-                heldout=split_of(trace.subject) == "heldout" and trace.subject not in shown,
+                heldout=trace.subject in heldout,
                 content=content,
                 observed=False,
             )
@@ -78,41 +90,64 @@ class Traces(AgentRows):
     def move_to_train(self, subjects: set[str]) -> None:
         """For those whose text a person has seen. Their later traces follow."""
         theirs = (traces.c.agent == self.agent) & (traces.c.subject == sa.bindparam("shown"))
-        if subjects:
+        if weeks := self.weeks_of(traces.c.subject, subjects, traces.c.heldout):
             rows = [{"shown": subject} for subject in subjects]
-            self.db.write(traces.update().where(theirs).values(heldout=False), rows)
+            with self.changing(weeks) as connection:
+                connection.execute(traces.update().where(theirs).values(heldout=False), rows)
 
     def ids(self) -> set[str]:
         return set(self.bodies(self.select(traces, traces.c.id)))
 
     def by_id(self, ids: list[str], *, heldout: bool = True) -> dict[str, Trace]:
         """`heldout` says whether those are given too."""
-        allowed = sa.true() if heldout else ~traces.c.heldout
-        parts = (ids[n : n + MOST_PARAMETERS] for n in range(0, len(ids), MOST_PARAMETERS))
-        queries = (self.select(traces).where(traces.c.id.in_(part), allowed) for part in parts)
-        found = [body for query in queries for body in self.bodies(query)]
-        return {trace.id: trace for trace in map(self._trace, found)}
+        query = self.select(traces).where(sa.true() if heldout else ~traces.c.heldout)
+        found = (self._trace(body) for (body,) in self.among(query, traces.c.id, ids))
+        return {trace.id: trace for trace in found}
 
-    def between(self, first: date, last: date, *, heldout: bool | None = None) -> list[Trace]:
-        query = self.select(traces).where(traces.c.week.between(first, last))
-        if heldout is not None:
-            query = query.where(traces.c.heldout == heldout)
-        return sorted(map(self._trace, self.bodies(query)), key=lambda trace: trace.id)
+    def sample(
+        self, first: date, last: date, most: int | None, *conditions: sa.ColumnElement[bool]
+    ) -> list[str]:
+        """Ids in an order drawn by lot, so that those at its start are a random sample."""
+        query = self.select(traces, traces.c.id).where(traces.c.week.between(first, last))
+        ids = self.bodies(query.where(*conditions))
+        return sorted(ids, key=lambda name: lottery("sample", name))[:most]
 
-    def per_week(self, *, observed: bool | None = None) -> dict[date, int]:
-        query = self.select(traces, traces.c.week, sa.func.count()).group_by(traces.c.week)
-        if observed is not None:
-            query = query.where(traces.c.observed == observed)
-        return dict(self.db.read(query))
+    def to_judge(self, week: date, most: int | None) -> list[str]:
+        return self.sample(week, week, most, ~traces.c.expired)
 
-    def runs_per_week(self) -> dict[date, float]:
-        """An estimate: a sampled trace stands for those that were left out."""
-        query = self.select(traces, traces.c.week, sa.func.sum(1 / traces.c.sample_rate))
-        return dict(self.db.read(query.group_by(traces.c.week)))
+    def between(
+        self, first: date, last: date, *, heldout: bool | None = None, most: int = MOST_IN_MEMORY
+    ) -> list[Trace]:
+        """Those that still have their text; of more than `most`, a random sample."""
+        side = sa.true() if heldout is None else traces.c.heldout == heldout
+        found = self.by_id(self.sample(first, last, most, side, ~traces.c.expired))
+        return sorted(found.values(), key=lambda trace: trace.id)
+
+    def counts(self) -> dict[date, Counts]:
+        def make(week: date) -> tuple[Any, ...]:
+            count = sa.func.count
+            query = self.select(
+                traces,
+                count(),
+                count().filter(~traces.c.observed & ~traces.c.expired),
+                count().filter(traces.c.heldout),
+                count(traces.c.subject.distinct()),
+                sa.func.sum(1 / traces.c.sample_rate),
+            )
+            return tuple(self.db.read(query.where(traces.c.week == week))[0])
+
+        return {week: Counts(*n) for week, n in self.by_week("traces", make).items() if n[0]}
+
+    def per_week(self) -> dict[date, int]:
+        return {week: counts.traces for week, counts in self.counts().items()}
 
     def mark_observed(self, week: date) -> None:
-        of_week = (traces.c.agent == self.agent) & (traces.c.week == week)
-        self.db.write(traces.update().where(of_week).values(observed=True))
+        if self.counts().get(week, Counts()).unobserved:
+            of_week = (traces.c.agent == self.agent) & (traces.c.week == week)
+            with self.changing([week]) as connection:
+                connection.execute(
+                    traces.update().where(of_week, ~traces.c.observed).values(observed=True)
+                )
         until = agents.c.observed_until
         behind = (agents.c.agent == self.agent) & (until.is_(None) | (until < week))
         self.db.write(agents.update().where(behind).values(observed_until=week))

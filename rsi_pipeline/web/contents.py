@@ -27,7 +27,7 @@ _drawing = threading.Lock()  # matplotlib is not safe in threads
 
 
 def scorecard(session: Session) -> Values:
-    return issues(session) | {"unscored": session.findings.unscored(*session.window())}
+    return issues(session) | {"unscored": session.totals.unscored(*session.window())}
 
 
 def issues(session: Session) -> Values:

@@ -38,6 +38,7 @@ def bind(app: Flask, host: str, ports: list[int], token: str, option: str) -> Se
     family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     if not token:  # or another site could point its own name at this machine
         app.config["TRUSTED_HOSTS"] = [name, "127.0.0.1", "localhost"]
+    app.add_url_rule("/health", "health", lambda: {"healthy": True})
     for port in ports:
         try:
             listener = socket.create_server((host, port), family=family)

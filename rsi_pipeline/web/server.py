@@ -50,7 +50,7 @@ def make_app(agents: list[Agent], token: str, dagster: str | None) -> Flask:
 
     @app.before_request
     def require_token() -> tuple[str, int] | Response | None:
-        if not token or cookie.get("admitted"):
+        if not token or cookie.get("admitted") or request.endpoint == "health":
             return None
         given = request.form.get("token")
         if given and secrets.compare_digest(given.strip().encode(), token.encode()):

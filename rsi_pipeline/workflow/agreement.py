@@ -41,19 +41,22 @@ def measured(session: Session) -> Agreement:
     return agreement(session)
 
 
-def agreement(session: Session) -> Agreement:
-    """Calls no model."""
+def agreement(session: Session, *, whole: bool = True) -> Agreement:
+    """Calls no model. Only the corrected mean needs the `whole` window's scores."""
     rubric, reviewed = session.agent.rubric, with_causes(session)
     min_kappa = session.config.calibration.min_kappa
     if not reviewed:
         return study([], min_kappa, rubric.names())
-    queued, window = session.reviews.queue(), session.reviews.scored(*session.window())
+    queued, stored = session.reviews.queue(), session.reviews.scored_in_queue()
+    first, last = session.window()
+    window = session.reviews.scored(first, last) if whole else stored
+    window = {key: row for key, row in window.items() if first <= row.week <= last}
     newest_last = sorted(window.values(), key=lambda row: row.week)
     versions = {row.score.dimension: row.score.judge for row in newest_last}
     # A run with --model leaves scores by another judge than agent.yaml names.
     today = _scores(session, session.judge.versions)
     versions |= {score.dimension: score.judge for score in today.values()}
-    scores, stored = _scores(session, versions), session.reviews.scored_in_queue()
+    scores = _scores(session, versions)
     traces = session.traces.by_id([trace_id for trace_id, _ in reviewed])
     chance = _chances(session, [queued[key] for key in reviewed], traces)
     drawn_from = _weeks_drawn_from([queued[key] for key in chance])
@@ -88,11 +91,11 @@ def random_chances(session: Session) -> dict[Key, float]:
 
 def _chances(session: Session, items: list[Queued], traces: dict[str, Trace]) -> dict[Key, float]:
     weeks = {item.key: week_due(traces[item.trace_id]) for item in items}
-    return chances(items, weeks, session.reviews.scored_by_week())
+    return chances(items, weeks, session.totals.scored())
 
 
 def flagged(session: Session) -> list[str]:
-    return agreement(session).having("flagged")
+    return agreement(session, whole=False).having("flagged")
 
 
 def flag_notes(session: Session) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -24,11 +25,8 @@ STEPS_BEFORE = 3
 
 def into_store(spool: Spool, config: AgentConfig) -> int:
     """For a watched process, which has no session: it may lack the rubric and the prompt."""
-    database = open_database(rsi_home())
-    try:
+    with closing(open_database(rsi_home())) as database:
         return spool.drain(Failures(database, config.name).add)
-    finally:
-        database.engine.dispose()
 
 
 def collect(session: Session, most: int | None = None) -> int:

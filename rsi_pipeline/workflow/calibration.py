@@ -115,7 +115,7 @@ def _shortage(
     if target == L2:
         return f"{lack} Give causes for about {more} more low scores."
     how = f"Review about {more} more: `rsi reviews DIR --draw {more} --dimension {target}`."
-    there = sum(n for (name, _), n in session.reviews.scored_by_week().items() if name == target)
+    there = sum(n for (name, _), n in session.totals.scored().items() if name == target)
     if more + len(rows) > there * (1 - HELDOUT_SHARE):
         how += " There are too few traces for that yet."
     return f"{lack} {how}"

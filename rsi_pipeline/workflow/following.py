@@ -10,14 +10,22 @@ from rsi_pipeline.text import digest
 from rsi_pipeline.weeks import WEEK, week_of
 from rsi_pipeline.workflow.session import Session
 
+MOST_A_WEEK = 5000  # traces, drawn at random
+
 
 def recent_edits(session: Session) -> list[FollowUp]:
     """Those that have traces to compare, and the newest while it waits for its own."""
     if not (merged := _merged(session)):
         return []
-    first, _ = session.window()
-    traces = _judged(session, first - session.config.search.window_weeks * WEEK)
-    edits = _follow(session, merged, traces)
+    first = session.window()[0] - session.config.search.window_weeks * WEEK
+    inputs = [merged, session.rounds.baselines(), session.findings.decisions()]
+    found = session.findings.summary(
+        "edits",
+        (first, date.max),
+        [inputs, session.judge.versions, session.config.gate.min_pairs],
+        lambda: _follow(session, merged, _judged(session, first)),
+    )
+    edits = list(map(FollowUp.model_validate, found))
     waiting = _is_latest_change(session, merged[-1]) and not edits[-1].subjects_after
     return [edit for edit in edits if edit.quality or (waiting and edit is edits[-1])]
 
@@ -86,7 +94,9 @@ def _is_latest_change(session: Session, trial: Trial) -> bool:
 
 
 def _judged(session: Session, first: date) -> list[Judged]:
-    return session.findings.judged(first, list(session.judge.versions.values()))
+    weeks = [week for week in session.traces.per_week() if week >= first]
+    ids = [name for week in weeks for name in session.traces.sample(week, week, MOST_A_WEEK)]
+    return session.findings.judged(ids, list(session.judge.versions.values()))
 
 
 def _follow(session: Session, merged: list[Trial], traces: list[Judged]) -> list[FollowUp]:

@@ -1,24 +1,23 @@
 """Scores traces that are in no store."""
 
 from contextlib import closing
+from typing import Any
 
 from rsi_pipeline.config import Budget, Judging, Model, Models
 from rsi_pipeline.ingest.redaction import Redactor
 from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.models.gateway import Gateway
-from rsi_pipeline.records import Cost, Graded, Trace
+from rsi_pipeline.records import Graded, Trace
 from rsi_pipeline.rubric import Rubric
 
 
 class NoLedger:
-    def cached(self, key: str) -> None:
+    """Keeps nothing, and limits nothing."""
+
+    def cached(self, *_: Any, **__: Any) -> None:
         return None
 
-    def record(self, *_: object) -> None:
-        """Nothing is kept."""
-
-    def spent(self) -> Cost:
-        return Cost()
+    hold = record = wait_for_turn = pause = cached
 
 
 def grade(traces: list[Trace], rubric: Rubric, model: Model, votes: int) -> list[Graded]:

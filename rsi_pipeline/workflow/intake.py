@@ -1,5 +1,6 @@
 """The one way into the store for what was read or received: sampled, then redacted."""
 
+import math
 import time
 from collections.abc import Iterable
 
@@ -13,7 +14,6 @@ from rsi_pipeline.ingest.values import MISSHAPEN
 from rsi_pipeline.prompts import UNKNOWN, parted, version_of
 from rsi_pipeline.records import BadRow, Trace
 from rsi_pipeline.store.spans import Arrival
-from rsi_pipeline.store.traces import content_of
 from rsi_pipeline.subjects import lottery
 from rsi_pipeline.text import digest
 from rsi_pipeline.workflow.session import Session
@@ -25,7 +25,8 @@ BATCH = 200
 
 def is_sampled(session: Session, trace_id: str) -> bool:
     """By id, so that all spans of a run go the same way, wherever and whenever they arrive."""
-    return lottery("keep", trace_id) < session.config.sample_rate
+    rate = session.config.sample_rate
+    return rate == 1 or lottery("keep", trace_id) < rate
 
 
 def keep(session: Session, source: str, items: Iterable[tuple[int | None, Read]]) -> list[BadRow]:
@@ -43,7 +44,7 @@ def keep(session: Session, source: str, items: Iterable[tuple[int | None, Read]]
             arrivals.append(Arrival(span, digest(item), _due(item, source), source, row))
     session.spans.add(arrivals)
     # Known by their content before redaction, so that a new pattern makes no strangers of them.
-    contents = [content_of(trace) for _, trace in traces]
+    contents = [trace.content for _, trace in traces]
     for n in session.traces.add(
         [_fitted(session, redactor.record(t)) for _, t in traces], contents
     ):
@@ -51,16 +52,20 @@ def keep(session: Session, source: str, items: Iterable[tuple[int | None, Read]]
     return bad
 
 
-def settle(session: Session) -> None:
+def settle(session: Session, *, hurry: bool = False) -> None:
     """Makes traces of the spans that have come, and makes again those that a late one joins."""
     with session.working_on("spans"):
-        ready = session.spans.ready()
+        ready = session.spans.ready(math.inf if hurry else time.time())
         for start in range(0, len(ready), BATCH):
             runs = session.spans.of(ready[start : start + BATCH])
             made = [run_of((each.span for each in run), run[0].source, run[0].row) for run in runs]
             session.traces.replace([_fitted(session, t) for t in made if isinstance(t, Trace)])
             faults = [each.cause if isinstance(each, BadRow) else None for each in made]
             session.spans.settle(list(zip(runs, faults, strict=True)))
+            is_erased = session.marks.erased()
+            session.spans.forget(
+                [t.id for t in made if isinstance(t, Trace) and is_erased(t.subject)]
+            )
         session.spans.forget_old()
 
 

@@ -1,74 +1,104 @@
 """A week's scores, diagnoses and issues. Each step does only what is still missing."""
 
+import math
+import time
 from collections import defaultdict
 from dataclasses import replace
 from datetime import date
+
+from more_itertools import chunked, divide, map_reduce
 
 from rsi_pipeline.diagnose.blame import at_fault
 from rsi_pipeline.diagnose.causes import Case, alike, diagnose_all, regrade
 from rsi_pipeline.diagnose.issues import Labeller, family
 from rsi_pipeline.errors import BadReply, CallFailed
 from rsi_pipeline.progress import as_finished
-from rsi_pipeline.records import Diagnosis, Score, Trace
+from rsi_pipeline.records import Score, Trace
 from rsi_pipeline.subjects import lottery
 from rsi_pipeline.workflow import remembering
 from rsi_pipeline.workflow.session import Session
 
 FIRST_WAVE = 32
-SCORES_PER_SAVE = 64  # a killed run pays nothing to judge these again: the replies are stored
+PAGE = 1000  # traces in memory at once. It also bounds the pairs that labelling compares
+MOST_SHARDS = 64
+SAVE_SECONDS = 1  # a killed run pays nothing to judge these again: the replies are stored
 
 
-def score_week(session: Session, week: date) -> list[Score]:
-    judge, findings = session.judge, session.findings
+def shards(session: Session, week: date) -> list[list[str]]:
+    """The ids of the traces to judge, in parts that can be judged side by side."""
+    ids = session.traces.to_judge(week, session.config.budget.traces_per_week)
+    number = min(math.ceil(len(ids) / session.config.judge.shard_traces), MOST_SHARDS)
+    return [list(part) for part in divide(number, ids)] if ids else []
+
+
+def score_week(session: Session, week: date, only: int | None = None) -> None:
+    """All of its shards, or `only` one."""
     with session.working_on(f"l1_scores {week}"):
-        findings.use_judges(week, list(judge.versions.values()))
-        done = {(s.trace_id, s.dimension) for s in findings.scores(week) if s.level is not None}
-        traces = sorted(session.traces.between(week, week), key=lambda t: lottery("sample", t.id))
-
-        def score(trace: Trace) -> list[Score]:
-            missing = [d for d in judge.dimensions_for(trace) if (trace.id, d.name) not in done]
-            return [judge.score(trace, dimension) for dimension in missing]
-
-        sample = traces[: session.config.budget.traces_per_week]
-        workers = session.gateway.workers
-        unsaved: list[Score] = []
-        try:
-            for scores in as_finished(score, sample, f"L1, week of {week}", workers):
-                unsaved += scores
-                if len(unsaved) >= SCORES_PER_SAVE:
-                    findings.save_scores(week, unsaved)
-                    unsaved = []
-        finally:
-            findings.save_scores(week, unsaved)
-        return findings.scores(week)
+        session.findings.use_judges(week, list(session.judge.versions.values()))
+    parts = shards(session, week)
+    for number, ids in enumerate(parts):
+        if only in (None, number):
+            label = f"L1, week of {week}" + f", part {number + 1} of {len(parts)}" * bool(parts[1:])
+            with session.working_on(f"l1_scores {week}", lock=f"l1_scores {week} {number}"):
+                for page in chunked(ids, PAGE):
+                    _score(session, week, page, label)
 
 
-def diagnose_week(session: Session, week: date) -> list[Diagnosis]:
-    """Held-out traces are never diagnosed, so nothing of them can reach an issue or the memory."""
+def _score(session: Session, week: date, ids: list[str], label: str) -> None:
     judge, findings = session.judge, session.findings
+    done, dimensions = findings.scored(ids), judge.rubric.dimensions
+    due = [name for name in ids if any((name, d.name) not in done for d in dimensions)]
+    traces = session.traces.by_id(due)
+
+    def score(trace: Trace) -> list[Score]:
+        missing = [d for d in judge.dimensions_for(trace) if (trace.id, d.name) not in done]
+        return [judge.score(trace, dimension) for dimension in missing]
+
+    waits = any(d.validator or not d.is_coded for d in dimensions)  # else threads only slow it
+    found = [traces[name] for name in due if name in traces]
+    unsaved: list[Score] = []
+    saved = time.monotonic()
+    try:
+        workers = session.gateway.workers
+        for scores in as_finished(score, found, label, workers) if waits else map(score, found):
+            unsaved += scores
+            if time.monotonic() > saved + SAVE_SECONDS:
+                findings.save_scores(week, unsaved)
+                unsaved, saved = [], time.monotonic()
+    finally:
+        findings.save_scores(week, unsaved)
+
+
+def diagnose_week(session: Session, week: date) -> None:
+    """Held-out traces are never diagnosed, so nothing of them can reach an issue or the memory."""
     with session.working_on(f"l2_diagnoses {week}", lock="L2"):
-        traces = {t.id: t for t in session.traces.between(week, week, heldout=False)}
-        done = {(d.trace_id, d.dimension) for d in findings.diagnoses(week, week) if d.cause}
-        scores = [s for s in findings.scores(week) if s.judge == judge.versions.get(s.dimension)]
-        low = [s for s in scores if s.low and s.trace_id in traces]
-        by_trace: dict[str, list[Score]] = defaultdict(list)
-        for score in low:
-            by_trace[score.trace_id].append(score)
-        low = [score for score in low if (score.trace_id, score.dimension) not in done]
+        for page in chunked(session.findings.undiagnosed(week), PAGE):
+            cases = _regraded(session, week, page)
+            _diagnose(session, week, alike(session.judge, cases, session.baseline) if cases else [])
 
-        def look_again(score: Score) -> Case | None:
-            trace, names = traces[score.trace_id], session.config.components
-            if not (case := regrade(judge, trace, score)):
-                return None
-            try:
-                blamed = at_fault(judge, trace, score, case.finding, by_trace[trace.id], names)
-            except (CallFailed, BadReply):
-                return None
-            return replace(case, component=blamed)
 
-        cases = list(filter(None, session.gateway.map(look_again, low, f"Regrading {week}")))
-        _diagnose(session, week, alike(judge, cases, session.baseline) if cases else [])
-        return findings.diagnoses(week, week)
+def _regraded(session: Session, week: date, ids: list[str]) -> list[Case]:
+    judge, findings = session.judge, session.findings
+    traces = session.traces.by_id(ids, heldout=False)
+    done = {(d.trace_id, d.dimension) for d in findings.diagnoses_of(ids)}
+    scores = [s for s in findings.scores_of(ids) if s.judge == judge.versions.get(s.dimension)]
+    low = [s for s in scores if s.low and s.trace_id in traces]
+    by_trace: dict[str, list[Score]] = defaultdict(list)
+    for score in low:
+        by_trace[score.trace_id].append(score)
+    low = [score for score in low if (score.trace_id, score.dimension) not in done]
+
+    def look_again(score: Score) -> Case | None:
+        trace, names = traces[score.trace_id], session.config.components
+        if not (case := regrade(judge, trace, score)):
+            return None
+        try:
+            blamed = at_fault(judge, trace, score, case.finding, by_trace[trace.id], names)
+        except (CallFailed, BadReply):
+            return None
+        return replace(case, component=blamed)
+
+    return list(filter(None, session.gateway.map(look_again, low, f"Regrading {week}")))
 
 
 def _diagnose(session: Session, week: date, groups: list[list[Case]]) -> None:
@@ -93,17 +123,15 @@ def _diagnose(session: Session, week: date, groups: list[list[Case]]) -> None:
 
 def label_week(session: Session, week: date) -> None:
     findings = session.findings
+    labeller = Labeller(session.gateway, session.embed, session.agent.name)
     with session.working_on(f"issue_labels {week}", lock="L2"):
-        groups: dict[object, list[Diagnosis]] = defaultdict(list)
-        for diagnosis in findings.diagnoses(week, week):
-            if diagnosis.cause and not diagnosis.issue_id:
-                groups[family(diagnosis)].append(diagnosis)
-        issues = findings.issues()
-        labeller = Labeller(session.gateway, session.embed, session.agent.name)
-        for key, group in groups.items():
-            labels = labeller.label(group, [issue for issue in issues if family(issue) == key])
-            findings.add_issues(list(labels.values()))
-            findings.save_diagnoses(
-                [d.but(issue_id=labels[d.sentence].id) for d in group if d.sentence in labels]
-            )
+        for page in chunked(findings.unlabelled(week), PAGE):
+            waiting = (each for each in findings.diagnoses_of(page) if not each.issue_id)
+            issues = findings.issues()
+            for key, group in map_reduce(waiting, family).items():
+                labels = labeller.label(group, [issue for issue in issues if family(issue) == key])
+                labelled = [
+                    d.but(issue_id=labels[d.sentence].id) for d in group if d.sentence in labels
+                ]
+                findings.save_diagnoses(labelled, set(labels.values()))
         session.traces.mark_observed(week)

@@ -17,33 +17,32 @@ LATE_WEEKS = 2  # observed again, for traces that come late
 
 def scorecard(session: Session, weeks: tuple[date, date] | None = None) -> Scorecard:
     first, last = weeks or session.window()
-    findings, traces = session.findings, session.traces.per_week()
-    totals = findings.totals(first, last)
+    counts, totals = session.traces.counts(), session.totals.weeks()
+    within = {week: each for week, each in totals.items() if first <= week <= last}
     # The quiet weeks since the newest trace are shown too, or a broken export would look healthy.
     until = last if weeks else min(this_week(), last + LATE_WEEKS * WEEK)
-    runs = session.traces.runs_per_week()
-    rates = {week: round(each.pop("judged") / runs[week], 6) for week, each in totals.items()}
     summaries = [
         WeekSummary(
             week=week,
-            traces=traces.get(week, 0),
-            sample_rate=rates.get(week),
-            **totals.get(week, {}),
+            traces=counts[week].traces if week in counts else 0,
+            sample_rate=round(figures["judged"] / counts[week].runs, 6) if figures else None,
+            **figures,
         )
         for week in weeks_between(first, until)
+        for figures in [within[week].figures if week in within and week in counts else {}]
     ]
     decisions = session.decisions()
-    newest_first = sorted(findings.first_weeks().items(), key=lambda item: item[1], reverse=True)
+    roots = {each.issue_id: decisions.root(each.issue_id) for each in session.findings.decisions()}
     issues = rank(
         decisions.roots(),
-        [(decisions.root(name), week, who) for name, week, who in findings.sightings(first, last)],
-        {decisions.root(name): week for name, week in newest_first},
-        findings.examined(first, last),
+        session.totals.sightings(first, last, roots),
+        {decisions.root(name): week for week in reversed(totals) for name in totals[week].issues},
+        {(name, week): n for week in within for name, n in within[week].examined.items()},
         WEEKS_PER_TICK[session.config.cadence],
     )
     return Scorecard(
         agent=session.agent.name,
-        weeks=summaries if traces or weeks else [],
+        weeks=summaries if counts or weeks else [],
         issues=[issue for issue in issues if not decisions.is_dismissed(issue.id)],
         dismissed=[issue for issue in issues if decisions.is_dismissed(issue.id)],
         edits=recent_edits(session) if (first, last) == session.window() else [],
@@ -52,7 +51,8 @@ def scorecard(session: Session, weeks: tuple[date, date] | None = None) -> Score
 
 def weeks_to_observe(session: Session, now: date, *, imported: bool) -> tuple[date, date]:
     """From the oldest week with work left, to this one. `imported` says that the files are in."""
-    starts = [*session.traces.per_week(observed=False), *map(week_due, waiting_inputs(session))]
+    unobserved = (week for week, counts in session.traces.counts().items() if counts.unobserved)
+    starts = [*unobserved, *map(week_due, waiting_inputs(session))]
     starts = [week for week in starts if week >= session.agent.first_week]
     starts.append(session.window()[0])  # free, unless the judge has changed
     if until := session.traces.observed_until():

@@ -20,7 +20,7 @@ def memories(session: Session, week: date, dimensions: set[str]) -> dict[str, Me
         return {}
     findings, since = session.findings, week - RECENT_WEEKS * WEEK
     issues, team = {issue.id: issue for issue in findings.issues()}, _team(session, week)
-    old = [(issues[name], last, n) for name, last, n in findings.issues_before(since)]
+    old = [(issues[name], last, n) for name, last, n in session.totals.issues_before(since)]
 
     def of(name: str) -> Memory:
         latest = [(when, d) for when, _, d in findings.latest(week, REMEMBERED, name)]

@@ -19,7 +19,6 @@ from rsi_pipeline.store.rounds import Rounds
 from rsi_pipeline.subjects import lottery, one_per_subject, split_of
 from rsi_pipeline.text import as_text, code_span
 from rsi_pipeline.validate import invariants, regressions
-from rsi_pipeline.weeks import week_of
 from rsi_pipeline.workflow.regressions import in_force
 from rsi_pipeline.workflow.session import Session
 
@@ -37,10 +36,9 @@ def rows_for_search(session: Session, traces: list[Trace]) -> Rows:
     version, judges = version_of(session.baseline), session.judge.versions
     current = [trace for trace in [*train, *dev] if trace.prompt_version == version]
     scores: dict[str, dict[str, Score]] = defaultdict(dict)
-    for week in {week_of(trace.time) for trace in current if trace.time}:
-        for score in session.findings.scores(week):
-            if score.judge == judges.get(score.dimension) and score.level is not None:
-                scores[score.trace_id][score.dimension] = score
+    for score in session.findings.scores_of([trace.id for trace in current]):
+        if score.judge == judges.get(score.dimension) and score.level is not None:
+            scores[score.trace_id][score.dimension] = score
     return Rows(train, dev, [Result(t, t, scores[t.id]) for t in current if t.id in scores])
 
 
@@ -50,7 +48,7 @@ def turns(
     """Each dimension's largest issue comes first, then its second, up to `search.issues` in all."""
     shown_in: dict[str, set[str]] = defaultdict(set)
     decisions = session.decisions()
-    for diagnosis in session.findings.diagnoses(*session.window()):
+    for diagnosis in session.findings.diagnoses_of([trace.id for trace in train]):
         shown_in[decisions.root(diagnosis.issue_id or "")].add(diagnosis.trace_id)
     by_dimension: dict[str, list[Target]] = defaultdict(list)
     for standing in card.issues:

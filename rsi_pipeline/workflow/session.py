@@ -15,7 +15,6 @@ from rsi_pipeline.errors import RsiError
 from rsi_pipeline.home import rsi_home
 from rsi_pipeline.ingest.components import with_components
 from rsi_pipeline.ingest.redaction import Redactor
-from rsi_pipeline.locks import exclusively
 from rsi_pipeline.models.embeddings import Embedder
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.publish.host import Host
@@ -34,6 +33,7 @@ from rsi_pipeline.store.ledger import Ledger
 from rsi_pipeline.store.reviews import Reviews
 from rsi_pipeline.store.rounds import Rounds
 from rsi_pipeline.store.spans import Marks, Spans
+from rsi_pipeline.store.totals import Totals
 from rsi_pipeline.store.traces import Traces
 from rsi_pipeline.weeks import WEEK, this_week
 from rsi_pipeline.workflow import hosts
@@ -52,13 +52,16 @@ def open_database(home: Path) -> Database:
     return Database(home, os.environ.get("RSI_DATABASE_URL"))
 
 
+@contextmanager
+def store_lock(name: str, what: str) -> Iterator[None]:
+    with closing(open_database(rsi_home())) as database, database.lock(name, what):
+        yield
+
+
 def known_folders() -> list[Path]:
     """The agents that have run with this store, and whose folders are still there."""
-    database = open_database(rsi_home())
-    try:
+    with closing(open_database(rsi_home())) as database:
         return [f for f in agents.folders(database).values() if (f / "agent.yaml").is_file()]
-    finally:
-        database.engine.dispose()
 
 
 class Session:
@@ -72,6 +75,7 @@ class Session:
         self.spans = Spans(self.database, agent.name)
         self.marks = Marks(self.database, agent.name)
         self.findings = Findings(self.database, agent.name)
+        self.totals = Totals(self.findings)
         self.rounds = Rounds(self.database, agent.name)
         # No agent's name holds a slash, so the judges' rounds never mix with an agent's.
         self.judge_rounds = Rounds(self.database, f"{agent.name}/judge")
@@ -90,7 +94,7 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._open.close()
         self.gateway.close()
-        self.database.engine.dispose()
+        self.database.close()
 
     @cached_property
     def judge(self) -> "Judge":
@@ -153,7 +157,7 @@ class Session:
     def working_on(self, work: str, lock: str | None = None) -> Iterator[None]:
         """Books calls to `work`, and keeps other processes from paying for the same."""
         name = lock or work
-        with exclusively(self.home / "locks" / f"{self.agent.name} {name}", name):
+        with self.database.lock(f"{self.agent.name} {name}", name):
             self.ledger.work = work
             yield
 

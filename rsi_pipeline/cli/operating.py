@@ -1,0 +1,125 @@
+"""Commands for a deployment: its services, its alerts and its store."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from rsi_pipeline.cli.common import Folder, Json, print_json
+from rsi_pipeline.config import load_agent
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.text import count
+
+store = typer.Typer(help="Move the store, prune it, or erase a subject.", no_args_is_help=True)
+PORTS = {"code": 4000, "webserver": 3000}
+
+
+def serve(
+    service: Literal["code", "webserver", "daemon", "worker"],
+    host: Annotated[str, typer.Option(help="Where code or webserver listens.")] = "127.0.0.1",
+    port: Annotated[int | None, typer.Option(help="Default: 4000 for code, else 3000.")] = None,
+    code: Annotated[
+        str, typer.Option(envvar="RSI_CODE_SERVER", metavar="HOST:PORT", help="The code server.")
+    ] = "127.0.0.1:4000",
+    steps: Annotated[int, typer.Option(min=1, help="That a worker runs at once.")] = 1,
+    check: Annotated[
+        bool, typer.Option("--check", help="Start nothing. Fail unless it is healthy.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Become one service of a deployment on Postgres."""
+    from rsi_pipeline.defs import services
+
+    if not os.environ.get("RSI_DATABASE_URL", "").startswith("postgres"):
+        raise RsiError("Services share Postgres. Set RSI_DATABASE_URL, or use `rsi ui`.")
+    code_host, _, code_port = code.rpartition(":")
+    if not (code_host and code_port.isdecimal()):
+        raise RsiError("--code is not HOST:PORT. Mend it.")
+    port = port or PORTS.get(service, 0)
+    if check:
+        services.require_healthy(service, port)
+        return print_json({"healthy": True}) if as_json else print(f"The {service} is healthy.")
+    command = services.prepare(service, host, port, (code_host, code_port), steps)
+    if as_json:
+        print_json({"service": service, "command": command})
+        sys.stdout.flush()
+        os.dup2(2, 1)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    os.execv(sys.executable, command)
+
+
+def alerts(folder: Folder, as_json: Json = False) -> None:
+    """Send the alerts that are due. From cron, this also notices a daemon that has stopped."""
+    agent = load_agent(folder)
+    if not agent.config.alerts:
+        raise RsiError(f"{agent.name} has no webhook. Set alerts.webhook_env in its agent.yaml.")
+    from rsi_pipeline.defs import instance, upkeep
+    from rsi_pipeline.workflow.session import Session
+
+    with Session(agent) as session, instance.open_instance() as dagster:
+        sent = upkeep.watch(dagster, session)
+    print_json({"sent": sent}) if as_json else print(f"Sent {count(len(sent), 'alert')}.")
+
+
+@store.command()
+def move(as_json: Json = False) -> None:
+    """Copy the SQLite store in RSI_HOME to the empty Postgres database at RSI_DATABASE_URL."""
+    from rsi_pipeline.workflow import keeping
+
+    rows = keeping.move()
+    if as_json:
+        return print_json({"rows": rows})
+    print(f"Copied {count(sum(rows.values()), 'row')}, of which {rows['traces']:,} are traces.")
+    print("rsi.db is unchanged. Delete it once you trust the copy: it holds users' text.")
+
+
+@store.command()
+def prune(folder: Folder, as_json: Json = False) -> None:
+    """Remove the text that is older than retention_weeks, as the daily job does."""
+    from rsi_pipeline.defs import instance, upkeep
+    from rsi_pipeline.workflow.session import Session
+
+    with Session(load_agent(folder)) as session, instance.open_instance() as dagster:
+        removed = upkeep.prune(dagster, session)
+    told = ", ".join(f"{name}: {number:,}" for name, number in removed.items())
+    print_json(removed) if as_json else print(f"Removed the text of these. {told}.")
+
+
+@store.command()
+def erase(
+    subject: str,
+    folders: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[DIR]...", help="Default: every agent of the store."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Erase one subject for good: traces, scores, reviews, failures, caches and Dagster's rows."""
+    from rsi_pipeline.defs import instance
+    from rsi_pipeline.workflow import keeping
+    from rsi_pipeline.workflow.session import Session
+
+    if not subject.strip():
+        raise RsiError("The subject is empty. Give it as the traces do.")
+    found = {}
+    with instance.open_instance() as dagster:
+        for agent in list(map(load_agent, folders or keeping.every_folder())):
+            with Session(agent) as session:
+                erased = keeping.erase(session, subject.strip())
+                runs = instance.forget_runs(dagster, agent.name, instance.showing(erased.marks))
+                session.database.compact()
+            found[agent.name] = {
+                "traces": len(erased.traces),
+                "failures": len(erased.failures),
+                "runs": runs,
+            }
+    instance.compact()
+    if as_json:
+        return print_json(found)
+    for name, each in found.items():
+        told = (count(number, kind.removesuffix("s")) for kind, number in each.items())
+        print("{}: erased {}, {} and {} in Dagster.".format(name, *told))
+    print("The subject is not imported again. Your own trace files and backups are unchanged.")

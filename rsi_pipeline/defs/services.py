@@ -1,0 +1,86 @@
+"""The commands behind `rsi serve`, and their health checks."""
+
+import os
+import socket
+import sys
+import time
+
+import httpx
+
+from rsi_pipeline.defs import workers
+from rsi_pipeline.defs.agents import find_agents
+from rsi_pipeline.defs.instance import dagster_home, open_instance
+from rsi_pipeline.errors import RsiError
+
+PATIENCE_SECONDS = 10
+SILENT_DAEMON_SECONDS = 180  # each of its loops beats every 30
+
+
+def prepare(service: str, host: str, port: int, code: tuple[str, str], steps: int) -> list[str]:
+    """Sets the environment, makes the tables, and gives the command."""
+    if service == "worker" and not workers.broker():
+        raise RsiError(f"A worker takes its steps from Redis. Set {workers.BROKER}.")
+    if service in ("code", "worker"):
+        _require_no_disk()
+    open_instance().dispose()
+    os.environ["DAGSTER_HOME"] = str(dagster_home())
+    listen = ["--host", host, "--port", str(port)]
+    location = ["--grpc-host", code[0], "--grpc-port", code[1]]
+    commands = {
+        "code": ["dagster", "api", "grpc", *listen, "--module-name", "rsi_pipeline.definitions"],
+        "webserver": ["dagster_webserver", *listen, *location],
+        "daemon": ["dagster.daemon", "run", *location],
+        "worker": ["celery", "--app", "rsi_pipeline.defs.worker", "worker", "--loglevel=warning"],
+    }
+    commands["worker"] += [f"--concurrency={steps}", f"--hostname={os.getpid()}@%h"]
+    commands["worker"] += ["--without-gossip", "--without-mingle"]
+    return [sys.executable, "-m", *commands[service]]
+
+
+def require_healthy(service: str, port: int) -> None:
+    checks = {"code": _code, "webserver": _webserver, "daemon": _daemon, "worker": _worker}
+    try:
+        is_healthy = checks[service](port)
+    except RsiError:
+        raise
+    except Exception:  # each client has its own errors, and some quote a password
+        is_healthy = False
+    if not is_healthy:
+        raise RsiError(f"The {service} does not answer. Read its log.")
+
+
+def _require_no_disk() -> None:
+    agents, _ = find_agents()
+    if not agents:
+        raise RsiError("No agent was found here. Set RSI_AGENTS to the agents' folders.")
+    for agent in agents if workers.broker() else ():
+        if not agent.config.repository:
+            raise RsiError(
+                f"{agent.name} would keep its proposals on one worker's disk. "
+                "Set `repository` in its agent.yaml, or leave it out of RSI_AGENTS."
+            )
+
+
+def _code(port: int) -> bool:
+    from dagster._grpc.client import DagsterGrpcClient
+
+    return DagsterGrpcClient(port=port, host="127.0.0.1").health_check_query() == "SERVING"
+
+
+def _webserver(port: int) -> bool:
+    url = f"http://127.0.0.1:{port}/server_info"
+    return httpx.get(url, timeout=PATIENCE_SECONDS, trust_env=False).is_success
+
+
+def _daemon(_: int) -> bool:
+    with open_instance() as instance:
+        beats, since = instance.get_daemon_heartbeats(), time.time() - SILENT_DAEMON_SECONDS
+        needed = instance.get_required_daemon_types()
+    return all(name in beats and beats[name].timestamp > since for name in needed)
+
+
+def _worker(_: int) -> bool:
+    from rsi_pipeline.defs.worker import app
+
+    names = (name for reply in app.control.ping(timeout=3) for name in reply)
+    return bool(workers.broker()) and any(n.endswith(f"@{socket.gethostname()}") for n in names)

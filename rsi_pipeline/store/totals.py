@@ -1,0 +1,105 @@
+"""What scores and diagnoses add up to. Reading it takes no longer with more traces."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from datetime import date
+from typing import Any
+
+import sqlalchemy as sa
+
+from rsi_pipeline.records import Record, Sightings
+from rsi_pipeline.store.findings import Findings
+from rsi_pipeline.store.tables import diagnoses, scores, traces
+
+MOST_REASONS = 50
+count = sa.func.count
+FIGURES = {
+    "judged": count(scores.c.trace_id.distinct()),
+    "scored": count(scores.c.value),
+    "unscored": count().filter(scores.c.value.is_(None)),
+    "low": count().filter(scores.c.low),
+    "heldout_low": count().filter(scores.c.low & traces.c.heldout),
+    "diagnosed": count(diagnoses.c.cause),
+    "issues": count(diagnoses.c.issue_id.distinct()),
+    "quality": sa.func.avg(scores.c.value),
+    "no_majority": count().filter(~scores.c.body["majority"].as_boolean()),
+}
+
+
+class Week(Record):
+    figures: dict[str, Any]
+    scored: dict[str, int]  # by dimension, as is the next
+    examined: dict[str, int]  # scores that passed, or were labelled with an issue
+    causes: dict[str, int]
+    issues: dict[str, int]
+    unscored: list[tuple[str, str, int]]  # dimension, reason and count
+
+
+class Totals:
+    def __init__(self, findings: Findings) -> None:
+        self._findings, self._read = findings, findings.db.read
+
+    def weeks(self, first: date = date.min, last: date = date.max) -> dict[date, Week]:
+        found = self._findings.by_week("findings", self._week).items()
+        return {w: Week(**body) for w, body in found if body and first <= w <= last}
+
+    def scored(self) -> dict[tuple[str, date], int]:
+        """By dimension and week."""
+        return {(d, w): n for w, week in self.weeks().items() for d, n in week.scored.items()}
+
+    def unscored(self, first: date, last: date) -> list[tuple[str, str, int]]:
+        found: Counter[tuple[str, str]] = Counter()
+        for week in self.weeks(first, last).values():
+            found.update({(name, reason): n for name, reason, n in week.unscored})
+        return [(name, reason, n) for (name, reason), n in found.most_common()]
+
+    def issues_before(self, week: date) -> list[tuple[str, date, int]]:
+        """Each issue's id, with its last week and its count until then."""
+        last, cases = dict[str, date](), Counter[str]()
+        for when, totals in self.weeks().items():
+            if when < week:
+                last |= dict.fromkeys(totals.issues, when)
+                cases.update(totals.issues)
+        return [(name, last[name], cases[name]) for name in sorted(last)]
+
+    def sightings(self, first: date, last: date, roots: Mapping[str, str]) -> dict[str, Sightings]:
+        """By issue. `roots` says which issue each is merged into."""
+
+        def make() -> dict[str, Sightings]:
+            columns = diagnoses.c.issue_id, scores.c.week, traces.c.subject
+            query = self._findings.in_force(first, last, *columns).where(columns[0].is_not(None))
+            seen = defaultdict(list)
+            for name, week, subject in self._read(query):
+                seen[roots.get(name, name)].append((week, subject))
+            return {
+                name: Sightings(
+                    cases=len(cases),
+                    subjects=len({subject for _, subject in cases}),
+                    subjects_by_week=Counter(week for week, _ in sorted(set(cases))),
+                )
+                for name, cases in seen.items()
+            }
+
+        found = self._findings.summary("sightings", (first, last), roots, make)
+        return {name: Sightings(**body) for name, body in found.items()}
+
+    def _week(self, week: date) -> Week | dict[str, Any]:
+        def counted(*groups: Any, only: Any) -> list[Any]:
+            query = self._findings.in_force(week, week, *groups, count()).where(only)
+            return list(map(tuple, self._read(query.group_by(*groups).order_by(count().desc()))))
+
+        (figures,) = self._read(self._findings.in_force(week, week, *FIGURES.values()))
+        if not figures[0]:
+            return {}
+        has_level, is_labelled = scores.c.value.is_not(None), diagnoses.c.issue_id.is_not(None)
+        was_examined = has_level & ~traces.c.heldout & (~scores.c.low | is_labelled)
+        causes = counted(diagnoses.c.cause, only=diagnoses.c.judge.is_not(None))
+        note = scores.c.body["note"].as_string().label("reason")
+        return Week(
+            figures=dict(zip(FIGURES, figures, strict=True)),
+            scored=dict(counted(scores.c.dimension, only=has_level)),
+            examined=dict(counted(scores.c.dimension, only=was_examined)),
+            causes={cause or "undiagnosed": n for cause, n in causes},
+            issues=dict(counted(diagnoses.c.issue_id, only=is_labelled)),
+            unscored=counted(scores.c.dimension, note, only=~has_level)[:MOST_REASONS],
+        )
