@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +11,10 @@ from hypothesis import settings
 from rsi_pipeline import cli
 from rsi_pipeline.models import health, local, provider
 from rsi_pipeline.watching import handing
-from rsi_pipeline_tests.support import client
+from rsi_pipeline_tests.support import client, servers
 from rsi_pipeline_tests.support import github as scripted
 from rsi_pipeline_tests.support.endpoint import Endpoint
+from rsi_pipeline_tests.support.http import Hook
 from rsi_pipeline_tests.support.lane import Lane
 from rsi_pipeline_tests.support.shop import PROMPT, Shop
 
@@ -23,7 +25,7 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """Those that wait for a daemon go first, so that other tests fill the wait."""
-    items.sort(key=lambda item: item.path.name != "test_end_to_end.py")
+    items.sort(key=lambda item: item.path.name not in ("test_end_to_end.py", "test_faults.py"))
 
 
 @pytest.fixture(autouse=True)
@@ -48,6 +50,27 @@ def isolated(tmp_path, monkeypatch):
 def plain_client(request, monkeypatch):
     if not request.node.get_closest_marker("litellm"):
         monkeypatch.setattr(provider, "complete", client.complete)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not servers.INITDB:
+        pytest.skip("Postgres is not installed")
+    with closing(servers.Postgres()) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def each_store(request):
+    if request.param == "postgres":
+        os.environ["RSI_DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def hook():
+    with closing(Hook()) as server:
+        os.environ["HOOK"] = f"{server.url}/secret-path"
+        yield server
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from rsi_pipeline.triage import recordings
 from rsi_pipeline_tests.conftest import ROOT
 from rsi_pipeline_tests.support.browser import QUIET, chromium
 
+NOTE = "I once led a choir."
 SHOWS = {
     "maintenance": ("page", "scheduled maintenance"),
     "bot_check": ("page", "verify you are human"),
@@ -44,7 +45,7 @@ def test_a_live_page_and_its_saved_trace_give_the_same_evidence(lane, example, r
                     pytest.raises(example.NotSent),
                     rsi_pipeline.watch(lane.folder, page=page, key=fault, timeout=60),
                 ):
-                    example.fill_in(page, url, "Office", "Leeds", "I once led a choir.")
+                    example.fill_in(page, url, "Office", "Leeds", NOTE)
                 context.tracing.stop(path=tmp_path / f"saved/{fault}.zip")
     live = {failure.key: failure for failure in lane.stored()}
     for _ in range(2):

@@ -19,12 +19,26 @@ def test_the_examples_in_the_docs_work():
     assert Rubric.model_validate(yaml.safe_load(example("grading.md", "yaml")))
     assert Golden.model_validate(yaml.safe_load(example("golden.md", "yaml")))
     exec(example("gate.md", "python"))
-    for page in ("collecting.md", "components.md", "runners.md", "traces.md", "triage.md"):
+    for page in (
+        "collecting.md",
+        "components.md",
+        "runners.md",
+        "traces.md",
+        "triage.md",
+        "operating.md",
+    ):
         assert config.AgentConfig(name="a", **yaml.safe_load(example(page, "yaml")))
 
 
 def test_every_setting_is_documented():
-    names = ("configuration.md", "rubrics.md", "grading.md", "golden.md", "triage.md")
+    names = (
+        "configuration.md",
+        "rubrics.md",
+        "grading.md",
+        "golden.md",
+        "triage.md",
+        "operating.md",
+    )
     pages = "".join((ROOT / "docs" / name).read_text() for name in names)
     keys = {key for model in Settings.__subclasses__() for key in model.model_fields}
     assert {key for key in keys if not re.search(rf"[`.{{ \n]{key}[`:,}}]", pages)} == set()

@@ -1,15 +1,16 @@
 """`rsi ui` with its real daemon, a scripted model and a loopback GitHub."""
 
+import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import dagster as dg
 import httpx
+import pytest
 from dagster._core.scheduler.instigation import InstigatorStatus, InstigatorType
 
 from rsi_pipeline.config import load_agent
@@ -18,8 +19,11 @@ from rsi_pipeline.defs.instance import dagster_home
 from rsi_pipeline.defs.launch import launch
 from rsi_pipeline.workflow import sorting
 from rsi_pipeline_tests.support import endpoint as script
+from rsi_pipeline_tests.support.deployment import Deployment
 from rsi_pipeline_tests.support.endpoint import RULES
 from rsi_pipeline_tests.support.lane import MENDS
+from rsi_pipeline_tests.support.servers import PASSWORD, REDIS, Redis, free_port
+from rsi_pipeline_tests.support.servers import until as wait_until
 from rsi_pipeline_tests.support.shop import PROMPT, is_heldout, week
 
 PATIENCE_SECONDS, NEVER = 420, "0 0 29 2 *"
@@ -31,8 +35,7 @@ LINKS = "{ assetNodes { metadataEntries { ... on UrlMetadataEntry { url } } } }"
 def daemon(shop, cron=NEVER):
     """Yields a function that waits for a condition on the successful runs' job names."""
     shop.configure(cron=cron, since=week(2))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     log = shop.folder / "ui.log"
     command = [sys.executable, "-m", "rsi_pipeline", "ui", shop.folder, f"--port={port}"]
     with dg.DagsterInstance.from_config(str(dagster_home())) as instance, log.open("w") as output:
@@ -147,3 +150,31 @@ def ticked_since(moment):
         return any(tick.skip_reason == "Nothing is due." for tick in ticks)
 
     return condition
+
+
+@pytest.mark.skipif(not REDIS, reason="Redis is not installed")
+def test_the_compose_files_commands_take_a_tick_to_a_pull_request(shop, github, hook, postgres):
+    os.environ["RSI_DATABASE_URL"] = postgres.new_database()
+    shop.configure(judge={"shard_traces": 40}, alerts={"webhook_env": "HOOK"})
+    shop.traffic(80)
+    shop.traffic(40, start=80, ago=2)
+    with closing(Redis()) as redis, closing(Deployment(shop, redis)) as services:
+        services.environment["RSI_STALL_SECONDS"] = "120"  # so the watchdog looks more often
+        services.start("code", "worker", "worker 2", "pages", "receiver")
+        services.wait_for("code")
+        services.start("webserver", "daemon")
+        services.wait_for("pages", "receiver", "webserver", "worker", "daemon")
+        observing = services.tick()
+        wait_until(lambda: hook.bodies, says=services.logs)
+
+        assert [(body["event"], body["url"]) for body in hook.bodies] == [
+            ("proposal", pull["html_url"]) for pull in github.pulls
+        ]
+        started = services.instance.all_logs(observing, dg.DagsterEventType.STEP_START)
+        assert sum("shop_judge[" in event.step_key for event in started) == 3
+        pages = f"http://127.0.0.1:{services.ports['3001']}"
+        assert httpx.get(f"{pages}/agents/shop/").status_code == 401
+        runs = [services.instance.all_logs(run.run_id) for run in services.instance.get_runs()]
+        files = [path.read_text() for path in services.folder.rglob("*") if path.is_file()]
+        assert PASSWORD not in str([runs, services.instance.get_runs(), files])
+    assert list(services.folder.rglob("*.db")) == []

@@ -1,74 +1,189 @@
 import os
-import subprocess
-import sys
+import threading
+from contextlib import closing
+from datetime import date
 
 import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from rsi_pipeline.errors import RsiError
+from rsi_pipeline.errors import BudgetSpent, RsiError
+from rsi_pipeline.home import rsi_home
 from rsi_pipeline.progress import in_order
-from rsi_pipeline.store import tables
+from rsi_pipeline.store import ledger, tables
 from rsi_pipeline.store.database import Database, migrations
-from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, Shop, week
+from rsi_pipeline.workflow import importing, observe, overview
+from rsi_pipeline.workflow.session import Session, open_database
+from rsi_pipeline_tests.support.endpoint import failure
+from rsi_pipeline_tests.support.servers import PASSWORD
+from rsi_pipeline_tests.support.shop import CHECKED, HELDOUT, JUDGED, Shop, contrary, trace, week
+
+on_each_store = pytest.mark.usefixtures("each_store")
 
 
-def test_the_migrations_build_the_tables_that_the_code_uses(tmp_path):
-    with Database(tmp_path).transaction() as connection:
+def opened(_=None):
+    return open_database(rsi_home())
+
+
+def everything():
+    with closing(opened()) as database:
+        return {
+            name: sorted(map(str, database.read(table.select())))
+            for name, table in tables.metadata.tables.items()
+        }
+
+
+@on_each_store
+def test_the_migrations_build_the_tables_that_the_code_uses():
+    with opened().transaction() as connection:
         command.check(migrations(connection))  # raises on any difference
         assert set(tables.metadata.tables) < set(sa.inspect(connection).get_table_names())
 
 
-def test_a_newer_store_is_refused(tmp_path):
-    Database(tmp_path).write(sa.text("UPDATE rsi_alembic_version SET version_num = '9999'"))
-    with pytest.raises(RsiError, match="newer rsi-pipeline"):
-        Database(tmp_path)
+@on_each_store
+def test_an_older_store_opens_whole(shop):
+    with opened().transaction() as connection:
+        tables.metadata.drop_all(connection)
+        connection.execute(sa.text("DROP TABLE rsi_alembic_version"))
+        command.upgrade(migrations(connection), "0004")
+        old = sa.Table("traces", sa.MetaData(), autoload_with=connection)
+        row = {"agent": "shop", "id": "t0", "week": week(1), "subject": "s", "content": "c"}
+        flags = {"heldout": False, "observed": True}
+        connection.execute(old.insert(), row | flags | {"body": trace().model_dump(mode="json")})
+    with shop.session() as session:
+        assert session.traces.between(*session.window()) == [trace()]
+        assert [each.traces for each in overview.scorecard(session).weeks] == [1, 0]
 
 
+@on_each_store
+def test_a_newer_store_is_refused():
+    opened().write(sa.text("UPDATE rsi_alembic_version SET version_num = '9999'"))
+    with pytest.raises(RsiError, match="newer rsi-pipeline") as refusal:
+        opened()
+    assert PASSWORD not in str(refusal.value)
+
+
+@on_each_store
+def test_a_lock_keeps_out_a_second_holder_and_a_migration_waits_for_it():
+    waiting = threading.Thread(target=opened)
+    with opened().lock("migrate", "the store"):
+        waiting.start()
+        waiting.join(0.5)
+        assert waiting.is_alive()
+    waiting.join()
+
+
+@on_each_store
 def test_two_folders_cannot_share_a_name(shop, endpoint, tmp_path):
     with shop.session(), pytest.raises(RsiError, match="named shop already"):
         Shop(tmp_path / "other", endpoint).session()
-
-
-def contents(shop):
-    with shop.session() as session:
-        kept = (tables.traces, tables.scores, tables.diagnoses, tables.issues)
-        return [session.database.read(sa.select(t).order_by(*t.primary_key)) for t in kept]
-
-
-def test_four_processes_backfill_the_same_rows_as_one(shop, rsi, tmp_path):
-    shop.rubric(CHECKED, JUDGED)
-    for ago in range(1, 15):
-        shop.traffic(6, start=ago * 6, ago=ago)
-    processes = [
-        subprocess.Popen(
-            [
-                sys.executable,
-                "-m",
-                "rsi_pipeline",
-                "backfill",
-                shop.folder,
-                f"--from={week(first)}",
-                f"--to={week(last)}",
-            ],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        )
-        for first, last in [(14, 11), (10, 7), (7, 4), (3, 1)]
-    ]
-    outputs = [process.communicate(timeout=400)[0] for process in processes]
-    assert [process.returncode for process in processes] == [0] * 4, outputs
-    parallel = contents(shop)
-
-    os.environ["RSI_HOME"] = str(tmp_path / "serial")
-    assert not rsi("backfill", shop.folder, "--from", week(14), "--to", week(1)).error
-    assert parallel == contents(shop)
-    assert [len(rows) for rows in parallel[:2]] == [84, 168]
 
 
 def test_stores_can_be_opened_side_by_side(tmp_path):
     homes = [tmp_path / str(number) for number in range(8)]
     for home in homes:
         home.mkdir()
-    opened = in_order(Database, homes, "Opening", len(homes))
-    assert [database.read(tables.traces.select()) for database in opened] == [[]] * len(homes)
+    stores = in_order(Database, homes, "Opening", len(homes))
+    assert [database.read(tables.traces.select()) for database in stores] == [[]] * len(homes)
+
+
+@on_each_store
+def test_the_summaries_follow_every_change(shop):
+    shop.traffic(40)
+    shop.observe()
+    changes = [
+        lambda s: s.traces.add([trace(99, ago=2)]),
+        lambda s: s.traces.move_to_train({f"customer-{n}" for n in HELDOUT[:5]}),
+        lambda s: observe.diagnose_week(s, week(1)),
+        lambda s: observe.label_week(s, week(1)),
+        lambda s: s.traces.replace([trace(0, output="late", ago=2)]),
+        lambda s: s.decide(lambda made: made.merged(*(i.id for i in s.findings.issues()))),
+        lambda s: s.findings.use_judges(week(1), ["another"]),
+    ]
+    with shop.session() as session:
+        for change in changes:
+            before = overview.scorecard(session)
+            change(session)
+            after = overview.scorecard(session)
+            session.database.write(tables.summaries.delete())
+            assert before != after == overview.scorecard(session)
+
+
+@on_each_store
+def test_shards_judge_each_trace_once_within_one_budget(shop, endpoint):
+    shop.rubric(JUDGED)
+    shop.configure(judge={"shard_traces": 10}, budget={"calls": 25})
+    shop.traffic(40)
+    with shop.session() as session:
+        importing.import_traces(session)
+
+    def worker(shard, run):
+        with Session(session.agent, run) as own:
+            try:
+                observe.score_week(own, week(1), shard)
+            except BudgetSpent:
+                return "spent"
+
+    assert "spent" in in_order(lambda n: worker(n, "first"), range(4), "", 4)
+    assert len(endpoint.requests) == 25
+    assert in_order(lambda n: worker(n, "second"), range(4), "", 4) == [None] * 4
+    assert len({request.text for request in endpoint.requests}) == len(endpoint.requests) == 40
+
+
+@on_each_store
+@pytest.mark.litellm
+def test_a_rate_limit_and_a_retry_after_hold_for_other_processes(shop, endpoint, monkeypatch):
+    class Clock:
+        now = 1000
+
+        def time(self):
+            return self.now
+
+        def sleep(self, seconds):
+            self.now += seconds
+
+    monkeypatch.setattr(ledger, "time", clock := Clock())
+    shop.configure(models={"l1": {"name": "l1", "api_base": endpoint.url, "calls_per_minute": 6}})
+    times = []
+    endpoint.script["agent"] = lambda _: (times.append(clock.now), "Hello")[1]
+    with shop.session() as first, shop.session() as second:
+        for number, session in enumerate([first, second, first]):
+            session.gateway.complete("l1", [{"role": "user", "content": str(number)}])
+        second.ledger.pause(second.config.models.l1, 45)
+        first.gateway.complete("l1", [{"role": "user", "content": "later"}])
+        assert times == [1000, 1010, 1020, 1065]
+
+        replies = iter([failure(429, **{"Retry-After": "0.01"}), "Hello"])
+        endpoint.script["agent"] = lambda _: next(replies)
+        first.gateway.complete("l1", [{"role": "user", "content": "refused"}])
+        assert first.database.read(sa.select(tables.paces.c.paused_until)) == [(1075.01,)]
+
+
+def test_a_round_reads_a_random_sample_of_a_large_window(shop):
+    with shop.session() as session:
+        session.traces.add([trace(n, ago=1 + n % 2) for n in range(200)])
+        sample = session.traces.between(date.min, date.max, most=50)
+    assert (len(sample), len({t.time for t in sample}), len({t.id[:2] for t in sample}) > 5) == (
+        50,
+        2,
+        True,
+    )
+
+
+def test_one_command_moves_the_whole_store_to_postgres(shop, github, postgres, rsi):
+    shop.rubric(CHECKED, JUDGED)
+    shop.traffic()
+    shop.propose()
+    shop.review(contrary, 5)
+    card, before = rsi("issues", shop.folder, "--json").json, everything()
+    assert "Set RSI_DATABASE_URL" in rsi("store", "move").error
+
+    os.environ["RSI_DATABASE_URL"] = postgres.new_database()
+    assert rsi("store", "move", "--json").json["rows"]["traces"] == 120
+    assert everything() == before
+    assert "nothing was moved" in rsi("store", "move").error
+    assert everything() == before
+    assert rsi("issues", shop.folder, "--json").json == card
+    shop.review(contrary, 5, reviewer="Bo")  # new rows get numbers after the old ones
+    shop.traffic(4, start=200)
+    shop.observe()

@@ -12,28 +12,14 @@ from rsi_pipeline.workflow import candidates, deciding
 from rsi_pipeline_tests.support.browser import chromium, serving
 from rsi_pipeline_tests.support.endpoint import RULES
 from rsi_pipeline_tests.support.github import TOKEN
-from rsi_pipeline_tests.support.http import Loopback
 from rsi_pipeline_tests.support.lane import CAUSES, MENDS, ORDERS, python
 from rsi_pipeline_tests.support.shop import HELDOUT, git, row
 
 
-class Hook(Loopback):
-    def __init__(self):
-        self.bodies, self.status = [], 200
-        super().__init__()
-
-    def respond(self, method, path, headers, body):
-        self.bodies.append(body)
-        return self.status, {}
-
-
 @pytest.fixture
-def hook(lane):
-    server = Hook()
-    os.environ["HOOK"] = f"{server.url}/secret-path"
+def hook(lane, hook):
     lane.configure(dispatch={"webhook_env": "HOOK"}, retry={"webhook_env": "HOOK"})
-    yield server
-    server.close()
+    return hook
 
 
 def test_siblings_share_a_cause_a_site_and_a_meaning(lane, endpoint):
@@ -61,7 +47,7 @@ def test_only_a_burst_from_two_processes_is_dispatched_and_only_once(lane, hook)
     assert (lane.tick(), body["cluster"]["site"], body["cluster"]["recent"]) == ([], "alone", 6)
 
 
-def test_a_cluster_comes_back_after_its_cool_down_or_its_fix(lane, hook, rsi):
+def test_a_cluster_comes_back_after_its_cool_down_or_its_fix(each_store, lane, hook, rsi):
     lane.fail("ababa")
     (first,) = lane.tick()
     lane.age(169)

@@ -12,7 +12,6 @@ from rsi_pipeline.defs.agents import find_agents
 from rsi_pipeline.defs.instance import dagster_home, open_instance
 from rsi_pipeline.errors import RsiError
 
-PATIENCE_SECONDS = 10
 SILENT_DAEMON_SECONDS = 180  # each of its loops beats every 30
 
 
@@ -68,8 +67,7 @@ def _code(port: int) -> bool:
 
 
 def _webserver(port: int) -> bool:
-    url = f"http://127.0.0.1:{port}/server_info"
-    return httpx.get(url, timeout=PATIENCE_SECONDS, trust_env=False).is_success
+    return httpx.get(f"http://127.0.0.1:{port}/server_info", trust_env=False).is_success
 
 
 def _daemon(_: int) -> bool:

@@ -7,7 +7,14 @@ from pathlib import Path
 
 from rsi_pipeline.errors import BadFile
 from rsi_pipeline.ingest.formats import is_one_chat
-from rsi_pipeline.ingest.opening import MAX_ROW_CHARACTERS, Rows, opened, suffix_of, whole
+from rsi_pipeline.ingest.opening import (
+    MAX_ROW_CHARACTERS,
+    Rows,
+    opened,
+    refuse_a_bomb,
+    suffix_of,
+    whole,
+)
 from rsi_pipeline.ingest.values import cause_of
 from rsi_pipeline.text import as_data
 
@@ -24,6 +31,7 @@ def json_rows(path: Path) -> Rows:
         file.seek(0)
         is_spread = first == "{" or first.startswith("[")
         if isinstance(as_data(first), dict) or (named_lines and not is_spread):
+            refuse_a_bomb(path)
             yield from _lines(file)
             return
         text = whole(path).decode(encoding, errors="surrogateescape")

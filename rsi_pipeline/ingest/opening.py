@@ -3,7 +3,7 @@
 import gzip
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,6 +11,8 @@ from rsi_pipeline.errors import BadFile
 
 MAX_ROW_CHARACTERS = 32_000_000
 MAX_WHOLE_FILE_BYTES = 512_000_000  # JSON and CSV are held in memory; JSON Lines is not
+# Logs pack to a tenth or a fiftieth. JSON Lines is streamed, so only the ratio marks a bomb.
+MAX_PACKING, ALWAYS_UNPACKED = 500, 50_000_000
 
 Rows = Iterator[tuple[int, Any]]  # a row's number, and its value or the error that it gave
 
@@ -31,6 +33,20 @@ def opened(path: Path) -> Iterator[BinaryIO]:
         raise BadFile(f"{path}: {error.strerror or error}. Check the path.") from error
     except UnicodeError as error:
         raise BadFile(f"{path} is not text. Save it as UTF-8.") from error
+
+
+def refuse_a_bomb(path: Path) -> None:
+    """Unpacking alone is far quicker than reading rows, so this is known before any is read."""
+    if path.suffix.lower() == ".gz":
+        with opened(path) as file, suppress(EOFError, gzip.BadGzipFile, zlib.error):
+            unpacked, packed = 0, file.fileobj  # type: ignore[attr-defined]
+            while piece := file.read(10_000_000):
+                if (unpacked := unpacked + len(piece)) > max(
+                    packed.tell() * MAX_PACKING, ALWAYS_UNPACKED
+                ):
+                    raise BadFile(
+                        f"{path} unpacks to over {MAX_PACKING} times its size. If it is a real log, unpack it first."
+                    )
 
 
 def whole(path: Path) -> bytes:

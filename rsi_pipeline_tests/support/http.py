@@ -1,4 +1,5 @@
 import json
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -32,6 +33,10 @@ class Loopback:
         class Server(ThreadingHTTPServer):
             request_queue_size = 128
 
+            def handle_error(self, *about):
+                if not isinstance(sys.exception(), ConnectionError):  # a client that was killed
+                    super().handle_error(*about)
+
         self._server = Server(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
@@ -39,3 +44,13 @@ class Loopback:
     def close(self):
         self._server.shutdown()
         self._server.server_close()
+
+
+class Hook(Loopback):
+    def __init__(self):
+        self.bodies, self.status = [], 200
+        super().__init__()
+
+    def respond(self, method, path, headers, body):
+        self.bodies.append(body)
+        return self.status, {}

@@ -1,0 +1,9 @@
+"""Imported once, by the process that runs are forked from."""
+
+import sentence_transformers  # noqa: F401
+
+import rsi_pipeline.workflow.candidates
+import rsi_pipeline.workflow.observe  # noqa: F401
+from rsi_pipeline.models import provider
+
+provider._litellm()

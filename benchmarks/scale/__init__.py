@@ -1,0 +1,1 @@
+"""Time and memory with many traces, many diagnoses and several workers."""

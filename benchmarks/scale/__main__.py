@@ -1,0 +1,135 @@
+import json
+import random
+import resource
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import dagster as dg
+import typer
+from more_itertools import chunked
+
+from benchmarks.faults.world import world
+from benchmarks.scale import stages
+from rsi_pipeline.models import provider
+from rsi_pipeline.records import Diagnosis
+from rsi_pipeline.workflow import observe
+from rsi_pipeline_tests.support import client, shop
+from rsi_pipeline_tests.support.deployment import Deployment
+from rsi_pipeline_tests.support.servers import Postgres, Redis, until
+
+STAGES = ("bare", "imported", "redacted", "inspected", "scored", "summed", "scorecard", "ticked")
+THINGS = "refund parcel password invoice address coupon warranty receipt login subscription"
+FAULTS = ["ignored the {} in case {}", "made up a {} for case {}"]
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def traces(sizes: Annotated[list[int] | None, typer.Argument()] = None) -> None:
+    """Each stage at each size, on SQLite. A million traces need 10 GB of disk."""
+    print("| Traces | " + " | ".join(STAGES) + " |\n|--:|" + "---|" * len(STAGES))
+    for size in sizes or (10_000, 100_000, 1_000_000):
+        with TemporaryDirectory() as folder:
+            stages.write(Path(folder), size)
+            print(f"| {size:,} |", end="", flush=True)
+            for stage in STAGES:
+                command = [sys.executable, "-m", stages.__name__, stage, folder]
+                took = json.loads(subprocess.check_output(command))
+                print(f" {took['seconds']:.3g} s, {took['megabytes']:.0f} MB |", end="", flush=True)
+            print()
+
+
+@app.command()
+def labels(size: int = 100_000) -> None:
+    """Labels diagnoses that all differ in their words, with the real embedding model."""
+    provider.complete = client.complete  # litellm's own 16 ms a call would be all that shows
+    rng = random.Random(0)
+    with world(0) as w, w.shop.session() as session:
+        w.model.requests = _Counter()
+        w.model.script["name"] = lambda r: {"title": r.fields["notes"][0].rpartition(" ")[0]}
+        w.model.script["confirm"] = lambda r: {
+            "first_fix": "",
+            "second_fix": "",
+            "same": "no" if len({t.rpartition(" ")[0] for t in r.fields.values()}) > 1 else "yes",
+        }
+        session.gateway._meter._caps.clear()
+        dimension = session.agent.rubric.dimensions[0]
+        for numbers in chunked(range(size), 5000):
+            made = [shop.trace(n, output=None, error="It failed.") for n in numbers]
+            session.traces.add(made)
+            scores = [session.judge.score(trace, dimension) for trace in made]
+            session.findings.save_scores(shop.week(1), scores)
+            session.findings.save_diagnoses(
+                [
+                    Diagnosis(
+                        **score.model_dump(include={"trace_id", "dimension", "judge"}),
+                        cause="prompt",
+                        sentence="The agent "
+                        + rng.choice(FAULTS).format(rng.choice(THINGS.split()), n),
+                    )
+                    for n, score in zip(numbers, scores, strict=True)
+                ]
+            )
+        start = time.perf_counter()
+        observe.label_week(session, shop.week(1))
+        seconds, left = time.perf_counter() - start, session.findings.unlabelled(shop.week(1))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+        print(
+            f"{size - len(left):,} diagnoses of 20 kinds fell into {len(session.findings.issues())} "
+            f"issues, in {seconds:.0f} s and {w.calls:,} calls, with {peak:.0f} MB at most."
+        )
+
+
+@app.command()
+def workers(size: int = 400, seconds: float = 2) -> None:
+    """L1 on one Celery worker and on four, against an endpoint that takes so many seconds."""
+    took = {number: _judge_on(number, size, seconds) for number in (1, 4)}
+    print(
+        f"One worker: {took[1]:.0f} s. Four: {took[4]:.0f} s, {took[1] / took[4]:.2f} times as fast."
+    )
+
+
+class _Counter:
+    """Counts requests, and keeps none."""
+
+    number = 0
+
+    def append(self, _: object) -> None:
+        self.number += 1
+
+    def __len__(self) -> int:
+        return self.number
+
+
+def _judge_on(number: int, size: int, seconds: float) -> float:
+    """From the first shard's start to the last one's end, after a run that warms the workers."""
+    with (
+        closing(Postgres()) as postgres,
+        closing(Redis()) as redis,
+        world(0, postgres.new_database()) as w,
+    ):
+        (w.shop.folder / "traces/log.jsonl").unlink()
+        w.model.meddle = lambda _: time.sleep(seconds)
+        with closing(Deployment(w.shop, redis)) as services:
+            services.start("code", "worker", *(f"worker {n}" for n in range(1, number)))
+            services.wait_for("code")
+            services.start("webserver", "daemon")
+            services.wait_for("webserver", "worker")
+            for ago, count in ((2, 16), (1, size)):
+                w.shop.configure(judge={"shard_traces": count // 4})
+                w.shop.traffic(count, start=ago * 10**6, topic="password", ago=ago)
+                run = services.tick(is_backfill=True)
+                until(lambda run=run: services.instance.get_run_by_id(run).is_finished, 3600)
+            assert w.calls == 16 + size, services.logs()
+            kinds = {dg.DagsterEventType.STEP_START, dg.DagsterEventType.STEP_SUCCESS}
+            events = services.instance.all_logs(run, kinds)
+            times = [event.timestamp for event in events if "shop_judge[" in event.step_key]
+            return max(times) - min(times)
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,150 @@
+"""One stage in a process of its own, which prints its seconds and its peak memory."""
+
+import json
+import os
+import random
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+import yaml
+from more_itertools import chunked
+
+from rsi_pipeline.cli.looking import inspect
+from rsi_pipeline.config import load_agent
+from rsi_pipeline.ingest.files import read_file
+from rsi_pipeline.ingest.redaction import Redactor
+from rsi_pipeline.records import Diagnosis, Issue
+from rsi_pipeline.weeks import WEEK, this_week
+from rsi_pipeline.workflow import importing, overview
+from rsi_pipeline.workflow.agreement import flag_notes
+from rsi_pipeline.workflow.session import Session
+
+WEEKS, ISSUES, REDACTED = 8, 20, 5000
+WORDS = "the order parcel late refund card my please account was not since of and help a to".split()  # noqa: SIM905
+Work = Callable[[], Any]
+
+
+def write(folder: Path, size: int) -> None:
+    """Traces of about 2 KB, five to a subject, of which a tenth fail their check."""
+    rng = random.Random(0)
+    texts = [" ".join(rng.choices(WORDS, k=190)) for _ in range(1000)]
+    check = {"kind": "equals", "reference": "queue"}
+    dimension = {"name": "queue", "description": "It fits.", "output": "queue", "check": check}
+    config = {"name": "scale", "traces": "traces.jsonl", "redact": {"enabled": False}}
+    config["triage"] = {"causes": {"OUTAGE": "It is down."}}
+    (folder / "agent.yaml").write_text(yaml.safe_dump(config))
+    (folder / "rubric.yaml").write_text(yaml.safe_dump({"dimensions": [dimension]}))
+    (folder / "prompt.md").write_text("Choose the queue.")
+    with (folder / "traces.jsonl").open("w") as file:
+        for n in range(size):
+            row = {
+                "id": f"{rng.getrandbits(64):016x}",
+                "subject": f"user-{rng.randrange(size // 5)}",
+                "time": f"{this_week() - (WEEKS - n * WEEKS // size) * WEEK}T12:00:00Z",
+                "input": {"message": f"{rng.choice(texts)} Write to user{n}@example.com."},
+                "output": {"queue": "b" if n % 10 else "a", "reply": rng.choice(texts)},
+                "reference": {"queue": "b"},
+            }
+            print(json.dumps(row), file=file)
+
+
+def bare(session: Session) -> Work:
+    """The least that any importer does."""
+    engine = sa.create_engine(f"sqlite:///{session.home}/bare.db")
+    columns = [sa.Column("id", sa.Text, primary_key=True), sa.Column("body", sa.JSON)]
+    table = sa.Table("traces", sa.MetaData(), *columns)
+    table.create(engine)
+
+    def work() -> None:
+        with (session.agent.folder / "traces.jsonl").open() as file:
+            for rows in chunked(map(json.loads, file), importing.BATCH):
+                with engine.begin() as connection:
+                    connection.execute(table.insert(), [{"id": r["id"], "body": r} for r in rows])
+        (session.home / "bare.db").unlink()
+
+    return work
+
+
+def imported(session: Session) -> Work:
+    return lambda: importing.import_traces(session)
+
+
+def redacted(session: Session) -> Work:
+    rows = [row for _, row in islice(read_file(session.agent.folder / "traces.jsonl"), REDACTED)]
+    return lambda: list(map(Redactor().record, rows))
+
+
+def inspected(session: Session) -> Work:
+    def work() -> None:
+        with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
+            inspect([session.agent.folder / "traces.jsonl"], as_json=True)
+
+    return work
+
+
+def scored(session: Session) -> Work:
+    from rsi_pipeline.workflow.observe import score_week
+
+    session.judge  # noqa: B018  (imports are no part of the time)
+    return lambda: [score_week(session, week) for week in session.traces.per_week()]
+
+
+def summed(session: Session) -> Work:
+    """The first scorecard after a change, with each low score that is not held out in an issue."""
+    about: Any = {"dimension": "queue", "cause": "prompt"}
+    issues = [Issue(id=str(n), title="An issue", summary="", **about) for n in range(ISSUES)]
+    about |= {"judge": session.judge.versions["queue"], "sentence": "It went wrong."}
+    for week in session.traces.per_week():
+        for ids in chunked(session.findings.undiagnosed(week), 5000):
+            found = [
+                Diagnosis(trace_id=name, issue_id=str(n % ISSUES), **about)
+                for n, name in enumerate(ids)
+            ]
+            session.findings.save_diagnoses(found, issues)
+    return lambda: overview.scorecard(session)
+
+
+def scorecard(session: Session) -> Work:
+    return lambda: (overview.scorecard(session), flag_notes(session))
+
+
+def ticked(session: Session) -> Work:
+    """Every sensor, and the schedule."""
+    import dagster as dg
+
+    from rsi_pipeline.defs.agents import definitions_for
+    from rsi_pipeline.defs.instance import open_instance
+
+    defs, instance = definitions_for([session.agent]), open_instance()
+    defs.get_repository_def()
+
+    def work() -> None:
+        for sensor in defs.get_repository_def().sensor_defs:
+            sensor.evaluate_tick(dg.build_sensor_context(instance=instance, definitions=defs))
+        overview.weeks_to_observe(session, this_week(), imported=False)
+
+    return work
+
+
+def measure(stage: str, folder: Path) -> dict[str, float]:
+    os.environ["RSI_HOME"] = str(folder / "home")
+    with Session(load_agent(folder)) as session:
+        work, times = globals()[stage](session), []
+        for _ in range(21 if stage == "scorecard" else 1):
+            start = time.perf_counter()
+            work()
+            times.append(time.perf_counter() - start)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    return {"seconds": statistics.median(times), "megabytes": peak}
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(sys.argv[1], Path(sys.argv[2]))))
