@@ -62,7 +62,7 @@ def test_an_erased_subject_is_gone_everywhere_and_stays_gone(each_store, lane, e
     lane.fail("a", subject=f"customer-{shown}")
     shop.observe()
     text = all_text(shop)
-    assert [each for each in traces if each in text] == []
+    assert [text[: text.index(each) + 99][-400:] for each in traces if each in text] == []
     assert rsi("issues", shop.folder, "--json").json["weeks"][0]["traces"] == 119
     assert not rsi("report", shop.folder).error
 

@@ -19,7 +19,7 @@ def main(
     for name in only or known:
         try:
             with world(seed) as disturbed:
-                result = known[name](disturbed, calm)  # type: ignore[operator]
+                result = known[name](disturbed, calm)
         except AssertionError as error:
             result, held = f"BROKEN: {error}", False
         print(f"| `{name}` | {result} |", flush=True)

@@ -5,6 +5,7 @@ import os
 import time
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from benchmarks.faults.world import CONCURRENCY, World, world
@@ -41,16 +42,16 @@ def same_end(w: World, calm: Calm, spare_calls: int) -> str:
 def killed_runs(w: World, calm: Calm, kills: int = 35) -> str:
     """Most die at a call drawn by lot, some on a timer, and two as they write to GitHub."""
     marks = sorted(w.random.sample(range(calm.calls), kills - 2))
-    conditions = [lambda mark=mark: w.calls >= mark for mark in marks]
-    conditions += [lambda: len(w.github.branches) > 1, lambda: bool(w.github.pulls)]  # type: ignore[list-item]
+    conditions = [lambda: len(w.github.branches) > 1, lambda: bool(w.github.pulls)]
     hit = 0
-    for number, condition in enumerate(conditions):
-        process = w.start()
-        if number % 4 == 1 and number < len(marks):
+    for number in range(kills):
+        process, before = w.start(), w.calls
+        if number >= len(marks):
+            w.wait(conditions.pop(0), process)
+        elif number % 4 == 1:
             process.join(w.random.uniform(0, 2))
         else:
-            calls = w.calls
-            w.wait(lambda: condition() and (w.calls > calls or number >= len(marks)), process)  # noqa: B023
+            w.wait(partial(w.has_passed, max(marks[number], before)), process)
         hit += process.is_alive()
         process.kill()
         process.join()

@@ -53,6 +53,9 @@ class World:
     def calls(self) -> int:
         return len(self.model.requests)
 
+    def has_passed(self, calls: int) -> bool:
+        return self.calls > calls
+
     def start(self, command: str = "run", *options: str, file_bytes: int = 0) -> BaseProcess:
         """A command of `rsi`, or `tick` for what the schedule and its sensor start."""
         log = self.folder / f"{len(self._logs)}.log"

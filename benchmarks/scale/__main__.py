@@ -77,9 +77,10 @@ def labels(size: int = 100_000) -> None:
         start = time.perf_counter()
         observe.label_week(session, shop.week(1))
         seconds, left = time.perf_counter() - start, session.findings.unlabelled(shop.week(1))
+        issues = len(session.findings.issues())
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
         print(
-            f"{size - len(left):,} diagnoses of 20 kinds fell into {len(session.findings.issues())} "
+            f"{size - len(left):,} diagnoses of 20 kinds fell into {issues} "
             f"issues, in {seconds:.0f} s and {w.calls:,} calls, with {peak:.0f} MB at most."
         )
 
@@ -88,9 +89,7 @@ def labels(size: int = 100_000) -> None:
 def workers(size: int = 400, seconds: float = 2) -> None:
     """L1 on one Celery worker and on four, against an endpoint that takes so many seconds."""
     took = {number: _judge_on(number, size, seconds) for number in (1, 4)}
-    print(
-        f"One worker: {took[1]:.0f} s. Four: {took[4]:.0f} s, {took[1] / took[4]:.2f} times as fast."
-    )
+    print(f"One: {took[1]:.0f} s. Four: {took[4]:.0f} s, {took[1] / took[4]:.2f} times as fast.")
 
 
 class _Counter:

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -94,7 +95,7 @@ def scored(session: Session) -> Work:
     from rsi_pipeline.workflow.observe import score_week
 
     session.judge  # noqa: B018  (imports are no part of the time)
-    return lambda: [score_week(session, week) for week in session.traces.per_week()]
+    return lambda: list(map(partial(score_week, session), session.traces.per_week()))
 
 
 def summed(session: Session) -> Work:

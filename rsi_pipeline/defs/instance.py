@@ -49,13 +49,24 @@ def open_instance() -> dg.DagsterInstance:
 
 
 def forget_runs(instance: dg.DagsterInstance, agent: str, is_doomed: Callable[[Any], bool]) -> int:
-    """A materialisation shows some rows of text, and only its whole run can be deleted."""
-    runs = set()
+    """A materialisation shows some rows of text, and only its whole run can be deleted.
+
+    Each week's latest is reported again with its numbers alone. That keeps the week's status, and
+    replaces the copy that Dagster holds of an asset's last event.
+    """
+    runs, latest = set(), {}
     for key in instance.get_asset_keys(prefix=[agent]):
         page = None
         while page is None or page.has_more:
-            page = instance.fetch_materializations(key, 200, page and page.cursor)
-            runs |= {record.run_id for record in page.records if is_doomed(record)}
+            page = instance.fetch_materializations(key, 200, page and page.cursor, ascending=True)
+            runs |= {each.run_id for each in page.records if each.run_id and is_doomed(each)}
+            latest |= {(key, record.partition_key): record for record in page.records}
+    for (key, week), record in latest.items():
+        if record.run_id in runs and record.asset_materialization:
+            shown = record.asset_materialization.metadata.items()
+            numbers = {name: each for name, each in shown if isinstance(each.value, int | float)}
+            bare = dg.AssetMaterialization(key, "Its text was removed.", numbers, week)
+            instance.report_runless_asset_event(bare)
     for run_id in runs:
         instance.delete_run(run_id)
     return len(runs)

@@ -28,7 +28,7 @@ def prepare(service: str, host: str, port: int, code: tuple[str, str], steps: in
     commands = {
         "code": ["dagster", "api", "grpc", *listen, "--module-name", "rsi_pipeline.definitions"],
         "webserver": ["dagster_webserver", *listen, *location],
-        "daemon": ["dagster.daemon", "run", *location],
+        "daemon": ["dagster._daemon", "run", *location],
         "worker": ["celery", "--app", "rsi_pipeline.defs.worker", "worker", "--loglevel=warning"],
     }
     commands["worker"] += [f"--concurrency={steps}", f"--hostname={os.getpid()}@%h"]

@@ -45,7 +45,8 @@ def refuse_a_bomb(path: Path) -> None:
                     packed.tell() * MAX_PACKING, ALWAYS_UNPACKED
                 ):
                     raise BadFile(
-                        f"{path} unpacks to over {MAX_PACKING} times its size. If it is a real log, unpack it first."
+                        f"{path} unpacks to over {MAX_PACKING} times its size. "
+                        "If it is a real log, unpack it first."
                     )
 
 
