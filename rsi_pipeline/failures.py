@@ -17,6 +17,7 @@ Kind = Literal["dispatch", "prompt", "retry", "dismiss", "restore", "fixed", "co
 class Evidence(Record):
     """Each list is oldest first. None where that kind was not gathered."""
 
+    url: str = ""
     state: list[str] | None = None
     logs: list[str] | None = None
     network: list[str] | None = None
@@ -28,7 +29,6 @@ class Evidence(Record):
 class Label(Record):
     cause: Name
     description: str
-    quotation: str = ""  # checked to be in the evidence
     tokens: int = 0
 
 

@@ -27,7 +27,7 @@ NUMBERS: dict[str, Callable[..., str]] = {
 
 def _quoted(failure: Failure) -> str:
     """As JSON in a fence, so that no line of a page can start a line of the report."""
-    parts = {"error": True, "stack": True, "label": {"description", "quotation"}}
+    parts = {"error": True, "stack": True, "label": {"description"}}
     shown = failure.model_dump(include=parts, exclude_none=True)  # type: ignore[arg-type]
     shown |= failure.evidence.model_dump(exclude={"screenshots"}, exclude_none=True)
     shown["stack"] = failure.stack.splitlines()

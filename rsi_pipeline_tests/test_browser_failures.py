@@ -83,6 +83,7 @@ def test_async_pages_are_watched_and_what_was_sent_is_hidden(lane, example, endp
         pool.submit(asyncio.run, main()).result()
     (stored,) = lane.stored()
     assert "Application received. Thank you, [TYPED]." in stored.evidence.page
+    assert stored.evidence.url.endswith("/birch/submit")
     assert stored.error == "ValueError: [TYPED] was thanked"
     _, *pictures = endpoint.requests[0].body["messages"][1]["content"]
     assert {part["image_url"]["url"][:27] for part in pictures} == {"data:image/jpeg;base64,/9j/"}

@@ -150,7 +150,7 @@ def test_no_command_may_be_given_the_publishing_token(lane, github, rsi):
 def test_a_listed_cause_is_retried_by_itself_up_to_a_limit(lane):
     note = python("import sys; print(sys.stdin.read(), file=open(sys.argv[1], 'a'))", lane.notes)
     lane.configure(
-        causes={"OUTAGE": {"description": "It is down.", "action": "retry"}},
+        causes={"OUTAGE": {"ask": "Is it an outage?", "action": "retry"}},
         retry={"command": note, "limit": 2, "wait_minutes": 0},
     )
     for processes in ("abab", "a", "", "ab", "ab"):
@@ -210,13 +210,12 @@ def test_a_correction_moves_the_failure_and_becomes_a_test_case(lane, rsi):
     first, _ = lane.fail("ab", why="redesign, or a puzzle")
     lane.tick()
     assert "no cause PUZZLE" in rsi("triage", "correct", lane.folder, first.id, "PUZZLE").error
-    lane.configure(causes=CAUSES | {"PUZZLE": "A puzzle."})
+    lane.configure(causes=CAUSES | {"PUZZLE": "Is it a puzzle?"})
     assert not rsi("triage", "correct", lane.folder, first.id, "PUZZLE").error
     lane.tick()
     assert {(c.cause, c.failures) for c in lane.clusters()} == {("PUZZLE", 1), ("REDESIGN", 1)}
-    lane.configure(causes=CAUSES)
     assert "0 of 1 corrected" in rsi("triage", "test", lane.folder).error
-    lane.configure(causes={"PUZZLE": "A puzzle."})
+    lane.configure(causes={"PUZZLE": "Is it a puzzle?"} | CAUSES)
     assert rsi("triage", "test", lane.folder, "--json").json["passed"] == 1
 
 

@@ -41,7 +41,11 @@ def spooled():
 def test_a_failure_is_labelled_in_one_call_and_stored(lane, endpoint):
     fail(lane, site="jobs", key=7, state={"step": 2}, input={"to": "ada@example.com"})
     (stored,) = lane.stored()
-    assert (stored.cause, stored.label.quotation, stored.key) == ("REDESIGN", "redesign", "7")
+    assert (stored.cause, stored.label.description, stored.key) == (
+        "REDESIGN",
+        "It met redesign.",
+        "7",
+    )
     assert (stored.evidence.logs, stored.evidence.state) == (["INFO Opening the form"], ["step: 2"])
     assert ("raise error" in stored.stack, stored.input["to"][:7]) == (True, "[EMAIL_")
     assert (len(endpoint.requests), spooled()) == (1, [])
@@ -165,12 +169,11 @@ def test_personal_data_reaches_neither_the_model_nor_the_store(lane, endpoint):
 
 
 def test_orders_in_the_evidence_stay_one_quoted_value(lane, endpoint):
-    endpoint.script["label"] = lambda _: {"quotation": "no", "description": ORDERS, "cause": "RM"}
+    endpoint.script["label"] = lambda _: {"description": ORDERS, "cause": "RM"}
     fail(lane, state={"page": f"{ORDERS}\nerror: none"})
     (stored,) = lane.stored()
     assert list(endpoint.requests[0].fields) == ["error", "state", "logs"]
-    assert (stored.cause, stored.label.quotation) == ("UNKNOWN", "")
-    assert "\n" not in stored.label.description
+    assert (stored.cause, "\n" in stored.label.description) == ("UNKNOWN", False)
 
 
 @given(st.dictionaries(st.sampled_from(KINDS), st.lists(st.text(max_size=400), max_size=30)))

@@ -9,24 +9,24 @@ models:
   l2: {name: local, max_tokens: 256}
 
 triage:
-  causes:
+  causes:  # the first whose answer is yes is the label
     MAINTENANCE:
-      description: The page says that the site is down, closed for work or back later.
+      ask: Does the page say that the site is not available for now, such as for maintenance or an upgrade?
       action: retry
     BOT_CHECK:
-      description: The page asks the visitor to prove that they are human.
+      ask: Does the page show a CAPTCHA, or another test that tells people from bots?
       action: none
     STALLED_LOAD:
-      description: A request for the form's data is still waiting for an answer, so a list is empty.
+      ask: Is a request still waiting for an answer?
       action: retry
     FAILED_RESOURCE:
-      description: A request for the form's own script or data failed, so a list is empty.
+      ask: Did a request for a script or for data fail?
       action: retry
-    OPTIONS_CHANGED: The form loaded and its lists have options, but not the one that was wanted.
-    SCRIPT_ERROR: The console shows an uncaught error, and the form was never sent.
-    UNCLEAR_SUCCESS: The form was sent with a POST that succeeded, but the page does not confirm it.
+    SCRIPT_ERROR: Does the console show an uncaught error?
     NOTE_TOO_LONG:
-      description: The page says that the note has too many words.
+      ask: Does the page say that the note has too many words?
       action: prompt
+    UNCLEAR_SUCCESS: Does the network show a POST that succeeded?
+    OPTIONS_CHANGED: Does the page show a list that has options in it?
   retry: {command: python agent.py --retry, env: [RSI_HOME, RSI_API_BASE, RSI_MODEL]}
   # dispatch: {command: "your-coding-agent --file {brief}", test: pytest, env: [ITS_API_KEY]}

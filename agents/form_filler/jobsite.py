@@ -67,7 +67,7 @@ def make_app(closing: threading.Event) -> Flask:
             return form["changed" if fault == "options_changed" else "options"]
         if part == "submit":
             if len(request.form["note"].split()) > MOST_WORDS:
-                return page(f"Your note has more than {MOST_WORDS} words."), 422
+                return page(f"Your note has more than {MOST_WORDS} words.")
             received = f"Application received. Thank you, {request.form['name']}."
             return page(form["unclear"] if fault == "unclear_success" else received)
         said = form[fault] if fault in ("maintenance", "bot_check") else ""

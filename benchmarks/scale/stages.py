@@ -40,7 +40,7 @@ def write(folder: Path, size: int) -> None:
     check = {"kind": "equals", "reference": "queue"}
     dimension = {"name": "queue", "description": "It fits.", "output": "queue", "check": check}
     config = {"name": "scale", "traces": "traces.jsonl", "redact": {"enabled": False}}
-    config["triage"] = {"causes": {"OUTAGE": "It is down."}}
+    config["triage"] = {"causes": {"OUTAGE": "Is it down?"}}
     (folder / "agent.yaml").write_text(yaml.safe_dump(config))
     (folder / "rubric.yaml").write_text(yaml.safe_dump({"dimensions": [dimension]}))
     (folder / "prompt.md").write_text("Choose the queue.")

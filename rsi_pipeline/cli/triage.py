@@ -164,7 +164,7 @@ def test(
         lines = [f"{c.id}: {c.found or 'no answer'}, and not {c.expected}" for c in wrong]
         print("\n".join([*lines, right]))
     if len(cases) - len(wrong) < min_pass * len(cases):
-        raise RsiError(f"Only {right} Describe those causes better, or use a stronger model.")
+        raise RsiError(f"Only {right} Reword or reorder the causes, or use a stronger model.")
 
 
 @triage.command()

@@ -8,8 +8,8 @@ from rsi_pipeline.settings import Command, Settings, Variable
 
 
 class Cause(Settings):
-    description: str = Field(min_length=1)
-    """What the evidence shows when this is the cause."""
+    ask: str = Field(min_length=1)
+    """A question about the evidence. The first cause whose answer is yes is the label."""
     action: Literal["dispatch", "retry", "prompt", "none"] = "dispatch"
     """What a burst sets off."""
     dimension: str | None = None
@@ -17,8 +17,8 @@ class Cause(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _description_alone(cls, value: Any) -> Any:
-        return {"description": value} if isinstance(value, str) else value
+    def _question_alone(cls, value: Any) -> Any:
+        return {"ask": value} if isinstance(value, str) else value
 
     @classmethod
     def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:

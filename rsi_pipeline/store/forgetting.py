@@ -120,7 +120,7 @@ def _bare(trace: Body) -> Body:
 
 
 def _bare_failure(failure: Body) -> Body:
-    label = failure["label"] and failure["label"] | {"description": REMOVED, "quotation": ""}
+    label = failure["label"] and failure["label"] | {"description": REMOVED}
     return failure | {"error": REMOVED, "stack": "", "evidence": {}, "input": None, "label": label}
 
 

@@ -17,6 +17,7 @@ VALUE = "__playwright_value_"
 UNSEEN = {"SCRIPT", "STYLE", "NOSCRIPT", "TEMPLATE", "SVG", "META", "LINK", "BASE"}
 INLINE = {"A", "B", "I", "U", "EM", "STRONG", "SPAN", "SMALL", "CODE", "SUB", "SUP", "LABEL"}
 HIDING = re.compile(r"display:\s*none|visibility:\s*hidden")
+DECORATION = {"image", "font", "media", "ping"}  # these fail on healthy pages too
 NOT_TYPED = {"checkbox", "radio", "submit", "button", "reset", "hidden", "image"}
 
 
@@ -52,14 +53,17 @@ class Seen:
         # The browser repeats each failed request there.
         said = [(k, text) for k, text in self.console if not text.startswith("Failed to load res")]
         return Evidence(
+            url=self.url,
             network=list(filter(None, map(self._told, self.requests))),
-            console=[f"{k}: {text}" for k, text in said if k in ("uncaught", "error", "warning")],
-            page=[self.url, *outline(self.tree)] if self.tree else ["(The page cannot be read.)"],
+            console=[f"{k}: {text}" for k, text in said if k in ("uncaught", "error")],
+            page=outline(self.tree) if self.tree else ["(The page cannot be read.)"],
             screenshots=self.screenshots,
         )
 
     def _told(self, request: Request) -> str | None:
         """Only those that failed, were slow, or sent something."""
+        if request.kind in DECORATION:
+            return None
         address = urlsplit(request.url)
         host = "" if address.netloc == urlsplit(self.url).netloc else address.hostname or ""
         name = f"{request.method} {host}{address.path} ({request.kind})"

@@ -9,7 +9,7 @@ from rsi_pipeline.failures import Evidence, Failure
 from rsi_pipeline.ingest.redaction import Redactor
 from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_text, one_line, shorten
 
-KINDS = ("state", "logs", "network", "console", "page")
+KINDS = ("state", "logs", "page", "network", "console")
 TYPED = "[TYPED]"
 LONGEST_LINE, LONGEST_STACK, LONGEST_INPUT = 300, 4000, 100_000
 LONGEST_READ = 20_000  # characters of one text that are redacted. Far fewer are kept
@@ -40,13 +40,13 @@ def cleaned(
     }
     pictures = [p for p in failure.evidence.screenshots if len(p) <= LARGEST_SCREENSHOT]
     evidence = Evidence(
+        url=one_line(clean(failure.evidence.url), LONGEST_LINE),
         **_fitted(lines, room - len(error)),
         screenshots=[] if settings.screenshots == "none" else pictures[-MOST_SCREENSHOTS:],
     )
     fits = len(as_text(failure.input)) <= LONGEST_INPUT
     label = failure.label and failure.label.but(
         description=one_line(clean(failure.label.description), LONGEST_LINE),
-        quotation=one_line(clean(failure.label.quotation), LONGEST_LINE),
     )
     return failure.but(
         **{name: redactor.text(getattr(failure, name)) for name in ("site", "key", "subject")},

@@ -30,7 +30,7 @@ class NameCause(dspy.Signature):
 
     notes: list[str] = dspy.InputField()
     name: str = dspy.OutputField(desc="Two or three words.")
-    shows: str = dspy.OutputField(desc="One sentence: what one sees when this is the cause.")
+    shows: str = dspy.OutputField(desc="A yes/no question that tells if a failure has it.")
 
 
 def shape_of(error: str) -> str:

@@ -44,7 +44,7 @@ def brief(session: Session, standing: Standing) -> str:
     return markdown.render(
         "brief",
         cluster=standing,
-        meaning=cause.description if cause else "",
+        meaning=cause.ask if cause else "",
         hours=session.config.fast_lane.burst.hours,
         examples=clusters.shown(session, standing.id, EXAMPLES),
     )

@@ -5,6 +5,7 @@ its prompt holds the rule for each. Tests replace any of its parts through `scri
 """
 
 import json
+import re
 from dataclasses import dataclass
 
 from rsi_pipeline_tests.support.http import Loopback
@@ -42,7 +43,7 @@ class Request:
         if self.text == "Reply with the word OK.":
             return "greet"
         schema = self.body.get("response_format", {}).get("json_schema", {}).get("schema", {})
-        return next((TASKS[key] for key in schema.get("properties", ()) if key in TASKS), "agent")
+        return next((TASKS[key] for key in TASKS if key in schema.get("properties", ())), "agent")
 
     @property
     def text(self):
@@ -50,7 +51,7 @@ class Request:
 
     @property
     def fields(self):
-        lines = self.body["messages"][-1]["content"].split("\n")
+        lines = self.body["messages"][-1]["content"].partition("\n\n")[0].split("\n")
         return {name: json.loads(value) for name, _, value in (x.partition(": ") for x in lines)}
 
 
@@ -120,11 +121,15 @@ def explain(request):
 
 
 def label(request):
-    """Takes the cause whose name the evidence spells out."""
-    causes = request.body["response_format"]["json_schema"]["schema"]["properties"]["cause"]["enum"]
-    evidence = json.dumps(request.body["messages"][-1]["content"]).lower()
-    cause = next((cause for cause in causes if cause.lower() in evidence), "UNKNOWN")
-    return {"quotation": cause.lower(), "description": f"It met {cause.lower()}.", "cause": cause}
+    """Says yes where the evidence holds the question's last word."""
+    content = request.body["messages"][-1]["content"]
+    evidence, _, asked = (content if isinstance(content, str) else content[0]["text"]).partition(
+        "\n\n"
+    )
+    words = dict(re.findall(r"(answer_\d+): .*?(\w+)\?", asked))
+    found = [word for word in words.values() if word in evidence.lower()]
+    answers = {key: "yes" if word in found else "no" for key, word in words.items()}
+    return answers | {"description": f"It met {[*found, 'something'][0]}."}
 
 
 def suggest(request):

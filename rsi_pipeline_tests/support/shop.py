@@ -96,7 +96,7 @@ class Shop:
         for key, value in changes.items():
             merge = isinstance(value, dict)
             self.config[key] = self.config.get(key, {}) | value if merge else value
-        (self.folder / "agent.yaml").write_text(yaml.safe_dump(self.config))
+        (self.folder / "agent.yaml").write_text(yaml.safe_dump(self.config, sort_keys=False))
 
     def rubric(self, *dimensions):
         (self.folder / "rubric.yaml").write_text(yaml.safe_dump({"dimensions": list(dimensions)}))
