@@ -1,6 +1,5 @@
 import json
 import random
-import resource
 import subprocess
 import sys
 import time
@@ -78,7 +77,7 @@ def labels(size: int = 100_000) -> None:
         observe.label_week(session, shop.week(1))
         seconds, left = time.perf_counter() - start, session.findings.unlabelled(shop.week(1))
         issues = len(session.findings.issues())
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+        peak = stages.peak_megabytes()
         print(
             f"{size - len(left):,} diagnoses of 20 kinds fell into {issues} "
             f"issues, in {seconds:.0f} s and {w.calls:,} calls, with {peak:.0f} MB at most."

@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import resource
 import statistics
 import sys
 import time
@@ -143,8 +142,12 @@ def measure(stage: str, folder: Path) -> dict[str, float]:
             start = time.perf_counter()
             work()
             times.append(time.perf_counter() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-    return {"seconds": statistics.median(times), "megabytes": peak}
+    return {"seconds": statistics.median(times), "megabytes": peak_megabytes()}
+
+
+def peak_megabytes() -> float:
+    """`getrusage` would give the parent's, where that is more."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
 
 
 if __name__ == "__main__":

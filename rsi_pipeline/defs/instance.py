@@ -54,7 +54,7 @@ def forget_runs(instance: dg.DagsterInstance, agent: str, is_doomed: Callable[[A
     Each week's latest is reported again with its numbers alone. That keeps the week's status, and
     replaces the copy that Dagster holds of an asset's last event.
     """
-    runs, latest = set(), {}
+    runs, latest = set[str](), dict[Any, dg.EventLogRecord]()
     for key in instance.get_asset_keys(prefix=[agent]):
         page = None
         while page is None or page.has_more:

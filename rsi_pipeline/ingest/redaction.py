@@ -80,8 +80,9 @@ class Redactor:
         if (data := as_data(text)) is not text:  # so that it stays JSON, and its keys count
             redacted = self.value(data)
             return text if redacted == data else json.dumps(redacted, ensure_ascii=False)
+        folded = text.casefold()
         for pattern in self._patterns:
-            if pattern.hint in text:
+            if any(hint in folded for hint in pattern.hints):
                 replace: Callable[[re.Match[str]], str] = partial(self._replace, pattern)
                 pieces = [text] if pattern.spans_lines else UNTOUCHED.split(text)
                 pieces[::2] = [pattern.regex.sub(replace, piece) for piece in pieces[::2]]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from rsi_pipeline.ingest.chat import from_chat, is_chat
@@ -128,6 +129,7 @@ def _logged_with_the_call(row: dict[str, Any], *paths: str) -> Any:
     return next(filter(None, found), None) if is_chat(row) else None
 
 
+@lru_cache(4096)
 def _plain(key: Any) -> str:
     return re.sub(r"[ -]", "_", str(key).strip().lower())
 

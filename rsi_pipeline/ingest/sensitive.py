@@ -1,7 +1,7 @@
 """What emails, phone numbers, card numbers and keys look like."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 CARD = "CARD"
@@ -16,7 +16,7 @@ class Pattern:
     kind: str
     regex: re.Pattern[str]
     plain: Callable[[str], str] = str  # one form for each way to write it; empty if it is not one
-    hint: str = ""  # text without this cannot match
+    hints: Sequence[str] = ("",)  # in lower case. Text with none of these cannot match
     spans_lines: bool = False
 
 
@@ -67,21 +67,27 @@ LABELLED_SECRET = rf"(?i)(?:{SECRET_NAMES})(?:[\"'*]* *[:=]| is:?)[ \"'*]*"
 LABELLED_SECRET += r"(?P<value>[^\s\"',;{<*](?:(?!&\w+=)[^\s\"',;]){5,})"
 LABELLED_PHONE = r"(?i)\b(?:phone|tel|telephone|mobile|cell|whatsapp|call(?: me)?|text me)\b"
 LABELLED_PHONE += r"(?: (?:number|is|on|at))*[\"':.= ]{1,4}(?P<value>\d{3,15}(?:[ -]\d{3,8}){0,3})"
+PHONE_WORDS = ["phone", "tel", "mobile", "cell", "whatsapp", "call", "text me"]
 EMAIL = rf"(?<!{LETTER}){LETTER}(?:{LETTER}|[.+%'-]){{0,63}}@(?:(?:{LETTER}|-){{1,63}}\.){{1,8}}"
 EMAIL += r"(?!(?:png|jpe?g|gif|svg|webp)\b)[A-Za-z]{2,}"
 PHONE_FIELD = re.compile(r"(?i)(?:phone|mobile|(?<![a-z])tel|fax)s?(?:[ _-]?(?:number|no))?$")
 PEM = r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
 
 PATTERNS = [
-    Pattern("SECRET", re.compile(PEM), hint="PRIVATE KEY", spans_lines=True),
+    Pattern("SECRET", re.compile(PEM), hints=["private key"], spans_lines=True),
     Pattern("SECRET", re.compile(rf"(?<![A-Za-z\d-]){KEYS}")),
-    Pattern("SECRET", re.compile(r"://[^\s/:@]{0,64}:(?P<value>[^\s/@]{1,256})@"), hint="@"),
-    Pattern("SECRET", re.compile(r"\b(?:Bearer|Basic) (?P<value>[\w.~+/=-]{16,})"), _secret),
-    Pattern("SECRET", re.compile(LABELLED_SECRET), _secret),
-    Pattern("EMAIL", re.compile(EMAIL), str.casefold, hint="@"),
+    Pattern("SECRET", re.compile(r"://[^\s/:@]{0,64}:(?P<value>[^\s/@]{1,256})@"), hints=["@"]),
+    Pattern(
+        "SECRET",
+        re.compile(r"\b(?:Bearer|Basic) (?P<value>[\w.~+/=-]{16,})"),
+        _secret,
+        ["bearer ", "basic "],
+    ),
+    Pattern("SECRET", re.compile(LABELLED_SECRET), _secret, ["pass", "secret", "key", "token"]),
+    Pattern("EMAIL", re.compile(EMAIL), str.casefold, hints=["@"]),
     Pattern(CARD, re.compile(ALONE + CARDS + ENDS), _card),
     Pattern("PHONE", re.compile(ALONE + PHONES + ENDS), _phone),
-    Pattern("PHONE", re.compile(LABELLED_PHONE + ENDS), _phone),
+    Pattern("PHONE", re.compile(LABELLED_PHONE + ENDS), _phone, PHONE_WORDS),
 ]
 # Values that only the name of their field gives away.
 FIELDS = [

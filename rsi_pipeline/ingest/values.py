@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from dateutil import parser
@@ -44,7 +45,12 @@ def storable(record: R) -> R:
 
 def loosely(row: dict[str, Any]) -> dict[str, Any]:
     """The row with keys such that `traceId`, `trace_id` and `Trace ID` are one."""
-    return {re.sub(r"[\W_]", "", str(key).lower()): value for key, value in row.items()}
+    return {_loose(key): value for key, value in row.items()}
+
+
+@lru_cache(4096)
+def _loose(key: Any) -> str:
+    return re.sub(r"[\W_]", "", str(key).lower())
 
 
 def objects(value: Any) -> list[dict[str, Any]]:
@@ -82,7 +88,9 @@ def otel_id(value: Any) -> str:
 
 def tokens_in(usage: Any) -> int | None:
     usage = as_data(usage)
-    counts = loosely(usage) if isinstance(usage, dict) else {}
+    if not isinstance(usage, dict) or not any(usage.values()):
+        return None
+    counts = loosely(usage)
     read = first_of(counts, "inputtokens", "prompttokens", "prompt", "input")
     written = first_of(counts, "outputtokens", "completiontokens", "completion", "output")
     # Anthropic counts what its cache served or stored apart from the input.

@@ -38,6 +38,11 @@ def migrations(connection: sa.Connection) -> Config:
     return config
 
 
+def _for_large_stores(connection: Any, _: object) -> None:
+    """Ids are random, so each batch touches pages all over an index."""
+    connection.executescript("PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 25000")
+
+
 class Database:
     def __init__(self, home: Path, url: str | None = None) -> None:
         self._home, default = home, sa.URL.create("sqlite", database=str(home / "rsi.db"))
@@ -49,6 +54,8 @@ class Database:
         except (sa.exc.ArgumentError, ValueError, KeyError):
             raise RsiError("RSI_DATABASE_URL is not a SQLite or Postgres URL.") from None
         self.is_sqlite = backend == "sqlite"
+        if self.is_sqlite:
+            sa.event.listen(self.engine, "connect", _for_large_stores)
         self.insert = sqlite.insert if self.is_sqlite else postgresql.insert
         with _MIGRATING, self.lock("migrate", "the store"), self.transaction() as connection:
             if self.is_sqlite:
