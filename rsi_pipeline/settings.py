@@ -81,6 +81,19 @@ class Settings(BaseModel):
         return data
 
 
+class Shorthand(Settings):
+    """May be written as a string, which is then its first key's value."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _first_key_alone(cls, value: Any) -> Any:
+        return {next(iter(cls.model_fields)): value} if isinstance(value, str) else value
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:
+        return {"anyOf": [{"type": "string"}, handler(schema)]}
+
+
 S = TypeVar("S", bound=Settings)
 
 

@@ -4,8 +4,9 @@ import yaml
 
 from rsi_pipeline import config
 from rsi_pipeline.config.golden import Golden
+from rsi_pipeline.config.triage import Handler
 from rsi_pipeline.rubric import Rubric
-from rsi_pipeline.settings import Settings
+from rsi_pipeline.settings import Settings, Shorthand
 from rsi_pipeline_tests.conftest import ROOT
 
 
@@ -40,5 +41,13 @@ def test_every_setting_is_documented():
         "operating.md",
     )
     pages = "".join((ROOT / "docs" / name).read_text() for name in names)
-    keys = {key for model in Settings.__subclasses__() for key in model.model_fields}
+    keys = {
+        key
+        for model in (
+            *Settings.__subclasses__(),
+            *Shorthand.__subclasses__(),
+            *Handler.__subclasses__(),
+        )
+        for key in model.model_fields
+    }
     assert {key for key in keys if not re.search(rf"[`.{{ \n]{key}[`:,}}]", pages)} == set()

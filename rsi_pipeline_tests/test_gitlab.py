@@ -32,6 +32,8 @@ class GitLab(Loopback):
     def serve(self, method, route, query, body):
         if (method, route) == ("GET", FILE) and (text := self.branches.get(query["ref"])):
             return 200, {"content": base64.b64encode(text.encode()).decode(), "last_commit_id": "c"}
+        if (method, route) == ("GET", "/api/v4/projects/group%2Fteam%2Fshop"):
+            return 200, {"http_url_to_repo": str(self.clone_url)}
         if (method, route) == ("PUT", FILE):
             if (body["branch"] in self.branches) == ("start_branch" in body):
                 return 400, {
@@ -93,3 +95,13 @@ def test_a_wrong_token_is_named_and_not_shown(shop, gitlab, rsi):
     os.environ["GITLAB_TOKEN"] = "mistyped"
     error = rsi("check", shop.folder).error
     assert ("GITLAB_TOKEN has the scope" in error, "mistyped" in error) == (True, False)
+
+
+def test_a_coding_agents_change_becomes_a_draft_merge_request(lane, gitlab):
+    lane.use_repository(gitlab)
+    lane.fail("ababa")
+    (action,), (request,) = lane.tick(), gitlab.requests
+    assert (request["title"][:11], request["source_branch"]) == (
+        "Draft: Mend",
+        action.proposal.branch,
+    )

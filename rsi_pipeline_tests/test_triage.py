@@ -142,6 +142,17 @@ def test_plain_git_gets_a_branch_and_a_killed_dispatch_is_not_repeated(lane, rsi
     }
 
 
+def test_a_repository_without_drafts_gets_the_word_in_the_title(lane, github):
+    lane.use_repository(github)
+    refusal = {"message": "Draft pull requests are not supported in this repository."}
+    github.faults.append(("POST", "pulls", (422, refusal), False))
+    lane.fail("ababa")
+    lane.tick()
+    assert [(pull["title"][:11], "draft" in pull) for pull in github.pulls] == [
+        ("Draft: Mend", False)
+    ]
+
+
 def test_no_command_may_be_given_the_publishing_token(lane, github, rsi):
     lane.coding_agent(MENDS, env=["GITHUB_TOKEN"])
     assert "GITHUB_TOKEN opens pull requests" in rsi("triage", "list", lane.folder).error

@@ -143,6 +143,16 @@ def three_at_once(w: World, calm: Calm) -> str:
     return same_end(w, calm, 0)
 
 
+def four_backfills(w: World, calm: Calm) -> str:
+    """Fourteen weeks, two of them with traces, in ranges that overlap."""
+    w.shop.configure(since=week(14))
+    ranges = [(14, 2), (10, 1), (2, 2), (3, 1)]
+    started = [w.start("backfill", f"--from={week(a)}", f"--to={week(b)}") for a, b in ranges]
+    assert not any(said := list(map(w.ending, started))), said
+    w.finish()
+    return same_end(w, calm, 0)
+
+
 def full_disk(w: World, calm: Calm) -> str:
     """A limit on a file's size stands in for the disk: writes fail at a point drawn by lot."""
     limits = sorted(w.random.sample(range(100_000, 3_000_000), 3))
@@ -187,6 +197,7 @@ SHORT = [
     lost_reply,
     moved_base,
     three_at_once,
+    four_backfills,
     full_disk,
 ]
 ALL = [*SHORT, killed_services, restarted_servers]

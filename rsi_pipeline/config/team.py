@@ -1,11 +1,11 @@
 """The team's own things: how their agent is run, its prompts, and their repository."""
 
 import re
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from rsi_pipeline.settings import Address, Command, Settings, Variable
+from rsi_pipeline.settings import Address, Command, Settings, Shorthand, Variable
 
 
 class Runner(Settings):
@@ -49,18 +49,13 @@ class Runner(Settings):
         return bool(self.python or self.command or self.url)
 
 
-class Component(Settings):
+class Component(Shorthand):
     prompt: str
     """A file, or one key of a YAML or JSON file: `prompts.yaml#intake`."""
     spans: list[str] = []
     """The names of the spans or agents that it runs in, beside the component's own name."""
     path: str | None = None
     """The file's path in the repository. Default: its path in your checkout."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _prompt_alone(cls, value: Any) -> Any:
-        return {"prompt": value} if isinstance(value, str) else value
 
     @property
     def file(self) -> str:
@@ -70,10 +65,6 @@ class Component(Settings):
     def key(self) -> str:
         found = re.fullmatch(r"[^#]+\.(?:ya?ml|json)#(.+)", self.prompt, re.IGNORECASE)
         return found[1] if found else ""
-
-    @classmethod
-    def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:
-        return {"anyOf": [{"type": "string"}, handler(schema)]}
 
 
 class Repository(Settings):

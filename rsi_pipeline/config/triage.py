@@ -1,28 +1,19 @@
 """The fast lane: the causes of failures, and what a burst of them sets off."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from rsi_pipeline.settings import Command, Settings, Variable
+from rsi_pipeline.settings import Command, Settings, Shorthand, Variable
 
 
-class Cause(Settings):
+class Cause(Shorthand):
     ask: str = Field(min_length=1)
     """A question about the evidence. The first cause whose answer is yes is the label."""
     action: Literal["dispatch", "retry", "prompt", "none"] = "dispatch"
     """What a burst sets off."""
     dimension: str | None = None
     """For `prompt`: the rubric's dimension that an edit aims at. Default: the first."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _question_alone(cls, value: Any) -> Any:
-        return {"ask": value} if isinstance(value, str) else value
-
-    @classmethod
-    def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:
-        return {"anyOf": [{"type": "string"}, handler(schema)]}
 
 
 class Burst(Settings):

@@ -1,7 +1,7 @@
 """A proposal as a GitHub pull request. Each step first looks at what an earlier try left."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote
 
@@ -37,7 +37,12 @@ class GitHub:
         return Remote.with_token(self._call("GET", "")["clone_url"], "x-access-token", token)
 
     def open_draft(self, draft: Draft) -> Proposal:
-        return _proposal(self._pull_from(draft.branch) or self._request(draft, draft=True))
+        try:
+            return _proposal(self._pull_from(draft.branch) or self._request(draft, draft=True))
+        except RsiError as error:
+            if "Draft pull requests are not supported" not in str(error):  # on some plans
+                raise
+            return _proposal(self._request(replace(draft, title=f"Draft: {draft.title}")))
 
     def _open(self, submission: Submission) -> Any:
         base, branch, candidate = self.repository.base, submission.branch, submission.candidate

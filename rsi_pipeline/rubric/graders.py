@@ -5,23 +5,14 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, PrivateAttr, model_validator
 
-from rsi_pipeline.settings import Command, Regex, Settings
+from rsi_pipeline.settings import Command, Regex, Settings, Shorthand
 
 
-class Call(Settings):
+class Call(Shorthand):
     name: str
     """A tool's name. `*` stands for any text."""
     matches: Regex | None = None
     """Only the calls that have an argument in which this regular expression is found."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_alone(cls, value: Any) -> Any:
-        return {"name": value} if isinstance(value, str) else value
-
-    @classmethod
-    def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:
-        return {"anyOf": [{"type": "string"}, handler(schema)]}
 
 
 class Order(Settings):

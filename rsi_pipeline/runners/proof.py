@@ -3,6 +3,7 @@
 import json
 import secrets
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from rsi_pipeline.errors import CallFailed, RsiError
@@ -23,41 +24,57 @@ UNUSED = (
 REPEATS, BATCH = 3, 4
 
 
+@dataclass
+class Runs:
+    """By trace id: what the agent sent to the model, and the parts that it marked."""
+
+    sent: dict[str, list[Any]] = field(default_factory=dict)
+    parts: dict[str, set[str]] = field(default_factory=dict)
+
+    def reached(self, word: str) -> bool:
+        return word in as_text(self.sent)
+
+    def running(self, name: str, traces: list[Trace]) -> list[Trace]:
+        """An agent that marks no parts is taken to run them all."""
+        is_known = name and any(self.parts.values())
+        return [t for t in traces if not is_known or name in self.parts.get(t.id, ())]
+
+
 def prove(agent: OwnAgent, baseline: str, traces: Mapping[str, list[Trace]]) -> dict[str, str]:
     """Takes traces by component. Says how it is known for each that ran, or raises RsiError."""
-    words, marked = {name: f"zq{secrets.token_hex(4)}" for name in traces}, baseline
+    words = {name: f"zq{secrets.token_hex(4)}" for name in traces}
+    runs = _run_marked(agent, baseline, words, traces)
+    for trace in [t for own in traces.values() for t in own if runs.sent.get(t.id)][:1]:
+        if any(word in as_text(_run(agent, baseline, trace)[1]) for word in words.values()):
+            raise RsiError("The agent keeps the first prompt that it gets. Use each call's own.")
+        if not any(map(runs.reached, words.values())):
+            raise RsiError(UNUSED.format("prompt"))
+    proofs = {}
     for name, word in words.items():
-        marked = _with_line(marked, name, MENTION.format(word))
-    sent: dict[str, list[Any]] = {}
-    parts: dict[str, set[str]] = {}
+        if runs.reached(word):
+            proofs[name] = "a word added to it reached the model"
+        elif running := runs.running(name, traces[name]):
+            proofs[name] = _by_its_answers(agent, baseline, name, word, running[: 2 * BATCH])
+    return proofs
 
-    def running(name: str) -> list[Trace]:
-        """An agent that marks no parts is taken to run them all."""
-        is_known = name and any(parts.values())
-        return [t for t in traces[name] if not is_known or name in parts.get(t.id, ())]
 
+def _run_marked(
+    agent: OwnAgent, prompt: str, words: dict[str, str], traces: Mapping[str, list[Trace]]
+) -> Runs:
+    for name, word in words.items():
+        prompt = _with_line(prompt, name, MENTION.format(word))
+    runs = Runs()
     for name, own in traces.items():
         # An agent may take paths that leave a component out, so a few traces may not do.
         for some in filter(None, [own[:BATCH], own]):
-            if words[name] in as_text(sent) or (sent and not any(sent.values()) and running(name)):
+            calls_its_own_model = runs.sent and not any(runs.sent.values())
+            if runs.reached(words[name]) or (calls_its_own_model and runs.running(name, own)):
                 break
-            batch = [trace for trace in some if trace.id not in sent]
-            runs = in_order(lambda t: _run(agent, marked, t), batch, "Trying the runner", len(some))
-            for trace, (ran, calls) in zip(batch, runs, strict=True):
-                sent[trace.id], parts[trace.id] = calls, {part.name for part in ran.parts}
-    reached = as_text(sent)
-    for trace in [t for own in traces.values() for t in own if sent.get(t.id)][:1]:
-        if any(word in as_text(_run(agent, baseline, trace)[1]) for word in words.values()):
-            raise RsiError("The agent keeps the first prompt that it gets. Use each call's own.")
-        if not any(word in reached for word in words.values()):
-            raise RsiError(UNUSED.format("prompt"))
-    return {
-        name: "a word added to it reached the model"
-        if word in reached
-        else _by_its_answers(agent, baseline, name, word, running(name)[: 2 * BATCH])
-        for name, word in words.items()
-        if word in reached or running(name)
-    }
+            batch = [trace for trace in some if trace.id not in runs.sent]
+            done = in_order(lambda t: _run(agent, prompt, t), batch, "Trying the runner", len(some))
+            for trace, (ran, calls) in zip(batch, done, strict=True):
+                runs.sent[trace.id], runs.parts[trace.id] = calls, {p.name for p in ran.parts}
+    return runs
 
 
 def _by_its_answers(
