@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AwareDatetime, Field, PositiveInt
+from pydantic import AwareDatetime, Field
 
 from rsi_pipeline.records import Proposal, Record
 
@@ -59,7 +59,7 @@ class Tally(Record):
     id: Id
     time: AwareDatetime
     site: Name = ""
-    runs: PositiveInt
+    runs: int = Field(gt=0, lt=2**31)
 
 
 class Parcel(Record):

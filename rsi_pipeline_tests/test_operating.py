@@ -1,8 +1,10 @@
 import gzip
+import json
 import os
 import resource
 import subprocess
 import sys
+import threading
 import time
 
 import dagster as dg
@@ -15,6 +17,7 @@ from rsi_pipeline.defs.observe import range_tags
 from rsi_pipeline.defs.sessions import BUDGET_TAG
 from rsi_pipeline.home import rsi_home
 from rsi_pipeline.store import tables
+from rsi_pipeline.workflow import importing, keeping
 from rsi_pipeline_tests.support.deployment import COMPOSE
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.shop import JUDGED, numbers, row, week
@@ -71,6 +74,39 @@ def test_a_subject_is_erased_by_the_address_that_redaction_hid(shop, rsi):
     shop.log([row(1, subject="ada@example.com"), row(2)])
     shop.observe()
     assert rsi("store", "erase", "ada@example.com", "--json").json["shop"]["traces"] == 1
+
+
+def test_an_erasure_waits_for_the_judge_and_needs_no_folder(each_store, shop, endpoint, rsi):
+    shop.rubric(JUDGED)
+    shop.log([row(3, output="a NUL: \0, and its escape: \\u0000")])
+    shop.log([row(7)])
+    erasing = threading.Thread(target=lambda: keeping.erase(shop.session(), "customer-7"))
+
+    def grade(request):
+        if "c00007x" in request.text:
+            erasing.start()
+            erasing.join(1)
+        return {"note": request.fields["input"]["message"], "level": 3}
+
+    endpoint.script["grade"] = grade
+    shop.observe()
+    erasing.join()
+    with shop.session() as session:
+        kept = [session.database.read(table.select()) for table in (tables.scores, tables.replies)]
+        assert session.traces.by_id(["t3"])["t3"].output.endswith("\\u0000")
+    assert ("c00007x" in str(kept), "c00003x" in str(kept)) == (False, True)
+    assert not rsi("slope", shop.folder).error
+    (shop.folder / "agent.yaml").unlink()
+    assert rsi("store", "erase", "customer-3", "--json").json["shop"]["traces"] == 1
+
+
+def test_the_agent_is_not_run_again_on_an_erased_subjects_input(shop, endpoint, rsi):
+    (shop.folder / "inputs.jsonl").write_text(json.dumps(row(3, ago=0)))
+    shop.configure(inputs="inputs.jsonl")
+    assert not rsi("store", "erase", "customer-3", shop.folder).error
+    with shop.session() as session:
+        importing.run_inputs(session, [week(0)])
+    assert endpoint.requests == []
 
 
 def test_retention_removes_old_text_and_keeps_the_counts(each_store, lane, rsi):
@@ -164,6 +200,7 @@ def test_the_compose_file_keeps_its_promises():
             lambda: b'{"output": 1, "input": ' + b"[" * 300 + b"]" * 300 + b"}",
             "nested",
         ),
+        ("wide.jsonl", lambda: b'{"input": [' + b"{}," * 10**7 + b"1]}", "objects and lists"),
         ("deeper.json", lambda: b"[" * 1_000_000, "nested too deeply"),
         ("bomb.json.gz", lambda: gzip.compress(b" " * 10**7) * 2000, "over 512 MB"),
         ("bomb.csv.gz", lambda: gzip.compress(b"a" * 10**7) * 2000, "over 512 MB"),

@@ -57,8 +57,11 @@ def alerts(folder: Folder, as_json: Json = False) -> None:
     if not agent.config.alerts:
         raise RsiError(f"{agent.name} has no webhook. Set alerts.webhook_env in its agent.yaml.")
     from rsi_pipeline.defs import instance, upkeep
+    from rsi_pipeline.rest import secret
     from rsi_pipeline.workflow.session import Session
 
+    for hook in agent.config.alerts:  # known now, and not on the day of the first alert
+        secret("The webhook", hook.webhook_env, "an address")
     with Session(agent) as session, instance.open_instance() as dagster:
         sent = upkeep.watch(dagster, session)
     print_json({"sent": sent}) if as_json else print(f"Sent {count(len(sent), 'alert')}.")
@@ -73,7 +76,7 @@ def move(as_json: Json = False) -> None:
     if as_json:
         return print_json({"rows": rows})
     print(f"Copied {count(sum(rows.values()), 'row')}, of which {rows['traces']:,} are traces.")
-    print("rsi.db is unchanged. Delete it once you trust the copy: it holds users' text.")
+    print("Once you trust the copy, delete rsi.db and dagster/ in RSI_HOME. Both hold users' text.")
 
 
 @store.command()
@@ -106,16 +109,16 @@ def erase(
         raise RsiError("The subject is empty. Give it as the traces do.")
     found = {}
     with instance.open_instance() as dagster:
-        for agent in list(map(load_agent, folders or keeping.every_folder())):
+        for agent in list(map(load_agent, folders)) if folders else keeping.every_agent():
             with Session(agent) as session:
                 erased = keeping.erase(session, subject.strip())
                 runs = instance.forget_runs(dagster, agent.name, instance.showing(erased.marks))
-                session.database.compact()
             found[agent.name] = {
                 "traces": len(erased.traces),
                 "failures": len(erased.failures),
                 "runs": runs,
             }
+    keeping.compact()
     instance.compact()
     if as_json:
         return print_json(found)

@@ -4,6 +4,7 @@ import os
 import socket
 import sys
 import time
+from contextlib import redirect_stdout
 
 import httpx
 
@@ -39,7 +40,8 @@ def prepare(service: str, host: str, port: int, code: tuple[str, str], steps: in
 def require_healthy(service: str, port: int) -> None:
     checks = {"code": _code, "webserver": _webserver, "daemon": _daemon, "worker": _worker}
     try:
-        is_healthy = checks[service](port)
+        with redirect_stdout(None):
+            is_healthy = checks[service](port)
     except RsiError:
         raise
     except Exception:  # each client has its own errors, and some quote a password
@@ -53,10 +55,11 @@ def _require_no_disk() -> None:
     if not agents:
         raise RsiError("No agent was found here. Set RSI_AGENTS to the agents' folders.")
     for agent in agents if workers.broker() else ():
-        if not agent.config.repository:
+        repository = agent.config.repository
+        if not repository or (repository.git and (agent.folder / repository.git).exists()):
             raise RsiError(
                 f"{agent.name} would keep its proposals on one worker's disk. "
-                "Set `repository` in its agent.yaml, or leave it out of RSI_AGENTS."
+                "Set `repository` to one on a server, or leave the agent out of RSI_AGENTS."
             )
 
 

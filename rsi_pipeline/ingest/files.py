@@ -58,6 +58,8 @@ def read_file(
                     yield number, BadRow(file=str(path), row=number, cause=cause_of(item))
                 else:
                     yield number, item
+    except MemoryError:
+        raise BadFile(f"{path} does not fit in memory. Save it as JSON Lines.") from None
     except NoHeader as error:
         raise BadFile(f"{error.found} {HOW_TO_MAP}.") from error
     except MISSHAPEN as error:

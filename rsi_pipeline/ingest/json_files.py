@@ -9,6 +9,7 @@ from rsi_pipeline.errors import BadFile
 from rsi_pipeline.ingest.formats import is_one_chat
 from rsi_pipeline.ingest.opening import (
     MAX_ROW_CHARACTERS,
+    MAX_ROW_VALUES,
     Rows,
     opened,
     refuse_a_bomb,
@@ -57,6 +58,8 @@ def _lines(file: io.TextIOBase) -> Rows:
             while line and not line.endswith("\n"):
                 line = file.readline(MAX_ROW_CHARACTERS)
             yield number, ValueError(f"it is longer than {MAX_ROW_CHARACTERS:,} characters")
+        elif len(line) > MAX_ROW_VALUES and line.count("{") + line.count("[") > MAX_ROW_VALUES:
+            yield number, ValueError(f"it holds over {MAX_ROW_VALUES:,} objects and lists")
         elif line.strip():
             try:
                 yield number, json.loads(line)

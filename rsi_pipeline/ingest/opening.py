@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 from rsi_pipeline.errors import BadFile
 
 MAX_ROW_CHARACTERS = 32_000_000
+MAX_ROW_VALUES = 1_000_000  # each takes far more memory than its two characters
 MAX_WHOLE_FILE_BYTES = 512_000_000  # JSON and CSV are held in memory; JSON Lines is not
 # Logs pack to a tenth or a fiftieth. JSON Lines is streamed, so only the ratio marks a bomb.
 MAX_PACKING, ALWAYS_UNPACKED = 500, 50_000_000

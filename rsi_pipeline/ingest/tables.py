@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from rsi_pipeline.errors import BadFile
-from rsi_pipeline.ingest.opening import Rows, opened
+from rsi_pipeline.ingest.opening import MAX_ROW_CHARACTERS, Rows, opened
 from rsi_pipeline.settings import database_url, read_text
 from rsi_pipeline.text import as_data, one_line
 
@@ -23,9 +23,17 @@ def parquet_rows(path: Path) -> Rows:
 
     with opened(path) as file:
         try:
-            batches = parquet.ParquetFile(file).iter_batches(BATCH)
+            table = parquet.ParquetFile(file)
+            groups = map(table.metadata.row_group, range(table.num_row_groups))
+            if any(g.total_byte_size > max(g.num_rows, 1) * MAX_ROW_CHARACTERS for g in groups):
+                raise BadFile(
+                    f"{path} has rows of over {MAX_ROW_CHARACTERS:,} bytes. Shorten them."
+                )
+            batches = table.iter_batches(BATCH)
             rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="lossy"))
             yield from _numbered({key: _unpadded(v) for key, v in row.items()} for row in rows)
+        except MemoryError:  # pyarrow's own is one of its exceptions too
+            raise
         except (pyarrow.ArrowException, ValueError) as error:
             raise BadFile(f"{path} is not whole Parquet: {error} Export it again.") from error
 

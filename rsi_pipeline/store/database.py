@@ -1,5 +1,7 @@
 """Opens the store, brings its schema up to date, and writes rows idempotently."""
 
+import json
+import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,11 +22,21 @@ from rsi_pipeline.text import digest
 
 Row = Mapping[str, Any]
 MOST_PARAMETERS = 10_000  # SQLite takes 32,766 in a query
+NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
+
+
+def _without_nul(value: Any) -> str:
+    """Postgres stores that character in JSON, and then fails to read any key of the document."""
+    text = json.dumps(value)
+    return NUL.sub(r"\1\\ufffd", text) if "\\u0000" in text else text
+
+
 ENGINES: dict[str, dict[str, Any]] = {
     "sqlite": {"connect_args": {"timeout": 120}, "pool_timeout": 600},
     "postgresql": {
         # Keep-alives free the locks of a machine that has vanished, within minutes.
         "connect_args": {"connect_timeout": 20, "options": "-c tcp_keepalives_idle=60"},
+        "json_serializer": _without_nul,
         "max_overflow": 0,
         "pool_timeout": 600,
     },
@@ -53,6 +65,10 @@ class Database:
             self.engine = sa.create_engine(address, hide_parameters=True, **ENGINES[backend])
         except (sa.exc.ArgumentError, ValueError, KeyError):
             raise RsiError("RSI_DATABASE_URL is not a SQLite or Postgres URL.") from None
+        except ImportError:
+            raise RsiError(
+                "RSI_DATABASE_URL names a driver. Start it with postgresql://."
+            ) from None
         self.is_sqlite = backend == "sqlite"
         if self.is_sqlite:
             sa.event.listen(self.engine, "connect", _for_large_stores)
@@ -108,7 +124,8 @@ class Database:
 
     def compact(self) -> None:
         """Deleted rows stay in the file until this is done."""
-        sweeps = ["VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"] if self.is_sqlite else ["VACUUM"]
+        sweeps = ["VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"]
+        sweeps = sweeps if self.is_sqlite else ["VACUUM (FULL, ANALYZE)"]
         with self._explained(), self.engine.connect() as connection:
             for sweep in sweeps:
                 connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(sweep)

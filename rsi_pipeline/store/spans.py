@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,11 +107,15 @@ class Marks(AgentRows):
     def set(self, name: str, value: Any) -> None:
         self.db.put(marks, [{"agent": self.agent, "name": name, "body": value}])
 
-    def erase(self, subject: str) -> None:
-        self.set(f"erased {digest(subject)}", True)
+    def erase(self, names: Iterable[str]) -> None:
+        rows = [{"agent": self.agent, "name": f"erased {digest(n)}", "body": True} for n in names]
+        self.db.add(marks, rows)
 
-    def erased(self) -> Callable[[str], bool]:
-        """Tells the subjects that must not come back, when their files are read again."""
+    def erased(self) -> Callable[..., bool]:
+        """Tells, by subject or by id, what must not come back when it is read or sent again."""
         query = self.select(marks, marks.c.name).where(marks.c.name.startswith("erased "))
-        names = frozenset(self.bodies(query))
-        return lambda subject: bool(names) and f"erased {digest(subject)}" in names
+        known = frozenset(self.bodies(query))
+        return lambda subject, trace_id="": (
+            bool(known)
+            and any(f"erased {digest(name)}" in known for name in (subject, f"trace {trace_id}"))
+        )

@@ -40,7 +40,7 @@ class Traces(WeeklyRows):
         stored = dict(self.among(query, traces.c.id, [trace.id for trace in new]))
         is_erased, fresh = Marks(self.db, self.agent).erased(), []
         for trace, content in zip(new, contents, strict=True):
-            if trace.id not in stored and not is_erased(trace.subject):
+            if trace.id not in stored and not is_erased(trace.subject, trace.id):
                 stored[trace.id] = content
                 fresh.append(trace)
         if rows := self._rows(fresh, [stored[trace.id] for trace in fresh]):

@@ -88,7 +88,8 @@ def waiting_inputs(session: Session) -> list[Trace]:
         if not isinstance(row, Trace):
             raise RsiError(f"{path} holds spans, and no rows of inputs. Name it under `traces`.")
         waiting.append(session.redactor.record(row))
-    return [row for row in waiting if row.id not in done]
+    is_erased = session.marks.erased()
+    return [row for row in waiting if row.id not in done and not is_erased(row.subject)]
 
 
 def week_due(trace: Trace) -> date:

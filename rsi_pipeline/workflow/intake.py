@@ -64,7 +64,7 @@ def settle(session: Session, *, hurry: bool = False) -> None:
             session.spans.settle(list(zip(runs, faults, strict=True)))
             is_erased = session.marks.erased()
             session.spans.forget(
-                [t.id for t in made if isinstance(t, Trace) and is_erased(t.subject)]
+                [t.id for t in made if isinstance(t, Trace) and is_erased(t.subject, t.id)]
             )
         session.spans.forget_old()
 

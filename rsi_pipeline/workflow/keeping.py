@@ -1,14 +1,18 @@
 """Looks after the store: retention, erasure, and the move to Postgres."""
 
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import date
 from pathlib import Path
 
+from rsi_pipeline.config import Agent, AgentConfig, load_agent
+from rsi_pipeline.config.loop import MOST_SHARDS
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.home import rsi_home
+from rsi_pipeline.progress import say
 from rsi_pipeline.records import Record
-from rsi_pipeline.store import agents, moving
+from rsi_pipeline.rubric import Rubric
+from rsi_pipeline.store import agents, moving, tables
 from rsi_pipeline.store.database import Database
 from rsi_pipeline.store.forgetting import Forgetting
 from rsi_pipeline.weeks import WEEK, this_week
@@ -34,30 +38,46 @@ def prune(session: Session) -> dict[str, int]:
 
 
 def erase(session: Session, subject: str) -> Erased:
-    """Waits for a round and for L2, which would write of the subject again."""
     intake.require_same_key(session)  # or the subject's stand-in would be another
     names = {subject, session.redactor.text(subject)}
-    with session.working_on("round"), session.working_on("L2"), session.working_on("import"):
-        for name in names:
-            session.marks.erase(name)
+    store = Forgetting(session.database, session.agent.name)
+    session.marks.erase(names)
+    # Work under way may hold their text, and would write of it afterwards.
+    weeks = store.weeks_of(tables.traces.c.subject, names)
+    shards = (f"l1_scores {week} {n}" for week in weeks for n in range(MOST_SHARDS))
+    for work in ("import", "traces", "agreement", "triage", *shards):
+        with session.working_on(work):
+            pass
+    with session.working_on("round"), session.working_on("L2"):
         arriving.collect(session)
         intake.settle(session, hurry=True)
-        traces, failures, said = Forgetting(session.database, session.agent.name).erase(names)
+        traces, failures, said = store.erase(names)
+    session.marks.erase(f"trace {name}" for name in traces)  # a late span may name no subject
     return Erased(marks={*names, *traces, *said}, traces=traces, failures=failures)
 
 
-def every_folder() -> list[Path]:
+def every_agent() -> list[Agent]:
+    """One whose folder is gone, or on another machine, still has rows."""
     with closing(open_database(rsi_home())) as database:
         folders = agents.folders(database)
     if not folders:
         raise RsiError(
             f"The store at {database.place} is empty. Check RSI_HOME and RSI_DATABASE_URL."
         )
-    if lost := [name for name, folder in folders.items() if not (folder / "agent.yaml").is_file()]:
-        raise RsiError(
-            f"The folder of {lost[0]} is gone. Name each agent's folder after the subject."
-        )
-    return list(folders.values())
+
+    def agent(name: str, folder: Path) -> Agent:
+        with suppress(RsiError):
+            if (found := load_agent(folder)).name == name:
+                return found
+        say(f"The folder of {name} cannot be read, so its own redaction patterns are not applied.")
+        return Agent(folder, AgentConfig(name=name), Rubric.model_construct(dimensions=[]), None)
+
+    return [agent(name, folder) for name, folder in folders.items()]
+
+
+def compact() -> None:
+    with closing(open_database(rsi_home())) as database:
+        database.compact()
 
 
 def move() -> dict[str, int]:

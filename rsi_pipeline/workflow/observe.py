@@ -8,6 +8,7 @@ from datetime import date
 
 from more_itertools import chunked, divide, map_reduce
 
+from rsi_pipeline.config.loop import MOST_SHARDS
 from rsi_pipeline.diagnose.blame import at_fault
 from rsi_pipeline.diagnose.causes import Case, alike, diagnose_all, regrade
 from rsi_pipeline.diagnose.issues import Labeller, family
@@ -20,7 +21,6 @@ from rsi_pipeline.workflow.session import Session
 
 FIRST_WAVE = 32
 PAGE = 1000  # traces in memory at once. It also bounds the pairs that labelling compares
-MOST_SHARDS = 64
 SAVE_SECONDS = 1  # a killed run pays nothing to judge these again: the replies are stored
 
 
@@ -55,7 +55,8 @@ def _score(session: Session, week: date, ids: list[str], label: str) -> None:
         return [judge.score(trace, dimension) for dimension in missing]
 
     waits = any(d.validator or not d.is_coded for d in dimensions)  # else threads only slow it
-    found = [traces[name] for name in due if name in traces]
+    is_erased = session.marks.erased()  # an erasure may be waiting for this step
+    found = [traces[n] for n in due if n in traces and not is_erased(traces[n].subject)]
     unsaved: list[Score] = []
     saved = time.monotonic()
     try:

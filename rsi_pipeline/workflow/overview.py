@@ -74,7 +74,9 @@ def notes(session: Session) -> list[str]:
     early = sum(n for week, n in weeks.items() if week < session.agent.first_week)
     late = sum(n for week, n in weeks.items() if week > this_week())
     open_ = session.spans.waiting()
+    kept, window = session.config.retention_weeks, session.config.search.window_weeks
     found = {
+        f"A round reads {window} weeks, and only {kept} keep their text.": kept and kept < window,
         "An edit to the rubric was merged, and is not in this folder. Pull it.": _behind(session),
         f"{name} differs from the base branch's. The base branch's is the baseline.": edited,
         f"Traces before `since` in agent.yaml are not observed ({early}). Set it earlier.": early,
