@@ -103,6 +103,20 @@ def test_a_page_that_cannot_be_read_still_gives_a_failure(lane, state):
     assert [each.evidence.page for each in lane.stored()] == [["(The page cannot be read.)"]]
 
 
+def test_hidden_and_editable_fields_are_private_and_a_pages_own_words_are_not(lane, example):
+    with chromium() as browser:
+        page = browser.new_page()
+        page.goto(f"{example.site}/elm/apply")
+        with pytest.raises(KeyError), rsi_pipeline.watch(lane.folder, page=page, timeout=60):
+            page.evaluate("""fetch("x", {method: "POST", body: '{"status": "failed"}'})""")
+            page.set_content(
+                "<input hidden value='Zed Quorvath'><div contenteditable>Vornley Road</div>"
+                f"<p>It failed for Zed%20Quorvath of Vornley Road.</p><p>{'long ' * 9999}</p>"
+            )
+            raise KeyError
+    assert lane.stored()[0].evidence.page[:2] == ["[field]", "It failed for [TYPED] of [TYPED]."]
+
+
 def test_a_bad_archive_is_named(lane, rsi, tmp_path, monkeypatch):
     (tmp_path / "cut.zip").write_bytes(b"PK\x03\x04")
     assert (

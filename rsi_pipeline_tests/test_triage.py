@@ -10,7 +10,7 @@ from rsi_pipeline.errors import RsiError
 from rsi_pipeline.failures import Parcel, Tally
 from rsi_pipeline.workflow import candidates, deciding
 from rsi_pipeline_tests.support.browser import chromium, serving
-from rsi_pipeline_tests.support.endpoint import RULES
+from rsi_pipeline_tests.support.endpoint import RULES, completion, failure
 from rsi_pipeline_tests.support.github import TOKEN
 from rsi_pipeline_tests.support.lane import CAUSES, MENDS, ORDERS, python
 from rsi_pipeline_tests.support.shop import HELDOUT, git, row
@@ -107,6 +107,7 @@ def test_a_coding_agent_ends_in_one_draft_and_sees_orders_only_as_quoted_text(la
     ("code", "said"),
     [
         ("open('app.txt', 'w').write('worse')", "The test exited with 1"),
+        (f"{MENDS}; open('key', 'w').write(os.environ['ITS_KEY'])", "the value of ITS_KEY"),
         ("pass", "changed nothing"),
         (f"{MENDS}; sys.exit(os.environ['ITS_KEY'])", "exited with 1: ***"),
         (f"{MENDS}; import time; time.sleep(60)", "stopped after 3 seconds"),
@@ -115,7 +116,7 @@ def test_a_coding_agent_ends_in_one_draft_and_sees_orders_only_as_quoted_text(la
 )
 def test_a_bad_change_ends_in_no_pull_request(lane, github, code, said):
     lane.use_repository(github)
-    os.environ["ITS_KEY"] = "its own"
+    os.environ["ITS_KEY"] = "a key that is its own"
     lane.coding_agent(code, timeout_seconds=3 if "sleep" in code else 60, env=["ITS_KEY"])
     lane.fail("ababa")
     (action,) = lane.tick()
@@ -165,10 +166,10 @@ def test_a_listed_cause_is_retried_by_itself_up_to_a_limit(lane):
         retry={"command": note, "limit": 2, "wait_minutes": 0},
     )
     for processes in ("abab", "a", "", "ab", "ab"):
-        lane.fail(processes, why="outage", key="job 1")
+        lane.fail(processes, why="outage", key="job 1" * (processes == "abab"))
         lane.tick()
     sent = [json.loads(line)["failures"] for line in lane.noted()]
-    assert ([len(each) for each in sent], sent[0][0]["key"]) == ([5, 2], "job 1")
+    assert ([len(each) for each in sent], sent[0][0]["key"]) == ([2, 2], "job 1")
 
 
 def test_a_failed_retry_can_be_made_again_and_hides_its_address(lane, hook, rsi):
@@ -207,6 +208,27 @@ def test_a_failure_with_only_an_input_becomes_a_trace_of_an_issue(lane, rsi):
     assert sorted(action.state for action in lane.tick()) == ["done", "failed"]
     (issue,) = rsi("issues", lane.folder, "--json").json["issues"]
     assert (issue["subjects"], issue["cause"]) == (5, "prompt")
+
+
+def test_a_refused_or_cut_off_label_blocks_nothing(lane, endpoint):
+    cut = completion('{"answer_1": "Yes", "description": "It', "length")
+    endpoint.script["label"] = lambda request: failure(400) if "odd" in request.text else cut
+    lane.fail("a", why="odd")
+    lane.fail("ab")
+    lane.tick()
+    assert [(c.cause, c.status) for c in lane.clusters()] == [
+        ("REDESIGN", "left to people"),
+        ("UNKNOWN", "left to people"),
+    ]
+
+
+def test_corrected_failures_are_not_dispatched_twice(lane, hook, rsi):
+    lane.configure(causes=CAUSES | {"PUZZLE": "Is it a puzzle?"})
+    failures = lane.fail("ababa")
+    lane.tick()
+    for each in failures:
+        rsi("triage", "correct", lane.folder, each.id, "PUZZLE")
+    assert (lane.tick(), lane.clusters()[0].cause, len(hook.bodies)) == ([], "PUZZLE", 1)
 
 
 def test_recurring_unknowns_are_suggested_as_a_cause(lane, rsi):

@@ -18,6 +18,7 @@ from rsi_pipeline.failures import Evidence, Failure
 from rsi_pipeline.home import rsi_home
 from rsi_pipeline.ingest.redaction import Redactor
 from rsi_pipeline.triage.evidence import KINDS, cleaned
+from rsi_pipeline.watching import handing
 from rsi_pipeline.web import receiver
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.lane import ORDERS
@@ -87,6 +88,40 @@ def test_a_nested_failure_counts_once_and_an_interrupt_or_a_rerun_never(lane):
     os.environ["RSI_RERUN"] = "live"
     fail(lane)
     assert len(lane.stored()) == 1
+
+
+def test_an_inner_watch_keeps_the_outer_ones_secrets_and_one_object_can_nest(lane):
+    outer = rsi_pipeline.watch(lane.folder, site="jobs", private={"name": "李明"})
+    with outer, outer:
+        fail(lane, "No form for 李明", state={"cookie": "id=1"})
+    fail(lane, private=lambda: 1 / 0)
+    (stored,) = lane.stored()
+    assert (stored.site, stored.error) == ("jobs", "KeyError: 'No form for [TYPED]'")
+    assert stored.evidence.state == ["cookie: [SECRET]"]
+
+
+def test_a_timeout_during_the_label_leaves_the_exception_and_a_cancellation_still_comes(
+    lane, monkeypatch
+):
+    monkeypatch.setattr(handing, "start", lambda *_: threading.Event())  # it never finishes
+
+    async def failing():
+        async with rsi_pipeline.watch(lane.folder):
+            raise ValueError
+
+    async def host():
+        with pytest.raises(ValueError):
+            async with asyncio.timeout(0.01):
+                await failing()
+        await asyncio.sleep(0.01)
+        asyncio.get_running_loop().call_later(0.01, asyncio.current_task().cancel)
+        with pytest.raises(ValueError):
+            await failing()
+        with pytest.raises(asyncio.CancelledError):
+            await asyncio.sleep(5)
+        return "ended"
+
+    assert asyncio.run(host()) == "ended"
 
 
 def test_the_host_goes_on_while_the_model_hangs(lane, endpoint):

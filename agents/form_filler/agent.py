@@ -4,6 +4,7 @@ import argparse
 import json
 import logging
 import os
+import secrets
 import shutil
 import sys
 from pathlib import Path
@@ -48,11 +49,12 @@ def fill_in(page: Page, url: str, label: str, wanted: str, note: str) -> None:
 def apply(browser: Browser, site: str, name: str, fault: str, writes: bool = False) -> None:
     form = jobsite.FORMS[name]
     asked = {"role": form["role"], "experience": EXPERIENCE}
+    job = f"{name} {secrets.token_hex(4)}"
     note = write_note(asked) if writes else EXPERIENCE
     # The watch goes inside the page's life, so that a failure finds the page still open.
     with (
         browser.new_page() as page,
-        rsi_pipeline.watch(FOLDER, page=page, site=name, key=name, input=asked),
+        rsi_pipeline.watch(FOLDER, page=page, site=name, key=job, input=asked),
     ):
         fill_in(page, f"{site}/{name}/apply?fault={fault}", form["label"], form["options"][0], note)
 
@@ -75,7 +77,7 @@ def main() -> None:
     given = parser.parse_args()
     names = [given.form] * given.times
     if given.retry:
-        names = [failure["key"] for failure in json.load(sys.stdin)["failures"]]
+        names = [failure["key"].split()[0] for failure in json.load(sys.stdin)["failures"]]
     logging.basicConfig(level=logging.WARNING)
     log.setLevel(logging.INFO)
     with jobsite.serving() as site, sync_playwright() as playwright:

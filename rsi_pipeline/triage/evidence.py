@@ -16,7 +16,8 @@ LONGEST_READ = 20_000  # characters of one text that are redacted. Far fewer are
 MOST_SCREENSHOTS, LARGEST_SCREENSHOT = 3, 1_000_000
 # Playwright's errors repeat what it was about to type.
 ABOUT_TO_TYPE = re.compile(r"""\b((?:fill|type|press_?[sS]equentially)\()(["']).*\2\)""")
-QUERY = re.compile(r"""(https?://[^\s?#"']+)[?#][^\s"']+""")
+HEADER = re.compile(r"""(?i)\b((?:cookies?|authorization)["']? *[:=] *).+""")
+QUERY = re.compile(r"""(https?://[^\s?#;"']+)[?#;][^\s"']+""")
 
 
 def cleaned(
@@ -28,6 +29,7 @@ def cleaned(
     def clean(text: str) -> str:
         text = text if len(text) <= LONGEST_READ else shorten(text, LONGEST_READ)
         text = text.encode(errors="replace").decode().replace("\0", " ")
+        text = HEADER.sub(r"\1[SECRET]", text)
         text = redactor.text(QUERY.sub(r"\1", ABOUT_TO_TYPE.sub(rf"\1{TYPED})", text)))
         return private.sub(TYPED, text) if private else text
 
@@ -65,17 +67,20 @@ def _at_most(text: str, limit: int) -> str:
 
 def _pattern(typed: Iterable[str]) -> re.Pattern[str] | None:
     values = {" ".join(value.split()) for value in typed} - {"true", "false", "yes", "null"}
-    forms = {"(?i:" + r"\s+".join(map(re.escape, v.split())) + ")" for v in values if len(v) > 2}
+    values = {value for value in values if len(value) > (2 if value.isascii() else 1)}
+    forms = {"(?i:" + r"(?:\s|%20|\+)+".join(map(re.escape, v.split())) + ")" for v in values}
     # A page greets Ada Lovelace as Ada.
     names = {word for value in values if value.count(" ") < 4 for word in value.split()}
     forms |= {re.escape(word) for word in names if len(word) > 2 and word[0].isupper()}
     either = "|".join(sorted(forms, key=len, reverse=True))
-    return re.compile(rf"(?<![A-Za-z\d\[])(?:{either})(?![A-Za-z\d])") if forms else None
+    return (
+        re.compile(rf"(?:(?<![A-Za-z\d\[])|(?<=%20))(?:{either})(?![A-Za-z\d])") if forms else None
+    )
 
 
 def _each_text(value: Any, clean: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _each_text(item, clean) for key, item in value.items()}
+        return {clean(key): _each_text(item, clean) for key, item in value.items()}
     if isinstance(value, list):
         return [_each_text(item, clean) for item in value]
     return clean(value) if isinstance(value, str) else value

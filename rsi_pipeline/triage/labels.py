@@ -8,7 +8,7 @@ from rsi_pipeline.config.triage import Triage
 from rsi_pipeline.failures import UNKNOWN, Failure, Label
 from rsi_pipeline.models import provider
 from rsi_pipeline.models.provider import Reply, unwrap
-from rsi_pipeline.text import as_data, one_line
+from rsi_pipeline.text import as_data, lowered, one_line
 from rsi_pipeline.triage.evidence import KINDS, LONGEST_LINE
 
 # Asked to choose among eight causes, a 3B model was right on 2 of 14 failures: it read only the
@@ -45,8 +45,13 @@ def question(failure: Failure, settings: Triage, model: Model) -> tuple[list[Any
 
 def label_in(reply: Reply, failure: Failure, settings: Triage) -> Label:
     """The first cause with a yes. With none, or a reply out of form, it is UNKNOWN."""
-    answers = data if isinstance(data := as_data(unwrap(reply.text)), dict) else {}
-    fitting = (c for n, c in enumerate(settings.causes, 1) if answers.get(f"answer_{n}") == "yes")
+    text = unwrap(reply.text)
+    if reply.cut_off:  # the answers come first, and may be whole
+        text = text.partition('"description"')[0].rstrip().removesuffix(",") + "}"
+    answers = data if isinstance(data := as_data(text), dict) else {}
+    fitting = (
+        c for n, c in enumerate(settings.causes, 1) if lowered(answers.get(f"answer_{n}")) == "yes"
+    )
     description = str(answers.get("description") or "").strip() or failure.error
     return Label(
         cause=next(fitting, UNKNOWN),

@@ -31,10 +31,19 @@ def read_recording(path: Path, unmasked: bool) -> tuple[Seen, str, datetime]:
             parts = [i for i in archive.infolist() if i.filename.endswith((".trace", ".network"))]
             lines = _unpacked(archive, parts, path)
             events = [json.loads(line) for part in lines for line in part.splitlines() if line]
-            return _read(archive, events, path, unmasked)
+            found = _read(archive, events, path, unmasked)
+            found[0].evidence()  # a misshapen page is found here, where the file can be named
+            return found
     except OSError as error:
         raise BadFile(f"{path}: {error.strerror or error}. Check the path.") from error
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, *MISSHAPEN) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        RuntimeError,
+        EOFError,
+        LookupError,
+        *MISSHAPEN,
+    ) as error:
         raise BadFile(f"{path} is not a whole Playwright trace. Save it again.") from error
 
 
@@ -61,6 +70,7 @@ def _read(
     until = end if unmasked else min([end, *(each["startTime"] for each in typing)])
     shots = [each for each in kinds["screencast-frame"] if each["timestamp"] <= until]
     names = [each.get("file") or f"resources/{each['sha1']}" for each in shots]
+    names = sorted(set(names) & set(archive.namelist()), key=names.index)
     chosen = names[:: -max(len(names) // MOST_SCREENSHOTS, 1)][:MOST_SCREENSHOTS][::-1]
     pictures = _unpacked(archive, list(map(archive.getinfo, chosen)), path)
 

@@ -27,6 +27,7 @@ from rsi_pipeline.triage.spool import Spool
 RECEIVER_URL, RECEIVER_TOKEN = "RSI_RECEIVER_URL", "RSI_RECEIVER_TOKEN"
 AT_ONCE = 4  # beyond these, a failure is only kept, so that a hung model holds up few callers
 TALLY_SECONDS, SENDING_SECONDS = 60, 5
+_IMPORTING = threading.RLock()  # a child forked in the middle of an import could never finish it
 
 
 class _Process:
@@ -77,7 +78,8 @@ def send(config: AgentConfig) -> int:
     spool = Spool(rsi_home(), config.name)
     if url := os.environ.get(RECEIVER_URL):
         return spool.drain(_poster(f"{url.rstrip('/')}/{config.name}/v1/failures"))
-    from rsi_pipeline.workflow.arriving import into_store  # SQLAlchemy is slow to import
+    with _IMPORTING:
+        from rsi_pipeline.workflow.arriving import into_store  # SQLAlchemy is slow to import
 
     return into_store(spool, config)
 
@@ -93,6 +95,8 @@ def _hand_over(folder: Path, failure: Failure, typed: set[str]) -> None:
     try:
         if model.name != LOCAL or model.api_base:  # no host would wait for that one to start
             with _logged("A failure waits for its label"):
+                with _IMPORTING:
+                    provider.can_see(model)  # loads litellm
                 request = provider.request_for(model, *labels.question(failure, settings, model))
                 label = labels.label_in(provider.complete(model, request), failure, settings)
                 spool.keep(failure.id, Parcel(failures=[failure.but(label=label)]))
@@ -165,4 +169,7 @@ def _logged(what: str) -> Iterator[None]:
 
 
 os.register_at_fork(after_in_child=_this.cache_clear)
+os.register_at_fork(
+    before=_IMPORTING.acquire, after_in_parent=_IMPORTING.release, after_in_child=_IMPORTING.release
+)
 atexit.register(lambda: _tally(bool(os.environ.get(RECEIVER_URL))))

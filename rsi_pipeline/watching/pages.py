@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import time
 from base64 import b64encode
 from collections import deque
@@ -9,10 +10,10 @@ from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 from rsi_pipeline.text import as_data, strings
-from rsi_pipeline.triage.browser import MOST_NODES, VALUE, Request, Seen
+from rsi_pipeline.triage.browser import MOST_NODES, NOT_TYPED, VALUE, Request, Seen
 from rsi_pipeline.triage.evidence import MOST_SCREENSHOTS
 
 MOST_EVENTS = 500
@@ -28,7 +29,10 @@ TREE = f"""() => {{
     const children = [...node.shadowRoot?.childNodes ?? [], ...node.childNodes];
     return [node.nodeName, about, ...children.map(tree)];
   }};
-  return JSON.stringify(tree(document.documentElement));
+  const typed = [...document.querySelectorAll("{FIELDS}")]
+    .filter(field => !{sorted(NOT_TYPED)}.includes(field.type))
+    .map(field => field.value ?? field.textContent);
+  return JSON.stringify([tree(document.documentElement), typed]);
 }}"""
 # Yields each of Playwright's calls and is sent its result, so that one text serves both APIs.
 Steps = Generator[Any, Any, None]
@@ -74,15 +78,21 @@ class PageWatch:
     def read(self, seconds: float) -> Steps:
         """`evaluate` has no time limit, and would wait for ever on a page whose script spins."""
         handle = yield self._page.wait_for_function(TREE, timeout=seconds * 500)
-        self._seen.tree = json.loads((yield handle.json_value()))
+        self._seen.tree, typed = json.loads(str(handle))  # `json_value` would ask the page again
+        self._seen.typed = set(typed)
         yield from self._picture(seconds / 2)
 
     def seen(self) -> Seen:
-        now, typed = time.monotonic(), set()
+        now, sent = time.monotonic(), []
         for request in self._requests:
             with suppress(ValueError):  # a file's bytes
-                data = as_data(request.post_data or "")
-                typed |= set(strings(dict(parse_qsl(data)) if isinstance(data, str) else data))
+                is_form = request.resource_type == "document"
+                data = as_data(request.post_data or urlsplit(request.url).query * is_form)
+                sent += strings(dict(parse_qsl(data)) if isinstance(data, str) else data)
+        # Pages also send words such as "failed" about themselves, which the label must still see.
+        typed = self._seen.typed | {
+            value for value in sent if not re.fullmatch(r"[a-z_-]*|\d{,3}", value)
+        }
         return replace(
             self._seen,
             url=self._page.url,

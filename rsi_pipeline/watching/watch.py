@@ -6,27 +6,19 @@ import inspect
 import logging
 import os
 import time
-import traceback
-import uuid
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
-from datetime import UTC, datetime
-from pathlib import Path
-from threading import Event
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
-from rsi_pipeline.failures import Evidence, Failure
-from rsi_pipeline.recorder.runs import RERUN, RUN, quietly, snapshot
-from rsi_pipeline.text import as_text, one_line
-from rsi_pipeline.triage.browser import Seen
-from rsi_pipeline.watching import handing
+from rsi_pipeline.recorder.runs import quietly
+from rsi_pipeline.watching.blocks import Block
 from rsi_pipeline.watching.pages import PageWatch, at_once, awaited
 
-MOST_LOGS, READING_SECONDS = 100, 3
+READING_SECONDS = 3
 NOISY_LOGGERS = ("httpx", "httpcore", "asyncio", "LiteLLM")
-WATCH: ContextVar["watch | None"] = ContextVar("watch", default=None)
+BLOCK: ContextVar[Block | None] = ContextVar("block", default=None)
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -46,14 +38,13 @@ class watch:
         subject: Any = None,
         input: Any = None,
         state: Any = None,
-        private: Iterable[str] | Callable[..., Iterable[str]] = (),
+        private: Any = None,
         page: Any = None,
         timeout: float = 10,
     ) -> None:
-        self._folder, self._timeout = os.path.abspath(agent), timeout  # noqa: PTH100  (no I/O)
+        self._folder, self._timeout = os.path.abspath(agent), float(timeout)  # noqa: PTH100
         self._given = {"site": site, "key": key, "subject": subject, "input": input}
         self._given |= {"state": state, "private": private, "page": page}
-        self._arguments: tuple[Any, Any] = (), {}
 
     def __call__(self, function: F) -> F:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -61,7 +52,10 @@ class watch:
 
         def fresh(args: Any, kwargs: Any) -> watch:
             own = copy(self)
-            own._arguments = args, kwargs
+            own._given = {
+                name: functools.partial(given, *args, **kwargs) if callable(given) else given
+                for name, given in self._given.items()
+            }
             return own
 
         @functools.wraps(function)
@@ -76,98 +70,67 @@ class watch:
 
         return call_later if inspect.iscoroutinefunction(function) else call  # type: ignore[return-value]
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> None:
         _hear_logs()
-        self._logs: deque[logging.LogRecord] = deque(maxlen=MOST_LOGS)
-        self._page: PageWatch | None = None
-        self._labelled: BaseException | None = None  # by a watch within this one
-        self._outer = WATCH.get()
-        WATCH.set(self)
-        if (page := self._value("page")) is not None:
+        BLOCK.set(block := Block(self._folder, self._given, BLOCK.get()))
+        if (page := block.own("page")) is not None:
             watch_page(page)
-        return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         with quietly():
-            if (deadline := self._ending(error)) is None:
-                return
-            if self._page and not self._page.is_async:
+            if block := self._failed(error):
+                deadline = time.monotonic() + self._timeout
                 with quietly():
-                    at_once(self._page.read(min(READING_SECONDS, self._timeout / 2)))
-            self._hand_over(error).wait(deadline - time.monotonic())
+                    if block.page and not block.page.is_async:
+                        at_once(block.page.read(min(READING_SECONDS, self._timeout / 2)))
+                block.hand_over(error).wait(deadline - time.monotonic())
 
-    async def __aenter__(self) -> Self:
-        return self.__enter__()
+    async def __aenter__(self) -> None:
+        self.__enter__()
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
-        with quietly():
-            if (deadline := self._ending(error)) is None:
-                return
-            if self._page:
-                with quietly():
-                    await awaited(self._page.read(min(READING_SECONDS, self._timeout / 2)))
-            done = self._hand_over(error)
-            while not done.is_set() and time.monotonic() < deadline:
-                await asyncio.sleep(0.02)
+        with quietly(), _cancelling_later():
+            if block := self._failed(error):
+                deadline = time.monotonic() + self._timeout
+                try:
+                    with quietly():
+                        if block.page:
+                            await awaited(block.page.read(min(READING_SECONDS, self._timeout / 2)))
+                finally:
+                    done = block.hand_over(error)
+                while not done.is_set() and time.monotonic() < deadline:
+                    await asyncio.sleep(0.02)
 
-    def _ending(self, error: BaseException | None) -> float | None:
-        """Counts the run. For a failure to label, gives the time until which the host may wait."""
-        WATCH.set(self._outer)
-        if self._outer:
-            self._outer._labelled = error
-        if self._page:
-            self._page.stop()
-        run = RUN.get()
-        if os.environ.get(RERUN) or (run and run.is_rerun):
-            return None
-        self._site = self._name("site") or (self._page.site if self._page else "")
-        handing.count(self._folder, self._site)
-        is_new = isinstance(error, Exception) and error is not self._labelled
-        return time.monotonic() + self._timeout if is_new else None
+    def _failed(self, error: BaseException | None) -> Block | None:
+        innermost = BLOCK.get()
+        blocks = innermost.outwards() if innermost else []
+        block = next((each for each in blocks if each.given is self._given), None)
+        if block:
+            BLOCK.set(block.outer)
+        return block if block and block.end(error) else None
 
-    def _hand_over(self, error: Any) -> Event:
-        seen, run = self._page.seen() if self._page else Seen(), RUN.get()
-        state = snapshot(self._value("state"))
-        named = state if isinstance(state, dict) else {"state": state}
-        evidence = (seen.evidence() if self._page else Evidence()).but(
-            logs=[_line(record) for record in self._logs],
-            state=None if state is None else [f"{k}: {as_text(v)}" for k, v in named.items()],
-        )
-        failure = Failure(
-            id=uuid.uuid4().hex,
-            time=datetime.now(UTC),
-            process=handing.process(),
-            site=self._site,
-            error="".join(traceback.format_exception_only(error)).strip(),
-            stack="".join(traceback.format_exception(error, limit=-20)),
-            evidence=evidence,
-            key=self._name("key"),
-            subject=self._name("subject"),
-            trace_id=run.id if run else "",
-            input=snapshot(self._value("input")),
-        )
-        private = self._value("private") or ()
-        typed = seen.private | set(map(str, [private] if isinstance(private, str) else private))
-        return handing.start(Path(self._folder), failure, typed)
 
-    def _name(self, name: str) -> str:
-        value = self._value(name)
-        return "" if value is None else one_line(str(value), 200)
+@contextmanager
+def _cancelling_later() -> Iterator[None]:
+    """A cancellation that comes while we wait must not take the place of the host's exception."""
+    try:
+        yield
+    except asyncio.CancelledError:
+        task = asyncio.current_task()
 
-    def _value(self, name: str) -> Any:
-        if not callable(given := self._given[name]):
-            return given
-        with quietly():
-            return given(*self._arguments[0], **self._arguments[1])
+        def again() -> None:
+            if task and task.cancelling():  # no timeout around the watch has taken it back
+                task.uncancel()
+                task.cancel()
+
+        asyncio.get_running_loop().call_soon(again)
 
 
 def watch_page(page: Any, *, screenshots: bool = False) -> None:
     """Adds a Playwright page to the watch around it. `screenshots` takes one at each load too."""
     with quietly():
-        if current := WATCH.get():
-            if current._page:
-                current._page.stop()
-            current._page = PageWatch(page, screenshots)
+        if block := BLOCK.get():
+            block.listen(PageWatch(page, screenshots))
 
 
 @functools.cache
@@ -176,16 +139,9 @@ def _hear_logs() -> None:
     make = logging.getLogRecordFactory()
 
     def factory(*args: Any, **kwargs: Any) -> logging.LogRecord:
-        record, current = make(*args, **kwargs), WATCH.get()
-        while current and not (record.name or "").startswith(NOISY_LOGGERS):
-            current._logs.append(record)
-            current = current._outer
+        record, block = make(*args, **kwargs), BLOCK.get()
+        if block and not (record.name or "").startswith(NOISY_LOGGERS):
+            block.logs.append(record)
         return record
 
     logging.setLogRecordFactory(factory)
-
-
-def _line(record: logging.LogRecord) -> str:
-    with quietly():
-        return f"{record.levelname} {record.getMessage()}"
-    return f"{record.levelname} (unreadable)"

@@ -1,6 +1,7 @@
 """Carries an action out, once: a dispatch, a retry, or a hand-over to the next round."""
 
 import json
+import os
 
 from rsi_pipeline import markdown
 from rsi_pipeline.errors import RsiError
@@ -97,18 +98,20 @@ def _is_pushed(session: Session, action: Action) -> bool:
 def _retry(session: Session, action: Action, standing: Standing) -> Action:
     if not (settings := session.config.fast_lane.retry):
         raise RsiError("triage.retry has left agent.yaml.")
-    failures = [f.model_dump(include={"id", "key", "subject"}) for f in _failures(session, action)]
+    jobs = {failure.key or failure.id: failure for failure in _failures(session, action)}
+    failures = [failure.model_dump(include={"id", "key", "subject"}) for failure in jobs.values()]
     body = {"event": "retry", "id": action.id, "agent": session.agent.name, "failures": failures}
     body |= {"cause": standing.cause, "site": standing.site}
     if settings.webhook_env:
         call_webhook(settings.webhook_env, action.id, body)
     else:
+        os.environ["RSI_HOME"] = str(session.home)  # the command runs in another folder
         folder, seconds = session.agent.folder, settings.timeout_seconds
         try:
             commands.run(settings.command or [], folder, json.dumps(body), seconds, settings.env)
         except CommandFailed as error:
             raise CommandFailed(f"The retry {error}") from None
-    return action.but(state="done", outcome=f"Retried {count(len(failures), 'failure')}.")
+    return action.but(state="done", outcome=f"Retried {count(len(failures), 'job')}.")
 
 
 def _hand_to_round(session: Session, action: Action, standing: Standing) -> Action:

@@ -63,7 +63,8 @@ def board(session: Session, only: str | None = None) -> Board:
         found.append(
             Standing(
                 **dict(known[name]),
-                status=_status(known[name], history[name], fixed, size.last),
+                status=_status(history[name], fixed, size.last)
+                or ("watching" if bursts.kind_for(known[name], settings) else "left to people"),
                 failures=size.failures,
                 recent=recent[name].failures if name in recent else 0,
                 processes=recent[name].processes if name in recent else 0,
@@ -92,12 +93,12 @@ def shown(session: Session, cluster: str, most: int, skip: int = 0) -> list[Fail
     return found
 
 
-def _status(cluster: Cluster, history: list[Action], fixed: list[datetime], last: datetime) -> str:
+def _status(history: list[Action], fixed: list[datetime], last: datetime) -> str:
     acts = [action for action in history if action.kind in ("dispatch", "prompt", "retry", "fixed")]
     if bursts.is_dismissed(history):
         return "dismissed"
     if not acts:
-        return "watching"
+        return ""
     if (latest := acts[-1]).kind == "fixed":
         return "back after its fix" if last > fixed[-1] else "fixed"
     if latest.state != "done":

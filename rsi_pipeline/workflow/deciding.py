@@ -34,9 +34,11 @@ def plan(session: Session) -> list[Action]:
                 continue
             if kind == "dispatch" and bursts.is_capped(session.actions.all(), settings, now):
                 continue
-            due = unretried(session, name, since) if kind == "retry" else store.times(name, since)
-            if due:
-                _record(session, name, kind, PIPELINE, state="pending", failures=list(due))
+            # Even a failed retry may have run, and a corrected failure brings its past along.
+            acted = {f for a in session.actions.all() if a.kind == kind for f in a.failures}
+            due = [failure for failure in store.times(name, since) if failure not in acted]
+            if len(due) >= (1 if kind == "retry" else burst.failures):
+                _record(session, name, kind, PIPELINE, state="pending", failures=due)
     return [action for action in session.actions.all() if action.state in bursts.UNFINISHED]
 
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from rsi_pipeline.errors import CallFailed, RsiError
 from rsi_pipeline.failures import UNKNOWN, Failure, Label
+from rsi_pipeline.models.provider import Refused
 from rsi_pipeline.progress import as_finished, bar
 from rsi_pipeline.records import Record
 from rsi_pipeline.text import count
@@ -50,8 +51,10 @@ def label_of(session: Session, failure: Failure) -> Label | None:
     messages, schema = labels.question(failure, settings, session.config.models.l2)
     try:
         reply = session.gateway.complete("l2", messages, schema=schema)
-    except CallFailed:
-        return None
+    except CallFailed as error:
+        if isinstance(error, Refused) and error.worth_retrying:
+            return None
+        return Label(cause=UNKNOWN, description=f"The model refuses its evidence: {error}.")
     return labels.label_in(reply, failure, settings)
 
 
