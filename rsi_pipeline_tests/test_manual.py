@@ -96,5 +96,5 @@ def test_the_triage_example_runs_as_its_page_says(endpoint, rsi):
     found = rsi("triage", "list", "filler", "--json").json["clusters"]
     assert [(each["cause"], each["failures"], each["status"]) for each in found] == [
         ("MAINTENANCE", 5, "retried"),
-        ("OPTIONS_CHANGED", 1, "watching"),
+        ("OPTIONS_CHANGED", 1, "left to people"),
     ]
