@@ -32,8 +32,9 @@ def serve(
 ) -> None:
     """Become one service of a deployment on Postgres."""
     from rsi_pipeline.defs import services
+    from rsi_pipeline.workflow.session import postgres_url
 
-    if not os.environ.get("RSI_DATABASE_URL", "").startswith("postgres"):
+    if not postgres_url():
         raise RsiError("Services share Postgres. Set RSI_DATABASE_URL, or use `rsi ui`.")
     code_host, _, code_port = code.rpartition(":")
     if not (code_host and code_port.isdecimal()):

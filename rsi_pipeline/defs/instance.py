@@ -15,7 +15,7 @@ from rsi_pipeline.home import rsi_home
 from rsi_pipeline.locks import exclusively
 from rsi_pipeline.settings import database_url
 from rsi_pipeline.text import one_line, strings
-from rsi_pipeline.workflow.session import store_lock
+from rsi_pipeline.workflow.session import postgres_url, store_lock
 
 URL = "RSI_DAGSTER_URL"  # the store's, with its driver named. No file may hold its password
 # Dagster would pipe the terminal through a file, and the progress bars would lose it.
@@ -24,17 +24,16 @@ NO_CAPTURE["class"] = "NoOpComputeLogManager"
 
 
 def dagster_home() -> Path:
-    url = os.environ.get("RSI_DATABASE_URL", "")
-    if on_postgres := url.startswith("postgres"):
+    if url := postgres_url():
         os.environ[URL] = database_url(url)
     if chosen := os.environ.get("DAGSTER_HOME"):
         return Path(chosen).expanduser()
-    home = rsi_home() / ("dagster-postgres" if on_postgres else "dagster")
+    home = rsi_home() / ("dagster-postgres" if url else "dagster")
     with exclusively(rsi_home() / "locks/dagster-home", "Dagster's settings"):
         if not (home / "dagster.yaml").exists():
             settings = yaml.safe_load((shipped.ROOT / "dagster.yaml").read_text())
             del settings["storage"]  # it is a relative path to this same folder
-            if on_postgres:
+            if url:
                 settings["storage"] = {"postgres": {"postgres_url": {"env": URL}}}
                 settings["compute_logs"] = NO_CAPTURE  # they would lie on each worker's own disk
             home.mkdir(exist_ok=True)

@@ -74,8 +74,7 @@ class Git:
                 if self._prompt() != submission.candidate.baseline:
                     return Proposal(state="stale")
                 self._git("push", "--quiet", "--", self.url, f"{self._commit(submission)}:{branch}")
-        description = submission.write_description(self.proposals)
-        return Proposal(state="open", branch=submission.branch, location=str(description))
+        return self.open_draft(submission)
 
     def state(self, candidate: Candidate, proposal: Proposal) -> ProposalState:
         with self._fetched():
@@ -90,9 +89,7 @@ class Git:
         return Remote(self.url)
 
     def open_draft(self, draft: Draft) -> Proposal:
-        path = self.proposals / f"{draft.branch.rpartition('/')[2]}.md"
-        self.proposals.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"# {draft.title}\n\n{draft.description}", encoding="utf-8")
+        path = draft.write_description(self.proposals)
         return Proposal(state="open", branch=draft.branch, location=str(path))
 
     def state_of(self, proposal: Proposal) -> ProposalState:

@@ -63,7 +63,7 @@ class GitHub:
             self._call("PUT", f"contents/{quote(self.path)}", json=commit)
         return self._request(submission)
 
-    def _request(self, change: Submission | Draft, **more: Any) -> Any:
+    def _request(self, change: Draft, **more: Any) -> Any:
         branch, body = change.branch, change.description[:LONGEST_BODY]
         pull = {"title": change.title, "head": branch, "base": self.repository.base, "body": body}
         try:

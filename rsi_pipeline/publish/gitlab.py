@@ -59,7 +59,7 @@ class GitLab:
             )
         return self._request(submission)
 
-    def _request(self, change: Submission | Draft, prefix: str = "") -> Any:
+    def _request(self, change: Draft, prefix: str = "") -> Any:
         base, branch = self.repository.base, change.branch
         # GitLab runs a line such as `/merge` as a command.
         description = re.sub(r"(?m)^(?=/)", " ", change.description[:LONGEST_DESCRIPTION])

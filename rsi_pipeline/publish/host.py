@@ -9,17 +9,23 @@ from rsi_pipeline.records import Candidate, Proposal, ProposalState
 
 
 @dataclass(frozen=True)
-class Submission:
-    candidate: Candidate
+class Draft:
+    """What a pull request says, and its branch, whose name ends with the change's id."""
+
     branch: str
     title: str  # also the commit message, so it holds nothing that a model wrote
     description: str
 
     def write_description(self, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
-        path = folder / f"{self.candidate.id}.md"
+        path = folder / f"{self.branch.rpartition('/')[2]}.md"
         path.write_text(f"# {self.title}\n\n{self.description}", encoding="utf-8")
         return path
+
+
+@dataclass(frozen=True)
+class Submission(Draft):
+    candidate: Candidate
 
 
 class Host(Protocol):
@@ -31,15 +37,6 @@ class Host(Protocol):
 
     def state(self, candidate: Candidate, proposal: Proposal) -> ProposalState:
         """What a person has done with an open proposal."""
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A change to code, on a branch that is pushed with git."""
-
-    branch: str
-    title: str
-    description: str
 
 
 @dataclass(frozen=True)

@@ -28,10 +28,7 @@ def push_fix(settings: Dispatch, remote: Remote, base: str, draft: Draft, brief:
 
         def step(name: str, command: list[str] | None, folder: Path, stdin: str = "") -> None:
             words = [word.replace("{brief}", str(paper)) for word in command or []]
-            try:
-                run(words, folder, stdin, settings.timeout_seconds, settings.env)
-            except CommandFailed as error:
-                raise CommandFailed(f"The {name} {error}") from None
+            run(name, words, folder, stdin, settings.timeout_seconds, settings.env)
 
         only_base = ("--quiet", "--single-branch", f"--branch={base}")
         git(top, "clone", "--bare", *only_base, "--", remote.url, str(ours), secret=remote.header)

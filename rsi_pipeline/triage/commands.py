@@ -19,7 +19,12 @@ class CommandFailed(Exception):
 
 
 def run(
-    command: Sequence[str], folder: Path, stdin: str, seconds: float, shown: Sequence[str]
+    what: str,
+    command: Sequence[str],
+    folder: Path,
+    stdin: str,
+    seconds: float,
+    shown: Sequence[str],
 ) -> None:
     """`shown` names the variables that it may see. A home of its own hides git's credentials."""
     given = {name: os.environ[name] for name in (*HARMLESS, *shown) if name in os.environ}
@@ -37,11 +42,13 @@ def run(
                 start_new_session=True,
             )
         except OSError as error:
-            raise CommandFailed(f"cannot be started: {command[0]}: {error.strerror}") from None
+            raise CommandFailed(
+                f"The {what} cannot be started: {command[0]}: {error.strerror}"
+            ) from None
         try:
             status = child.wait(seconds)
         except subprocess.TimeoutExpired:
-            raise CommandFailed(f"was stopped after {seconds:g} seconds") from None
+            raise CommandFailed(f"The {what} was stopped after {seconds:g} seconds") from None
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)  # with all that it started
@@ -51,4 +58,6 @@ def run(
             said = writes.read()[-TAIL_BYTES * 10 :].decode(errors="replace")
             for name in given.keys() - set(HARMLESS):
                 said = said.replace(given[name], "***") if given[name] else said
-            raise CommandFailed(f"exited with {status}: {one_line(said[-TAIL_BYTES:], TAIL_BYTES)}")
+            raise CommandFailed(
+                f"The {what} exited with {status}: {one_line(said[-TAIL_BYTES:], TAIL_BYTES)}"
+            )

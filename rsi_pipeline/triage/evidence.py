@@ -27,7 +27,7 @@ def cleaned(
     private = _pattern(typed)
 
     def clean(text: str) -> str:
-        text = text if len(text) <= LONGEST_READ else shorten(text, LONGEST_READ)
+        text = shorten(text, LONGEST_READ)
         text = text.encode(errors="replace").decode().replace("\0", " ")
         text = HEADER.sub(r"\1[SECRET]", text)
         text = redactor.text(QUERY.sub(r"\1", ABOUT_TO_TYPE.sub(rf"\1{TYPED})", text)))

@@ -1,7 +1,6 @@
 """The triage pages: clusters, their evidence, and people's decisions."""
 
 import math
-from datetime import UTC, datetime, timedelta
 from typing import Any, get_args
 
 from flask import abort, flash, g, redirect, request
@@ -32,13 +31,12 @@ def cluster(name: str) -> str | Response:
         return redirect(link("triage")) if name in session.failures.clusters() else abort(404)
     last = math.ceil(found[0].failures / FAILURES_A_PAGE)
     number = min(max(request.args.get("page", 1, type=int), 1), last)
-    since = datetime.now(UTC) - timedelta(hours=settings.burst.hours)
     return page(
         "Cluster",
         "cluster",
         cluster=found[0],
         failures=clusters.shown(session, name, FAILURES_A_PAGE, (number - 1) * FAILURES_A_PAGE),
-        unretried=len(deciding.unretried(session, name, since)),
+        unretried=len(deciding.unretried(session, name)),
         settings=settings,
         causes=[*settings.causes, UNKNOWN],
         person=cookie.get("reviewer", ""),

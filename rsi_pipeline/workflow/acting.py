@@ -107,10 +107,8 @@ def _retry(session: Session, action: Action, standing: Standing) -> Action:
     else:
         os.environ["RSI_HOME"] = str(session.home)  # the command runs in another folder
         folder, seconds = session.agent.folder, settings.timeout_seconds
-        try:
-            commands.run(settings.command or [], folder, json.dumps(body), seconds, settings.env)
-        except CommandFailed as error:
-            raise CommandFailed(f"The retry {error}") from None
+        command, given = settings.command or [], json.dumps(body)
+        commands.run("retry", command, folder, given, seconds, settings.env)
     return action.but(state="done", outcome=f"Retried {count(len(failures), 'job')}.")
 
 

@@ -57,8 +57,7 @@ def decide(session: Session, name: str, kind: Choice, by: str, seen: int | None 
             if any(action.kind == kind and bursts.is_open(action) for action in history):
                 raise RsiError("It has a dispatch under way, or a pull request that is open.")
             return _record(session, name, kind, _person(by), state="pending")
-        since = datetime.now(UTC) - timedelta(hours=settings.burst.hours)
-        if not (due := unretried(session, name, since)):
+        if not (due := unretried(session, name)):
             hours = f"{settings.burst.hours:g} hours"
             raise RsiError(f"No failure of the last {hours} is left to retry.")
         return _record(session, name, kind, _person(by), state="pending", failures=due)
@@ -85,7 +84,8 @@ def correct(session: Session, failure_id: str, cause: str, by: str) -> Action:
         )
 
 
-def unretried(session: Session, name: str, since: datetime) -> list[str]:
+def unretried(session: Session, name: str) -> list[str]:
+    since = datetime.now(UTC) - timedelta(hours=session.config.fast_lane.burst.hours)
     retries = (a for a in session.actions.all() if a.kind == "retry" and a.state != "failed")
     done = {failure for action in retries for failure in action.failures}
     return [failure for failure in session.failures.times(name, since) if failure not in done]

@@ -1,6 +1,5 @@
 """Looks after the store: retention, erasure, and the move to Postgres."""
 
-import os
 from contextlib import closing, suppress
 from datetime import date
 from pathlib import Path
@@ -17,7 +16,7 @@ from rsi_pipeline.store.database import Database
 from rsi_pipeline.store.forgetting import Forgetting
 from rsi_pipeline.weeks import WEEK, this_week
 from rsi_pipeline.workflow import arriving, intake
-from rsi_pipeline.workflow.session import Session, open_database
+from rsi_pipeline.workflow.session import Session, open_database, postgres_url
 
 
 class Erased(Record):
@@ -84,6 +83,6 @@ def move() -> dict[str, int]:
     home = rsi_home()
     if not (home / "rsi.db").is_file():
         raise RsiError(f"{home} holds no SQLite store. Set RSI_HOME to the folder with rsi.db.")
-    if not os.environ.get("RSI_DATABASE_URL", "").startswith("postgres"):
+    if not postgres_url():
         raise RsiError("There is nowhere to move to. Set RSI_DATABASE_URL to a Postgres URL.")
     return moving.copy(Database(home), open_database(home))

@@ -48,6 +48,11 @@ NEEDS_RUNNER = (
 )
 
 
+def postgres_url() -> str | None:
+    url = os.environ.get("RSI_DATABASE_URL", "")
+    return url if url.startswith("postgres") else None
+
+
 def open_database(home: Path) -> Database:
     return Database(home, os.environ.get("RSI_DATABASE_URL"))
 
