@@ -9,6 +9,7 @@ import gepa
 
 from rsi_pipeline.config import Budget, Search
 from rsi_pipeline.errors import RsiError
+from rsi_pipeline.judge.checks import concerns
 from rsi_pipeline.optimize.adapter import PROMPT, Adapter, Result
 from rsi_pipeline.optimize.proposer import Proposer, Target
 from rsi_pipeline.optimize.race import Edit, Sample, applied, race, race_by_code
@@ -126,8 +127,11 @@ class Searcher:
     def log(self, message: str) -> None:
         """GEPA's log repeats whole prompts; the attempts are reported instead."""
 
-    def _sample_for(self, targets: list[Target]) -> Sample:
-        return Sample(self.rows.train, {row.id for target in targets for row in target.rows})
+    def _sample_for(self, targets: list[Target], racing: Sequence[Edit] = ()) -> Sample:
+        """An edit answers for its own dimension, so a row that has none of theirs shows nothing."""
+        raced = [self.proposer.rubric.dimension(edit.issue.dimension) for edit in racing]
+        rows = [row for row in self.rows.train if any(concerns(d, row) for d in raced)]
+        return Sample(rows or self.rows.train, {r.id for target in targets for r in target.rows})
 
     def _affordable(self, prompts: list[str], rows: list[Trace], then_dev: bool = True) -> bool:
         runs = [p for p in prompts for row in rows if (p, row.id) not in self.adapter.results]
@@ -157,13 +161,14 @@ class Searcher:
         racing = [edit for edit in edits if not (edit.sweeping or edit.own_rows)]
         by_code = [edit for edit in edits if edit.own_rows]
         fastest = race_by_code(self.adapter, parent, by_code, self._affordable)
-        fastest += race(self.adapter, parent, racing, sample, size, self._affordable)
+        track = self._sample_for(targets, racing)
+        fastest += race(self.adapter, parent, racing, track, size, self._affordable)
         for edit in [*(edit for edit in edits if edit.sweeping), *fastest]:
             if not self.proposer.guards.refusal(applied(parent, [*winners, edit])):
                 winners.append(edit)
         for edit in edits:
             rows = count(len(edit.changes), "training row")
-            gain = fmean(edit.changes.values() or [0]) if edit.own_rows else sample.gain(edit)
+            gain = fmean(edit.changes.values() or [0]) if edit.own_rows else track.gain(edit)
             detail = f"{gain * 100:+.0f} on {rows}" if edit.changes else "not measured"
             self._details[edit] = "had no rival" if edit.sweeping else detail
         prompt = applied(parent, winners)
