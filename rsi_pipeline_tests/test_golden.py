@@ -17,10 +17,12 @@ from rsi_pipeline.golden.making import Maker
 from rsi_pipeline.judge.violations import grade_files
 from rsi_pipeline.settings import load_yaml
 from rsi_pipeline.web.assistant import make_server
+from rsi_pipeline.weeks import this_week
 from rsi_pipeline.workflow import golden
+from rsi_pipeline.workflow.candidates import find_candidate
 from rsi_pipeline_tests.conftest import ROOT
 from rsi_pipeline_tests.support.endpoint import failure
-from rsi_pipeline_tests.support.fixer import FLAG, HINT, Fixer, capable, playing
+from rsi_pipeline_tests.support.fixer import FINISH, FLAG, HINT, Fixer, capable, playing
 from rsi_pipeline_tests.support.shop import git
 
 EXAMPLE = ROOT / "agents/doc_fixer"
@@ -137,6 +139,28 @@ def test_a_round_proposes_guidance_for_the_rule_that_fails(tmp_path, endpoint, r
     assert "knowledge.md" in added and "\n+- MD026: " in added
     edited = ["--candidate", outcome["candidate"]["id"], "--split=dev", "--json"]
     assert rsi("golden", "run", fixer.folder, *edited).json["total"]["rate"] == 1
+
+
+def test_a_rule_for_negative_cases_races_on_those_alone(fixer, endpoint):
+    def hasty(request):
+        is_untold = "MD041" in request.text and "is flagged for a person" not in request.text
+        return {"action": FINISH} if is_untold and "(The file" in request.text else capable(request)
+
+    endpoint.script["agent"] = hasty
+    fixer.change("golden.yaml", lambda c: c | {"rules": {"MD018": c["rules"]["MD018"]}})
+    fixer.change("golden.yaml", lambda config: config | {"variants": 10})
+    launch(load_agent(fixer.folder), "observe", "budget", (this_week(), this_week()))
+    with fixer.session() as session:
+        find_candidate(session)
+    tried = [request.text for request in endpoint.made("agent") if HINT in request.text]
+    assert tried and all("MD041" in text for text in tried)
+
+
+def test_the_estimate_counts_each_turn_of_the_agent(fixer, rsi):
+    fixer.change("rubric.yaml", lambda rubric: rubric | {"dimensions": rubric["dimensions"][:1]})
+    estimate = rsi("check", fixer.folder, "--json").json["estimate"]["observe"]
+    cost = rsi("golden", "run", fixer.folder, "--json").json["cost"]
+    assert estimate["calls"] >= cost["calls"] > 2 * 15
 
 
 def test_each_step_is_a_skill_and_none_shows_a_heldout_case(fixer):

@@ -1,5 +1,7 @@
 """Tries the runner, for `rsi check`."""
 
+from dataclasses import dataclass, field
+
 from rsi_pipeline.judge.parts import may_run
 from rsi_pipeline.records import Trace
 from rsi_pipeline.runners.proof import prove
@@ -11,14 +13,21 @@ from rsi_pipeline.workflow.session import Session
 MOST_TRACES = 24
 
 
-def try_runner(session: Session, traces: list[Trace]) -> tuple[dict[str, str], list[str]]:
-    """Gives each prompt's proof, and warnings. None of `traces` may be held out."""
+@dataclass(frozen=True)
+class Tried:
+    warnings: list[str]
+    proofs: dict[str, str] = field(default_factory=dict)
+    rerun: Trace | None = None
+
+
+def try_runner(session: Session, traces: list[Trace]) -> Tried:
+    """None of `traces` may be held out."""
     if why_not := candidates.unrunnable(session, traces):
-        return {}, [f"No round can run. {why_not}"]
+        return Tried([f"No round can run. {why_not}"])
     if not session.config.runner.is_own_agent:
-        return {}, []
+        return Tried([])
     if not traces:
-        return {}, ["The runner was not tried: there is no train or dev trace to try it on."]
+        return Tried(["The runner was not tried: there is no train or dev trace to try it on."])
     names, baseline, agent = list(session.config.prompts), session.baseline, session.own_agent
     size = MOST_TRACES if session.config.components else 2
     proofs = prove(agent, baseline, {n: [t for t in traces if may_run(n, t)][:size] for n in names})
@@ -37,4 +46,4 @@ def try_runner(session: Session, traces: list[Trace]) -> tuple[dict[str, str], l
         warnings.append("A rerun tells of no tool call. Wrap each tool with @rsi_pipeline.tool.")
     elif rerun and session.config.components and not rerun.parts:
         warnings.append("A rerun tells of no component. Wrap each in rsi_pipeline.part.")
-    return {name or "prompt": how for name, how in proofs.items()}, warnings
+    return Tried(warnings, {name or "prompt": how for name, how in proofs.items()}, rerun)
