@@ -27,6 +27,9 @@ SAVE_SECONDS = 1  # a killed run pays nothing to judge these again: the replies 
 def shards(session: Session, week: date) -> list[list[str]]:
     """The ids of the traces to judge, in parts that can be judged side by side."""
     ids = session.traces.to_judge(week, session.config.budget.traces_per_week)
+    # A budget may cut a model's work short, and then only a random order leaves a fair sample.
+    if all(dimension.is_coded for dimension in session.agent.rubric.dimensions):
+        ids.sort()  # neighbours share the pages of an index
     number = min(math.ceil(len(ids) / session.config.judge.shard_traces), MOST_SHARDS)
     return [list(part) for part in divide(number, ids)] if ids else []
 
