@@ -27,7 +27,7 @@ def _is_address(url: str) -> str:
     return url
 
 
-def _compiles(pattern: str) -> str:
+def compiles(pattern: str) -> str:
     try:
         re.compile(pattern)
     except re.error as error:
@@ -54,7 +54,7 @@ FieldName = Literal[
     "prompt",
     "prompt_version",
 ]
-Regex = Annotated[str, AfterValidator(_compiles)]
+Regex = Annotated[str, AfterValidator(compiles)]
 Command = Annotated[
     list[str],
     Field(min_length=1),

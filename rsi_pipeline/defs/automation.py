@@ -1,6 +1,7 @@
 """A tick observes; a round follows if that succeeded; a proposal follows an accepted verdict."""
 
 import time
+from collections.abc import Sequence
 from datetime import timedelta
 from itertools import takewhile
 from typing import Any, get_args
@@ -65,28 +66,30 @@ def improve_sensor(agent: Agent, observe: Any, improve: Any) -> dg.SensorDefinit
         """
         ticks = dg.RunsFilter(job_name=observe.name, tags={TICK_TAG: "true"})
         for run in context.instance.get_runs(ticks, limit=1):
-            budget, request = run.tags.get(BUDGET_TAG, run.run_id), None
+            budget = run.tags.get(BUDGET_TAG, run.run_id)
             if run.is_success:
-                tag, work, job = ROUND_TAG, run.run_id, improve.name
-                tags = {BUDGET_TAG: budget}
+                job, tag, work, tags = improve, ROUND_TAG, run.run_id, {BUDGET_TAG: budget}
             else:
-                tag, work, job = BUDGET_TAG, budget, observe.name
-                tags = {
-                    k: v for k, v in run.tags.items() if k == TICK_TAG or "partition_range" in k
-                }
+                job, tag, work, tags = observe, BUDGET_TAG, budget, _same_tick(run)
             tries = context.instance.get_runs(dg.RunsFilter(tags={tag: work}), limit=MOST_TRIES)
-            is_new = run.is_success and run.run_id != context.cursor and not tries
-            has_failed = tries and tries[0].status == dg.DagsterRunStatus.FAILURE
-            if is_new or (
-                has_failed and len(tries) < MOST_TRIES and SPENT_TAG not in tries[0].tags
-            ):
-                request = next_try(context, tag, work, job_name=job, tags=tags)
-            if request:
+            is_new = run.is_success and run.run_id != context.cursor
+            is_wanted = _is_worth_repeating(tries) if tries else is_new
+            if is_wanted and (request := next_try(context, tag, work, job.name, tags)):
                 context.update_cursor(run.run_id)
                 return request
         return dg.SkipReason("No new tick has been observed with success.")
 
     return after_tick
+
+
+def _same_tick(run: dg.DagsterRun) -> dict[str, str]:
+    return {k: v for k, v in run.tags.items() if k == TICK_TAG or "partition_range" in k}
+
+
+def _is_worth_repeating(tries: Sequence[dg.DagsterRun]) -> bool:
+    """The newest comes first. A cancelled run was a person's choice."""
+    has_failed = tries[0].status == dg.DagsterRunStatus.FAILURE
+    return has_failed and len(tries) < MOST_TRIES and SPENT_TAG not in tries[0].tags
 
 
 def langfuse_sensor(agent: Agent) -> dg.SensorDefinition:
@@ -112,14 +115,14 @@ def publish_sensor(agent: Agent, publish: dg.JobDefinition) -> dg.SensorDefiniti
             waiting = awaiting(session)
         if not waiting:
             return dg.SkipReason("No accepted candidate is waiting for a proposal.")
-        request = next_try(context, CANDIDATE_TAG, waiting[0])
+        request = next_try(context, CANDIDATE_TAG, waiting[0], publish.name, {})
         return request or dg.SkipReason("Waiting before the next try.")
 
     return on_accepted
 
 
 def next_try(
-    context: dg.SensorEvaluationContext, tag: str, work: str, **more: Any
+    context: dg.SensorEvaluationContext, tag: str, work: str, job: str, tags: dict[str, str]
 ) -> dg.RunRequest | None:
     """None while a run for this work is under way, or has failed a short while ago."""
     tries = context.instance.get_run_records(dg.RunsFilter(tags={tag: work}), limit=10)
@@ -131,4 +134,4 @@ def next_try(
             return None
     # A run key is spent even when its run fails, so each try has its own.
     key = f"{work} after {tries[0].dagster_run.run_id if tries else 'none'}"
-    return dg.RunRequest(run_key=key, tags={tag: work} | more.pop("tags", {}), **more)
+    return dg.RunRequest(run_key=key, job_name=job, tags={tag: work} | tags)

@@ -49,7 +49,7 @@ def definitions(agent: Agent) -> dg.Definitions:
             due = [(act.name, ACTION_TAG, action.id) for action in deciding.plan(session)]
         due += [(sort.name, SORTING_TAG, agent.name)] if has_work else []
         budget = {BUDGET_TAG: f"triage {datetime.now(UTC).date()}"}  # one for a whole day
-        tries = [next_try(context, *work, job_name=job, tags=budget) for job, *work in due]
+        tries = [next_try(context, tag, work, job, budget) for job, tag, work in due]
         requests = list(filter(None, tries))
         return dg.SensorResult(requests, None if requests else "Nothing is due.")
 

@@ -47,14 +47,11 @@ def rank(
         until = sum(n for week, n in looked.items() if week <= last)
         since = sum(n for week, n in looked.items() if week > last)
         gone = since * seen[issue.id].cases >= CASES_MISSED * max(until, 1)
+        is_new = last - first < weeks_per_tick * WEEK
         return Standing(
             **issue.model_dump(),
             subjects=seen[issue.id].subjects,
-            status="gone"
-            if gone
-            else "new"
-            if last - first < weeks_per_tick * WEEK
-            else "recurring",
+            status="gone" if gone else "new" if is_new else "recurring",
             first_week=first,
             last_week=last,
             subjects_by_week=seen[issue.id].subjects_by_week,

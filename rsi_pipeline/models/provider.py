@@ -155,6 +155,6 @@ def _refusal(error: Exception) -> Refused:
     wait = str((headers or {}).get("retry-after", ""))
     seconds = float(wait) if wait.replace(".", "", 1).isdecimal() else 0
     details = [str(x) for field in ("code", "param") if (x := getattr(error, field, None))]
-    detail = one_line(", ".join(details), 60)
+    detail = one_line(", ".join(each for each in details if each != str(status)), 60)
     cause = f"it answered HTTP {status}" + (f" ({detail})" if detail else "")
     return Refused(cause, status, min(seconds, LONGEST_RETRY_AFTER))

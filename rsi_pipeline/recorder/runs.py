@@ -14,6 +14,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from rsi_pipeline.errors import CallFailed, RsiError
 from rsi_pipeline.ingest.redaction import Redactor
 from rsi_pipeline.prompts import joined, version_of
 
@@ -107,12 +108,13 @@ def noting_errors(run: Run) -> Iterator[None]:
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
+def quietly(what: str = "A run was not recorded whole") -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # its text may hold a user's, so only its kind is logged
-        cause = getattr(error, "strerror", None) or type(error).__name__
-        logging.getLogger("rsi_pipeline").warning("A run was not recorded whole: %s", cause)
+    except Exception as error:  # only our own errors are known to hold no user's text
+        is_ours = isinstance(error, RsiError | CallFailed)
+        cause = error if is_ours else getattr(error, "strerror", None) or type(error).__name__
+        logging.getLogger("rsi_pipeline").warning("%s: %s", what, cause)
 
 
 def snapshot(value: Any) -> Any:

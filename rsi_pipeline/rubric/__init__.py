@@ -1,13 +1,12 @@
 """What good means: dimensions on a scale."""
 
-import re
 from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.rubric.graders import Actions, Calls, Limits, Validator
-from rsi_pipeline.settings import FieldName, Settings
+from rsi_pipeline.settings import FieldName, Settings, compiles
 
 KINDS = ("levels", "checklist", "check", "calls", "actions", "limits", "validator")
 
@@ -46,10 +45,7 @@ class Check(Settings):
         if self.kind == "matches":
             if not isinstance(self.value, str):
                 raise ValueError("matches needs a regular expression as its value")
-            try:
-                re.compile(self.value)
-            except re.error as error:
-                raise ValueError(f"the regular expression is invalid: {error}") from error
+            compiles(self.value)
         return self
 
     @property

@@ -11,10 +11,9 @@ class Actions(AgentRows):
         return action
 
     def get(self, action_id: str) -> Action | None:
-        found = self.bodies(self.select(actions).where(actions.c.id == action_id))
-        return Action.model_validate(found[0]) if found else None
+        return self.first(Action, self.select(actions).where(actions.c.id == action_id))
 
     def all(self) -> list[Action]:
         """Oldest first."""
         query = self.select(actions).order_by(actions.c.at)
-        return list(map(Action.model_validate, self.bodies(query)))
+        return self.records(Action, query)

@@ -15,4 +15,4 @@ class Cases(AgentRows):
 
     def all(self) -> list[Case]:
         query = self.select(cases).order_by(cases.c.trace_id, cases.c.dimension)
-        return list(map(Case.model_validate, self.bodies(query)))
+        return self.records(Case, query)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from alembic import command
@@ -17,10 +17,12 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.locks import exclusively, wait_for
+from rsi_pipeline.records import Record
 from rsi_pipeline.settings import database_url
 from rsi_pipeline.text import digest
 
 Row = Mapping[str, Any]
+R = TypeVar("R", bound=Record)
 MOST_PARAMETERS = 10_000  # SQLite takes 32,766 in a query
 NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 
@@ -169,6 +171,12 @@ class AgentRows:
 
     def bodies(self, query: sa.Select) -> list[Any]:
         return [row[0] for row in self.db.read(query)]
+
+    def records(self, kind: type[R], query: sa.Select) -> list[R]:
+        return list(map(kind.model_validate, self.bodies(query)))
+
+    def first(self, kind: type[R], query: sa.Select) -> R | None:
+        return next(iter(self.records(kind, query.limit(1))), None)
 
     def among(self, query: sa.Select, column: Any, values: Iterable[Any]) -> list[Any]:
         parts = chunked(values, MOST_PARAMETERS)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from rsi_pipeline.failures import Cluster, Failure, Parcel
 from rsi_pipeline.store.database import AgentRows, Row
-from rsi_pipeline.store.spans import Marks
+from rsi_pipeline.store.marks import Marks
 from rsi_pipeline.store.tables import clusters, failures, tallies
 
 EVER = datetime.fromtimestamp(0, UTC)
@@ -67,7 +67,7 @@ class Failures(AgentRows):
     def newest(self, cluster: str, most: int, skip: int = 0) -> list[Failure]:
         query = self.select(failures).where(failures.c.cluster == cluster)
         query = query.order_by(failures.c.at.desc(), failures.c.id).offset(skip).limit(most)
-        return list(map(Failure.model_validate, self.bodies(query)))
+        return self.records(Failure, query)
 
     def times(self, cluster: str, since: datetime = EVER) -> dict[str, datetime]:
         """By id, oldest first."""
@@ -93,9 +93,7 @@ class Failures(AgentRows):
         return self.bodies(query if site is None else query.where(tallies.c.site == site))[0] or 0
 
     def clusters(self) -> dict[str, Cluster]:
-        found = map(
-            Cluster.model_validate, self.bodies(self.select(clusters).order_by(clusters.c.id))
-        )
+        found = self.records(Cluster, self.select(clusters).order_by(clusters.c.id))
         return {cluster.id: cluster for cluster in found}
 
     def save_cluster(self, cluster: Cluster) -> None:
@@ -103,7 +101,7 @@ class Failures(AgentRows):
 
     def _where(self, condition: Any, most: int | None = None) -> list[Failure]:
         query = self.select(failures).where(condition).order_by(failures.c.at, failures.c.id)
-        return list(map(Failure.model_validate, self.bodies(query.limit(most))))
+        return self.records(Failure, query.limit(most))
 
     def _row(self, failure: Failure) -> Row:
         columns = ("id", "process", "subject", "cause", "corrected", "cluster")

@@ -39,7 +39,7 @@ class Findings(WeeklyRows):
 
     def scores(self, week: date) -> list[Score]:
         query = self.in_force(week, week, scores.c.body)
-        return sorted(map(Score.model_validate, self.bodies(query)), key=_order)
+        return sorted(self.records(Score, query), key=_order)
 
     def scores_of(self, trace_ids: list[str]) -> list[Score]:
         rows = self.among(
@@ -57,7 +57,7 @@ class Findings(WeeklyRows):
         """The unscored first, and none that is held out."""
         query = self.in_force(week, week, scores.c.body).where(~traces.c.heldout)
         query = query.order_by(scores.c.value.nulls_first(), scores.c.dimension, scores.c.trace_id)
-        return list(map(Score.model_validate, self.bodies(query.limit(most))))
+        return self.records(Score, query.limit(most))
 
     def save_diagnoses(self, new: list[Diagnosis], named: Collection[Issue] = ()) -> None:
         if rows := [self.row(d, *KEY, "cause", "issue_id") for d in new]:
@@ -68,7 +68,7 @@ class Findings(WeeklyRows):
 
     def diagnoses(self, first: date, last: date, most: int | None = None) -> list[Diagnosis]:
         query = self.in_force(first, last, diagnoses.c.body).where(diagnoses.c.judge.is_not(None))
-        return sorted(map(Diagnosis.model_validate, self.bodies(query.limit(most))), key=_order)
+        return sorted(self.records(Diagnosis, query.limit(most)), key=_order)
 
     def diagnoses_of(self, trace_ids: list[str]) -> list[Diagnosis]:
         query = self.select(scores, diagnoses.c.body).select_from(SCORED)
@@ -104,15 +104,13 @@ class Findings(WeeklyRows):
         self.db.add(issues, [self.row(issue, "id") for issue in new])
 
     def issues(self) -> list[Issue]:
-        return list(
-            map(Issue.model_validate, self.bodies(self.select(issues).order_by(issues.c.id)))
-        )
+        return self.records(Issue, self.select(issues).order_by(issues.c.id))
 
     def decide(self, changed: list[Decision]) -> None:
         self.db.put(decisions, [self.row(decision, "issue_id") for decision in changed])
 
     def decisions(self) -> list[Decision]:
-        return list(map(Decision.model_validate, self.bodies(self.select(decisions))))
+        return self.records(Decision, self.select(decisions))
 
     def judged(self, trace_ids: list[str], judges: list[str]) -> list[Judged]:
         """Those that these versions of the judge have scored, oldest first."""

@@ -28,13 +28,13 @@ class Reviews(AgentRows):
     def all(self) -> list[Review]:
         """Oldest first."""
         query = self.select(reviews).order_by(reviews.c.id)
-        return list(map(Review.model_validate, self.bodies(query)))
+        return self.records(Review, query)
 
     def enqueue(self, items: list[Queued]) -> None:
         self.db.put(queue, [self.row(item, "trace_id", "dimension") for item in items])
 
     def queue(self) -> dict[tuple[str, str], Queued]:
-        items = map(Queued.model_validate, self.bodies(self.select(queue)))
+        items = self.records(Queued, self.select(queue))
         return {item.key: item for item in items}
 
     def scored(self, first: date, last: date) -> dict[tuple[str, str], Scored]:
@@ -49,8 +49,7 @@ class Reviews(AgentRows):
         self.db.put(studies, [self.row(study, kind=type(study).__name__)])
 
     def study(self, kind: type[Study]) -> Study | None:
-        found = self.bodies(self.select(studies).where(studies.c.kind == kind.__name__))
-        return kind.model_validate(found[0]) if found else None
+        return self.first(kind, self.select(studies).where(studies.c.kind == kind.__name__))
 
     def _scored(self, condition: Any) -> dict[tuple[str, str], Scored]:
         about = diagnoses.c.cause, traces.c.subject, scores.c.week, traces.c.heldout

@@ -13,12 +13,10 @@ class Rounds(AgentRows):
         self.db.put(rounds, [self.row(round_, "id", at=time.time())])
 
     def get(self, round_id: str) -> Round | None:
-        found = self.bodies(self.select(rounds).where(rounds.c.id == round_id))
-        return Round.model_validate(found[0]) if found else None
+        return self.first(Round, self.select(rounds).where(rounds.c.id == round_id))
 
     def latest(self) -> Round | None:
-        found = self.bodies(self.select(rounds).order_by(rounds.c.at.desc()).limit(1))
-        return Round.model_validate(found[0]) if found else None
+        return self.first(Round, self.select(rounds).order_by(rounds.c.at.desc()))
 
     def latest_with_trial(self) -> tuple[Round | None, Trial | None]:
         round_ = self.latest()
@@ -27,7 +25,7 @@ class Rounds(AgentRows):
     def others(self, apart_from: str) -> list[Round]:
         """Oldest first."""
         query = self.select(rounds).where(rounds.c.id != apart_from).order_by(rounds.c.at)
-        return list(map(Round.model_validate, self.bodies(query)))
+        return self.records(Round, query)
 
     def save_trial(self, trial: Trial) -> None:
         verdict = trial.verdict.status if trial.verdict else None
@@ -38,13 +36,10 @@ class Rounds(AgentRows):
         self.db.put(trials, [row])
 
     def trials(self) -> list[Trial]:
-        return list(
-            map(Trial.model_validate, self.bodies(self.select(trials).order_by(trials.c.at)))
-        )
+        return self.records(Trial, self.select(trials).order_by(trials.c.at))
 
     def trial(self, candidate_id: str | None) -> Trial | None:
-        found = self.bodies(self.select(trials).where(trials.c.id == candidate_id))
-        return Trial.model_validate(found[0]) if found else None
+        return self.first(Trial, self.select(trials).where(trials.c.id == candidate_id))
 
     def dates(self) -> dict[str, date]:
         """When each candidate last changed."""
@@ -57,7 +52,7 @@ class Rounds(AgentRows):
 
     def baselines(self) -> list[Baseline]:
         query = self.select(baselines).order_by(baselines.c.number)
-        return list(map(Baseline.model_validate, self.bodies(query)))
+        return self.records(Baseline, query)
 
     def note_baseline(self, prompt: str) -> int:
         """Gives its position among the baselines."""

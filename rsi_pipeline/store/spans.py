@@ -2,17 +2,14 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import sqlalchemy as sa
 
 from rsi_pipeline.ingest.span import Span
 from rsi_pipeline.records import BadRow
 from rsi_pipeline.store.database import AgentRows
-from rsi_pipeline.store.tables import marks, spans, traces
-from rsi_pipeline.text import digest
+from rsi_pipeline.store.tables import spans, traces
 
 KEPT_SECONDS = 14 * 24 * 3600
 
@@ -96,26 +93,3 @@ class Spans(AgentRows):
             .having(sa.func.max(spans.c.arrived) < time.time() - KEPT_SECONDS, unsettled == 0)
         )
         self.db.write(spans.delete().where(spans.c.agent == self.agent, spans.c.trace_id.in_(old)))
-
-
-class Marks(AgentRows):
-    """Where a source was left off, and the like."""
-
-    def get(self, name: str) -> Any:
-        return next(iter(self.bodies(self.select(marks).where(marks.c.name == name))), None)
-
-    def set(self, name: str, value: Any) -> None:
-        self.db.put(marks, [{"agent": self.agent, "name": name, "body": value}])
-
-    def erase(self, names: Iterable[str]) -> None:
-        rows = [{"agent": self.agent, "name": f"erased {digest(n)}", "body": True} for n in names]
-        self.db.add(marks, rows)
-
-    def erased(self) -> Callable[..., bool]:
-        """Tells, by subject or by id, what must not come back when it is read or sent again."""
-        query = self.select(marks, marks.c.name).where(marks.c.name.startswith("erased "))
-        known = frozenset(self.bodies(query))
-        return lambda subject, trace_id="": (
-            bool(known)
-            and any(f"erased {digest(name)}" in known for name in (subject, f"trace {trace_id}"))
-        )

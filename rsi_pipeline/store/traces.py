@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from rsi_pipeline.records import BadRow, Trace
 from rsi_pipeline.store.database import Database, Row
-from rsi_pipeline.store.spans import Marks
+from rsi_pipeline.store.marks import Marks
 from rsi_pipeline.store.tables import agents, diagnoses, files, scores, traces
 from rsi_pipeline.store.weekly import WeeklyRows
 from rsi_pipeline.subjects import lottery, split_of

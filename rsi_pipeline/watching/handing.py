@@ -1,25 +1,24 @@
 """Takes a failure off the host's thread: to disk, to the model, and then to the store."""
 
 import atexit
-import logging
 import os
 import socket
 import threading
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
 from rsi_pipeline.config import LOCAL, AgentConfig, load_config
-from rsi_pipeline.errors import CallFailed, RsiError
+from rsi_pipeline.errors import RsiError
 from rsi_pipeline.failures import Failure, Parcel, Tally
 from rsi_pipeline.home import rsi_home
 from rsi_pipeline.ingest.redaction import Redactor
 from rsi_pipeline.models import provider
+from rsi_pipeline.recorder.runs import quietly
 from rsi_pipeline.triage import labels
 from rsi_pipeline.triage.evidence import cleaned
 from rsi_pipeline.triage.spool import Spool
@@ -65,7 +64,7 @@ def start(folder: Path, failure: Failure, typed: set[str]) -> threading.Event:
     done = threading.Event()
 
     def work() -> None:
-        with _logged("A failure was not kept"):
+        with quietly("A failure was not kept"):
             _hand_over(folder, failure, typed)
         done.set()
 
@@ -88,20 +87,20 @@ def _hand_over(folder: Path, failure: Failure, typed: set[str]) -> None:
     config, places = _config(folder), _this().places
     settings, model, spool = config.fast_lane, config.models.l2, Spool(rsi_home(), config.name)
     failure = cleaned(failure, settings, Redactor(**config.redact.model_dump()), typed)
-    with _logged("A failure was not kept on disk"):
+    with quietly("A failure was not kept on disk"):
         spool.keep(failure.id, Parcel(failures=[failure]))
     if not places.acquire(blocking=False):
         return
     try:
         if model.name != LOCAL or model.api_base:  # no host would wait for that one to start
-            with _logged("A failure waits for its label"):
+            with quietly("A failure waits for its label"):
                 with _IMPORTING:
                     provider.can_see(model)  # loads litellm
                 request = provider.request_for(model, *labels.question(failure, settings, model))
                 label = labels.label_in(provider.complete(model, request), failure, settings)
                 spool.keep(failure.id, Parcel(failures=[failure.but(label=label)]))
         _tally(False)
-        with _logged(f"A failure waits in {spool.folder}"):
+        with quietly(f"A failure waits in {spool.folder}"):
             send(config)
     finally:
         places.release()
@@ -112,7 +111,7 @@ def _tally(and_send: bool) -> None:
     with this.lock:
         runs, this.runs = this.runs, Counter()
     for folder in {folder for folder, _, _ in runs}:
-        with _logged("The count of watched runs was not stored"):
+        with quietly("The count of watched runs was not stored"):
             config = _config(Path(folder))
             redactor = Redactor(**config.redact.model_dump())
             tallies = [
@@ -156,16 +155,6 @@ def _poster(url: str) -> Callable[[Parcel], None]:
 
 def _config(folder: Path) -> AgentConfig:
     return load_config(folder, os.environ.get("RSI_MODEL"), os.environ.get("RSI_API_BASE"))
-
-
-@contextmanager
-def _logged(what: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # only our own errors are known to hold no user's text
-        is_ours = isinstance(error, RsiError | CallFailed)
-        cause = error if is_ours else getattr(error, "strerror", None) or type(error).__name__
-        logging.getLogger("rsi_pipeline").warning("%s: %s", what, cause)
 
 
 os.register_at_fork(after_in_child=_this.cache_clear)

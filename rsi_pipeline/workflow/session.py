@@ -30,9 +30,10 @@ from rsi_pipeline.store.database import Database
 from rsi_pipeline.store.failures import Failures
 from rsi_pipeline.store.findings import Findings
 from rsi_pipeline.store.ledger import Ledger
+from rsi_pipeline.store.marks import Marks
 from rsi_pipeline.store.reviews import Reviews
 from rsi_pipeline.store.rounds import Rounds
-from rsi_pipeline.store.spans import Marks, Spans
+from rsi_pipeline.store.spans import Spans
 from rsi_pipeline.store.totals import Totals
 from rsi_pipeline.store.traces import Traces
 from rsi_pipeline.weeks import WEEK, this_week
