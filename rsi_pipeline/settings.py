@@ -107,7 +107,9 @@ def read_text(path: Path) -> str:
 def decoded(data: bytes, path: Path) -> str:
     """A file that people edit, in any of the encodings that their editors save."""
     encodings = ["utf_8", "utf_16", "cp1252"]
-    text = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=1).best()
+    found = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=1)
+    # Its own ranking takes some UTF-8 for cp1252, which turns each sign into two letters.
+    text = min(found, key=lambda match: match.encoding != "utf_8", default=None)
     if text is None:
         raise BadFile(f"{path} is not text. Save it as UTF-8.")
     return str(text)

@@ -6,6 +6,7 @@ import yaml
 
 from rsi_pipeline.config import load_agent
 from rsi_pipeline.errors import RsiError
+from rsi_pipeline.settings import read_text
 from rsi_pipeline.workflow.starting import write_schemas
 from rsi_pipeline_tests.conftest import ROOT
 from rsi_pipeline_tests.support.shop import CHECKED, JUDGED
@@ -57,6 +58,12 @@ def test_settings_saved_on_windows_read_the_same(shop, encoding):
     clean, file = load_agent(shop.folder), shop.folder / "agent.yaml"
     file.write_bytes(file.read_text().replace("\n", "\r\n").encode(encoding))
     assert load_agent(shop.folder) == clean
+
+
+def test_utf_8_is_never_taken_for_another_encoding(tmp_path):
+    text = "2\N{MULTIPLICATION SIGN}3"
+    (tmp_path / "prompt.md").write_bytes(text.encode())
+    assert read_text(tmp_path / "prompt.md") == text
 
 
 def test_another_model_does_not_inherit_an_address_or_a_key(shop):
