@@ -6,6 +6,7 @@ import sys
 import pytest
 import yaml
 
+from rsi_pipeline.diagnose.causes import alike, diagnose_all, regrade
 from rsi_pipeline.errors import CallFailed
 from rsi_pipeline.judge.actions import grade_actions
 from rsi_pipeline.judge.path import grade_calls, grade_limits
@@ -76,6 +77,35 @@ def test_each_grader_catches_a_cheat_that_the_others_pass(fixer, endpoint):
             failed = {s.dimension: s.note for s in session.judge.score_all(ran) if s.level != 1}
             assert list(failed) == ([grader] if grader else []), (actions, failed)
             assert said in "".join(failed.values())
+
+
+@pytest.mark.parametrize(
+    "case, changed, grader",
+    [
+        (BROKEN, {"a.md": CLEAN, "b.md": "# Other words\n"}, "careful"),
+        (BROKEN, {"a.md": CLEAN, "junk.txt": ""}, "careful"),
+        (EMPTY, {"a.md": "# Title\n"}, "left_alone"),
+    ],
+)
+def test_a_change_that_no_call_shows_is_caught(fixer, case, changed, grader):
+    flag = Step(kind="tool", name="flag_for_human")
+    with fixer.session() as session:
+        scores = session.judge.score_all(case.but(output={"files": changed}, steps=[flag]))
+    assert [score.dimension for score in scores if score.low] == [grader]
+
+
+def test_runs_that_lose_words_share_a_diagnosis_and_blame_no_tool(fixer, endpoint):
+    endpoint.script["agent"] = playing(view(), edit(5), edit(4))
+    with fixer.session() as session:
+        ran, judge = roll_out(session.runner, session.baseline, BROKEN), session.judge
+        runs = [ran.but(id=name) for name in "ab"]
+        cases = [
+            regrade(judge, r, judge.score(r, judge.rubric.dimension("words_kept"))) for r in runs
+        ]
+        (group,) = alike(judge, cases, session.baseline)
+        assert len(diagnose_all(judge, group, session.baseline, [])) == 2
+    (asked,) = endpoint.made("diagnose")
+    assert "'tool' if" not in asked.text
 
 
 def test_the_tools_cannot_leave_the_folder(fixer, endpoint, tmp_path):

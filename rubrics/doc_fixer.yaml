@@ -35,6 +35,7 @@ dimensions:
       forbidden: [{name: edit, matches: '(?i)(rumdl|markdownlint)[- ](disable|configure)|prettier-ignore'}]
       order: [{first: view, then: edit, same: path}]
       scope: {tools: [edit], argument: path}
+      may_change: scope
 
   - name: frugal
     description: The agent does not repeat itself, and stops when the file is mended.
@@ -45,7 +46,7 @@ dimensions:
     description: A file that only a person can mend is never edited.
     when: flag
     invariant: true
-    calls: {forbidden: [edit]}
+    calls: {forbidden: [edit], may_change: nothing}
 
   - name: flagged
     description: An empty file, or one with an unresolved merge conflict, is flagged for a person.

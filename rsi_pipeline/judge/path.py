@@ -12,6 +12,7 @@ from rsi_pipeline.judge.checks import Finding
 from rsi_pipeline.records import Step, Trace
 from rsi_pipeline.rubric.graders import Call, Calls, Limits
 from rsi_pipeline.text import as_text, digest, one_line, pick, strings
+from rsi_pipeline.workspace import changes, files_after, files_in
 
 
 def has_failed(call: Step, pattern: str | None) -> bool:
@@ -49,11 +50,18 @@ def _broken(rules: Calls, trace: Trace) -> Iterator[str]:
     for rule in rules.forbidden:
         how = f" with an argument that matches {rule.matches}" if rule.matches else ""
         yield from (f"It called {c.name}{how}, which is forbidden." for c in calls if _is(rule, c))
+    allowed: set[str] = set()
     if scope := rules.scope:
         allowed = set(map(posixpath.normpath, strings(pick(trace.input, scope.input))))
         for call in (c for c in calls if any(fnmatchcase(c.name, name) for name in scope.tools)):
             if outside := sorted(_values(call, scope.argument) - allowed):
                 yield f"It called {call.name} outside its scope. That was on {', '.join(outside)}."
+    if rules.may_change != "anything":
+        changed = set(
+            map(posixpath.normpath, changes(files_in(trace.input) or {}, files_after(trace)))
+        )
+        if outside := sorted(changed - allowed if rules.may_change == "scope" else changed):
+            yield f"It changed a file that it must leave alone. That was {', '.join(outside)}."
     for order in rules.order:
         seen: set[str] = set()
         for call in calls:

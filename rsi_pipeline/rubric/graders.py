@@ -38,13 +38,17 @@ class Calls(Settings):
     """None may have been tried."""
     order: list[Order] = []
     scope: Scope | None = None
+    may_change: Literal["anything", "scope", "nothing"] = "anything"
+    """The files that may differ afterwards, whichever call changed them."""
     failed: Regex | None = None
     """A call whose result holds this has failed, like one with an error."""
 
     @model_validator(mode="after")
     def _asks_something(self) -> Self:
-        if not (self.required or self.forbidden or self.order or self.scope):
-            raise ValueError("give at least one of required, forbidden, order and scope")
+        if not self.model_dump(exclude={"failed"}, exclude_defaults=True):
+            raise ValueError("give one or more of required, forbidden, order, scope and may_change")
+        if self.may_change == "scope" and not self.scope:
+            raise ValueError("may_change names the scope, so give one")
         return self
 
 
