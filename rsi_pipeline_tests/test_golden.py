@@ -85,7 +85,8 @@ def test_a_dirty_original_and_a_wrong_injection_are_named(fixer, rsi):
     rule = {"MD047": {"find": "^(##) ", "replace": r"\1  "}}
     fixer.change("golden.yaml", lambda config: config | {"rules": config["rules"] | rule})
     said = rsi("golden", "make", fixer.folder).err
-    assert "MD047 has 0 of 3 cases" in said and "such as MD019" in said
+    assert "MD047 has 0 of 3 cases" in said and "it reported MD019" in said
+    assert "has 0 of 3" in rsi("golden", "run", fixer.folder, "--rule=MD047").error
     (fixer.folder / "originals/bad.md").write_text("# Title.\n")
     assert "MD026 in bad.md, line 1" in rsi("golden", "make", fixer.folder).error
 
@@ -121,6 +122,8 @@ def test_a_partial_rerun_costs_its_own_cases_and_ci_fails_on_a_drop(fixer, rsi, 
     endpoint.script["agent"] = playing(FLAG)
     worse = run("--rule=MD009", "--fresh", "--baseline=before.json")
     assert "3 passed before and 0 now" in worse.error
+    assert run("--last-failed", "--json").json["total"]["failed"] == 3
+    assert "No case fits" in run("--rule=MD018", f"--case={again['cases'][0]['id']}").error
     assert "no rule MD999" in run("--rule=MD999").error
 
 

@@ -131,11 +131,11 @@ def prepare(folder: Path, seed: int, data: Path | None, small: bool) -> dict[str
         (folder / "originals").mkdir()
         for name, text in originals().items():
             (folder / "originals" / name).write_text(text)
-    elif data.is_dir():
+    elif any(data.rglob("*.md")):
         named = f"originals: {json.dumps(str(data.resolve()))}"
         config = re.sub(r"(?m)^originals: .*", lambda _: named, config)
     else:
-        raise ValueError(f"{data} is no folder. --data names a folder of clean Markdown files")
+        raise ValueError(f"{data} holds no .md file. --data names a folder of clean ones")
     (folder / "golden.yaml").write_text(config)
     return {}
 

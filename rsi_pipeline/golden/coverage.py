@@ -53,6 +53,8 @@ def listed_rules(validator: Validator, command: list[str], folder: Path) -> list
             raise CallFailed(f"it exited with {done.returncode}: {one_line(done.stderr)}")
     except CallFailed as error:
         raise RsiError(f"`list_rules` failed: {error}. Mend it.") from None
+    except RsiError:
+        raise RsiError(f"{command[0]} cannot start. Install it, or mend `list_rules`.") from None
     if isinstance(listed := as_data(done.stdout), str):
         return [line.split()[0] for line in listed.splitlines() if line.strip()]
     listed = pick(listed, "runs.0.tool.driver.rules") or pick(listed, "rules") or listed

@@ -63,7 +63,7 @@ class Maker:
         if dirty := [found[0] for found in reports if found]:
             raise RsiError(
                 f"{len(dirty)} of {count(len(names), 'original')} must be mended or moved away, "
-                f"since an original is the right answer. The first: {dirty[0]}"
+                f"since an original is the right answer. {'; '.join(map(str, dirty[:5]))}"
             )
 
     def _groups(self) -> list[Group]:
@@ -88,9 +88,12 @@ class Maker:
             return cases, None
         why = "its `find` has no more places in the originals"
         if refused:
-            codes = ", ".join(refused[0]) or "nothing"
+            codes = " and ".join(refused[0]) or "nothing"
             tries = count(len(refused), "other change")
-            why = f"on {tries} the validator reported otherwise, such as {codes}"
+            why = (
+                f"on {tries} the validator did not report just what was meant. On the first, it "
+                f"reported {codes}. Change the injection, or turn the other rule off in `command`"
+            )
         return cases, f"{group.name} has {len(cases)} of {count(wanted, 'case')}: {why}."
 
     def _in_turn(self, group: Group, refused: list[list[str]]) -> Iterator[GoldenCase]:

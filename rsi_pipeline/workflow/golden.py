@@ -23,7 +23,7 @@ from rsi_pipeline.text import one_line, pick
 from rsi_pipeline.workflow import hosts
 from rsi_pipeline.workflow.session import Session
 
-SETS, FAILED = "golden", "golden cases that failed"
+SETS, FAILED = "golden", "failed golden cases"
 SPLITS = ("train", "dev", "heldout")
 
 
@@ -112,17 +112,19 @@ def run(
     scope: str = "",
 ) -> Results:
     """Under the prompt in the agent's folder, unless another is given: CI tests its checkout."""
-    frozen, failed = set_of(session.agent, name), set(session.marks.get(FAILED) or [])
-    chosen = _chosen(frozen.cases, choice, failed)
+    frozen = set_of(session.agent, name)
+    # By case, the cache that holds its failure: an older pass must not hide one seen with --fresh.
+    failed: dict[str, str] = session.marks.get(FAILED) or {}
+    chosen = _chosen(frozen, choice, failed)
+    scopes = {case.id: scope or failed.get(case.id, "") for case in chosen}
     text = prompt or hosts.of_prompts(session.agent, session.home, on_disk=True).baseline()
     runner, judge = session.runner, session.judge
     session.ledger.work = "golden"
 
     def one(case: GoldenCase) -> CaseResult:
-        asked = session.redactor.record(case.trace)
-        ran = roll_out(runner, text, asked, scope)
+        ran = roll_out(runner, text, session.redactor.record(case.trace), scopes[case.id])
         outage = Score(trace_id=case.id, dimension="run", judge="", note="The run met an outage.")
-        scores = judge.score_all(ran, scope) if ran else [outage]
+        scores = judge.score_all(ran, scopes[case.id]) if ran else [outage]
         if case.split == "heldout":  # or a person would tune the prompt on it
             scores = [s if s.level is None else s.but(note="(held out)") for s in scores]
         about = case.model_dump(include={"id", "kind", "group"})
@@ -130,8 +132,8 @@ def run(
         return CaseResult(**about, split=case.split, edited=edited, scores=scores)
 
     results = session.gateway.map(one, chosen, "Golden cases")
-    failed = (failed - {r.id for r in results}) | {r.id for r in results if not r.passed}
-    session.marks.set(FAILED, sorted(failed))
+    others = {name: own for name, own in failed.items() if name not in scopes}
+    session.marks.set(FAILED, others | {r.id: scopes[r.id] for r in results if not r.passed})
     cost = session.ledger.spent()
     return Results(set=frozen.name, prompt_version=version_of(text), cost=cost, cases=results)
 
@@ -146,7 +148,8 @@ def prompt_of(session: Session, candidate_id: str | None) -> str | None:
     return trial.candidate.prompt
 
 
-def _chosen(cases: list[GoldenCase], choice: Choice, failed: set[str]) -> list[GoldenCase]:
+def _chosen(frozen: GoldenSet, choice: Choice, failed: Collection[str]) -> list[GoldenCase]:
+    cases = frozen.cases
     groups = {name for case in cases for name in (case.group, *case.rules)}
     for kind, given, known in (
         ("case", choice.cases, {case.id for case in cases}),
@@ -155,17 +158,19 @@ def _chosen(cases: list[GoldenCase], choice: Choice, failed: set[str]) -> list[G
     ):
         if unknown := sorted(set(given) - known):
             some = ", ".join(sorted(known)[: 3 if kind == "case" else 40])
-            raise RsiError(
-                f"The set has no {kind} {one_line(unknown[0])}. It has, for example, {some}."
-            )
-    return [
+            notes = (note for note in frozen.shortfalls if note.startswith(f"{unknown[0]} "))
+            why = next(notes, f"It has, for example, {some}.")
+            raise RsiError(f"The set has no {kind} {one_line(unknown[0])}. {why}")
+    fitting = [
         case
         for case in cases
         if (not choice.cases or case.id in choice.cases)
         and (not choice.rules or {case.group, *case.rules} & set(choice.rules))
         and (not choice.splits or case.split in choice.splits)
-        and (not choice.last_failed or case.id in failed)
     ]
+    if not fitting:
+        raise RsiError("No case fits all the filters, so none was run. Leave one of them out.")
+    return [case for case in fitting if not choice.last_failed or case.id in failed]
 
 
 def _trace_id(session: Session, case_id: str) -> str:
