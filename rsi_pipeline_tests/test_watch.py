@@ -2,6 +2,7 @@ import asyncio
 import json
 import logging
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -200,7 +201,7 @@ def test_personal_data_reaches_neither_the_model_nor_the_store(lane, endpoint):
     said = 'Ada: fill("Augusta King") at https://jobs.example/a?token=abc for ada@example.com'
     fail(lane, said, private=["Ada Lovelace"], state={"who": "ADA LOVELACE"})
     seen = (endpoint.requests[0].text + lane.stored()[0].model_dump_json()).lower()
-    assert [word for word in ("ada", "lovelace", "augusta", "token=abc") if word in seen] == []
+    assert re.findall(r"\bada\b|lovelace|augusta|token=abc", seen) == []  # a hex id may hold "ada"
 
 
 def test_orders_in_the_evidence_stay_one_quoted_value(lane, endpoint):

@@ -210,7 +210,7 @@ class Searcher:
                 issue_id=edit.issue.id,
                 text=edit.text,
                 outcome="kept" if edit in self._edits[best] else "lost",
-                detail=detail + ("" if (g := gains[edit]) is None else f"; {g * 100:+.0f} on dev"),
+                detail=detail + _told(edit, gains[edit]),
             )
             for edit, detail in self._details.items()
         ]
@@ -275,3 +275,8 @@ class Searcher:
             details = "; ".join(dict.fromkeys(attempt.detail for attempt in unusable))
             reason += f" {len(unusable)} of the {len(attempts)} could not be tried: {details}."
         return reason
+
+
+def _told(edit: Edit, dev_gain: float | None) -> str:
+    shared = ", together with the other codes' guidance" if edit.own_rows else ""
+    return "" if dev_gain is None else f"; {dev_gain * 100:+.0f} on dev{shared}"
