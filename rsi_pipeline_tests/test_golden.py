@@ -98,6 +98,9 @@ def test_coverage_names_what_has_no_case(fixer, rsi):
     assert found["production_without_case"] == ["MD041"]
     assert {"MD001", "MD026"} & set(found["validator_without_case"]) == {"MD001"}
 
+    fixer.change("golden.yaml", lambda config: config | {"list_rules": ["no-such-linter"]})
+    assert "mend `list_rules`" in rsi("golden", "coverage", fixer.folder).error
+
 
 def test_a_partial_rerun_costs_its_own_cases_and_ci_fails_on_a_drop(fixer, rsi, endpoint, tmp_path):
     def run(*options):

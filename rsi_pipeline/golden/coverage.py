@@ -48,13 +48,11 @@ def coverage(cases: GoldenSet, known: list[str] | None, traces: Iterable[Trace])
 def listed_rules(validator: Validator, command: list[str], folder: Path) -> list[str]:
     """From a JSON list, from SARIF, or from the first word of each line."""
     try:
-        done = run(validator, validator.placed(command), folder)
+        done = run(validator, validator.placed(command), folder, "list_rules")
         if done.returncode:
             raise CallFailed(f"it exited with {done.returncode}: {one_line(done.stderr)}")
     except CallFailed as error:
         raise RsiError(f"`list_rules` failed: {error}. Mend it.") from None
-    except RsiError:
-        raise RsiError(f"{command[0]} cannot start. Install it, or mend `list_rules`.") from None
     if isinstance(listed := as_data(done.stdout), str):
         return [line.split()[0] for line in listed.splitlines() if line.strip()]
     listed = pick(listed, "runs.0.tool.driver.rules") or pick(listed, "rules") or listed

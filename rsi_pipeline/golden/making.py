@@ -51,7 +51,7 @@ class Maker:
             commit=commit,
             source=source_of(self.config, self.validator, self.originals),
             originals=len(self.originals),
-            shortfalls=[note for _, note in made if note],
+            shortfalls={g.name: note for g, (_, note) in zip(groups, made, strict=True) if note},
             cases=[case for cases, _ in made for case in cases],
         )
 

@@ -47,7 +47,7 @@ class GoldenSet(Record):
     commit: str | None  # the last that changed the originals; None if they are in none
     source: str  # a hash of the config and the originals
     originals: int
-    shortfalls: list[str]
+    shortfalls: dict[str, str]  # by group, why it has fewer cases than were asked for
     cases: list[GoldenCase]
 
     @cached_property

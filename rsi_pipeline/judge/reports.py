@@ -46,7 +46,7 @@ def report(validator: Validator, files: Files) -> list[Violation]:
     command = validator.placed(validator.command)
     command = [w for word in command for w in (names if word == "{files}" else [word])]
     with laid_out(given) as folder:
-        done = run(validator, command, folder)
+        done = run(validator, command, folder, "command")
     text = done.stdout.strip() or done.stderr.strip()
     if not (done.stdout.strip() or done.returncode) and as_data(text) is text:
         return []
@@ -64,7 +64,7 @@ def report(validator: Validator, files: Files) -> list[Violation]:
 
 
 def run(
-    validator: Validator, command: list[str], folder: Path
+    validator: Validator, command: list[str], folder: Path, setting: str
 ) -> "subprocess.CompletedProcess[str]":
     """A program that was installed beside rsi is found, though that folder is not on the path."""
     path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
@@ -83,7 +83,7 @@ def run(
     except OSError as error:
         raise RsiError(
             f"The validator {command[0]} cannot start: {error.strerror}. "
-            "Install it, or mend `command`."
+            f"Install it, or mend `{setting}`."
         ) from error
 
 

@@ -20,6 +20,7 @@ from rsi_pipeline.workflow import (
     importing,
     intake,
     overview,
+    searching,
     trying,
 )
 from rsi_pipeline.workflow.session import Session
@@ -53,11 +54,13 @@ def check(session: Session) -> Checkup:
     traces = list({trace.id: trace for trace in [*read, *inputs, *stored]}.values())
     new = [trace for trace in traces if trace.id not in known]
     subjects = Counter(map(split_of, {trace.subject for trace in traces}))
-    train, dev = estimating.train_and_dev(session, traces)
+    usable = [trace for trace in traces if split_of(trace.subject) != "heldout"]
+    train, dev = searching.train_and_dev(session, usable)
     require_budget(session.config.budget.rollouts, session.config.search, len(train), len(dev))
     _reach_models(session)
     tried = trying.try_runner(session, train + dev)
-    estimate = estimating.estimate(session, traces, len(inputs), tried.rerun)
+    splits = estimating.Splits(train, dev, subjects["heldout"])
+    estimate = estimating.estimate(session, traces, splits, len(inputs), tried.rerun)
     warnings = _warnings(session, traces, subjects["heldout"], estimate["total"])
     return Checkup(
         agent=session.agent.name,

@@ -21,6 +21,7 @@ def plan(session: Session) -> list[Action]:
     burst, store = settings.burst, session.failures
     with session.working_on(LOCK):
         known, history = store.clusters(), clusters.histories(session)
+        actions = session.actions.all()
         recent = store.sizes(now - timedelta(hours=burst.hours))
         for name in sorted(recent, key=lambda name: -recent[name].failures):
             if recent[name].failures < burst.failures:
@@ -32,14 +33,16 @@ def plan(session: Session) -> list[Action]:
                 continue
             if size.failures < burst.failures or size.processes < burst.processes:
                 continue
-            if kind == "dispatch" and bursts.is_capped(session.actions.all(), settings, now):
+            if kind == "dispatch" and bursts.is_capped(actions, settings, now):
                 continue
             # Even a failed retry may have run, and a corrected failure brings its past along.
-            acted = {f for a in session.actions.all() if a.kind == kind for f in a.failures}
+            acted = {f for a in actions if a.kind == kind for f in a.failures}
             due = [failure for failure in store.times(name, since) if failure not in acted]
             if len(due) >= (1 if kind == "retry" else burst.failures):
-                _record(session, name, kind, PIPELINE, state="pending", failures=due)
-    return [action for action in session.actions.all() if action.state in bursts.UNFINISHED]
+                actions.append(
+                    _record(session, name, kind, PIPELINE, state="pending", failures=due)
+                )
+    return [action for action in actions if action.state in bursts.UNFINISHED]
 
 
 def decide(session: Session, name: str, kind: Choice, by: str, seen: int | None = None) -> Action:

@@ -1,26 +1,31 @@
 """What the next run will cost, if its search and its gate use all that they may."""
 
 from collections import Counter
+from typing import NamedTuple
 
 from rsi_pipeline.config import ROLES, Role
 from rsi_pipeline.diagnose.causes import REGRADES
 from rsi_pipeline.optimize.labels import traces_by_label
 from rsi_pipeline.records import Cost, Trace
-from rsi_pipeline.subjects import split_of
 from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_text
-from rsi_pipeline.workflow import importing, regressions, searching
+from rsi_pipeline.workflow import importing, regressions
 from rsi_pipeline.workflow.session import Session
 
 ASSUMED_LOW = 0.25  # the share of scores
 INSTRUCTION_TOKENS, REPLY_TOKENS, LINE_TOKENS = 200, 80, 25
 
 
+class Splits(NamedTuple):
+    train: list[Trace]
+    dev: list[Trace]
+    heldout: int  # subjects
+
+
 def estimate(
-    session: Session, traces: list[Trace], inputs: int, rerun: Trace | None
+    session: Session, traces: list[Trace], splits: Splits, inputs: int, rerun: Trace | None
 ) -> dict[str, Cost]:
     """`inputs` are still to be run. `rerun` shows what a run of the user's own agent takes."""
-    new = _to_judge(session, traces)
-    heldout = len({t.subject for t in traces if split_of(t.subject) == "heldout"})
+    new, (train, dev, heldout) = _to_judge(session, traces), splits
     config, dimensions = session.config, session.agent.rubric.dimensions
     judged = sum(not dimension.is_coded for dimension in dimensions)
     votes = judged * config.judge.votes
@@ -55,7 +60,6 @@ def estimate(
     # A low score takes a diagnosis and about one labelling call; a judged one, regrades too.
     observe: dict[Role, float] = {"agent": inputs, "l1": new * votes}
     observe["l2"] = low * (2 * len(dimensions) + REGRADES * judged)
-    train, dev = train_and_dev(session, traces)
     search = config.search
     race = min(2 * search.train_rows, len(train)) * (1 + search.wordings) + len(dev)
     rollouts = min(len(dev) + search.issues * race, config.budget.rollouts)
@@ -78,7 +82,3 @@ def _to_judge(session: Session, traces: list[Trace]) -> int:
         judged = sum(number == due.get(name) for name, number in scores.items())
         left += max(min(size, session.config.budget.traces_per_week or size) - judged, 0)
     return left
-
-
-def train_and_dev(session: Session, traces: list[Trace]) -> tuple[list[Trace], list[Trace]]:
-    return searching.train_and_dev(session, [t for t in traces if split_of(t.subject) != "heldout"])

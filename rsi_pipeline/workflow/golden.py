@@ -58,7 +58,7 @@ def make(agent: Agent) -> Summary:
         originals=made.originals,
         cases=len(made.cases),
         groups=groups,
-        warnings=made.shortfalls + ([] if made.commit else [loose]),
+        warnings=[*made.shortfalls.values()] + ([] if made.commit else [loose]),
     )
 
 
@@ -158,8 +158,7 @@ def _chosen(frozen: GoldenSet, choice: Choice, failed: Collection[str]) -> list[
     ):
         if unknown := sorted(set(given) - known):
             some = ", ".join(sorted(known)[: 3 if kind == "case" else 40])
-            notes = (note for note in frozen.shortfalls if note.startswith(f"{unknown[0]} "))
-            why = next(notes, f"It has, for example, {some}.")
+            why = frozen.shortfalls.get(unknown[0], f"It has, for example, {some}.")
             raise RsiError(f"The set has no {kind} {one_line(unknown[0])}. {why}")
     fitting = [
         case
@@ -183,7 +182,7 @@ def _made(agent: Agent) -> GoldenSet:
     commit = git(folder, "log", "-1", "--format=%H", "--", ".", check=False) if is_clean else None
     made = maker.make((commit or "").strip() or None)
     if not made.cases:
-        raise RsiError(f"No case could be made. {made.shortfalls[0]}")
+        raise RsiError(f"No case could be made. {next(iter(made.shortfalls.values()))}")
     sets.save(made, agent.folder / SETS)
     return made
 
