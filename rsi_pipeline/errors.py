@@ -9,6 +9,17 @@ class BadFile(RsiError):
     """A file cannot be read at all."""
 
 
+class StorageFailed(RsiError):
+    """A database's driver raised an error."""
+
+    def __init__(self, storage: str, error: BaseException | None) -> None:
+        cause = str(error).strip().partition("\n")[0]  # the rest may quote a row
+        super().__init__(
+            f"{storage} failed: {cause}. Check that its disk has room and its server is up, and "
+            "RSI_HOME and RSI_DATABASE_URL; finished work is kept."
+        )
+
+
 class ModelDown(RsiError):
     """A model cannot be used at all, so the run stops."""
 

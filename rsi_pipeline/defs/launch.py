@@ -12,7 +12,7 @@ from rsi_pipeline.defs.agents import definitions_for
 from rsi_pipeline.defs.instance import open_instance
 from rsi_pipeline.defs.observe import range_tags
 from rsi_pipeline.defs.sessions import BUDGET_TAG
-from rsi_pipeline.errors import RsiError
+from rsi_pipeline.errors import RsiError, StorageFailed
 from rsi_pipeline.progress import say
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -55,8 +55,4 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except DBAPIError as error:
-        cause = str(error.orig).strip().partition("\n")[0]
-        raise RsiError(
-            f"Dagster's storage failed: {cause}. Check that its disk has room, and that its server "
-            "is up; finished work is kept."
-        ) from error
+        raise StorageFailed("Dagster's storage", error.orig) from error

@@ -15,7 +15,7 @@ from alembic.util import CommandError
 from more_itertools import chunked
 from sqlalchemy.dialects import postgresql, sqlite
 
-from rsi_pipeline.errors import RsiError
+from rsi_pipeline.errors import RsiError, StorageFailed
 from rsi_pipeline.locks import exclusively, wait_for
 from rsi_pipeline.records import Record
 from rsi_pipeline.settings import database_url
@@ -54,7 +54,7 @@ def migrations(connection: sa.Connection) -> Config:
 
 def _for_large_stores(connection: Any, _: object) -> None:
     """Ids are random, so each batch touches pages all over an index."""
-    connection.executescript("PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 25000")
+    connection.executescript("PRAGMA cache_size = -128000; PRAGMA wal_autocheckpoint = 50000")
 
 
 class Database:
@@ -118,11 +118,7 @@ class Database:
         try:
             yield
         except sa.exc.DBAPIError as error:
-            cause = str(error.orig).strip().partition("\n")[0]  # the rest may quote a row
-            raise RsiError(
-                f"The store at {self.place} failed: {cause}. Check that its disk has room, and "
-                "RSI_HOME and RSI_DATABASE_URL; finished work is kept."
-            ) from error
+            raise StorageFailed(f"The store at {self.place}", error.orig) from error
 
     def compact(self) -> None:
         """Deleted rows stay in the file until this is done."""
