@@ -9,3 +9,6 @@ telemetry:
 run_monitoring:
   enabled: true
   free_slots_after_run_end_seconds: 300  # or a cancelled run keeps its pool slot
+
+nux:
+  enabled: false  # its invitation would cover the first page

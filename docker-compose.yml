@@ -5,6 +5,7 @@ x-rsi: &rsi
   build: .
   restart: unless-stopped
   init: true
+  logging: &logging {driver: local}  # it rotates, and Docker's default does not
   env_file: [{path: secrets.env, required: false}]  # models' keys, GITHUB_TOKEN, webhooks
   volumes:
     - ${RSI_PROJECT:?the folder that holds your agents}:/srv/project:ro
@@ -35,6 +36,7 @@ services:
   postgres:
     image: postgres:17
     user: postgres
+    logging: *logging
     restart: unless-stopped
     command: [postgres, -c, max_connections=300]
     environment:
@@ -47,8 +49,12 @@ services:
   redis:
     image: redis:7
     user: redis
+    logging: *logging
     restart: unless-stopped
-    command: [sh, -c, 'exec redis-server --appendonly yes --requirepass "$$REDISCLI_AUTH"']
+    # Steps' results show users' text, which stays in the file until that is rewritten.
+    command: >-
+      sh -c 'exec redis-server --requirepass "$$REDISCLI_AUTH" --save "" --appendonly yes
+      --auto-aof-rewrite-min-size 0 --auto-aof-rewrite-percentage 10'
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?}
     volumes: [redis:/data]

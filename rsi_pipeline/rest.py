@@ -19,9 +19,13 @@ def secret(service: str, variable: str, kind: str = "a token") -> str:
     return value
 
 
+def webhook_address(variable: str) -> str:
+    return secret("The webhook", variable, "an address")
+
+
 def call_webhook(variable: str, key: str, body: dict[str, Any]) -> None:
     """Its address is a secret, so no message holds it. `key` is the same if it is sent again."""
-    url = secret("The webhook", variable, "an address")
+    url = webhook_address(variable)
     logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs each address
     try:
         response = httpx.post(url, json=body, headers={"Idempotency-Key": key}, timeout=15)

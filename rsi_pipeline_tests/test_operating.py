@@ -11,7 +11,9 @@ import dagster as dg
 import pytest
 import sqlalchemy as sa
 
-from rsi_pipeline.defs import automation, upkeep
+from rsi_pipeline.config import load_agent
+from rsi_pipeline.defs import automation, forgetting, watchdog
+from rsi_pipeline.defs.agents import definitions_for, find_agents
 from rsi_pipeline.defs.instance import open_instance
 from rsi_pipeline.defs.observe import range_tags
 from rsi_pipeline.defs.sessions import BUDGET_TAG
@@ -20,7 +22,8 @@ from rsi_pipeline.store import tables
 from rsi_pipeline.workflow import importing, keeping
 from rsi_pipeline_tests.support.deployment import COMPOSE
 from rsi_pipeline_tests.support.endpoint import failure
-from rsi_pipeline_tests.support.shop import JUDGED, numbers, row, week
+from rsi_pipeline_tests.support.servers import free_port
+from rsi_pipeline_tests.support.shop import JUDGED, Shop, numbers, row, week
 from rsi_pipeline_tests.test_dagster import execute, sense
 
 TICK = range_tags(week(1), week(0)) | {automation.TICK_TAG: "true", BUDGET_TAG: "tick"}
@@ -100,6 +103,21 @@ def test_an_erasure_waits_for_the_judge_and_needs_no_folder(each_store, shop, en
     assert rsi("store", "erase", "customer-3", "--json").json["shop"]["traces"] == 1
 
 
+def test_a_tick_goes_on_to_its_round_though_its_log_is_erased(each_store, shop, endpoint, instance):
+    shop.rubric(JUDGED)
+    shop.traffic(1, start=1)
+    grade, forgotten = endpoint.script["grade"], []
+
+    def erase_meanwhile(request):
+        forgotten.append(forgetting.forget_runs(instance, "shop", forgetting.showing({"c00001x"})))
+        return grade(request)
+
+    endpoint.script["grade"] = erase_meanwhile
+    assert execute(shop, instance, "observe", tags=TICK).success
+    (request,) = sense(shop, instance, "after_tick").run_requests
+    assert (forgotten[0], request.job_name) == (1, "shop_improve")
+
+
 def test_the_agent_is_not_run_again_on_an_erased_subjects_input(shop, endpoint, rsi):
     (shop.folder / "inputs.jsonl").write_text(json.dumps(row(3, ago=0)))
     shop.configure(inputs="inputs.jsonl")
@@ -147,7 +165,7 @@ def test_each_event_is_sent_once_even_if_the_webhook_was_down(shop, github, endp
     endpoint.script = script
     shop.propose()
     with shop.session() as session:
-        session.marks.set(upkeep.WATCHED_SINCE, time.time() - 8.1 * 86_400)
+        session.marks.set(watchdog.WATCHED_SINCE, time.time() - 8.1 * 86_400)
 
     hook.status = 500
     assert "The webhook in HOOK failed" in rsi("alerts", shop.folder).error
@@ -159,6 +177,39 @@ def test_each_event_is_sent_once_even_if_the_webhook_was_down(shop, github, endp
     assert rsi("alerts", shop.folder, "--json").json == {"sent": []}
 
 
+def test_a_typo_in_an_agents_file_reaches_the_webhook_that_it_had(
+    shop, endpoint, instance, hook, rsi
+):
+    shop.configure(alerts={"webhook_env": "HOOK"})
+    sense(shop, instance, "watchdog")
+    (shop.folder / "agent.yaml").write_text("name: [")
+    other = Shop(shop.folder.with_name("other"), endpoint)
+    other.configure(name="other")
+    os.environ["RSI_AGENTS"] = f"{shop.folder}:{other.folder}"
+    sensor = definitions_for(*find_agents()).resolve_sensor_def("agents_that_do_not_load_watchdog")
+    with pytest.raises(dg.Failure, match=r"agent\.yaml"):
+        sensor.evaluate_tick(dg.build_sensor_context(instance=instance))
+    assert "agent.yaml" in rsi("alerts", shop.folder).error
+    (sent,) = hook.bodies
+    assert (sent["event"], sent["agent"], "agent.yaml" in sent["text"]) == (
+        "run_failed",
+        "shop",
+        True,
+    )
+
+
+def test_a_webhook_can_be_tried_and_hears_of_a_store_that_is_down(shop, hook, rsi):
+    shop.configure(alerts={"webhook_env": "UNSET"})
+    assert "UNSET is not set" in str(rsi("check", shop.folder, "--json").json["warnings"])
+    assert "Set UNSET" in rsi("alerts", shop.folder).error
+    shop.configure(alerts={"webhook_env": "HOOK"})
+    assert not rsi("alerts", shop.folder, "--test").error
+    os.environ["RSI_DATABASE_URL"] = f"postgresql://rsi:a-password@127.0.0.1:{free_port()}/rsi"
+    assert "its server is up" in rsi("alerts", shop.folder).error
+    assert [each["event"] for each in hook.bodies] == ["test", "run_failed"]
+    assert "a-password" not in str(hook.bodies)
+
+
 def test_a_dead_tick_is_failed_and_tried_again_on_the_same_budget(shop, instance, monkeypatch):
     monkeypatch.setattr(automation, "FIRST_RETRY_SECONDS", 0)
     dead = dg.DagsterRun("shop_observe", tags=TICK, status=dg.DagsterRunStatus.NOT_STARTED)
@@ -168,8 +219,7 @@ def test_a_dead_tick_is_failed_and_tried_again_on_the_same_budget(shop, instance
     assert not sense(shop, instance, "after_tick").run_requests
 
     os.environ["RSI_STALL_SECONDS"] = "0.001"
-    with shop.session() as session:
-        upkeep.watch(instance, session)
+    watchdog.watch(instance, load_agent(shop.folder))
     del os.environ["RSI_STALL_SECONDS"]
     (again,) = sense(shop, instance, "after_tick").run_requests
     assert (again.job_name, TICK.items() <= again.tags.items()) == ("shop_observe", True)

@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.store import spans as stored_spans
 from rsi_pipeline.web import receiver
-from rsi_pipeline.workflow import intake, observe
+from rsi_pipeline.workflow import intake, keeping, observe
 from rsi_pipeline.workflow.importing import import_traces, week_due
 from rsi_pipeline_tests.support import runs
 
@@ -89,6 +89,22 @@ def test_a_span_that_outlives_its_siblings_cannot_spoil_their_trace(session, cli
     assert session.spans.of([runs.TRACE]) == []
     client.post("/v1/traces", json=runs.otlp(runs.spans()[:2]))
     assert traces(session) == whole
+
+
+def test_an_erased_subjects_spans_are_dropped_as_they_come(session, client):
+    keeping.erase(session, "pat")
+    root, *children = runs.spans()  # only the root names the subject
+    kept = []
+    for batch in (children[:2], [root], children[2:]):
+        assert client.post("/v1/traces", json=runs.otlp(batch)).status_code == 200
+        kept.append(session.spans.waiting())
+    assert kept == [1, 0, 0]
+
+
+def test_an_exporter_is_asked_to_try_again_while_an_agent_does_not_load(session, client):
+    partial = receiver.make_app([session], "", is_whole=False).test_client()
+    replies = [each.post("/other/v1/traces", json={}) for each in (client, partial)]
+    assert [reply.status_code for reply in replies] == [404, 503]
 
 
 def test_messages_may_come_as_log_records(session, client):

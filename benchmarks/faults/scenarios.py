@@ -186,6 +186,7 @@ def _deployed(w: World, calm: Calm, faults: list[str]) -> str:
                     services.kill(name)
                     services.start(name)
             until(lambda: services.has_run("shop_publish"), 1200, services.logs)
+            until(lambda: not services.runs_alive(), 60, services.logs)
         harmful = sum(fault != "daemon" for fault in faults)
         return f"{len(faults)} faults. {same_end(w, calm, 2 * harmful * IN_FLIGHT)}"
 

@@ -10,7 +10,6 @@ import typer
 from rsi_pipeline.cli import common
 from rsi_pipeline.cli.common import ApiBase, Folder, Json, Model, print_json
 from rsi_pipeline.config import load_agent
-from rsi_pipeline.errors import RsiError
 
 
 def receive(
@@ -28,15 +27,15 @@ def receive(
     from rsi_pipeline.workflow.session import Session
 
     if folders:
-        agents = list(map(load_agent, folders))
+        agents, is_whole = list(map(load_agent, folders)), True
     else:
-        from rsi_pipeline.defs.agents import find_agents
+        from rsi_pipeline.defs.agents import agents_to_serve
 
-        if not (agents := find_agents()[0]):
-            raise RsiError("No agent was found here. Name its folder: rsi receive DIR.")
+        agents, faults = agents_to_serve()
+        is_whole = not faults
     with ExitStack() as stack:
         sessions = [stack.enter_context(Session(agent)) for agent in agents]
-        server = receiver.listen(sessions, host, port)
+        server = receiver.listen(sessions, host, port, is_whole)
         endpoints = {
             session.agent.name: f"{server.url}/{session.agent.name}" for session in sessions
         }

@@ -10,7 +10,7 @@ import typer
 
 from rsi_pipeline.cli.common import Folder, Json, print_json
 from rsi_pipeline.config import load_agent
-from rsi_pipeline.errors import RsiError
+from rsi_pipeline.errors import RsiError, StorageFailed
 from rsi_pipeline.text import count
 
 store = typer.Typer(help="Move the store, prune it, or erase a subject.", no_args_is_help=True)
@@ -42,7 +42,11 @@ def serve(
     port = port or PORTS.get(service, 0)
     if check:
         services.require_healthy(service, port)
-        return print_json({"healthy": True}) if as_json else print(f"The {service} is healthy.")
+        return (
+            print_json({"healthy": True})
+            if as_json
+            else print(f"The service `{service}` is healthy.")
+        )
     command = services.prepare(service, host, port, (code_host, code_port), steps)
     if as_json:
         print_json({"service": service, "command": command})
@@ -52,19 +56,27 @@ def serve(
     os.execv(sys.executable, command)
 
 
-def alerts(folder: Folder, as_json: Json = False) -> None:
-    """Send the alerts that are due. From cron, this also notices a daemon that has stopped."""
-    agent = load_agent(folder)
+def alerts(
+    folder: Folder,
+    test: Annotated[bool, typer.Option("--test", help="Only try each webhook.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Send the alerts that are due. From cron, this also notices a daemon or store that is down."""
+    from rsi_pipeline.defs import instance, watchdog
+    from rsi_pipeline.workflow import alerting
+
+    agent = alerting.load_or_tell(folder)
     if not agent.config.alerts:
         raise RsiError(f"{agent.name} has no webhook. Set alerts.webhook_env in its agent.yaml.")
-    from rsi_pipeline.defs import instance, upkeep
-    from rsi_pipeline.rest import secret
-    from rsi_pipeline.workflow.session import Session
-
-    for hook in agent.config.alerts:  # known now, and not on the day of the first alert
-        secret("The webhook", hook.webhook_env, "an address")
-    with Session(agent) as session, instance.open_instance() as dagster:
-        sent = upkeep.watch(dagster, session)
+    if test:
+        sent = alerting.try_webhooks(agent)
+    else:
+        try:
+            with instance.open_instance() as dagster:
+                sent = watchdog.watch(dagster, agent)
+        except StorageFailed as error:
+            alerting.tell_without_the_store(agent, error)
+            raise
     print_json({"sent": sent}) if as_json else print(f"Sent {count(len(sent), 'alert')}.")
 
 
@@ -83,13 +95,13 @@ def move(as_json: Json = False) -> None:
 @store.command()
 def prune(folder: Folder, as_json: Json = False) -> None:
     """Remove the text that is older than retention_weeks, as the daily job does."""
-    from rsi_pipeline.defs import instance, upkeep
+    from rsi_pipeline.defs import forgetting, instance
     from rsi_pipeline.workflow.session import Session
 
     with Session(load_agent(folder)) as session, instance.open_instance() as dagster:
-        removed = upkeep.prune(dagster, session)
+        removed = forgetting.prune(dagster, session)
     told = ", ".join(f"{name}: {number:,}" for name, number in removed.items())
-    print_json(removed) if as_json else print(f"Removed the text of these. {told}.")
+    print_json(removed) if as_json else print(f"Removed old text ({told}).")
 
 
 @store.command()
@@ -102,7 +114,7 @@ def erase(
     as_json: Json = False,
 ) -> None:
     """Erase one subject for good: traces, scores, reviews, failures, caches and Dagster's rows."""
-    from rsi_pipeline.defs import instance
+    from rsi_pipeline.defs import forgetting, instance
     from rsi_pipeline.workflow import keeping
     from rsi_pipeline.workflow.session import Session
 
@@ -113,17 +125,19 @@ def erase(
         for agent in list(map(load_agent, folders)) if folders else keeping.every_agent():
             with Session(agent) as session:
                 erased = keeping.erase(session, subject.strip())
-                runs = instance.forget_runs(dagster, agent.name, instance.showing(erased.marks))
+                runs = forgetting.forget_runs(dagster, agent.name, forgetting.showing(erased.marks))
             found[agent.name] = {
                 "traces": len(erased.traces),
                 "failures": len(erased.failures),
                 "runs": runs,
             }
     keeping.compact()
-    instance.compact()
+    forgetting.compact()
     if as_json:
         return print_json(found)
     for name, each in found.items():
         told = (count(number, kind.removesuffix("s")) for kind, number in each.items())
-        print("{}: erased {}, {} and {} in Dagster.".format(name, *told))
+        print("{}: erased {}, {} and the log of {} in Dagster.".format(name, *told))
+    if not any(each["traces"] or each["failures"] for each in found.values()):
+        print("Nothing of this subject was stored. Check that it is written as the traces have it.")
     print("The subject is not imported again. Your own trace files and backups are unchanged.")

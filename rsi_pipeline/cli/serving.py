@@ -10,10 +10,9 @@ from typing import Annotated
 import typer
 
 from rsi_pipeline.cli import common
-from rsi_pipeline.cli.common import ApiBase, Folder, Json, Model, print_json, warn
+from rsi_pipeline.cli.common import ApiBase, Folder, Json, Model, print_json
 from rsi_pipeline.config import load_agent
 from rsi_pipeline.errors import RsiError
-from rsi_pipeline.text import one_line
 
 
 def report(
@@ -55,16 +54,14 @@ def ui(
     as_json: Json = False,
 ) -> None:
     """Serve the review pages, and Dagster's UI with the daemon that runs the schedules."""
-    from rsi_pipeline.defs.agents import find_agents
+    from rsi_pipeline.defs.agents import agents_to_serve
     from rsi_pipeline.defs.instance import dagster_home, open_instance
     from rsi_pipeline.web import server
 
     if folders:
         os.environ["RSI_AGENTS"] = os.pathsep.join(str(folder.resolve()) for folder in folders)
-    agents, faults = find_agents()
-    warn([f"This agent will not run: {one_line(fault, 1000)}" for fault in faults], [])
-    if not (names := [agent.name for agent in agents]):
-        raise RsiError("No agent was found here. Name its folder: rsi ui DIR.")
+    agents, _ = agents_to_serve()
+    names = [agent.name for agent in agents]
     if pages_port == port and not pages_only:
         raise RsiError("--port and --pages-port are the same. Change one.")
     common.pass_to_jobs(model, api_base)

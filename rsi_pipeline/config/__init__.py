@@ -147,6 +147,11 @@ def load_agent(folder: Path, model: str | None = None, api_base: str | None = No
     return Agent(folder, config, rubric, _load_schema(folder / schema) if schema else None)
 
 
+def stand_in(folder: Path, **config: Any) -> Agent:
+    """For one whose files cannot be read. It reaches the agent's rows, and cannot run."""
+    return Agent(folder, AgentConfig(**config), Rubric.model_construct(dimensions=[]), None)
+
+
 def load_config(folder: Path, model: str | None = None, api_base: str | None = None) -> AgentConfig:
     if not (folder / "agent.yaml").is_file():
         raise RsiError(f"{folder} has no agent.yaml. Start one with `rsi init {folder}`.")

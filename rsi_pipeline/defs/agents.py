@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import dagster as dg
@@ -11,21 +11,23 @@ from rsi_pipeline.config import Agent, load_agent
 from rsi_pipeline.defs import (
     automation,
     calibrate,
+    forgetting,
     golden,
     improve,
     observe,
     publish,
     sessions,
     triage,
-    upkeep,
+    watchdog,
     workers,
 )
 from rsi_pipeline.errors import RsiError
-from rsi_pipeline.text import code_block
+from rsi_pipeline.progress import say
+from rsi_pipeline.text import code_block, one_line
 from rsi_pipeline.workflow.session import known_folders
 
 
-def find_agents() -> tuple[list[Agent], list[str]]:
+def find_agents() -> tuple[list[Agent], dict[Path, str]]:
     """The folders in $RSI_AGENTS. Without it, those at hand and those that have run before.
 
     Also gives the faults of those that do not load: one agent's typo must not stop the others.
@@ -35,30 +37,46 @@ def find_agents() -> tuple[list[Agent], list[str]]:
         files = [*Path().glob("agent.yaml"), *sorted(Path().glob("agents/*/agent.yaml"))]
         folders = [*known_folders(), *(file.parent for file in files)]
     agents: dict[str, Agent] = {}
-    faults = []
+    faults = {}
     for folder in dict.fromkeys(map(Path.resolve, folders)):
         try:
             agent = load_agent(folder)
         except RsiError as error:
-            faults.append(str(error))
+            faults[folder] = str(error)
             continue
         first = agents.setdefault(agent.name, agent)
         if first.folder != agent.folder and os.environ.get("RSI_AGENTS"):
             raise RsiError(f"{first.folder} and {agent.folder} have the same `name`. Change one.")
     if faults and not agents:
-        raise RsiError(faults[0])
+        raise RsiError(next(iter(faults.values())))
     return list(agents.values()), faults
 
 
-def definitions_for(agents: list[Agent], faults: Sequence[str] = ()) -> dg.Definitions:
+def agents_to_serve() -> tuple[list[Agent], dict[Path, str]]:
+    agents, faults = find_agents()
+    for fault in faults.values():
+        say(f"Warning: This agent will not run: {one_line(fault, 1000)}")
+    if not agents:
+        raise RsiError("No agent was found here. Name its folder, or set RSI_AGENTS to it.")
+    return agents, faults
+
+
+def definitions_for(agents: list[Agent], faults: Mapping[Path, str] = {}) -> dg.Definitions:
     warnings.filterwarnings("ignore", category=dg.BetaWarning)  # nothing that a user can act on
-    notice = dg.AssetSpec("agents_that_do_not_load", description=code_block("\n".join(faults)))
-    shared = dg.Definitions(**workers.shared(), assets=[notice] if faults else [])
-    sets = [golden.definitions(agent) for agent in agents if agent.config.golden]
-    lanes = [triage.definitions(agent) for agent in agents if agent.config.triage]
     return dg.Definitions.merge(
-        shared, *map(_definitions, agents), *sets, *lanes, *map(upkeep.definitions, agents)
+        dg.Definitions(**workers.shared()),
+        *([_unloaded(faults)] if faults else []),
+        *map(_definitions, agents),
+        *(golden.definitions(agent) for agent in agents if agent.config.golden),
+        *(triage.definitions(agent) for agent in agents if agent.config.triage),
+        *(forgetting.definitions(agent) for agent in agents if agent.config.retention_weeks),
     )
+
+
+def _unloaded(faults: Mapping[Path, str]) -> dg.Definitions:
+    name = "agents_that_do_not_load"
+    notice = dg.AssetSpec(name, description=code_block("\n".join(faults.values())))
+    return dg.Definitions(assets=[notice], sensors=[watchdog.sensor(name, list(faults))])
 
 
 def _definitions(agent: Agent) -> dg.Definitions:
@@ -84,6 +102,7 @@ def _definitions(agent: Agent) -> dg.Definitions:
         sensors=[
             automation.improve_sensor(agent, observe_job, improve_job),
             automation.publish_sensor(agent, publish_job),
+            watchdog.sensor(agent.name, [agent.folder]),
             *([automation.langfuse_sensor(agent)] if agent.config.langfuse else []),
         ],
         resources={sessions.key(agent): sessions.resource(agent)},

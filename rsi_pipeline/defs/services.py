@@ -8,10 +8,12 @@ from contextlib import redirect_stdout
 
 import httpx
 
+from rsi_pipeline.config import Agent
 from rsi_pipeline.defs import workers
-from rsi_pipeline.defs.agents import find_agents
+from rsi_pipeline.defs.agents import agents_to_serve
 from rsi_pipeline.defs.instance import dagster_home, open_instance
 from rsi_pipeline.errors import RsiError
+from rsi_pipeline.rest import webhook_address
 
 SILENT_DAEMON_SECONDS = 180  # each of its loops beats every 30
 
@@ -20,8 +22,10 @@ def prepare(service: str, host: str, port: int, code: tuple[str, str], steps: in
     """Sets the environment, makes the tables, and gives the command."""
     if service == "worker" and not workers.broker():
         raise RsiError(f"A worker takes its steps from Redis. Set {workers.BROKER}.")
-    if service in ("code", "worker"):
-        _require_no_disk()
+    for agent in agents_to_serve()[0] if service in ("code", "worker") else ():
+        _require_no_disk(agent)
+        for hook in agent.config.alerts if service == "code" else ():
+            webhook_address(hook.webhook_env)
     open_instance().dispose()
     os.environ["DAGSTER_HOME"] = str(dagster_home())
     listen = ["--host", host, "--port", str(port)]
@@ -47,20 +51,17 @@ def require_healthy(service: str, port: int) -> None:
     except Exception:  # each client has its own errors, and some quote a password
         is_healthy = False
     if not is_healthy:
-        raise RsiError(f"The {service} does not answer. Read its log.")
+        raise RsiError(f"The service `{service}` does not answer. Read its log.")
 
 
-def _require_no_disk() -> None:
-    agents, _ = find_agents()
-    if not agents:
-        raise RsiError("No agent was found here. Set RSI_AGENTS to the agents' folders.")
-    for agent in agents if workers.broker() else ():
-        repository = agent.config.repository
-        if not repository or (repository.git and (agent.folder / repository.git).exists()):
-            raise RsiError(
-                f"{agent.name} would keep its proposals on one worker's disk. "
-                "Set `repository` to one on a server, or leave the agent out of RSI_AGENTS."
-            )
+def _require_no_disk(agent: Agent) -> None:
+    repository = agent.config.repository
+    is_on_disk = not repository or (repository.git and (agent.folder / repository.git).exists())
+    if is_on_disk and workers.broker():
+        raise RsiError(
+            f"{agent.name} would keep its proposals on one worker's disk. "
+            "Set `repository` to one on a server, or leave the agent out of RSI_AGENTS."
+        )
 
 
 def _code(port: int) -> bool:

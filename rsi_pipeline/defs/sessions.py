@@ -18,6 +18,7 @@ from rsi_pipeline.workflow.session import Session
 BUDGET_TAG = "rsi/budget"  # runs with the same value share one budget
 # These are kept out of the UI by their prefix.
 CAUSE_TAG, SPENT_TAG, ALIVE_TAG = ".dagster/rsi-cause", ".dagster/rsi-spent", ".dagster/rsi-alive"
+DIED = "Its process showed no sign of life."
 
 
 def stall_seconds() -> float:

@@ -1,7 +1,10 @@
 """Past one machine, steps run on Celery, and hand each other nothing but the store."""
 
 import os
+import threading
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date
 from typing import Any
 
@@ -15,6 +18,7 @@ BROKER = "RSI_BROKER_URL"
 CELERY = {
     "worker_prefetch_multiplier": 1,  # or one worker would take all of a week's shards
     "result_expires": 3600,  # a step's events show rows of text
+    "worker_redirect_stdouts": False,  # or Celery logs each of Dagster's lines as a warning
     "broker_connection_retry_on_startup": True,
     "broker_connection_max_retries": None,
 }
@@ -35,15 +39,34 @@ class NoFiles(dg.IOManager):
 def shared() -> dict[str, Any]:
     """The executor and the I/O manager of every job."""
     # In one process, the steps of a run share one local model.
-    executor = dg.in_process_executor
-    if broker():
-        from dagster_celery import celery_executor
-
-        place = {"env": BROKER}
-        executor = celery_executor.configured(
-            {"broker": place, "backend": place, "config_source": CELERY}
-        )
+    executor = _on_celery() if broker() else dg.in_process_executor
     return {"executor": executor, "resources": {"io_manager": NoFiles()}}
+
+
+def _on_celery() -> dg.ExecutorDefinition:
+    from dagster_celery.executor import CeleryExecutor, RetryMode
+
+    class Steering(CeleryExecutor):
+        def execute(self, plan_context: Any, execution_plan: Any) -> Any:
+            run = plan_context.instance, plan_context.run_id
+            threading.Thread(target=_exit_once_given_up, args=run, daemon=True).start()
+            return super().execute(plan_context, execution_plan)
+
+    @dg.executor(name="celery", requirements=dg.multiple_process_executor_requirements())
+    def celery(_: dg.InitExecutorContext) -> dg.Executor:
+        return Steering(RetryMode.ENABLED, broker(), broker(), config_source=CELERY)
+
+    return celery
+
+
+def _exit_once_given_up(instance: dg.DagsterInstance, run_id: str) -> None:
+    """Celery would wait for ever for the step of a worker that was killed."""
+    while True:
+        time.sleep(sessions.stall_seconds() / 5)
+        with suppress(Exception):  # a storage that is down says nothing of the run
+            run = instance.get_run_by_id(run_id)
+            if run and run.is_finished and run.tags.get(sessions.CAUSE_TAG) == sessions.DIED:
+                os._exit(1)
 
 
 def shards(agent: Agent, traces: dg.AssetsDefinition, partitions: Any) -> dg.AssetsDefinition:

@@ -37,14 +37,15 @@ SIGNALS: dict[str, tuple[Any, Any, str]] = {
 }
 
 
-def listen(sessions: list[Session], host: str, port: int) -> Server:
+def listen(sessions: list[Session], host: str, port: int, is_whole: bool = True) -> Server:
     token = token_for(host, TOKEN, "Anyone could send traces. To receive them")
     for session in sessions:
         intake.require_same_key(session)
-    return bind(make_app(sessions, token), host, [port], token, "--port")
+    return bind(make_app(sessions, token, is_whole), host, [port], token, "--port")
 
 
-def make_app(sessions: list[Session], token: str) -> Flask:
+def make_app(sessions: list[Session], token: str, is_whole: bool = True) -> Flask:
+    """`is_whole` is false where some agent's files do not load."""
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BYTES
     agents = {session.agent.name: session for session in sessions}
@@ -53,6 +54,8 @@ def make_app(sessions: list[Session], token: str) -> Flask:
         given = request.headers.get("Authorization", "").encode()
         if token and not secrets.compare_digest(given, f"Bearer {token}".encode()):
             abort(401, f"Send the header `Authorization: Bearer`, with the value of {TOKEN}.")
+        if agent and agent not in agents and not is_whole:  # exporters retry this, and not a 404
+            abort(503, "That agent is unknown, or its files do not load. Read the receiver's log.")
         return agents.get(agent) or abort(
             404, f"Send to /AGENT/v1/{route}, for one of {', '.join(agents)}."
         )

@@ -2,16 +2,26 @@
 
 import html
 import time
+import uuid
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
 
-from rsi_pipeline.config.alerts import Event
+from rsi_pipeline.config import Agent, load_agent, stand_in
+from rsi_pipeline.config.alerts import Alerts, Event
 from rsi_pipeline.errors import RsiError
-from rsi_pipeline.rest import call_webhook
+from rsi_pipeline.home import rsi_home
+from rsi_pipeline.rest import call_webhook, webhook_address
+from rsi_pipeline.store import agents
+from rsi_pipeline.store.marks import Marks
 from rsi_pipeline.text import digest, one_line
 from rsi_pipeline.workflow import proposals
-from rsi_pipeline.workflow.session import Session
+from rsi_pipeline.workflow.session import Session, open_database
 
 SENDING_SECONDS = 25  # Dagster gives a sensor 60
+HOOKS = "webhooks"  # their variables' names, for when agent.yaml cannot be read
+Sent = dict[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -33,30 +43,83 @@ def proposed(session: Session) -> list[Alert]:
     ]
 
 
-def send(session: Session, alerts: list[Alert]) -> list[dict[str, str | None]]:
-    """Gives what was sent. Raises, after trying the others, if a webhook is down."""
+def load_or_tell(folder: Path) -> Agent:
+    """An agent whose files no longer load is reported to the webhooks that it last had."""
+    try:
+        return load_agent(folder)
+    except RsiError as error:
+        for known in _last_known(folder.resolve()):
+            with Session(known) as session:
+                send(session, [_cannot_run(error)])
+        raise
+
+
+def send(session: Session, alerts: list[Alert]) -> list[Sent]:
+    """Gives what was sent. Raises, after trying the others, if a webhook is down or unset."""
     sent, fault, until = [], None, time.monotonic() + SENDING_SECONDS
     with session.working_on("alerts"):
+        hooks = [hook.model_dump() for hook in session.config.alerts]
+        if hooks != (session.marks.get(HOOKS) or []):
+            session.marks.set(HOOKS, hooks)
         for hook in session.config.alerts:
-            for alert in alerts:
-                name = digest(session.agent.name, hook.webhook_env, alert.event, alert.about)
-                is_early = alert.event == "run_overdue" and alert.hours < hook.overdue_hours
-                if alert.event not in hook.events or is_early or session.marks.get(f"alert {name}"):
-                    continue
-                if time.monotonic() > until:
-                    break
-                # Slack reads <...> as a mention or a link.
-                text = html.escape(one_line(f"{session.agent.name}: {alert.text}", 1000), False)
-                body = {"event": alert.event, "id": name, "agent": session.agent.name}
-                try:
-                    call_webhook(
-                        hook.webhook_env, name, told := body | {"text": text, "url": alert.url}
-                    )
-                except RsiError as error:
-                    fault = error
-                    break
-                session.marks.set(f"alert {name}", time.time())
-                sent.append(told)
+            try:
+                webhook_address(hook.webhook_env)  # known now, and not at the first alert
+                for alert in alerts:
+                    body = _body(session.agent, hook, alert.event, alert.about, alert.text)
+                    is_new = _is_due(hook, alert) and not session.marks.get(f"alert {body['id']}")
+                    if is_new and time.monotonic() < until:
+                        sent.append(_post(hook, body | {"url": alert.url}))
+                        session.marks.set(f"alert {body['id']}", time.time())
+            except RsiError as error:
+                fault = error
     if fault:
         raise fault
     return sent
+
+
+def tell_without_the_store(agent: Agent, error: RsiError) -> None:
+    """Nothing can note that this was sent, so it goes each time."""
+    alert = _cannot_run(error)
+    for hook in agent.config.alerts:
+        if _is_due(hook, alert):
+            with suppress(RsiError):  # the store's failure is the one to report
+                _post(hook, _body(agent, hook, alert.event, alert.about, alert.text))
+
+
+def try_webhooks(agent: Agent) -> list[Sent]:
+    about, text = uuid.uuid4().hex, "This is a test of the webhook."
+    return [_post(hook, _body(agent, hook, "test", about, text)) for hook in agent.config.alerts]
+
+
+def _cannot_run(error: RsiError) -> Alert:
+    return Alert("run_failed", f"cannot run {datetime.now(UTC).date()}", f"It cannot run. {error}")
+
+
+def _last_known(folder: Path) -> list[Agent]:
+    with closing(open_database(rsi_home())) as database:
+        return [
+            stand_in(folder, name=name, alerts=Marks(database, name).get(HOOKS) or [])
+            for name, own in agents.folders(database).items()
+            if own == folder
+        ]
+
+
+def _is_due(hook: Alerts, alert: Alert) -> bool:
+    is_early = alert.event == "run_overdue" and alert.hours < hook.overdue_hours
+    return alert.event in hook.events and not is_early
+
+
+def _body(agent: Agent, hook: Alerts, event: str, about: str, text: str) -> Sent:
+    return {
+        "event": event,
+        "id": digest(agent.name, hook.webhook_env, event, about),
+        "agent": agent.name,
+        # Slack reads <...> as a mention or a link.
+        "text": html.escape(one_line(f"{agent.name}: {text}", 1000), quote=False),
+        "url": None,
+    }
+
+
+def _post(hook: Alerts, body: Sent) -> Sent:
+    call_webhook(hook.webhook_env, str(body["id"]), body)
+    return body

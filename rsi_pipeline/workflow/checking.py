@@ -1,5 +1,6 @@
 """Tries an agent's set-up without importing its files, and estimates the next run."""
 
+import os
 import uuid
 from collections import Counter
 
@@ -91,6 +92,9 @@ def _reach_models(session: Session) -> None:
 
 def _warnings(session: Session, traces: list[Trace], heldout: int, total: Cost) -> list[str]:
     config, found = session.config, overview.notes(session)
+    for hook in config.alerts:
+        if not os.environ.get(hook.webhook_env):
+            found.append(f"{hook.webhook_env} is not set here, so its alerts would not be sent.")
     if not traces:
         return [*found, f"No traces were found in {', '.join(config.traces)}."]
     for placeholder in PLACEHOLDER.finditer("" if config.runner.is_own_agent else session.baseline):

@@ -42,7 +42,7 @@ def keep(session: Session, source: str, items: Iterable[tuple[int | None, Read]]
         elif is_sampled(session, item.trace_id):
             span = redactor.record(item.but(prompt_version=_version(item), sample_rate=rate))
             arrivals.append(Arrival(span, digest(item), _due(item, source), source, row))
-    session.spans.add(arrivals)
+    session.spans.add(_without_the_erased(session, arrivals) if arrivals else [])
     # Known by their content before redaction, so that a new pattern makes no strangers of them.
     contents = [trace.content for _, trace in traces]
     for n in session.traces.add(
@@ -85,6 +85,15 @@ def as_stored(session: Session, trace: Trace) -> Trace:
     return with_components(
         session.config.components, _fitted(session, session.redactor.record(trace))
     )
+
+
+def _without_the_erased(session: Session, arrivals: list[Arrival]) -> list[Arrival]:
+    """Often one span alone names the subject, and the rest of its run comes before or after it."""
+    is_erased, spans = session.marks.erased(), [arrival.span for arrival in arrivals]
+    theirs = {s.trace_id for s in spans if is_erased(s.user or s.conversation, s.trace_id)}
+    session.marks.erase(f"trace {name}" for name in theirs)
+    session.spans.forget(list(theirs))
+    return [arrival for arrival in arrivals if arrival.span.trace_id not in theirs]
 
 
 def _fitted(session: Session, trace: Trace) -> Trace:

@@ -4,13 +4,12 @@ from contextlib import closing, suppress
 from datetime import date
 from pathlib import Path
 
-from rsi_pipeline.config import Agent, AgentConfig, load_agent
+from rsi_pipeline.config import Agent, load_agent, stand_in
 from rsi_pipeline.config.loop import MOST_SHARDS
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.home import rsi_home
 from rsi_pipeline.progress import say
 from rsi_pipeline.records import Record
-from rsi_pipeline.rubric import Rubric
 from rsi_pipeline.store import agents, moving, tables
 from rsi_pipeline.store.database import Database
 from rsi_pipeline.store.forgetting import Forgetting
@@ -69,7 +68,7 @@ def every_agent() -> list[Agent]:
             if (found := load_agent(folder)).name == name:
                 return found
         say(f"The folder of {name} cannot be read, so its own redaction patterns are not applied.")
-        return Agent(folder, AgentConfig(name=name), Rubric.model_construct(dimensions=[]), None)
+        return stand_in(folder, name=name)
 
     return [agent(name, folder) for name, folder in folders.items()]
 

@@ -73,6 +73,11 @@ class Deployment:
     def has_run(self, job):
         return any(run.is_success and run.job_name == job for run in self.instance.get_runs())
 
+    def runs_alive(self):
+        """The code server starts a process for each run."""
+        listing = ["ps", "--ppid", str(self.processes["code"].pid), "-ww", "-o", "args="]
+        return subprocess.run(listing, capture_output=True, text=True).stdout.count("spawn_main")
+
     def logs(self):
         runs = [(run.job_name, run.status.value) for run in self.instance.get_runs()]
         ends = (f"{log}:\n{log.read_text()[-2000:]}" for log in self.folder.glob("*/log"))
