@@ -176,6 +176,7 @@ def _deployed(w: World, calm: Calm, faults: list[str]) -> str:
             services.start("webserver", "daemon")
             services.wait_for("webserver", "worker")
             services.tick()
+            until(services.runs_alive, says=services.logs)
             marks = sorted(w.random.sample(range(1, calm.calls - 50), len(faults)))
             for mark, fault in zip(marks, faults, strict=True):
                 until(lambda mark=mark: w.calls >= mark, 1200, services.logs)

@@ -1,5 +1,6 @@
 """The cache of model replies, what was paid, and how fast each model may be called."""
 
+import threading
 import time
 from dataclasses import asdict
 
@@ -20,6 +21,7 @@ class Ledger(AgentRows):
         super().__init__(database, agent)
         self.run = run
         self.work = ""  # what the calls from now on are for
+        self._writing = threading.Lock()  # SQLite's own wait for a writer is a growing sleep
         # Built once, because every model call runs them.
         self._find_reply = self.select(replies).where(replies.c.key == sa.bindparam("key"))
         self._add_reply, self._add_call = database.adding(replies), calls.insert()
@@ -38,7 +40,7 @@ class Ledger(AgentRows):
 
     def hold(self, worst: Cost, caps: dict[str, float]) -> str | None:
         """A killed process's hold stays, as its calls may have been billed."""
-        with self.db.transaction() as connection:
+        with self._writing, self.db.transaction() as connection:
             while not (row := connection.execute(self._held, _more(worst, Cost())).first()):
                 start = {"agent": self.agent, "run": self.run} | dict.fromkeys(UNITS, 0)
                 connection.execute(self.db.adding(budgets), start)
@@ -50,7 +52,7 @@ class Ledger(AgentRows):
 
     def record(self, key: str, role: Role, cost: Cost, reply: Reply | None, held: Cost) -> None:
         call = {"agent": self.agent, "run": self.run, "work": self.work, "role": role}
-        with self.db.transaction() as connection:
+        with self._writing, self.db.transaction() as connection:
             if reply:
                 connection.execute(self._add_reply, self._reply(key, reply))
             connection.execute(self._add_call, call | cost.model_dump(exclude={"calls"}))

@@ -96,6 +96,7 @@ class Redis(Server):
         self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}/0"
         self.command = [REDIS, "--bind", "127.0.0.1", "--port", str(self.port)]
         self.command += ["--appendonly", "yes", "--requirepass", PASSWORD]
+        self.command += ["--auto-aof-rewrite-min-size", "0", "--auto-aof-rewrite-percentage", "10"]
         self.start()
 
     def is_up(self):
