@@ -8,7 +8,7 @@ demo: .venv/ready
 	$(BIN)/rsi demo --seed $(SEED)
 
 test: .venv/ready
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 4 --dist worksteal
 
 lint: .venv/ready
 	$(BIN)/ruff check .

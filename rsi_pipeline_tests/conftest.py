@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from more_itertools import distribute
 
 from rsi_pipeline import cli
 from rsi_pipeline.models import health, local, provider
@@ -21,11 +23,17 @@ from rsi_pipeline_tests.support.shop import PROMPT, Shop
 ROOT = Path(__file__).parents[1]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # each full collection walks the objects of Dagster and PyTorch
 
 
 def pytest_collection_modifyitems(items):
-    """Those that wait for a daemon go first, so that other tests fill the wait."""
-    items.sort(key=lambda item: item.path.name not in ("test_end_to_end.py", "test_faults.py"))
+    """Each worker takes one stretch of the list. The long tests go near the start of each."""
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    long = [item for item in items if item.path.name in ("test_end_to_end.py", "test_faults.py")]
+    stretch = len(items) // workers
+    items[:] = [item for item in items if item not in long]
+    for number, own in enumerate(distribute(workers, reversed(long))):
+        items[number * stretch + workers : number * stretch + workers] = own
 
 
 @pytest.fixture(autouse=True)

@@ -42,11 +42,8 @@ def serve(
     port = port or PORTS.get(service, 0)
     if check:
         services.require_healthy(service, port)
-        return (
-            print_json({"healthy": True})
-            if as_json
-            else print(f"The service `{service}` is healthy.")
-        )
+        said = f"The service `{service}` is healthy."
+        return print_json({"healthy": True}) if as_json else print(said)
     command = services.prepare(service, host, port, (code_host, code_port), steps)
     if as_json:
         print_json({"service": service, "command": command})
@@ -137,7 +134,7 @@ def erase(
         return print_json(found)
     for name, each in found.items():
         told = (count(number, kind.removesuffix("s")) for kind, number in each.items())
-        print("{}: erased {}, {} and the log of {} in Dagster.".format(name, *told))
+        print("{}: erased {}, {} and the logs of {} in Dagster.".format(name, *told))
     if not any(each["traces"] or each["failures"] for each in found.values()):
         print("Nothing of this subject was stored. Check that it is written as the traces have it.")
     print("The subject is not imported again. Your own trace files and backups are unchanged.")

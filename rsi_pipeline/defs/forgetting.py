@@ -78,7 +78,7 @@ def forget_runs(instance: dg.DagsterInstance, agent: str, is_doomed: Callable[[A
 
 
 def showing(marks: set[str]) -> Callable[[Any], bool]:
-    """A short mark also matches by chance, which deletes a run too many and misses none."""
+    """A short mark also matches by chance, which deletes a log too many and misses none."""
     starts = {one_line(mark, 400)[:80] for mark in marks} - {""}
 
     def shows(record: Any) -> bool:
