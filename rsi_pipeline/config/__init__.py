@@ -147,7 +147,7 @@ def load_agent(folder: Path, model: str | None = None, api_base: str | None = No
     return Agent(folder, config, rubric, _load_schema(folder / schema) if schema else None)
 
 
-def stand_in(folder: Path, **config: Any) -> Agent:
+def unloaded_agent(folder: Path, **config: Any) -> Agent:
     """For one whose files cannot be read. It reaches the agent's rows, and cannot run."""
     return Agent(folder, AgentConfig(**config), Rubric.model_construct(dimensions=[]), None)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from rsi_pipeline.config import Agent, load_agent, stand_in
+from rsi_pipeline.config import Agent, load_agent, unloaded_agent
 from rsi_pipeline.config.alerts import Alerts, Event
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.home import rsi_home
@@ -98,7 +98,7 @@ def _cannot_run(error: RsiError) -> Alert:
 def _last_known(folder: Path) -> list[Agent]:
     with closing(open_database(rsi_home())) as database:
         return [
-            stand_in(folder, name=name, alerts=Marks(database, name).get(HOOKS) or [])
+            unloaded_agent(folder, name=name, alerts=Marks(database, name).get(HOOKS) or [])
             for name, own in agents.folders(database).items()
             if own == folder
         ]

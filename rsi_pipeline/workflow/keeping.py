@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 from datetime import date
 from pathlib import Path
 
-from rsi_pipeline.config import Agent, load_agent, stand_in
+from rsi_pipeline.config import Agent, load_agent, unloaded_agent
 from rsi_pipeline.config.loop import MOST_SHARDS
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.home import rsi_home
@@ -68,7 +68,7 @@ def every_agent() -> list[Agent]:
             if (found := load_agent(folder)).name == name:
                 return found
         say(f"The folder of {name} cannot be read, so its own redaction patterns are not applied.")
-        return stand_in(folder, name=name)
+        return unloaded_agent(folder, name=name)
 
     return [agent(name, folder) for name, folder in folders.items()]
 
