@@ -35,6 +35,8 @@ class Traces(WeeklyRows):
 
     def add(self, new: list[Trace], contents: list[str] | None = None) -> set[int]:
         """Gives the positions of those whose id belongs to a different trace already."""
+        if not new:
+            return set()
         contents = contents or [trace.content for trace in new]
         query = self.select(traces, traces.c.id, traces.c.content)
         stored = dict(self.among(query, traces.c.id, [trace.id for trace in new]))

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
 from rsi_pipeline.config import Agent, load_agent, unloaded_agent
 from rsi_pipeline.config.alerts import Alerts, Event
@@ -26,7 +27,7 @@ Sent = dict[str, str | None]
 
 @dataclass(frozen=True)
 class Alert:
-    event: Event
+    event: Event | Literal["test"]
     about: str  # one alert for each
     text: str
     url: str | None = None
@@ -65,10 +66,10 @@ def send(session: Session, alerts: list[Alert]) -> list[Sent]:
             try:
                 webhook_address(hook.webhook_env)  # known now, and not at the first alert
                 for alert in alerts:
-                    body = _body(session.agent, hook, alert.event, alert.about, alert.text)
+                    body = _body(session.agent, hook, alert)
                     is_new = _is_due(hook, alert) and not session.marks.get(f"alert {body['id']}")
                     if is_new and time.monotonic() < until:
-                        sent.append(_post(hook, body | {"url": alert.url}))
+                        sent.append(_post(hook, body))
                         session.marks.set(f"alert {body['id']}", time.time())
             except RsiError as error:
                 fault = error
@@ -83,12 +84,12 @@ def tell_without_the_store(agent: Agent, error: RsiError) -> None:
     for hook in agent.config.alerts:
         if _is_due(hook, alert):
             with suppress(RsiError):  # the store's failure is the one to report
-                _post(hook, _body(agent, hook, alert.event, alert.about, alert.text))
+                _post(hook, _body(agent, hook, alert))
 
 
 def try_webhooks(agent: Agent) -> list[Sent]:
-    about, text = uuid.uuid4().hex, "This is a test of the webhook."
-    return [_post(hook, _body(agent, hook, "test", about, text)) for hook in agent.config.alerts]
+    alert = Alert("test", uuid.uuid4().hex, "This is a test of the webhook.")
+    return [_post(hook, _body(agent, hook, alert)) for hook in agent.config.alerts]
 
 
 def _cannot_run(error: RsiError) -> Alert:
@@ -109,14 +110,14 @@ def _is_due(hook: Alerts, alert: Alert) -> bool:
     return alert.event in hook.events and not is_early
 
 
-def _body(agent: Agent, hook: Alerts, event: str, about: str, text: str) -> Sent:
+def _body(agent: Agent, hook: Alerts, alert: Alert) -> Sent:
     return {
-        "event": event,
-        "id": digest(agent.name, hook.webhook_env, event, about),
+        "event": alert.event,
+        "id": digest(agent.name, hook.webhook_env, alert.event, alert.about),
         "agent": agent.name,
         # Slack reads <...> as a mention or a link.
-        "text": html.escape(one_line(f"{agent.name}: {text}", 1000), quote=False),
-        "url": None,
+        "text": html.escape(one_line(f"{agent.name}: {alert.text}", 1000), quote=False),
+        "url": alert.url,
     }
 
 

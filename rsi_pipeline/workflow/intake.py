@@ -42,7 +42,8 @@ def keep(session: Session, source: str, items: Iterable[tuple[int | None, Read]]
         elif is_sampled(session, item.trace_id):
             span = redactor.record(item.but(prompt_version=_version(item), sample_rate=rate))
             arrivals.append(Arrival(span, digest(item), _due(item, source), source, row))
-    session.spans.add(_without_the_erased(session, arrivals) if arrivals else [])
+    if arrivals:
+        session.spans.add(_without_the_erased(session, arrivals))
     # Known by their content before redaction, so that a new pattern makes no strangers of them.
     contents = [trace.content for _, trace in traces]
     for n in session.traces.add(
