@@ -44,16 +44,16 @@ class Board(Record):
     clusters: list[Standing]
 
 
-def histories(session: Session) -> dict[str, list[Action]]:
+def histories(actions: list[Action]) -> dict[str, list[Action]]:
     found = defaultdict(list)
-    for action in session.actions.all():
+    for action in actions:
         found[action.cluster].append(action)
     return found
 
 
 def board(session: Session, only: str | None = None) -> Board:
     settings, store, now = session.config.fast_lane, session.failures, datetime.now(UTC)
-    known, history = store.clusters(), histories(session)
+    known, history = store.clusters(), histories(session.actions.all())
     recent = store.sizes(now - timedelta(hours=settings.burst.hours), only)
     days = [now.date() - timedelta(days=n) for n in reversed(range(TREND_DAYS))]
     found = []

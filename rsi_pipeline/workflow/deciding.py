@@ -20,8 +20,8 @@ def plan(session: Session) -> list[Action]:
     settings, now = session.config.fast_lane, datetime.now(UTC)
     burst, store = settings.burst, session.failures
     with session.working_on(LOCK):
-        known, history = store.clusters(), clusters.histories(session)
-        actions = session.actions.all()
+        known, actions = store.clusters(), session.actions.all()
+        history = clusters.histories(actions)
         recent = store.sizes(now - timedelta(hours=burst.hours))
         for name in sorted(recent, key=lambda name: -recent[name].failures):
             if recent[name].failures < burst.failures:
