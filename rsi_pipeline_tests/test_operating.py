@@ -73,6 +73,16 @@ def test_an_erased_subject_is_gone_everywhere_and_stays_gone(each_store, lane, e
     assert not rsi("report", shop.folder).error
 
 
+def test_a_failure_that_names_only_an_erased_trace_does_not_come_back(lane, rsi):
+    lane.shop.log([row(1), row(2)])
+    lane.shop.observe()
+    assert not rsi("store", "erase", "customer-1").error
+    for number in (1, 2):
+        lane.fail("a", trace_id=f"t{number}", error=f"Nothing for case-{number}")
+    text = all_text(lane.shop)
+    assert ("case-1" in text, "case-2" in text) == (False, True)
+
+
 def test_a_subject_is_erased_by_the_address_that_redaction_hid(shop, rsi):
     shop.log([row(1, subject="ada@example.com"), row(2)])
     shop.observe()
@@ -199,6 +209,7 @@ def test_a_typo_in_an_agents_file_reaches_the_webhook_that_it_had(
 
 
 def test_a_webhook_can_be_tried_and_hears_of_a_store_that_is_down(shop, hook, rsi):
+    os.environ["UNSET"] = " "  # a blank is no address
     shop.configure(alerts={"webhook_env": "UNSET"})
     assert "UNSET is not set" in str(rsi("check", shop.folder, "--json").json["warnings"])
     assert "Set UNSET" in rsi("alerts", shop.folder).error

@@ -23,8 +23,9 @@ class Size(NamedTuple):
 class Failures(AgentRows):
     def add(self, parcel: Parcel) -> None:
         """A parcel may come twice, and the second time with its labels."""
-        is_erased = Marks(self.db, self.agent).erased()
-        self.db.add(failures, [self._row(f) for f in parcel.failures if not is_erased(f.subject)])
+        erased = Marks(self.db, self.agent).erased((f.subject, f.trace_id) for f in parcel.failures)
+        kept = [f for f in parcel.failures if (f.subject, f.trace_id) not in erased]
+        self.db.add(failures, [self._row(failure) for failure in kept])
         for failure in parcel.failures:
             self.label(failure)
         rows = [

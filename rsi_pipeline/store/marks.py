@@ -1,11 +1,14 @@
 """Small facts that outlast a run: where a source was left off, what was sent, who is erased."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from rsi_pipeline.store.database import AgentRows
 from rsi_pipeline.store.tables import marks
 from rsi_pipeline.text import digest
+
+Run = tuple[str, str]  # its subject and its id
+ERASED = "erased "
 
 
 class Marks(AgentRows):
@@ -16,14 +19,19 @@ class Marks(AgentRows):
         self.db.put(marks, [{"agent": self.agent, "name": name, "body": value}])
 
     def erase(self, names: Iterable[str]) -> None:
-        rows = [{"agent": self.agent, "name": f"erased {digest(n)}", "body": True} for n in names]
-        self.db.add(marks, rows)
+        self.db.add(marks, [{"agent": self.agent, "name": _mark(n), "body": True} for n in names])
 
-    def erased(self) -> Callable[..., bool]:
-        """Tells, by subject or by id, what must not come back when it is read or sent again."""
-        query = self.select(marks, marks.c.name).where(marks.c.name.startswith("erased "))
-        known = frozenset(self.bodies(query))
-        return lambda subject, trace_id="": (
-            bool(known)
-            and any(f"erased {digest(name)}" in known for name in (subject, f"trace {trace_id}"))
-        )
+    def erased(self, runs: Iterable[Run]) -> frozenset[Run]:
+        """Those that must not come back when they are read or sent again."""
+        query = self.select(marks, marks.c.name)
+        if not self.bodies(query.where(marks.c.name.startswith(ERASED)).limit(1)):
+            return frozenset()  # the usual case, so that an import hashes nothing for it
+        # Only these are looked up: an erased user who stays active adds a mark with every run.
+        theirs = {run: {_mark(run[0]), _mark(f"trace {run[1]}")} for run in runs}
+        names = {name for pair in theirs.values() for name in pair}
+        known = {row.name for row in self.among(query, marks.c.name, names)}
+        return frozenset(run for run, pair in theirs.items() if pair & known)
+
+
+def _mark(name: str) -> str:
+    return ERASED + digest(name)

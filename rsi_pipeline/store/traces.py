@@ -40,9 +40,9 @@ class Traces(WeeklyRows):
         contents = contents or [trace.content for trace in new]
         query = self.select(traces, traces.c.id, traces.c.content)
         stored = dict(self.among(query, traces.c.id, [trace.id for trace in new]))
-        is_erased, fresh = Marks(self.db, self.agent).erased(), []
+        erased, fresh = Marks(self.db, self.agent).erased((t.subject, t.id) for t in new), []
         for trace, content in zip(new, contents, strict=True):
-            if trace.id not in stored and not is_erased(trace.subject, trace.id):
+            if trace.id not in stored and (trace.subject, trace.id) not in erased:
                 stored[trace.id] = content
                 fresh.append(trace)
         if rows := self._rows(fresh, [stored[trace.id] for trace in fresh]):

@@ -1,17 +1,17 @@
 """Tries an agent's set-up without importing its files, and estimates the next run."""
 
-import os
 import uuid
 from collections import Counter
 
 from rsi_pipeline.config import ROLES, Role
-from rsi_pipeline.errors import CallFailed, ModelDown
+from rsi_pipeline.errors import CallFailed, ModelDown, RsiError
 from rsi_pipeline.ingest.files import find_files, read_files
 from rsi_pipeline.judge.checks import applies
 from rsi_pipeline.judge.parts import has_run, narrowed
 from rsi_pipeline.optimize.search import require_budget
 from rsi_pipeline.prompts import PLACEHOLDER
 from rsi_pipeline.records import BadRow, Cost, Record, Trace
+from rsi_pipeline.rest import webhook_address
 from rsi_pipeline.runners.template import value_for
 from rsi_pipeline.subjects import split_of
 from rsi_pipeline.text import as_text, count, is_blank, pick
@@ -93,7 +93,9 @@ def _reach_models(session: Session) -> None:
 def _warnings(session: Session, traces: list[Trace], heldout: int, total: Cost) -> list[str]:
     config, found = session.config, overview.notes(session)
     for hook in config.alerts:
-        if not os.environ.get(hook.webhook_env):
+        try:
+            webhook_address(hook.webhook_env)
+        except RsiError:
             found.append(f"{hook.webhook_env} is not set here, so its alerts would not be sent.")
     if not traces:
         return [*found, f"No traces were found in {', '.join(config.traces)}."]

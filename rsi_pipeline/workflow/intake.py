@@ -63,10 +63,8 @@ def settle(session: Session, *, hurry: bool = False) -> None:
             session.traces.replace([_fitted(session, t) for t in made if isinstance(t, Trace)])
             faults = [each.cause if isinstance(each, BadRow) else None for each in made]
             session.spans.settle(list(zip(runs, faults, strict=True)))
-            is_erased = session.marks.erased()
-            session.spans.forget(
-                [t.id for t in made if isinstance(t, Trace) and is_erased(t.subject, t.id)]
-            )
+            erased = session.marks.erased((t.subject, t.id) for t in made if isinstance(t, Trace))
+            session.spans.forget([name for _, name in erased])
         session.spans.forget_old()
 
 
@@ -90,8 +88,8 @@ def as_stored(session: Session, trace: Trace) -> Trace:
 
 def _without_the_erased(session: Session, arrivals: list[Arrival]) -> list[Arrival]:
     """Often one span alone names the subject, and the rest of its run comes before or after it."""
-    is_erased, spans = session.marks.erased(), [arrival.span for arrival in arrivals]
-    theirs = {s.trace_id for s in spans if is_erased(s.user or s.conversation, s.trace_id)}
+    runs = ((a.span.user or a.span.conversation, a.span.trace_id) for a in arrivals)
+    theirs = {name for _, name in session.marks.erased(runs)}
     session.marks.erase(f"trace {name}" for name in theirs)
     session.spans.forget(list(theirs))
     return [arrival for arrival in arrivals if arrival.span.trace_id not in theirs]

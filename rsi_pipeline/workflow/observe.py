@@ -58,8 +58,9 @@ def _score(session: Session, week: date, ids: list[str], label: str) -> None:
         return [judge.score(trace, dimension) for dimension in missing]
 
     waits = any(d.validator or not d.is_coded for d in dimensions)  # else threads only slow it
-    is_erased = session.marks.erased()  # an erasure may be waiting for this step
-    found = [traces[n] for n in due if n in traces and not is_erased(traces[n].subject)]
+    # An erasure may be waiting for this step.
+    erased = session.marks.erased((trace.subject, name) for name, trace in traces.items())
+    found = [traces[n] for n in due if n in traces and (traces[n].subject, n) not in erased]
     unsaved: list[Score] = []
     saved = time.monotonic()
     try:
