@@ -87,6 +87,8 @@ def test_a_subject_is_erased_by_the_address_that_redaction_hid(shop, rsi):
     shop.log([row(1, subject="ada@example.com"), row(2)])
     shop.observe()
     assert rsi("store", "erase", "ada@example.com", "--json").json["shop"]["traces"] == 1
+    checkup = rsi("check", shop.folder, "--json").json
+    assert (checkup["traces"], checkup["new_traces"]) == (1, 0)
 
 
 def test_an_erasure_waits_for_the_judge_and_needs_no_folder(each_store, shop, endpoint, rsi):
@@ -213,11 +215,13 @@ def test_a_webhook_can_be_tried_and_hears_of_a_store_that_is_down(shop, hook, rs
     shop.configure(alerts={"webhook_env": "UNSET"})
     assert "UNSET is not set" in str(rsi("check", shop.folder, "--json").json["warnings"])
     assert "Set UNSET" in rsi("alerts", shop.folder).error
-    shop.configure(alerts={"webhook_env": "HOOK"})
+    shop.configure(alerts=[{"webhook_env": "UNSET"}, {"webhook_env": "HOOK"}])
+    assert "Set UNSET" in rsi("alerts", shop.folder, "--test").error
+    shop.configure(alerts=[{"webhook_env": "HOOK"}])
     assert not rsi("alerts", shop.folder, "--test").error
     os.environ["RSI_DATABASE_URL"] = f"postgresql://rsi:a-password@127.0.0.1:{free_port()}/rsi"
     assert "its server is up" in rsi("alerts", shop.folder).error
-    assert [each["event"] for each in hook.bodies] == ["test", "run_failed"]
+    assert [each["event"] for each in hook.bodies] == ["test", "test", "run_failed"]
     assert "a-password" not in str(hook.bodies)
 
 

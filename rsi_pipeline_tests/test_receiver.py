@@ -101,6 +101,35 @@ def test_an_erased_subjects_spans_are_dropped_as_they_come(session, client):
     assert kept == [1, 0, 0]
 
 
+def test_an_erasure_counts_a_run_that_is_no_trace_yet_and_bars_its_late_spans(
+    each_store, session, client, monkeypatch
+):
+    monkeypatch.setattr(intake, "QUIET_SECONDS", 0)
+    root, *children = runs.spans()
+    client.post("/v1/traces", json=runs.otlp([root]))
+    assert keeping.erase(session, "pat").traces == [runs.TRACE]
+    client.post("/v1/traces", json=runs.otlp(children))
+    assert (traces(session), session.spans.of([runs.TRACE])) == ([], [])
+
+
+def test_an_erasure_leaves_other_runs_to_finish(each_store, session, client):
+    client.post("/v1/traces", json=runs.otlp(runs.spans()[1:]))
+    assert keeping.erase(session, "sam").traces == []
+    assert (traces(session), session.spans.waiting()) == ([], 1)
+
+
+def test_a_stored_run_goes_when_a_late_span_names_an_erased_user(
+    each_store, session, client, monkeypatch
+):
+    monkeypatch.setattr(intake, "QUIET_SECONDS", 0)
+    root, *children = runs.spans()
+    client.post("/v1/traces", json=runs.otlp(children))
+    keeping.erase(session, "pat")
+    assert len(traces(session)) == 1
+    client.post("/v1/traces", json=runs.otlp([root]))
+    assert traces(session) == []
+
+
 def test_an_exporter_is_asked_to_try_again_while_an_agent_does_not_load(session, client):
     partial = receiver.make_app([session], "", is_whole=False).test_client()
     replies = [each.post("/other/v1/traces", json={}) for each in (client, partial)]

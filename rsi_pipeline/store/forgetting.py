@@ -46,13 +46,17 @@ class Forgetting(WeeklyRows):
             replies = self._delete(db, t.replies, t.replies.c.at < moment)
         return {"traces": len(ids), "failures": len(failures), "replies": replies}
 
-    def erase(self, subjects: set[str]) -> tuple[list[str], list[str], set[str]]:
-        """In one transaction. Gives their traces' and failures' ids, and what was said of them."""
-        own = self.select(t.traces, t.traces.c.id).where(t.traces.c.subject.in_(subjects))
-        ids, weeks = self.bodies(own), self.weeks_of(t.traces.c.subject, subjects)
-        failed = t.failures.c.subject.in_(subjects) | t.failures.c.body["trace_id"].as_string().in_(
-            own
-        )
+    def erase(self, subjects: set[str], runs: list[str]) -> tuple[list[str], list[str], set[str]]:
+        """In one transaction. Gives their traces' and failures' ids, and what was said of them.
+
+        `runs` are theirs too, though they are no traces yet, or were stored before a span said so.
+        """
+        theirs = t.traces.c.subject.in_(subjects) | t.traces.c.id.in_(runs)
+        own = self.select(t.traces, t.traces.c.id).where(theirs)
+        ids = sorted({*self.bodies(own), *runs})
+        weeks = self.weeks_of(t.traces.c.id, ids)
+        of_run = t.failures.c.body["trace_id"].as_string()
+        failed = t.failures.c.subject.in_(subjects) | of_run.in_(own) | of_run.in_(runs)
         failures = self.bodies(self.select(t.failures).where(failed))
         if not (ids or failures):
             return [], [], set()
@@ -65,7 +69,8 @@ class Forgetting(WeeklyRows):
             for table in (t.scores, t.diagnoses, t.spans, t.cases, t.queue):
                 self._delete(db, table, table.c.trace_id.in_(own))
             self._delete(db, t.reviews, t.reviews.c.body["trace_id"].as_string().in_(own))
-            self._delete(db, t.traces, t.traces.c.subject.in_(subjects))
+            self._delete(db, t.spans, t.spans.c.trace_id.in_(runs))
+            self._delete(db, t.traces, theirs)
             # Nothing says which subject a cached reply or a summary came from, so all go.
             for table in (t.replies, t.summaries, t.studies):
                 self._delete(db, table, sa.true())

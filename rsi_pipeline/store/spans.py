@@ -51,6 +51,16 @@ class Spans(AgentRows):
         query = self.select(spans, sa.func.count(spans.c.trace_id.distinct()))
         return self.bodies(query.where(~spans.c.settled))[0]
 
+    def runs_of(self, subjects: set[str]) -> list[str]:
+        """The runs that would have one of these subjects, going by the spans so far."""
+        user, conversation = (
+            sa.func.max(sa.func.nullif(spans.c.body[key].as_string(), ""))
+            for key in ("user", "conversation")
+        )
+        theirs = sa.func.coalesce(user, conversation, spans.c.trace_id).in_(subjects)
+        query = self.select(spans, spans.c.trace_id).group_by(spans.c.trace_id)
+        return self.bodies(query.having(theirs))
+
     def of(self, trace_ids: list[str]) -> list[list[Arrival]]:
         query = self.select(spans, spans).where(spans.c.trace_id.in_(trace_ids))
         found: dict[str, list[Arrival]] = defaultdict(list)

@@ -88,8 +88,17 @@ def tell_without_the_store(agent: Agent, error: RsiError) -> None:
 
 
 def try_webhooks(agent: Agent) -> list[Sent]:
+    """Raises, after trying them all, with each one's fault."""
     alert = Alert("test", uuid.uuid4().hex, "This is a test of the webhook.")
-    return [_post(hook, _body(agent, hook, alert)) for hook in agent.config.alerts]
+    sent, faults = [], []
+    for hook in agent.config.alerts:
+        try:
+            sent.append(_post(hook, _body(agent, hook, alert)))
+        except RsiError as error:
+            faults.append(str(error))
+    if faults:
+        raise RsiError(" ".join(faults))
+    return sent
 
 
 def _cannot_run(error: RsiError) -> Alert:

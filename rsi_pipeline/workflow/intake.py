@@ -1,6 +1,5 @@
 """The one way into the store for what was read or received: sampled, then redacted."""
 
-import math
 import time
 from collections.abc import Iterable
 
@@ -13,6 +12,7 @@ from rsi_pipeline.ingest.span import Span
 from rsi_pipeline.ingest.values import MISSHAPEN
 from rsi_pipeline.prompts import UNKNOWN, parted, version_of
 from rsi_pipeline.records import BadRow, Trace
+from rsi_pipeline.store.forgetting import Forgetting
 from rsi_pipeline.store.spans import Arrival
 from rsi_pipeline.subjects import lottery
 from rsi_pipeline.text import digest
@@ -53,10 +53,10 @@ def keep(session: Session, source: str, items: Iterable[tuple[int | None, Read]]
     return bad
 
 
-def settle(session: Session, *, hurry: bool = False) -> None:
+def settle(session: Session) -> None:
     """Makes traces of the spans that have come, and makes again those that a late one joins."""
     with session.working_on("spans"):
-        ready = session.spans.ready(math.inf if hurry else time.time())
+        ready = session.spans.ready(time.time())
         for start in range(0, len(ready), BATCH):
             runs = session.spans.of(ready[start : start + BATCH])
             made = [run_of((each.span for each in run), run[0].source, run[0].row) for run in runs]
@@ -64,7 +64,7 @@ def settle(session: Session, *, hurry: bool = False) -> None:
             faults = [each.cause if isinstance(each, BadRow) else None for each in made]
             session.spans.settle(list(zip(runs, faults, strict=True)))
             erased = session.marks.erased((t.subject, t.id) for t in made if isinstance(t, Trace))
-            session.spans.forget([name for _, name in erased])
+            _erase_runs(session, [name for _, name in erased])
         session.spans.forget_old()
 
 
@@ -88,11 +88,18 @@ def as_stored(session: Session, trace: Trace) -> Trace:
 
 def _without_the_erased(session: Session, arrivals: list[Arrival]) -> list[Arrival]:
     """Often one span alone names the subject, and the rest of its run comes before or after it."""
-    runs = ((a.span.user or a.span.conversation, a.span.trace_id) for a in arrivals)
+    # Not by conversation, which is the subject only if no span of the run names a user.
+    runs = ((arrival.span.user, arrival.span.trace_id) for arrival in arrivals)
     theirs = {name for _, name in session.marks.erased(runs)}
-    session.marks.erase(f"trace {name}" for name in theirs)
-    session.spans.forget(list(theirs))
+    _erase_runs(session, list(theirs))
     return [arrival for arrival in arrivals if arrival.span.trace_id not in theirs]
+
+
+def _erase_runs(session: Session, ids: list[str]) -> None:
+    session.marks.erase(f"trace {name}" for name in ids)
+    session.spans.forget(ids)
+    if stored := session.traces.by_id(ids):  # before any span said whose they are
+        Forgetting(session.database, session.agent.name).erase(set(), list(stored))
 
 
 def _fitted(session: Session, trace: Trace) -> Trace:

@@ -43,13 +43,12 @@ def erase(session: Session, subject: str) -> Erased:
     # Work under way may hold their text, and would write of it afterwards.
     weeks = store.weeks_of(tables.traces.c.subject, names)
     shards = (f"l1_scores {week} {n}" for week in weeks for n in range(MOST_SHARDS))
-    for work in ("import", "traces", "agreement", "triage", *shards):
+    for work in ("import", "spans", "traces", "agreement", "triage", *shards):
         with session.working_on(work):
             pass
     with session.working_on("round"), session.working_on("L2"):
         arriving.collect(session)
-        intake.settle(session, hurry=True)
-        traces, failures, said = store.erase(names)
+        traces, failures, said = store.erase(names, session.spans.runs_of(names))
     session.marks.erase(f"trace {name}" for name in traces)  # a late span may name no subject
     return Erased(marks={*names, *traces, *said}, traces=traces, failures=failures)
 
