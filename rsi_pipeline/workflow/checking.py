@@ -49,8 +49,7 @@ def check(session: Session) -> Checkup:
         find_files(session.agent.folder, config.traces), session.agent.fields
     )
     read = [intake.as_stored(session, t) for t in read if intake.is_sampled(session, t.id)]
-    erased = session.marks.erased((trace.subject, trace.id) for trace in read)
-    read = [trace for trace in read if (trace.subject, trace.id) not in erased]
+    read = session.marks.spared(read)
     bad_rows += session.spans.faults([intake.RECEIVER, intake.LANGFUSE])
     inputs = importing.waiting_inputs(session) + golden.waiting(session)
     stored = session.traces.between(*session.window())

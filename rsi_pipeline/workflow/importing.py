@@ -88,8 +88,7 @@ def waiting_inputs(session: Session) -> list[Trace]:
         if not isinstance(row, Trace):
             raise RsiError(f"{path} holds spans, and no rows of inputs. Name it under `traces`.")
         waiting.append(session.redactor.record(row))
-    erased = session.marks.erased((row.subject, row.id) for row in waiting)
-    return [row for row in waiting if row.id not in done and (row.subject, row.id) not in erased]
+    return session.marks.spared([row for row in waiting if row.id not in done])
 
 
 def week_due(trace: Trace) -> date:

@@ -96,7 +96,7 @@ def _without_the_erased(session: Session, arrivals: list[Arrival]) -> list[Arriv
 
 
 def _erase_runs(session: Session, ids: list[str]) -> None:
-    session.marks.erase(f"trace {name}" for name in ids)
+    session.marks.erase_runs(ids)
     session.spans.forget(ids)
     if stored := session.traces.by_id(ids):  # before any span said whose they are
         Forgetting(session.database, session.agent.name).erase(set(), list(stored))

@@ -49,7 +49,7 @@ def erase(session: Session, subject: str) -> Erased:
     with session.working_on("round"), session.working_on("L2"):
         arriving.collect(session)
         traces, failures, said = store.erase(names, session.spans.runs_of(names))
-    session.marks.erase(f"trace {name}" for name in traces)  # a late span may name no subject
+    session.marks.erase_runs(traces)  # a late span may name no subject
     return Erased(marks={*names, *traces, *said}, traces=traces, failures=failures)
 
 

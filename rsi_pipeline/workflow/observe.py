@@ -59,8 +59,7 @@ def _score(session: Session, week: date, ids: list[str], label: str) -> None:
 
     waits = any(d.validator or not d.is_coded for d in dimensions)  # else threads only slow it
     # An erasure may be waiting for this step.
-    erased = session.marks.erased((trace.subject, name) for name, trace in traces.items())
-    found = [traces[n] for n in due if n in traces and (traces[n].subject, n) not in erased]
+    found = session.marks.spared([traces[name] for name in due if name in traces])
     unsaved: list[Score] = []
     saved = time.monotonic()
     try:
