@@ -1,11 +1,13 @@
 import gzip
 import json
+import sqlite3
 import subprocess
 import sys
 import time
 from datetime import date
 
 import pytest
+import sqlalchemy as sa
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
@@ -13,6 +15,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from rsi_pipeline.errors import RsiError
+from rsi_pipeline.ingest.span import Span
 from rsi_pipeline.store import spans as stored_spans
 from rsi_pipeline.web import receiver
 from rsi_pipeline.workflow import intake, keeping, observe
@@ -110,6 +113,18 @@ def test_an_erasure_counts_a_run_that_is_no_trace_yet_and_bars_its_late_spans(
     assert keeping.erase(session, "pat").traces == [runs.TRACE]
     client.post("/v1/traces", json=runs.otlp(children))
     assert (traces(session), session.spans.of([runs.TRACE])) == ([], [])
+
+
+def test_a_subject_may_have_more_runs_than_a_query_takes_parameters(session, monkeypatch):
+    monkeypatch.setattr(keeping, "MOST_PARAMETERS", 40)
+    spans = [Span(trace_id=f"run-{n}", id="root", user="pat") for n in range(120)]
+    intake.keep(session, intake.RECEIVER, enumerate(spans))
+
+    def limit(connection, *_):
+        connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 130)
+
+    sa.event.listen(session.database.engine, "checkout", limit)
+    assert (len(keeping.erase(session, "pat").traces), session.spans.waiting()) == (120, 0)
 
 
 def test_an_erasure_leaves_other_runs_to_finish(each_store, session, client):

@@ -4,6 +4,8 @@ from contextlib import closing, suppress
 from datetime import date
 from pathlib import Path
 
+from more_itertools import chunked
+
 from rsi_pipeline.config import Agent, load_agent, unloaded_agent
 from rsi_pipeline.config.loop import MOST_SHARDS
 from rsi_pipeline.errors import RsiError
@@ -11,7 +13,7 @@ from rsi_pipeline.home import rsi_home
 from rsi_pipeline.progress import say
 from rsi_pipeline.records import Record
 from rsi_pipeline.store import agents, moving, tables
-from rsi_pipeline.store.database import Database
+from rsi_pipeline.store.database import MOST_PARAMETERS, Database
 from rsi_pipeline.store.forgetting import Forgetting
 from rsi_pipeline.weeks import WEEK, this_week
 from rsi_pipeline.workflow import arriving, intake
@@ -48,7 +50,9 @@ def erase(session: Session, subject: str) -> Erased:
             pass
     with session.working_on("round"), session.working_on("L2"):
         arriving.collect(session)
-        traces, failures, said = store.erase(names, session.spans.runs_of(names))
+        parts = list(chunked(session.spans.runs_of(names), MOST_PARAMETERS)) or [[]]
+        found = [store.erase(names, part) for part in parts]
+    traces, failures, said = (sorted(set().union(*each)) for each in zip(*found, strict=True))
     session.marks.erase_runs(traces)  # a late span may name no subject
     return Erased(marks={*names, *traces, *said}, traces=traces, failures=failures)
 
