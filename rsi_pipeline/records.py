@@ -51,6 +51,7 @@ class Trace(Record):
     error: str | None = None
     history: list[Step] = []  # the conversation's turns before this run
     steps: list[Step] = []
+    steps_after: int = 0  # how many of the last steps came after the answer
     parts: list[Part] = []
     unrecorded: list[str] = []  # tools that a rerun called, and that had no result to replay
     tokens: int | None = None
@@ -59,6 +60,8 @@ class Trace(Record):
     time: datetime | None = None
     prompt: str | None = None
     prompt_version: str = "unknown"
+    # By a digest of each check in code: the share that was right before redaction, and a note.
+    checked: dict[str, tuple[float | None, str]] = {}
 
     @property
     def content(self) -> str:
