@@ -19,6 +19,11 @@ NUMBERS: dict[str, Callable[..., str]] = {
     "counted": text.count,
     "points": lambda share: f"{share * 100:+.1f}",
     "score": lambda share: "-" if share is None else f"{share * 100:.1f}",
+    "span": lambda ends: "{:.0f} to {:.0f}".format(*(end * 100 for end in ends)) if ends else "-",
+    "quality": lambda week: (
+        NUMBERS["score"](week.quality)
+        + (f" ({week.left_out:.0%} left out)" if week.scored and week.leaves_much_out else "")
+    ),
     "percent": lambda share: "-" if share is None else f"{share:.0%}",
     "moment": lambda time: f"{time:%Y-%m-%d %H:%M} UTC",
     "figure": lambda number: "-" if number is None else f"{number:z.2f}",

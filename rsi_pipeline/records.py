@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from rsi_pipeline.text import digest
 
@@ -41,6 +41,16 @@ class Part(Record):
     prompt: str | None = None
 
 
+class Usage(Record):
+    """What a rerun took, and how it went."""
+
+    tokens: float | None = None
+    written: float = 0  # tokens; estimated from the text where the agent calls its own model
+    seconds: float = 0
+    retried: bool = False  # a first try got no answer
+    cut: bool = False  # by our own limit on a reply, which production does not have
+
+
 class Trace(Record):
     """One run of the agent."""
 
@@ -55,6 +65,8 @@ class Trace(Record):
     parts: list[Part] = []
     unrecorded: list[str] = []  # tools that a rerun called, and that had no result to replay
     tokens: int | None = None
+    usage: Usage = Field(Usage(), exclude=True)
+    made_by: str = ""  # for one that we made from `inputs` or a golden set, the agent's version
     sample_rate: float = 1  # the chance that it had of being kept
     reference: Any = None
     time: datetime | None = None
@@ -70,6 +82,11 @@ class Trace(Record):
     @property
     def tool_calls(self) -> list[Step]:
         return [step for step in self.steps if step.kind == "tool"]
+
+    @property
+    def is_conversation(self) -> bool:
+        """The user spoke again after the input, and all of it is scored."""
+        return any(step.kind == "user" for step in self.steps)
 
 
 class BadRow(Record):
@@ -93,6 +110,7 @@ class Score(Record):
     note: str
     votes: list[int | None] = []
     majority: bool = True
+    applies: bool = True  # False where there was nothing to score, so that nothing is missing
 
 
 class Graded(Record):
@@ -239,6 +257,22 @@ class Attempt(Record):
     detail: str
 
 
+class Match(Record):
+    """One trace's scores in production, and in a rerun under the same prompt."""
+
+    production: dict[str, float]
+    baseline: dict[str, float]
+    errors: tuple[bool, bool] = (False, False)
+
+
+class Fidelity(Record):
+    """The mean scores of production's own answers, and of the baseline's reruns of them."""
+
+    production: float | None = None
+    baseline: float | None = None
+    subjects: int = 0
+
+
 class Pair(Record):
     """One held-out subject under both prompts. None marks an unscored dimension."""
 
@@ -246,6 +280,21 @@ class Pair(Record):
     baseline: dict[str, float | None]
     candidate: dict[str, float | None]
     unrecorded: tuple[list[str], list[str]] = ([], [])  # each side's calls that were not run
+    trace: str = ""
+    question: str = ""
+    recent: bool = False  # from the newest two weeks
+    only_for: list[str] = []  # it was drawn for these rare dimensions, and adds to no gain
+    repeated: list[str] = []  # the dimensions whose scores are means of further runs
+    missing: str = ""  # why something is unscored
+    usage: tuple[Usage, Usage] | None = None
+    match: Match | None = None
+
+    def was_for(self, dimension: str) -> bool:
+        return dimension in self.baseline or dimension in self.only_for
+
+    @property
+    def is_whole(self) -> bool:
+        return None not in (*self.baseline.values(), *self.candidate.values())
 
 
 class Change(Record):
@@ -273,6 +322,12 @@ class Verdict(Record):
     dimensions: dict[str, Change] = {}
     regressions: Regressions | None = None
     unrecorded: dict[str, int] = {}  # by tool, the reruns that called it with nothing to replay
+    missing: dict[str, int] = {}  # by cause, the pairs in which something is unscored
+    untested: dict[str, int] = {}  # the dimensions with too few pairs, and how many they have
+    usage: tuple[Usage, Usage] | None = None  # a run's mean, before and after
+    fidelity: Fidelity | None = None
+    tested_on: str = ""  # the model and the runner
+    restates: list[str] = []  # the dimensions whose own rule the edit is
 
     @property
     def accepted(self) -> bool:
@@ -333,6 +388,7 @@ class Round(Record):
     candidate_id: str | None = None
     attempts: list[Attempt] = []
     broken: list[Case] = []  # by edits that the search passed over for that reason
+    fidelity: Fidelity | None = None
 
 
 class Cost(Record):
@@ -348,6 +404,15 @@ class Cost(Record):
         return f"{self.calls:,} calls, {self.tokens:,} tokens, {price}"
 
 
+class Draw(Record):
+    """A week's sample: the first `size` of its traces, in the order of `subjects.in_turns`."""
+
+    size: int
+    among: int  # the week's traces at that time
+    basis: str  # the run and the judges
+    is_done: bool = False
+
+
 class WeekSummary(Record):
     week: date
     traces: int = 0
@@ -358,7 +423,15 @@ class WeekSummary(Record):
     heldout_low: int = 0
     diagnosed: int = 0
     issues: int = 0
+    subjects: int = 0  # those behind the quality, each of whom counts once
     quality: float | None = None
+    interval: tuple[float, float] | None = None  # 95%, whatever was left out would have scored
+    left_out: float = 0  # the share of the quality's evidence that is missing
+    why_left_out: str = ""
+
+    @property
+    def leaves_much_out(self) -> bool:
+        return self.left_out >= 0.05
 
     @computed_field  # type: ignore[prop-decorator]
     @property

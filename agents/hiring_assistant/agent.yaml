@@ -9,7 +9,7 @@ components:
   evaluation: prompts.yaml#evaluation
 rubric: ../../rubrics/hiring_assistant.yaml
 traces: traces
-runner: {python: "agent.py:run", concurrency: 32}
+runner: {python: "agent.py:run", tools: none, concurrency: 32}
 
 models:
   agent: {name: local, max_tokens: 512}

@@ -13,7 +13,7 @@ from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.records import Trace
 from rsi_pipeline.rubric import Dimension, Rubric
 from rsi_pipeline.subjects import split_of
-from rsi_pipeline.validate.heldout import scope_of
+from rsi_pipeline.validate.pairs import scope_of
 from rsi_pipeline.workflow import calibration, disagreements, observe, reviewing
 from rsi_pipeline.workflow.session import Session
 

@@ -5,23 +5,24 @@ from dataclasses import dataclass
 from rsi_pipeline.calibrate.guidance import L2
 from rsi_pipeline.calibrate.measures import Match, kappa
 from rsi_pipeline.calibrate.referee import Referee
-from rsi_pipeline.records import Candidate, Pair, Verdict
+from rsi_pipeline.records import Candidate, Trial, Verdict
 from rsi_pipeline.runners.rollout import roll_out
-from rsi_pipeline.subjects import one_per_subject
-from rsi_pipeline.validate.heldout import Validator, scope_of
+from rsi_pipeline.validate.heldout import Validator
+from rsi_pipeline.validate.lineup import Lineup
+from rsi_pipeline.validate.pairs import scope_of
 
 
-@dataclass(frozen=True)
+@dataclass
 class JudgeValidator(Validator):
     """A judge that always gives the commonest level agrees often, and sees nothing."""
 
     judge: Referee
 
-    def decide(self, candidate: Candidate, pairs: list[Pair]) -> Verdict:
-        verdict = super().decide(candidate, pairs)
+    def decide(self, trial: Trial, lineup: Lineup, *, is_last: bool = False) -> Verdict:
+        verdict = super().decide(trial, lineup, is_last=is_last).but(usage=None)
         if not verdict.accepted or self.judge.target == L2:
             return verdict
-        before, after = self.kappas(candidate, {pair.subject for pair in pairs})
+        before, after = self.kappas(trial.candidate, {pair.trace for pair in trial.pairs})
         if before is None or after is None:
             return verdict
         change = f"Weighted kappa went from {before:.2f} to {after:.2f}."
@@ -30,14 +31,13 @@ class JudgeValidator(Validator):
             return verdict.but(status="rejected", reason=reason)
         return verdict.but(reason=f"The gain is proven. {change}")
 
-    def kappas(self, candidate: Candidate, subjects: set[str]) -> list[float | None]:
+    def kappas(self, candidate: Candidate, asked: set[str]) -> list[float | None]:
         """The test made these calls already, so they cost nothing."""
-        rows = one_per_subject(self.judge.questions(), candidate.id)
+        rows = [row for row in self.judge.questions() if row.id in asked]
         return [
             kappa(
                 Match(row.subject, said.output["level"], person, 1 / len(row.reference))
                 for row in rows
-                if row.subject in subjects
                 if (said := roll_out(self.runner, text, row, scope_of(candidate))) and said.output
                 for person in row.reference
             )

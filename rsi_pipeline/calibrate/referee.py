@@ -9,6 +9,7 @@ from rsi_pipeline.calibrate.guidance import L2, guidance_of, guided, parse
 from rsi_pipeline.calibrate.queue import Key, review_subject, ticket
 from rsi_pipeline.diagnose import causes
 from rsi_pipeline.errors import CallFailed
+from rsi_pipeline.judge.evidence import evidence_for
 from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.prompts import rules_in
 from rsi_pipeline.records import MENDABLE, Review, Score, Trace
@@ -86,7 +87,7 @@ class Referee(Judge):
 
     def _shown(self, row: Reviewed) -> dict[str, Any]:
         dimension = self.judge.rubric.dimension(row.score.dimension)
-        shown = self.judge.evidence(row.trace, dimension).fields
+        shown = evidence_for(dimension, row.trace, self.settings.short_view).fields
         rule = {"rule": dimension.description} if self.target == L2 else {}
         return rule | {name: value for name, value in shown.items() if value is not None}
 

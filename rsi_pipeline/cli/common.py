@@ -80,7 +80,10 @@ def print_page(template: str, **values: Any) -> None:
 
 def outcome(round_: Round | None, trial: Trial | None) -> dict[str, Any]:
     parts = ("candidate", "verdict", "proposal")
-    return {"round": round_} | {part: getattr(trial, part, None) for part in parts}
+    found = {"round": round_} | {part: getattr(trial, part, None) for part in parts}
+    checks = [getattr(each, "fidelity", None) for each in (found["verdict"], round_)]
+    known = [check for check in checks if check]
+    return found | {"fidelity": next((c for c in known if c.subjects), next(iter(known), None))}
 
 
 def print_ending(trial: Trial | None, cost: Cost) -> None:

@@ -6,11 +6,12 @@ from rsi_pipeline.settings import Settings
 
 MIN_KAPPA = 0.4  # where "moderate" agreement starts, by custom
 MOST_SHARDS = 64  # of a week
+SHORT_VIEW = 24_000  # characters of a trace for L2, for people, and for the slow local model
 
 
 class Budget(Settings):
     calls: PositiveInt | None = 5000
-    """Hard cap on model calls in one run, retries included."""
+    """Hard cap on model calls in one run, retries included. Each step gets a share of each cap."""
     tokens: PositiveInt | None = None
     """Hard cap on tokens in one run."""
     dollars: PositiveFloat | None = None
@@ -20,16 +21,20 @@ class Budget(Settings):
     search_tokens: PositiveInt | None = None
     """Tokens within which the search plans to end."""
     traces_per_week: PositiveInt | None = None
-    """Judge a random sample of this size where a week has more."""
+    """Judge no larger a sample of a week than this, even where the budget would allow it."""
 
 
 class Judging(Settings):
     votes: PositiveInt = 3
     """Judgments for each score that a model gives."""
-    max_characters: int = Field(24_000, ge=1000)
-    """How much of a trace a judge is shown."""
+    max_characters: int | None = Field(None, ge=1000)
+    """How much of a trace a judge is shown. Default: what its context holds."""
     shard_traces: PositiveInt = 1000
     """A week with more is judged in shards, which spread over workers."""
+
+    @property
+    def short_view(self) -> int:
+        return self.max_characters or SHORT_VIEW
 
 
 class Memory(Settings):
@@ -61,6 +66,8 @@ class Gate(Settings):
     """The most held-out subjects in one round."""
     harm_margin: float = Field(0.05, ge=0, lt=1)
     """Nothing is accepted while a dimension is down by more than this."""
+    max_rise: PositiveFloat = 1
+    """Nor while a run's tokens or time are up by more than this share. 1 is twice as much."""
     max_rounds: PositiveInt = 3
     """Rounds after which an undecided candidate expires."""
 

@@ -21,8 +21,9 @@ class Runner(Settings):
     """An endpoint that takes a request by POST."""
     token_env: Variable | None = None
     """The environment variable that holds the endpoint's bearer token."""
-    tools: Literal["replay", "live"] | None = None
-    """Whether tools give their recorded results, or really run. Needed if traces call tools."""
+    tools: Literal["replay", "live", "none"] | None = None
+    """Whether tools give their recorded results, really run, or do not exist. Your own agent is
+    not run until this is set."""
     workspace: bool = False
     """Lay the input's `files` out in a temporary folder, and read back what the agent changed."""
     timeout_seconds: PositiveFloat = 120
@@ -30,7 +31,7 @@ class Runner(Settings):
     concurrency: PositiveInt = 8
     """Runs of the agent at once."""
     version: str | int | None = None
-    """Change it when the agent's code changes, so that no earlier run is reused."""
+    """Any label. A new one ends earlier reruns and evidence, as a change to the code does."""
     output_schema: str | None = None
     """A JSON Schema file that the agent's reply must satisfy."""
     temperature: float = Field(0, ge=0)

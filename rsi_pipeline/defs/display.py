@@ -60,6 +60,7 @@ def scores(session: Session, week: date) -> Metadata:
     return {
         "dagster/row_count": figures["scored"] + figures["unscored"],
         **({"quality": round(figures["quality"] * 100.0, 1)} if figures["scored"] else {}),
+        "left out of it": f"{figures['left_out']:.0%}",
         **{name: figures[name] for name in ("scored", "unscored", "low")},
         "no majority": figures["no_majority"],
         **_cost(session, f"l1_scores {week}"),

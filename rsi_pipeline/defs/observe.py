@@ -49,11 +49,12 @@ def assets(agent: Agent) -> list[dg.AssetsDefinition]:
     @weekly("l1_scores", deps=[traces, *shards])
     def l1_scores(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """Each trace, scored on each dimension of the rubric. A failed judgment is unscored."""
-        from rsi_pipeline.workflow.observe import score_week
+        from rsi_pipeline.workflow.observe import draw, score_week
 
         with session_of(context, agent) as session:
             weeks = _weeks(context)
-            for week in weeks:
+            draw(session, weeks)
+            for week in reversed(weeks):
                 score_week(session, week)  # after the shards, only what they left unscored
                 _show(context, week, display.scores(session, week))
             card = overview.scorecard(session, (weeks[0], weeks[-1]))
@@ -62,12 +63,12 @@ def assets(agent: Agent) -> list[dg.AssetsDefinition]:
     @weekly("l2_diagnoses", deps=[l1_scores])
     def l2_diagnoses(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """Why each score is low: a cause, a sentence and a quotation from the trace."""
-        from rsi_pipeline.workflow.observe import diagnose_week
+        from rsi_pipeline.workflow.observe import diagnose_weeks
 
         with session_of(context, agent) as session:
             weeks = _weeks(context)
+            diagnose_weeks(session, weeks)
             for week in weeks:
-                diagnose_week(session, week)
                 _show(context, week, display.diagnoses(session, week))
             card = overview.scorecard(session, (weeks[0], weeks[-1]))
             yield dg.MaterializeResult(check_results=[checks.mostly_diagnosed(card.weeks)])

@@ -82,7 +82,8 @@ def shards(agent: Agent, traces: dg.AssetsDefinition, partitions: Any) -> dg.Ass
         from rsi_pipeline.workflow import observe
 
         with session_of(context, agent) as session:
-            for week in sorted(map(date.fromisoformat, context.partition_keys)):
+            observe.draw(session, weeks := sorted(map(date.fromisoformat, context.partition_keys)))
+            for week in reversed(weeks):
                 for number in range(len(observe.shards(session, week))):
                     yield dg.DynamicOutput(None, mapping_key=f"{week:%Y%m%d}_{number}")
 

@@ -38,7 +38,7 @@ def at_fault(
     suspects = crashed[:1] or [name for name in ran if name in failing] or ran or list(among)
     if len(suspects) < 2:
         return "".join(suspects)
-    room = judge.settings.max_characters // (2 * len(trace.parts) + 1)
+    room = judge.settings.short_view // (2 * len(trace.parts) + 1)
     parts = [
         {"part": p.name} | {k: shorten(as_text(getattr(p, k)), room) for k in ("input", "output")}
         for p in trace.parts

@@ -147,10 +147,10 @@ def diagnose(
     scope: str = "",
 ) -> Diagnosis | None:
     trace, dimension = case.trace, judge.rubric.dimension(case.score.dimension)
-    shown = judge.evidence(trace, dimension).fields
+    shown = evidence_for(dimension, trace, judge.settings.short_view).fields
     prompt = within(trace.prompt or prompt, case.component)
     inputs = shown | {
-        "agent_prompt": shorten(prompt, judge.settings.max_characters // 2),
+        "agent_prompt": shorten(prompt, judge.settings.short_view // 2),
         "rule": dimension.description,
         "earlier_causes": memory or None,
         "finding": case.finding,

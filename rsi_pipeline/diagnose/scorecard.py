@@ -36,7 +36,7 @@ def rank(
     issues: Iterable[Issue],
     seen: dict[str, Sightings],
     first_weeks: dict[str, date],
-    examined: dict[tuple[str, date], int],
+    examined: dict[tuple[str, date], float],
     weeks_per_tick: int,
 ) -> list[Standing]:
     """`examined` counts, by dimension and week, the traces in which an issue would have shown."""

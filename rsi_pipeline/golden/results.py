@@ -61,18 +61,19 @@ def rate_of(cases: list[CaseResult]) -> Rate:
 def objection(
     now: Results, least: float | None, earlier: Results | None, margin: float
 ) -> str | None:
-    """Why CI should fail. A drop is counted on the cases that both runs scored."""
+    """Why CI should fail. An unscored case is no pass: the prompt may be what lost its score."""
     total = now.total
     if total.unscored > MOST_UNSCORED * len(now.cases):
         return (
             f"{total.unscored} of {count(len(now.cases), 'case')} are unscored, too many to tell."
         )
-    if least is not None and (total.rate or 0) < least:
-        return f"The pass rate is {total.rate:.1%}, under {least:.1%}."
+    if least is not None and (rate := total.passed / len(now.cases)) < least:
+        counted = f", with {total.unscored} unscored as failures" if total.unscored else ""
+        return f"The pass rate is {rate:.1%}{counted}, under {least:.1%}."
     if earlier is None:
         return None
     before = {case.id: case for case in earlier.cases if case.passed is not None}
-    both = [(before[c.id], c) for c in now.cases if c.id in before and c.passed is not None]
+    both = [(before[c.id], c) for c in now.cases if c.id in before]
     if not both:
         return "The baseline has none of these cases. Write it again with --json."
     if edits := [new.id for old, new in both if new.kind == "negative" and new.edited > old.edited]:

@@ -1,6 +1,8 @@
 """What a judge is shown of a trace."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -18,10 +20,20 @@ SHORTEST_STEP = 100
 class Evidence:
     fields: dict[str, Any]
     whole: bool  # False where something that the dimension rests on was cut
+    is_shortened: bool
+    within: Callable[[int], "Evidence"]
+
+    @property
+    def size(self) -> int:
+        return len(as_text(self.fields))
+
+    def halved(self) -> "Evidence":
+        return self.within(self.size // 2)
 
 
 def evidence_for(dimension: Dimension, trace: Trace, limit: int) -> Evidence:
     """The answer is given room first, then the input. The steps share what is left."""
+    within = partial(evidence_for, dimension, trace)
     dimension, trace = narrowed(dimension, trace)
     trace = trace if dimension.input or dimension.output else with_diffs(trace)
     right = trace.reference if dimension.against_original else None
@@ -45,12 +57,13 @@ def evidence_for(dimension: Dimension, trace: Trace, limit: int) -> Evidence:
         if size <= room
     ]
     told = [*reversed(fitting), *shown_steps]
+    whole = shown_answer is answer and shown_question is question
+    whole &= reference.get("reference") is right
     return Evidence(
         fields={"input": shown_question, "steps": told or None, "output": shown_answer} | reference,
-        whole=shown_answer is answer
-        and shown_question is question
-        and reference.get("reference") is right
-        and (shown_steps == steps or not dimension.needs_steps),
+        whole=whole and (shown_steps == steps or not dimension.needs_steps),
+        is_shortened=not whole or shown_steps != steps or fitting != earlier,
+        within=within,
     )
 
 

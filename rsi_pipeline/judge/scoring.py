@@ -1,20 +1,28 @@
 """Scores a trace on each dimension of a rubric."""
 
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
-from rsi_pipeline.config import Judging, Role
-from rsi_pipeline.errors import BadReply, CallFailed
+from rsi_pipeline.config import LOCAL, Judging, Role
+from rsi_pipeline.config.loop import SHORT_VIEW
+from rsi_pipeline.errors import BadReply, CallFailed, TooLong
 from rsi_pipeline.judge import actions, checks, criteria, path, violations, votes
+from rsi_pipeline.judge.echoes import without_echoes
 from rsi_pipeline.judge.evidence import Evidence, evidence_for
 from rsi_pipeline.judge.parts import has_run, narrowed
+from rsi_pipeline.models import provider
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask, instructions
 from rsi_pipeline.records import Score, Trace
 from rsi_pipeline.rubric import Dimension, Rubric
-from rsi_pipeline.text import digest, is_blank, lowered, pick
+from rsi_pipeline.text import CHARACTERS_PER_TOKEN, digest, is_blank, lowered, pick
 from rsi_pipeline.workspace import files_after, files_in, original
 
 SAMPLING_TEMPERATURE = 0.7
+LONG_VIEW = 400_000  # characters past which the longest steps are shortened, for the cost's sake
+LARGEST_CONTEXT = 1_000_000  # tokens that are tried on a model that litellm does not know
+TOO_LONG = "The evidence is longer than judge.max_characters."
+PAST_CONTEXT = "The evidence does not fit the judge's context."
 
 
 class Judge:
@@ -24,6 +32,13 @@ class Judge:
             d.name: criteria.task_for(d, rubric) for d in rubric.dimensions if not d.is_coded
         }
         self.versions = {d.name: self._version(d) for d in rubric.dimensions}
+        self._baseline: str | None = None
+
+    def of_edits_to(self, baseline: str) -> Self:
+        """A judge that gives nothing for repeating what was added to this prompt."""
+        judge = copy(self)
+        judge._baseline = baseline
+        return judge
 
     def score_all(self, trace: Trace, scope: str = "") -> list[Score]:
         return [self.score(trace, dimension, scope) for dimension in self.dimensions_for(trace)]
@@ -51,16 +66,24 @@ class Judge:
             )
 
         if not checks.applies(dimension, trace):
-            return result(None, "The trace has no reference to check against.")
+            return result(None, "The trace has no reference to check against.", applies=False)
         if trace.unrecorded:
             return result(None, f"It called {', '.join(trace.unrecorded)}, with nothing to replay.")
+        if trace.usage.cut:
+            return result(None, "The reply was cut off at models.agent.max_tokens.")
         if _was_passed_by(dimension, trace):
-            return result(None, f"The component {dimension.component} did not run.")
+            return result(None, f"The component {dimension.component} did not run.", applies=False)
+        if self._baseline and not dimension.is_coded:
+            trace = without_echoes(trace, self._baseline, self.versions)
+        is_part = bool(dimension.component)
         dimension, trace = narrowed(dimension, trace)
         if is_blank(trace.output) and trace.error:
             return result(self.rubric.levels[0], f"The agent failed: {trace.error[:300]}")
-        if is_blank(trace.output) and not dimension.is_about_path:
-            return result(None, "The trace holds no answer.")
+        if is_blank(trace.output) and not (dimension.is_about_path and trace.tool_calls):
+            last = trace.tool_calls[-1:]
+            if last and (is_part or (last[0].result is None and not last[0].error)):
+                return result(None, "The trace ends in a tool call, and holds no answer.")
+            return result(self.rubric.levels[0], "The agent gave an empty answer.")
         if dimension.is_coded:
             share, note = _by_code(dimension, trace)
             return result(None if share is None else self.rubric.level_for(share), note)
@@ -69,7 +92,7 @@ class Judge:
 
         evidence = self.evidence(trace, dimension)
         if not evidence.whole:
-            return result(None, "The evidence is longer than judge.max_characters.")
+            return result(None, TOO_LONG if self.settings.max_characters else PAST_CONTEXT)
 
         ballot = [
             self.vote("l1", dimension, evidence, n, scope) for n in range(self.settings.votes)
@@ -82,7 +105,15 @@ class Judge:
         return result(level, note, votes=cast, majority=majority)
 
     def evidence(self, trace: Trace, dimension: Dimension) -> Evidence:
-        return evidence_for(dimension, trace, self.settings.max_characters)
+        """As much as the judge may be able to read. If it cannot, `vote` shows it less."""
+        found = evidence_for(dimension, trace, self.settings.short_view)
+        if self.settings.max_characters or not found.is_shortened:
+            return found
+        model = self.gateway.models.l1
+        most = (provider.context_of(model) or LARGEST_CONTEXT) * CHARACTERS_PER_TOKEN
+        if model.name != LOCAL:
+            found = evidence_for(dimension, trace, min(most, LONG_VIEW))
+        return found if found.whole else evidence_for(dimension, trace, most)
 
     def vote(
         self, role: Role, dimension: Dimension, evidence: Evidence, sample: int, scope: str
@@ -99,6 +130,11 @@ class Judge:
                 scope=scope,
             )
         except (CallFailed, BadReply) as error:
+            if provider.may_be_too_long(error) and evidence.size > SHORT_VIEW / 4:
+                if (less := evidence.halved()).whole and less.size < evidence.size:
+                    return self.vote(role, dimension, less, sample, scope)
+                if isinstance(error, TooLong):
+                    return None, PAST_CONTEXT
             return None, f"The judge failed: {error}."
         return criteria.read_answers(dimension, self.rubric, answers)
 

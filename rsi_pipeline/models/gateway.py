@@ -2,8 +2,9 @@
 
 import json
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
@@ -13,7 +14,7 @@ import tenacity
 
 from rsi_pipeline import progress
 from rsi_pipeline.config import LOCAL, ROLES, Budget, Model, Models, Price, Role
-from rsi_pipeline.errors import RsiError, TooLong
+from rsi_pipeline.errors import CallFailed, RsiError, TooLong
 from rsi_pipeline.models import health, local, provider
 from rsi_pipeline.models.budget import Caps, Meter
 from rsi_pipeline.models.provider import Refused, Reply
@@ -21,6 +22,8 @@ from rsi_pipeline.records import Cost
 from rsi_pipeline.text import digest
 
 ATTEMPTS = 5
+LONG_ANSWER = 8000  # tokens, for an agent whose reply our default limit has cut
+GREETING = [{"role": "user", "content": "Reply with the word OK."}]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Messages = list[dict[str, str]]
@@ -53,6 +56,7 @@ class Gateway:
         self._servers = ExitStack()
         self._closed = False
         self._used: dict[str, int] = {}
+        self._is_patient = False
 
     def complete(
         self,
@@ -66,21 +70,55 @@ class Gateway:
         more: dict[str, Any] | None = None,
         keep: Callable[[Reply], bool] = lambda _: True,
     ) -> Reply:
-        """Calls that differ in `sample` or `scope` are made afresh, though their text is equal."""
+        """Calls that differ in `sample` or `scope` are made afresh, though their text is equal.
+
+        A reply that `keep` refuses is neither stored nor taken from the store.
+        """
         model = self.models.of(role)
         request = provider.request_for(model, messages, schema, temperature) | (more or {})
-        key = digest(model.name, request, sample, scope, length=40)
+        key = digest(model.name, request, sample, scope, *filter(None, [model.api_base]), length=40)
         with self._lock:
             same_request = self._same_request.setdefault(key, threading.Lock())
         with same_request:
-            reply = self._ledger.cached(key) or tenacity.Retrying(
-                retry=tenacity.retry_if_exception(_worth_retrying),
-                stop=tenacity.stop_after_attempt(ATTEMPTS),
-                wait=tenacity.wait_random_exponential(health.FIRST_PAUSE_SECONDS, max=8),
-                reraise=True,
-            )(self._call, role, key, request, keep)
+            reply = self._ledger.cached(key)
+            if not (reply and keep(reply)):
+                reply = tenacity.Retrying(
+                    retry=tenacity.retry_if_exception(_worth_retrying),
+                    stop=tenacity.stop_after_attempt(ATTEMPTS),
+                    wait=tenacity.wait_random_exponential(health.FIRST_PAUSE_SECONDS, max=8),
+                    reraise=True,
+                )(self._call, role, key, request, keep, [])
         self._used[key] = reply.tokens_in + reply.tokens_out
         return reply
+
+    def answer(self, messages: Messages, more: dict[str, Any] | None = None, **call: Any) -> Reply:
+        """The agent's. A limit that nobody chose gives way to an answer that needs more."""
+        model, more = self.models.agent, more or {}
+        reply = self.complete("agent", messages, more=more, **call)
+        is_chosen = model.name == LOCAL or "max_tokens" in {*more, *model.model_fields_set}
+        if reply.cut_off and not is_chosen:
+            with suppress(CallFailed):  # a server may not allow so much
+                longer = more | {"max_tokens": LONG_ANSWER}
+                return self.complete("agent", messages, more=longer, **call)
+        return reply
+
+    @contextmanager
+    def spending(self, share: float) -> Iterator[None]:
+        """No call starts that could take the run past this share of its budget."""
+        before, self._meter.share = self._meter.share, share
+        try:
+            yield
+        finally:
+            self._meter.share = before
+
+    @contextmanager
+    def patient(self) -> Iterator[None]:
+        """An edit may make every call with it fail. Then a model is dead only if all calls do."""
+        self._is_patient = True
+        try:
+            yield
+        finally:
+            self._is_patient = False
 
     @property
     def tokens_used(self) -> int:
@@ -97,22 +135,28 @@ class Gateway:
         self._servers.close()
 
     def _call(
-        self, role: Role, key: str, request: dict[str, Any], keep: Callable[[Reply], bool]
+        self,
+        role: Role,
+        key: str,
+        request: dict[str, Any],
+        keep: Callable[[Reply], bool],
+        failures: list[Refused],
     ) -> Reply:
         model = self.models.of(role)
         with self._lock:
             if self._closed:
                 raise RsiError("The run was stopped. Finished work is kept: run again to go on.")
             price = self.prices[role]
-            served = self._served(model)
+            provider.prepare(served := self._served(model))
         state = self._health[model]
         # No tokeniser makes more tokens than the text has bytes.
         most_in = len(json.dumps(request, ensure_ascii=False).encode())
-        worst = _cost(price, most_in, model.max_tokens)
+        worst = _cost(price, most_in, request["max_tokens"])
         free, slot = _cost(price, 0, 0), ExitStack()
         slot.enter_context(self._slots)
         with slot, state.turn(), self._meter.reserve(worst):
             self._ledger.wait_for_turn(model)
+            started = time.monotonic()
             try:
                 reply = provider.complete(served, request)
             except TooLong:
@@ -123,11 +167,17 @@ class Gateway:
                 if error.retry_after:
                     self._ledger.pause(model, error.retry_after)
                 self._ledger.record(key, role, free, None, worst)
+                failures.append(error)
+                if is_given_up and not error.fatal and self._greets(role, served):
+                    state.answered()
+                    raise
                 if not is_given_up:
                     raise
             else:
                 state.answered()
                 slot.close()  # the next call need not wait for the disk
+                retried = any(failure.status != 429 for failure in failures)
+                reply = replace(reply, seconds=time.monotonic() - started, retried=retried)
                 # A server that reports no usage must not look free.
                 if not (reply.tokens_in or reply.tokens_out):
                     reply = replace(reply, tokens_in=most_in, tokens_out=len(reply.text))
@@ -137,6 +187,23 @@ class Gateway:
         # Given up on: this raises, unless a call that was still in flight has been answered.
         with state.turn():
             raise Refused("it is failing")
+
+    def _greets(self, role: Role, served: Model) -> bool:
+        if not self._is_patient:
+            return False
+        price = self.prices[role]
+        cost = worst = _cost(price, len(str(GREETING)), served.max_tokens)
+        if self._ledger.hold(worst, self._meter.caps):
+            return False
+        try:
+            reply = provider.complete(served, provider.request_for(served, GREETING, None))
+            cost = _cost(price, reply.tokens_in, reply.tokens_out)
+            return True
+        except CallFailed:
+            cost = _cost(price, 0, 0)
+            return False
+        finally:
+            self._ledger.record("", role, cost, None, worst)
 
     @cached_property
     def prices(self) -> dict[Role, Price | None]:

@@ -5,11 +5,11 @@ import os
 import re
 from dataclasses import dataclass
 from functools import cache
-from types import ModuleType
 from typing import Any
 
 from rsi_pipeline.config import LOCAL, Model, Price
 from rsi_pipeline.errors import CallFailed, ModelDown, TooLong
+from rsi_pipeline.models import keys
 from rsi_pipeline.text import one_line
 
 LONGEST_RETRY_AFTER = 120
@@ -22,6 +22,8 @@ class Reply:
     tokens_in: int = 0
     tokens_out: int = 0
     tool_calls: list[dict[str, Any]] | None = None
+    seconds: float = 0
+    retried: bool = False  # after a failure that was no rate limit
 
 
 def unwrap(text: str) -> str:
@@ -37,24 +39,52 @@ class Refused(CallFailed):
 
     def __init__(self, cause: str, status: int | None = None, retry_after: float = 0) -> None:
         super().__init__(cause)
-        self.retry_after = retry_after
+        self.status, self.retry_after = status, retry_after
         self.fatal = status in (401, 403, 404)
         self.worth_retrying = status not in (400, 413, 422)
 
 
 @cache
-def _litellm() -> ModuleType:
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # or importing makes a request
-    os.environ.setdefault("LITELLM_LOG", "CRITICAL")
-    import litellm
+def _litellm() -> Any:
+    """This may be the user's own process, under `watch`, so it is left as it was."""
+    # Without the first, importing makes a request.
+    quiet = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOG": "CRITICAL"}
+    before = set(os.environ)
+    os.environ.update({name: quiet[name] for name in quiet.keys() - before})
+    try:
+        import litellm
+    finally:
+        for name in quiet.keys() - before:
+            del os.environ[name]
+    return litellm
+
+
+@cache
+def _tune() -> None:
     from litellm.llms.custom_httpx.http_handler import get_ssl_configuration
 
     from rsi_pipeline.models.connections import Lanes
 
-    litellm.suppress_debug_info = True
+    litellm = _litellm()
     litellm.client_session = litellm.client_session or Lanes(get_ssl_configuration())
     gc.freeze()  # or each full collection walks litellm's objects, and stalls every call in flight
-    return litellm
+
+
+def prepare(model: Model) -> None:
+    """Makes many calls at once faster. It changes the whole process, so only ours may do it."""
+    _litellm().suppress_debug_info = True
+    _tune()
+    _introduce(_name(model))
+
+
+def context_of(model: Model) -> int | None:
+    """The most tokens that it reads, if litellm knows."""
+    return _listed(model).get("max_input_tokens")
+
+
+def may_be_too_long(error: Exception) -> bool:
+    """Not every server says so in words that litellm knows."""
+    return isinstance(error, TooLong) or (isinstance(error, Refused) and error.status == 413)
 
 
 def price_of(model: Model) -> Price | None:
@@ -109,24 +139,24 @@ def complete(model: Model, request: dict[str, Any]) -> Reply:
     )
 
 
+def _name(model: Model) -> str:
+    provider, slash, _ = model.name.partition("/")
+    is_known = slash and provider in _litellm().provider_list
+    return f"openai/{model.name}" if model.api_base and not is_known else model.name
+
+
 def _route(model: Model) -> dict[str, Any]:
-    name = model.name
+    name = _name(model)
     key = os.environ.get(model.api_key_env or "")
     if model.api_key_env and not key:
         raise ModelDown(f"The model {name} has no key. Set {model.api_key_env}.")
     if model.api_base:
-        if "/" not in name or name.partition("/")[0] not in _litellm().provider_list:
-            name = f"openai/{name}"
-        if name.startswith("openai/"):
-            # The client wants a key even where the server does not.
-            usual = None if model.name == LOCAL else os.environ.get("OPENAI_API_KEY")
-            key = key or usual or "none"
+        key = key or keys.key_for(name, model.api_base)
     elif not key:
         found = _litellm().validate_environment(name)
         if found["missing_keys"] and not found["keys_in_environment"]:
             missing = " or ".join(found["missing_keys"])
             raise ModelDown(f"The model {name} has no key. Set {missing}, or pass --model local.")
-    _introduce(name)
     timeout = model.timeout_seconds or (3600 if model.name == LOCAL else 120)
     return {"model": name, "api_base": model.api_base, "api_key": key, "timeout": timeout}
 

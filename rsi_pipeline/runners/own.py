@@ -1,12 +1,12 @@
 """Runs the user's own agent, whichever way it is reached."""
 
 import json
+import re
 import sys
 import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Protocol
 
 import jsonschema
@@ -15,50 +15,56 @@ import tenacity
 from rsi_pipeline import workspace
 from rsi_pipeline.config import Agent
 from rsi_pipeline.errors import CallFailed, RsiError
+from rsi_pipeline.ingest.redaction import Redactor
 from rsi_pipeline.models import health
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.provider import Reply
 from rsi_pipeline.prompts import parted
 from rsi_pipeline.recorder.tools import WOULD_RUN
-from rsi_pipeline.records import Part, Step, Trace
+from rsi_pipeline.records import Part, Step, Trace, Usage
+from rsi_pipeline.runners.code import Code
 from rsi_pipeline.runners.command import Command
 from rsi_pipeline.runners.endpoint import Endpoint
 from rsi_pipeline.runners.function import Function
 from rsi_pipeline.runners.proxy import Proxy, Ticket
 from rsi_pipeline.runners.rollout import Ran, later_turns
 from rsi_pipeline.runners.transport import Children, Json, TimedOut, Transport, within
-from rsi_pipeline.text import as_data, digest, is_blank, one_line
+from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_data, as_text, digest, is_blank, one_line
 
 ATTEMPTS = 3
 MOST_OUTAGES = 16  # runs in a row, after which the agent is taken to be down
 CHOOSE_TOOLS = (
-    "The traces hold tool calls. Set runner.tools to `replay`, "
-    "or to `live` if the tools are safe to run again."
+    "Your agent is not run again until you say what may happen to its tools. Set runner.tools to "
+    "`replay`, to `live` if they are safe to run again, or to `none` if it has no tools."
 )
+HAS_TOOLS = "The traces hold tool calls. Set runner.tools to `replay` or `live`, and not `none`."
+QUERY = re.compile(r"(?<=[\w/])\?[\w.%\[\]-]+=[^\s\"'<>]*")  # of an address: it may hold a key
+
+
+def version_of_agent(agent: Agent, code: Code | None) -> str:
+    """All that is known of how the agent runs, apart from its prompt."""
+    runner, model = agent.config.runner, agent.config.models.agent
+    about = runner.model_dump(exclude={"concurrency", "token_env"}, exclude_defaults=True)
+    served = model.model_dump(include={"name", "api_base", "max_tokens"}, exclude_unset=True)
+    return digest(about, served, agent.output_schema, code and code.version)
 
 
 class Cache(Protocol):
+    run: str
+
     def cached(self, key: str) -> Reply | None: ...
     def keep(self, key: str, reply: Reply) -> None: ...
 
 
-def fingerprint(agent: Agent) -> str:
-    """What is known of the agent's code: the settings, and the files that they name."""
-    settings = agent.config.runner
-    named = [(settings.python or "").rpartition(":")[0], *(settings.command or [])]
-    files = [agent.folder / name for name in named if len(name) < 255 and "\0" not in name]
-    code = [digest(file.read_bytes().hex()) for file in files if _is_script(file)]
-    about = settings.model_dump(exclude={"concurrency", "token_env"}, exclude_defaults=True)
-    return digest(about, code, agent.config.models.agent.name, agent.config.models.agent.max_tokens)
-
-
 class OwnAgent:
     def __init__(
-        self, agent: Agent, gateway: Gateway, cache: Cache, redact: Callable[[Ran], Ran]
+        self, agent: Agent, gateway: Gateway, cache: Cache, code: Code, redact: Callable[[Ran], Ran]
     ) -> None:
         self._agent, self._settings = agent, agent.config.runner
-        self._cache, self._redact, self._version = cache, redact, fingerprint(agent)
-        self._tools = self._settings.tools or "replay"
+        self._cache, self._code, self._redact = cache, code, redact
+        # Nothing shows when the code behind an endpoint changes, so its reruns end with the run.
+        self._version = [version_of_agent(agent, code), cache.run if self._settings.url else ""]
+        self._tools = "live" if self._settings.tools == "live" else "replay"
         self._transport = _transport(agent, self._tools)
         # The agent may show its model live data, so a reply that needs redacting is not stored.
         self._proxy = Proxy(gateway, lambda reply: redact(said := _said(reply)) == said)
@@ -72,7 +78,8 @@ class OwnAgent:
         try:
             ran, _ = self.run(prompt, trace, scope)
         except TimedOut:  # not kept: next time the machine may be less busy
-            return Ran(error=f"It gave no answer in {self._settings.timeout_seconds:g} seconds.")
+            limit = self._settings.timeout_seconds
+            return Ran(error=f"It gave no answer in {limit:g} seconds.", usage=Usage(seconds=limit))
         except CallFailed as error:
             self._outages += 1
             if self._outages >= MOST_OUTAGES:
@@ -86,10 +93,20 @@ class OwnAgent:
 
     def run(self, prompt: str, trace: Trace, scope: str) -> tuple[Ran, list[Json]]:
         """Afresh. Also gives what the agent sent to `api_base`."""
-        if trace.tool_calls and not self._settings.tools:
+        if not self._settings.tools:
             raise RsiError(CHOOSE_TOOLS)
-        request = self._request(prompt, trace)
-        with self._slots, self._proxy.ticket(f"{scope} {trace.id}") as ticket:
+        if trace.tool_calls and self._settings.tools == "none":
+            raise RsiError(HAS_TOOLS)
+        try:
+            return self._run(self._request(prompt, trace), f"{scope} {trace.id}")
+        except (CallFailed, RsiError) as error:
+            # The agent's own words go on to logs and alerts, whatever is set for traces.
+            error.args = (Redactor().text(self._without_secrets(str(error))),)
+            raise
+
+    def _run(self, request: Json, scope: str) -> tuple[Ran, list[Json]]:
+        took: list[float] = []  # each try, without its waits for our model
+        with self._slots, self._proxy.ticket(scope) as ticket:
             reply = tenacity.Retrying(
                 retry=tenacity.retry_if_exception(
                     lambda error: isinstance(error, CallFailed) and not ticket.failure
@@ -97,9 +114,24 @@ class OwnAgent:
                 stop=tenacity.stop_after_attempt(ATTEMPTS),
                 wait=tenacity.wait_random_exponential(health.FIRST_PAUSE_SECONDS, max=8),
                 reraise=True,
-            )(self._send, request, ticket)
+            )(self._send, request, ticket, took)
+        if self._settings.python:
+            self._code.note(reply.get("imported") or [])
         reply["tokens"] = reply.get("tokens") or ticket.tokens or None
-        return self._redact(self._read(reply, request["recorded"])), ticket.requests
+        ran = self._read(reply, request["recorded"])
+        said = as_text([ran.output, [step.arguments for step in ran.steps]])
+        usage = Usage(
+            tokens=ran.tokens,
+            written=ticket.written or len(said) / CHARACTERS_PER_TOKEN,
+            seconds=took[-1] + ticket.seconds,
+            retried=ticket.retried or len(took) > 1,
+            cut=ticket.cut,
+        )
+        error = ran.error and QUERY.sub("?...", ran.error)
+        return self._redact(ran.but(error=error)).but(usage=usage), ticket.requests
+
+    def _without_secrets(self, text: str) -> str:
+        return str(self._redact(Ran(error=QUERY.sub("?...", text))).error)
 
     def close(self) -> None:
         self._transport.close()
@@ -108,25 +140,28 @@ class OwnAgent:
     def _request(self, prompt: str, trace: Trace) -> Json:
         turns = [*trace.history, Step(kind="user", result=trace.input), *later_turns(trace)]
         prompts = parted(prompt) if self._agent.config.components else {"prompt": prompt}
-        calls = trace.tool_calls if self._tools == "replay" else []
+        replays = self._settings.tools == "replay"
+        calls = trace.tool_calls if replays else []
         return {
             "input": turns.pop().result,
             "history": [{"role": turn.kind, "content": turn.result} for turn in turns],
             "prompt": None if self._agent.config.components else prompt,
             "prompts": prompts,
             "tools": self._tools,
+            **({"must_wrap": True} if self._settings.python and replays else {}),
             "recorded": [call.model_dump(exclude={"kind", "part"}) for call in calls],
         }
 
-    def _send(self, request: Json, ticket: Ticket) -> Json:
-        left, last = self._settings.timeout_seconds, None
+    def _send(self, request: Json, ticket: Ticket, took: list[float]) -> Json:
+        last = None
+        took.append(0)
 
         def is_overdue() -> bool:
-            nonlocal left, last
+            nonlocal last
             now = time.monotonic()
-            left -= 0 if ticket.waiting else now - last if last else 0.1
+            took[-1] += 0 if ticket.waiting else now - last if last else 0.1
             last = now
-            return left <= 0
+            return took[-1] >= self._settings.timeout_seconds
 
         def send(given: Json) -> Json:
             timed = partial(within, is_overdue=is_overdue)
@@ -142,10 +177,11 @@ class OwnAgent:
         error, output = reply.get("error"), reply.get("output")
         if WOULD_RUN in str(error):
             raise RsiError(str(error)[str(error).index(WOULD_RUN) :])
-        if recorded and not error and "steps" not in reply:
+        if self._settings.tools == "replay" and not error and "steps" not in reply:
             raise RsiError(
                 "The agent's reply has no `steps`, so its tools may really have run. "
-                "Answer from `recorded`, as rsi_pipeline.replay does."
+                "Answer from `recorded`, as rsi_pipeline.replay does, or set runner.tools to "
+                "`none` if the agent has no tools."
             )
         try:
             steps = [Step(**{"kind": "tool"} | step) for step in reply.get("steps") or []]
@@ -185,10 +221,6 @@ def _in_a_folder(send: Callable[[Json], Json], request: Json) -> Json:
 
 def _said(reply: Reply) -> Ran:
     return Ran(output=[reply.text, reply.tool_calls])
-
-
-def _is_script(file: Path) -> bool:
-    return file.is_file() and file.stat().st_size < 1_000_000
 
 
 def _transport(agent: Agent, tools: str) -> Transport:

@@ -29,6 +29,10 @@ class Ticket:
     requests: list[Json] = field(default_factory=list)
     failure: Exception | None = None  # ours to raise, whatever the agent made of it
     tokens: int = 0
+    written: int = 0
+    seconds: float = 0  # that the model took
+    retried: bool = False
+    cut: bool = False  # by our limit on a reply, and not by the agent's own
     waiting: int = 0  # calls in flight
     repeats: Counter[str] = field(default_factory=Counter)
 
@@ -102,14 +106,18 @@ class Proxy:
             ticket.repeats[key := digest(request)] += 1
             sample = ticket.repeats[key] - 1  # an agent that asks again wants another answer
             ticket.waiting += 1
+        more = {name: request[name] for name in PASSED_ON if request.get(name) is not None}
+        model = self._gateway.models.agent
+        own = request.get("max_completion_tokens") or request.get("max_tokens")
+        if own and (own <= model.max_tokens or "max_tokens" not in model.model_fields_set):
+            more["max_tokens"] = own
         try:
-            reply = self._gateway.complete(
-                "agent",
+            reply = self._gateway.answer(
                 request["messages"],
+                more,
                 temperature=request.get("temperature", 1),
                 sample=sample,
                 scope=ticket.scope,
-                more={name: request[name] for name in PASSED_ON if request.get(name) is not None},
                 keep=self._keep,
             )
         finally:
@@ -117,6 +125,10 @@ class Proxy:
                 ticket.waiting -= 1
         with self._lock:
             ticket.tokens += reply.tokens_in + reply.tokens_out
+            ticket.written += reply.tokens_out
+            ticket.seconds += reply.seconds
+            ticket.retried |= reply.retried
+            ticket.cut |= reply.cut_off and "max_tokens" not in more
         return reply
 
 

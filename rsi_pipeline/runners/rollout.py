@@ -5,7 +5,7 @@ from typing import Any
 
 from rsi_pipeline.errors import CallFailed, RsiError
 from rsi_pipeline.prompts import version_of
-from rsi_pipeline.records import Part, Record, Step, Trace
+from rsi_pipeline.records import Part, Record, Step, Trace, Usage
 from rsi_pipeline.text import one_line
 
 # Takes the prompt, the trace whose input to answer, and a cache scope. Gives the output, or `Ran`.
@@ -19,6 +19,7 @@ class Ran(Record):
     parts: list[Part] = []
     tokens: int | None = None
     unrecorded: list[str] = []
+    usage: Usage = Usage()
 
 
 def later_turns(trace: Trace) -> list[Step]:

@@ -11,9 +11,9 @@ from rsi_pipeline.errors import BadReply, TooLong
 from rsi_pipeline.models.gateway import Gateway, Messages
 from rsi_pipeline.models.provider import unwrap
 from rsi_pipeline.prompts import PLACEHOLDER
-from rsi_pipeline.records import Step, Trace
+from rsi_pipeline.records import Step, Trace, Usage
 from rsi_pipeline.runners.rollout import Ran, later_turns
-from rsi_pipeline.text import as_text, pick
+from rsi_pipeline.text import as_text, one_line, pick
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,7 @@ class TemplateRunner:
 
     def __call__(self, prompt: str, trace: Trace, scope: str) -> Ran:
         try:
-            reply = self.gateway.complete(
-                "agent",
+            reply = self.gateway.answer(
                 render(prompt, trace),
                 schema=self.schema,
                 temperature=self.temperature,
@@ -34,13 +33,23 @@ class TemplateRunner:
             )
         except TooLong as error:
             raise BadReply(str(error)) from error
-        if reply.cut_off or not reply.text.strip():
-            raise BadReply(f"the reply was {'cut off' if reply.cut_off else 'empty'}")
-        output = reply.text
-        if self.schema is not None:
-            output = json.loads(unwrap(reply.text))
-            jsonschema.Draft202012Validator(self.schema).validate(output)
-        return Ran(output=output, tokens=reply.tokens_in + reply.tokens_out)
+        tokens, output = reply.tokens_in + reply.tokens_out, reply.text
+        usage = Usage(
+            tokens=tokens,
+            written=reply.tokens_out,
+            seconds=reply.seconds,
+            retried=reply.retried,
+            cut=reply.cut_off,
+        )
+        try:
+            if reply.cut_off or not output.strip():
+                raise BadReply(f"the reply was {'cut off' if reply.cut_off else 'empty'}")
+            if self.schema is not None:
+                output = json.loads(unwrap(output))
+                jsonschema.Draft202012Validator(self.schema).validate(output)
+        except (BadReply, ValueError, jsonschema.ValidationError) as error:
+            return Ran(error=one_line(f"{type(error).__name__}: {error}"), usage=usage)
+        return Ran(output=output, tokens=tokens, usage=usage)
 
 
 def value_for(placeholder: re.Match[str], trace: Trace) -> str | None:

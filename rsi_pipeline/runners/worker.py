@@ -9,6 +9,7 @@ import json
 import os
 import re
 import sys
+import sysconfig
 from contextlib import nullcontext
 from functools import reduce
 from pathlib import Path
@@ -49,6 +50,11 @@ def answer(function: Any, request: dict[str, Any]) -> dict[str, Any]:
     if bare := sorted(needed - set(getattr(tools, "WRAPPED", ()))):
         mend = "Wrap each with @rsi_pipeline.tool where its module is imported."
         return {"broken": f"these tools would really run: {', '.join(bare)}. {mend}"}
+    if request.get("must_wrap") and not getattr(tools, "WRAPPED", ()):
+        return {
+            "broken": "no tool is wrapped, so none could be replayed. Wrap each with "
+            "@rsi_pipeline.tool, or set runner.tools to `none` if the agent has no tools."
+        }
     if request["history"] and "history" not in inspect.signature(function).parameters:
         return {"broken": "the traces have earlier turns. Give it a parameter named `history`."}
     run: Any = SimpleNamespace(output=None, steps=[], parts=[], tokens=None)
@@ -80,6 +86,22 @@ def is_outage(error: BaseException | None) -> bool:
     return False
 
 
+def imported() -> list[str]:
+    """The agent's own modules, whose change ends its evidence. Ours and libraries are not."""
+    libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+    ours = "rsi_pipeline"
+    files = (
+        getattr(module, "__dict__", {}).get("__file__")
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] != ours
+    )
+    return [
+        os.path.realpath(file)
+        for file in files
+        if isinstance(file, str) and not file.startswith(libraries) and "-packages" not in file
+    ]
+
+
 def plain(value: Any) -> Any:
     for method in ("toDict", "model_dump", "tolist"):  # DSPy's, pydantic's and NumPy's
         if hasattr(value, method):
@@ -99,7 +121,7 @@ def main(target: str) -> None:
         return print(json.dumps({"broken": broken}), file=replies, flush=True)
     print("{}", file=replies, flush=True)
     for line in requests:
-        reply = answer(function, json.loads(line))
+        reply = answer(function, json.loads(line)) | {"imported": imported()}
         print(json.dumps(reply, default=plain), file=replies, flush=True)
     os._exit(0)  # whatever threads the agent has left
 

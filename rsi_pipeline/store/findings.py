@@ -1,5 +1,6 @@
 """Scores, diagnoses and issues."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from datetime import date
 from typing import Any
@@ -17,20 +18,38 @@ SCORED = scores.join(
 
 
 class Findings(WeeklyRows):
-    def use_judges(self, week: date, versions: list[str]) -> None:
-        """Scores by other versions of the judge are kept, and no longer counted.
+    def use(self, week: date, versions: list[str], sample: Collection[str] | None = None) -> None:
+        """Scores by other judges, or of traces outside the sample, are kept and not counted.
 
         A trace with no text cannot be judged again, so its scores stand.
         """
-        is_current = scores.c.judge.in_(versions)
-        expired = self.select(traces, traces.c.id).where(
-            traces.c.id == scores.c.trace_id, traces.c.expired
-        )
-        wrong = [scores.c.week == week, scores.c.in_force != is_current, ~expired.exists()]
-        if self.db.read(self.select(scores, scores.c.judge).where(*wrong).limit(1)):
-            change = scores.update().where(scores.c.agent == self.agent, *wrong)
+        key = [scores.c[name] for name in KEY]
+        query = self.select(scores, *key, scores.c.in_force).select_from(SCORED)
+        rows = [
+            {f"its_{name}": value for name, value in zip(KEY, row, strict=False)}
+            for row in self.db.read(query.where(scores.c.week == week, ~traces.c.expired))
+            if row.in_force
+            != (row.judge in versions and (sample is None or row.trace_id in sample))
+        ]
+        if rows:
+            its = [column == sa.bindparam(f"its_{column.name}") for column in key]
+            change = scores.update().where(scores.c.agent == self.agent, *its)
             with self.changing([week]) as connection:
-                connection.execute(change.values(in_force=is_current))
+                connection.execute(change.values(in_force=~scores.c.in_force), rows)
+
+    def tried(self, first: date, last: date, versions: list[str]) -> dict[str, set[str]]:
+        """By trace, the dimensions that these judges have had a go at."""
+        query = self.select(scores, scores.c.trace_id, scores.c.dimension)
+        found = defaultdict(set)
+        for name, dimension in self.db.read(
+            query.where(scores.c.week.between(first, last), scores.c.judge.in_(versions))
+        ):
+            found[name].add(dimension)
+        return dict(found)
+
+    def diagnosed(self, first: date, last: date) -> set[str]:
+        query = self.in_force(first, last, scores.c.trace_id)
+        return set(self.bodies(query.where(diagnoses.c.cause.is_not(None))))
 
     def save_scores(self, week: date, new: list[Score]) -> None:
         if rows := [self.row(s, *KEY, "value", "low", week=week, in_force=True) for s in new]:
@@ -76,15 +95,16 @@ class Findings(WeeklyRows):
         rows = self.among(query, scores.c.trace_id, trace_ids)
         return sorted((Diagnosis.model_validate(body) for (body,) in rows), key=_order)
 
-    def undiagnosed(self, week: date) -> list[str]:
-        """The traces' ids, as with `unlabelled`."""
-        return self._traces(week, scores.c.low, ~traces.c.heldout, diagnoses.c.cause.is_(None))
+    def undiagnosed(self, week: date) -> Counter[str]:
+        """By trace, its low scores that have no cause."""
+        query = self.in_force(week, week, scores.c.trace_id).where(scores.c.low)
+        query = query.where(~traces.c.expired, ~traces.c.heldout, diagnoses.c.cause.is_(None))
+        return Counter(self.bodies(query))
 
     def unlabelled(self, week: date) -> list[str]:
-        return self._traces(week, diagnoses.c.cause.is_not(None), diagnoses.c.issue_id.is_(None))
-
-    def _traces(self, week: date, *conditions: Any) -> list[str]:
-        query = self.in_force(week, week, scores.c.trace_id).where(~traces.c.expired, *conditions)
+        """The traces' ids."""
+        query = self.in_force(week, week, scores.c.trace_id).where(~traces.c.expired)
+        query = query.where(diagnoses.c.cause.is_not(None), diagnoses.c.issue_id.is_(None))
         return sorted(set(self.bodies(query)))
 
     def latest(

@@ -24,7 +24,7 @@ class Ledger(AgentRows):
         self._writing = threading.Lock()  # SQLite's own wait for a writer is a growing sleep
         # Built once, because every model call runs them.
         self._find_reply = self.select(replies).where(replies.c.key == sa.bindparam("key"))
-        self._add_reply, self._add_call = database.adding(replies), calls.insert()
+        self._add_reply, self._add_call = database.putting(replies, ["at", "body"]), calls.insert()
         self._of_run = (budgets.c.agent == agent) & (budgets.c.run == run)
         more = {unit: budgets.c[unit] + sa.bindparam(f"more_{unit}") for unit in UNITS}
         self._charge = budgets.update().where(self._of_run).values(more)

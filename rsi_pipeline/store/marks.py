@@ -1,9 +1,10 @@
 """Small facts that outlast a run: where a source was left off, what was sent, who is erased."""
 
 from collections.abc import Iterable
+from datetime import date
 from typing import Any
 
-from rsi_pipeline.records import Trace
+from rsi_pipeline.records import Draw, Trace
 from rsi_pipeline.store.database import AgentRows
 from rsi_pipeline.store.tables import marks
 from rsi_pipeline.text import digest
@@ -15,6 +16,14 @@ ERASED = "erased "
 class Marks(AgentRows):
     def get(self, name: str) -> Any:
         return next(iter(self.bodies(self.select(marks).where(marks.c.name == name))), None)
+
+    def draws(self) -> dict[date, Draw]:
+        query = self.select(marks, marks.c.name, marks.c.body)
+        rows = self.db.read(query.where(marks.c.name.startswith("draw ")))
+        return {date.fromisoformat(name[-10:]): Draw(**body) for name, body in rows}
+
+    def set_draw(self, week: date, draw: Draw) -> None:
+        self.set(f"draw {week}", draw.model_dump())
 
     def set(self, name: str, value: Any) -> None:
         self.db.put(marks, [{"agent": self.agent, "name": name, "body": value}])

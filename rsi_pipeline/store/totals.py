@@ -7,8 +7,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from rsi_pipeline.quality import quality_of
 from rsi_pipeline.records import Record, Sightings
 from rsi_pipeline.store.findings import Findings
+from rsi_pipeline.store.sides import UNIT
 from rsi_pipeline.store.tables import diagnoses, scores, traces
 
 MOST_REASONS = 50
@@ -21,7 +23,6 @@ FIGURES = {
     "heldout_low": count().filter(scores.c.low & traces.c.heldout),
     "diagnosed": count(diagnoses.c.cause),
     "issues": count(diagnoses.c.issue_id.distinct()),
-    "quality": sa.func.avg(scores.c.value),
     "no_majority": count().filter(~scores.c.body["majority"].as_boolean()),
 }
 
@@ -29,7 +30,7 @@ FIGURES = {
 class Week(Record):
     figures: dict[str, Any]
     scored: dict[str, int]  # by dimension, as is the next
-    examined: dict[str, int]  # scores that passed, or were labelled with an issue
+    examined: dict[str, float]  # the scores among which L2 would have found an issue
     causes: dict[str, int]
     issues: dict[str, int]
     unscored: list[tuple[str, str, int]]  # dimension, reason and count
@@ -66,7 +67,7 @@ class Totals:
         """By issue. `roots` says which issue each is merged into."""
 
         def make() -> dict[str, Sightings]:
-            columns = diagnoses.c.issue_id, scores.c.week, traces.c.subject
+            columns = diagnoses.c.issue_id, scores.c.week, UNIT
             query = self._findings.in_force(first, last, *columns).where(columns[0].is_not(None))
             seen = defaultdict(list)
             for name, week, subject in self._read(query):
@@ -92,14 +93,37 @@ class Totals:
         if not figures[0]:
             return {}
         has_level, is_labelled = scores.c.value.is_not(None), diagnoses.c.issue_id.is_not(None)
-        was_examined = has_level & ~traces.c.heldout & (~scores.c.low | is_labelled)
+        visible = has_level & ~traces.c.heldout
+        seen, low, labelled = (
+            dict(counted(scores.c.dimension, only=visible & only))
+            for only in (sa.true(), scores.c.low, is_labelled)
+        )
         causes = counted(diagnoses.c.cause, only=diagnoses.c.judge.is_not(None))
         note = scores.c.body["note"].as_string().label("reason")
         return Week(
-            figures=dict(zip(FIGURES, figures, strict=True)),
+            figures=dict(zip(FIGURES, figures, strict=True)) | self._quality(week),
             scored=dict(counted(scores.c.dimension, only=has_level)),
-            examined=dict(counted(scores.c.dimension, only=was_examined)),
+            # L2 reads a sample of the low scores, so only that share of the passes counts.
+            examined={
+                name: n * (labelled.get(name, 0) / low[name] if name in low else 1)
+                for name, n in seen.items()
+            },
             causes={cause or "undiagnosed": n for cause, n in causes},
             issues=dict(counted(diagnoses.c.issue_id, only=is_labelled)),
             unscored=counted(scores.c.dimension, note, only=~has_level)[:MOST_REASONS],
         )
+
+    def _quality(self, week: date) -> dict[str, Any]:
+        """A trace's mean over its dimensions, then a subject's over its traces."""
+        applies = sa.func.coalesce(scores.c.body["applies"].as_boolean(), sa.true())
+        value, avg = scores.c.value, sa.func.avg
+        means = [avg(value), avg(sa.func.coalesce(value, 0)), avg(sa.func.coalesce(value, 1))]
+        named = [mean.label(f"mean_{n}") for n, mean in enumerate(means)]
+        due = self._findings.in_force(week, week).where(value.is_not(None) | applies)
+        by_trace = due.with_only_columns(sa.func.min(UNIT).label("unit"), *named)
+        each = by_trace.group_by(scores.c.trace_id).subquery()
+        by_subject = sa.select(*(avg(each.c[m.name]) for m in named)).group_by(each.c.unit)
+        note = scores.c.body["note"].as_string().label("reason")
+        reasons = due.with_only_columns(note).where(value.is_(None)).group_by(note)
+        commonest = self._read(reasons.order_by(count().desc(), note).limit(1))
+        return quality_of(self._read(by_subject)) | {"why_left_out": "".join(*commonest or [""])}

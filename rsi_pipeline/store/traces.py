@@ -1,20 +1,25 @@
 """Traces, and the files that they came from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, date, datetime
+from itertools import chain
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from more_itertools import constrained_batches
+from pydantic_core import to_json
 
 from rsi_pipeline.records import BadRow, Trace
 from rsi_pipeline.store.database import Database, Row
 from rsi_pipeline.store.marks import Marks
+from rsi_pipeline.store.sides import NEVER_SHOWN, UNIT, sides
 from rsi_pipeline.store.tables import agents, diagnoses, files, scores, traces
 from rsi_pipeline.store.weekly import WeeklyRows
-from rsi_pipeline.subjects import lottery, split_of
+from rsi_pipeline.subjects import Card, in_turns, question_of
 from rsi_pipeline.weeks import week_of
 
-MOST_IN_MEMORY = 20_000
+MOST_IN_MEMORY, MEMORY = 20_000, 100_000_000  # traces, and characters
+PAGE, PAGE_SIZE = 1000, 40_000_000
 
 
 class Counts(NamedTuple):
@@ -71,10 +76,7 @@ class Traces(WeeklyRows):
         self.add([trace for trace in new if trace.id not in old])
 
     def _rows(self, new: list[Trace], contents: list[str]) -> list[Row]:
-        now = datetime.now(UTC)
-        query = self.select(traces, traces.c.subject).where(~traces.c.heldout)
-        drawn = {name for name in {t.subject for t in new} if split_of(name) == "heldout"}
-        heldout = drawn - {name for (name,) in self.among(query, traces.c.subject, drawn)}
+        now, questions = datetime.now(UTC), list(map(question_of, new))
         return [
             self.row(
                 trace if trace.time else trace.but(time=now),
@@ -82,11 +84,15 @@ class Traces(WeeklyRows):
                 "subject",
                 "sample_rate",
                 week=week_of(trace.time or now),
-                heldout=trace.subject in heldout,
+                heldout=heldout,
                 content=content,
                 observed=False,
+                question=question,
+                size=len(to_json(trace, fallback=str)),
             )
-            for trace, content in zip(new, contents, strict=True)
+            for trace, content, question, heldout in zip(
+                new, contents, questions, sides(self, new, questions), strict=True
+            )
         ]
 
     def move_to_train(self, subjects: set[str]) -> None:
@@ -106,24 +112,52 @@ class Traces(WeeklyRows):
         found = (self._trace(body) for (body,) in self.among(query, traces.c.id, ids))
         return {trace.id: trace for trace in found}
 
-    def sample(
-        self, first: date, last: date, most: int | None, *conditions: sa.ColumnElement[bool]
-    ) -> list[str]:
-        """Ids in an order drawn by lot, so that those at its start are a random sample."""
-        query = self.select(traces, traces.c.id).where(traces.c.week.between(first, last))
-        ids = self.bodies(query.where(*conditions))
-        return sorted(ids, key=lambda name: lottery("sample", name))[:most]
+    def cards(self, first: date, last: date, *conditions: sa.ColumnElement[bool]) -> list[Card]:
+        """Those that still have their text."""
+        query = self.select(traces, *(traces.c[name] for name in Card._fields))
+        query = query.where(traces.c.week.between(first, last), ~traces.c.expired, *conditions)
+        return [Card(*row) for row in self.db.read(query)]
 
-    def to_judge(self, week: date, most: int | None) -> list[str]:
-        return self.sample(week, week, most, ~traces.c.expired)
+    def some(self, first: date, last: date, most: int) -> list[Trace]:
+        """A quick sample, for estimates. A digest's order is as good as a lot's."""
+        query = self.select(traces, *(traces.c[name] for name in Card._fields))
+        query = query.where(traces.c.week.between(first, last), ~traces.c.expired)
+        rows = self.db.read(query.order_by(traces.c.question, traces.c.id).limit(most))
+        return self.load(Card(*row) for row in rows)
+
+    def visible(self, first: date, last: date) -> list[Card]:
+        return self.cards(first, last, ~traces.c.heldout)
+
+    def unseen(self, first: date, last: date) -> list[Card]:
+        """Those that the gate may use: nobody was shown their subject, or their input."""
+        cards = self.cards(first, last, traces.c.heldout, *NEVER_SHOWN)
+        return [card for card in cards if card.may_be_tested]
+
+    def sides_of(self, new: list[Trace]) -> list[bool]:
+        """Whether each would be held out."""
+        return sides(self, new, list(map(question_of, new)))
+
+    def pages(self, cards: Iterable[Card]) -> Iterator[list[Trace]]:
+        """In the order given, and never more at once than fits in memory."""
+        for page in constrained_batches(cards, PAGE_SIZE, PAGE, lambda card: card.size, False):
+            found = self.by_id([card.id for card in page])
+            yield [found[card.id] for card in page if card.id in found]
+
+    def each(self, cards: Iterable[Card]) -> Iterator[Trace]:
+        return chain.from_iterable(self.pages(cards))
+
+    def load(self, cards: Iterable[Card], most: int = MOST_IN_MEMORY) -> list[Trace]:
+        """The first of them, as many as fit in memory."""
+        fitting = constrained_batches(cards, MEMORY, most, lambda card: card.size, False)
+        return list(self.each(next(iter(fitting), ())))
 
     def between(
         self, first: date, last: date, *, heldout: bool | None = None, most: int = MOST_IN_MEMORY
     ) -> list[Trace]:
-        """Those that still have their text; of more than `most`, a random sample."""
+        """Of more than `most`, or than fit in memory, a random sample."""
         side = sa.true() if heldout is None else traces.c.heldout == heldout
-        found = self.by_id(self.sample(first, last, most, side, ~traces.c.expired))
-        return sorted(found.values(), key=lambda trace: trace.id)
+        found = self.load(in_turns(self.cards(first, last, side), "sample"), most)
+        return sorted(found, key=lambda trace: trace.id)
 
     def counts(self) -> dict[date, Counts]:
         def make(week: date) -> tuple[Any, ...]:
@@ -133,7 +167,7 @@ class Traces(WeeklyRows):
                 count(),
                 count().filter(~traces.c.observed & ~traces.c.expired),
                 count().filter(traces.c.heldout),
-                count(traces.c.subject.distinct()),
+                count(UNIT.distinct()),
                 sa.func.sum(1 / traces.c.sample_rate),
             )
             return tuple(self.db.read(query.where(traces.c.week == week))[0])

@@ -43,6 +43,10 @@ def question(failure: Failure, settings: Triage, model: Model) -> tuple[list[Any
     return messages, schema | {"additionalProperties": False}
 
 
+def is_in_form(reply: Reply) -> bool:
+    return reply.cut_off or isinstance(as_data(unwrap(reply.text)), dict)
+
+
 def label_in(reply: Reply, failure: Failure, settings: Triage) -> Label:
     """The first cause with a yes. With none, or a reply out of form, it is UNKNOWN."""
     text = unwrap(reply.text)

@@ -32,6 +32,12 @@ class Differences:
         # Rounded, so that a mean which lies exactly on a margin is not put past it by float error.
         return round(sum(d * times for d, times in self._seen.items()) / max(len(self), 1), 12)
 
+    @property
+    def standard_error(self) -> float:
+        mean = self.mean
+        squares = sum((d - mean) ** 2 * times for d, times in self._seen.items())
+        return math.sqrt(squares) / max(len(self), 1)
+
     def proves_above(self, floor: float, alpha: float = ALPHA) -> bool:
         return self._wins(1, floor, alpha)
 

@@ -1,7 +1,7 @@
 """Decides, pair by pair, whether a candidate's gain is real and does no harm."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from statistics import fmean
 from typing import Literal
 
@@ -9,9 +9,12 @@ from rsi_pipeline.records import Change, Verdict
 from rsi_pipeline.validate.betting import ALPHA, Differences
 
 MOST_UNSCORED = 0.2  # past this share, the scores that are left may not speak for the rest
+ENOUGH_FOR_HARM = 200  # pairs on which a dimension's mean alone says whether it is harmed
+OVERALL_ERRORS = 1.28  # standard errors by which the overall score must be up: 90%, one-sided
 SMALLEST_GAIN = 0.02  # a candidate proven to gain less is not worth more subjects
 
 Scores = float | Mapping[str, float | None] | None
+Row = Mapping[str, float | None]
 Outcome = tuple[Literal["accepted", "rejected", "undecided"], str]
 
 
@@ -28,7 +31,8 @@ def compare(
     Each item is one subject's score from 0 to 1, None if unscored, or a mapping from dimension to
     such a score. The order must be fixed before the scores are seen. `aim` names the dimensions
     whose mean must rise (default: all); the others must not fall. A candidate with no true gain
-    is accepted with a chance of at most 5%, however often a growing list is passed in.
+    is accepted with a chance of at most 5%, however often a growing list is passed in, and
+    whatever the unscored would have scored.
     """
     before, after = _checked(baseline, "baseline"), _checked(candidate, "candidate")
     if len(before) != len(after):
@@ -37,12 +41,12 @@ def compare(
     aimed = names if aim is None else {aim} if isinstance(aim, str) else set(aim)
     if names and not aimed & names:
         raise ValueError(f"aim names none of the dimensions {sorted(names)}")
-    evidence = _Evidence(aimed, min_pairs, harm_margin)
-    for pair in zip(before, after, strict=True):
-        evidence.add(*pair)
+    evidence = Evidence(aimed, min_pairs, harm_margin, names)
+    for number, pair in enumerate(zip(before, after, strict=True)):
+        evidence.add(number, *pair)
         if evidence.outcome()[0] != "undecided":
-            break
-    return evidence.verdict()
+            return evidence.verdict()
+    return evidence.verdict(used_up=names)
 
 
 def _checked(side: Iterable[Scores], label: str) -> list[dict[str, float | None]]:
@@ -71,80 +75,120 @@ class Paired(Differences):
         return Change(before=before, after=before + self.mean, low=low, high=high, pairs=len(self))
 
 
-class _Evidence:
-    def __init__(self, aim: set[str], min_pairs: int, margin: float) -> None:
-        self.aim, self.min_pairs, self.margin = aim, min_pairs, margin
-        self.gain, self.overall = Paired(), Paired()
-        self.strict = Differences()  # the gain, if an unscored side counted as the lowest score
-        self.dimensions: dict[str, Paired] = defaultdict(Paired)
-        self.unscored: Counter[str] = Counter()
-        self.dropped = 0
+class Tally:
+    """The differences that were scored, and those that there are if the unscored went worst or
+    best for the edit. What looks like an outage may be its doing, such as a loop that times out.
+    """
 
-    def add(self, before: dict[str, float | None], after: dict[str, float | None]) -> None:
-        scored = {}
-        for name in {**before, **after}:
-            old, new = before.get(name), after.get(name)
-            if old is None or new is None:
-                self.unscored[name] += 1
-            else:
-                scored[name] = (old, new)
-                self.dimensions[name].add_mean([(old, new)])
-        if names := self.aim & {*before, *after}:
-            changes = [(after.get(name) or 0) - (before.get(name) or 0) for name in names]
-            self.strict.add(round(fmean(changes), 12))
-        if scored:
-            self.overall.add_mean(list(scored.values()))
-        if aimed := [pair for name, pair in scored.items() if name in self.aim]:
-            self.gain.add_mean(aimed)
-        else:
-            self.dropped += 1
+    def __init__(self) -> None:
+        self.scored, self.worst, self.best = Paired(), Differences(), Differences()
+        self.fair = Differences()  # as `worst`, without what is unscored on both sides
 
-    def outcome(self) -> Outcome:
-        if len(self.gain) < self.min_pairs:
-            return (
-                "undecided",
-                f"A verdict needs {self.min_pairs} pairs; there are {len(self.gain)}.",
+    def add(self, pairs: list[tuple[float | None, float | None]]) -> None:
+        def change(missing: float, among: list[tuple[float | None, float | None]]) -> float:
+            each = (
+                (missing if new is None else new) - (1 - missing if old is None else old)
+                for old, new in among
             )
-        for name, changes in self.dimensions.items():
-            if changes.proves_below(-self.margin, ALPHA / len(self.dimensions)):
+            return round(fmean(each), 12)
+
+        self.worst.add(change(0, pairs))
+        self.best.add(change(1, pairs))
+        if some := [pair for pair in pairs if pair != (None, None)]:
+            self.fair.add(change(0, some))
+        if known := [(old, new) for old, new in pairs if old is not None and new is not None]:
+            self.scored.add_mean(known)
+
+    @property
+    def unscored(self) -> int:
+        return len(self.worst) - len(self.scored)
+
+    def change(self) -> Change:
+        return self.scored.change().but(low=self.worst.bounds()[0], high=self.best.bounds()[1])
+
+
+class Evidence:
+    def __init__(self, aim: set[str], min_pairs: int, margin: float, due: Iterable[str]) -> None:
+        """`due` are the dimensions that there are subjects for."""
+        self.aim, self.min_pairs, self.margin = aim, min_pairs, margin
+        self.gain, self.overall = Tally(), Tally()
+        self.dimensions = defaultdict(Tally, {name: Tally() for name in sorted(due)})
+        self._counted: set[tuple[object, str]] = set()
+
+    def add(self, subject: object, before: Row, after: Row, *, for_harm: bool = False) -> None:
+        """A pair that was drawn `for_harm` is no random subject, so it adds to no gain."""
+        pairs = {name: (before.get(name), after.get(name)) for name in {**before, **after}}
+        for name, pair in pairs.items():
+            if (subject, name) not in self._counted:
+                self._counted.add((subject, name))
+                self.dimensions[name].add([pair])
+        if not for_harm and (aimed := [pairs[name] for name in pairs if name in self.aim]):
+            self.gain.add(aimed)
+        if not for_harm and pairs:
+            self.overall.add(list(pairs.values()))
+
+    @property
+    def is_gain_proven(self) -> bool:
+        return len(self.gain.scored) >= self.min_pairs and self.gain.worst.proves_above(0)
+
+    def in_doubt(self, used_up: Collection[str] = ()) -> list[str]:
+        """The dimensions on which more pairs are needed to rule out twice the margin of harm."""
+        floor = -max(2 * self.margin, SMALLEST_GAIN)
+        return [
+            name
+            for name, tally in self.dimensions.items()
+            if name not in used_up and not (floor <= -1 or tally.fair.proves_above(floor))
+        ]
+
+    def down(self) -> list[str]:
+        return [name for name, tally in self.dimensions.items() if tally.fair.mean < -self.margin]
+
+    def outcome(self, used_up: Collection[str] = ()) -> Outcome:
+        """`used_up` are the dimensions that get no more pairs, and so go by their means."""
+        if (size := len(self.gain.scored)) < self.min_pairs:
+            return "undecided", f"A verdict needs {self.min_pairs} pairs; there are {size}."
+        for name, tally in self.dimensions.items():
+            if tally.best.proves_below(-self.margin, ALPHA / len(self.dimensions)):
                 return "rejected", f"It is proven to harm {name}."
-        if self.overall.proves_below(0):
+        if self.overall.best.proves_below(0):
             return "rejected", "It is proven to lower the overall score."
-        if self.gain.proves_below(SMALLEST_GAIN):
+        if self.gain.best.proves_below(SMALLEST_GAIN):
             return "rejected", f"Any gain is proven to be under {SMALLEST_GAIN * 100:.0f} points."
-        for name, lost in self.unscored.items():
-            total = lost + len(self.dimensions.get(name, ()))
-            if lost > MOST_UNSCORED * total:
+        for name, tally in self.dimensions.items():
+            if (lost := tally.unscored) > MOST_UNSCORED * (total := len(tally.worst)):
                 return "undecided", f"{lost} of {total} pairs are unscored on {name}: too many."
-        if not self.gain.proves_above(0):
+        if not self.is_gain_proven:
+            if self.gain.scored.proves_above(0):
+                return "undecided", "The gain is not proven if the unscored runs count against it."
             return "undecided", "No gain is proven."
-        # What looks like an outage may be the edit's own doing, such as a loop that times out.
-        if self.unscored.keys() & self.aim and not self.strict.proves_above(0):
-            return "undecided", "The gain is not proven if the unscored runs count as failures."
-        for name, changes in self.dimensions.items():
-            if changes.mean < -self.margin:
-                fall = -changes.mean * 100
-                return "undecided", f"The gain is proven, but {name} is down {fall:.1f} points."
-        if self.overall.mean < 0:
-            return "undecided", "The gain is proven, but the overall score is down."
+        for name in self.down():
+            tally = self.dimensions[name]
+            how = ", with the unscored runs counted against it" if tally.unscored else ""
+            fall = f"{name} is down {-tally.fair.mean * 100:.1f} points{how}"
+            return "undecided", f"The gain is proven, but {fall}."
+        if doubted := self.in_doubt(used_up):
+            return "undecided", f"The gain is proven, but harm to {doubted[0]} needs more pairs."
+        if self.overall.fair.mean < OVERALL_ERRORS * self.overall.fair.standard_error:
+            return "undecided", "The gain is proven, but the overall score is not clearly up."
         return "accepted", "The gain is proven, and no dimension is down by more than the margin."
 
-    def verdict(self) -> Verdict:
-        status, reason = self.outcome()
+    def verdict(self, used_up: Collection[str] = ()) -> Verdict:
+        status, reason = self.outcome(used_up)
+        sizes = {name: len(tally.scored) for name, tally in self.dimensions.items()}
         return Verdict(
             status=status,
             reason=reason,
-            pairs_used=len(self.gain),
-            pairs_unscored=self.dropped,
+            pairs_used=len(self.gain.scored),
+            pairs_unscored=self.gain.unscored,
             pairs_needed=self._more_needed() if status == "undecided" else None,
-            gain=self.gain.change() if self.gain else None,
-            dimensions={name: changes.change() for name, changes in self.dimensions.items()},
+            gain=self.gain.change() if self.gain.scored else None,
+            dimensions={name: t.change() for name, t in self.dimensions.items() if t.scored},
+            untested={name: size for name, size in sizes.items() if size < self.min_pairs},
         )
 
     def _more_needed(self) -> int | None:
         """None where more of the same would not do: no gain shows, or something else blocks."""
-        needed = self.gain.needed_to_prove_gain() if self.gain else None
-        harmed = any(changes.mean < -self.margin for changes in self.dimensions.values())
-        if needed is None or harmed or self.overall.mean < 0:
+        needed = self.gain.worst.needed_to_prove_gain() if self.gain.scored else None
+        if needed is None or self.down() or self.overall.fair.mean < 0:
             return None
-        return max(needed, self.min_pairs) - len(self.gain) or None
+        return max(needed - len(self.gain.worst), self.min_pairs - len(self.gain.scored), 0) or None

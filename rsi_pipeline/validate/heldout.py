@@ -1,110 +1,147 @@
 """Runs a candidate and its baseline on held-out subjects until the gate decides."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from more_itertools import chunked
 
 from rsi_pipeline.config import Gate
-from rsi_pipeline.judge.checks import applies
-from rsi_pipeline.judge.parts import may_run
 from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.progress import say
-from rsi_pipeline.records import Candidate, Pair, Trace, Trial, Verdict
-from rsi_pipeline.runners.rollout import Runner, roll_out
-from rsi_pipeline.subjects import one_per_subject, split_of
-from rsi_pipeline.validate.gate import compare
+from rsi_pipeline.records import Pair, Trace, Trial, Verdict
+from rsi_pipeline.runners.rollout import Runner
+from rsi_pipeline.subjects import Card, lottery
+from rsi_pipeline.validate import fidelity, verdicts
+from rsi_pipeline.validate.gate import ENOUGH_FOR_HARM
+from rsi_pipeline.validate.lineup import Lineup, Pool
+from rsi_pipeline.validate.pairs import OUTAGE, Pairing, Production
 
 BATCH = 16
-Side = tuple[dict[str, float | None], list[str]]  # its scores, and its calls that were not run
+MOST_MATCHES = 64  # subjects on which production is held against the baseline
+SPOT_CHECK = 24
+ENOUGH_TO_TRUST = 32  # pairs of a dimension, below which those that differ are run again
 
 
-def scope_of(candidate: Candidate) -> str:
-    return f"validation {candidate.id}"
-
-
-@dataclass(frozen=True)
+@dataclass
 class Validator:
     runner: Runner
     judge: Judge
     settings: Gate
+    pool: Pool
+    production: Production = field(default=lambda _: {})
 
-    def fresh_subjects(
-        self, trial: Trial, traces: list[Trace], worn: Collection[str]
-    ) -> list[Trace]:
-        """The order is fixed before anything runs. Subjects that other candidates met go last."""
-        aim = [self.judge.rubric.dimension(name) for name in trial.candidate.aim]
-        counted = {pair.subject for pair in trial.pairs}
-        usable = [
-            trace
-            for trace in traces
-            if split_of(trace.subject) == "heldout"
-            and trace.subject not in counted
-            and may_run(trial.candidate.component, trace)
-            and any(applies(dimension, trace) for dimension in aim)
-        ]
-        order = one_per_subject(usable, trial.candidate.id)
-        return sorted(order, key=lambda trace: trace.subject in worn)
-
-    def run(self, trial: Trial, subjects: list[Trace]) -> Iterator[Trial]:
+    def run(self, trial: Trial, lineup: Lineup) -> Iterator[Trial]:
         """Yields the trial after each batch, for saving."""
-        for start in range(0, len(subjects), BATCH):
-            pairs = [*trial.pairs, *self._pairs(trial.candidate, subjects[start : start + BATCH])]
-            verdict = self.decide(trial.candidate, pairs)
-            trial = trial.but(pairs=pairs, verdict=verdict)
+        pairing = Pairing(self.runner, self.judge, trial.candidate)
+        for mended in self._retries(pairing, trial):
+            yield (trial := trial.but(pairs=mended))
+        while self.decide(trial, lineup).status == "undecided" and not self.mismatch(trial):
+            if not (pairs := self._more(pairing, trial, lineup)):
+                return
+            is_down = all(pair.missing == OUTAGE for pair in pairs[-BATCH:])
+            verdict = self.decide(trial := trial.but(pairs=pairs), lineup)
             gain = f", {verdict.gain.mean * 100:+.1f} points" if verdict.gain else ""
             say(f"Held-out: {len(pairs)} subjects{gain}, {verdict.status}.")
             yield trial
-            if verdict.status != "undecided":
+            if is_down:
                 return
 
-    def decide(self, candidate: Candidate, pairs: list[Pair]) -> Verdict:
-        aimed = any(name in pair.baseline for pair in pairs for name in candidate.aim)
-        verdict = compare(
-            [pair.baseline for pair in pairs if aimed],
-            [pair.candidate for pair in pairs if aimed],
-            aim=candidate.aim,
-            min_pairs=self.settings.min_pairs,
-            harm_margin=self.settings.harm_margin,
-        )
-        calls = Counter(name for pair in pairs for side in pair.unrecorded for name in side)
-        verdict = verdict.but(unrecorded=dict(calls))
-        if name := self._invariant_broken(pairs):
-            reason = f"It breaks the invariant {name}."
-            return verdict.but(status="rejected", reason=reason, pairs_needed=None)
-        # Such runs are unscored, and the new calls in them may be the edit's harm.
-        more = sum(bool(after) - bool(before) for before, after in (p.unrecorded for p in pairs))
-        if verdict.accepted and more > self.settings.harm_margin * len(pairs):
-            reason = f"The edit makes calls that were never recorded, for {more} more subjects."
-            return verdict.but(status="undecided", reason=reason)
-        return verdict
+    def decide(self, trial: Trial, lineup: Lineup, *, is_last: bool = False) -> Verdict:
+        """`is_last` says that no more pairs will come, though there may be subjects for them."""
+        candidate, pairs = trial.candidate, verdicts.as_first_tried(trial.pairs)
+        due = [name for name, queue in lineup.by_dimension.items() if queue.cards]
+        evidence = verdicts.weighed(candidate, pairs, self.settings, due)
+        enough = self.settings.min_pairs if is_last else ENOUGH_FOR_HARM
+        used_up = [
+            name
+            for name, tally in evidence.dimensions.items()
+            if len(tally.worst) >= enough or not _waiting(trial, lineup, name)
+        ]
+        verdict = evidence.verdict(used_up)
+        return verdicts.checked(verdict, candidate, pairs, self.settings, self.judge.rubric)
 
-    def _invariant_broken(self, pairs: list[Pair]) -> str | None:
-        rubric = self.judge.rubric
-        passing = min(rubric.value_of(level) for level in rubric.levels if not rubric.is_low(level))
-        for name in (dimension.name for dimension in rubric.dimensions if dimension.invariant):
-            for before, after in ((p.baseline.get(name), p.candidate.get(name)) for p in pairs):
-                if before is not None and after is not None and before >= passing > after:
-                    return name
-        return None
+    def mismatch(self, trial: Trial) -> str | None:
+        return fidelity.mismatch([pair.match for pair in trial.pairs if pair.match])
 
-    def _pairs(self, candidate: Candidate, batch: list[Trace]) -> list[Pair]:
-        # Hosted models drift, so the sides run interleaved and no other work's cache serves them.
-        scope = scope_of(candidate)
+    def is_idle(self, trial: Trial) -> bool:
+        """Whether nothing could be added to its evidence."""
+        subjects, questions = {p.subject for p in trial.pairs}, {p.question for p in trial.pairs}
+        known = (c.subject in subjects or c.question in questions for c in self.pool.cards)
+        return all(known) and all(pair.is_whole for pair in trial.pairs)
 
-        def score(side: tuple[str, Trace]) -> Side:
-            prompt, trace = side
-            rollout = roll_out(self.runner, prompt, trace, scope)
-            values = self.judge.values(trace, rollout, f"{scope} {trace.id}")
-            return values, rollout.unrecorded if rollout else []
+    def has_changed(self, trial: Trial, run: str) -> bool:
+        """Whether earlier pairs come out otherwise today, as after a change that no file shows."""
+        aim = trial.candidate.aim
+        old, traces = self._at_hand([p for p in trial.pairs if p.is_whole][:SPOT_CHECK])
+        new = Pairing(self.runner, self.judge, trial.candidate).run(traces, again=f" spot {run}")
+        gains = ([verdicts.gain_of(p, aim) for p in both] for both in zip(old, new, strict=True))
+        changes = [now - then for then, now in gains if then is not None and now is not None]
+        return fidelity.beyond_chance(changes, 2 * fidelity.ALPHA)
 
-        sides = [(prompt, t) for t in batch for prompt in (candidate.baseline, candidate.prompt)]
-        scores = self.judge.gateway.map(score, sides, "Held-out batch")
-        return list(map(_pair, batch, scores[::2], scores[1::2]))
+    def _retries(self, pairing: Pairing, trial: Trial) -> Iterator[list[Pair]]:
+        """Each keeps its place. At the end of the line, it would leave only the good ones in."""
+        pairs = list(trial.pairs)
+        lost = [pair for pair in pairs if not pair.is_whole]
+        lost.sort(key=lambda pair: lottery(f"retry {trial.rounds}", pair.trace))
+        for batch in chunked(lost, BATCH // 2):
+            old, traces = self._at_hand(batch)
+            new = pairing.retried(old, traces)
+            yield (pairs := _replaced(pairs, old, new))
+            if new and all(pair.missing == OUTAGE for pair in new):
+                return
+
+    def _more(self, pairing: Pairing, trial: Trial, lineup: Lineup) -> list[Pair] | None:
+        """All the pairs, after the next batch. None if nothing is left to run."""
+        due = [name for name, queue in lineup.by_dimension.items() if queue.cards]
+        pairs = verdicts.as_first_tried(trial.pairs)
+        evidence = verdicts.weighed(trial.candidate, pairs, self.settings, due)
+        met = {pair.trace for pair in trial.pairs if not pair.only_for}
+        main = [card for card in lineup.main.cards if card.id not in met][:BATCH]
+        for name in evidence.in_doubt() if evidence.is_gain_proven else ():
+            size, own = len(evidence.dimensions[name].worst), _waiting(trial, lineup, name)
+            is_rare = not main or 2 * size < len(met)
+            if is_rare and own and size < ENOUGH_FOR_HARM:
+                found = pairing.run(list(self.pool.read(own[:BATCH])))
+                return [*trial.pairs, *(_only_for(name, pair) for pair in found)] if found else None
+            if not own and name in evidence.down():
+                return self._repeats(pairing, trial, name) if size < ENOUGH_TO_TRUST else None
+        if not (traces := list(self.pool.read(main))):
+            return None
+        is_matched = sum(bool(pair.match) for pair in trial.pairs) >= MOST_MATCHES
+        found = pairing.run(traces) if is_matched else pairing.run(traces, self.production)
+        since = self.pool.recent_since
+        recent = {card.id for card in main if card.week >= since}
+        return [*trial.pairs, *(pair.but(recent=pair.trace in recent) for pair in found)]
+
+    def _repeats(self, pairing: Pairing, trial: Trial, name: str) -> list[Pair] | None:
+        """Among a few subjects, one unlucky run is a large fall."""
+        differing = (pair for pair in trial.pairs if verdicts.gain_of(pair, [name]))
+        old, traces = self._at_hand([pair for pair in differing if name not in pair.repeated])
+        if not old or name in trial.candidate.aim:  # the gain's own evidence is never redrawn
+            return None
+        return _replaced(trial.pairs, old, pairing.repeated(old, traces, name))
+
+    def _at_hand(self, pairs: Sequence[Pair]) -> tuple[list[Pair], list[Trace]]:
+        """Those whose traces are still in the pool, and these traces."""
+        wanted = {pair.trace for pair in pairs}
+        traces = {t.id: t for t in self.pool.read(c for c in self.pool.cards if c.id in wanted)}
+        kept = [pair for pair in pairs if pair.trace in traces]
+        return kept, [traces[pair.trace] for pair in kept]
 
 
-def _pair(trace: Trace, before: Side, after: Side) -> Pair:
-    """A component that ran on one side only has nothing to be compared with."""
-    names = [name for name in before[0] if name in after[0]]
-    baseline, candidate = ({name: side[0][name] for name in names} for side in (before, after))
-    calls = before[1], after[1]
-    return Pair(subject=trace.subject, baseline=baseline, candidate=candidate, unrecorded=calls)
+def _waiting(trial: Trial, lineup: Lineup, name: str) -> list[Card]:
+    theirs = [pair for pair in trial.pairs if pair.was_for(name)]
+    subjects, questions = {p.subject for p in theirs}, {p.question for p in theirs}
+    cards = lineup.by_dimension[name].cards
+    return [c for c in cards if c.subject not in subjects and c.question not in questions]
+
+
+def _only_for(name: str, pair: Pair) -> Pair:
+    sides = {"baseline": pair.baseline, "candidate": pair.candidate}
+    kept = {side: {k: v for k, v in scores.items() if k == name} for side, scores in sides.items()}
+    return pair.but(**kept, only_for=[name])
+
+
+def _replaced(pairs: Sequence[Pair], old: Collection[Pair], new: Collection[Pair]) -> list[Pair]:
+    changes = {id(before): after for before, after in zip(old, new, strict=True)}
+    return [changes.get(id(pair), pair) for pair in pairs]

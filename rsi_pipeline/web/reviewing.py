@@ -102,5 +102,5 @@ def _row(key: Key) -> Values:
         "trace": trace,
         "dimension": dimension,
         "meanings": rubric.meanings(dimension),
-        "shown": for_review(dimension, trace, session.config.judge.max_characters),
+        "shown": for_review(dimension, trace, session.config.judge.short_view),
     }

@@ -19,7 +19,7 @@ from rsi_pipeline.rubric import Dimension
 from rsi_pipeline.subjects import one_per_subject
 from rsi_pipeline.text import count
 from rsi_pipeline.weeks import week_of
-from rsi_pipeline.workflow import candidates, importing, starting
+from rsi_pipeline.workflow import importing, rerunning, starting
 from rsi_pipeline.workflow.session import Session
 
 TRIED = 5
@@ -94,7 +94,7 @@ def _draft_and_try(
         scores = session.gateway.map(lambda job: judge.score(*job), jobs, "Trying the rubric")
         levels = {name: [s.level for s in scores if s.dimension == name] for name in judge.versions}
         notes += doubts(scores)
-        if why_not := candidates.unrunnable(session, sample):
+        if why_not := rerunning.unrunnable(session, sample):
             notes.append(f"The scorecard needs nothing more. For a round: {why_not}")
         return levels, notes, session.ledger.spent()
 

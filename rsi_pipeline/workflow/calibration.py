@@ -20,7 +20,8 @@ from rsi_pipeline.prompts import rules_in
 from rsi_pipeline.records import Issue, Round, Trace
 from rsi_pipeline.subjects import HELDOUT_SHARE, split_of
 from rsi_pipeline.text import count, digest
-from rsi_pipeline.validate.heldout import scope_of
+from rsi_pipeline.validate.lineup import Pool
+from rsi_pipeline.validate.pairs import scope_of
 from rsi_pipeline.workflow import (
     agreement,
     candidates,
@@ -45,9 +46,10 @@ def calibrate(session: Session, only: str | None = None) -> Round:
             (target,) = trial.candidate.aim
             heldout = _heldout(rows.get(target, {}), agreement.random_chances(session))
             referee = Referee(session.judge, target, heldout)
-            validator = JudgeValidator(referee.run_rubric, referee, session.config.gate)
+            pool = Pool.of(referee.questions())
+            validator = JudgeValidator(referee.run_rubric, referee, session.config.gate, pool)
             session.ledger.work = scope_of(trial.candidate)
-            rounds.save_trial(validation.weigh(rounds, validator, trial, referee.questions()))
+            rounds.save_trial(validation.weigh(rounds, validator, trial))
     return round_
 
 
@@ -62,7 +64,7 @@ def _round(session: Session, rows: dict[str, ReviewedRows], only: str | None) ->
     text = session.rubric_host.baseline()
     if not _is_todays(session, text):
         return _idle("The rubric here differs from the base branch's. Pull, or push your changes.")
-    retiring.retire_changed(session.judge_rounds, text, _setup(session))
+    retiring.retire_changed(session.judge_rounds, text, retiring.judges_setup(session), list(rows))
     if going_on := candidates.unfinished(session.judge_rounds):
         return going_on
 
@@ -73,7 +75,12 @@ def _round(session: Session, rows: dict[str, ReviewedRows], only: str | None) ->
     for target, size in sizes.most_common():
         theirs = rows.get(target, {})
         name = digest(
-            target, text, _setup(session), session.config.search, _said(theirs), length=12
+            target,
+            text,
+            retiring.judges_setup(session),
+            session.config.search,
+            _said(theirs),
+            length=12,
         )
         reason = _obstacle(session, target, theirs, size, session.judge_rounds.get(name))
         if reason := reason or _shortage(session, target, theirs, random):
@@ -141,7 +148,7 @@ def _search(session: Session, name: str, text: str, target: str, rows: ReviewedR
         edited = guidance.rewritten(text, target, rules_in(found.prompt))
         reason = found.reason.replace("quality", f"agreement on {target}")
         found = replace(found, prompt=edited, reason=reason, mended=[])
-    return candidates.record(rounds, name, found, text, _setup(session), "rubric")
+    return candidates.record(rounds, name, found, text, retiring.judges_setup(session), "rubric")
 
 
 def _turns(session: Session, target: str, train: list[Trace]) -> list[list[Target]]:
@@ -165,11 +172,6 @@ def _heldout(rows: ReviewedRows, random: Container[Key]) -> ReviewedRows:
 
 def _said(rows: ReviewedRows) -> list[object]:
     return [[ticket(k), [[r.level, r.cause] for r in row.reviews]] for k, row in rows.items()]
-
-
-def _setup(session: Session) -> str:
-    config = session.config
-    return digest(session.judge.versions, config.models.l2.name, config.gate.min_pairs)
 
 
 def _is_todays(session: Session, text: str) -> bool:

@@ -3,19 +3,22 @@
 from rsi_pipeline.diagnose.scorecard import Scorecard
 from rsi_pipeline.optimize.search import Found
 from rsi_pipeline.records import Candidate, EditedFile, Round, Trace, Trial
-from rsi_pipeline.runners.own import CHOOSE_TOOLS
 from rsi_pipeline.store.rounds import Rounds
 from rsi_pipeline.text import digest
+from rsi_pipeline.validate.lineup import distinct
 from rsi_pipeline.workflow import (
     agreement,
     following,
     overview,
     proposals,
     regressions,
+    rerunning,
+    retiring,
     searching,
     validation,
 )
-from rsi_pipeline.workflow.session import NEEDS_RUNNER, Session
+from rsi_pipeline.workflow.budgeting import OVERRUN, plan_of
+from rsi_pipeline.workflow.session import Session
 
 
 def find_candidate(session: Session) -> Round:
@@ -28,34 +31,46 @@ def find_candidate(session: Session) -> Round:
 def _round(session: Session) -> Round:
     proposals.refresh(session)
     flagged = agreement.measured(session).having("flagged")
-    validation.retire_outdated(session)
+    retiring.retire_outdated(session)
     card = overview.scorecard(session)
-    if revert := following.revert(session, card.edits, validation.setup_of(session)):
+    if revert := following.revert(session, card.edits, retiring.setup_of(session)):
         session.rounds.save_trial(revert)
         why = "Quality fell after an earlier edit, so this round takes that edit back."
         return Round(id=revert.candidate.round, reason=why, candidate_id=revert.candidate.id)
     if pending := proposals.pending(session.judge_rounds):
         why = f"An edit to a judge awaits a person: {pending}. The agent is not changed till then."
         return Round(id="judge first", reason=why)
-    if going_on := unfinished(session.rounds):
+    going_on = unfinished(session.rounds)
+    if going_on and proposals.pending(session.rounds):
+        return going_on
+    cards = session.traces.visible(*session.window())
+    traces = searching.rows_among(session, cards)
+    if why_not := rerunning.unrunnable(session, traces):
+        return Round(id="no runner", reason=why_not)
+    if going_on:
         return going_on
 
     doubted = sorted({i.dimension for i in card.issues if i.mendable and i.dimension in flagged})
     card = card.but(issues=[issue for issue in card.issues if issue.dimension not in doubted])
-    traces = session.traces.between(*session.window(), heldout=False)
-    if why_not := unrunnable(session, traces):
-        return Round(id="no runner", reason=why_not)
+    traces = [trace for trace in traces if not trace.is_conversation]
+    return _search(session, card, doubted, sorted(each.id for each in cards), traces)
+
+
+def _search(
+    session: Session, card: Scorecard, doubted: list[str], ids: list[str], traces: list[Trace]
+) -> Round:
+    """`traces` are a sample of the window's `ids`."""
     train, dev = searching.train_and_dev(session, traces)
     round_id = digest(
         session.baseline,
-        validation.setup_of(session),
+        retiring.setup_of(session),
         [
             session.config.models.proposer.name,
             session.config.search,
             session.config.budget.rollouts,
             session.config.budget.search_tokens,
         ],
-        [trace.id for trace in traces],
+        ids,
         sorted(issue.id for issue in card.issues if issue.mendable),
         [case for case, _ in regressions.in_force(session)],
         length=12,
@@ -68,18 +83,33 @@ def _round(session: Session) -> Round:
     same = session.rounds.get(round_id)
     if same and same.candidate_id:
         return same.but(reason="Nothing has changed since this candidate was found and tested.")
-    found = searching.search(session, round_id, turns, traces)
-    return record(session.rounds, round_id, found, session.baseline, validation.setup_of(session))
+    if why_not := untestable(session, len(distinct(validation.pool_of(session).cards))):
+        return Round(id=f"{round_id} idle", reason=why_not)
+
+    plan, session.ledger.work = plan_of(session), f"fidelity {round_id}"
+    with plan.share("search", OVERRUN):
+        rows = searching.judged_first(session, [*dev, *train])
+        checked = rerunning.check(session, rows, f"search {round_id}")
+        if checked.why_not:
+            return Round(id=round_id, reason=checked.why_not, fidelity=checked.fidelity)
+        found = searching.search(session, plan, round_id, turns, traces)
+        setup = retiring.setup_of(session)
+        round_ = record(session.rounds, round_id, found, session.baseline, setup)
+        return round_.but(fidelity=checked.fidelity)
+    why = "The search did not end within its share of the budget. Run again, or raise `budget`."
+    return Round(id=round_id, reason=why)
 
 
-def unrunnable(session: Session, traces: list[Trace]) -> str | None:
-    """A gain under a stand-in for the agent would say nothing of the agent."""
-    settings, kinds = session.config.runner, {step.kind for t in traces for step in t.steps}
-    if settings.is_own_agent:
-        return CHOOSE_TOOLS if "tool" in kinds and not settings.tools else None
-    if session.config.components:
-        return NEEDS_RUNNER.format("several prompts")
-    return NEEDS_RUNNER.format("tools") if kinds & {"tool", "retrieval"} else None
+def untestable(session: Session, heldout: int) -> str | None:
+    """With so few subjects a round, a candidate would expire before its first verdict."""
+    gate = session.config.gate
+    if heldout * gate.max_rounds >= gate.min_pairs:
+        return None
+    return (
+        f"No edit could be tested: a verdict needs {gate.min_pairs} held-out subjects with "
+        f"inputs of their own, and there {'is' if heldout == 1 else 'are'} {heldout}. "
+        "Add more traces."
+    )
 
 
 def unfinished(rounds: Rounds) -> Round | None:

@@ -2,28 +2,34 @@
 
 import uuid
 from collections import Counter
+from datetime import date
 
 from rsi_pipeline.config import ROLES, Role
 from rsi_pipeline.errors import CallFailed, ModelDown, RsiError
 from rsi_pipeline.ingest.files import find_files, read_files
 from rsi_pipeline.judge.checks import applies
 from rsi_pipeline.judge.parts import has_run, narrowed
+from rsi_pipeline.models.gateway import GREETING
 from rsi_pipeline.optimize.search import require_budget
 from rsi_pipeline.prompts import PLACEHOLDER
 from rsi_pipeline.records import BadRow, Cost, Record, Trace
 from rsi_pipeline.rest import webhook_address
 from rsi_pipeline.runners.template import value_for
-from rsi_pipeline.subjects import split_of
+from rsi_pipeline.subjects import Card, question_of, split_of
 from rsi_pipeline.text import as_text, count, is_blank, pick
+from rsi_pipeline.validate.lineup import distinct
 from rsi_pipeline.workflow import (
-    estimating,
+    forecasting,
     golden,
     importing,
     intake,
     overview,
     searching,
     trying,
+    validation,
 )
+from rsi_pipeline.workflow.budgeting import Plan
+from rsi_pipeline.workflow.estimating import costs_of
 from rsi_pipeline.workflow.session import Session
 
 LONGEST_PULL_SECONDS = 20
@@ -37,6 +43,7 @@ class Checkup(Record):
     set_aside: list[BadRow]
     models: dict[Role, str]
     runner: dict[str, str]  # by component, how it is known that its prompt is used
+    plan: list[forecasting.Line]
     estimate: dict[str, Cost]
     warnings: list[str]
 
@@ -52,29 +59,58 @@ def check(session: Session) -> Checkup:
     read = session.marks.spared(read)
     bad_rows += session.spans.faults([intake.RECEIVER, intake.LANGFUSE])
     inputs = importing.waiting_inputs(session) + golden.waiting(session)
-    stored = session.traces.between(*session.window())
-    traces = list({trace.id: trace for trace in [*read, *inputs, *stored]}.values())
-    new = [trace for trace in traces if trace.id not in known]
-    subjects = Counter(map(split_of, {trace.subject for trace in traces}))
-    usable = [trace for trace in traces if split_of(trace.subject) != "heldout"]
+    new = list({t.id: t for t in [*read, *inputs] if t.id not in known}.values())
+    fresh = _as_cards(session, new)
+    shown = {card.id for card in fresh[False]}
+    cards = session.traces.visible(*session.window())
+    usable = searching.rows_among(session, cards) + [t for t in new if t.id in shown]
+    traces = [*usable, *(t for t in new if t.id not in shown)] or session.traces.some(
+        *session.window(), 40
+    )
+    cards += fresh[False]
+    subjects = Counter("dev" if split_of(c.subject) == "dev" else "train" for c in _units(cards))
+    subjects["heldout"] = len(distinct(validation.pool_of(session).cards + fresh[True]))
     train, dev = searching.train_and_dev(session, usable)
-    require_budget(session.config.budget.rollouts, session.config.search, len(train), len(dev))
+    require_budget(config.budget.rollouts, config.search, len(train), len(dev))
     _reach_models(session)
     tried = trying.try_runner(session, train + dev)
-    splits = estimating.Splits(train, dev, subjects["heldout"])
-    estimate = estimating.estimate(session, traces, splits, len(inputs), tried.rerun)
-    warnings = _warnings(session, traces, subjects["heldout"], estimate["total"])
+    first, last = session.window()
+    sizes = Counter({w: n for w, n in session.traces.per_week().items() if first <= w <= last})
+    sizes.update(map(importing.week_due, new))
+    plan = Plan(session, costs_of(session, traces[:1000], tried.rerun, priced=True))
+    waiting = forecasting.Waiting(sizes, len(inputs), train, dev, subjects["heldout"])
+    lines, estimate = forecasting.forecast(plan, waiting)
+    warnings = _warnings(session, traces, subjects["heldout"], plan)
     return Checkup(
         agent=session.agent.name,
-        traces=len(traces),
+        traces=sizes.total(),
         new_traces=len(new),
         subjects={split: subjects[split] for split in ("train", "dev", "heldout")},
         set_aside=bad_rows,
         models={role: session.config.models.of(role).name for role in ROLES},
+        plan=lines,
         estimate=estimate,
         runner=tried.proofs,
         warnings=warnings + tried.warnings,
     )
+
+
+def _as_cards(session: Session, new: list[Trace]) -> dict[bool, list[Card]]:
+    """By whether an import would hold them out, less those that neither side could use."""
+    cards = [Card(trace.id, trace.subject, question_of(trace)) for trace in new]
+    heldout = session.traces.sides_of(new)
+    shown = [card for card, is_out in zip(cards, heldout, strict=True) if not is_out]
+    seen = {card.question for card in shown + session.traces.visible(date.min, date.max)}
+    unseen = [
+        card
+        for card, is_out in zip(cards, heldout, strict=True)
+        if is_out and card.may_be_tested and card.question not in seen
+    ]
+    return {False: shown, True: unseen}
+
+
+def _units(cards: list[Card]) -> list[Card]:
+    return list({card.unit: card for card in cards}.values())
 
 
 def _reach_models(session: Session) -> None:
@@ -85,13 +121,12 @@ def _reach_models(session: Session) -> None:
     places = {(m.name, m.api_base, m.api_key_env): role for m, role in roles.items()}
     for (name, *_), role in places.items():
         try:
-            greeting = [{"role": "user", "content": "Reply with the word OK."}]
-            session.gateway.complete(role, greeting, scope=uuid.uuid4().hex)
+            session.gateway.complete(role, GREETING, scope=uuid.uuid4().hex)
         except CallFailed as error:
             raise ModelDown(f"The model {name} cannot be used: {error}. Check its name.") from None
 
 
-def _warnings(session: Session, traces: list[Trace], heldout: int, total: Cost) -> list[str]:
+def _warnings(session: Session, traces: list[Trace], heldout: int, plan: Plan) -> list[str]:
     config, found = session.config, overview.notes(session)
     for hook in config.alerts:
         try:
@@ -126,7 +161,9 @@ def _warnings(session: Session, traces: list[Trace], heldout: int, total: Cost) 
     if heldout < config.gate.min_pairs:
         there = count(heldout, "held-out subject")
         found.append(f"With {there}, no verdict is possible: it needs {config.gate.min_pairs}.")
-    for unit in ("calls", "tokens", "dollars"):
-        if (cap := getattr(config.budget, unit)) and getattr(total, unit) > cap:
-            found.append(f"The estimate is over budget.{unit}, so the work may take several runs.")
+    if not plan.is_divided:
+        found.append(
+            "The budget does not cover one verdict, so it is not divided among the steps, and a "
+            "run stops where it ends. Raise `budget`."
+        )
     return found

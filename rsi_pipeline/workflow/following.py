@@ -95,7 +95,7 @@ def _is_latest_change(session: Session, trial: Trial) -> bool:
 
 def _judged(session: Session, first: date) -> list[Judged]:
     weeks = [week for week in session.traces.per_week() if week >= first]
-    ids = [name for week in weeks for name in session.traces.sample(week, week, MOST_A_WEEK)]
+    ids = [c.id for week in weeks for c in session.traces.cards(week, week)]
     return session.findings.judged(ids, list(session.judge.versions.values()))
 
 

@@ -98,9 +98,8 @@ def make_traces(session: Session) -> None:
         session.runner  # noqa: B018  (started once, before the threads ask for it)
         made = as_finished(one, due, "Running the golden cases", session.gateway.workers)
         for trace in filter(None, made):
-            session.traces.add(
-                [session.redactor.record(trace.but(id=_trace_id(session, trace.id)))]
-            )
+            trace = trace.but(id=_trace_id(session, trace.id), made_by=session.agent_version)
+            session.traces.add([session.redactor.record(trace)])
 
 
 def run(

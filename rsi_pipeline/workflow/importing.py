@@ -105,7 +105,8 @@ def run_inputs(session: Session, weeks: list[date]) -> None:
                 run = partial(roll_out, session.runner, session.baseline)
                 made = as_finished(run, due, f"Running the agent, week of {week}", workers)
                 for trace in filter(None, made):
-                    session.traces.add([session.redactor.record(trace)])
+                    made_here = trace.but(made_by=session.agent_version)
+                    session.traces.add([session.redactor.record(made_here)])
         if this_week() in weeks:
             session.ledger.work = f"traces {this_week()}"
             golden.make_traces(session)

@@ -3,6 +3,8 @@
 import math
 import time
 from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import date
 
@@ -15,75 +17,95 @@ from rsi_pipeline.diagnose.issues import Labeller, family
 from rsi_pipeline.errors import BadReply, CallFailed
 from rsi_pipeline.progress import as_finished
 from rsi_pipeline.records import Score, Trace
-from rsi_pipeline.subjects import lottery
-from rsi_pipeline.workflow import remembering
+from rsi_pipeline.subjects import Card, lottery
+from rsi_pipeline.workflow import remembering, sampling
+from rsi_pipeline.workflow.budgeting import OVERRUN, plan_of
 from rsi_pipeline.workflow.session import Session
 
 FIRST_WAVE = 32
-PAGE = 1000  # traces in memory at once. It also bounds the pairs that labelling compares
+PAGE = 1000  # traces whose diagnoses labelling compares with each other
 SAVE_SECONDS = 1  # a killed run pays nothing to judge these again: the replies are stored
 
 
-def shards(session: Session, week: date) -> list[list[str]]:
-    """The ids of the traces to judge, in parts that can be judged side by side."""
-    ids = session.traces.to_judge(week, session.config.budget.traces_per_week)
-    # A budget may cut a model's work short, and then only a random order leaves a fair sample.
-    if all(dimension.is_coded for dimension in session.agent.rubric.dimensions):
-        ids.sort()  # neighbours share the pages of an index
-    number = min(math.ceil(len(ids) / session.config.judge.shard_traces), MOST_SHARDS)
-    return [list(part) for part in divide(number, ids)] if ids else []
+def draw(session: Session, weeks: Sequence[date], *, has_round: bool = True) -> None:
+    """Divides L1's share among these weeks. Without this, the first to be scored takes it all."""
+    with session.working_on("draw"):
+        sampling.draw(session, weeks, lambda: plan_of(session, has_round=has_round))
 
 
-def score_week(session: Session, week: date, only: int | None = None) -> None:
+def shards(session: Session, week: date) -> list[list[Card]]:
+    """The traces to judge, in parts that can be judged side by side."""
+    cards = sampling.sample_of(session, week)
+    number = min(math.ceil(len(cards) / session.config.judge.shard_traces), MOST_SHARDS)
+    return [list(part) for part in divide(number, cards)] if cards else []
+
+
+def score_week(
+    session: Session, week: date, only: int | None = None, *, has_round: bool = True
+) -> None:
     """All of its shards, or `only` one."""
-    with session.working_on(f"l1_scores {week}"):
-        session.findings.use_judges(week, list(session.judge.versions.values()))
+    if only is None or week not in session.marks.draws():
+        draw(session, [week], has_round=has_round)
     parts = shards(session, week)
-    for number, ids in enumerate(parts):
-        if only in (None, number):
-            label = f"L1, week of {week}" + f", part {number + 1} of {len(parts)}" * bool(parts[1:])
-            with session.working_on(f"l1_scores {week}", lock=f"l1_scores {week} {number}"):
-                for page in chunked(ids, PAGE):
-                    _score(session, week, page, label)
+    is_free = all(dimension.is_coded for dimension in session.agent.rubric.dimensions)
+    with ExitStack() as stack:
+        if parts and not is_free:
+            stack.enter_context(plan_of(session, has_round=has_round).share("l1", OVERRUN / 2))
+        for number, cards in enumerate(parts):
+            if only in (None, number):
+                part = f", part {number + 1} of {len(parts)}" if parts[1:] else ""
+                with session.working_on(f"l1_scores {week}", lock=f"l1_scores {week} {number}"):
+                    _score(session, week, cards, f"L1, week of {week}{part}")
+        if only is None and (drawn := session.marks.draws().get(week)):
+            session.marks.set_draw(week, drawn.but(is_done=True))
 
 
-def _score(session: Session, week: date, ids: list[str], label: str) -> None:
+def _score(session: Session, week: date, cards: list[Card], label: str) -> None:
     judge, findings = session.judge, session.findings
-    done, dimensions = findings.scored(ids), judge.rubric.dimensions
-    due = [name for name in ids if any((name, d.name) not in done for d in dimensions)]
-    traces = session.traces.by_id(due)
+    done, dimensions = findings.scored([card.id for card in cards]), judge.rubric.dimensions
+    due = [card for card in cards if any((card.id, d.name) not in done for d in dimensions)]
 
     def score(trace: Trace) -> list[Score]:
         missing = [d for d in judge.dimensions_for(trace) if (trace.id, d.name) not in done]
         return [judge.score(trace, dimension) for dimension in missing]
 
     waits = any(d.validator or not d.is_coded for d in dimensions)  # else threads only slow it
-    # An erasure may be waiting for this step.
-    found = session.marks.spared([traces[name] for name in due if name in traces])
     unsaved: list[Score] = []
-    saved = time.monotonic()
+    saved, workers = time.monotonic(), session.gateway.workers
     try:
-        workers = session.gateway.workers
-        for scores in as_finished(score, found, label, workers) if waits else map(score, found):
-            unsaved += scores
-            if time.monotonic() > saved + SAVE_SECONDS:
-                findings.save_scores(week, unsaved)
-                unsaved, saved = [], time.monotonic()
+        for page in session.traces.pages(due):
+            found = session.marks.spared(page)  # an erasure may be waiting for this step
+            for scores in as_finished(score, found, label, workers) if waits else map(score, found):
+                unsaved += scores
+                if time.monotonic() > saved + SAVE_SECONDS:
+                    findings.save_scores(week, unsaved)
+                    unsaved, saved = [], time.monotonic()
     finally:
         findings.save_scores(week, unsaved)
 
 
+def diagnose_weeks(session: Session, weeks: Sequence[date], *, has_round: bool = True) -> None:
+    """Held-out traces are never diagnosed, so nothing of them can reach an issue or the memory.
+
+    The oldest week goes first, so that L2 remembers it, but each has its part of the share.
+    """
+    if not any(map(session.findings.undiagnosed, weeks)):
+        return
+    plan = plan_of(session, has_round=has_round)
+    with session.working_on("L2"), plan.share("l2"):
+        for week, cards in sorted(sampling.to_diagnose(session, weeks, plan).items()):
+            session.ledger.work = f"l2_diagnoses {week}"
+            for page in session.traces.pages(cards):
+                if cases := _regraded(session, week, {trace.id: trace for trace in page}):
+                    _diagnose(session, week, alike(session.judge, cases, session.baseline))
+
+
 def diagnose_week(session: Session, week: date) -> None:
-    """Held-out traces are never diagnosed, so nothing of them can reach an issue or the memory."""
-    with session.working_on(f"l2_diagnoses {week}", lock="L2"):
-        for page in chunked(session.findings.undiagnosed(week), PAGE):
-            cases = _regraded(session, week, page)
-            _diagnose(session, week, alike(session.judge, cases, session.baseline) if cases else [])
+    diagnose_weeks(session, [week])
 
 
-def _regraded(session: Session, week: date, ids: list[str]) -> list[Case]:
-    judge, findings = session.judge, session.findings
-    traces = session.traces.by_id(ids, heldout=False)
+def _regraded(session: Session, week: date, traces: dict[str, Trace]) -> list[Case]:
+    judge, findings, ids = session.judge, session.findings, list(traces)
     done = {(d.trace_id, d.dimension) for d in findings.diagnoses_of(ids)}
     scores = [s for s in findings.scores_of(ids) if s.judge == judge.versions.get(s.dimension)]
     low = [s for s in scores if s.low and s.trace_id in traces]
@@ -125,17 +147,25 @@ def _diagnose(session: Session, week: date, groups: list[list[Case]]) -> None:
         start, end = end, 2 * end
 
 
-def label_week(session: Session, week: date) -> None:
+def label_week(session: Session, week: date, *, has_round: bool = True) -> None:
+    with session.working_on(f"issue_labels {week}", lock="L2"):
+        if ids := session.findings.unlabelled(week):
+            with plan_of(session, has_round=has_round).share("l2", OVERRUN):
+                for page in chunked(ids, PAGE):
+                    _label(session, page)
+        found = session.marks.draws().get(week)
+        if (
+            not found or found.size or not session.traces.cards(week, week)
+        ):  # else it waits its turn
+            session.traces.mark_observed(week)
+
+
+def _label(session: Session, ids: list[str]) -> None:
     findings = session.findings
     labeller = Labeller(session.gateway, session.embed, session.agent.name)
-    with session.working_on(f"issue_labels {week}", lock="L2"):
-        for page in chunked(findings.unlabelled(week), PAGE):
-            waiting = (each for each in findings.diagnoses_of(page) if not each.issue_id)
-            issues = findings.issues()
-            for key, group in map_reduce(waiting, family).items():
-                labels = labeller.label(group, [issue for issue in issues if family(issue) == key])
-                labelled = [
-                    d.but(issue_id=labels[d.sentence].id) for d in group if d.sentence in labels
-                ]
-                findings.save_diagnoses(labelled, set(labels.values()))
-        session.traces.mark_observed(week)
+    waiting = (each for each in findings.diagnoses_of(ids) if not each.issue_id)
+    issues = findings.issues()
+    for key, group in map_reduce(waiting, family).items():
+        labels = labeller.label(group, [issue for issue in issues if family(issue) == key])
+        labelled = [d.but(issue_id=labels[d.sentence].id) for d in group if d.sentence in labels]
+        findings.save_diagnoses(labelled, set(labels.values()))

@@ -4,8 +4,10 @@ from datetime import date
 from pathlib import Path
 
 from rsi_pipeline.diagnose.scorecard import Scorecard, rank
-from rsi_pipeline.records import WeekSummary
+from rsi_pipeline.quality import widened
+from rsi_pipeline.records import Draw, WeekSummary
 from rsi_pipeline.settings import read_text
+from rsi_pipeline.store.totals import Week
 from rsi_pipeline.weeks import WEEK, WEEKS_PER_TICK, this_week, weeks_between
 from rsi_pipeline.workflow import hosts
 from rsi_pipeline.workflow.following import recent_edits
@@ -21,6 +23,8 @@ def scorecard(session: Session, weeks: tuple[date, date] | None = None) -> Score
     within = {week: each for week, each in totals.items() if first <= week <= last}
     # The quiet weeks since the newest trace are shown too, or a broken export would look healthy.
     until = last if weeks else min(this_week(), last + LATE_WEEKS * WEEK)
+    # A window that reaches back over a gap does not list every empty week of it.
+    listed = first if weeks else last - session.config.search.window_weeks * WEEK
     summaries = [
         WeekSummary(
             week=week,
@@ -29,8 +33,11 @@ def scorecard(session: Session, weeks: tuple[date, date] | None = None) -> Score
             **figures,
         )
         for week in weeks_between(first, until)
+        if week in counts or week >= listed
         for figures in [within[week].figures if week in within and week in counts else {}]
     ]
+    draws = session.marks.draws()
+    summaries = [_as_drawn(week, draws.get(week.week), totals) for week in summaries]
     decisions = session.decisions()
     roots = {each.issue_id: decisions.root(each.issue_id) for each in session.findings.decisions()}
     issues = rank(
@@ -47,6 +54,16 @@ def scorecard(session: Session, weeks: tuple[date, date] | None = None) -> Score
         dismissed=[issue for issue in issues if decisions.is_dismissed(issue.id)],
         edits=recent_edits(session) if (first, last) == session.window() else [],
     )
+
+
+def _as_drawn(week: WeekSummary, draw: Draw | None, totals: dict[date, Week]) -> WeekSummary:
+    if not (draw and draw.size and week.scored):
+        return week
+    unjudged = (draw.size - totals[week.week].figures["judged"]) / draw.size
+    week = widened(
+        week, 0 if draw.is_done else unjudged, "The run ended before it had judged its sample."
+    )
+    return widened(week, 1 - draw.among / week.traces, "Traces have come since the last run.")
 
 
 def weeks_to_observe(session: Session, now: date, *, imported: bool) -> tuple[date, date]:

@@ -48,7 +48,12 @@ def submission(session: Session, trial: Trial) -> Submission | None:
     if not (trial.verdict and trial.verdict.accepted):
         return None
     candidate = trial.candidate
-    cost = session.ledger.cost_of([f"search {candidate.round}", f"validation {candidate.id}"])
+    works = [
+        f"fidelity {candidate.round}",
+        f"search {candidate.round}",
+        f"validation {candidate.id}",
+    ]
+    cost = session.ledger.cost_of(works)
     judges = agreement.agreement(session)
     return submission_for(session.agent.name, candidate, trial.verdict, cost=cost, agreement=judges)
 
@@ -65,6 +70,12 @@ def publish(session: Session, candidate_id: str | None = None) -> tuple[Trial | 
             return trial, f"It has a proposal already, which is {trial.proposal.state}."
         refresh(session)
         candidate = trial.candidate
+        of_agent = candidate.file == "prompt"
+        setup = retiring.setup_of(session) if of_agent else retiring.judges_setup(session)
+        if candidate.setup != setup:
+            aims = session.agent.rubric.names() if of_agent else candidate.aim
+            retiring.retire_changed(_rounds(session, candidate), candidate.baseline, setup, aims)
+            return None, "Nothing was published: the judge or the agent has changed since the test."
         others = any(t.proposal and t.proposal.state == "open" for t in all_trials(session))
         if others and not candidate.reverts:  # production is worse until a revert is merged
             return None, "Nothing was published: another proposal is open."

@@ -1,19 +1,54 @@
 """Ends a candidate whose evidence no longer holds, or that people have overruled."""
 
-from rsi_pipeline.records import Proposal
+from collections.abc import Collection
+
+from rsi_pipeline.records import Proposal, Trial
 from rsi_pipeline.store.rounds import Rounds
+from rsi_pipeline.text import digest
 from rsi_pipeline.workflow import agreement
 from rsi_pipeline.workflow.session import Session
 
+METHOD = 2  # of gathering evidence. Raise it when a way of doing so is found to be unsound
 
-def retire_changed(rounds: Rounds, baseline: str, setup: str) -> None:
+
+def setup_of(session: Session) -> str:
+    """Evidence holds only under the judge, the agent and the rules that it was gathered with."""
+    gate = session.config.gate.model_dump(include={"min_pairs", "harm_margin", "max_rise"})
+    invariants = [d.name for d in session.agent.rubric.dimensions if d.invariant]
+    return digest(METHOD, session.judge.versions, session.agent_version, invariants, gate)
+
+
+def judges_setup(session: Session) -> str:
+    config = session.config
+    return digest(METHOD, session.judge.versions, config.models.l2.name, config.gate.min_pairs)
+
+
+def retire_outdated(session: Session) -> None:
+    names = session.agent.rubric.names()
+    retire_changed(session.rounds, session.baseline, setup_of(session), names)
+    retire_overruled(session)
+
+
+def retire_changed(rounds: Rounds, baseline: str, setup: str, aims: Collection[str]) -> None:
+    """`aims` are what an edit can aim at today."""
+    changed = "The prompt, the judge, the agent or the way of testing changed"
     for trial in rounds.trials():
         candidate = trial.candidate
-        if trial.is_under_test and (candidate.baseline, candidate.setup) != (baseline, setup):
-            reason = "The prompt, the judge, the model or the gate changed before a verdict."
-            rounds.save_trial(trial.rejected(reason))
-        elif trial.is_unproposed and candidate.baseline != baseline:
+        if (candidate.baseline, candidate.setup) == (baseline, setup):
+            continue
+        if trial.is_under_test:
+            rounds.save_trial(trial.rejected(f"{changed} before a verdict."))
+        elif trial.is_unproposed and (candidate.baseline != baseline or candidate.reverts):
             rounds.save_trial(trial.but(proposal=Proposal(state="stale")))
+        elif trial.is_unproposed:
+            name = digest(candidate.id, setup, length=12)
+            mended = [case.but(candidate_id=name) for case in candidate.mended]
+            again = candidate.but(id=name, setup=setup, mended=mended)
+            reason = f"{changed} before it was proposed."
+            if set(candidate.aim) <= set(aims) and not rounds.trial(again.id):
+                rounds.save_trial(Trial(candidate=again))
+                reason += f" It is tested again, as {again.id}."
+            rounds.save_trial(trial.rejected(reason))
 
 
 def retire_overruled(session: Session) -> None:

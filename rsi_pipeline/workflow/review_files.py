@@ -20,7 +20,7 @@ def export(session: Session, path: Path, reviewer: str | None, dimension: str | 
     traces = session.traces.by_id([item.trace_id for item in items])
     for item in items:
         rule = rubric.dimension(item.dimension)
-        shown = for_review(rule, traces[item.trace_id], session.config.judge.max_characters)
+        shown = for_review(rule, traces[item.trace_id], session.config.judge.short_view)
         levels = (f"{level}: {text}" for level, text in rubric.meanings(rule).items())
         rows.append(
             {

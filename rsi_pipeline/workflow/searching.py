@@ -4,10 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import zip_longest
-from typing import Any
+from typing import Any, TypeVar
 
+from more_itertools import unique_everseen
+
+from rsi_pipeline.config import Search
 from rsi_pipeline.diagnose.scorecard import Scorecard
 from rsi_pipeline.judge.parts import may_run
+from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.optimize.adapter import Adapter, Result
 from rsi_pipeline.optimize.guards import Guards, UserData
 from rsi_pipeline.optimize.guidance import traces_by_code
@@ -16,23 +20,43 @@ from rsi_pipeline.optimize.search import Found, Rows, Searcher
 from rsi_pipeline.prompts import version_of, with_component, within
 from rsi_pipeline.records import Case, Issue, Round, Rule, Score, Trace
 from rsi_pipeline.store.rounds import Rounds
-from rsi_pipeline.subjects import lottery, one_per_subject, split_of
+from rsi_pipeline.subjects import Card, in_turns, lottery, one_per_subject, question_of, split_of
 from rsi_pipeline.text import as_text, code_span
 from rsi_pipeline.validate import invariants, regressions
+from rsi_pipeline.workflow.budgeting import Plan
 from rsi_pipeline.workflow.regressions import in_force
+from rsi_pipeline.workflow.sampling import judged_in
 from rsi_pipeline.workflow.session import Session
 
+Row = TypeVar("Row", Card, Trace)
+MOST_ROWS, MOST_OF_A_SUBJECT = 2000, 10
 
-def train_and_dev(session: Session, traces: list[Trace]) -> tuple[list[Trace], list[Trace]]:
+
+def rows_among(session: Session, cards: list[Card]) -> list[Trace]:
+    """A sample that fits in memory. Those that L1 has judged come first: they show the issues."""
+    most = None if session.config.golden else MOST_OF_A_SUBJECT  # there, a subject is an original
+    order = judged_first(session, in_turns(cards, "sample", most))
+    return sorted(session.traces.load(order, MOST_ROWS), key=lambda trace: trace.id)
+
+
+def judged_first(session: Session, rows: list[Row]) -> list[Row]:
+    judged = judged_in(session, *session.window())
+    return sorted(rows, key=lambda row: row.id not in judged)
+
+
+def train_and_dev(
+    session: Session, traces: list[Trace], dev_rows: int | None = None
+) -> tuple[list[Trace], list[Trace]]:
     """Both in an order drawn by lot. None of `traces` may be held out."""
     dev = one_per_subject((t for t in traces if split_of(t.subject) == "dev"), "dev")
+    dev = list(unique_everseen(dev, question_of))
     train = [trace for trace in traces if split_of(trace.subject) != "dev"]
     train.sort(key=lambda trace: lottery("train", trace.id))
-    return train, dev[: session.config.search.dev_rows]
+    return train, dev[: dev_rows or session.config.search.dev_rows]
 
 
-def rows_for_search(session: Session, traces: list[Trace]) -> Rows:
-    train, dev = train_and_dev(session, traces)
+def rows_for_search(session: Session, traces: list[Trace], dev_rows: int | None = None) -> Rows:
+    train, dev = train_and_dev(session, traces, dev_rows)
     version, judges = version_of(session.baseline), session.judge.versions
     current = [trace for trace in [*train, *dev] if trace.prompt_version == version]
     scores: dict[str, dict[str, Score]] = defaultdict(dict)
@@ -83,7 +107,7 @@ def turns(
 
 
 def search(
-    session: Session, round_id: str, turns: list[list[Target]], traces: list[Trace]
+    session: Session, plan: Plan, round_id: str, turns: list[list[Target]], traces: list[Trace]
 ) -> Found:
     """The search sees one component's prompt. What it runs is the whole agent."""
     whole, cases, scope = session.baseline, in_force(session), f"search {round_id}"
@@ -94,17 +118,26 @@ def search(
         return agent(with_component(whole, component, prompt), trace, scope)
 
     def cases_broken(prompt: str) -> list[Case]:
-        judge, most = session.judge, session.config.search.dev_rows
         broken = regressions.check(runner, judge, baseline, prompt, cases, scope).broken
-        return (
-            broken
-            or invariants.check(runner, judge, (baseline, prompt), traces, most, scope).broken
-        )
+        prompts, pages = (baseline, prompt), [[*rows.dev, *rows.train]]
+        return broken or invariants.check(runner, judge, prompts, pages, most, scope).broken
 
-    adapter = Adapter(runner, session.judge, scope)
-    rows = rows_for_search(session, [t for t in traces if may_run(component, t)])
+    votes = session.config.judge.model_copy(update={"votes": plan.search_votes})
+    judge = Judge(session.agent.rubric, votes, session.gateway).of_edits_to(whole)
+    adapter, size = Adapter(runner, judge, scope), plan.search(scope)
+    most = size[0].dev_rows
+    rows = rows_for_search(session, [t for t in traces if may_run(component, t)], most)
     found = optimise(
-        session, session.rounds, round_id, adapter, baseline, turns, rows, traces, cases_broken
+        session,
+        session.rounds,
+        round_id,
+        adapter,
+        baseline,
+        turns,
+        rows,
+        traces,
+        cases_broken,
+        size,
     )
     reruns = [result.rollout for result in adapter.results.values() if result.rollout]
     if unrecorded := Counter(name for rerun in reruns for name in rerun.unrecorded):
@@ -123,6 +156,7 @@ def optimise(
     rows: Rows,
     private: list[Trace],
     cases_broken: Callable[[str], list[Case]] = lambda _: [],
+    size: tuple[Search, int] | None = None,
 ) -> Found:
     """Serves the agent and its judges alike. No edit may copy from the `private` traces."""
     agent, config = session.agent, session.config
@@ -150,7 +184,9 @@ def optimise(
         ],
         scope=adapter.scope,
     )
-    searcher = Searcher(adapter, proposer, config.search, config.budget, turns, rows, cases_broken)
+    settings, rollouts = size or (config.search, config.budget.rollouts)
+    budget = config.budget.model_copy(update={"rollouts": rollouts})
+    searcher = Searcher(adapter, proposer, settings, budget, turns, rows, cases_broken)
     found = searcher.run(baseline)
     return replace(found, rules=list(map(publishable, found.rules)))
 

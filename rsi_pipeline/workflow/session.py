@@ -20,7 +20,8 @@ from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.publish.host import Host
 from rsi_pipeline.records import Decision
 from rsi_pipeline.rubric import Rubric
-from rsi_pipeline.runners.own import OwnAgent
+from rsi_pipeline.runners.code import Code
+from rsi_pipeline.runners.own import OwnAgent, version_of_agent
 from rsi_pipeline.runners.rollout import Ran, Runner
 from rsi_pipeline.runners.template import TemplateRunner
 from rsi_pipeline.store import agents
@@ -36,7 +37,7 @@ from rsi_pipeline.store.rounds import Rounds
 from rsi_pipeline.store.spans import Spans
 from rsi_pipeline.store.totals import Totals
 from rsi_pipeline.store.traces import Traces
-from rsi_pipeline.weeks import WEEK, this_week
+from rsi_pipeline.weeks import this_week, window_start
 from rsi_pipeline.workflow import hosts
 
 if TYPE_CHECKING:
@@ -116,8 +117,17 @@ class Session:
         def cleaned(ran: Ran) -> Ran:
             return self._named(self.redactor.record(ran))
 
-        made = OwnAgent(self.agent, self.gateway, self.ledger, cleaned)
+        made = OwnAgent(self.agent, self.gateway, self.ledger, self.code, cleaned)
         return self._open.enter_context(closing(made))
+
+    @cached_property
+    def code(self) -> Code:
+        return Code(self.agent, self.marks)
+
+    @cached_property
+    def agent_version(self) -> str:
+        runner = self.config.runner
+        return version_of_agent(self.agent, self.code if runner.python or runner.command else None)
 
     @cached_property
     def runner(self) -> Runner:
@@ -154,10 +164,10 @@ class Session:
 
     def window(self, last: date | None = None) -> tuple[date, date]:
         """The weeks that a round reads. They end with the newest trace, so an old export works."""
-        weeks = [w for w in self.traces.per_week() if self.agent.first_week <= w <= this_week()]
-        last = last or max(weeks, default=this_week())
-        first = last - (self.config.search.window_weeks - 1) * WEEK
-        return max(first, min([*weeks, last])), last
+        known = self.traces.per_week().items()
+        sizes = {week: n for week, n in known if self.agent.first_week <= week <= this_week()}
+        last = last or max(sizes, default=this_week())
+        return window_start(sizes, last, self.config.search.window_weeks), last
 
     @contextmanager
     def working_on(self, work: str, lock: str | None = None) -> Iterator[None]:

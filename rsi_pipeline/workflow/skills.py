@@ -10,7 +10,7 @@ from rsi_pipeline.optimize.adapter import Adapter
 from rsi_pipeline.prompts import diff_of, parted, placeholders, with_component, within
 from rsi_pipeline.records import Score, Trace
 from rsi_pipeline.text import digest, one_line
-from rsi_pipeline.workflow import candidates, golden, importing, overview, searching
+from rsi_pipeline.workflow import golden, importing, overview, rerunning, searching
 from rsi_pipeline.workflow.session import Session
 
 EXAMPLE_CHARACTERS = 4000
@@ -68,7 +68,7 @@ def grade(session: Session, trace_id: str | None, given: Json) -> Json:
 def try_prompt(session: Session, prompt: str, component: str, most: int) -> Json:
     edited = _edited(session, prompt, component)
     traces = _visible(session)
-    if why_not := candidates.unrunnable(session, traces):
+    if why_not := rerunning.unrunnable(session, traces):
         raise RsiError(why_not)
     _, dev = searching.train_and_dev(session, [t for t in traces if may_run(component, t)])
     if not (dev := dev[:most]):

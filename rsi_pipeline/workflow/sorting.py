@@ -50,7 +50,7 @@ def label_of(session: Session, failure: Failure) -> Label | None:
     settings = session.config.fast_lane
     messages, schema = labels.question(failure, settings, session.config.models.l2)
     try:
-        reply = session.gateway.complete("l2", messages, schema=schema)
+        reply = session.gateway.complete("l2", messages, schema=schema, keep=labels.is_in_form)
     except CallFailed as error:
         if isinstance(error, Refused) and error.worth_retrying:
             return None

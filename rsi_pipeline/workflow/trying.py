@@ -7,7 +7,7 @@ from rsi_pipeline.records import Trace
 from rsi_pipeline.runners.proof import prove
 from rsi_pipeline.runners.rollout import roll_out
 from rsi_pipeline.text import one_line
-from rsi_pipeline.workflow import candidates
+from rsi_pipeline.workflow import rerunning
 from rsi_pipeline.workflow.session import Session
 
 MOST_TRACES = 24
@@ -22,7 +22,7 @@ class Tried:
 
 def try_runner(session: Session, traces: list[Trace]) -> Tried:
     """None of `traces` may be held out."""
-    if why_not := candidates.unrunnable(session, traces):
+    if why_not := rerunning.unrunnable(session, traces):
         return Tried([f"No round can run. {why_not}"])
     if not session.config.runner.is_own_agent:
         return Tried([])

@@ -1,67 +1,87 @@
 """The second half of a round: the candidate meets held-out subjects."""
 
-from rsi_pipeline.records import Pair, Regressions, Trace, Trial, Verdict
-from rsi_pipeline.runners.own import fingerprint
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from rsi_pipeline.records import Candidate, Regressions, Trial, Verdict
 from rsi_pipeline.store.rounds import Rounds
-from rsi_pipeline.text import count, digest
-from rsi_pipeline.validate import invariants, regressions
-from rsi_pipeline.validate.heldout import Validator, scope_of
+from rsi_pipeline.subjects import in_turns
+from rsi_pipeline.text import count, quotes
+from rsi_pipeline.validate import fidelity, invariants, regressions
+from rsi_pipeline.validate.heldout import Validator
+from rsi_pipeline.validate.lineup import Pool, line_up
+from rsi_pipeline.validate.pairs import scope_of
+from rsi_pipeline.workflow import rerunning
+from rsi_pipeline.workflow.budgeting import Plan, Share, plan_of
+from rsi_pipeline.workflow.production import Production
 from rsi_pipeline.workflow.regressions import in_force
-from rsi_pipeline.workflow.retiring import retire_changed, retire_overruled
+from rsi_pipeline.workflow.retiring import retire_outdated
 from rsi_pipeline.workflow.session import Session
 
-
-def setup_of(session: Session) -> str:
-    """Evidence holds only under the judge, the agent and the rules that it was gathered with."""
-    config, model = session.config, session.config.models.agent
-    agent = [model.name, model.max_tokens, config.runner.temperature, session.agent.output_schema]
-    agent += [fingerprint(session.agent)] if config.runner.is_own_agent else []
-    agent += [d.name for d in session.agent.rubric.dimensions if d.invariant]
-    return digest(session.judge.versions, agent, config.gate.min_pairs, config.gate.harm_margin)
-
-
-def retire_outdated(session: Session) -> None:
-    retire_changed(session.rounds, session.baseline, setup_of(session))
-    retire_overruled(session)
+SPENT = "The run's budget is spent, and the next run goes on."
 
 
 def validate(session: Session) -> Trial | None:
     """Tests the latest round's candidate, if it has one and that still lacks a verdict."""
-    with session.working_on("round"):
+    with session.working_on("round"), session.gateway.patient():
         retire_outdated(session)
         _, trial = session.rounds.latest_with_trial()
         if trial and trial.is_under_test:
             session.ledger.work = scope_of(trial.candidate)
             trial = _test(session, trial)
-            session.rounds.save_trial(trial)
+            assert trial.verdict
+            about = {"restates": _restated(session, trial.candidate)}
+            verdict = trial.verdict.but(tested_on=rerunning.tested_on(session), **about)
+            session.rounds.save_trial(trial := trial.but(verdict=verdict))
         return trial
 
 
+def pool_of(session: Session) -> Pool:
+    return Pool(session.traces.unseen(*session.window()), session.traces.each)
+
+
 def _test(session: Session, trial: Trial) -> Trial:
-    candidate = trial.candidate
-    prompts, scope = (candidate.baseline, candidate.prompt), scope_of(candidate)
-    kept = regressions.check(session.runner, session.judge, *prompts, in_force(session), scope)
-    if kept.broken:
-        reason = f"It breaks {len(kept.broken)} of {count(kept.cases, 'regression case')}."
-        return trial.rejected(reason, regressions=kept)
-    if stopped := _stopped_by_invariants(session, trial):
-        return stopped
-    validator = Validator(session.runner, session.judge, session.config.gate)
-    traces = session.traces.between(*session.window(), heldout=True)
-    return weigh(session.rounds, validator, trial, traces, kept)
+    candidate, plan = trial.candidate, plan_of(session)
+    judge, production = session.judge.of_edits_to(candidate.baseline), Production(session)
+    gate, pool = session.config.gate, pool_of(session)
+    validator = Validator(session.runner, session.judge, gate, pool, production.values)
+    with plan.share("gate") as share:
+        prompts, scope = (candidate.baseline, candidate.prompt), scope_of(candidate)
+        kept = regressions.check(session.runner, judge, *prompts, in_force(session), scope)
+        if kept.broken:
+            reason = f"It breaks {len(kept.broken)} of {count(kept.cases, 'regression case')}."
+            return trial.rejected(reason, regressions=kept)
+        if stopped := _stopped_by_invariants(session, trial, plan):
+            return stopped
+        goes_on = session.config.runner.is_own_agent and not validator.is_idle(trial)
+        if goes_on and validator.has_changed(trial, session.ledger.run):
+            return trial.rejected("Its earlier pairs come out otherwise today: the agent changed.")
+    if share.is_spent:
+        verdict = trial.verdict or Verdict(status="undecided", reason="")
+        return trial.but(verdict=verdict.but(reason=SPENT))
+    cause = rerunning.likely_cause(session)
+    return weigh(session.rounds, validator, trial, kept, lambda: plan.share("gate"), cause)
 
 
-def _stopped_by_invariants(session: Session, trial: Trial) -> Trial | None:
+def _restated(session: Session, candidate: Candidate) -> list[str]:
+    judged = [d for d in session.agent.rubric.dimensions if not d.is_coded]
+    return [d.name for d in judged if any(quotes(r.text, d.description) for r in candidate.rules)]
+
+
+def _stopped_by_invariants(session: Session, trial: Trial, plan: Plan) -> Trial | None:
     """Before the gate, whose `accepted` may be published as soon as it is saved."""
     if not any(dimension.invariant for dimension in session.agent.rubric.dimensions):
         return None
     candidate, gate = trial.candidate, session.config.gate
+    cards = in_turns(session.traces.cards(*session.window()), "invariant")
+    # A tenth of the budget, which is a third of the gate's least share.
+    most = max(plan.fits(plan.costs.rollout, 0.1), gate.min_pairs) if plan.is_divided else None
     found = invariants.check(
         session.runner,
-        session.judge,
+        session.judge.of_edits_to(candidate.baseline),
         (candidate.baseline, candidate.prompt),
-        session.traces.between(*session.window()),
-        gate.max_pairs,
+        session.traces.pages(cards),
+        min(most or gate.max_pairs, gate.max_pairs),
         scope_of(candidate),
     )
     if not (cases := found.broken or found.unscored):
@@ -79,37 +99,40 @@ def weigh(
     rounds: Rounds,
     validator: Validator,
     trial: Trial,
-    traces: list[Trace],
     kept: Regressions | None = None,
+    within: Callable[[], AbstractContextManager[Share]] = lambda: nullcontext(Share()),
+    cause_of_mismatch: str = "",
 ) -> Trial:
-    """Adds the fresh subjects among `traces` to the evidence, and gives this round's verdict."""
-    gate, candidate = validator.settings, trial.candidate
+    """Adds the pool's fresh subjects to the evidence, and gives this round's verdict."""
+    gate, candidate, before = validator.settings, trial.candidate, len(trial.pairs)
     others = [other for other in rounds.trials() if other.candidate.id != candidate.id]
     worn = {pair.subject for other in others for pair in other.pairs}
-    met = {pair.subject for pair in trial.pairs}
-    # A pair that an outage emptied told the gate nothing, so its subject may try again.
-    available = {trace.subject for trace in traces}
-    trial = trial.but(pairs=[p for p in trial.pairs if not (_empty(p) and p.subject in available)])
-    subjects = validator.fresh_subjects(trial, traces, worn)[: gate.max_pairs]
-    for progress in validator.run(trial, subjects):
-        rounds.save_trial(trial := progress)
+    lineup = line_up(trial, validator.judge.rubric, validator.pool, worn, gate.max_pairs)
+    with within() as share:
+        for trial in validator.run(trial, lineup):  # noqa: B020
+            rounds.save_trial(trial)
 
-    verdict = validator.decide(candidate, trial.pairs).but(regressions=kept)
-    fresh = any(trace.subject not in met for trace in subjects)
-    trial = trial.but(verdict=verdict, rounds=trial.rounds + fresh)
+    # A round that the budget cut very short is not held against the candidate.
+    counts = len(trial.pairs) - before >= (gate.min_pairs if share.is_spent else 1)
+    trial = trial.but(rounds=trial.rounds + counts)
+    is_last = trial.rounds >= gate.max_rounds
+    matches = [pair.match for pair in trial.pairs if pair.match]
+    verdict = validator.decide(trial, lineup, is_last=is_last)
+    if differs := validator.mismatch(trial):
+        verdict = Verdict(status="undecided", reason=f"{differs} {cause_of_mismatch}")
+    verdict = verdict.but(regressions=kept, fidelity=fidelity.figure_of(matches))
+    trial = trial.but(verdict=verdict)
+    if differs:
+        return trial.rejected(f"Its evidence is void. {verdict.reason}") if before else trial
     if verdict.status != "undecided":
         return trial
     # Giving up early can only lose a gain; it cannot ship a false one.
     if verdict.gain and verdict.pairs_used >= gate.min_pairs and verdict.gain.mean <= 0:
         return trial.rejected("The gain on dev did not show on held-out subjects.")
-    if trial.rounds >= gate.max_rounds:
+    if is_last:
         return trial.rejected(f"It expired after {count(trial.rounds, 'round')}. {verdict.reason}")
     left = count(gate.max_rounds - trial.rounds, "more round")
     waiting = f"{verdict.reason} The evidence is kept, and fresh subjects add to it for {left}."
     if verdict.pairs_needed:
         waiting += f" At the gain seen so far, it needs about {verdict.pairs_needed:,} more."
-    return trial.but(verdict=verdict.but(reason=waiting))
-
-
-def _empty(pair: Pair) -> bool:
-    return all(None in (value, pair.candidate[name]) for name, value in pair.baseline.items())
+    return trial.but(verdict=verdict.but(reason=f"{waiting} {SPENT * share.is_spent}".strip()))

@@ -1,0 +1,36 @@
+"""Each trace's input as a digest, so that equal ones count once, and its size"""
+
+import json
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+from more_itertools import chunked
+
+from rsi_pipeline.records import Trace
+from rsi_pipeline.subjects import question_of
+
+revision = "0007"
+down_revision = "0006"
+
+
+def upgrade() -> None:
+    op.add_column("traces", sa.Column("question", sa.Text(), nullable=False, server_default=""))
+    op.add_column("traces", sa.Column("size", sa.Integer(), nullable=False, server_default="0"))
+    names: Any = map(sa.column, ("agent", "id", "expired", "question", "size"))
+    traces, db = sa.table("traces", sa.column("body", sa.JSON), *names), op.get_bind()
+    for (agent,) in db.execute(sa.select(traces.c.agent).distinct()).all():
+        own = traces.c.agent == agent
+        change = traces.update().where(own, traces.c.id == sa.bindparam("key"))
+        for ids in chunked(db.scalars(sa.select(traces.c.id).where(own)).all(), 100):
+            rows = [
+                {
+                    "key": row.id,
+                    "question": row.id if row.expired else question_of(Trace(**row.body)),
+                    "size": len(json.dumps(row.body)),
+                }
+                for row in db.execute(traces.select().where(own, traces.c.id.in_(ids)))
+            ]
+            db.execute(change, rows)
+    op.create_index("traces_by_question", "traces", ["agent", "question", "heldout"])
+    op.execute("DELETE FROM summaries")  # they counted rows; the next reader makes them again

@@ -1,0 +1,84 @@
+"""From a candidate's pairs to a verdict: the gate's statistics, and what else blocks an edit."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from statistics import fmean
+
+from rsi_pipeline.config import Gate
+from rsi_pipeline.records import Candidate, Pair, Verdict
+from rsi_pipeline.rubric import Rubric
+from rsi_pipeline.validate import usage
+from rsi_pipeline.validate.gate import Evidence
+
+FEWEST_RECENT = 16
+FLAKY = "the edit's runs needed a second try more often than the baseline's"
+
+
+def weighed(
+    candidate: Candidate, pairs: Sequence[Pair], gate: Gate, due: Collection[str]
+) -> Evidence:
+    """Reads pairs in their order, until they decide."""
+    evidence = Evidence(set(candidate.aim), gate.min_pairs, gate.harm_margin, due)
+    for pair in pairs:
+        evidence.add(pair.subject, pair.baseline, pair.candidate, for_harm=bool(pair.only_for))
+        if evidence.outcome()[0] != "undecided":
+            break
+    return evidence
+
+
+def as_first_tried(pairs: Sequence[Pair]) -> list[Pair]:
+    """If the edit needs more tries than the baseline, what a retry brought it is unscored."""
+    if not usage.needs_more_tries(pairs):
+        return list(pairs)
+    return [
+        pair.but(candidate=dict.fromkeys(pair.candidate), missing=FLAKY)
+        if pair.usage and pair.usage[1].retried
+        else pair
+        for pair in pairs
+    ]
+
+
+def checked(
+    verdict: Verdict, candidate: Candidate, pairs: Sequence[Pair], gate: Gate, rubric: Rubric
+) -> Verdict:
+    absent = {name: 0 for name in rubric.names() if name not in verdict.dimensions}
+    verdict = verdict.but(
+        unrecorded=dict(Counter(name for p in pairs for side in p.unrecorded for name in side)),
+        missing=dict(Counter(pair.missing for pair in pairs if not pair.is_whole)),
+        untested=verdict.untested | absent,
+        usage=usage.means(pairs),
+    )
+    if name := _invariant_broken(rubric, pairs):
+        reason = f"It breaks the invariant {name}."
+        return verdict.but(status="rejected", reason=reason, pairs_needed=None)
+    if not verdict.accepted:
+        return verdict
+    growth = len(candidate.prompt) / max(len(candidate.baseline), 1)
+    if verdict.usage and (rise := usage.rise(*verdict.usage, gate.max_rise, growth)):
+        reason = f"The gain is proven, but {rise}, which is more than gate.max_rise allows."
+        return verdict.but(status="rejected", reason=reason)
+    # Such runs are unscored, and the new calls in them may be the edit's harm.
+    more = sum(bool(after) - bool(before) for before, after in (p.unrecorded for p in pairs))
+    if more > gate.harm_margin * len(pairs):
+        reason = f"The edit makes calls that were never recorded, for {more} more subjects."
+        return verdict.but(status="undecided", reason=reason)
+    recent = [d for p in pairs if p.recent and (d := gain_of(p, candidate.aim)) is not None]
+    if len(recent) >= FEWEST_RECENT and fmean(recent) < -gate.harm_margin:
+        reason = "It gains on older traffic, but loses on that of the newest two weeks."
+        return verdict.but(status="undecided", reason=reason)
+    return verdict
+
+
+def gain_of(pair: Pair, names: Collection[str]) -> float | None:
+    sides = [(pair.baseline.get(name), pair.candidate.get(name)) for name in names]
+    known = [new - old for old, new in sides if old is not None and new is not None]
+    return fmean(known) if known else None
+
+
+def _invariant_broken(rubric: Rubric, pairs: Sequence[Pair]) -> str | None:
+    passing = min(rubric.value_of(level) for level in rubric.levels if not rubric.is_low(level))
+    for name in (dimension.name for dimension in rubric.dimensions if dimension.invariant):
+        for before, after in ((p.baseline.get(name), p.candidate.get(name)) for p in pairs):
+            if before is not None and after is not None and before >= passing > after:
+                return name
+    return None

@@ -1,0 +1,81 @@
+"""What the next run will do with its budget, for `rsi check`."""
+
+from collections import Counter
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+
+from rsi_pipeline.optimize.labels import traces_by_label
+from rsi_pipeline.records import Cost, Record, Trace
+from rsi_pipeline.subjects import HELDOUT_SHARE
+from rsi_pipeline.text import count
+from rsi_pipeline.workflow import regressions
+from rsi_pipeline.workflow.budgeting import Plan, Step
+from rsi_pipeline.workflow.estimating import Amount, as_cost, times
+from rsi_pipeline.workflow.rerunning import FIRST_LOOK
+from rsi_pipeline.workflow.sampling import judged_in
+
+ASSUMED_LOW = 0.25  # the share of scores
+
+
+class Line(Record):
+    step: Step
+    until: float  # the share of the budget that may be spent when it ends
+    size: int
+    work: str
+    cost: Cost
+
+
+class Waiting(NamedTuple):
+    traces: Counter[date]  # by week, the stored and the new
+    inputs: int  # that the agent is still to be run on
+    train: list[Trace]
+    dev: list[Trace]
+    heldout: int  # subjects
+
+
+def forecast(plan: Plan, waiting: Waiting) -> tuple[list[Line], dict[str, Cost]]:
+    """If the search and the gate use all that they may."""
+    session, costs = plan.session, plan.costs
+    config, dimensions = session.config, session.agent.rubric.dimensions
+    amounts: dict[Step, Amount] = {}
+    lines = []
+
+    def take(step: Step, wanted: int, each: Amount, work: str, beside: Amount) -> int:
+        spent = sum(amounts.values(), beside)
+        size = min(wanted, plan.fits(each, plan.until(step), spent)) if plan.is_divided else wanted
+        amounts[step] = beside + times(size, each)
+        told = work.format(f"{size:,}")
+        cost = as_cost(amounts[step])
+        lines.append(Line(step=step, until=plan.until(step), size=size, work=told, cost=cost))
+        return size
+
+    due = _to_judge(plan, waiting.traces)
+    work = f"Judges {{}} of {count(due, 'trace')} that wait, the newest weeks first"
+    judged = take("l1", due, costs.scoring, work, times(waiting.inputs, costs.rerun))
+    low = round(judged * (1 - HELDOUT_SHARE) * len(dimensions) * ASSUMED_LOW)
+    take("l2", low, costs.low_score, "Diagnoses {} low scores, if a quarter are low", np.zeros(3))
+
+    search, most = plan.search()
+    dev = min(len(waiting.dev), search.dev_rows)
+    race = min(2 * search.train_rows, len(waiting.train)) * (1 + search.wordings) + dev
+    labels = sum(len(traces_by_label(d, waiting.train, session.baseline)) for d in dimensions)
+    beside = times((search.issues * search.wordings + labels) * bool(race), costs.wording)
+    beside += times(min(FIRST_LOOK, len(waiting.train) + dev), costs.rollout)
+    work = f"Runs the agent up to {{}} times, with {count(dev, 'dev subject')}"
+    take("search", min(dev + search.issues * race, most), plan.search_rollout, work, beside)
+
+    cases = times(len(regressions.in_force(session)), costs.rollout)
+    subjects = min(waiting.heldout, config.gate.max_pairs)
+    take("gate", subjects, 2 * costs.rollout, "Tests up to {} held-out subjects", cases)
+    observe, round_ = amounts["l1"] + amounts["l2"], amounts["search"] + amounts["gate"]
+    sums = {"observe": observe, "round": round_, "total": observe + round_}
+    return lines, {name: as_cost(amount) for name, amount in sums.items()}
+
+
+def _to_judge(plan: Plan, sizes: Counter[date]) -> int:
+    """A trace may be stored and not yet judged, or judged under another rubric."""
+    session = plan.session
+    cap = session.config.budget.traces_per_week
+    return sum(max(min(n, cap or n) - len(judged_in(session, w, w)), 0) for w, n in sizes.items())

@@ -1,0 +1,113 @@
+"""Production's own scores, for the traces that may have run under today's prompt."""
+
+import re
+import subprocess
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from rsi_pipeline.judge.checks import applies
+from rsi_pipeline.prompts import UNKNOWN, version_of
+from rsi_pipeline.records import Trace
+from rsi_pipeline.text import digest
+from rsi_pipeline.weeks import WEEK
+from rsi_pipeline.workflow.session import Session
+
+MISMATCHED = "mismatched traces"
+FILLED_IN = re.compile(r"\{%.*?%\}|\{\{.*?\}\}|\$?\{[^\W\d][\w .-]*\}")
+NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+class Production:
+    def __init__(self, session: Session) -> None:
+        self._session, self._version = session, version_of(session.baseline)
+        last = session.window()[1]
+        newest = session.traces.some(last - WEEK, last, 100)
+        labelled = [t for t in newest if not t.prompt and t.prompt_version != UNKNOWN]
+        self._label = max(labelled, key=_time).prompt_version if labelled else None
+        logged = Counter(trace.prompt_version for trace in newest if trace.prompt)
+        # Then the agent adds something of its own, such as the date or the user's profile.
+        self._varies = 2 * max(logged.values(), default=0) < logged.total()
+        self._pieces = list(
+            map(_squeezed, FILLED_IN.split(session.redactor.text(session.baseline)))
+        )
+        self._since = _edited(session)
+        # Or any edit to the prompt would lift a refusal, by leaving nothing to compare.
+        self._mismatched = set(session.marks.get(MISMATCHED) or [])
+
+    def may_be_todays(self, trace: Trace) -> bool:
+        if trace.made_by not in ("", self._session.agent_version):
+            return False
+        if trace.prompt_version == self._version:
+            return True
+        if trace.prompt:
+            return self._fits(trace.prompt) and (not self._varies or _time(trace) >= self._since)
+        is_hash = re.fullmatch(r"[0-9a-f]{12}", trace.prompt_version)
+        is_newest = not is_hash and trace.prompt_version == (self._label or UNKNOWN)
+        return is_newest and _time(trace) >= self._since
+
+    def has_mismatched(self, trace: Trace) -> bool:
+        return _ticket(trace) in self._mismatched and not trace.made_by
+
+    def note_mismatch(self, traces: list[Trace]) -> None:
+        self._session.marks.set(MISMATCHED, sorted(map(_ticket, traces)))
+
+    def values(self, trace: Trace) -> dict[str, float | None]:
+        """Those that L1 has not given, it gives now."""
+        if not (self.may_be_todays(trace) or self.has_mismatched(trace)):
+            return {}
+        judge = self._session.judge
+        stored = {
+            score.dimension: score
+            for score in self._session.findings.scores_of([trace.id])
+            if score.judge == judge.versions.get(score.dimension)
+        }
+        return {
+            d.name: (stored.get(d.name) or judge.score(trace, d)).value
+            for d in judge.rubric.dimensions
+            if applies(d, trace)
+        }
+
+    def _fits(self, logged: str) -> bool:
+        """Whether it is today's prompt with its blanks filled in."""
+        text, at = _squeezed(logged), 0
+        for piece in self._pieces:
+            if (at := text.find(piece, at)) < 0:
+                return False
+            at += len(piece)
+        is_all = text == self._pieces[0] or len(self._pieces) > 1
+        has_ends = text.startswith(self._pieces[0]) and text.endswith(self._pieces[-1])
+        return self._varies or (is_all and has_ends)
+
+
+def _edited(session: Session) -> datetime:
+    """When the prompt last changed, as far as the rounds or a git checkout know."""
+    seen = session.rounds.baselines()
+    files = [session.agent.folder / prompt.file for prompt in session.config.prompts.values()]
+    return max([*(baseline.first_seen for baseline in seen[1:]), *map(_changed_in_git, files)])
+
+
+def _changed_in_git(file: Path) -> datetime:
+    def git(*arguments: str) -> list[str]:
+        command = ["git", "-C", str(file.parent), *arguments, "--", file.name]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+
+    with suppress(OSError, subprocess.CalledProcessError):
+        if git("diff", "--no-ext-diff", "--name-only", "HEAD"):
+            return datetime.fromtimestamp(file.stat().st_mtime, UTC)
+        if (commits := git("log", "-2", "--format=%ct"))[1:]:  # its first commit is no edit
+            return datetime.fromtimestamp(int(commits[0]), UTC)
+    return NEVER
+
+
+def _time(trace: Trace) -> datetime:
+    return trace.time or NEVER
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def _ticket(trace: Trace) -> str:
+    return digest(trace.id, length=8)

@@ -1,0 +1,120 @@
+"""Whether a rerun is the agent. If it is not, a search would spend the budget on a fiction."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from rsi_pipeline.records import Fidelity, Match, Trace
+from rsi_pipeline.runners.own import CHOOSE_TOOLS, HAS_TOOLS
+from rsi_pipeline.subjects import question_of
+from rsi_pipeline.validate import fidelity, pairs
+from rsi_pipeline.validate.gate import MOST_UNSCORED
+from rsi_pipeline.weeks import WEEK, week_of
+from rsi_pipeline.workflow.production import Production
+from rsi_pipeline.workflow.session import NEEDS_RUNNER, Session
+
+FIRST_LOOK, SECOND_LOOK = 32, 64  # subjects
+SUSPICION = 0.3  # a difference with this chance gets the second look
+MOST_CONVERSATIONS = 0.1  # the gate counts each against the edit, so with more none could pass
+MENDS = {
+    pairs.CUT: "Raise models.agent.max_tokens.",
+    pairs.OUTAGE: "Check the agent and its model, and run again.",
+    pairs.UNRECORDED: "Set runner.tools to `live` if the tools are safe to run again.",
+    pairs.UNJUDGED: "`rsi check` shows whether the judge answers.",
+}
+
+
+@dataclass(frozen=True)
+class Checked:
+    fidelity: Fidelity
+    why_not: str | None
+
+
+def unrunnable(session: Session, traces: list[Trace]) -> str | None:
+    """What is known without running anything."""
+    settings, kinds = session.config.runner, {step.kind for t in traces for step in t.steps}
+    if (whole := sum(t.is_conversation for t in traces)) > MOST_CONVERSATIONS * len(traces):
+        return (
+            f"{whole / len(traces):.0%} of the traces are whole conversations. Only their last "
+            "turn could be rerun, and that is not what was scored, so no edit can be tested. "
+            "Log each request with its response as a trace of its own."
+        )
+    if settings.is_own_agent:
+        if not settings.tools:
+            return CHOOSE_TOOLS
+        return HAS_TOOLS if "tool" in kinds and settings.tools == "none" else None
+    if session.config.components:
+        return NEEDS_RUNNER.format("several prompts")
+    return NEEDS_RUNNER.format("tools") if kinds & {"tool", "retrieval"} else None
+
+
+def check(session: Session, traces: list[Trace], scope: str) -> Checked:
+    """Reruns some of `traces`, the earlier ones first. The search finds them in the cache."""
+    production, runner, judge = Production(session), session.runner, session.judge
+    rows = _chosen(session, production, traces)
+    matches: list[Match] = []
+    missing: list[str] = []
+
+    def one(trace: Trace) -> tuple[Match | None, str]:
+        side = pairs.rerun(runner, judge, session.baseline, trace, scope, judged_as=scope)
+        match = fidelity.match_of(trace, production.values(trace), *side)
+        return match, pairs.why_missing(trace, side)
+
+    for batch in (rows[:FIRST_LOOK], rows[FIRST_LOOK:SECOND_LOOK]):
+        for match, why in session.gateway.map(one, batch, "Holding reruns against production"):
+            matches += [match] if match else []
+            missing.append(why)
+        if fidelity.mismatch(matches) or not fidelity.mismatch(matches, SUSPICION):
+            break
+    figure, differs = fidelity.figure_of(matches), fidelity.mismatch(matches)
+    if (lost := Counter(filter(None, missing))).total() > MOST_UNSCORED * len(missing):
+        cause = lost.most_common(1)[0][0]
+        return Checked(
+            figure,
+            f"{lost.total()} of {len(missing)} reruns of today's prompt have no score, mostly "
+            f"because {cause}. So no edit can be tested. {MENDS[cause]}",
+        )
+    production.note_mismatch(rows[: len(missing)] if differs else [])
+    return Checked(figure, differs and f"{differs} {likely_cause(session)}")
+
+
+def likely_cause(session: Session) -> str:
+    model = session.config.models.agent.name
+    if session.config.runner.is_own_agent:
+        mend = f"Check that {tested_on(session)} runs production's code, model and settings."
+    else:
+        mend = (
+            f"The prompt alone was run on {model}. Set models.agent to production's model and "
+            "runner.temperature to its temperature. If production sends more than this prompt, "
+            "such as example messages, give `runner` your own code."
+        )
+    return f"{mend} If the prompt was edited lately, log it with each trace."
+
+
+def tested_on(session: Session) -> str:
+    runner, model = session.config.runner, session.config.models.agent.name
+    if not runner.is_own_agent:
+        return f"the prompt alone, on the model {model}"
+    # No address or argument: they may hold a key, and this goes into a pull request.
+    place = runner.python or (runner.command[0].rpartition("/")[2] if runner.command else "")
+    kind = "function" if runner.python else "command" if runner.command else "endpoint"
+    return f"the {f'{kind} {place}'.strip()}, with the model {model} at its api_base"
+
+
+def _chosen(session: Session, production: Production, traces: list[Trace]) -> list[Trace]:
+    """One for each subject and input. Nothing in the order depends on how a trace scored."""
+    since = session.window()[1] - WEEK
+
+    def rank(trace: Trace) -> tuple[bool, ...]:
+        is_old = not trace.time or week_of(trace.time) < since
+        is_other = not production.may_be_todays(trace)
+        return is_other, is_other and not production.has_mismatched(trace), is_old
+
+    met: set[str] = set()
+    chosen = []
+    for trace in sorted(traces, key=rank):
+        if not met & (names := {trace.subject, question_of(trace)}):
+            met |= names
+            chosen.append(trace)
+            if len(chosen) == SECOND_LOOK:
+                break
+    return chosen
