@@ -56,6 +56,8 @@ SMALL_GAIN = World("15% wins, 5% losses", 200, pass_fail(0.15, 0.05))
 LARGE_GAIN = World("25% wins, 5% losses", 200, pass_fail(0.25, 0.05))
 HARMLESS = World("The same on 1 dimension of 15", 200, LARGE_GAIN.aim, [UNTOUCHED] * 14)
 HARMFUL = World("The same, and -15 on another", 200, LARGE_GAIN.aim, [HARMED] + [UNTOUCHED] * 13)
+COSTLY = World("A gain of 20, and -10 on another", 200, LARGE_GAIN.aim, [pass_fail(0.05, 0.15)])
+NOISY = World("A gain of 20, and noise on another", 200, LARGE_GAIN.aim, [pass_fail(0.1, 0.1)])
 CARRIED = World("No gain: pass/fail, four rounds", 100, NO_GAIN["pass/fail"], rounds=4)
 WORLDS = [
     *(World(f"No gain: {k}", n, odds) for k, odds in NO_GAIN.items() for n in (10, 32, 100, 1000)),
@@ -64,6 +66,8 @@ WORLDS = [
     LARGE_GAIN,
     HARMLESS,
     HARMFUL,
+    COSTLY,
+    NOISY,
 ]
 
 

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,6 +7,8 @@ from hypothesis import strategies as st
 from benchmarks import gate
 from benchmarks.gate import World, simulate
 from rsi_pipeline import compare
+from rsi_pipeline.records import Match
+from rsi_pipeline.validate import fidelity
 
 
 @pytest.mark.parametrize("pairs", [10, 100, 1000])
@@ -96,3 +100,25 @@ def test_an_edit_that_turns_successes_into_outages_shows_no_gain():
     baseline, candidate = [0, 1, 1, 1, 1, 1, 1] * 40, [1, None, 1, 1, 1, 1, 1] * 40
     assert compare(baseline, candidate).status == "undecided"
     assert compare([0, 0, None, 1, 1] * 4 + [0, 1] * 40, [1, 1, 1, None, 1] * 4 + [1] * 80).accepted
+
+
+def test_an_edit_that_costs_an_ordinary_dimension_ten_points_is_rarely_accepted():
+    assert simulate(gate.COSTLY, 200).accepted <= 0.10
+    assert simulate(gate.NOISY, 200).accepted >= 0.90
+
+
+def test_the_baselines_unscored_runs_may_have_been_its_best():
+    """The edit mends one in seven, and breaks as many, on which the baseline has no score."""
+    assert not compare([0, None, 1, 1, 1, 1, 1] * 40, [1, 0, 1, 1, 1, 1, 1] * 40).accepted
+
+
+@pytest.mark.parametrize("noise", [0.05, 0.2, 0.5])
+def test_a_faithful_runner_passes_every_look_however_noisy(noise):
+    rng = random.Random(0)
+
+    def passes(looks):
+        sides = ([{d: float(rng.random() < noise) for d in "ab"} for _ in "12"] for _ in range(64))
+        matches = [Match(production=old, baseline=new) for old, new in sides]
+        return not any(fidelity.mismatch(matches[:size]) for size in looks)
+
+    assert sum(passes([32, 64]) and passes([16, 32, 48, 64]) for _ in range(400)) >= 380

@@ -1,0 +1,178 @@
+"""A scorecard counts subjects, says what it left out, and comes on any budget."""
+
+import random
+import tracemalloc
+
+import pytest
+
+from benchmarks.rounds.volume import weekly_runs
+from rsi_pipeline.quality import interval_of
+from rsi_pipeline.workflow import candidates, observe, overview, validation
+from rsi_pipeline_tests.support import endpoint as script
+from rsi_pipeline_tests.support.endpoint import Endpoint
+from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, numbers, row, trace, week
+
+
+def card(shop):
+    shop.observe()
+    with shop.session() as session:
+        return overview.scorecard(session)
+
+
+def newest(shop):
+    return [each for each in card(shop).weeks if each.traces][-1]
+
+
+def test_on_heavy_traffic_a_run_ends_with_its_weeks_scorecard_issues_and_a_round(
+    tmp_path, endpoint
+):
+    (found,) = weekly_runs(tmp_path / "agent", endpoint, traces=700, weeks=1)
+    assert 100 < found["week"]["subjects"] < 200
+    assert found["week"]["issues"]
+    assert found["round"]["attempts"]
+    assert found["cost"]["calls"] <= 5000
+
+
+def test_the_newest_week_gets_most_of_the_sample_and_check_prints_the_plan(shop, endpoint, rsi):
+    shop.rubric(JUDGED)
+    shop.configure(budget={"calls": 400})
+    for ago in (3, 2, 1):
+        shop.traffic(200, start=200 * ago, ago=ago)
+    plan = rsi("check", shop.folder, "--json").json["plan"]
+    assert [line["step"] for line in plan] == ["l1", "l2", "search", "gate"]
+    assert all(line["size"] for line in plan)
+    assert sum(line["cost"]["calls"] for line in plan) <= 400
+    assert "Judges 120 of 600 traces" in rsi("check", shop.folder).out
+
+    found = rsi("run", shop.folder, "--json").json
+    judged = [each["scored"] for each in found["scorecard"]["weeks"] if each["traces"]]
+    assert (judged, bool(found["verdict"])) == ([10, 40, 70], True)
+
+
+def test_a_week_that_two_runs_saw_has_one_unbiased_sample_within_its_cap(shop):
+    shop.configure(budget={"traces_per_week": 100})
+    shop.log(row(n, "refund") for n in range(150))
+    assert newest(shop).quality == 0
+    shop.log(row(n, "password") for n in range(150, 1500))
+    found = newest(shop)
+    assert found.scored == 100
+    assert found.interval[0] < 0.9 < found.interval[1] < 0.98
+
+
+def test_traces_that_came_after_the_run_widen_its_interval(shop):
+    shop.log(row(n, "password") for n in range(50))
+    shop.observe()
+    with shop.session() as session:
+        session.traces.add([trace(n, topic="refund") for n in range(50, 200)])
+        found = overview.scorecard(session).weeks[0]
+    assert (found.left_out, found.interval[0] < 0.25) == (0.75, True)
+
+
+@pytest.mark.parametrize("dimension", [CHECKED, JUDGED])
+def test_a_blank_answer_scores_lowest(shop, dimension):
+    shop.rubric(dimension)
+    shop.log(row(n, "password", **{"output": ""} if n % 10 else {}) for n in range(20))
+    assert newest(shop).quality == pytest.approx(0.1)
+
+
+def long_failures(shop):
+    shop.rubric(JUDGED)
+    long = {"input": "About my refund. " + "And so on. " * 3000}
+    shop.log(row(n, "refund", **long) if n % 2 else row(n, "password") for n in range(10))
+
+
+def test_a_long_trace_is_judged(shop):
+    long_failures(shop)
+    found = newest(shop)
+    assert (found.quality, found.unscored) == (0.5, 0)
+
+
+@pytest.mark.litellm
+def test_a_quality_that_leaves_much_out_says_so_with_the_cause(shop, endpoint, rsi):
+    def grade(request):
+        too_long = 400, {"error": {"message": "This model's maximum context length is 4096."}}
+        return too_long if len(request.text) > 20_000 else script.grade(request)
+
+    endpoint.script["grade"] = grade
+    long_failures(shop)
+    steps = [{"kind": "tool", "name": "look", "result": "And so on. " * 3000}]
+    shop.log(row(n, "password", steps=steps) for n in range(10, 20))
+    found = newest(shop)
+    assert (found.quality, found.scored, found.left_out) == (1, 15, 0.25)
+    assert found.interval[0] < 0.75
+    printed = " ".join(rsi("issues", shop.folder).out.split())
+    assert "leaves out 25% of its scores" in printed
+    assert "does not fit the judge's context" in printed
+
+
+def test_a_bad_reply_is_asked_for_again(shop, endpoint):
+    shop.rubric(JUDGED)
+    shop.traffic(4)
+    endpoint.script["grade"] = lambda _: "Not JSON."
+    assert newest(shop).status == "every judgment failed"
+    endpoint.script["grade"] = script.grade
+    assert newest(shop).scored == 4
+
+
+def test_one_address_never_serves_anothers_replies(shop, endpoint):
+    other, said = Endpoint(), []
+    other.always("Another answer.")
+    for server in (endpoint, other):
+        shop.configure(models={"l1": {"name": "l1", "api_base": server.url}})
+        with shop.session() as session:
+            greeting = [{"role": "user", "content": "Reply with the word OK."}]
+            said.append(session.gateway.complete("l1", greeting).text)
+    other.close()
+    assert said == ["OK", "Another answer."]
+
+
+def test_a_heavy_user_counts_as_one_in_quality_and_in_spending(shop, endpoint):
+    heavy = f"customer-{numbers('train')[-1]}"
+    shop.rubric(JUDGED)
+    shop.log(row(n, "password" if n % 5 else "refund") for n in range(50))
+    shop.log(row(1000 + n, "parcel", subject=heavy) for n in range(50))
+    assert newest(shop).quality == pytest.approx(40 / 51)
+    assert sum("parcel" in str(r.fields["input"]) for r in endpoint.made("diagnose")) <= 5
+
+
+def test_an_issue_is_not_gone_because_l2_had_no_budget_left(shop):
+    shop.traffic(100, ago=2)
+    shop.observe()
+    with shop.session() as session:
+        session.traces.add([trace(n) for n in range(100, 300)])
+        observe.score_week(session, week(1))
+        assert {issue.status for issue in overview.scorecard(session).issues} == {"new"}
+
+
+def test_a_stray_row_does_not_push_an_old_export_out_of_the_window(shop):
+    shop.traffic(ago=15)
+    shop.log([row(500, time=None)])
+    assert shop.round()[1].verdict.accepted
+    assert sum(each.traces for each in card(shop).weeks) == 121
+
+
+def test_a_rounds_memory_follows_the_rows_in_use(shop, monkeypatch):
+    monkeypatch.setattr("rsi_pipeline.store.traces.MEMORY", 3_000_000, raising=False)
+    monkeypatch.setattr("rsi_pipeline.store.traces.PAGE_SIZE", 500_000, raising=False)
+    shop.configure(redact={"enabled": False})
+    shop.log(row(n, reference=row(n)["reference"] | {"notes": "x" * 50_000}) for n in range(600))
+    shop.observe()
+    with shop.session() as session:
+        session.gateway.prices  # noqa: B018  (loads litellm)
+        tracemalloc.start()
+        candidates.find_candidate(session)
+        accepted = validation.validate(session).verdict.accepted
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert (accepted, peak < 600 * 50_000 / 2) == (True, True)
+
+
+@pytest.mark.parametrize("size", [10, 40, 300])
+@pytest.mark.parametrize(
+    "odds", [{0: 0.4, 1: 0.6}, {0: 0.03, 1: 0.97}, {0: 0.05, 0.5: 0.6, 1: 0.35}]
+)
+def test_the_interval_covers_at_its_stated_rate(size, odds):
+    rng, truth = random.Random(0), sum(value * chance for value, chance in odds.items())
+    found = [interval_of(rng.choices([*odds], [*odds.values()], k=size)) for _ in range(400)]
+    assert sum(low <= truth <= high for low, high in found) >= 380
+    assert max(high - low for low, high in found) < 2.2 / size**0.5
