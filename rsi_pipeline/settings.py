@@ -120,9 +120,31 @@ def database_url(url: str) -> str:
     return re.sub(r"^postgres(ql)?://", "postgresql+psycopg2://", url)
 
 
+class _EachKeyOnce(yaml.SafeLoader):
+    """PyYAML keeps the last of two equal keys, and says nothing."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        # Here a mapping is still as it was written: a key may override one that is merged in.
+        node = super().compose_mapping_node(anchor)
+        lines: dict[Any, int] = {}
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.tag in self.yaml_constructors:
+                spellings = key.value, self.construct_object(key)  # 1 is both "1" and 0x1
+                if first := next(filter(None, map(lines.get, spellings)), None):
+                    problem = f"the key '{key.value}' is given twice, here and on line {first}"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                lines |= dict.fromkeys(spellings, key.start_mark.line + 1)
+        return node
+
+
+def parse_yaml(text: str) -> Any:
+    """For every file that a person writes."""
+    return yaml.load(text, _EachKeyOnce)
+
+
 def load_yaml(path: Path, model: type[S]) -> S:
     try:
-        data = yaml.safe_load(read_text(path)) or {}
+        data = parse_yaml(read_text(path)) or {}
         return model.model_validate(data, context={"folder": path.resolve().parent})
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
