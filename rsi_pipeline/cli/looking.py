@@ -14,7 +14,7 @@ from rsi_pipeline.records import BadRow, Trace
 from rsi_pipeline.text import as_text, count, one_line
 
 SHOWN_TRACES = 5
-NOT_SHOWN = {"id", "history", "steps", "parts", "unrecorded", "sample_rate"}
+NOT_SHOWN = {"id", "history", "steps", "steps_after", "parts", "unrecorded", "sample_rate"}
 
 
 def issues(
@@ -72,15 +72,23 @@ def inspect(
     warn([], bad_rows, most=None)
     for trace in first:
         print(one_line(trace.id))
-        shown = trace.model_dump(mode="json", exclude=NOT_SHOWN, exclude_none=True)
-        shown |= {"parts": [part.name for part in trace.parts]} if trace.parts[1:] else {}
-        shown |= {"tools": [call.name for call in trace.tool_calls]} if trace.tool_calls else {}
-        for name, value in shown.items():
+        for name, value in _outline(trace).items():
             print(f"  {name:<15}{one_line(as_text(value), 82)}")
     read = f"{count(subjects.total(), 'trace')} of {count(len(subjects), 'subject')}"
     print(f"{read}; {count(len(bad_rows), 'row')} set aside.")
     if subjects.total() > SHOWN_TRACES:
         print(f"The first {SHOWN_TRACES} are shown; --json gives them all.")
+
+
+def _outline(trace: Trace) -> dict[str, Any]:
+    shown = trace.model_dump(mode="json", exclude=NOT_SHOWN | {"checked"}, exclude_none=True)
+    place = len(trace.steps) - trace.steps_after
+    lists = {
+        "parts": [part.name for part in trace.parts] if trace.parts[1:] else [],
+        "tools": [step.name for step in trace.steps[:place] if step.kind == "tool"],
+        "after output": [step.name or step.kind for step in trace.steps[place:]],
+    }
+    return shown | {name: items for name, items in lists.items() if items}
 
 
 def _with_tool_calls(trace: Trace) -> dict[str, Any]:

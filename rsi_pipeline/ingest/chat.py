@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from rsi_pipeline.ingest.messages import Message, messages_in, system_prompt
+from rsi_pipeline.ingest.sides import is_side_task
 from rsi_pipeline.ingest.values import text_or_none, tokens_in
 from rsi_pipeline.records import Step
 from rsi_pipeline.text import first_of, pick
@@ -35,6 +36,7 @@ def from_chat(row: dict[str, Any]) -> dict[str, Any]:
     said = messages_in(response or {key: row.get(key) for key in ("choices", "output")})
     if said and messages and messages[-1].role == "assistant" and not messages[-1].calls:
         said[0] = replace(said[0], text=messages.pop().text + said[0].text)  # a prefill
+    messages = messages if said else _without_side_calls(messages)
 
     steps = [step for _, step in steps_of(messages + said)]
     questions = [n for n, step in enumerate(steps) if step.kind == "user"]
@@ -43,19 +45,34 @@ def from_chat(row: dict[str, Any]) -> dict[str, Any]:
     error = text_or_none(pick(response, "error.message") or pick(response, "error"))
     # A request with its response is one run, and the turns before it are its history.
     is_later_turn = (said or error) and any(s.kind == "assistant" for s in steps[: questions[-1]])
-    start = questions[-1] if is_later_turn else 0
-    asked = start or questions[0]
-    answers = [n for n, step in enumerate(steps) if step.kind == "assistant" and n > asked]
-    output = steps.pop(answers[-1]).result if answers and not error else row.get("output")
+    asked = questions[-1] if is_later_turn else questions[0]
+    before, own = steps[:asked], steps[asked + 1 :]
+    answers = [n for n, step in enumerate(own) if step.kind == "assistant" and not error]
+    output = own.pop(answers[-1]).result if answers else row.get("output")
+    # A call that opens a conversation is this run's, and graders must see it.
+    opening = [step for step in before if step.kind == "tool" and not is_later_turn]
     return {
-        "input": steps.pop(asked).result,
+        "input": steps[asked].result,
         "output": output,
         "error": error,
-        "history": [step for step in steps[:start] if step.kind != "tool"],
-        "steps": steps[start:],
+        "history": [step for step in before if step.kind != "tool"],
+        "steps": opening + own,
+        "steps_after": len(own) - answers[-1] if answers else 0,
         "prompt": system_prompt(messages),
         "tokens": tokens_in(pick(response, "usage")),
     }
+
+
+def _without_side_calls(messages: list[Message]) -> list[Message]:
+    """Some add a call for a title, with its own system message, to the conversation's list."""
+    for n in reversed(range(1, len(messages))):
+        if messages[n].role == "system":
+            replies = [message for message in messages[n:] if message.role == "assistant"]
+            answered = any(message.role == "assistant" for message in messages[:n])
+            if not (answered and len(replies) == 1 and is_side_task(messages[n].text)):
+                break
+            messages = messages[:n]
+    return messages
 
 
 def steps_of(messages: list[Message]) -> list[tuple[Any, Step]]:

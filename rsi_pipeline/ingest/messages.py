@@ -1,6 +1,7 @@
 """Chat messages, as OpenAI, Anthropic, Gemini, Bedrock, LangChain and OpenTelemetry write them."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from rsi_pipeline.text import as_data, as_text, first_of, is_blank, pick
@@ -90,8 +91,13 @@ def _kind(part: Any) -> str:
 def _message(role: str, value: dict[str, Any]) -> list[Message]:
     """One message may hold the results of several tools, and words after them."""
     content = first_of(value, "parts", "blocks", "content", "refusal")
+    parts = _parts(content)
+    # The provider ran these tools within the reply, so the words that follow came after them.
+    if ran := [n + 1 for n, part in enumerate(parts[:-1]) if _kind(part) == "server_tool_use"]:
+        pieces = (parts[start:end] for start, end in pairwise([0, *ran, None]))
+        return [message for piece in pieces for message in _message(role, {"content": piece})]
     texts, calls, results = [], [], []
-    for part in _parts(content):
+    for part in parts:
         if isinstance(part, str):
             texts.append(part)
         elif body := _body(part, CALLS, "function_call", "functionCall", "toolUse"):

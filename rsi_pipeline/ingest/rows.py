@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from rsi_pipeline.ingest.chat import from_chat, is_chat
+from rsi_pipeline.ingest.sides import is_side_name
 from rsi_pipeline.ingest.values import name_in, objects, storable, text_or_none, time_in, tokens_in
 from rsi_pipeline.prompts import UNKNOWN, version_of
 from rsi_pipeline.records import Part, Step, Trace
@@ -89,17 +90,36 @@ def _from_columns(row: dict[str, Any], need_output: bool, given: dict[str, Any])
     steps, output = steps_in(first_of(row, "steps", "tool_calls")), first_of(row, "output")
     if need_output and "output" not in row and not steps and not row.get("error"):
         raise ValueError(f"it has no output; {what_to_map(_paths(given))}")
-    answers = [n for n, s in enumerate(steps) if s.kind == "assistant" and not is_blank(s.result)]
-    if output is None and answers:  # the root was left empty, and a child has the answer
-        output = steps.pop(answers[-1]).result
     # Other programs use these two words for other things, such as a list of spare parts.
     history, parts = row.get("history"), row.get("parts")
     return {
         "input": row["input"],
-        "output": output,
-        "steps": steps,
+        **_answer(output, steps, row.get("steps_after")),
         "history": steps_in(history) if isinstance(pick(history, "0"), dict) else [],
         "parts": parts_in(parts) if pick(parts, "0.name") else [],
+    }
+
+
+def _answer(output: Any, steps: list[Step], stated: Any) -> dict[str, Any]:
+    """Where a step holds the answer, that is its place among the others."""
+    if not is_blank(stated) and output is not None:
+        after = name_in(stated, "steps_after")
+        if not after.isdecimal() or int(after) > len(steps):
+            raise ValueError(f"its steps_after must be a whole number from 0 to {len(steps)}")
+        return {"output": output, "steps": steps, "steps_after": int(after)}
+    spoken = [n for n, s in enumerate(steps) if s.kind == "assistant" and not is_blank(s.result)]
+    own = [n for n in spoken if not (is_side_name(steps[n].name) or is_side_name(steps[n].part))]
+    answers = own or spoken
+    if output is not None:
+        answers = [n for n in answers[-1:] if steps[n].result == output and steps[n + 1 :]]
+    if not answers:
+        return {"output": output, "steps": steps}
+    place = answers[-1]
+    later = [step for n, step in enumerate(steps) if n > place and n not in spoken]
+    return {
+        "output": steps[place].result,
+        "steps": steps[:place] + later,
+        "steps_after": len(later),
     }
 
 

@@ -12,6 +12,7 @@ from rsi_pipeline.text import as_text, pick, shorten
 from rsi_pipeline.workspace import with_diffs
 
 SHORTEST_STEP = 100
+LONGEST_REPEAT = 1000
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def evidence_for(dimension: Dimension, trace: Trace, limit: int) -> Evidence:
     shown_answer = _fit(answer, max(limit // 2, limit - len(as_text(question))))
     shown_question = _fit(question, max(limit // 2, limit - len(as_text(shown_answer))))
     room = limit - len(as_text(shown_answer)) - len(as_text(shown_question))
-    steps = [_describe(step) for step in trace.steps]
+    steps = _in_order(trace, shown_answer)
     shown_steps = _fit_steps(steps, room)
     # The conversation's earlier turns get only the room that is left, the newest first.
     room -= sum(map(len, shown_steps))
@@ -65,6 +66,16 @@ def for_review(dimension: Dimension, trace: Trace, limit: int) -> dict[str, Any]
 def _fit(value: Any, limit: int) -> Any:
     text = as_text(value)
     return value if len(text) <= limit else shorten(text, limit)
+
+
+def _in_order(trace: Trace, answer: Any) -> list[str]:
+    """The output is shown last, so where steps followed it, it is also shown in its place."""
+    steps = [_describe(step) for step in trace.steps]
+    if not trace.steps_after:
+        return steps
+    before, after = steps[: -trace.steps_after], steps[-trace.steps_after :]
+    given = f"assistant, giving the output: {shorten(as_text(answer), LONGEST_REPEAT)}"
+    return [*before, given, *(f"after the output, {step}" for step in after)]
 
 
 def _describe(step: Step) -> str:

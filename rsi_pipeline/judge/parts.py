@@ -1,5 +1,6 @@
 """A component is judged alone: on what it was given, and what it made of that."""
 
+from itertools import compress
 from typing import Any
 
 from rsi_pipeline.records import Trace
@@ -22,16 +23,15 @@ def narrowed(dimension: Dimension, trace: Trace) -> tuple[Dimension, Trace]:
         return dimension, trace
     error = next((part.error for part in parts if part.error), None)
     given, made = [part.input for part in parts], [part.output for part in parts]
+    own = [step.part == dimension.component and step.kind != "assistant" for step in trace.steps]
+    gave_the_answer = trace.steps_after and made[-1] == trace.output
     alone = trace.but(
         input=given if parts[1:] else given[0],
         output=None if error else made if parts[1:] else made[0],
         error=error,
         history=[],
-        steps=[
-            step
-            for step in trace.steps
-            if step.part == dimension.component and step.kind != "assistant"
-        ],
+        steps=list(compress(trace.steps, own)),
+        steps_after=sum(own[-trace.steps_after :]) if gave_the_answer else 0,
         parts=[],
         tokens=None,  # they are counted for the whole run
     )

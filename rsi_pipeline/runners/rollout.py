@@ -39,4 +39,4 @@ def roll_out(runner: Runner, prompt: str, trace: Trace, scope: str = "") -> Trac
         ran = Ran(error=one_line(f"{type(error).__name__}: {error}"))
     found = dict(ran if isinstance(ran, Ran) else Ran(output=ran))
     found["steps"] = later_turns(trace) + found["steps"]
-    return trace.but(**found, prompt=prompt, prompt_version=version_of(prompt))
+    return trace.but(**found, steps_after=0, prompt=prompt, prompt_version=version_of(prompt))

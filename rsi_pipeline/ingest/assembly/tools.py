@@ -3,7 +3,7 @@
 import ast
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from rsi_pipeline.ingest.assembly.exchanges import Exchange
 from rsi_pipeline.ingest.assembly.tree import Tree
@@ -23,12 +23,22 @@ class Request:
     id: Any
     step: Step
     exchange: Exchange
-    in_history: bool  # the reply that made it was not logged
+    position: int  # among the steps of the exchange's reply; negative in its history
     ran: Span | None = None
 
+    @property
+    def in_history(self) -> bool:
+        """The reply that made it was not logged."""
+        return self.position < 0
 
-def tool_steps(tree: Tree, exchanges: list[Exchange]) -> list[tuple[Span, Step]]:
-    """Each with the span that gives it its place in the order."""
+
+class Placed(NamedTuple):
+    span: Span  # gives the step its place in the order
+    position: int  # among that span's steps
+    step: Step
+
+
+def tool_steps(tree: Tree, exchanges: list[Exchange]) -> list[Placed]:
     requests = _requests(exchanges)
     ran = [(span, *_ran(span)) for span in _tool_spans(tree, {r.step.name for r in requests})]
     for alike in (_same_id, _same_arguments, _same_name):
@@ -41,8 +51,8 @@ def tool_steps(tree: Tree, exchanges: list[Exchange]) -> list[tuple[Span, Step]]
                 request.step, request.ran = _joined(request.step, step), span
                 ran.remove(entry)
     made = [r for r in requests if r.ran or not r.step.name.startswith(STRUCTURED_ANSWER)]
-    placed = [((r.in_history and r.ran) or r.exchange.span, r.step) for r in made]
-    return placed + [(span, step) for span, _, step in ran]
+    placed = [Placed((r.in_history and r.ran) or r.exchange.span, r.position, r.step) for r in made]
+    return placed + [Placed(span, 0, step) for span, _, step in ran]
 
 
 def _requests(exchanges: list[Exchange]) -> list[Request]:
@@ -50,7 +60,7 @@ def _requests(exchanges: list[Exchange]) -> list[Request]:
     equal: dict[str, list[Request]] = defaultdict(list)
     for exchange in exchanges:
         seen: Counter[str] = Counter()
-        for call_id, step, is_history in _calls(exchange):
+        for call_id, step, position in _calls(exchange):
             if step.arguments is None:
                 _answer(known, exchange, call_id, step)
                 continue
@@ -58,17 +68,17 @@ def _requests(exchanges: list[Exchange]) -> list[Request]:
             earlier = equal[key := _key(step)][seen[key] :]
             seen[key] += 1
             own = [request for request in earlier if call_id and request.id == call_id]
-            if not (same := own or (earlier if is_history else [])):
-                known.append(Request(call_id, step, exchange, in_history=is_history))
+            if not (same := own or (earlier if position < 0 else [])):
+                known.append(Request(call_id, step, exchange, position))
                 equal[key].append(known[-1])
             elif same[0].step.result is None:
                 same[0].step = step
     return known
 
 
-def _calls(exchange: Exchange) -> list[tuple[Any, Step, bool]]:
-    sides = (exchange.asked[exchange.turn :], True), (exchange.said, False)
-    steps = [(*each, is_history) for messages, is_history in sides for each in steps_of(messages)]
+def _calls(exchange: Exchange) -> list[tuple[Any, Step, int]]:
+    history = steps_of(exchange.asked[exchange.turn :])
+    steps = [(*each, n) for n, each in enumerate(history + steps_of(exchange.said), -len(history))]
     return [each for each in steps if each[1].kind == "tool"]
 
 

@@ -2,12 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
+from itertools import takewhile
 from typing import Any
 
+from more_itertools import ilen
+
 from rsi_pipeline.ingest.assembly import exchanges as calls
+from rsi_pipeline.ingest.assembly.answer import agents_calls, is_same, opening_call
 from rsi_pipeline.ingest.assembly.exchanges import Exchange
-from rsi_pipeline.ingest.assembly.tools import tool_steps
-from rsi_pipeline.ingest.assembly.tree import NO_TIME, Tree
+from rsi_pipeline.ingest.assembly.tools import Placed, tool_steps
+from rsi_pipeline.ingest.assembly.tree import Tree
 from rsi_pipeline.ingest.assembly.wrappers import answer_in, bare_input, bare_output
 from rsi_pipeline.ingest.chat import steps_of
 from rsi_pipeline.ingest.span import Span
@@ -31,14 +36,14 @@ def assemble(spans: Iterable[Span]) -> Trace | None:
     made = calls.exchanges(tree)
     told = [exchange for exchange in made if not _is_aside(tree, exchange.span)]
     told = told if any(e.asked or e.said for e in told) else _told_by_wrappers(own)
-    first = next((exchange for exchange in told if exchange.prompt), told[0] if told else None)
-    question = _input(_around(tree, first.span) if first else own, first)
+    told, last = agents_calls(tree, told)
+    first = opening_call(told, last)
+    asker = _nearest_the_user(told, first) if first else None
+    question = _input(_around(tree, asker.span) if asker else own, asker)
     if question is None:
         raise ValueError(NO_CONTENT)
-    # A tool may run an agent of its own, whose last words are not the run's.
-    outer = [e for e in told if not any(span.kind == "tool" for span in tree.above(e.span))]
-    last = max(reversed(outer or told), key=lambda e: e.span.end or NO_TIME, default=None)
     output, error = _outcome(_around(tree, last.span) if last else _last_first(tree, own), last)
+    steps, after = _steps(tree, told, last, output)
 
     def known(name: str) -> Any:
         return next((value for span in tree.spans if (value := getattr(span, name))), None)
@@ -56,7 +61,8 @@ def assemble(spans: Iterable[Span]) -> Trace | None:
             output=output,
             error=error,
             history=[step for step in earlier if answered and step.kind != "tool"],
-            steps=_steps(tree, told, last),
+            steps=steps,
+            steps_after=after,
             parts=_parts(tree, made),
             tokens=sum(exchange.span.tokens or 0 for exchange in made) or known("tokens"),
             reference=known("reference"),
@@ -82,6 +88,13 @@ def _told_by_wrappers(spans: list[Span]) -> list[Exchange]:
         ):
             return [Exchange(span, messages[: users[-1] + 1], messages[users[-1] + 1 :], users[-1])]
     return []
+
+
+def _nearest_the_user(told: list[Exchange], first: Exchange) -> Exchange:
+    """An earlier call may have had the user's words bare, where `first` has them in a template."""
+    earlier = (e for e in takewhile(lambda e: e is not first, told) if e.prompt and e.question)
+    shown = first.question or ""
+    return next((e for e in earlier if not shown or str(e.question) in shown), first)
 
 
 def _around(tree: Tree, span: Span) -> list[Span]:
@@ -114,25 +127,55 @@ def _outcome(around: list[Span], last: Exchange | None) -> tuple[Any, str | None
     return answer_in(last.said) if last.said else bare_output(last.span.output), last.span.error
 
 
-def _steps(tree: Tree, told: list[Exchange], last: Exchange | None) -> list[Step]:
+def _steps(
+    tree: Tree, told: list[Exchange], last: Exchange | None, output: Any
+) -> tuple[list[Step], int]:
+    """In their order, without the answer. Also how many of them came after it."""
     placed = [
-        (e.span, Step(kind="user", result=e.asked[-1].text))
+        Placed(e.span, -1, Step(kind="user", result=e.asked[-1].text))
         for e in told
         if _is_next_turn(tree, e, told)
     ]
-    placed += [
-        (e.span, Step(kind="assistant", name=e.span.agent, result=e.text, error=e.span.error))
-        for e in told
-        if e is not last and (e.text or e.span.error)
-    ]
+    answer = None
+    for exchange in told:
+        words = _words(exchange)
+        if exchange is last and words and _is_answer(exchange, words[-1].step, output):
+            answer = words.pop()
+        placed += words
     placed += tool_steps(tree, told)
     for span in tree.spans:
         if span.kind == "retrieval" and all(s.kind != "retrieval" for s in tree.above(span)):
             found = {"arguments": span.input, "result": span.output, "error": span.error}
-            placed.append((span, Step(kind="retrieval", name=span.name, **found)))
+            placed.append(Placed(span, 0, Step(kind="retrieval", name=span.name, **found)))
     order = {span.id: n for n, span in enumerate(tree.spans)}
-    placed.sort(key=lambda entry: order[entry[0].id])
-    return [step.but(part=tree.path(span)) for span, step in placed]
+    placed.sort(key=lambda entry: (order[entry.span.id], entry.position))
+    after = 0
+    if answer and is_same(answer.step.result, output):  # else a span gave its own, as it ended
+        after = ilen(takewhile(partial(_follows, tree, answer), reversed(placed)))
+    return [entry.step.but(part=tree.path(entry.span)) for entry in placed], after
+
+
+def _words(exchange: Exchange) -> list[Placed]:
+    span = exchange.span
+    said = [(n, s) for n, (_, s) in enumerate(steps_of(exchange.said)) if s.kind == "assistant"]
+    said = said or [(0, Step(kind="assistant", result=""))] * bool(span.error)
+    return [Placed(span, n, step.but(name=span.agent, error=span.error)) for n, step in said]
+
+
+def _is_answer(last: Exchange, words: Step, output: Any) -> bool:
+    """Words that come with a call are a step, unless they were given as the output."""
+    if words.error:
+        return True  # the trace's own error tells of it
+    goes_on = any(message.calls for message in last.said[-1:])
+    return output is not None and (not goes_on or is_same(words.result, output))
+
+
+def _follows(tree: Tree, answer: Placed, entry: Placed) -> bool:
+    if entry.span.id == answer.span.id:
+        return entry.position > answer.position
+    is_inside = any(outer.id == answer.span.id for outer in tree.above(entry.span))
+    start, end = entry.span.start, answer.span.end
+    return bool(start and end and start >= end) and not is_inside
 
 
 def _is_next_turn(tree: Tree, exchange: Exchange, told: list[Exchange]) -> bool:

@@ -1,0 +1,30 @@
+"""Side calls: what an application asks of a model beside the answer, such as a chat's title."""
+
+import re
+
+OPENING = 200  # characters. Further on, an agent's own prompt may ask for any of these too
+_TALK = r"(?:conversation|chat|dialog|thread|session|exchange|history)"
+_TASK = re.compile(
+    rf"\b(?:writ|generat|creat|giv|suggest|mak|produc|propos)\w* (?:an?|the) (?:\S+ ){{0,5}}title\b"
+    rf"|\btitle (?:generator|(?:(?:for|of) )?(?:this|the|a) (?:\S+ )?{_TALK})"
+    rf"|\bsummar\w+ (?:\S+ ){{0,3}}{_TALK}"
+    r"|\b(?:writ|generat|suggest|propos|list)\w* (?:\S+ ){0,4}follow.?up (?:question|prompt)"
+    r"|\b(?:you are an? (?:\S+ ){0,2}(?:guardrail|content moderator))",
+    re.IGNORECASE,
+)
+_NAME = re.compile(
+    rf"(?:gen|generate|make|create|auto|{_TALK})title|^title(?:gen|agent|$)|guardrail|moderation"
+    rf"|(?:suggest|generate)(?:ed)?followup|^followups$|followup(?:question|suggestion)"
+    rf"|summar[a-z]*{_TALK}|{_TALK}summar"
+)
+
+
+def is_side_task(prompt: str) -> bool:
+    """Going by its first two sentences."""
+    opening = re.split(r"(?<=[.!?])\s+|\n+", prompt.strip()[:OPENING])[:2]
+    return any(_TASK.search(sentence) for sentence in opening)
+
+
+def is_side_name(name: str) -> bool:
+    """Of a span, an agent or a step."""
+    return bool(_NAME.search(re.sub(r"[\W_]", "", name.lower())))
