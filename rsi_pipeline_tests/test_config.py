@@ -81,3 +81,31 @@ def test_the_editor_schemas_are_current_and_accept_the_examples(tmp_path, name, 
     assert len(examples) >= 2
     for file in examples:
         jsonschema.validate(json.loads(json.dumps(yaml.safe_load(file.read_text()))), schema)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "lines"),
+    [
+        ("agent.yaml", "name: shop\nbudget: {calls: 5}\nbudget: {dollars: 9}", (3, 2)),
+        ("agent.yaml", "name: shop\nredact:\n  patterns:\n    id: A.+\n    'id': B.+", (5, 4)),
+        (
+            "rubric.yaml",
+            "dimensions:\n- name: fit\n  description: It fits.\n  levels:\n"
+            "    1: No.\n    2: Near.\n    3: Yes.\n    '1': Never.",
+            (8, 5),
+        ),
+    ],
+)
+def test_a_key_that_is_given_twice_is_refused_with_both_lines(shop, name, text, lines):
+    (shop.folder / name).write_text(text)
+    with pytest.raises(RsiError, match="{}, line {}: .* twice, .* line {}".format(name, *lines)):
+        load_agent(shop.folder)
+
+
+def test_a_key_may_override_one_that_is_merged_in(shop):
+    (shop.folder / "agent.yaml").write_text(
+        "name: shop\nmodels:\n  l1: &small {name: a, api_base: 'http://localhost:1'}\n"
+        "  l2: &large {<<: *small, name: b}\n  agent: {<<: [*large, *small]}\n  proposer: *large"
+    )
+    models = load_agent(shop.folder).config.models
+    assert [models.of(role).name for role in ("l1", "l2", "agent", "proposer")] == list("abbb")

@@ -25,6 +25,7 @@ from rsi_pipeline.records import Diagnosis, Issue
 from rsi_pipeline.weeks import WEEK, this_week
 from rsi_pipeline.workflow import importing, overview
 from rsi_pipeline.workflow.agreement import flag_notes
+from rsi_pipeline.workflow.rereading import BATCH
 from rsi_pipeline.workflow.session import Session
 
 WEEKS, ISSUES, REDACTED = 8, 20, 5000
@@ -65,7 +66,7 @@ def bare(session: Session) -> Work:
 
     def work() -> None:
         with (session.agent.folder / "traces.jsonl").open() as file:
-            for rows in chunked(map(json.loads, file), importing.BATCH):
+            for rows in chunked(map(json.loads, file), BATCH):
                 with engine.begin() as connection:
                     connection.execute(table.insert(), [{"id": r["id"], "body": r} for r in rows])
         (session.home / "bare.db").unlink()

@@ -1,5 +1,6 @@
 """Commands that show what is there."""
 
+import glob
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
@@ -60,9 +61,10 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show how trace files are read. Needs no agent, store or model."""
-    from rsi_pipeline.ingest.files import each_trace, files_in, require_some
+    from rsi_pipeline.ingest.files import each_trace, files_in, passed_over, require_some
 
     paths, bad_rows = [path for given in files for path in files_in(given)], list[BadRow]()
+    warn(passed_over(Path(), [glob.escape(str(given)) for given in files]), [])
     first, traces = spy(each_trace(paths, common.fields_of(field), bad_rows), SHOWN_TRACES)
     require_some(first, bad_rows)
     if as_json:

@@ -1,11 +1,12 @@
 """Chat logs: the messages of a request, with or without the response."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from rsi_pipeline.ingest.messages import Message, messages_in, system_prompt
+from rsi_pipeline.ingest.messages import Call, Message, messages_in, system_prompt
 from rsi_pipeline.ingest.sides import is_side_task
-from rsi_pipeline.ingest.values import text_or_none, tokens_in
+from rsi_pipeline.ingest.values import MISSHAPEN, text_or_none, tokens_in
 from rsi_pipeline.records import Step
 from rsi_pipeline.text import first_of, pick
 
@@ -21,7 +22,7 @@ def is_chat(row: dict[str, Any]) -> bool:
 
 def from_chat(row: dict[str, Any]) -> dict[str, Any]:
     """The assistant's last words are the output."""
-    request, response = _request(row), pick(row, "response.body") or row.get("response")
+    request, response = _request(row), _response(row)
     listed = first_of(request, *MESSAGE_KEYS, "input")
     if isinstance(listed, str) and "input" in request:
         listed = [{"role": "user", "content": listed}]
@@ -33,7 +34,7 @@ def from_chat(row: dict[str, Any]) -> dict[str, Any]:
     messages = messages_in(request | {"messages": listed, "role": None, "type": None})
     if isinstance(response, str):
         response = {"role": "assistant", "content": response}
-    said = messages_in(response or {key: row.get(key) for key in ("choices", "output")})
+    said = messages_in(response)
     if said and messages and messages[-1].role == "assistant" and not messages[-1].calls:
         said[0] = replace(said[0], text=messages.pop().text + said[0].text)  # a prefill
     messages = messages if said else _without_side_calls(messages)
@@ -61,6 +62,20 @@ def from_chat(row: dict[str, Any]) -> dict[str, Any]:
         "prompt": system_prompt(messages),
         "tokens": tokens_in(pick(response, "usage")),
     }
+
+
+def calls_logged(row: dict[str, Any]) -> tuple[list[Call], list[Call]]:
+    """The tool calls in a logged request, and those that its response ends on."""
+    with suppress(*MISSHAPEN):  # under `fields`, these keys may hold anything
+        if is_chat(row) and (said := messages_in(_response(row))):
+            asked = messages_in(first_of(_request(row), *MESSAGE_KEYS, "input"))
+            return [call for message in asked for call in message.calls], said[-1].calls
+    return [], []
+
+
+def _response(row: dict[str, Any]) -> Any:
+    beside = {key: row.get(key) for key in ("choices", "output")}
+    return pick(row, "response.body") or row.get("response") or beside
 
 
 def _without_side_calls(messages: list[Message]) -> list[Message]:

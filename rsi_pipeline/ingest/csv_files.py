@@ -18,19 +18,29 @@ class NoHeader(BadFile):
         super().__init__(f"{self.found} Name the columns in a first row.")
 
 
-def csv_rows(path: Path, *columns: str) -> Rows:
-    for number, row in csv_cells(path, *columns):
+def csv_rows(path: Path, *columns: str, size: int | None = None) -> Rows:
+    for number, row in csv_cells(path, *columns, size=size):
         if isinstance(row, dict):
             row = {name: as_data(cell) for name, cell in row.items() if cell is not None}
         yield number, row
 
 
-def csv_cells(path: Path, *columns: str, by_line: bool = True) -> Rows:
+def _to_a_whole_character(data: bytes) -> bytes:
+    """Or UTF-8 that is still being written would be taken for Windows-1252, in every row."""
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        if error.reason == "unexpected end of data" and not data[: error.start].isascii():
+            return data[: error.start]
+    return data
+
+
+def csv_cells(path: Path, *columns: str, by_line: bool = True, size: int | None = None) -> Rows:
     """Any of `columns` marks the header, and gives the delimiter away. None pads a row.
 
     Rows are numbered by their first line, or else as a spreadsheet numbers them.
     """
-    text = decoded(whole(path), path)
+    text = decoded(_to_a_whole_character(whole(path, size)), path)
     if not text.strip():
         return
     cell = f'[ "]*(?:{"|".join(map(re.escape, columns))})[ "]*'

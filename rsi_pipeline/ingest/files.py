@@ -3,6 +3,8 @@
 import glob
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,37 +12,71 @@ from rsi_pipeline.errors import BadFile
 from rsi_pipeline.ingest.assembly.trace import assemble
 from rsi_pipeline.ingest.csv_files import NoHeader, csv_rows
 from rsi_pipeline.ingest.formats import spans_in, unwrapped
+from rsi_pipeline.ingest.gateways import folded, without_side_calls
 from rsi_pipeline.ingest.json_files import json_rows
-from rsi_pipeline.ingest.opening import Rows, suffix_of
-from rsi_pipeline.ingest.rows import HOW_TO_MAP, mapped, to_trace
+from rsi_pipeline.ingest.opening import Rows, live_name, suffix_of
+from rsi_pipeline.ingest.rows import HOW_TO_MAP, Row, mapped, to_trace
 from rsi_pipeline.ingest.span import Span
 from rsi_pipeline.ingest.tables import parquet_rows, query_rows
 from rsi_pipeline.ingest.values import MISSHAPEN, cause_of
 from rsi_pipeline.records import BadRow, Trace
+from rsi_pipeline.text import count, one_line
 
 # Not .sql: a query is run only where a person names its file.
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 COLUMNS = ("input", "inputs", "messages", "attributes", "trace_id", "traceid", "context.trace_id")
 ID_TAKEN = "its id belongs to another trace, with a different input or output"
 NO_RUN = "holds spans, and none of a model call, a tool call or an input. Export the agent's spans."
+MOST_NAMED = 5
 
 Fields = Mapping[Any, str]
 Read = Trace | Span | BadRow
 
 
 def find_files(folder: Path, patterns: list[str]) -> list[Path]:
-    found: set[Path] = set()
-    for pattern in patterns:
-        wanted = str(Path(pattern).expanduser())
-        for name in glob.glob(wanted, root_dir=folder, recursive=True):  # noqa: PTH207
-            if not is_query(Path(name)) or is_query(Path(pattern)):
-                found.update(files_in(folder / name))
-    return sorted(path for path in found if path.is_file())
+    """With each file come those that it was rotated to."""
+    return sorted({path for named in _named(folder, patterns) for path in files_in(named)})
 
 
 def files_in(path: Path) -> list[Path]:
-    inside = (p for p in path.rglob("[!.~]*") if suffix_of(p) in SUFFIXES and p.is_file())
-    return sorted(inside) if path.is_dir() else [path]
+    return [p for p in _inside(path) if suffix_of(p) in SUFFIXES] if path.is_dir() else [path]
+
+
+def passed_over(folder: Path, patterns: list[str]) -> list[str]:
+    """A note on the files in these folders that are not read, if there are any."""
+    inside = {path for named in _named(folder, patterns) for path in _inside(named)}
+    if not (left := sorted(inside.difference(find_files(folder, patterns)))):
+        return []
+    names = ", ".join(one_line(path.name, 60) for path in left[:MOST_NAMED])
+    return [
+        f"Passed over {count(len(left), 'file')} whose ending is none of {', '.join(SUFFIXES)}: "
+        f"{names}{' and more' * bool(left[MOST_NAMED:])}. A file that you name is read whatever "
+        "its ending."
+    ]
+
+
+def _named(folder: Path, patterns: list[str]) -> Iterator[Path]:
+    for pattern in patterns:
+        wanted = str(Path(pattern).expanduser())
+        find = partial(glob.glob, root_dir=folder, recursive=True)
+        rotated = (
+            name
+            for name in find(f"{wanted}[._-]*")
+            if fnmatch(live_name(Path(name)).name, Path(wanted).name)
+        )
+        for path in (folder / name for name in (*find(wanted), *rotated)):
+            if (path.is_dir() or path.is_file()) and (
+                is_query(Path(pattern)) or not is_query(path)
+            ):
+                yield path
+
+
+def _inside(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("[!.~]*") if path.is_file())
+
+
+def is_table(path: Path) -> bool:
+    return suffix_of(path) in (".csv", ".tsv")
 
 
 def is_query(path: Path) -> bool:
@@ -51,13 +87,26 @@ def read_file(
     path: Path, fields: Fields | None = None, *, need_output: bool = True
 ) -> Iterator[tuple[int, Read]]:
     """Raises BadFile where no row of the file can be told from the next."""
+    return ((row.number, row.item) for row in rows_of(path, fields or {}, need_output=need_output))
+
+
+def rows_of(
+    path: Path, fields: Fields, size: int | None = None, *, need_output: bool = True
+) -> Iterator[Row]:
+    """A table is read as far as `size`, in bytes."""
+    return without_side_calls(path, folded(_each_row(path, fields, size, need_output)))
+
+
+def _each_row(path: Path, fields: Fields, size: int | None, need_output: bool) -> Iterator[Row]:
     try:
-        for number, row in _rows(path, fields or {}):
-            for item in _read_row(row, fields, need_output=need_output):
+        for number, row in _rows(path, fields, size):
+            for item, given in _read_row(row, fields, need_output=need_output):
                 if isinstance(item, Exception):
-                    yield number, BadRow(file=str(path), row=number, cause=cause_of(item))
+                    yield Row(
+                        number, BadRow(file=str(path), row=number, cause=cause_of(item)), given
+                    )
                 else:
-                    yield number, item
+                    yield Row(number, item, given)
     except MemoryError:
         raise BadFile(f"{path} does not fit in memory. Save it as JSON Lines.") from None
     except NoHeader as error:
@@ -68,7 +117,7 @@ def read_file(
 
 def read_rows(source: str, rows: Iterable[Any]) -> Iterator[tuple[None, Read]]:
     """For those that come from no file, and have no number."""
-    for item in (item for row in rows for item in _read_row(row)):
+    for item in (item for row in rows for item, _ in _read_row(row)):
         if isinstance(item, Exception):
             yield None, BadRow(file=source, row=None, cause=f"{source}: {cause_of(item)}")
         else:
@@ -77,22 +126,23 @@ def read_rows(source: str, rows: Iterable[Any]) -> Iterator[tuple[None, Read]]:
 
 def _read_row(
     given: Any, fields: Fields | None = None, *, need_output: bool = True
-) -> Iterator[Trace | Span | Exception]:
+) -> Iterator[tuple[Trace | Span | Exception, Any]]:
+    """Each with the row that it was made of, out of its envelope."""
     try:
         if isinstance(given, Exception):
             raise given
         rows = list(unwrapped(given)) if mapped(given, fields or {}) is given else [given]
     except MISSHAPEN as error:
-        yield error
+        yield error, given
         return
     for row in rows:
         try:
             if spans := spans_in(row):
-                yield from spans
+                yield from ((span, row) for span in spans)
             else:
-                yield to_trace(mapped(row, fields or {}), need_output=need_output)
+                yield to_trace(mapped(row, fields or {}), need_output=need_output), row
         except MISSHAPEN as error:
-            yield error
+            yield error, row
 
 
 def read_files(paths: list[Path], fields: Fields | None = None) -> tuple[list[Trace], list[BadRow]]:
@@ -154,10 +204,10 @@ def run_of(spans: Iterable[Span], source: str, row: int | None) -> Trace | BadRo
         return BadRow(file=source, row=row, cause=cause if row else f"{source}, {cause}")
 
 
-def _rows(path: Path, fields: Fields) -> Rows:
-    if suffix_of(path) in (".csv", ".tsv"):
+def _rows(path: Path, fields: Fields, size: int | None) -> Rows:
+    if is_table(path):
         own = [name.lower() for place in fields.values() for name in (place, place.split(".")[0])]
-        return csv_rows(path, *own, *COLUMNS)
+        return csv_rows(path, *own, *COLUMNS, size=size)
     if suffix_of(path) == ".parquet":
         return parquet_rows(path)
     return query_rows(path) if is_query(path) else json_rows(path)

@@ -1,6 +1,7 @@
 """Opens a file of rows, within the limits."""
 
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,12 +15,20 @@ MAX_ROW_VALUES = 1_000_000  # each takes far more memory than its two characters
 MAX_WHOLE_FILE_BYTES = 512_000_000  # JSON and CSV are held in memory; JSON Lines is not
 # Logs pack to a tenth or a fiftieth. JSON Lines is streamed, so only the ratio marks a bomb.
 MAX_PACKING, ALWAYS_UNPACKED = 500, 50_000_000
+# After the ending, a number or a time: log.jsonl.1, log.jsonl-20261101.gz, log.jsonl.2026-11-01_13.
+ROTATED = re.compile(r"(.+?\.[a-z]+)(?:[._-]\d[\d._:+TZ-]*?)?(?:\.gz)?", re.IGNORECASE)
 
 Rows = Iterator[tuple[int, Any]]  # a row's number, and its value or the error that it gave
 
 
+def live_name(path: Path) -> Path:
+    """The name that a log had before it was rotated or packed."""
+    found = ROTATED.fullmatch(path.name)
+    return path.with_name(found[1]) if found else path
+
+
 def suffix_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return live_name(path).suffix.lower()
 
 
 @contextmanager
@@ -51,11 +60,12 @@ def refuse_a_bomb(path: Path) -> None:
                     )
 
 
-def whole(path: Path) -> bytes:
+def whole(path: Path, size: int | None = None) -> bytes:
+    """With a `size`, as it was when it had that many bytes."""
     with opened(path) as file:
         if path.stat().st_size <= MAX_WHOLE_FILE_BYTES:
             data = file.read(MAX_WHOLE_FILE_BYTES + 1)
             if len(data) <= MAX_WHOLE_FILE_BYTES:
-                return data
+                return data[:size]
     limit = MAX_WHOLE_FILE_BYTES // 10**6
     raise BadFile(f"{path} holds over {limit} MB. Split it, or save it as JSON Lines.")

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from rsi_pipeline.ingest.chat import from_chat, is_chat
 from rsi_pipeline.ingest.sides import is_side_name
+from rsi_pipeline.ingest.span import Span
 from rsi_pipeline.ingest.values import name_in, objects, storable, text_or_none, time_in, tokens_in
 from rsi_pipeline.prompts import UNKNOWN, version_of
-from rsi_pipeline.records import Part, Step, Trace
+from rsi_pipeline.records import BadRow, Part, Step, Trace
 from rsi_pipeline.text import as_data, digest, first_of, is_blank, one_line, pick
 
 SUBJECT_KEYS = ("subject", "subject_id", "user_id", "user", "conversation_id", "session_id")
@@ -21,12 +22,19 @@ HOW_TO_MAP = (
 )
 
 
+class Row(NamedTuple):
+    number: int
+    item: Trace | Span | BadRow
+    given: Any  # as it is in the file
+    replaces: tuple[Any, ...] = ()  # rows that held a part of the same run
+
+
 def to_trace(row: Any, *, need_output: bool = True) -> Trace:
     if not isinstance(row, dict):
         raise ValueError("it is not a JSON object")
-    given, row = row, {_plain(key): value for key, value in row.items()}
+    given, row = row, plain_keys(row)
     fields = from_chat(row) if is_chat(row) else _from_columns(row, need_output, given)
-    identity = name_in(first_of(row, "id", "trace_id"), "id") or digest(row)
+    identity = own_id(row) or digest(row)
     prompt = fields.pop("prompt", None) or text_or_none(row.get("prompt"))
     label = name_in(row.get("prompt_version"), "prompt_version")
     subject = first_of(row, *SUBJECT_KEYS) or _logged_with_the_call(row, "user", "metadata.user_id")
@@ -46,11 +54,19 @@ def to_trace(row: Any, *, need_output: bool = True) -> Trace:
     )
 
 
+def own_id(row: dict[str, Any]) -> str:
+    return name_in(first_of(plain_keys(row), "id", "trace_id"), "id")
+
+
+def plain_keys(row: dict[str, Any]) -> dict[str, Any]:
+    return {_plain(key): value for key, value in row.items()}
+
+
 def mapped(row: Any, fields: Mapping[str, str]) -> Any:
     """The row with the user's own fields under our names. One that has none of them is left."""
     if not fields or not isinstance(row, dict):
         return row
-    plain = {_plain(key): value for key, value in row.items()}
+    plain = plain_keys(row)
 
     def at(path: str) -> Any:
         top, dot, rest = path.partition(".")
@@ -60,7 +76,7 @@ def mapped(row: Any, fields: Mapping[str, str]) -> Any:
     if all(value is None for value in found.values()):
         return row
     if "input" in found and found["input"] is None:
-        raise ValueError(f"it has no input at {fields['input']}; {what_to_map(_paths(row))}")
+        raise ValueError(f"it has no input at {fields['input']}; {what_to_map(paths_in(row))}")
     replaced = {"input", "output"} - found.keys() if "messages" in found else set()
     return {key: value for key, value in plain.items() if key not in replaced} | found
 
@@ -85,11 +101,11 @@ def _from_columns(row: dict[str, Any], need_output: bool, given: dict[str, Any])
         if "input" in row:
             raise ValueError("it has no input: that field is empty")
         raise ValueError(
-            f"it has no input, and is in no known format; {what_to_map(_paths(given))}"
+            f"it has no input, and is in no known format; {what_to_map(paths_in(given))}"
         )
     steps, output = steps_in(first_of(row, "steps", "tool_calls")), first_of(row, "output")
     if need_output and "output" not in row and not steps and not row.get("error"):
-        raise ValueError(f"it has no output; {what_to_map(_paths(given))}")
+        raise ValueError(f"it has no output; {what_to_map(paths_in(given))}")
     # Other programs use these two words for other things, such as a list of spare parts.
     history, parts = row.get("history"), row.get("parts")
     return {
@@ -154,9 +170,9 @@ def _plain(key: Any) -> str:
     return re.sub(r"[ -]", "_", str(key).strip().lower())
 
 
-def _paths(row: dict[str, Any], depth: int = 3) -> list[str]:
+def paths_in(row: dict[str, Any], depth: int = 3) -> list[str]:
     found = []
     for key, value in list(row.items())[:MOST_PATHS]:
-        inner = _paths(value, depth - 1) if isinstance(value, dict) and depth > 1 else []
+        inner = paths_in(value, depth - 1) if isinstance(value, dict) and depth > 1 else []
         found += [f"{key}.{path}" for path in inner] or [str(key)]
     return found

@@ -1,8 +1,11 @@
 """Side calls: what an application asks of a model beside the answer, such as a chat's title."""
 
 import re
+from functools import lru_cache
+from typing import Any
 
 OPENING = 200  # characters. Further on, an agent's own prompt may ask for any of these too
+SHORTEST_QUOTE = 12  # characters. Less is a label or a verdict, which any text may hold by chance
 _TALK = r"(?:conversation|chat|dialog|thread|session|exchange|history)"
 _TASK = re.compile(
     rf"\b(?:writ|generat|creat|giv|suggest|mak|produc|propos)\w* (?:an?|the) (?:\S+ ){{0,5}}title\b"
@@ -19,10 +22,17 @@ _NAME = re.compile(
 )
 
 
+@lru_cache(256)
 def is_side_task(prompt: str) -> bool:
     """Going by its first two sentences."""
     opening = re.split(r"(?<=[.!?])\s+|\n+", prompt.strip()[:OPENING])[:2]
     return any(_TASK.search(sentence) for sentence in opening)
+
+
+def quotable(text: Any) -> str:
+    """Enough of a text to know it again inside another call, or nothing."""
+    start = text.strip()[:100] if isinstance(text, str) else ""
+    return start if len(start) >= SHORTEST_QUOTE else ""
 
 
 def is_side_name(name: str) -> bool:

@@ -81,6 +81,10 @@ class Spans(AgentRows):
             spans.update().where(spans.c.agent == self.agent, own).values(settled=True), rows
         )
 
+    def unsettle(self) -> None:
+        """Has their traces made again."""
+        self.db.write(spans.update().where(spans.c.agent == self.agent).values(settled=False))
+
     def faults(self, sources: list[str]) -> list[BadRow]:
         query = self.select(spans, spans.c.source, spans.c.row, spans.c.fault)
         rows = self.db.read(

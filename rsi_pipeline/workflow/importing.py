@@ -3,50 +3,31 @@
 import time
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
-from itertools import islice
 from math import inf
-from pathlib import Path
 
-from rsi_pipeline.errors import BadFile, RsiError
+from rsi_pipeline.errors import RsiError
 from rsi_pipeline.ingest import pull
-from rsi_pipeline.ingest.files import find_files, is_query, read_file, read_rows
+from rsi_pipeline.ingest.files import find_files, read_rows, rows_of
 from rsi_pipeline.progress import as_finished, say
 from rsi_pipeline.records import BadRow, Trace
 from rsi_pipeline.runners.rollout import roll_out
-from rsi_pipeline.text import digest
 from rsi_pipeline.weeks import WEEK, this_week, week_of
-from rsi_pipeline.workflow import golden, intake
+from rsi_pipeline.workflow import golden, intake, mappings
+from rsi_pipeline.workflow.importing_files import import_files
 from rsi_pipeline.workflow.intake import LANGFUSE, RECEIVER
+from rsi_pipeline.workflow.rereading import Rereader
 from rsi_pipeline.workflow.session import Session
 
-BATCH = 500
 MOST_FAULTS = 100  # of a pull, kept for showing
 
 
 def import_traces(session: Session) -> list[BadRow]:
     """Takes in what is new. Gives the rows set aside, from all sources."""
-    paths = find_files(session.agent.folder, session.config.traces)
-    with session.working_on("import"):
-        stamps = session.traces.stamps()
-        for path in paths:
-            status = path.stat()
-            stamp = f"{status.st_size} {status.st_mtime_ns} {digest(session.agent.fields)}"
-            if stamps.get(str(path)) != stamp or is_query(path):
-                session.traces.note_file(str(path), stamp, _import(session, path))
+    paths = import_files(session)
     pull_langfuse(session)
     intake.settle(session)
     sources = [*map(str, paths), RECEIVER, LANGFUSE]
     return session.traces.bad_rows(sources) + session.spans.faults(sources)
-
-
-def _import(session: Session, path: Path) -> list[BadRow]:
-    bad, rows = [], read_file(path, session.agent.fields)
-    try:
-        while batch := list(islice(rows, BATCH)):
-            bad += intake.keep(session, str(path), batch)
-    except BadFile as error:
-        bad.append(BadRow(file=str(path), row=None, cause=session.redactor.text(str(error))))
-    return sorted(bad, key=lambda row: row.row or 0)
 
 
 def pull_langfuse(session: Session, seconds: float = inf, rest: timedelta = timedelta()) -> int:
@@ -82,13 +63,18 @@ def waiting_inputs(session: Session) -> list[Trace]:
         return []
     done, waiting = session.traces.ids(), []
     path = session.agent.folder / session.config.inputs
-    for _, row in read_file(path, session.agent.fields, need_output=False):
-        if isinstance(row, BadRow):
-            raise RsiError(f"{row}. Mend the row.")
-        if not isinstance(row, Trace):
+    paths = find_files(session.agent.folder, session.config.traces)
+    reader = Rereader(session, mappings.known(session, paths))
+    for row in rows_of(path, session.agent.fields, need_output=False):
+        if isinstance(row.item, BadRow):
+            raise RsiError(f"{row.item}. Mend the row.")
+        if not isinstance(row.item, Trace):
             raise RsiError(f"{path} holds spans, and no rows of inputs. Name it under `traces`.")
-        waiting.append(session.redactor.record(row))
-    return session.marks.spared([row for row in waiting if row.id not in done])
+        if done.isdisjoint((reading := reader.reading(row.item, row)).own):
+            waiting.append(reading)
+    erased = reader.erased(waiting)
+    traces = [session.redactor.record(each.trace) for each in waiting if each.name not in erased]
+    return session.marks.spared(traces)
 
 
 def week_due(trace: Trace) -> date:

@@ -7,11 +7,10 @@ from typing import Any
 from rsi_pipeline.ingest.assembly.exchanges import Exchange
 from rsi_pipeline.ingest.assembly.tree import NO_TIME, Tree
 from rsi_pipeline.ingest.assembly.wrappers import answer_in, bare_output
-from rsi_pipeline.ingest.sides import is_side_name, is_side_task
+from rsi_pipeline.ingest.sides import is_side_name, is_side_task, quotable
 from rsi_pipeline.text import as_data, as_text
 
 Talk = list[Exchange]  # those under one prompt, in the order in which they ended
-SHORTEST_REPLY = 12  # characters. Less is a label or a verdict, which any text may hold by chance
 WORDS_COMPARED, ALIKE = 300, 0.85
 
 
@@ -125,8 +124,8 @@ def _size(exchange: Exchange) -> int:
 
 
 def _was_shown(reply: Exchange, to: Exchange) -> bool:
-    text = reply.text.strip()[:100]
-    return len(text) >= SHORTEST_REPLY and any(text in message.text for message in to.asked)
+    text = quotable(reply.text)
+    return bool(text) and any(text in message.text for message in to.asked)
 
 
 def _fetched_between(tree: Tree, before: Exchange, after: Exchange) -> bool:

@@ -63,7 +63,7 @@ def assemble(spans: Iterable[Span]) -> Trace | None:
             history=[step for step in earlier if answered and step.kind != "tool"],
             steps=steps,
             steps_after=after,
-            parts=_parts(tree, made),
+            parts=_parts(tree, made, told),
             tokens=sum(exchange.span.tokens or 0 for exchange in made) or known("tokens"),
             reference=known("reference"),
             sample_rate=known("sample_rate"),
@@ -189,11 +189,13 @@ def _is_next_turn(tree: Tree, exchange: Exchange, told: list[Exchange]) -> bool:
     )
 
 
-def _parts(tree: Tree, made: list[Exchange]) -> list[Part]:
-    """One for each conversation with a model."""
+def _parts(tree: Tree, made: list[Exchange], told: list[Exchange]) -> list[Part]:
+    """One for each conversation with a model. A side call is one only under a name of its own."""
+    ids, names = {e.span.id for e in told}, {tree.path(e.span) for e in told}
     talks: dict[tuple[str, str | None], list[Exchange]] = defaultdict(list)
     for exchange in made:
-        talks[tree.path(exchange.span), exchange.question].append(exchange)
+        if (name := tree.path(exchange.span)) not in names or exchange.span.id in ids:
+            talks[name, exchange.question].append(exchange)
     users: dict[str, set[object]] = defaultdict(set)
     for key, talk in talks.items():
         for span in (span for exchange in talk for span in tree.above(exchange.span)):

@@ -1,0 +1,108 @@
+"""Reads the trace files that have changed, or that would be read in another way today."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from rsi_pipeline.errors import BadFile
+from rsi_pipeline.ingest.files import find_files, is_query, passed_over, rows_of
+from rsi_pipeline.ingest.opening import live_name
+from rsi_pipeline.ingest.rows import Row
+from rsi_pipeline.ingest.span import Span
+from rsi_pipeline.ingest.versions import cut_rows
+from rsi_pipeline.progress import say
+from rsi_pipeline.records import BadRow, Trace
+from rsi_pipeline.text import count, digest
+from rsi_pipeline.workflow import intake, mappings
+from rsi_pipeline.workflow.rereading import BATCH, Rereader
+from rsi_pipeline.workflow.session import Session
+
+READER = "2"  # raise it when a row or a run is read in another way, to have all files read again
+MARK = "files read with"
+MOST_OPEN_RUNS = 2000
+
+
+def import_files(session: Session) -> list[Path]:
+    paths = find_files(session.agent.folder, session.config.traces)
+    with session.working_on("import"):
+        intake.require_same_key(session)
+        known, stamps = mappings.note(session, paths), session.traces.stamps()
+        # A stamp is a size, a time and a way of reading. An earlier release's names no reader.
+        today = [digest(session.agent.fields), READER]
+        last = session.marks.get(MARK) or (today[:1] if session.traces.per_week() else today)
+        sizes, revised = _sizes(stamps), 0
+        for path in paths:
+            try:
+                status = path.stat()
+            except FileNotFoundError:  # rotated just now; the next import finds it
+                continue
+            stamp = " ".join([str(status.st_size), str(status.st_mtime_ns), *today])
+            if stamps.get(str(path)) == stamp and not is_query(path):
+                continue
+            ways = [last, stamps.get(str(path), stamp).split()[2:]]
+            reader = Rereader(
+                session,
+                known,
+                is_remapped=any(way[0] != today[0] for way in ways),
+                is_upgraded=any(way[1:] != today[1:] for way in ways),
+            )
+            if reader.is_upgraded:
+                reader.set_aside = {bad.row for bad in session.traces.bad_rows([str(path)])}
+            rows = _rows(session, path, status.st_size, sizes[live_name(path)])
+            session.traces.note_file(str(path), stamp, _import(reader, path, rows))
+            revised += reader.revised
+        if last[1:] != today[1:]:
+            session.spans.unsettle()
+        if session.marks.get(MARK) != today:
+            session.marks.set(MARK, today)
+    if revised:
+        say(f"Read {count(revised, 'stored trace')} anew. Any whose text changed is judged again.")
+    return paths
+
+
+def under_stored_ids(session: Session, read: list[Trace]) -> list[Trace]:
+    """The traces of the agent's files, each under the id that the store knows its row by."""
+    paths = find_files(session.agent.folder, session.config.traces)
+    reader, names = Rereader(session, mappings.known(session, paths)), {}
+    for path in paths if reader.mappings[1:] else ():
+        with suppress(BadFile):
+            names |= reader.stored_ids(rows_of(path, session.agent.fields))
+    return [trace.but(id=names.get(trace.id, trace.id)) for trace in read]
+
+
+def notes(session: Session) -> list[str]:
+    return passed_over(session.agent.folder, session.config.traces)
+
+
+def _sizes(stamps: dict[str, str]) -> dict[Path, set[int]]:
+    """Of each log, the sizes that it had when it was read, under whichever name."""
+    sizes: dict[Path, set[int]] = defaultdict(set)
+    for name, stamp in stamps.items():
+        if stamp:
+            sizes[live_name(Path(name))].add(int(stamp.split()[0]))
+    return sizes
+
+
+def _rows(session: Session, path: Path, size: int, earlier: set[int]) -> Iterator[Row]:
+    cut = cut_rows(path, session.agent.fields, earlier)
+    # No further than the stamp says, so that a cut row can be made again from the stamp.
+    for row in rows_of(path, session.agent.fields, None if path.suffix.lower() == ".gz" else size):
+        yield row._replace(replaces=(*row.replaces, *cut.get(row.number, ())))
+
+
+def _import(reader: Rereader, path: Path, rows: Iterator[Row]) -> list[BadRow]:
+    session, bad = reader.session, []
+    runs: dict[str, list[Span]] = defaultdict(list)
+    try:
+        while batch := list(islice(rows, BATCH)):
+            bad += intake.keep(session, str(path), reader.new_among(batch))
+            for row in batch if reader.is_upgraded else ():
+                if isinstance(row.item, Span):
+                    runs[row.item.trace_id].append(row.item)
+            reader.reassemble([runs.pop(name) for name in list(runs)[:-MOST_OPEN_RUNS]])
+    except BadFile as error:
+        bad.append(BadRow(file=str(path), row=None, cause=session.redactor.text(str(error))))
+    reader.reassemble(runs.values())
+    return sorted(bad, key=lambda row: row.row or 0)
