@@ -97,7 +97,7 @@ def _lead(tree: Tree, earlier: Talk, later: Talk) -> int:
     before, after = earlier[-1], later[-1]
     lead = _used_tools(earlier) - _used_tools(later)
     lead += bool(before.span.agent) - bool(after.span.agent)
-    lead += _longer(len(before.prompt), len(after.prompt), 2)
+    lead += _longer(len(before.prompt), len(after.prompt), 2) if before.prompt else 0
     if any(message.calls for message in before.said[-1:]):
         return lead - 2  # it has not answered, and may have handed over
     if not (before.span.error or after.span.error):
