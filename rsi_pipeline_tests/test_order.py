@@ -9,6 +9,7 @@ from rsi_pipeline.ingest.rows import to_trace
 from rsi_pipeline.judge.evidence import evidence_for, for_review
 from rsi_pipeline.rubric import Dimension
 from rsi_pipeline.runners.rollout import Ran, roll_out
+from rsi_pipeline.web import render
 from rsi_pipeline_tests.support import runs
 from rsi_pipeline_tests.support.shop import JUDGED
 
@@ -197,3 +198,9 @@ def test_a_gateways_row_for_a_title_is_set_aside_unless_titles_are_all_there_is(
     (trace,), (bad,) = files.read_files([tmp_path / "a.json"])
     assert (trace.output, bad.row, "side call about row 1" in bad.cause) == (CONFIRM, 2, True)
     assert read(tmp_path, rows[1:]).output == "Ferry"
+
+
+def test_the_pages_show_the_output_between_the_steps_around_it():
+    trace = to_trace({"messages": CHAT})
+    shown = render._templates.get_template("pieces.html").module.whole(trace)
+    assert shown.index(CONFIRM) < shown.index("After the output") < shown.index("cancelled")

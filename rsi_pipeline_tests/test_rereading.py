@@ -50,6 +50,8 @@ def as_the_first_release_left_it(shop, traces, fields):
     """It noted neither its mappings nor its way of reading."""
     with shop.session() as session:
         session.traces.add(traces)
+        drawn = [trace.id for trace in traces if split_of(trace.subject) == "heldout"]
+        session.database.write(tables.traces.update().values(heldout=tables.traces.c.id.in_(drawn)))
         for path in files.files_in(shop.folder / "traces"):
             status = path.stat()
             stamp = f"{status.st_size} {status.st_mtime_ns} {digest(fields)}"

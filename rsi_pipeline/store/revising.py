@@ -78,7 +78,7 @@ class Revising(Traces):
         query = self.select(t.queue, t.queue).where(t.queue.c.trace_id.in_(set(ids) - set(kept)))
         for row in db.execute(query).mappings().all():  # it may hold a score of the old text
             db.execute(
-                self.db.putting(t.queue, row), {**row, "body": row["body"] | {"score": None}}
+                self.db.putting(t.queue, ["body"]), {**row, "body": row["body"] | {"score": None}}
             )
 
     def _rename(self, db: sa.Connection, table: sa.Table, names: dict[str, str]) -> None:

@@ -65,7 +65,7 @@ def import_files(session: Session) -> list[Path]:
 def under_stored_ids(session: Session, read: list[Trace]) -> list[Trace]:
     """The traces of the agent's files, each under the id that the store knows its row by."""
     paths = find_files(session.agent.folder, session.config.traces)
-    reader, names = Rereader(session, mappings.known(session, paths)), {}
+    reader, names = Rereader(session, mappings.known(session, paths)), dict[str, str]()
     for path in paths if reader.mappings[1:] else ():
         with suppress(BadFile):
             names |= reader.stored_ids(rows_of(path, session.agent.fields))

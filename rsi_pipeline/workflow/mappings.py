@@ -37,7 +37,8 @@ def note(session: Session, paths: list[Path]) -> list[Fields]:
 
 def _recovered(session: Session, paths: list[Path]) -> Iterator[Fields]:
     """For a store with no note of them: those that turn a row into a trace that is stored."""
-    store, fields = Revising(session.database, session.agent.name), session.agent.fields
+    store = Revising(session.database, session.agent.name)
+    fields: Fields = session.agent.fields
     for given in _first_rows(session, paths):
         tried = {
             (version.trace.id, "" if version.is_hashed else version.trace.content): mapping

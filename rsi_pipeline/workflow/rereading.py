@@ -69,7 +69,7 @@ class Rereader:
         self.store = Revising(self.session.database, self.session.agent.name)
 
     def reading(self, trace: Trace, row: Row) -> Reading:
-        fields = self.session.agent.fields
+        fields: Fields = self.session.agent.fields
         today = Version(trace, not own_id(mapped(row.given, fields)))
         earlier = versions_of(row.given, (each for each in self.mappings if each != fields))
         replaced = [each for given in row.replaces for each in versions_of(given, self.mappings)]
@@ -112,7 +112,7 @@ class Rereader:
 
     def stored_ids(self, rows: Iterable[Row]) -> dict[str, str]:
         """By today's id, that of the trace which a row was stored as."""
-        names = {}
+        names: dict[str, str] = {}
         for batch in chunked(rows, BATCH):
             read = {r.item.id: self.reading(r.item, r) for r in batch if isinstance(r.item, Trace)}
             stored = self.store.contents({name for each in read.values() for name in each.versions})
