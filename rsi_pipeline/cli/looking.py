@@ -1,5 +1,6 @@
 """Commands that show what is there."""
 
+import glob
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,7 +15,7 @@ from rsi_pipeline.records import BadRow, Trace
 from rsi_pipeline.text import as_text, count, one_line
 
 SHOWN_TRACES = 5
-NOT_SHOWN = {"id", "history", "steps", "parts", "unrecorded", "sample_rate"}
+NOT_SHOWN = {"id", "history", "steps", "steps_after", "parts", "unrecorded", "sample_rate"}
 
 
 def issues(
@@ -60,9 +61,10 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show how trace files are read. Needs no agent, store or model."""
-    from rsi_pipeline.ingest.files import each_trace, files_in, require_some
+    from rsi_pipeline.ingest.files import each_trace, files_in, passed_over, require_some
 
     paths, bad_rows = [path for given in files for path in files_in(given)], list[BadRow]()
+    warn(passed_over(Path(), [glob.escape(str(given)) for given in files]), [])
     first, traces = spy(each_trace(paths, common.fields_of(field), bad_rows), SHOWN_TRACES)
     require_some(first, bad_rows)
     if as_json:
@@ -72,15 +74,23 @@ def inspect(
     warn([], bad_rows, most=None)
     for trace in first:
         print(one_line(trace.id))
-        shown = trace.model_dump(mode="json", exclude=NOT_SHOWN, exclude_none=True)
-        shown |= {"parts": [part.name for part in trace.parts]} if trace.parts[1:] else {}
-        shown |= {"tools": [call.name for call in trace.tool_calls]} if trace.tool_calls else {}
-        for name, value in shown.items():
+        for name, value in _outline(trace).items():
             print(f"  {name:<15}{one_line(as_text(value), 82)}")
     read = f"{count(subjects.total(), 'trace')} of {count(len(subjects), 'subject')}"
     print(f"{read}; {count(len(bad_rows), 'row')} set aside.")
     if subjects.total() > SHOWN_TRACES:
         print(f"The first {SHOWN_TRACES} are shown; --json gives them all.")
+
+
+def _outline(trace: Trace) -> dict[str, Any]:
+    shown = trace.model_dump(mode="json", exclude=NOT_SHOWN | {"checked"}, exclude_none=True)
+    place = len(trace.steps) - trace.steps_after
+    lists = {
+        "parts": [part.name for part in trace.parts] if trace.parts[1:] else [],
+        "tools": [step.name for step in trace.steps[:place] if step.kind == "tool"],
+        "after output": [step.name or step.kind for step in trace.steps[place:]],
+    }
+    return shown | {name: items for name, items in lists.items() if items}
 
 
 def _with_tool_calls(trace: Trace) -> dict[str, Any]:
