@@ -244,3 +244,13 @@ def test_a_tool_loop_that_is_logged_call_by_call_is_one_trace(shop):
     shop.log([logged("second", [*ASKED, CALLING, RESULT], CHAT[2])])
     found = [(t.id, t.output, t.tokens, len(t.tool_calls)) for t in imported(shop)]
     assert found == [("second", CONFIRM, 20, 1)]
+
+
+def test_check_counts_the_files_passed_over_and_no_remapped_row_as_new(shop, rsi):
+    shop.log(bare(n) for n in range(6))
+    imported(shop)
+    shop.configure(fields=BY_ACCOUNT)
+    (shop.folder / "traces/log.jsonl.1.bz2").write_text("Not read.")
+    checkup = rsi("check", shop.folder, "--json").json
+    assert (checkup["traces"], checkup["new_traces"]) == (6, 0)
+    assert any("Passed over 1 file " in warning for warning in checkup["warnings"])

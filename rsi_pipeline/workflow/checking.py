@@ -22,6 +22,7 @@ from rsi_pipeline.workflow import (
     forecasting,
     golden,
     importing,
+    importing_files,
     intake,
     overview,
     searching,
@@ -56,7 +57,7 @@ def check(session: Session) -> Checkup:
         find_files(session.agent.folder, config.traces), session.agent.fields
     )
     read = [intake.as_stored(session, t) for t in read if intake.is_sampled(session, t.id)]
-    read = session.marks.spared(read)
+    read = importing_files.under_stored_ids(session, session.marks.spared(read))
     bad_rows += session.spans.faults([intake.RECEIVER, intake.LANGFUSE])
     inputs = importing.waiting_inputs(session) + golden.waiting(session)
     new = list({t.id: t for t in [*read, *inputs] if t.id not in known}.values())

@@ -9,7 +9,7 @@ from rsi_pipeline.records import Draw, WeekSummary
 from rsi_pipeline.settings import read_text
 from rsi_pipeline.store.totals import Week
 from rsi_pipeline.weeks import WEEK, WEEKS_PER_TICK, this_week, weeks_between
-from rsi_pipeline.workflow import hosts
+from rsi_pipeline.workflow import hosts, importing_files
 from rsi_pipeline.workflow.following import recent_edits
 from rsi_pipeline.workflow.importing import waiting_inputs, week_due
 from rsi_pipeline.workflow.session import Session
@@ -100,7 +100,7 @@ def notes(session: Session) -> list[str]:
         f"Traces dated after this week wait until their week comes ({late}).": late,
         f"Runs with no root span yet wait ten minutes for more spans ({open_}).": open_,
     }
-    return [note for note, number in found.items() if number]
+    return [note for note, number in found.items() if number] + importing_files.notes(session)
 
 
 def _behind(session: Session) -> bool:
