@@ -29,7 +29,7 @@ from rsi_pipeline.workflow import (
     trying,
     validation,
 )
-from rsi_pipeline.workflow.budgeting import Plan
+from rsi_pipeline.workflow.budgeting import SAMPLE, Plan
 from rsi_pipeline.workflow.estimating import costs_of
 from rsi_pipeline.workflow.session import Session
 
@@ -52,22 +52,14 @@ class Checkup(Record):
 def check(session: Session) -> Checkup:
     importing.pull_langfuse(session, LONGEST_PULL_SECONDS)
     intake.settle(session)
-    known, config = session.traces.ids(), session.config
-    read, bad_rows = read_files(
-        find_files(session.agent.folder, config.traces), session.agent.fields
-    )
-    read = [intake.as_stored(session, t) for t in read if intake.is_sampled(session, t.id)]
-    read = importing_files.under_stored_ids(session, session.marks.spared(read))
-    bad_rows += session.spans.faults([intake.RECEIVER, intake.LANGFUSE])
-    inputs = importing.waiting_inputs(session) + golden.waiting(session)
-    new = list({t.id: t for t in [*read, *inputs] if t.id not in known}.values())
+    config = session.config
+    new, inputs, bad_rows = _not_yet_stored(session)
     fresh = _as_cards(session, new)
     shown = {card.id for card in fresh[False]}
     cards = session.traces.visible(*session.window())
     usable = searching.rows_among(session, cards) + [t for t in new if t.id in shown]
-    traces = [*usable, *(t for t in new if t.id not in shown)] or session.traces.some(
-        *session.window(), 40
-    )
+    traces = usable + [trace for trace in new if trace.id not in shown]
+    traces = traces or session.traces.some(*session.window(), SAMPLE)
     cards += fresh[False]
     subjects = Counter("dev" if split_of(c.subject) == "dev" else "train" for c in _units(cards))
     subjects["heldout"] = len(distinct(validation.pool_of(session).cards + fresh[True]))
@@ -79,7 +71,7 @@ def check(session: Session) -> Checkup:
     sizes = Counter({w: n for w, n in session.traces.per_week().items() if first <= w <= last})
     sizes.update(map(importing.week_due, new))
     plan = Plan(session, costs_of(session, traces[:1000], tried.rerun, priced=True))
-    waiting = forecasting.Waiting(sizes, len(inputs), train, dev, subjects["heldout"])
+    waiting = forecasting.Waiting(sizes, inputs, train, dev, subjects["heldout"])
     lines, estimate = forecasting.forecast(plan, waiting)
     warnings = _warnings(session, traces, subjects["heldout"], plan)
     return Checkup(
@@ -94,6 +86,24 @@ def check(session: Session) -> Checkup:
         runner=tried.proofs,
         warnings=warnings + tried.warnings,
     )
+
+
+def _not_yet_stored(session: Session) -> tuple[list[Trace], int, list[BadRow]]:
+    """The traces, how many of them the agent is still to be run on, and the rows set aside."""
+    paths = find_files(session.agent.folder, session.config.traces)
+    changed = importing_files.changed(session, paths)
+    read, bad_rows = read_files(changed, session.agent.fields)
+    read = [intake.as_stored(session, t) for t in read if intake.is_sampled(session, t.id)]
+    read = importing_files.under_stored_ids(session, session.marks.spared(read))
+    unchanged = [str(path) for path in paths if path not in changed]
+    bad_rows += session.traces.bad_rows(unchanged)
+    bad_rows += session.spans.faults([*unchanged, intake.RECEIVER, intake.LANGFUSE])
+    inputs, known = (
+        importing.waiting_inputs(session) + golden.waiting(session),
+        session.traces.ids(),
+    )
+    new = {trace.id: trace for trace in [*read, *inputs] if trace.id not in known}
+    return list(new.values()), len(inputs), bad_rows
 
 
 def _as_cards(session: Session, new: list[Trace]) -> dict[bool, list[Card]]:

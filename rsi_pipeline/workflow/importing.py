@@ -11,6 +11,7 @@ from rsi_pipeline.ingest.files import find_files, read_rows, rows_of
 from rsi_pipeline.progress import as_finished, say
 from rsi_pipeline.records import BadRow, Trace
 from rsi_pipeline.runners.rollout import roll_out
+from rsi_pipeline.subjects import lottery
 from rsi_pipeline.weeks import WEEK, this_week, week_of
 from rsi_pipeline.workflow import golden, intake, mappings
 from rsi_pipeline.workflow.importing_files import import_files
@@ -81,18 +82,35 @@ def week_due(trace: Trace) -> date:
     return week_of(trace.time) if trace.time else this_week()
 
 
-def run_inputs(session: Session, weeks: list[date]) -> None:
+def run_inputs(session: Session, weeks: list[date], *, has_round: bool = True) -> None:
     """Makes traces by running the agent, under today's prompt, on those weeks' inputs."""
-    with session.working_on("traces"):
-        waiting, workers = waiting_inputs(session), session.gateway.workers
-        for week in weeks:
-            if due := [trace for trace in waiting if week_due(trace) == week]:
-                session.ledger.work = f"traces {week}"
-                run = partial(roll_out, session.runner, session.baseline)
-                made = as_finished(run, due, f"Running the agent, week of {week}", workers)
-                for trace in filter(None, made):
-                    made_here = trace.but(made_by=session.agent_version)
-                    session.traces.add([session.redactor.record(made_here)])
+    if not (session.config.inputs or session.config.golden):
+        return
+    from rsi_pipeline.workflow.budgeting import plan_of  # brings in DSPy, which sensors do not need
+
+    # It is part of L1's share, and leaves some of that for judging.
+    is_judged = not all(dimension.is_coded for dimension in session.agent.rubric.dimensions)
+    plan = plan_of(session, has_round=has_round)
+    with session.working_on("traces"), plan.share("l1", -0.1 * is_judged):
+        waiting = waiting_inputs(session)
+        for week in reversed(weeks):
+            _run_week(session, week, [trace for trace in waiting if week_due(trace) == week])
         if this_week() in weeks:
             session.ledger.work = f"traces {this_week()}"
             golden.make_traces(session)
+
+
+def _run_week(session: Session, week: date, due: list[Trace]) -> None:
+    if not due:
+        return
+    session.ledger.work, unanswered = f"traces {week}", 0
+    run, label = (
+        partial(roll_out, session.runner, session.baseline),
+        f"Running the agent, week of {week}",
+    )
+    due.sort(key=lambda trace: lottery("sample", trace.id))  # the budget may end before they do
+    for trace in as_finished(run, due, label, session.gateway.workers):
+        unanswered += trace is None
+        if trace:
+            session.traces.add([session.redactor.record(trace.but(made_by=session.agent_version))])
+    session.marks.set(f"unanswered {week}", unanswered)

@@ -3,8 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from os import stat_result
 from pathlib import Path
+
+from more_itertools import constrained_batches
+from pydantic_core import to_json
 
 from rsi_pipeline.errors import BadFile
 from rsi_pipeline.ingest.files import find_files, is_query, passed_over, rows_of
@@ -14,6 +17,7 @@ from rsi_pipeline.ingest.span import Span
 from rsi_pipeline.ingest.versions import cut_rows
 from rsi_pipeline.progress import say
 from rsi_pipeline.records import BadRow, Trace
+from rsi_pipeline.store.traces import PAGE_SIZE
 from rsi_pipeline.text import count, digest
 from rsi_pipeline.workflow import intake, mappings
 from rsi_pipeline.workflow.rereading import BATCH, Rereader
@@ -38,7 +42,7 @@ def import_files(session: Session) -> list[Path]:
                 status = path.stat()
             except FileNotFoundError:  # rotated just now; the next import finds it
                 continue
-            stamp = " ".join([str(status.st_size), str(status.st_mtime_ns), *today])
+            stamp = _stamp(session, status)
             if stamps.get(str(path)) == stamp and not is_query(path):
                 continue
             ways = [last, stamps.get(str(path), stamp).split()[2:]]
@@ -60,6 +64,16 @@ def import_files(session: Session) -> list[Path]:
     if revised:
         say(f"Read {count(revised, 'stored trace')} anew. Any whose text changed is judged again.")
     return paths
+
+
+def changed(session: Session, paths: list[Path]) -> list[Path]:
+    """Those that the next import will read."""
+    stamps = session.traces.stamps()
+    return [p for p in paths if is_query(p) or stamps.get(str(p)) != _stamp(session, p.stat())]
+
+
+def _stamp(session: Session, status: stat_result) -> str:
+    return f"{status.st_size} {status.st_mtime_ns} {digest(session.agent.fields)} {READER}"
 
 
 def under_stored_ids(session: Session, read: list[Trace]) -> list[Trace]:
@@ -96,7 +110,8 @@ def _import(reader: Rereader, path: Path, rows: Iterator[Row]) -> list[BadRow]:
     session, bad = reader.session, []
     runs: dict[str, list[Span]] = defaultdict(list)
     try:
-        while batch := list(islice(rows, BATCH)):
+        for page in constrained_batches(rows, PAGE_SIZE, BATCH, _size, strict=False):
+            batch = list(page)
             bad += intake.keep(session, str(path), reader.new_among(batch))
             for row in batch if reader.is_upgraded else ():
                 if isinstance(row.item, Span):
@@ -106,3 +121,7 @@ def _import(reader: Rereader, path: Path, rows: Iterator[Row]) -> list[BadRow]:
         bad.append(BadRow(file=str(path), row=None, cause=session.redactor.text(str(error))))
     reader.reassemble(runs.values())
     return sorted(bad, key=lambda row: row.row or 0)
+
+
+def _size(row: Row) -> int:
+    return len(to_json(row.item, fallback=str))

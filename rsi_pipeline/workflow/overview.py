@@ -38,6 +38,8 @@ def scorecard(session: Session, weeks: tuple[date, date] | None = None) -> Score
     ]
     draws = session.marks.draws()
     summaries = [_as_drawn(week, draws.get(week.week), totals) for week in summaries]
+    if session.config.inputs:
+        summaries = [_with_unanswered(session, week) for week in summaries]
     decisions = session.decisions()
     roots = {each.issue_id: decisions.root(each.issue_id) for each in session.findings.decisions()}
     issues = rank(
@@ -64,6 +66,11 @@ def _as_drawn(week: WeekSummary, draw: Draw | None, totals: dict[date, Week]) ->
         week, 0 if draw.is_done else unjudged, "The run ended before it had judged its sample."
     )
     return widened(week, 1 - draw.among / week.traces, "Traces have come since the last run.")
+
+
+def _with_unanswered(session: Session, week: WeekSummary) -> WeekSummary:
+    lost = session.marks.get(f"unanswered {week.week}") or 0
+    return widened(week, lost and lost / (lost + week.traces), "Some inputs got no answer.")
 
 
 def weeks_to_observe(session: Session, now: date, *, imported: bool) -> tuple[date, date]:

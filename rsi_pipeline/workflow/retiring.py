@@ -15,7 +15,8 @@ def setup_of(session: Session) -> str:
     """Evidence holds only under the judge, the agent and the rules that it was gathered with."""
     gate = session.config.gate.model_dump(include={"min_pairs", "harm_margin", "max_rise"})
     invariants = [d.name for d in session.agent.rubric.dimensions if d.invariant]
-    return digest(METHOD, session.judge.versions, session.agent_version, invariants, gate)
+    about = session.judge.versions, session.agent_version, session.agent.fields
+    return digest(METHOD, about, invariants, gate)
 
 
 def judges_setup(session: Session) -> str:
