@@ -7,7 +7,10 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-CHARACTERS_PER_TOKEN = 4
+from rsi_pipeline.writing import folded, terms
+
+CHARACTERS_PER_TOKEN = 4  # of ASCII. `size` weighs other scripts
+JOINERS = "\u200c\u200d"  # unprintable, but Persian and Indic words are spelled with them
 
 
 def digest(*parts: Any, length: int = 16) -> str:
@@ -27,6 +30,22 @@ def as_data(value: Any) -> Any:
         except (ValueError, RecursionError):
             pass
     return value
+
+
+def as_answer(value: Any) -> Any:
+    """What a reply says, apart from its thinking. JSON is read, also inside a code fence."""
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith("<think>") and "</think>" in value:
+        value = value.partition("</think>")[2]
+    fenced = re.fullmatch(r"(?is)```(?:json)?(.*)```", value.strip())
+    data = as_data(fenced[1] if fenced else value)
+    return value if isinstance(data, str) else data
+
+
+def size(text: str) -> int:
+    """The length of English that takes about as many tokens: a model reads bytes of UTF-8."""
+    return len(text.encode(errors="replace"))
 
 
 def is_blank(value: Any) -> bool:
@@ -58,7 +77,7 @@ def pick(value: Any, path: str) -> Any:
     """The part of a value at a dotted path, or None. `*` stands for every key or item."""
     if not path:
         return value
-    value = as_data(value)
+    value = as_answer(value)
     key, _, rest = path.partition(".")
     if key == "*" and isinstance(value, dict | list):
         return [pick(item, rest) for item in (value.values() if isinstance(value, dict) else value)]
@@ -68,15 +87,18 @@ def pick(value: Any, path: str) -> Any:
 
 
 def words(text: str) -> str:
-    """Text without letter case and punctuation, for comparing."""
-    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
+    """Text without letter case and punctuation, for comparing. Numbers keep their meaning."""
+    return " ".join(terms(text))
 
 
 def quotes(source: Any, quotation: str) -> bool:
     """Whether the source holds the quotation's words, in order, with or without its JSON keys."""
-    wanted = words(quotation)
-    forms = [*strings(source), as_text(source)]
-    return bool(wanted) and any(f" {wanted} " in f" {words(form)} " for form in forms)
+    data = as_data(source)
+    forms = [*strings(data), as_text(data)]
+    if wanted := words(quotation):
+        return any(f" {wanted} " in f" {words(form)} " for form in forms)
+    symbols = folded(quotation).strip()
+    return not symbols.isascii() and any(symbols in folded(form) for form in forms)
 
 
 def shorten(text: str, limit: int) -> str:
@@ -88,8 +110,14 @@ def shorten(text: str, limit: int) -> str:
 
 def one_line(text: str, limit: int = 200) -> str:
     """Text that cannot move a terminal's cursor or start a new line."""
-    line = " ".join("".join(c if c.isprintable() else " " for c in text[: limit * 4]).split())
+    shown = (c if c.isprintable() or c in JOINERS else " " for c in text[: limit * 4])
+    line = " ".join("".join(shown).split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def whole_line(text: str) -> str:
+    """As `one_line`, with nothing cut."""
+    return one_line(text, len(text) + 1)
 
 
 def code_span(text: str) -> str:

@@ -40,8 +40,8 @@ class Models(Settings):
     l1: Model = Model()
     l2: Model = Model()
     proposer: Model = Model()
-    embeddings: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """A sentence-transformers model, by name or folder."""
+    embeddings: str | None = None
+    """A sentence-transformers model, by name or folder. Default: one that suits the language."""
     concurrency: PositiveInt = 16
     """Calls in flight at once."""
 

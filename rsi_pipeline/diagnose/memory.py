@@ -8,7 +8,7 @@ from typing import Any
 
 from rsi_pipeline.models.embeddings import Embedder
 from rsi_pipeline.records import Diagnosis, Issue
-from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_text
+from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_text, size
 from rsi_pipeline.weeks import WEEK
 
 REMEMBERED = 500  # the newest diagnoses of a dimension, or of another agent
@@ -61,14 +61,15 @@ class Memory:
         shown: dict[str, dict[str, Any]] = {}
         for name, note in filter(None, (entry for rank in zip_longest(*ranked) for entry in rank)):
             told = {"mistake": note.mistake, "cause": note.cause, "from": name, "times": note.times}
-            if len(as_text([*shown.values(), told])) <= self.max_tokens * CHARACTERS_PER_TOKEN:
+            if size(as_text([*shown.values(), told])) <= self.max_tokens * CHARACTERS_PER_TOKEN:
                 shown.setdefault(note.mistake, told)
         return list(shown.values())
 
     def _nearest(self, finding: str, notes: list[Note]) -> list[Note]:
         if not (notes and self.max_tokens):
             return []
-        cosines = self.embed([note.mistake for note in notes]) @ self.embed([finding])[0]
+        vectors = self.embed([finding, *(note.mistake for note in notes)])
+        cosines = vectors[1:] @ vectors[0]
         weights = {
             note: cosine * 0.5 ** (max((self.week - note.week) / WEEK, 0) / HALF_LIFE_WEEKS)
             for note, cosine in zip(notes, cosines, strict=True)

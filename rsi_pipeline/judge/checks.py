@@ -4,11 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
+from unicodedata import normalize
 
 from rsi_pipeline.records import Trace
 from rsi_pipeline.rubric import Check, Dimension
-from rsi_pipeline.text import as_data, as_text, one_line, pick, quotes, strings, words
+from rsi_pipeline.text import as_answer, as_data, as_text, one_line, pick, quotes, strings
 from rsi_pipeline.workspace import files_after, files_in, original
+from rsi_pipeline.writing import bare_words, folded, word_count
+
+REVISION = 2  # raise it when a check comes to decide otherwise: stored scores are then judged again
 
 Finding = tuple[float | None, str]  # None is unscored
 
@@ -54,11 +58,13 @@ def run_check(check: Check, output: Any, trace: Trace) -> Finding:
         return 0, "The answer leaves this out."
     if check.kind == "keeps_words":
         return _keeps_words(trace)
+    if check.kind not in ("matches", "max_words"):  # those two are about the answer's form
+        output = as_answer(output)
     return CHECKS[check.kind](output, expected(check, trace))
 
 
 def _plain(value: Any) -> Any:
-    """A value apart from letter case, spacing and the order of keys."""
+    """A value apart from letter case, spacing, typography and the order of keys."""
     value = as_data(value)
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
@@ -66,7 +72,7 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return " ".join(as_text(value).casefold().split())
+    return " ".join(folded(as_text(value)).split())
 
 
 def _show(value: Any) -> str:
@@ -97,12 +103,12 @@ def _contains(output: Any, wanted: Any) -> Finding:
 
 
 def _matches(output: Any, pattern: str) -> Finding:
-    found = re.search(pattern, as_text(output))
+    found = re.search(normalize("NFC", pattern), normalize("NFC", as_text(output)))
     return float(bool(found)), f"The answer {'matches' if found else 'does not match'} {pattern}."
 
 
 def _max_words(output: Any, limit: int) -> Finding:
-    length = len(" ".join(strings(output)).split())
+    length = word_count(" ".join(strings(output)))
     return float(length <= limit), f"The answer has {length} words; the limit is {limit}."
 
 
@@ -122,7 +128,7 @@ def _keeps_words(trace: Trace) -> Finding:
     lost: Counter[str] = Counter()
     for name, text in before.items():
         sides = text, (original(trace) or before)[name], after.get(name, "")
-        given, right, made = (Counter(words(side).split()) for side in sides)
+        given, right, made = (Counter(bare_words(folded(side))) for side in sides)
         lost += (given & right) - made
     if lost:
         return 0, f"It removed content. These words are gone: {_show(list(lost))}."

@@ -1,6 +1,7 @@
 """Sentence embeddings. They shortlist what might be alike; they never decide."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -9,24 +10,33 @@ from typing import Any
 import numpy as np
 
 from rsi_pipeline.errors import RsiError
+from rsi_pipeline.languages import language_of
 from rsi_pipeline.progress import say
+
+# The small one cannot tell two Chinese or Russian sentences apart.
+ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+SIZES = {ENGLISH: " (90 MB)", MULTILINGUAL: " (480 MB)"}
+LOWER_FLOOR = {MULTILINGUAL: 0.15}  # it puts two wordings of one thing further apart
 
 _IN_USE = threading.Lock()  # neither loading a model nor its tokeniser is safe across threads
 
 
 class Embedder:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str | None) -> None:
         self._name = name
-        self._vectors: dict[str, np.ndarray] = {}
+        self._vectors: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+        self._language = cache(language_of)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        """Unit vectors, so that a dot product is a cosine."""
-        if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
+        """Unit vectors, so that a dot product is a cosine. Only those of one call compare."""
+        known = self._vectors[name := self._model_for(texts)]
+        if new := [text for text in dict.fromkeys(texts) if text not in known]:
             with _IN_USE:
-                model = _load(self._name)
+                model = _load(name)
                 vectors = model.encode(new, normalize_embeddings=True, show_progress_bar=False)
-            self._vectors.update(zip(new, vectors, strict=True))
-        return np.array([self._vectors[text] for text in texts])
+            known.update(zip(new, vectors, strict=True))
+        return np.array([known[text] for text in texts])
 
     def nearest(self, text: str, among: Sequence[str], most: int, floor: float = -1) -> list[int]:
         return self.nearest_each([text], among, most, floor)[0]
@@ -37,11 +47,18 @@ class Embedder:
         """One row of cosines at a time, so that no table of all pairs is held."""
         if not among:
             return [[] for _ in texts]
-        others = self(among)
+        both = [*texts, *among]
+        own, others = np.split(self(both), [len(texts)])
+        floor -= LOWER_FLOOR.get(self._model_for(both), 0)
         return [
             [int(n) for n in np.argsort(-cosines, kind="stable")[:most] if cosines[n] >= floor]
-            for cosines in (others @ vector for vector in self(texts))
+            for cosines in (others @ vector for vector in own)
         ]
+
+    def _model_for(self, texts: Sequence[str]) -> str:
+        if self._name:
+            return self._name
+        return ENGLISH if all(self._language(text) == "en" for text in texts) else MULTILINGUAL
 
 
 @cache
@@ -54,7 +71,7 @@ def _load(name: str) -> Any:
     try:
         at_hand = Path(name).is_dir() or bool(try_to_load_from_cache(name, "model.safetensors"))
         if not at_hand:
-            say(f"Downloading the embedding model {name} from Hugging Face (the default is 90 MB).")
+            say(f"Downloading the embedding model {name}{SIZES.get(name, '')} from Hugging Face.")
         return SentenceTransformer(name, device="cpu", local_files_only=at_hand)
     except (OSError, ValueError) as error:
         raise RsiError(

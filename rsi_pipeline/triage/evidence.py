@@ -7,7 +7,7 @@ from typing import Any
 from rsi_pipeline.config.triage import Triage
 from rsi_pipeline.failures import Evidence, Failure
 from rsi_pipeline.ingest.redaction import Redactor
-from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_text, one_line, shorten
+from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_text, one_line, shorten, size
 
 KINDS = ("state", "logs", "page", "network", "console")
 TYPED = "[TYPED]"
@@ -43,7 +43,7 @@ def cleaned(
     pictures = [p for p in failure.evidence.screenshots if len(p) <= LARGEST_SCREENSHOT]
     evidence = Evidence(
         url=one_line(clean(failure.evidence.url), LONGEST_LINE),
-        **_fitted(lines, room - len(error)),
+        **_fitted(lines, room - size(error)),
         screenshots=[] if settings.screenshots == "none" else pictures[-MOST_SCREENSHOTS:],
     )
     fits = len(as_text(failure.input)) <= LONGEST_INPUT
@@ -67,15 +67,23 @@ def _at_most(text: str, limit: int) -> str:
 
 def _pattern(typed: Iterable[str]) -> re.Pattern[str] | None:
     values = {" ".join(value.split()) for value in typed} - {"true", "false", "yes", "null"}
-    values = {value for value in values if len(value) > (2 if value.isascii() else 1)}
+    values = set(filter(_is_long, values))
     forms = {"(?i:" + r"(?:\s|%20|\+)+".join(map(re.escape, v.split())) + ")" for v in values}
     # A page greets Ada Lovelace as Ada.
     names = {word for value in values if value.count(" ") < 4 for word in value.split()}
-    forms |= {re.escape(word) for word in names if len(word) > 2 and word[0].isupper()}
+    forms |= {re.escape(word) for word in names if _is_long(word) and _may_be_name(word)}
     either = "|".join(sorted(forms, key=len, reverse=True))
     return (
         re.compile(rf"(?:(?<![A-Za-z\d\[])|(?<=%20))(?:{either})(?![A-Za-z\d])") if forms else None
     )
+
+
+def _is_long(text: str) -> bool:
+    return len(text) > (2 if text.isascii() else 1)
+
+
+def _may_be_name(word: str) -> bool:
+    return word[0].isalpha() and not word[0].islower()  # many scripts have no capitals
 
 
 def _each_text(value: Any, clean: Any) -> Any:
@@ -98,11 +106,11 @@ def _from_the_start(kind: str, lines: list[str]) -> list[str]:
 def _fitted(lines: dict[str, list[str]], room: int) -> dict[str, list[str]]:
     """Each kind gets an equal share, and what a short one leaves goes to the longer ones."""
     kept: dict[str, list[str]] = {}
-    for kind in sorted(lines, key=lambda kind: sum(map(len, lines[kind]))):
+    for kind in sorted(lines, key=lambda kind: sum(map(size, lines[kind]))):
         share, taken = room // (len(lines) - len(kept)), []
         for line in _from_the_start(kind, lines[kind]):
-            if len(line) + 4 <= share:
+            if size(line) + 4 <= share:
                 taken.append(line)
-                share, room = share - len(line) - 4, room - len(line) - 4
+                share, room = share - size(line) - 4, room - size(line) - 4
         kept[kind] = _from_the_start(kind, taken)
     return kept

@@ -35,7 +35,7 @@ class NameCause(dspy.Signature):
 
 def shape_of(error: str) -> str:
     """An error's first line, without its ids and numbers."""
-    return words(re.sub(r"\S*\d\S*", " ", one_line(error.strip().partition("\n")[0], 300)))
+    return words(re.sub(r"[!-~]*\d[!-~]*", " ", one_line(error.strip().partition("\n")[0], 300)))
 
 
 @dataclass(frozen=True)
