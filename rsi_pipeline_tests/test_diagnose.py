@@ -129,3 +129,17 @@ def test_an_empty_week_and_an_outage_do_not_read_as_no_issues(shop, endpoint):
     shop.log([row(1, "password", ago=2), row(2, "refund", ago=0)])
     statuses = [summary.status for summary in card_of(shop).weeks]
     assert statuses == ["no issues", "no traces", "every judgment failed"]
+
+
+@pytest.mark.parametrize("called", [True, False])
+def test_a_diagnosis_goes_only_to_a_trace_that_l2_read(shop, endpoint, called):
+    """All share the grader's finding: a forbidden call, or one label taken for another."""
+    endpoint.script["diagnose"] = own_sentence
+    (shop.folder / "prompt.md").write_text("Choose billing or general.\n\nMessage: {message}")
+    if called:
+        shop.rubric({"name": "calls", "description": "Never pay.", "calls": {"forbidden": ["pay"]}})
+    steps = [{"kind": "tool", "name": "pay", "result": "Paid."}] * called
+    rows = [row(n, "refund", steps=steps) for n in SEEN[:4]]
+    shop.log(rows)
+    found = {each.trace_id: each.sentence for each in diagnoses(shop)}
+    assert found == {r["id"]: f"The agent misrouted {r['input']['message']}." for r in rows}

@@ -1,6 +1,5 @@
 """Finds the cause of one low score."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,19 +9,17 @@ from typing import Any, Literal
 import dspy
 
 from rsi_pipeline.errors import BadReply, CallFailed
-from rsi_pipeline.judge.checks import label_of
-from rsi_pipeline.judge.evidence import evidence_for
 from rsi_pipeline.judge.parts import narrowed
 from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.models.tasks import ask
 from rsi_pipeline.prompts import within
 from rsi_pipeline.records import Cause, Diagnosis, Score, Trace
 from rsi_pipeline.rubric import Dimension
-from rsi_pipeline.text import as_text, is_blank, one_line, pick, quotes, shorten, strings, words
+from rsi_pipeline.text import digest, is_blank, quotes, shorten, strings, whole_line, words
 from rsi_pipeline.workspace import with_diffs
+from rsi_pipeline.writing import sentences
 
 REGRADES = 2  # a small judge fails a good output far more often than it passes a bad one
-OTHERS_SHOWN, OTHER_CHARACTERS = 3, 1000
 MOST_PASSAGES, LONGEST_PASSAGE = 60, 400
 CAUSES: dict[Cause, str] = {
     "prompt": "the agent's prompt does not explain how to handle this case",
@@ -53,7 +50,6 @@ class Diagnose(dspy.Signature):
     steps: list[str] = dspy.InputField()
     output: Any = dspy.InputField()
     finding: str = dspy.InputField()
-    other_inputs_with_this_finding: list[Any] = dspy.InputField()
     quotation: str = dspy.OutputField(
         desc="The few words of the input or output that show the problem, copied exactly."
     )
@@ -97,45 +93,21 @@ def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
 
 
 def alike(judge: Judge, cases: list[Case], prompt: str) -> list[list[Case]]:
-    """Cases go together where code found the same fault, such as one label taken for another."""
-    groups: dict[object, list[Case]] = defaultdict(list)
+    """Cases go together only where L2 would read the very same. One finding has many causes."""
+    groups: dict[str, list[Case]] = defaultdict(list)
     for case in cases:
-        dimension, trace = narrowed(judge.rubric.dimension(case.score.dimension), case.trace)
-        answered = not is_blank(pick(trace.output, dimension.output))
-        # With steps or an empty input, a tool or the data may be at fault in one case only.
-        plain = answered and not trace.steps and words(" ".join(strings(trace.input)))
-        shared = plain and label_of(dimension, trace, trace.prompt or prompt)
-        fault = case.finding if shared else None
-        if _is_its_own_doing(dimension, trace):
-            fault = case.finding.partition(". ")[0].rstrip(".")
-        key = (fault, trace.prompt_version, case.component) if fault else trace.id
-        groups[dimension.name, key].append(case)
+        trace, rule = case.trace, [case.score.dimension, case.score.judge]
+        read = [_source(trace), trace.reference, trace.steps_after, trace.prompt or prompt]
+        groups[digest(rule, read, case.finding, case.regrade, case.component)].append(case)
     return list(groups.values())
 
 
 def diagnose_all(
     judge: Judge, group: list[Case], prompt: str, memory: list[dict[str, Any]]
 ) -> list[Diagnosis]:
-    """One call for the group. Empty on an outage, so that the next run tries again."""
-    first, *others = group
-    dimension = judge.rubric.dimension(first.score.dimension)
-    shown = [evidence_for(dimension, case.trace, OTHER_CHARACTERS) for case in others]
-    inputs = [each.fields["input"] for each in shown[:OTHERS_SHOWN]]
-    found = diagnose(judge, first, prompt, memory, inputs)
-    if found is None:
-        return []
-    if found.cause is None:
-        return [found.but(trace_id=case.trace.id) for case in group]
-    answers = [
-        found.quotation
-        if case.trace.steps and quotes(_source(case.trace), found.quotation)
-        else as_text(each.fields["output"])
-        for case, each in zip(others, shown, strict=True)
-    ]
-    return [found] + [
-        found.but(trace_id=case.trace.id, quotation=answer)
-        for case, answer in zip(others, answers, strict=True)
-    ]
+    """One call for a group from `alike`. Empty on an outage, so that the next run tries again."""
+    found = diagnose(judge, group[0], prompt, memory)
+    return [found.but(trace_id=case.trace.id) for case in group] if found else []
 
 
 def diagnose(
@@ -143,7 +115,6 @@ def diagnose(
     case: Case,
     prompt: str,
     memory: Sequence[dict[str, Any]] = (),
-    others: Sequence[Any] = (),
     scope: str = "",
 ) -> Diagnosis | None:
     trace, dimension = case.trace, judge.rubric.dimension(case.score.dimension)
@@ -154,7 +125,6 @@ def diagnose(
         "rule": dimension.description,
         "earlier_causes": memory or None,
         "finding": case.finding,
-        "other_inputs_with_this_finding": others or None,
     }
     task = _task(_possible_causes(judge, case), tuple(judge.rubric.diagnosis_guidance))
     about = case.score.model_dump(include={"trace_id", "dimension", "judge"})
@@ -168,7 +138,7 @@ def diagnose(
         except BadReply as error:
             problem = str(error)
             continue
-        sentence, quotation = one_line(found["mistake"], 400), found["quotation"].strip()
+        sentence, quotation = whole_line(found["mistake"]), found["quotation"].strip()
         if sentence and quotes(source, quotation):
             return Diagnosis(**about, cause=found["cause"], sentence=sentence, quotation=quotation)
         problem = "its quotation is not in the trace" if sentence else "it gave no reason"
@@ -189,8 +159,8 @@ def _is_its_own_doing(dimension: Dimension, trace: Trace) -> bool:
 
 def _quotable(shown: dict[str, Any]) -> dict[str, list[str]]:
     """A short trace's sentences, to choose from. Left free, a small model quotes the finding."""
-    parts = (p for text in strings(shown) for p in re.split(r"(?<=[.!?])\s+|\n", text))
-    passages = list(dict.fromkeys(part.strip() for part in parts if words(part)))
+    parts = (part for text in strings(shown) for part in sentences(text))
+    passages = list(dict.fromkeys(filter(words, parts)))
     short = 0 < len(passages) <= MOST_PASSAGES and max(map(len, passages)) <= LONGEST_PASSAGE
     return {"quotation": passages} if short else {}
 
