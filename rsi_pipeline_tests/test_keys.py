@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.prompts import diff, with_rule
+from rsi_pipeline.publish.constants import Constant
 from rsi_pipeline.publish.keys import Key
 from rsi_pipeline.workflow import proposals
 from rsi_pipeline_tests.support.shop import PROMPT, git
@@ -69,3 +70,55 @@ def test_a_change_to_another_key_neither_stales_the_proposal_nor_is_undone(shop)
         trial, _ = proposals.publish(session)
     proposed = yaml.safe_load(git(shop.folder, "show", f"{trial.proposal.branch}:app.json"))
     assert proposed == {"limit": 2, "prompt": trial.candidate.prompt}
+
+
+CODE = (
+    'import os  # é\r\nclass Bot:\r\n    É = 1; SYSTEM: str = %s  # ours\r\nOTHER = "Be kind."\r\n'
+)
+LITERALS = ['"""\\\r\nBe \\u006bind.\r\n\r\nSay \\\r\n{it}"""', "'Be kind.\\n'", "r'''Use \\d.'''"]
+
+
+@pytest.mark.parametrize("literal", LITERALS)
+@given(rule=st.text() | st.text("'\"\\ {"))
+def test_only_the_string_changes_in_python(literal, rule):
+    text, place = "\ufeff" + CODE % literal, Constant("prompts.py", "Bot.SYSTEM")
+    new = place.write(text, prompt := with_rule(place.read(text), rule))
+    exec(new.removeprefix("\ufeff"), names := {})
+    assert prompt == names["Bot"].SYSTEM
+    head, tail = CODE.split("%s")
+    assert (new.startswith("\ufeff" + head), new.endswith(tail)) == (True, True)
+    if literal[0] == '"':
+        assert not [line for line in diff(text, new, "p").split("\n")[2:] if line[:1] == "-"]
+
+
+def test_a_proposal_edits_only_the_named_string_of_a_python_file(shop):
+    (shop.folder / "prompts.py").write_text(f'SYSTEM = """{PROMPT}"""\nLIMIT = 3\n')
+    shop.configure(prompt="prompts.py#SYSTEM")
+    shop.use_git()
+    git(shop.folder, "add", "prompts.py")
+    git(shop.folder, "commit", "-m", "Add the prompts")
+    shop.traffic()
+    trial = shop.propose()
+    proposed = git(shop.folder, "show", f"{trial.proposal.branch}:prompts.py")
+    assert proposed == f'SYSTEM = """{trial.candidate.prompt}"""\nLIMIT = 3\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "fix"),
+    [
+        ("prompts.py", 'SYSTEM = "Hi"', "prompts.py#NAME"),
+        ("prompts.json", '{"a": "Hi"}', "prompts.json#NAME"),
+        ("prompts.ts", "const A = `Hi`", "text file"),
+        ("prompts.toml#a", 'a = "Hi"', "text file"),
+        ("prompts.py#A", 'A = f"Hi {1}"', "one triple-quoted string"),
+        ("prompts.py#A", 'A = ("Hi" " you")', "one triple-quoted string"),
+        ("prompts.py#A", 'A = "Hi"\nA += " you"', "more than once"),
+        ("prompts.py#A", 'B = "Hi"', "assigns no A"),
+        ("prompts.py#A", "A = (", "cannot be read"),
+    ],
+)
+def test_a_prompt_that_an_edit_would_break_is_refused_with_the_fix(shop, name, text, fix):
+    (shop.folder / name.partition("#")[0]).write_text(text)
+    shop.configure(prompt=name)
+    with pytest.raises(RsiError, match=fix), shop.session() as session:
+        session.host.baseline()

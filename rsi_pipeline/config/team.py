@@ -51,7 +51,7 @@ class Runner(Settings):
 
 class Component(Shorthand):
     prompt: str
-    """A file, or one key of a YAML or JSON file: `prompts.yaml#intake`."""
+    """A text file, or one string of a YAML, JSON or Python file: `prompts.yaml#intake`."""
     spans: list[str] = []
     """The names of the spans or agents that it runs in, beside the component's own name."""
     path: str | None = None
@@ -63,7 +63,7 @@ class Component(Shorthand):
 
     @property
     def key(self) -> str:
-        found = re.fullmatch(r"[^#]+\.(?:ya?ml|json)#(.+)", self.prompt, re.IGNORECASE)
+        found = re.fullmatch(r"[^#]+\.(?:ya?ml|json|py)#(.+)", self.prompt, re.IGNORECASE)
         return found[1] if found else ""
 
 

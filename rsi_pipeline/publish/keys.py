@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import yaml
 
@@ -12,6 +12,14 @@ from rsi_pipeline.publish.host import Host, Submission
 from rsi_pipeline.records import Candidate, Proposal, ProposalState
 
 BOM = "\ufeff"
+
+
+class Place(Protocol):
+    """Where in a file's text the prompt is."""
+
+    def read(self, text: str) -> str: ...
+
+    def write(self, text: str, value: str) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -92,7 +100,7 @@ def _spellings(old: str, style: str | None, value: str) -> list[str]:
 @dataclass(frozen=True)
 class KeyInFile:
     host: Host
-    key: Key
+    key: Place
 
     def baseline(self) -> str:
         prompt = self.key.read(text := self.host.baseline())

@@ -1,10 +1,12 @@
 """Finds where an agent's prompts and its rubric live."""
 
+import re
 from pathlib import Path
 
 from rsi_pipeline.config import Agent, Component
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.publish.components import Components
+from rsi_pipeline.publish.constants import Constant
 from rsi_pipeline.publish.folder import Folder
 from rsi_pipeline.publish.git import Git, path_in_checkout, repository_around
 from rsi_pipeline.publish.github import GitHub
@@ -12,14 +14,34 @@ from rsi_pipeline.publish.gitlab import GitLab
 from rsi_pipeline.publish.host import Host
 from rsi_pipeline.publish.keys import Key, KeyInFile
 
+# A line that is added to such a file would break it. It may be a template of one: app.json.j2.
+CODE_OR_DATA = re.compile(
+    r"(?i)\.(pyi?|ipynb|[cm]?[jt]sx?|json[l5c]?|ya?ml|toml|ini|cfg|env|properties|xml|poml|plist"
+    r"|baml|go|rs|rb|php|java|kts?|scala|cs|swift|dart|[ch](?:pp)?|cc|exs?|lua|sh|sql|tf|vue|svelte)"
+    r"(?:\.(?:j2|jinja2?|tmpl))?(?:#|$)"
+)
+
 
 def of_prompts(agent: Agent, home: Path, *, on_disk: bool = False) -> Host:
     def of(prompt: Component) -> Host:
         host = of_file(agent, home, prompt.file, prompt.path, on_disk=on_disk)
-        return KeyInFile(host, Key(prompt.file, prompt.key)) if prompt.key else host
+        if prompt.key:
+            place = Constant if prompt.file.lower().endswith(".py") else Key
+            return KeyInFile(host, place(prompt.file, prompt.key))
+        _require_text_file(prompt.prompt)
+        _require_text_file(prompt.path or "")
+        return host
 
     hosts = {name: of(prompt) for name, prompt in agent.config.prompts.items()}
     return hosts.get("") or Components(hosts)
+
+
+def _require_text_file(name: str) -> None:
+    if found := CODE_OR_DATA.search(name):
+        fix = "Move the prompt to a text file that your code reads, and set `prompt` to that"
+        if re.fullmatch(r"(?i)\.(py|json|ya?ml)", found[0]):
+            fix = f"Name the string that holds the prompt, as in `prompt: {name}#NAME`"
+        raise RsiError(f"{name} is code or data, which an added rule would break. {fix}.")
 
 
 def of_file(
