@@ -6,11 +6,10 @@ from collections import Counter
 from collections.abc import Mapping
 
 from rsi_pipeline.records import Candidate
+from rsi_pipeline.templating import PLACEHOLDER, end_of_instructions
 from rsi_pipeline.text import digest
 
 UNKNOWN = "unknown"  # the version of a trace that names neither its prompt nor a label
-# `{name}`, `{my key}` and `{{ name }}`, but not the braces of JSON such as `{"a": 1}`.
-PLACEHOLDER = re.compile(r"\{\{\s*([^\W\d][\w .-]*?)\s*\}\}|\{([^\W\d][\w .-]*)\}")
 HEADER = re.compile(r"(?:\A|\n)<!-- component: (\w+) -->\n")
 
 
@@ -51,11 +50,8 @@ def version_of(prompt: str) -> str:
 
 
 def with_rule(prompt: str, rule: str) -> str:
-    """Adds a line to the instructions, which end before the first paragraph with a placeholder."""
     newline = "\r\n" if "\r\n" in prompt else "\n"
-    first = PLACEHOLDER.search(prompt)
-    end = prompt.rfind(newline * 2, 0, first.start()) if first else -1
-    head = (prompt[:end] if end > 0 else prompt).rstrip("\r\n")
+    head = prompt[: end_of_instructions(prompt, newline)].rstrip("\r\n")
     gap = newline if head.rpartition("\n")[2].startswith("- ") else newline * 2
     return f"{head}{gap}- {rule}{prompt[len(head) :]}"
 

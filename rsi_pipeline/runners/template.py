@@ -1,7 +1,6 @@
 """An agent that is a prompt template, a model and an optional output schema."""
 
 import json
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +9,10 @@ import jsonschema
 from rsi_pipeline.errors import BadReply, TooLong
 from rsi_pipeline.models.gateway import Gateway, Messages
 from rsi_pipeline.models.provider import unwrap
-from rsi_pipeline.prompts import PLACEHOLDER
 from rsi_pipeline.records import Step, Trace
+from rsi_pipeline.runners.filling import fill
 from rsi_pipeline.runners.rollout import Ran, later_turns
-from rsi_pipeline.text import as_text, pick
+from rsi_pipeline.text import as_text
 
 
 @dataclass(frozen=True)
@@ -43,23 +42,13 @@ class TemplateRunner:
         return Ran(output=output, tokens=reply.tokens_in + reply.tokens_out)
 
 
-def value_for(placeholder: re.Match[str], trace: Trace) -> str | None:
-    name = placeholder[1] or placeholder[2]
-    value = pick(trace.input, name)
-    if value is None and name == "input":
-        value = trace.input
-    return None if value is None else as_text(value)
-
-
 def render(prompt: str, trace: Trace) -> Messages:
-    """A prompt that takes in the input is the user's message; any other is the system's."""
+    """A prompt that takes in the input is the user's message; any other is the system's.
 
-    def fill(placeholder: re.Match[str]) -> str:
-        value = value_for(placeholder, trace)
-        return placeholder[0] if value is None else value
-
-    filled = PLACEHOLDER.sub(fill, prompt)
-    system = [{"role": "system", "content": prompt}] if filled == prompt else []
-    asked = Step(kind="user", result=trace.input if system else filled)
+    Raises CallFailed where the trace cannot fill the prompt, so that the rerun is unscored.
+    """
+    text, takes_input = fill(prompt, trace)
+    system = [] if takes_input else [{"role": "system", "content": text}]
+    asked = Step(kind="user", result=text if takes_input else trace.input)
     turns = [*trace.history, asked, *later_turns(trace)]
     return system + [{"role": turn.kind, "content": as_text(turn.result)} for turn in turns]

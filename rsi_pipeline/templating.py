@@ -1,0 +1,55 @@
+"""The syntax of prompt templates: placeholders, and the logic of Jinja, Handlebars and the like."""
+
+import re
+
+# Letters of any script. Python's \w leaves out the marks that Indic and Thai words need.
+NAME = r"[^\W\d][\w\u0300-\u036f\u0900-\u0eff .-]*"
+# `{name}`, `{my key}` and `{{ name }}`, but not the braces of JSON such as `{"a": 1}`.
+PLACEHOLDER = re.compile(rf"\{{\{{\s*({NAME}?)\s*\}}\}}|\{{({NAME})\}}")
+JINJA_LOGIC = re.compile(r"(?s)\{%.*?%\}|\{#.*?#\}")
+# Handlebars and Mustache; Go; ERB and EJS; FreeMarker; Velocity and Mako.
+OTHER_LOGIC = re.compile(
+    r"(?s)\{\{~?[#/^>!&{].*?\}\}|\{\{-?\s*(?:(?:if|range|with|define|block) .*?|end\s*-?)\}\}"
+    r"|<%.*?%>|</?#\w.*?>|(?m:^[ \t]*(?:#(?:if|foreach) ?\(|#end$|% ?(?:if|for|endif|endfor)\b))"
+)
+EXPRESSION = re.compile(r"(?s)\{\{.*?\}\}")
+FRONT_MATTER = re.compile(r"(?s)\A\ufeff?---\r?\n.*?\n---(?=\r?\n)")
+
+
+def is_format_string(prompt: str) -> bool:
+    """Whether `str.format` can fill it, which takes every other brace to be doubled."""
+    pieces = re.findall(rf"\{{\{{|\}}\}}|(\{{{NAME}\}})|([{{}}])", prompt)
+    return any(field for field, _ in pieces) and not any(stray for _, stray in pieces)
+
+
+def logic_in(prompt: str) -> tuple[int, int] | None:
+    """From its first tag to its last. Text outside of that is sent whatever the input is."""
+    patterns = [JINJA_LOGIC, OTHER_LOGIC]
+    spans = (
+        [] if is_format_string(prompt) else [m.span() for p in patterns for m in p.finditer(prompt)]
+    )
+    return (min(spans)[0], max(end for _, end in spans)) if spans else None
+
+
+def end_of_instructions(prompt: str, newline: str) -> int:
+    """Before the first paragraph that takes in the input, and outside any logic."""
+    found = [m.start() for p in (PLACEHOLDER, EXPRESSION) if (m := p.search(prompt))]
+    end = prompt.rfind(newline * 2, 0, min(found)) if found else -1
+    if (logic := logic_in(prompt)) and logic[0] < end < logic[1]:
+        end = prompt.rfind(newline * 2, 0, logic[0])
+    front = FRONT_MATTER.match(prompt)
+    return end if end > 0 and end >= (front.end() if front else 0) else len(prompt)
+
+
+def syntax_change(before: str, after: str) -> str | None:
+    """How an edit would alter what the template does, beyond its text."""
+
+    def logic(prompt: str) -> str:
+        return prompt[slice(*span)] if (span := logic_in(prompt)) else ""
+
+    openers = ("{{", "{%", "{#", "<%", "${")
+    if logic(before) != logic(after) or any(after.count(x) != before.count(x) for x in openers):
+        return "it changes the template's logic"
+    if is_format_string(before) and not is_format_string(after):
+        return "it adds a brace, which a template that is filled by format cannot take"
+    return None
