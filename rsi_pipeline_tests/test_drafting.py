@@ -58,3 +58,21 @@ def test_of_a_filled_template_only_the_shared_lines_are_kept():
     ]
     prompt, (note,) = find_prompt(traces, Redactor().text)
     assert (prompt, "your template" in note) == ("Be kind.\nBe brief.", True)
+
+
+def test_a_prompt_with_a_regular_users_details_is_not_taken_for_the_template():
+    traces = [
+        trace(n, subject=f"user-{n % 3}").but(
+            prompt=f"Be kind.\nThe user lives at {n % 3} Elm Row."
+        )
+        for n in range(12)
+    ]
+    assert find_prompt(traces, Redactor().text)[0] == "Be kind."
+
+
+def test_a_drafted_rule_is_kept_whole_whatever_its_name(init, endpoint):
+    rule = "It is kind, and it is clear. " * 20 + "It ends."
+    criterion = CRITERION | {"name": "礼貌", "rule": rule}
+    endpoint.script["draft"] = lambda r: draft(r) | {f"{k}_1": v for k, v in criterion.items()}
+    assert not init().error
+    assert [d.description for d in load_agent(Path("mine")).rubric.dimensions][1] == rule

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from rsi_pipeline.records import Trace
 
 NEWEST = 200
-SHARED = 0.8  # of the traces, for a line to be the template's and not a user's
+FEW = 4  # subjects
+SHARED = 0.8  # of the subjects, for a line to be the template's and not a user's
 
 
 def find_prompt(traces: list[Trace], redact: Callable[[str], str]) -> tuple[str | None, list[str]]:
@@ -26,12 +27,16 @@ def find_prompt(traces: list[Trace], redact: Callable[[str], str]) -> tuple[str 
     texts = [str(trace.prompt) for trace in logged]
     if redact(texts[0]) != texts[0]:
         notes.append("prompt.md has stand-ins for redacted values. Put back those that are yours.")
-    if (versions := len(set(texts))) <= max(len(texts) / 2, 1):
-        if versions > 1:
+    # A prompt that few subjects were given may have been filled with their details.
+    given = {trace.subject for trace in logged if trace.prompt == texts[0]}
+    subjects = len({trace.subject for trace in logged})
+    if len(given) > FEW or len(given) == subjects:
+        if (versions := len(set(texts))) > 1:
             notes.append(f"The traces hold {versions} prompts; prompt.md has the newest.")
         return redact(texts[0]), notes  # it goes into the repository
-    lines = Counter(line for text in texts for line in set(text.splitlines()))
-    shared = "\n".join(line for line in texts[0].splitlines() if lines[line] >= SHARED * len(texts))
+    held = {(t.subject, line) for t in logged for line in str(t.prompt).splitlines()}
+    lines = Counter(line for _, line in held)
+    shared = "\n".join(line for line in texts[0].splitlines() if lines[line] >= SHARED * subjects)
     notes.append(
         "The prompt differs from run to run, so prompt.md has only the lines that they share. "
         "Replace it with your template."

@@ -3,6 +3,7 @@
 import re
 from itertools import product
 from typing import Any
+from unicodedata import normalize
 
 import dspy
 
@@ -10,10 +11,10 @@ from rsi_pipeline.errors import BadReply
 from rsi_pipeline.judge.evidence import evidence_for
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask
-from rsi_pipeline.optimize.guards import UserData
+from rsi_pipeline.optimize.user_data import UserData
 from rsi_pipeline.records import Score, Trace
 from rsi_pipeline.rubric import Checklist, Dimension, Question
-from rsi_pipeline.text import count, one_line, shorten
+from rsi_pipeline.text import count, shorten, whole_line
 
 EXAMPLES, EXAMPLE_CHARACTERS, PROMPT_CHARACTERS = 2, 1500, 6000
 TRIES, NUMBERS = 3, (1, 2, 3)
@@ -54,16 +55,16 @@ def draft(gateway: Gateway, prompt: str | None, traces: list[Trace]) -> list[Dim
     shown = [evidence_for(COMPLETE, t, EXAMPLE_CHARACTERS).fields for t in traces[:EXAMPLES]]
     inputs = {"prompt": prompt and shorten(prompt, PROMPT_CHARACTERS), "examples": shown}
     # The rubric goes into the repository.
-    user_data = UserData(traces, f"{prompt} {[s.name for t in traces for s in t.steps]}")
+    user_data = UserData(traces, prompt or "")
     for sample in range(TRIES):
         try:
             call: dict[str, Any] = {"sample": sample, "temperature": 0.7 if sample else 0}
             answers = ask(gateway, "proposer", task, inputs, **call)
         except BadReply:
             continue
-        criteria = [[one_line(answers[f"{field}_{n}"], 400) for field in FIELDS] for n in NUMBERS]
+        criteria = [[whole_line(answers[f"{field}_{n}"]) for field in FIELDS] for n in NUMBERS]
         usable = [each for each in criteria if not any(map(user_data.copied, each))]
-        if found := {d.name: d for each in usable if (d := _dimension(*each))}:
+        if found := {d.name: d for n, each in enumerate(usable, 1) if (d := _dimension(n, *each))}:
             return list(({COMPLETE.name: COMPLETE} | found).values())
     raise BadReply("it wrote no usable criteria")
 
@@ -83,9 +84,10 @@ def doubts(scores: list[Score]) -> list[str]:
     return notes
 
 
-def _dimension(rule: str, question: str, title: str) -> Dimension | None:
-    name = "_".join(re.findall(r"[a-z][a-z0-9]*", title.lower()))[:64]
-    if not (name and rule and question):
+def _dimension(number: int, rule: str, question: str, title: str) -> Dimension | None:
+    latin = normalize("NFKD", title.casefold()).encode("ascii", "ignore").decode()
+    name = "_".join(re.findall(r"[a-z][a-z0-9]*", latin))[:64] or f"criterion_{number}"
+    if not (rule and question):
         return None
     # Asked what a grader should gather, a small model pastes the example.
     gather = ["The few words of the run that bear on the rule"]

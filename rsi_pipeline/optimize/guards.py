@@ -2,59 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from functools import cache
 
+from rsi_pipeline.optimize.user_data import UserData
 from rsi_pipeline.prompts import placeholders
-from rsi_pipeline.records import Rule, Trace
-from rsi_pipeline.text import strings, words
+from rsi_pipeline.records import Rule
+from rsi_pipeline.templating import syntax_change
+from rsi_pipeline.text import words
 
 LEAST_ROOM = 2000  # characters by which even a short prompt may grow: about 25 definitions
-COPIED_WORDS = 6
-# An address, a link, or any token with four digits or with a mix of letters and digits.
-IDENTIFIER = re.compile(
-    r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|https?://[^\s\"'<>)]*\w|\d(?:[ ./-]?\d){3,}"
-    r"|\b(?=\w*\d)(?=\w*[^\W\d])\w{5,}"
-)
-NAME = re.compile(r"(?<=[\w,] )[\"'(]?([A-ZÀ-Þ][^\W\d_]{2,})")  # a capital inside a sentence
-RARE_NAME_SUBJECTS = 2
-
-
-class UserData:
-    """Recognises text that was taken from users' traces."""
-
-    def __init__(self, traces: Iterable[Trace], public: str) -> None:
-        """`public` is the team's own text, such as the prompt and the rubric: it is no leak."""
-        self._public = f" {words(public)} "
-        self._traces = []
-        for trace in traces:
-            parts = [trace.input, trace.output, trace.reference, trace.error, trace.subject]
-            parts += [[step.arguments, step.result] for step in trace.history + trace.steps]
-            parts += [[part.input, part.output] for part in trace.parts]
-            text = "\n".join(strings(parts))
-            self._traces.append((trace.subject, text, f" {words(text)} "))
-
-    def copied(self, text: str) -> str | None:
-        """The kind of thing that was copied. Never the thing itself: this goes into reports."""
-        tokens = words(text).split()
-        runs = [
-            " ".join(tokens[n : n + COPIED_WORDS]) for n in range(len(tokens) - COPIED_WORDS + 1)
-        ]
-        identifiers = [*IDENTIFIER.findall(text), *re.findall(r"\d{4,}", text)]
-        for kind, pieces in (("an identifier", identifiers), ("a passage", runs)):
-            if any(self._holders(piece) for piece in pieces):
-                return kind
-        for name in NAME.findall(text):
-            holders = self._holders(name)
-            if 0 < len(holders) <= RARE_NAME_SUBJECTS and any(name in t for t in holders.values()):
-                return "a name"
-        return None
-
-    def _holders(self, piece: str) -> dict[str, str]:
-        wanted = f" {words(piece)} "
-        if wanted in self._public:
-            return {}
-        return {subject: text for subject, text, plain in self._traces if wanted in plain}
+UNFINISHED = (",", ":", "...", "…", "\uff0c", "\uff1a", "、", "\u060c")
 
 
 class Guards:
@@ -64,18 +22,20 @@ class Guards:
         """`declined` are the rules of proposals that a person closed or reverted."""
         self._baseline, self._copied = baseline, cache(user_data.copied)
         self._room = max(int(len(baseline) * max_growth), LEAST_ROOM)
-        self._declined = declined
+        self._declined, self.user_data = declined, user_data
 
     def refusal(self, prompt: str) -> str | None:
         before, after = placeholders(self._baseline), placeholders(prompt)
         if before != after:
             return f"it changes the placeholders: {_differences(before, after)}"
+        if change := syntax_change(self._baseline, prompt):
+            return change
         if (growth := len(prompt) - len(self._baseline)) > self._room:
             return f"it adds {growth:,} characters, and the growth limit is {self._room:,}"
         added, removed = _new_lines(self._baseline, prompt), _new_lines(prompt, self._baseline)
         if words(added) == words(removed):
             return "it changes nothing"
-        if re.search(r"</?think>", added) or added.rstrip().endswith((",", ":", "...", "…")):
+        if re.search(r"</?think>", added) or added.rstrip().endswith(UNFINISHED):
             return "its text is unfinished"
         if kind := next(filter(None, map(self._copied, added.splitlines())), None):
             return f"it copies {kind} from a user's trace"

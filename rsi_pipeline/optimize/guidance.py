@@ -7,16 +7,17 @@ from difflib import SequenceMatcher
 from typing import Any
 
 import dspy
+import regex
 
 from rsi_pipeline.errors import BadReply
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask
 from rsi_pipeline.records import Trace
-from rsi_pipeline.text import as_text, one_line, words
+from rsi_pipeline.text import as_text, whole_line
 from rsi_pipeline.workspace import Files, files_after, files_in, original, targets
 
 LEAST_SUBJECTS, EXAMPLES, MOST_LINES, LONGEST = 2, 2, 6, 300
-WORD = r"[^\W\d_]+"
+WORD = r"[\p{L}\p{M}]+"
 
 
 class WriteGuidance(dspy.Signature):
@@ -57,7 +58,7 @@ def write_guidance(gateway: Gateway, failures: list[Trace], scope: str, sample: 
     call: dict[str, Any] = {"temperature": 0.9 if sample else 0, "sample": sample, "scope": scope}
     if not (text := ask(gateway, "proposer", WriteGuidance, inputs, **call)["instruction"].strip()):
         raise BadReply("the guidance is empty")
-    return one_line(text, len(text) + 1)
+    return whole_line(text)
 
 
 def worked_example(failures: list[Trace]) -> str | None:
@@ -65,7 +66,8 @@ def worked_example(failures: list[Trace]) -> str | None:
     for failure in failures:
         if right := original(failure):
             faulty, mended = _changed_lines(files_in(failure.input) or {}, right)
-            common = set(words(" ".join(faulty)).split()) & set(words(" ".join(mended)).split())
+            was, now = (regex.findall(WORD, " ".join(x).casefold()) for x in (faulty, mended))
+            common = set(was) & set(now)
             sides = ([_masked(line, common) for line in side] for side in (faulty, mended))
             text = "For example, {} must become {}.".format(*map(as_text, sides))
             if faulty != mended and len(text) <= LONGEST:
@@ -74,7 +76,7 @@ def worked_example(failures: list[Trace]) -> str | None:
 
 
 def _masked(line: str, hidden: set[str]) -> str:
-    line = re.sub(WORD, lambda word: "text" if word[0].casefold() in hidden else word[0], line)
+    line = regex.sub(WORD, lambda word: "text" if word[0].casefold() in hidden else word[0], line)
     return re.sub(r"\btext(?:[ ,'-]+text\b)+", "text", line)
 
 

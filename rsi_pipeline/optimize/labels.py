@@ -22,6 +22,7 @@ class DefineLabel(dspy.Signature):
 
     label: str = dspy.InputField()
     texts: list[str] = dspy.InputField()
+    do_not_use: list[str] = dspy.InputField()
     meaning: str = dspy.OutputField(desc="A phrase of at most twelve words that covers the texts.")
 
 
@@ -41,7 +42,13 @@ def traces_by_label(
 
 
 def define(
-    gateway: Gateway, dimension: Dimension, label: str, traces: list[Trace], scope: str, sample: int
+    gateway: Gateway,
+    dimension: Dimension,
+    label: str,
+    traces: list[Trace],
+    scope: str,
+    sample: int,
+    avoid: list[str],
 ) -> str:
     texts = []
     for trace in traces[:MOST_TEXTS]:
@@ -49,5 +56,6 @@ def define(
         alone = isinstance(shown, dict) and len(shown) == 1
         texts.append(next(iter(shown.values())) if alone else shown)
     call: dict[str, Any] = {"temperature": 0.9 if sample else 0, "sample": sample, "scope": scope}
-    answer = ask(gateway, "proposer", DefineLabel, {"label": label, "texts": texts}, **call)
+    inputs = {"label": label, "texts": texts, "do_not_use": avoid or None}
+    answer = ask(gateway, "proposer", DefineLabel, inputs, **call)
     return one_line(answer["meaning"], LONGEST_MEANING)

@@ -20,7 +20,7 @@ from rsi_pipeline.text import quotes, words
 
 # Among this many labels, a rule that names one draws the others' inputs to it.
 MANY_LABELS = 6
-DEFINITION_TRIES = 3
+TRIES = 3  # for a line that is refused
 ROWS_FOR_A_CODE = 8
 
 
@@ -103,9 +103,27 @@ class Proposer:
         own = {row.id for row in target.rows}
         failures.sort(key=lambda result: result.asked.id not in own)
         lost = [attempt.text for attempt in self.lost if attempt.issue_id == issue.id]
-        write = partial(
-            write_rule, self.gateway, parent, issue, dimension, failures, lost, self.scope
-        )
+
+        def write(sample: int) -> str:
+            """A rule that uses a subject's own words is asked for again, without them."""
+            avoid: list[str] = []
+            for _ in range(TRIES):
+                text = write_rule(
+                    self.gateway,
+                    parent,
+                    issue,
+                    dimension,
+                    failures,
+                    lost,
+                    self.scope,
+                    sample,
+                    avoid,
+                )
+                if not (copied := self.guards.user_data.to_avoid(text)):
+                    break
+                avoid = list(dict.fromkeys(avoid + copied))
+            return text
+
         lines = [Line(partial(write, sample)) for sample in range(self.wordings)]
         if self.wordings > 1 and (stated := self._statement(parent, dimension)):
             lines = [stated, *lines[:-1]]
@@ -163,10 +181,14 @@ class Proposer:
 
         def write(label: str, traces: list[Trace]) -> str:
             """A label that is left undefined loses inputs to the others, so it gets more tries."""
-            for sample in range(DEFINITION_TRIES):
-                meaning = labels.define(self.gateway, dimension, label, traces, self.scope, sample)
+            avoid: list[str] = []
+            for sample in range(TRIES):
+                meaning = labels.define(
+                    self.gateway, dimension, label, traces, self.scope, sample, avoid
+                )
                 if not self.guards.refusal(with_rule(parent, head(label) + meaning)):
                     break
+                avoid += self.guards.user_data.to_avoid(head(label) + meaning)
             return head(label) + meaning
 
         return [

@@ -11,7 +11,7 @@ from rsi_pipeline.models.tasks import ask
 from rsi_pipeline.optimize.adapter import Result
 from rsi_pipeline.records import Issue
 from rsi_pipeline.rubric import Dimension
-from rsi_pipeline.text import one_line
+from rsi_pipeline.text import one_line, whole_line
 
 EXAMPLES, EXAMPLE_CHARACTERS = 3, 2000
 FAILED_EDITS_SHOWN, FAILED_EDIT_CHARACTERS = 3, 300
@@ -27,6 +27,7 @@ class WriteRule(dspy.Signature):
     mistake: str = dspy.InputField()
     failures: list[dict[str, Any]] = dspy.InputField()
     good_output: str = dspy.InputField()
+    do_not_use: list[str] = dspy.InputField()
     instruction: str = dspy.OutputField(desc="One or two short sentences, addressed to the agent.")
 
 
@@ -39,6 +40,7 @@ def write_rule(
     did_not_help: list[str],
     scope: str,
     sample: int,
+    avoid: list[str],
 ) -> str:
     # Each wording is shown other failures, as far as they go.
     start = sample * EXAMPLES % len(failures)
@@ -56,9 +58,10 @@ def write_rule(
         "mistake": issue.summary,
         "failures": examples,
         "good_output": f"{dimension.name}: {dimension.description}",
+        "do_not_use": avoid or None,
     }
     call: dict[str, Any] = {"temperature": 0.9 if sample else 0, "sample": sample, "scope": scope}
     text = ask(gateway, "proposer", WriteRule, inputs, **call)["instruction"]
-    if not (line := one_line(text, len(text) + 1).removeprefix("- ")):
+    if not (line := whole_line(text).removeprefix("- ")):
         raise BadReply("the rule is empty")
     return line

@@ -9,10 +9,11 @@ from typing import Any
 from rsi_pipeline.diagnose.scorecard import Scorecard
 from rsi_pipeline.judge.parts import may_run
 from rsi_pipeline.optimize.adapter import Adapter, Result
-from rsi_pipeline.optimize.guards import Guards, UserData
+from rsi_pipeline.optimize.guards import Guards
 from rsi_pipeline.optimize.guidance import traces_by_code
 from rsi_pipeline.optimize.proposer import Proposer, Target
 from rsi_pipeline.optimize.search import Found, Rows, Searcher
+from rsi_pipeline.optimize.user_data import UserData
 from rsi_pipeline.prompts import version_of, with_component, within
 from rsi_pipeline.records import Case, Issue, Round, Rule, Score, Trace
 from rsi_pipeline.store.rounds import Rounds
@@ -131,6 +132,15 @@ def optimise(
     user_data = UserData(private, "\n".join(public))
     session.ledger.work = adapter.scope
     merged, declined = _earlier_rules(rounds)
+    recent = {diagnosis.sentence for diagnosis in session.findings.diagnoses(*session.window())}
+
+    def screened(target: Target) -> Target:
+        """An older issue was named from traces that the guards have not read."""
+        issue = target.issue
+        masked = {name: user_data.masked(getattr(issue, name)) for name in ("title", "summary")}
+        return target if issue.summary in recent else replace(target, issue=issue.but(**masked))
+
+    turns = [list(map(screened, turn)) for turn in turns]
 
     def publishable(rule: Rule) -> Rule:
         """A model named the issue from users' traces, and the name goes into a pull request."""
