@@ -174,7 +174,8 @@ class UserData:
                 EVERYDAY if characters[1:] else COMMONEST
             )
 
-        words, start, in_run = [], 0, False
+        words: list[str] = []
+        start, in_run = 0, False
         while start < len(units):
             spans = (units[start : start + n] for n in range(LONGEST_UNSPACED_WORD, 0, -1))
             found = next(filter(known, spans), None) if is_unspaced(units[start]) else None
