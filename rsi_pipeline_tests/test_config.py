@@ -6,6 +6,7 @@ import yaml
 
 from rsi_pipeline.config import load_agent
 from rsi_pipeline.errors import RsiError
+from rsi_pipeline.publish.keys import Key
 from rsi_pipeline.settings import read_text
 from rsi_pipeline.workflow.starting import write_schemas
 from rsi_pipeline_tests.conftest import ROOT
@@ -109,3 +110,8 @@ def test_a_key_may_override_one_that_is_merged_in(shop):
     )
     models = load_agent(shop.folder).config.models
     assert [models.of(role).name for role in ("l1", "l2", "agent", "proposer")] == list("abbb")
+
+
+def test_a_prompt_whose_key_is_given_twice_is_refused_with_both_lines():
+    with pytest.raises(RsiError, match=r"(?s)prompts\.yaml .* twice, .* line 1.*line 3"):
+        Key("prompts.yaml", "system").read("system: Be brief.\nother: x\nsystem: Be kind.")

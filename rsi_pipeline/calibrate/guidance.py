@@ -7,12 +7,13 @@ import yaml
 
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.rubric import Rubric
+from rsi_pipeline.settings import parse_yaml
 
 L2 = "L2 causes"  # with a space, so that no dimension has this name
 
 
 def parse(text: str) -> Rubric:
-    return Rubric.model_validate(yaml.safe_load(text))
+    return Rubric.model_validate(parse_yaml(text))
 
 
 def guidance_of(rubric: Rubric, target: str) -> list[str]:

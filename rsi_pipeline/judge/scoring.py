@@ -146,7 +146,7 @@ class Judge:
             self.rubric.passing,
         ]
         if dimension.is_coded:
-            return digest(rule)
+            return digest(rule, checks.REVISION)
         prompt = instructions(self._tasks[dimension.name])
         return digest(rule, prompt, self.gateway.models.l1.name, self.settings.votes)
 

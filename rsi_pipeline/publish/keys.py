@@ -3,15 +3,24 @@
 import json
 import re
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import yaml
 
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.publish.host import Host, Submission
 from rsi_pipeline.records import Candidate, Proposal, ProposalState
+from rsi_pipeline.settings import parse_yaml
 
 BOM = "\ufeff"
+
+
+class Place(Protocol):
+    """Where in a file's text the prompt is."""
+
+    def read(self, text: str) -> str: ...
+
+    def write(self, text: str, value: str) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,7 @@ class Key:
 
     def _load(self, text: str) -> Any:
         is_json = self.file.lower().endswith(".json")
-        return json.loads(text.removeprefix(BOM)) if is_json else yaml.safe_load(text)
+        return json.loads(text.removeprefix(BOM)) if is_json else parse_yaml(text)
 
     def _place(self, data: Any) -> tuple[Any, Any]:
         steps: list[Any] = self.path.split(".")
@@ -92,7 +101,7 @@ def _spellings(old: str, style: str | None, value: str) -> list[str]:
 @dataclass(frozen=True)
 class KeyInFile:
     host: Host
-    key: Key
+    key: Place
 
     def baseline(self) -> str:
         prompt = self.key.read(text := self.host.baseline())

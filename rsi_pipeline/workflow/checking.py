@@ -11,10 +11,8 @@ from rsi_pipeline.judge.checks import applies
 from rsi_pipeline.judge.parts import has_run, narrowed
 from rsi_pipeline.models.gateway import GREETING
 from rsi_pipeline.optimize.search import require_budget
-from rsi_pipeline.prompts import PLACEHOLDER
 from rsi_pipeline.records import BadRow, Cost, Record, Trace
 from rsi_pipeline.rest import webhook_address
-from rsi_pipeline.runners.template import value_for
 from rsi_pipeline.subjects import Card, question_of, split_of
 from rsi_pipeline.text import as_text, count, is_blank, pick
 from rsi_pipeline.validate.lineup import distinct
@@ -146,9 +144,6 @@ def _warnings(session: Session, traces: list[Trace], heldout: int, plan: Plan) -
             found.append(f"{hook.webhook_env} is not set here, so its alerts would not be sent.")
     if not traces:
         return [*found, f"No traces were found in {', '.join(config.traces)}."]
-    for placeholder in PLACEHOLDER.finditer("" if config.runner.is_own_agent else session.baseline):
-        if all(value_for(placeholder, trace) is None for trace in traces):
-            found.append(f"No trace's input fills the placeholder {placeholder[0]}.")
     answered = [trace for trace in traces if not is_blank(trace.output)]
     for dimension in session.agent.rubric.dimensions:
         if not any(applies(dimension, trace) for trace in traces):

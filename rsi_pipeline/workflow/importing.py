@@ -10,6 +10,7 @@ from rsi_pipeline.ingest import pull
 from rsi_pipeline.ingest.files import find_files, read_rows, rows_of
 from rsi_pipeline.progress import as_finished, say
 from rsi_pipeline.records import BadRow, Trace
+from rsi_pipeline.runners.filling import why_not_rendered
 from rsi_pipeline.runners.rollout import roll_out
 from rsi_pipeline.subjects import lottery
 from rsi_pipeline.weeks import WEEK, this_week, week_of
@@ -93,6 +94,9 @@ def run_inputs(session: Session, weeks: list[date], *, has_round: bool = True) -
     plan = plan_of(session, has_round=has_round)
     with session.working_on("traces"), plan.share("l1", -0.1 * is_judged):
         waiting = waiting_inputs(session)
+        by_template = waiting and not session.config.runner.is_own_agent
+        if by_template and (why := why_not_rendered(session.baseline, waiting)):
+            raise RsiError(why)
         for week in reversed(weeks):
             _run_week(session, week, [trace for trace in waiting if week_due(trace) == week])
         if this_week() in weeks:

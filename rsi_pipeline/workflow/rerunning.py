@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from rsi_pipeline.records import Fidelity, Match, Trace
+from rsi_pipeline.runners.filling import why_not_rendered
 from rsi_pipeline.runners.own import CHOOSE_TOOLS, HAS_TOOLS
 from rsi_pipeline.subjects import question_of
 from rsi_pipeline.validate import fidelity, pairs
@@ -44,7 +45,9 @@ def unrunnable(session: Session, traces: list[Trace]) -> str | None:
         return HAS_TOOLS if "tool" in kinds and settings.tools == "none" else None
     if session.config.components:
         return NEEDS_RUNNER.format("several prompts")
-    return NEEDS_RUNNER.format("tools") if kinds & {"tool", "retrieval"} else None
+    if kinds & {"tool", "retrieval"}:
+        return NEEDS_RUNNER.format("tools")
+    return why_not_rendered(session.baseline, traces)
 
 
 def check(session: Session, traces: list[Trace], scope: str) -> Checked:
