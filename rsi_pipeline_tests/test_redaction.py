@@ -13,12 +13,29 @@ from rsi_pipeline.workflow.importing import import_traces
 from rsi_pipeline_tests.support import runs
 from rsi_pipeline_tests.support.shop import JUDGED, numbers, row
 
+
+def wide(text):
+    return "".join(chr(ord(sign) + 0xFEE0) for sign in text)
+
+
+HEX = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b"
 KEY = "sk-" + "a1B2" * 8
 SAME = {
-    "EMAIL": ["pat.o'neil+x@mail.example.com", "Pat.O'Neil+x@MAIL.example.com"],
-    "PHONE": ["+1 (415) 555-0123", "415-555-0123", "(415) 555 0123", "+14155550123"],
+    "EMAIL": [
+        "pat.o'neil+x@mail.example.com",
+        "Pat.O'Neil+x@MAIL.example.com",
+        "pat.o'neil%2Bx%40mail.example.com",
+    ],
+    "PHONE": [
+        "+1 (415) 555-0123",
+        "415-555-0123",
+        "(415) 555 0123",
+        "+14155550123",
+        wide("415-555-0123"),
+    ],
     "CARD": ["4111 1111 1111 1111", "4111-1111-1111-1111", "4111111111111111"],
     "SECRET": [KEY],
+    "IBAN": ["DE89 3704 0044 0532 0130 00", "DE89370400440532013000"],
 }
 HARMLESS = [
     "On 2026-11-01 at 10:30:00+01:00, order 88231 cost $1,234.56 (+12345.678).",
@@ -26,6 +43,38 @@ HARMLESS = [
     "4111 1111 1111 1112 fails Luhn's check; v1.2.3, 192.168.10.100 and lodash@4.17.21",
     "My password is wrong. The task-list-for-the-whole-team uses max_tokens=100000.",
     "My password is expired/locked. Basic troubleshooting/diagnostics. logo@2x.png, +1 250 000",
+    "def login(secret: Optional[str], api_key: SecretStr, password=os.environ['PW'])",
+    "git clone git@github.com:shop/agent.git, then export API_KEY=$OPENAI_KEY",
+    "Invoice 0042-123456, order no. 0171-2345678 and ticket #234-567-8901",
+    "Sales grew by +25 000 000, and then by +33 100 000 000.",
+    "Parcel 4000000000006 and 5000000000005 left. Order id 4111111111111111 is open.",
+    f"Commit {HEX}, next_page_token={HEX}, the token count is 1200",
+    "Scores: 41 11 11 11 11 11 11 11 27 35 18 44. Call me on 2026-11-01.",
+]
+PRIVATE = [
+    ("Authorization: Token {}", HEX),
+    ("GITHUB_TOKEN={}", HEX),
+    ("https://api.example.com/v1?key={}&x=1", HEX),
+    ("Cookie: theme=dark; sid={}", HEX),
+    ("cvv {}", "737"),
+    ("DB_PASSWORD={}", "sunshine"),
+    ("Mein Passwort ist {}", "Sonne2026!"),
+    ("/reset?user={}", "ada%40example.com"),
+    ("{}", wide("4111111111111111")),
+    ("电话是{}。", wide("13912345678")),
+    ("Mi teléfono es {}", "612 345 678"),
+    ("Dial {} now", "0044 20 7946 0958"),
+    ("My number is {}", "٠٥٠١٢٣٤٥٦٧"),
+    ("SSN {}", "536-90-4399"),
+    ("Pay with {} today", "6200 0000 0000 0000 000"),
+    ("Pay with {} today", "3852 0000 0232 37"),
+    ("Pay with {} today", "3782 8224 6310 005"),
+    ("Pay with {} today", "41 11 11 11 11 11 11 11"),
+    ("Pay with {} today", "4111 - 1111 - 1111 - 1111"),
+    ("Pay with {} today", "4111.1111.1111.1111"),
+    ("Pay with {} today", "41111111\n11111111"),
+    ("In 2026 {} 12 28", "4111 1111 1111 1111"),
+    ("My old card is {}", "4222222222222"),
 ]
 
 
@@ -33,6 +82,25 @@ HARMLESS = [
 def test_one_value_has_one_stand_in_however_it_is_written(kind):
     (found,) = {Redactor().text(f"Use {value}, please.") for value in SAME[kind]}
     assert re.fullmatch(rf"Use \[{kind}_\w+\], please\.", found)
+
+
+@pytest.mark.parametrize(("around", "value"), PRIVATE)
+def test_a_private_value_goes_whole(around, value):
+    before, after = around.split("{}")
+    found = Redactor().text(around.format(value))
+    assert re.fullmatch(rf"{re.escape(before[:5])}.*\[[A-Z]+_\w+\].*", found)
+    assert found.endswith(after[-2:])
+    assert not set(re.findall(r"\w{3,}", value)) & set(re.findall(r"\w{3,}", found))
+
+
+def test_numbers_that_end_alike_have_their_own_stand_ins():
+    phones = ["+1 212 555 0123", "+1 312 555 0123", "+44 20 7946 0958", "+1 207 946 0958"]
+    assert len(set(map(Redactor().text, phones))) == 4
+
+
+@pytest.mark.parametrize("piece", ["_eyJ", "-eyJ", "token:", "cookie:", "4 ", "a%40", "tel "])
+def test_a_long_repetition_is_read_to_its_end(piece):
+    assert "pat@" not in Redactor().text(piece * 50_000 + " pat@example.com 4155550123")
 
 
 @pytest.mark.parametrize("text", HARMLESS)

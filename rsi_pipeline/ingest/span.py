@@ -33,6 +33,8 @@ class Span(Record):
     label: str = ""  # the user's own, for the prompt's version
     prompt_version: str = ""  # of its system prompt, taken before redaction
     sample_rate: float = 1
+    checked: dict[str, tuple[float | None, str]] = {}  # these two go to its trace
+    shapes: dict[str, str] = {}
 
     @property
     def ends_the_run(self) -> bool:

@@ -68,7 +68,10 @@ def record(
     finally:
         with quietly():
             text = joined(prompt) if isinstance(prompt, Mapping) else prompt
-            row = Redactor(patterns).value(row | run.reply() | {"prompt": text})
+            redactor, named = Redactor(patterns), row["subject"]
+            row = redactor.value(row | run.reply() | {"prompt": text})
+            if isinstance(named, str | int) and row["subject"] != named:
+                row["subject"] = redactor.subject(str(named))
             row |= {"id": run.id, "time": started.isoformat()}
             row |= {"prompt_version": version_of(text)} if text else {}
             _append(Path(to) / f"{started:%Y-%m-%d}-{os.getpid()}.jsonl", row)

@@ -11,6 +11,7 @@ from typing import Any, get_type_hints
 from pydantic import TypeAdapter
 
 from rsi_pipeline.ingest.redaction import Redactor
+from rsi_pipeline.ingest.stand_ins import parts, shortened, swapped
 from rsi_pipeline.recorder.runs import PART, RERUN, RUN, Run, during, noting_errors, snapshot
 from rsi_pipeline.text import as_data, as_text
 
@@ -80,26 +81,34 @@ def _step(
     run.steps.append(entry)
 
     def replayed() -> Any:
-        forms = [defaults | given, defaults | Redactor().value(given)]  # the record is redacted
+        redact = Redactor().value  # the record is redacted
 
-        def is_same(call: Mapping[str, Any]) -> bool:
+        def is_same(call: Mapping[str, Any], blur: Callable[[str], str]) -> bool:
             asked = call.get("arguments") or {}
             if not isinstance(asked, dict):  # a tool of one argument may be logged without its name
                 asked = dict.fromkeys(list(given)[:1], asked)
-            return call["name"] == name and defaults | asked in forms
+            sides = (swapped(redact(defaults | side), blur) for side in (asked, given))
+            return call["name"] == name and next(sides) == next(sides)
 
-        if not (calls := list(filter(is_same, run.recorded or []))):
-            raise NotRecorded(f"{name} was not called like this in the recorded run")
-        earlier = sum(is_same(step) for step in run.steps if step is not entry)
-        call = calls[min(earlier, len(calls) - 1)]
-        entry["arguments"] = call.get("arguments")
-        return _as_it_was(function, call)
+        # Only the store can tell whose a sealed stand-in is. So a call that matches by the kinds of
+        # its values keeps its own arguments, and the pipeline compares those with the record.
+        for blur in (shortened, _kind) if redact(given) != given else (shortened,):
+            if calls := [call for call in run.recorded or [] if is_same(call, blur)]:
+                earlier = sum(is_same(step, blur) for step in run.steps if step is not entry)
+                call = calls[min(earlier, len(calls) - 1)]
+                entry["arguments"] = call.get("arguments") if blur is shortened else given
+                return _as_it_was(function, call)
+        raise NotRecorded(f"{name} was not called like this in the recorded run")
 
     try:
         with noting_errors(own):
             yield own, replayed if replays else None
     finally:
         entry |= {"result": snapshot(own.output), "error": own.error}
+
+
+def _kind(stand_in: str) -> str:
+    return parts(stand_in)[0]
 
 
 def _as_it_was(function: Any, call: Mapping[str, Any]) -> Any:

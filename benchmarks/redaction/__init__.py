@@ -1,0 +1,1 @@
+"""Both kinds of error that redaction makes, and its time."""
