@@ -121,7 +121,7 @@ def erase(
     with instance.open_instance() as dagster:
         for agent in list(map(load_agent, folders)) if folders else keeping.every_agent():
             with Session(agent) as session:
-                erased = keeping.erase(session, subject.strip())
+                erased = keeping.erase(session, subject.strip(), everywhere=not folders)
                 runs = forgetting.forget_runs(dagster, agent.name, forgetting.showing(erased.marks))
             found[agent.name] = {
                 "traces": len(erased.traces),

@@ -4,15 +4,15 @@ from typing import Any
 
 from rsi_pipeline.config import Judging, Role
 from rsi_pipeline.errors import BadReply, CallFailed
-from rsi_pipeline.judge import actions, checks, criteria, path, violations, votes
+from rsi_pipeline.judge import checks, coded, criteria, votes
 from rsi_pipeline.judge.evidence import Evidence, evidence_for
 from rsi_pipeline.judge.parts import has_run, narrowed
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask, instructions
 from rsi_pipeline.records import Score, Trace
 from rsi_pipeline.rubric import Dimension, Rubric
-from rsi_pipeline.text import digest, is_blank, lowered, pick
-from rsi_pipeline.workspace import files_after, files_in, original
+from rsi_pipeline.text import digest, is_blank, lowered
+from rsi_pipeline.workspace import files_after, original
 
 SAMPLING_TEMPERATURE = 0.7
 
@@ -62,7 +62,7 @@ class Judge:
         if is_blank(trace.output) and not dimension.is_about_path:
             return result(None, "The trace holds no answer.")
         if dimension.is_coded:
-            share, note = _by_code(dimension, trace)
+            share, note = coded.grade(dimension, trace)
             return result(None if share is None else self.rubric.level_for(share), note)
         if dimension.original_passes and files_after(trace) == original(trace):
             return result(self.rubric.levels[-1], "The files are the originals, byte for byte.")
@@ -113,20 +113,6 @@ class Judge:
             return digest(rule)
         prompt = instructions(self._tasks[dimension.name])
         return digest(rule, prompt, self.gateway.models.l1.name, self.settings.votes)
-
-
-def _by_code(dimension: Dimension, trace: Trace) -> checks.Finding:
-    if dimension.calls:
-        return path.grade_calls(dimension.calls, trace)
-    if dimension.limits:
-        return path.grade_limits(dimension.limits, trace)
-    if dimension.actions:
-        return actions.grade_actions(dimension.actions, trace)
-    if dimension.validator and files_in(trace.input) is not None:
-        return violations.grade_files(dimension.validator, trace)
-    if dimension.check and checks.expected(dimension.check, trace) is not None:
-        return checks.run_check(dimension.check, pick(trace.output, dimension.output), trace)
-    return None, "The component's input has nothing to check against."
 
 
 def _was_passed_by(dimension: Dimension, trace: Trace) -> bool:

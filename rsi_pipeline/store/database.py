@@ -16,6 +16,7 @@ from more_itertools import chunked
 from sqlalchemy.dialects import postgresql, sqlite
 
 from rsi_pipeline.errors import RsiError, StorageFailed
+from rsi_pipeline.home import make_private
 from rsi_pipeline.locks import exclusively, wait_for
 from rsi_pipeline.records import Record
 from rsi_pipeline.settings import database_url
@@ -86,6 +87,7 @@ class Database:
                     f"A newer rsi-pipeline wrote the store at {self.place}, and this one leaves it "
                     "as it is. Upgrade rsi-pipeline here."
                 ) from error
+        make_private(home)
 
     def close(self) -> None:
         self.engine.dispose()

@@ -8,8 +8,9 @@ import sqlalchemy as sa
 from more_itertools import chunked
 
 from rsi_pipeline.store import tables as t
+from rsi_pipeline.store.marks import Marks
 from rsi_pipeline.store.weekly import WeeklyRows
-from rsi_pipeline.text import digest, one_line
+from rsi_pipeline.text import one_line
 
 REMOVED = "(removed)"
 BATCH = 500
@@ -64,6 +65,7 @@ class Forgetting(WeeklyRows):
         # What a model wrote of them may stand for a whole issue, cluster or group.
         said = {d["sentence"] for d in diagnoses} | {f["error"] for f in failures}
         said |= {f["label"]["description"] for f in failures if f["label"]}
+        signed = {name: Marks(self.db, self.agent).signed(name) for name in subjects}
         with self.changing(weeks) as db:
             self._delete(db, t.failures, failed)
             for table in (t.scores, t.diagnoses, t.spans, t.cases, t.queue):
@@ -84,7 +86,7 @@ class Forgetting(WeeklyRows):
             self._rewrite(db, t.clusters, lambda c: self._cluster_without(db, c, said))
             for owner in (self, Forgetting(self.db, f"{self.agent}/judge")):
                 for table in (t.trials, t.rounds):
-                    owner._rewrite(db, table, lambda body: _unnamed(body, subjects, set(ids)))
+                    owner._rewrite(db, table, lambda body: _unnamed(body, signed, set(ids)))
         return ids, [failure["id"] for failure in failures], said
 
     def _cluster_without(self, db: sa.Connection, cluster: Body, said: set[str]) -> Body:
@@ -139,7 +141,7 @@ def _issue_without(issue: Body, said: set[str]) -> Body:
     }
 
 
-def _unnamed(value: Any, subjects: set[str], ids: set[str]) -> Any:
+def _unnamed(value: Any, subjects: dict[str, str], ids: set[str]) -> Any:
     """A verdict keeps its pairs, under no name. A rule that a guard refused may quote anyone."""
     if isinstance(value, list):
         kept = (v for v in value if not (isinstance(v, dict) and v.get("trace_id") in ids))
@@ -147,7 +149,7 @@ def _unnamed(value: Any, subjects: set[str], ids: set[str]) -> Any:
     if not isinstance(value, dict):
         return value
     if value.get("subject") in subjects:
-        return value | {"subject": f"erased {digest(value['subject'])}"}
+        return value | {"subject": subjects[value["subject"]]}
     if value.get("outcome") == "refused":
         return value | {"text": REMOVED, "detail": REMOVED}
     return {key: _unnamed(item, subjects, ids) for key, item in value.items()}

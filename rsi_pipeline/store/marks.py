@@ -1,15 +1,18 @@
 """Small facts that outlast a run: where a source was left off, what was sent, who is erased."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
+
+import sqlalchemy as sa
 
 from rsi_pipeline.records import Trace
 from rsi_pipeline.store.database import AgentRows
+from rsi_pipeline.store.keys import ERASED, EVERY_AGENT, erased_name, key_of
 from rsi_pipeline.store.tables import marks
 from rsi_pipeline.text import digest
 
 Run = tuple[str, str]  # its subject and its id
-ERASED = "erased "
 
 
 class Marks(AgentRows):
@@ -20,7 +23,8 @@ class Marks(AgentRows):
         self.db.put(marks, [{"agent": self.agent, "name": name, "body": value}])
 
     def erase(self, names: Iterable[str]) -> None:
-        self.db.add(marks, [{"agent": self.agent, "name": _mark(n), "body": True} for n in names])
+        rows = [{"agent": self.agent, "name": self.signed(name), "body": True} for name in names]
+        self.db.add(marks, rows)
 
     def erase_runs(self, ids: Iterable[str]) -> None:
         self.erase(map(_run, ids))
@@ -31,18 +35,25 @@ class Marks(AgentRows):
 
     def erased(self, runs: Iterable[Run]) -> frozenset[Run]:
         """Those that must not come back when they are read or sent again."""
-        query = self.select(marks, marks.c.name)
+        theirs = {run: {run[0], _run(run[1])} for run in runs}
+        known = self.erased_among(name for pair in theirs.values() for name in pair)
+        return frozenset(run for run, pair in theirs.items() if pair & known)
+
+    def erased_among(self, names: Iterable[str]) -> frozenset[str]:
+        query = sa.select(marks.c.name).where(marks.c.agent.in_([self.agent, EVERY_AGENT]))
         if not self.bodies(query.where(marks.c.name.startswith(ERASED)).limit(1)):
             return frozenset()  # the usual case, so that an import hashes nothing for it
         # Only these are looked up: an erased user who stays active adds a mark with every run.
-        theirs = {run: {_mark(run[0]), _mark(_run(run[1]))} for run in runs}
-        names = {name for pair in theirs.values() for name in pair}
-        known = {row.name for row in self.among(query, marks.c.name, names)}
-        return frozenset(run for run, pair in theirs.items() if pair & known)
+        signed = {self.signed(name): name for name in names}
+        return frozenset(signed[row.name] for row in self.among(query, marks.c.name, signed))
 
+    def signed(self, name: str) -> str:
+        """All that an erasure leaves of a name."""
+        return erased_name(self._key, digest(name))
 
-def _mark(name: str) -> str:
-    return ERASED + digest(name)
+    @cached_property
+    def _key(self) -> str:
+        return key_of(self.db)
 
 
 def _run(trace_id: str) -> str:

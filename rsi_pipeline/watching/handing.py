@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import secrets
 import socket
 import threading
 import time
@@ -96,7 +97,9 @@ def _hand_over(folder: Path, failure: Failure, typed: set[str]) -> None:
             with quietly("A failure waits for its label"):
                 with _IMPORTING:
                     provider.can_see(model)  # loads litellm
-                request = provider.request_for(model, *labels.question(failure, settings, model))
+                # The store's key is not at hand, and the model needs no name that lasts.
+                shown = Redactor(seal=secrets.token_hex()).sealed(failure)
+                request = provider.request_for(model, *labels.question(shown, settings, model))
                 label = labels.label_in(provider.complete(model, request), failure, settings)
                 spool.keep(failure.id, Parcel(failures=[failure.but(label=label)]))
         _tally(False)

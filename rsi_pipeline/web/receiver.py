@@ -26,6 +26,7 @@ from rsi_pipeline.settings import explain
 from rsi_pipeline.text import one_line
 from rsi_pipeline.web.listening import Server, bind, token_for
 from rsi_pipeline.workflow import arriving, intake
+from rsi_pipeline.workflow.current import CurrentSession
 from rsi_pipeline.workflow.session import Session
 
 TOKEN = "RSI_RECEIVER_TOKEN"
@@ -48,7 +49,7 @@ def make_app(sessions: list[Session], token: str, is_whole: bool = True) -> Flas
     """`is_whole` is false where some agent's files do not load."""
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BYTES
-    agents = {session.agent.name: session for session in sessions}
+    agents = {session.agent.name: CurrentSession(session) for session in sessions}
 
     def admitted(agent: str, route: str) -> Session:
         given = request.headers.get("Authorization", "").encode()
@@ -56,9 +57,9 @@ def make_app(sessions: list[Session], token: str, is_whole: bool = True) -> Flas
             abort(401, f"Send the header `Authorization: Bearer`, with the value of {TOKEN}.")
         if agent and agent not in agents and not is_whole:  # exporters retry this, and not a 404
             abort(503, "That agent is unknown, or its files do not load. Read the receiver's log.")
-        return agents.get(agent) or abort(
-            404, f"Send to /AGENT/v1/{route}, for one of {', '.join(agents)}."
-        )
+        if agent not in agents:
+            abort(404, f"Send to /AGENT/v1/{route}, for one of {', '.join(agents)}.")
+        return agents[agent].get()
 
     @app.post("/<agent>/v1/failures")
     def receive_failures(agent: str) -> dict[str, int]:

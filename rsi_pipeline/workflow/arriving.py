@@ -17,6 +17,7 @@ from rsi_pipeline.text import as_text, digest, one_line
 from rsi_pipeline.triage.evidence import cleaned
 from rsi_pipeline.triage.recordings import read_recording
 from rsi_pipeline.triage.spool import Spool
+from rsi_pipeline.workflow.redacting import redactor_of
 from rsi_pipeline.workflow.session import Session, open_database
 
 SAVED = "a saved file"  # one process for all, so that reading history sets nothing off
@@ -26,11 +27,14 @@ STEPS_BEFORE = 3
 def into_store(spool: Spool, config: AgentConfig) -> int:
     """For a watched process, which has no session: it may lack the rubric and the prompt."""
     with closing(open_database(rsi_home())) as database:
-        return spool.drain(Failures(database, config.name).add)
+        redactor, failures = redactor_of(database, config), Failures(database, config.name)
+        return spool.drain(lambda parcel: failures.add(redactor.record(parcel)))
 
 
 def collect(session: Session, most: int | None = None) -> int:
-    return Spool(session.home, session.agent.name).drain(session.failures.add, most)
+    """The spool holds portable stand-ins, which are sealed here."""
+    spool = Spool(session.home, session.agent.name)
+    return spool.drain(lambda parcel: session.failures.add(session.redactor.record(parcel)), most)
 
 
 def receive(session: Session, parcel: Parcel) -> None:
@@ -43,7 +47,8 @@ def receive(session: Session, parcel: Parcel) -> None:
         failure = failure.but(**own, label=failure.label if is_listed else None)
         return cleaned(failure, settings, session.redactor)
 
-    session.failures.add(parcel.but(failures=list(map(admitted, parcel.failures))))
+    parcel = parcel.but(failures=list(map(admitted, parcel.failures)))
+    session.failures.add(session.redactor.record(parcel))
 
 
 def read_saved(
@@ -71,7 +76,7 @@ def read_saved(
         cleaned(failure.but(site=site or failure.site), settings, session.redactor, typed)
         for failure, typed in found
     ]
-    session.failures.add(Parcel(failures=failures))
+    session.failures.add(session.redactor.record(Parcel(failures=failures)))
     return len(failures), bad + bad_rows
 
 

@@ -1,5 +1,6 @@
 """Scores traces that are in no store."""
 
+import secrets
 from contextlib import closing
 from typing import Any
 
@@ -9,6 +10,7 @@ from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.records import Graded, Trace
 from rsi_pipeline.rubric import Rubric
+from rsi_pipeline.text import strings
 
 
 class NoLedger:
@@ -22,9 +24,11 @@ class NoLedger:
 
 def grade(traces: list[Trace], rubric: Rubric, model: Model, votes: int) -> list[Graded]:
     with closing(Gateway(Models(l1=model), Budget(calls=None), NoLedger())) as gateway:
-        judge, redactor = Judge(rubric, Judging(votes=votes), gateway), Redactor()
+        judge = Judge(rubric, Judging(votes=votes), gateway)
+        redactor = Redactor(seal=secrets.token_hex(), own=strings(rubric.model_dump()))
 
         def one(trace: Trace) -> Graded:
+            trace = redactor.restored(trace)  # the recorder may have redacted it
             scores = [
                 judge.score(trace if dimension.is_coded else redactor.record(trace), dimension)
                 for dimension in judge.dimensions_for(trace)

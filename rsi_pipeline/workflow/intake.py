@@ -2,12 +2,15 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
+
+from more_itertools import map_reduce
 
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.ingest.assembly.exchanges import read
 from rsi_pipeline.ingest.components import with_components
 from rsi_pipeline.ingest.files import ID_TAKEN, Read, run_of
-from rsi_pipeline.ingest.redaction import KEY
+from rsi_pipeline.ingest.redaction import KEY, Found
 from rsi_pipeline.ingest.span import Span
 from rsi_pipeline.ingest.values import MISSHAPEN
 from rsi_pipeline.prompts import UNKNOWN, parted, version_of
@@ -16,6 +19,7 @@ from rsi_pipeline.store.forgetting import Forgetting
 from rsi_pipeline.store.spans import Arrival
 from rsi_pipeline.subjects import lottery
 from rsi_pipeline.text import digest
+from rsi_pipeline.workflow.redacting import checked_first
 from rsi_pipeline.workflow.session import Session
 
 RECEIVER, LANGFUSE = "The receiver", "Langfuse"
@@ -33,22 +37,19 @@ def keep(session: Session, source: str, items: Iterable[tuple[int | None, Read]]
     """Gives the rows that were set aside. All else is stored, or left out by the sample."""
     require_same_key(session)
     rate, redactor = session.config.sample_rate, session.redactor
-    bad, traces, arrivals = [], [], []
+    bad, traces, spans = [], [], []
     for row, item in items:
         if isinstance(item, BadRow):
             bad.append(item.but(cause=redactor.text(item.cause)))
         elif isinstance(item, Trace):
             traces += [(row, item.but(sample_rate=rate))] if is_sampled(session, item.id) else []
         elif is_sampled(session, item.trace_id):
-            span = redactor.record(item.but(prompt_version=_version(item), sample_rate=rate))
-            arrivals.append(Arrival(span, digest(item), _due(item, source), source, row))
-    if arrivals:
-        session.spans.add(_without_the_erased(session, arrivals))
+            spans.append((row, item))
+    if spans:
+        session.spans.add(_without_the_erased(session, _arrivals(session, source, spans)))
     # Known by their content before redaction, so that a new pattern makes no strangers of them.
     contents = [trace.content for _, trace in traces]
-    for n in session.traces.add(
-        [_fitted(session, redactor.record(t)) for _, t in traces], contents
-    ):
+    for n in session.traces.add([_redacted(session, t) for _, t in traces], contents):
         bad.append(BadRow(file=source, row=traces[n][0], cause=ID_TAKEN))
     return bad
 
@@ -59,7 +60,7 @@ def settle(session: Session) -> None:
         ready = session.spans.ready(time.time())
         for start in range(0, len(ready), BATCH):
             runs = session.spans.of(ready[start : start + BATCH])
-            made = [run_of((each.span for each in run), run[0].source, run[0].row) for run in runs]
+            made = list(map(_assembled, runs))
             session.traces.replace([_fitted(session, t) for t in made if isinstance(t, Trace)])
             faults = [each.cause if isinstance(each, BadRow) else None for each in made]
             session.spans.settle(list(zip(runs, faults, strict=True)))
@@ -81,8 +82,41 @@ def require_same_key(session: Session) -> None:
 
 
 def as_stored(session: Session, trace: Trace) -> Trace:
-    return with_components(
-        session.config.components, _fitted(session, session.redactor.record(trace))
+    return with_components(session.config.components, _redacted(session, trace))
+
+
+def _redacted(session: Session, trace: Trace) -> Trace:
+    return _fitted(session, checked_first(session.agent, session.redactor, trace))
+
+
+def _arrivals(session: Session, source: str, spans: list[tuple[int | None, Span]]) -> list[Arrival]:
+    """Checks in code see as much of each run as has come together, before it is redacted."""
+    arrivals = []
+    is_coded = any(dimension.is_coded for dimension in session.agent.rubric.dimensions)
+    for run in map_reduce(spans, lambda each: each[1].trace_id).values():
+        found: Found = {}
+        for row, raw in run:
+            span = raw.but(prompt_version=_version(raw), sample_rate=session.config.sample_rate)
+            span, key = session.redactor.record(span, found), _key(raw)
+            arrivals.append(Arrival(span, key, _due(raw, source), source, row))
+        made = run_of((raw for _, raw in run), source, None) if found and is_coded else None
+        if isinstance(made, Trace):
+            span = span.but(checked=_redacted(session, made).checked)
+            arrivals[-1] = replace(arrivals[-1], span=span)
+    return arrivals
+
+
+def _key(span: Span) -> str:
+    return digest(span.model_dump(mode="json", exclude={"checked", "shapes"}))
+
+
+def _assembled(run: list[Arrival]) -> Trace | BadRow | None:
+    spans = [each.span for each in run]
+    if not isinstance(made := run_of(spans, run[0].source, run[0].row), Trace):
+        return made
+    return made.but(
+        checked={key: result for span in spans for key, result in span.checked.items()},
+        shapes={name: shape for span in spans for name, shape in span.shapes.items()},
     )
 
 

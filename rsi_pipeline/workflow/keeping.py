@@ -1,5 +1,6 @@
 """Looks after the store: retention, erasure, and the move to Postgres."""
 
+import os
 from contextlib import closing, suppress
 from datetime import date
 from pathlib import Path
@@ -10,11 +11,15 @@ from rsi_pipeline.config import Agent, load_agent, unloaded_agent
 from rsi_pipeline.config.loop import MOST_SHARDS
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.home import rsi_home
+from rsi_pipeline.ingest.redaction import KEY, Redactor
 from rsi_pipeline.progress import say
 from rsi_pipeline.records import Record
 from rsi_pipeline.store import agents, moving, tables
 from rsi_pipeline.store.database import MOST_PARAMETERS, Database
 from rsi_pipeline.store.forgetting import Forgetting
+from rsi_pipeline.store.keys import EVERY_AGENT, key_of
+from rsi_pipeline.store.marks import Marks
+from rsi_pipeline.store.names import Names
 from rsi_pipeline.weeks import WEEK, this_week
 from rsi_pipeline.workflow import arriving, intake
 from rsi_pipeline.workflow.session import Session, open_database, postgres_url
@@ -37,11 +42,17 @@ def prune(session: Session) -> dict[str, int]:
         return Forgetting(session.database, session.agent.name).expire(first_kept(session))
 
 
-def erase(session: Session, subject: str) -> Erased:
+def erase(session: Session, subject: str, *, everywhere: bool = False) -> Erased:
+    """`everywhere` also keeps them out of the agents that are added later."""
     intake.require_same_key(session)  # or the subject's stand-in would be another
-    names = {subject, session.redactor.text(subject)}
+    names = _names_of(session, subject)
     store = Forgetting(session.database, session.agent.name)
-    session.marks.erase(names)
+    # With the key outside the store, a mark of the subject as typed would be the weaker hash.
+    hidden = os.environ.get(KEY) and session.redactor.names(subject)[0] != subject
+    session.marks.erase(names - {subject} if hidden else names)
+    if everywhere:
+        name, _ = Redactor(seal=key_of(session.database)).names(subject)
+        Marks(session.database, EVERY_AGENT).erase({name} if hidden else {name, subject})
     # Work under way may hold their text, and would write of it afterwards.
     weeks = store.weeks_of(tables.traces.c.subject, names)
     shards = (f"l1_scores {week} {n}" for week in weeks for n in range(MOST_SHARDS))
@@ -55,6 +66,13 @@ def erase(session: Session, subject: str) -> Erased:
     traces, failures, said = (sorted(set().union(*each)) for each in zip(*found, strict=True))
     session.marks.erase_runs(traces)  # a late span may name no subject
     return Erased(marks={*names, *traces, *said}, traces=traces, failures=failures)
+
+
+def _names_of(session: Session, subject: str) -> set[str]:
+    """A short name goes too, unless it is known to be another's."""
+    name, short = session.redactor.names(subject)
+    is_theirs = short != name and Names(session.database, session.agent.name).claim(short, name)
+    return {subject, name, short} if is_theirs else {subject, name}
 
 
 def every_agent() -> list[Agent]:

@@ -11,6 +11,7 @@ from rsi_pipeline.prompts import diff_of, parted, placeholders, with_component, 
 from rsi_pipeline.records import Score, Trace
 from rsi_pipeline.text import digest, one_line
 from rsi_pipeline.workflow import candidates, golden, importing, overview, searching
+from rsi_pipeline.workflow.redacting import checked_first
 from rsi_pipeline.workflow.session import Session
 
 EXAMPLE_CHARACTERS = 4000
@@ -58,7 +59,8 @@ def grade(session: Session, trace_id: str | None, given: Json) -> Json:
         if trace_id not in found:
             raise RsiError(f"No train or dev trace has the id {one_line(trace_id)}.")
         trace = found[trace_id]
-    trace = session.redactor.record(trace.but(**{k: v for k, v in given.items() if v is not None}))
+    trace = trace.but(**{k: v for k, v in given.items() if v is not None})
+    trace = checked_first(session.agent, session.redactor, trace)
     if trace.input is None:
         raise RsiError("Give a trace_id, or an input and an output.")
     session.ledger.work = "skills"
