@@ -74,6 +74,7 @@ class Trace(Record):
     prompt_version: str = "unknown"
     # By a digest of each check in code: the share that was right before redaction, and a note.
     checked: dict[str, tuple[float | None, str]] = {}
+    shapes: dict[str, str] = {}  # by stand-in, how a redacted number was grouped
 
     @property
     def content(self) -> str:

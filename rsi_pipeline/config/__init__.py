@@ -27,7 +27,7 @@ class AgentConfig(Settings):
     name: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=64)
     """Names the agent's assets, jobs and stored rows."""
     prompt: str = "prompt.md"
-    """A file, or one key of a YAML or JSON file: `prompts.yaml#support.system`."""
+    """A text file, or one string of a YAML, JSON or Python file: `prompts.yaml#support.system`."""
     components: dict[Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")], Component] = {}
     """For an agent with several prompts, in place of `prompt`."""
     rubric: str = "rubric.yaml"

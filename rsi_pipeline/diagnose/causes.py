@@ -9,6 +9,7 @@ from typing import Any, Literal
 import dspy
 
 from rsi_pipeline.errors import BadReply, CallFailed
+from rsi_pipeline.judge.evidence import evidence_for
 from rsi_pipeline.judge.parts import narrowed
 from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.models.tasks import ask

@@ -11,7 +11,7 @@ from gepa.core.adapter import EvaluationBatch
 from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.records import Score, Trace
 from rsi_pipeline.runners.rollout import Runner, roll_out
-from rsi_pipeline.text import CHARACTERS_PER_TOKEN
+from rsi_pipeline.text import CHARACTERS_PER_TOKEN, size
 
 PROMPT = "prompt"
 SPOT_ROWS, SPOT_AGREEMENT = 8, 0.85
@@ -91,12 +91,12 @@ class Adapter:
             self._keep(prompt, result)
         self.rollouts += len(fresh)
         if fresh:
-            beside = gateway.tokens_used - spent - sum(map(len, fresh)) / CHARACTERS_PER_TOKEN
+            beside = gateway.tokens_used - spent - sum(map(size, fresh)) / CHARACTERS_PER_TOKEN
             self._tokens_beside_prompt = max(self._tokens_beside_prompt, beside / len(jobs))
 
     def tokens_for(self, prompt: str) -> float:
         """About what one rollout takes with its judging, going by the dearest batch so far."""
-        return self._tokens_beside_prompt + len(prompt) / CHARACTERS_PER_TOKEN
+        return self._tokens_beside_prompt + size(prompt) / CHARACTERS_PER_TOKEN
 
     def change(self, parent: str, prompt: str, row: Trace, dimension: str) -> float | None:
         old, new = (self.results[p, row.id].values.get(dimension) for p in (parent, prompt))

@@ -29,7 +29,15 @@ from rsi_pipeline.runners.function import Function
 from rsi_pipeline.runners.proxy import Proxy, Ticket
 from rsi_pipeline.runners.rollout import Ran, later_turns
 from rsi_pipeline.runners.transport import Children, Json, TimedOut, Transport, within
-from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_data, as_text, digest, is_blank, one_line
+from rsi_pipeline.text import (
+    CHARACTERS_PER_TOKEN,
+    as_data,
+    as_text,
+    digest,
+    is_blank,
+    one_line,
+    size,
+)
 
 ATTEMPTS = 3
 MOST_OUTAGES = 16  # runs in a row, after which the agent is taken to be down
@@ -58,7 +66,7 @@ class Cache(Protocol):
 
 class OwnAgent:
     def __init__(
-        self, agent: Agent, gateway: Gateway, cache: Cache, code: Code, redact: Callable[[Ran], Ran]
+        self, agent: Agent, gateway: Gateway, cache: Cache, code: Code, redact: Callable[..., Ran]
     ) -> None:
         self._agent, self._settings = agent, agent.config.runner
         self._cache, self._code, self._redact = cache, code, redact
@@ -98,15 +106,15 @@ class OwnAgent:
         if trace.tool_calls and self._settings.tools == "none":
             raise RsiError(HAS_TOOLS)
         try:
-            return self._run(self._request(prompt, trace), f"{scope} {trace.id}")
+            return self._run(self._request(prompt, trace), trace, scope)
         except (CallFailed, RsiError) as error:
             # The agent's own words go on to logs and alerts, whatever is set for traces.
             error.args = (Redactor().text(self._without_secrets(str(error))),)
             raise
 
-    def _run(self, request: Json, scope: str) -> tuple[Ran, list[Json]]:
+    def _run(self, request: Json, trace: Trace, scope: str) -> tuple[Ran, list[Json]]:
         took: list[float] = []  # each try, without its waits for our model
-        with self._slots, self._proxy.ticket(scope) as ticket:
+        with self._slots, self._proxy.ticket(f"{scope} {trace.id}") as ticket:
             reply = tenacity.Retrying(
                 retry=tenacity.retry_if_exception(
                     lambda error: isinstance(error, CallFailed) and not ticket.failure
@@ -122,13 +130,13 @@ class OwnAgent:
         said = as_text([ran.output, [step.arguments for step in ran.steps]])
         usage = Usage(
             tokens=ran.tokens,
-            written=ticket.written or len(said) / CHARACTERS_PER_TOKEN,
+            written=ticket.written or size(said) / CHARACTERS_PER_TOKEN,
             seconds=took[-1] + ticket.seconds,
             retried=ticket.retried or len(took) > 1,
             cut=ticket.cut,
         )
         error = ran.error and QUERY.sub("?...", ran.error)
-        return self._redact(ran.but(error=error)).but(usage=usage), ticket.requests
+        return self._redact(ran.but(error=error), trace).but(usage=usage), ticket.requests
 
     def _without_secrets(self, text: str) -> str:
         return str(self._redact(Ran(error=QUERY.sub("?...", text))).error)
@@ -193,9 +201,9 @@ class OwnAgent:
                 "manual's page on runners gives. Mend the agent's reply."
             ) from None
         known = [(call["name"], call["arguments"] or {}) for call in recorded]
-        new = [
-            s.name for s in steps if s.kind == "tool" and (s.name, s.arguments or {}) not in known
-        ]
+        other = [s for s in steps if s.kind == "tool" and (s.name, s.arguments or {}) not in known]
+        other = self._redact(Ran(steps=other)).steps  # as the recorded ones are
+        new = [s.name for s in other if (s.name, s.arguments or {}) not in known]
         if new and self._tools == "replay":
             return ran.but(unrecorded=sorted({one_line(name, 60) for name in new}))
         if not error and (schema := self._agent.output_schema):

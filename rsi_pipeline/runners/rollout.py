@@ -19,6 +19,7 @@ class Ran(Record):
     parts: list[Part] = []
     tokens: int | None = None
     unrecorded: list[str] = []
+    checked: dict[str, tuple[float | None, str]] = {}  # its own, and never production's
     usage: Usage = Usage()
 
 

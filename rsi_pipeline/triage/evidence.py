@@ -51,7 +51,8 @@ def cleaned(
         description=one_line(clean(failure.label.description), LONGEST_LINE),
     )
     return failure.but(
-        **{name: redactor.text(getattr(failure, name)) for name in ("site", "key", "subject")},
+        **{name: redactor.text(getattr(failure, name)) for name in ("site", "key")},
+        subject=redactor.subject(failure.subject),
         error=error,
         stack=_at_most(clean(failure.stack), LONGEST_STACK),
         evidence=evidence,

@@ -14,7 +14,7 @@ from rsi_pipeline.subjects import Card, lottery
 from rsi_pipeline.validate import fidelity, verdicts
 from rsi_pipeline.validate.gate import ENOUGH_FOR_HARM
 from rsi_pipeline.validate.lineup import Lineup, Pool
-from rsi_pipeline.validate.pairs import OUTAGE, Pairing, Production
+from rsi_pipeline.validate.pairs import OUTAGE, Pairing, Production, no_scores
 
 BATCH = 16
 MOST_MATCHES = 64  # subjects on which production is held against the baseline
@@ -28,7 +28,7 @@ class Validator:
     judge: Judge
     settings: Gate
     pool: Pool
-    production: Production = field(default=lambda _: {})
+    production: Production = field(default=no_scores)
 
     def run(self, trial: Trial, lineup: Lineup) -> Iterator[Trial]:
         """Yields the trial after each batch, for saving."""
@@ -101,17 +101,22 @@ class Validator:
             size, own = len(evidence.dimensions[name].worst), _waiting(trial, lineup, name)
             is_rare = not main or 2 * size < len(met)
             if is_rare and own and size < ENOUGH_FOR_HARM:
-                found = pairing.run(list(self.pool.read(own[:BATCH])))
+                found = self._run(pairing, own[:BATCH])
                 return [*trial.pairs, *(_only_for(name, pair) for pair in found)] if found else None
             if not own and name in evidence.down():
                 return self._repeats(pairing, trial, name) if size < ENOUGH_TO_TRUST else None
-        if not (traces := list(self.pool.read(main))):
-            return None
         is_matched = sum(bool(pair.match) for pair in trial.pairs) >= MOST_MATCHES
-        found = pairing.run(traces) if is_matched else pairing.run(traces, self.production)
-        since = self.pool.recent_since
-        recent = {card.id for card in main if card.week >= since}
-        return [*trial.pairs, *(pair.but(recent=pair.trace in recent) for pair in found)]
+        found = self._run(pairing, main, no_scores if is_matched else self.production)
+        return [*trial.pairs, *found] if found else None
+
+    def _run(
+        self, pairing: Pairing, cards: list[Card], production: Production = no_scores
+    ) -> list[Pair]:
+        known, since = {card.id: card for card in cards}, self.pool.recent_since
+        return [
+            pair.but(question=known[pair.trace].question, recent=known[pair.trace].week >= since)
+            for pair in pairing.run(list(self.pool.read(cards)), production)
+        ]
 
     def _repeats(self, pairing: Pairing, trial: Trial, name: str) -> list[Pair] | None:
         """Among a few subjects, one unlucky run is a large fall."""
@@ -139,7 +144,7 @@ def _waiting(trial: Trial, lineup: Lineup, name: str) -> list[Card]:
 def _only_for(name: str, pair: Pair) -> Pair:
     sides = {"baseline": pair.baseline, "candidate": pair.candidate}
     kept = {side: {k: v for k, v in scores.items() if k == name} for side, scores in sides.items()}
-    return pair.but(**kept, only_for=[name])
+    return pair.but(**kept, only_for=[name], recent=False)
 
 
 def _replaced(pairs: Sequence[Pair], old: Collection[Pair], new: Collection[Pair]) -> list[Pair]:

@@ -7,7 +7,6 @@ from statistics import fmean
 from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.records import Candidate, Pair, Trace
 from rsi_pipeline.runners.rollout import Runner, roll_out
-from rsi_pipeline.subjects import question_of
 from rsi_pipeline.validate.fidelity import match_of
 
 REPEATS = 3
@@ -20,6 +19,10 @@ OUTAGE = "the agent or its model gave no answer"
 CUT = "a reply was cut off at models.agent.max_tokens"
 UNRECORDED = "the agent made a call that was never recorded"
 UNJUDGED = "the judge gave no score"
+
+
+def no_scores(_: Trace) -> Values:
+    return {}
 
 
 def scope_of(candidate: Candidate) -> str:
@@ -50,7 +53,7 @@ class Pairing:
     candidate: Candidate
 
     def run(
-        self, traces: Sequence[Trace], production: Production = lambda _: {}, again: str = ""
+        self, traces: Sequence[Trace], production: Production = no_scores, again: str = ""
     ) -> list[Pair]:
         """Hosted models drift, so the sides run interleaved, and from no other work's cache."""
         candidate, scope = self.candidate, scope_of(self.candidate) + again
@@ -100,7 +103,6 @@ def _pair(trace: Trace, before: Side, after: Side, production: Values) -> Pair:
     return Pair(
         subject=trace.subject,
         trace=trace.id,
-        question=question_of(trace),
         baseline={name: baseline[name] for name in names},
         candidate={name: candidate[name] for name in names},
         unrecorded=(old.unrecorded if old else [], new.unrecorded if new else []),

@@ -14,7 +14,7 @@ from rsi_pipeline.optimize.search import require_budget
 from rsi_pipeline.records import BadRow, Cost, Record, Trace
 from rsi_pipeline.rest import webhook_address
 from rsi_pipeline.subjects import Card, question_of, split_of
-from rsi_pipeline.text import as_text, count, is_blank, pick
+from rsi_pipeline.text import count, is_blank, pick
 from rsi_pipeline.validate.lineup import distinct
 from rsi_pipeline.workflow import (
     forecasting,
@@ -154,15 +154,6 @@ def _warnings(session: Session, traces: list[Trace], heldout: int, plan: Plan) -
         if seen and all(pick(trace.output, own.output) is None for own, trace in seen):
             found.append(
                 f"No trace's output has {dimension.output}, which {dimension.name} judges."
-            )
-    for name, text in {
-        "prompt": session.baseline,
-        "rubric": as_text(session.agent.rubric.model_dump()),
-    }.items():
-        if session.redactor.text(text) != text:
-            found.append(
-                f"The {name} holds a value that is redacted in traces, so the judge would not see "
-                "it there. If it is no secret, list it under redact.keep."
             )
     if heldout < config.gate.min_pairs:
         there = count(heldout, "held-out subject")

@@ -11,7 +11,7 @@ from rsi_pipeline.diagnose.causes import REGRADES
 from rsi_pipeline.judge.checks import applies
 from rsi_pipeline.judge.scoring import LONG_VIEW
 from rsi_pipeline.records import Cost, Trace
-from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_text
+from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_text, size
 from rsi_pipeline.workflow.session import Session
 
 INSTRUCTION_TOKENS, REPLY_TOKENS = 200, 80
@@ -45,7 +45,7 @@ def costs_of(
 
     def tokens(values: Iterable[object]) -> float:
         most = config.judge.max_characters or LONG_VIEW
-        return mean(min(len(as_text(value)), most) for value in values) / CHARACTERS_PER_TOKEN
+        return mean(min(size(as_text(value)), most) for value in values) / CHARACTERS_PER_TOKEN
 
     def call(role: Role, read: float, written: float = REPLY_TOKENS) -> Amount:
         price = session.gateway.prices[role] if priced or config.budget.dollars else None

@@ -166,10 +166,10 @@ def optimise(
     user_data = UserData(private, "\n".join(public))
     session.ledger.work = adapter.scope
     merged, declined = _earlier_rules(rounds)
-    recent = {diagnosis.sentence for diagnosis in session.findings.diagnoses(*session.window())}
+    recent = {each.sentence for each in session.findings.diagnoses_of([t.id for t in private])}
 
     def screened(target: Target) -> Target:
-        """An older issue was named from traces that the guards have not read."""
+        """An issue may have been named from traces that the guards have not read."""
         issue = target.issue
         masked = {name: user_data.masked(getattr(issue, name)) for name in ("title", "summary")}
         return target if issue.summary in recent else replace(target, issue=issue.but(**masked))

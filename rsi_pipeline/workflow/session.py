@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import date
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -18,7 +18,7 @@ from rsi_pipeline.ingest.redaction import Redactor
 from rsi_pipeline.models.embeddings import Embedder
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.publish.host import Host
-from rsi_pipeline.records import Decision
+from rsi_pipeline.records import Decision, Trace
 from rsi_pipeline.rubric import Rubric
 from rsi_pipeline.runners.code import Code
 from rsi_pipeline.runners.own import OwnAgent, version_of_agent
@@ -38,7 +38,7 @@ from rsi_pipeline.store.spans import Spans
 from rsi_pipeline.store.totals import Totals
 from rsi_pipeline.store.traces import Traces
 from rsi_pipeline.weeks import this_week, window_start
-from rsi_pipeline.workflow import hosts
+from rsi_pipeline.workflow import hosts, redacting
 
 if TYPE_CHECKING:
     from rsi_pipeline.judge.scoring import Judge
@@ -76,9 +76,7 @@ class Session:
         self.agent, self.config, self.home = agent, agent.config, home or rsi_home()
         self.database = open_database(self.home)
         self._claim_name()
-        self.redactor = Redactor(**self.config.redact.model_dump())
-        self._named = partial(with_components, self.config.components)
-        self.traces = Traces(self.database, agent.name, self._named)
+        self.traces = Traces(self.database, agent.name, self._as_read)
         self.spans = Spans(self.database, agent.name)
         self.marks = Marks(self.database, agent.name)
         self.findings = Findings(self.database, agent.name)
@@ -104,6 +102,17 @@ class Session:
         self.database.close()
 
     @cached_property
+    def redactor(self) -> Redactor:
+        own = redacting.own_texts(self.agent, self.database, self.home)
+        return redacting.redactor_of(self.database, self.config, own)
+
+    def _as_read(self, trace: Trace) -> Trace:
+        return with_components(self.config.components, self.redactor.restored(trace))
+
+    def _cleaned(self, ran: Ran, asked: Trace | None = None) -> Ran:
+        return redacting.rerun_checked_first(self.agent, self.redactor, ran, asked)
+
+    @cached_property
     def judge(self) -> "Judge":
         return self.judge_of(self.agent.rubric)
 
@@ -114,10 +123,7 @@ class Session:
 
     @cached_property
     def own_agent(self) -> OwnAgent:
-        def cleaned(ran: Ran) -> Ran:
-            return self._named(self.redactor.record(ran))
-
-        made = OwnAgent(self.agent, self.gateway, self.ledger, self.code, cleaned)
+        made = OwnAgent(self.agent, self.gateway, self.ledger, self.code, self._cleaned)
         return self._open.enter_context(closing(made))
 
     @cached_property
@@ -137,7 +143,7 @@ class Session:
         if self.config.components:
             raise RsiError(NEEDS_RUNNER.format("several prompts"))
         template = TemplateRunner(self.gateway, self.agent.output_schema, settings.temperature)
-        return lambda *asked: self.redactor.value(template(*asked))
+        return lambda prompt, trace, scope: self._cleaned(template(prompt, trace, scope), trace)
 
     @cached_property
     def host(self) -> Host:
