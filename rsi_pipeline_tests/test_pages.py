@@ -1,4 +1,5 @@
 import re
+from urllib.parse import urlsplit
 
 import httpx
 import pytest
@@ -257,3 +258,131 @@ def test_beyond_loopback_the_pages_need_a_token(browser, shop, rsi, monkeypatch)
 )
 def test_a_quotation_is_marked_however_it_was_copied(value, quotation, mark):
     assert f"<mark>{mark}</mark>" in marked(value, quotation)
+
+
+def status(page):
+    return page.get_by_role("status").inner_text()
+
+
+def open_review(page, url, shop):
+    shop.rubric(JUDGED)
+    shop.traffic(12, topic="refund")
+    shop.observe()
+    page.goto(url)
+    sign_in(page)
+    enter(page)
+
+
+def open_cluster(page, url, lane):
+    page.goto(f"{url}/agents/shop/triage/{lane.clusters()[0].id}")
+    page.get_by_label("Your name").fill("Grace")
+
+
+def reviews(shop):
+    with shop.session() as session:
+        return [(review.reviewer, review.note) for review in session.reviews.all()]
+
+
+@pytest.mark.parametrize("shown", ["parcel", "refund"])
+def test_an_issue_that_was_merged_since_its_page_loaded_is_not_dismissed(
+    page, url, shop, rsi, shown
+):
+    shop.traffic(40)
+    shop.observe()
+    page.goto(url)
+    click(page, TITLES[shown])
+    ids = {i["title"]: i["id"] for i in rsi("issues", shop.folder, "--json").json["issues"]}
+    rsi("issues", shop.folder, "--merge", ids[TITLES["parcel"]], ids[TITLES["refund"]])
+    click(page, "Dismiss", "button")
+    assert not rsi("issues", shop.folder, "--json").json["dismissed"]
+    assert "Nothing was changed" in status(page)
+
+    page.get_by_label("Title").fill("My own title")
+    rsi("issues", shop.folder, "--rename", ids[TITLES["refund"]], "Theirs")
+    click(page, "Rename", "button")
+    assert (page.inner_text("h1"), "My own title" in status(page)) == ("Theirs", True)
+    assert "merged into" in rsi("issues", shop.folder, "--dismiss", ids[TITLES["parcel"]]).error
+
+
+def test_a_second_click_on_a_retry_that_fails_shows_the_failure(page, url, lane, hook):
+    lane.configure(retry={"webhook_env": "HOOK"})
+    lane.fail("a")
+    lane.tick()
+    hook.status, tabs = 400, [page, page.context.new_page(), page.context.new_page()]
+    for tab in tabs:
+        open_cluster(tab, url, lane)
+    for tab in tabs[:2]:
+        click(tab, "Retry", "button")
+    assert "The retry failed" in status(tabs[1])
+    assert status(tabs[1]) == status(page)
+    click(tabs[2], "Dismiss", "button")
+    assert "Nothing was done" in status(tabs[2])
+    assert [action.kind for action in lane.clusters()[0].actions] == ["retry"]
+
+
+def test_a_corrected_label_is_said_to_wait_for_its_cluster(page, url, lane):
+    lane.fail("a")
+    lane.tick()
+    tabs = {"CAPTCHA": page, "RAMBLING": page.context.new_page()}
+    for tab in tabs.values():
+        open_cluster(tab, url, lane)
+    for cause, tab in tabs.items():
+        tab.get_by_label("The right cause").select_option(cause)
+        click(tab, "Correct the label", "button")
+    assert (lane.clusters(), "in no cluster" in status(page)) == ([], True)
+    assert "has changed that label to CAPTCHA" in status(tabs["RAMBLING"])
+    lane.tick()
+    assert [cluster.cause for cluster in lane.clusters()] == ["CAPTCHA"]
+
+
+def test_a_name_on_triage_does_not_change_who_is_reviewing(page, url, lane):
+    lane.fail("a")
+    lane.tick()
+    open_review(page, url, lane.shop)
+    open_cluster(page, url, lane)
+    click(page, "Mark as fixed", "button")
+    click(page, "Review")
+    enter(page, "2")
+    assert reviews(lane.shop) == [("Ada", "")]
+
+
+def test_an_open_review_is_saved_after_a_restart(page, shop):
+    with serving(shop.folder) as url:
+        open_review(page, url, shop)
+    page.get_by_label("Why, if you like").fill("A long thought.")
+    page.get_by_role("radio").first.check()
+    with serving(shop.folder, urlsplit(url).port):
+        click(page, "Save", "button")
+    assert reviews(shop) == [("Ada", "A long thought.")]
+
+
+@pytest.mark.parametrize("rubric", [[JUDGED | {"description": "It is rude."}], [{"nome": 1}]])
+def test_a_review_that_is_refused_gives_its_note_back(browser, url, shop, rubric):
+    with browser.new_context() as context:
+        open_review(page := context.new_page(), url, shop)
+        page.get_by_label("Why, if you like").fill("A long thought.")
+        page.get_by_role("radio").first.check()
+        shop.rubric(*rubric)
+        click(page, "Save", "button")
+        assert "A long thought." in page.inner_text("main")
+    shop.rubric(JUDGED)
+    assert reviews(shop) == []
+
+
+def test_a_new_token_signs_everyone_out(shop, monkeypatch):
+    with httpx.Client() as visitor:
+        monkeypatch.setenv("RSI_UI_TOKEN", token := "a long enough secret")
+        with serving(shop.folder) as url:
+            guard = re.search(r'csrf_token" value="(.*?)"', visitor.get(url).text)[1]
+            visitor.post(f"{url}/sign-in", data={"csrf_token": guard, "token": token})
+        for given, code in ((token, 200), ("another long secret", 401)):
+            monkeypatch.setenv("RSI_UI_TOKEN", given)
+            with serving(shop.folder, urlsplit(url).port):
+                assert visitor.get(f"{url}/agents/shop/review").status_code == code
+
+
+def test_the_list_of_proposals_names_the_dimension_that_gained(page, url, shop):
+    shop.traffic()
+    shop.round()
+    page.goto(f"{url}/agents/shop/proposals")
+    assert re.fullmatch(r"\+[\d.]+ on queue", page.locator("td.number").first.inner_text())

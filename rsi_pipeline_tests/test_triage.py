@@ -285,7 +285,7 @@ def test_the_page_retries_once_records_who_and_shows_the_rates(lane, hook, rsi):
             each.get_by_role("button", name="Retry 5 failures").click()
             lane.fail("a")
             lane.tick()
-        assert "done already" in twin.get_by_role("status").inner_text()
+        assert "Retried 5 jobs" in twin.get_by_role("status").inner_text()
         text = page.inner_text("main")
         assert all(part in text for part in ("10.0%, 4 of 40 runs", "2.0%, 1 of 50", "<script>"))
         page.get_by_label("The right cause").first.select_option("CAPTCHA")

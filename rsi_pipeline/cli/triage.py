@@ -138,7 +138,7 @@ def correct(folder: Folder, failure: str, cause: str, by: By = None, as_json: Js
 
     with _session(folder) as session:
         action = deciding.correct(session, failure, cause, by or getpass.getuser())
-    print_json(action) if as_json else print(f"{action.outcome} It is now a test case.")
+        print_json(action) if as_json else print(deciding.told_of_correction(session, action))
 
 
 @triage.command()

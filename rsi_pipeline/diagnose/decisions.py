@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.records import Decision, Issue
-from rsi_pipeline.text import one_line
+from rsi_pipeline.text import digest, one_line
 
 LONGEST_TITLE = 120
 
@@ -54,10 +54,25 @@ class Decisions:
             )
         if issue.component != other.component:
             raise RsiError("The issues lie in two components, and an edit changes only one.")
-        return self.of(issue.id).but(merged_into=other.id, dismissed=False)
+        return self.of(self._unmerged(issue_id).id).but(merged_into=other.id, dismissed=False)
 
     def dismissed(self, issue_id: str) -> Decision:
-        return self.of(self.issue(self.root(issue_id)).id).but(dismissed=True)
+        return self.of(self._unmerged(issue_id).id).but(dismissed=True)
 
     def restored(self, issue_id: str) -> Decision:
         return self.of(self.issue(issue_id).id).but(merged_into=None, dismissed=False)
+
+    def version(self, issue_id: str) -> str:
+        """It changes with any decision about the issue, or about one that counts with it."""
+        root = self.root(issue_id)
+        names = sorted([root, *(issue.id for issue in self.merged_into(root))])
+        return digest([self.of(name).model_dump(mode="json") for name in names])
+
+    def _unmerged(self, issue_id: str) -> Issue:
+        """Whoever names a merged issue does not mean the larger one."""
+        if (root := self.root(issue_id)) != issue_id:
+            raise RsiError(
+                f'Nothing was changed: that issue has been merged into "{self.issue(root).title}" '
+                f"({root}). Decide on that one, or separate them first."
+            )
+        return self.issue(issue_id)

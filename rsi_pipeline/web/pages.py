@@ -8,9 +8,12 @@ from flask import Blueprint, abort, current_app, flash, g, redirect, request
 from werkzeug import Response
 
 from rsi_pipeline.config import load_agent
+from rsi_pipeline.diagnose.decisions import Decisions
 from rsi_pipeline.errors import RsiError
+from rsi_pipeline.records import Decision
+from rsi_pipeline.text import one_line
 from rsi_pipeline.web import contents
-from rsi_pipeline.web.shell import link, page
+from rsi_pipeline.web.shell import link, page, typed
 from rsi_pipeline.workflow import proposals
 from rsi_pipeline.workflow.session import Session
 
@@ -58,6 +61,7 @@ def issue(name: str) -> str | Response:
         session, board, name, diagnoses[(number - 1) * TRACES_A_PAGE :][:TRACES_A_PAGE]
     )
     values |= {
+        "seen": decisions.version(name),
         "total": len(diagnoses),
         "number": number,
         "last": last,
@@ -71,17 +75,28 @@ def issue(name: str) -> str | Response:
 @pages.post("/issues/<name>")
 def decide(name: str) -> Response:
     form = request.form
-    choices = {
-        "rename": lambda made: made.renamed(name, form.get("title", "")),
-        "merge": lambda made: made.merged(name, form.get("into", "")),
-        "dismiss": lambda made: made.dismissed(name),
-        "restore": lambda made: made.restored(name),
-    }
+
+    def choose(made: Decisions) -> Decision:
+        if form["action"] == "merge" and made.of(name).merged_into == form.get("into", ""):
+            return made.of(name)  # the second click of two
+        choices = {
+            "rename": lambda: made.renamed(name, form.get("title", "")),
+            "merge": lambda: made.merged(name, form.get("into", "")),
+            "dismiss": lambda: made.dismissed(name),
+            "restore": lambda: made.restored(name),
+        }
+        decision, now = (choices.get(form["action"]) or abort(400))(), made.version(name)
+        into = decision.merged_into if form["action"] == "merge" else None
+        is_stale = form.get("seen", now) != now or into not in (None, form.get("into"))
+        if is_stale and decision != made.of(name):
+            raise RsiError("Nothing was changed: someone changed the issue after you loaded it.")
+        return decision
+
     try:
-        g.session.decide(choices.get(form["action"]) or abort(400))
+        g.session.decide(choose)
         flash("Saved. Later runs follow this.")
     except RsiError as error:
-        flash(str(error))
+        flash(" ".join([str(error), *(f"You wrote: {one_line(text, 500)}" for text in typed())]))
     return redirect(link("issue", name), 303)
 
 

@@ -11,10 +11,13 @@ from rsi_pipeline.diagnose.causes import CAUSES
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.judge.evidence import for_review
 from rsi_pipeline.records import Cause, Review
+from rsi_pipeline.text import digest
 from rsi_pipeline.web.contents import Values
 from rsi_pipeline.web.pages import pages
 from rsi_pipeline.web.shell import link, page
 from rsi_pipeline.workflow import agreement, reviewing
+
+ANSWER_STANDS = "You have seen the judge's score, so your first answer stands."
 
 
 @pages.get("/review")
@@ -47,22 +50,29 @@ def start() -> Response:
 @pages.post("/review/<name>")
 def answer(name: str) -> Response:
     key, form = _key(name), request.form
+    note = form.get("note", "").strip()
+    if "reviewer" in form:  # the name that this page showed, whatever another tab has done since
+        cookie["reviewer"] = form["reviewer"][: reviewing.LONGEST_NAME]
     if (own := _own_review(key)) is None:
+        if form.get("seen", rule := _rule(key)) != rule:
+            abort(409, "The review was not saved: its rule has changed since you loaded the page.")
         try:
             given = reviewing.review_of(
                 g.session.agent.rubric,
                 key,
                 cookie.get("reviewer", ""),
                 float(form["level"]),
-                note=form.get("note", "").strip(),
+                note=note,
             )
         except ValueError as error:
             abort(400, f"The review was not saved: {error}.")
         reviewing.add(g.session, [given])
     elif form.get("cause") in get_args(Cause):
         reviewing.add(g.session, [own.but(cause=form["cause"])])
+    elif note and note != own.note:
+        abort(409, ANSWER_STANDS)
     elif "level" in form:
-        flash("You have seen the judge's score, so your first answer stands.")
+        flash(ANSWER_STANDS)
     following = ("answered", name) if "level" in form else ("review", None)
     return redirect(link(*following, skipped=_skipped() or None), 303)
 
@@ -94,11 +104,18 @@ def _own_review(key: Key) -> Review | None:
     return next((r for r in given if r.reviewer.casefold() == name.casefold()), None)
 
 
+def _rule(key: Key) -> str:
+    rubric = g.session.agent.rubric
+    dimension = rubric.dimension(key[1])
+    return digest(dimension.description, list(rubric.meanings(dimension).items()))
+
+
 def _row(key: Key) -> Values:
     session, rubric = g.session, g.session.agent.rubric
     trace, dimension = session.traces.by_id([key[0]])[key[0]], rubric.dimension(key[1])
     return {
         "ticket": ticket(key),
+        "seen": _rule(key),
         "trace": trace,
         "dimension": dimension,
         "meanings": rubric.meanings(dimension),

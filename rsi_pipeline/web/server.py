@@ -12,7 +12,8 @@ from rsi_pipeline.config import Agent
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.web import reviewing, triage  # noqa: F401  (both add to one blueprint)
 from rsi_pipeline.web.listening import Server, bind, token_for
-from rsi_pipeline.web.shell import page
+from rsi_pipeline.web.secret import signing_key
+from rsi_pipeline.web.shell import page, typed
 
 TOKEN = "RSI_UI_TOKEN"
 HEADERS = {
@@ -38,7 +39,7 @@ def make_app(agents: list[Agent], token: str, dagster: str | None) -> Flask:
         "AGENTS": {agent.name: agent.folder for agent in agents},
         "DAGSTER_URL": dagster,
         "MAX_CONTENT_LENGTH": 1_000_000,
-        "SECRET_KEY": secrets.token_bytes(),
+        "SECRET_KEY": signing_key(token),
         "SESSION_COOKIE_SAMESITE": "Lax",
         "WTF_CSRF_TIME_LIMIT": None,  # a reviewer may leave the page open overnight
     }
@@ -56,7 +57,7 @@ def make_app(agents: list[Agent], token: str, dagster: str | None) -> Flask:
         if given and secrets.compare_digest(given.strip().encode(), token.encode()):
             cookie["admitted"] = True
             return redirect("/", 303)
-        return page("Sign in", "sign_in", wrong=given is not None), 401
+        return page("Sign in", "sign_in", wrong=given is not None, typed=typed()), 401
 
     @app.after_request
     def guard(response: Response) -> Response:
@@ -74,4 +75,4 @@ def _failed(error: Exception) -> tuple[str, int]:
     status, said = getattr(error, "code", 500), getattr(error, "description", str(error))
     if isinstance(error, CSRFError):
         said = "Nothing was saved: the form is out of date, or from another site. Load it again."
-    return page("Error", "error", said=said), status
+    return page("Error", "error", said=said, typed=typed()), status

@@ -8,7 +8,7 @@ from flask import session as cookie
 from werkzeug import Response
 
 from rsi_pipeline.errors import RsiError
-from rsi_pipeline.failures import UNKNOWN
+from rsi_pipeline.failures import UNKNOWN, Action
 from rsi_pipeline.web.pages import pages
 from rsi_pipeline.web.shell import link, page
 from rsi_pipeline.workflow import acting, arriving, clusters, deciding
@@ -39,7 +39,7 @@ def cluster(name: str) -> str | Response:
         unretried=len(deciding.unretried(session, name)),
         settings=settings,
         causes=[*settings.causes, UNKNOWN],
-        person=cookie.get("reviewer", ""),
+        person=_person(),
         number=number,
         last=last,
     )
@@ -48,18 +48,33 @@ def cluster(name: str) -> str | Response:
 @pages.post("/triage/<name>")
 def act(name: str) -> Response:
     form = request.form
-    by = cookie["reviewer"] = form.get("by", "").strip()[:80] or cookie.get("reviewer", "")
+    by = cookie["decider"] = form.get("by", "").strip()[:80] or _person()
     kind: Any = form.get("decision")
+    seen = form.get("seen", type=int)
     try:
         if failure := form.get("failure"):
-            action = deciding.correct(g.session, failure, form.get(f"cause {failure}", ""), by)
-            flash(f"{action.outcome} It is now a test case, and is grouped again.")
+            cause = form.get(f"cause {failure}", "")
+            action = deciding.correct(g.session, failure, cause, by, name, seen)
+            flash(deciding.told_of_correction(g.session, action))
         elif kind in get_args(deciding.Choice):
-            action = deciding.decide(g.session, name, kind, by, form.get("seen", 0, type=int))
+            action = deciding.decide(g.session, name, kind, by, seen)
             if kind == "retry":  # a dispatch takes too long for a request, so the sensor starts it
                 action = acting.carry_out(g.session, action.id)
-            waits = "Saved. The sensor starts it within a minute, if Dagster is running."
-            flash(action.outcome or (waits if kind == "dispatch" else "Saved."))
+            flash(_told(action, by))
     except RsiError as error:
         flash(str(error))
     return redirect(link("cluster", name), 303)
+
+
+def _person() -> str:
+    """The reviewer's name is only offered: one typed here must not change who is reviewing."""
+    return cookie.get("decider") or cookie.get("reviewer", "")
+
+
+def _told(action: Action, by: str) -> str:
+    first = "" if action.by == by else f"{action.by} asked for this first. "
+    if action.state == "failed":
+        return f"{first}The {action.kind} failed: {action.outcome}"
+    if action.state == "pending":
+        return f"{first}Saved. The sensor starts it within a minute, if Dagster is running."
+    return first + (action.outcome or "Saved.")

@@ -46,12 +46,18 @@ def plan(session: Session) -> list[Action]:
 
 
 def decide(session: Session, name: str, kind: Choice, by: str, seen: int | None = None) -> Action:
-    """`seen` is the number of decisions on the page, so that two clicks make one."""
+    """`seen` is the number of decisions on the page, so that two clicks give one action."""
     settings = session.config.fast_lane
     with session.working_on(LOCK):
         history = clusters.standing(session, name).actions
-        if seen is not None and any(action.kind == kind for action in history[seen:]):
-            raise RsiError("That was done already, since the page was loaded.")
+        since = [] if seen is None else [a for a in history[seen:] if a.kind != "correct"]
+        if since and since[-1].kind == kind:
+            return since[-1]
+        if since:
+            raise RsiError(
+                f"Nothing was done: since you loaded the page, {since[-1].by} has decided on "
+                f"{since[-1].kind!r}. Look again, and then decide."
+            )
         if kind not in ("retry", "dispatch"):
             return _record(session, name, kind, _person(by))
         if not getattr(settings, kind):
@@ -66,14 +72,27 @@ def decide(session: Session, name: str, kind: Choice, by: str, seen: int | None 
         return _record(session, name, kind, _person(by), state="pending", failures=due)
 
 
-def correct(session: Session, failure_id: str, cause: str, by: str) -> Action:
-    """The failure leaves its cluster, and becomes a case for `rsi triage test`."""
+def correct(
+    session: Session, failure_id: str, cause: str, by: str, page: str = "", seen: int | None = None
+) -> Action:
+    """The failure leaves its cluster, and becomes a case for `rsi triage test`.
+
+    `page` is the cluster whose page showed it, with `seen` decisions.
+    """
     causes = [*session.config.fast_lane.causes, UNKNOWN]
     if cause not in causes:
         raise RsiError(f"There is no cause {one_line(cause)}. Choose from {', '.join(causes)}.")
     with session.working_on(LOCK):
         if not (failure := session.failures.get(failure_id)):
             raise RsiError(f"No failure has the id {one_line(failure_id)}. Check it.")
+        history = [] if seen is None else clusters.histories(session.actions.all())[page][seen:]
+        if since := [a for a in history if a.kind == "correct" and failure.id in a.failures]:
+            if failure.cause == cause:
+                return since[-1]
+            raise RsiError(
+                f"Nothing was done: since you loaded the page, {since[-1].by} has changed that "
+                f"label to {failure.cause}."
+            )
         outcome, person = f"From {failure.cause or 'no label'} to {cause}.", _person(by)
         cluster = failure.cluster if cause == failure.cause else None
         session.failures.change(failure.but(corrected=cause, cluster=cluster))
@@ -85,6 +104,13 @@ def correct(session: Session, failure_id: str, cause: str, by: str) -> Action:
             outcome=outcome,
             failures=[failure.id],
         )
+
+
+def told_of_correction(session: Session, action: Action) -> str:
+    """Grouping may call a model, so it is left to a run."""
+    failure = session.failures.get(action.failures[0])
+    waits = " It is in no cluster until the sensor or `rsi triage label` has grouped it."
+    return f"{action.outcome} It is now a test case.{'' if failure and failure.cluster else waits}"
 
 
 def unretried(session: Session, name: str) -> list[str]:

@@ -25,8 +25,8 @@ def chromium():
 
 
 @contextmanager
-def serving(folder):
-    pages = server.listen([load_agent(folder)], "127.0.0.1", [0], "http://127.0.0.1:3000")
+def serving(folder, port=0):
+    pages = server.listen([load_agent(folder)], "127.0.0.1", [port], "http://127.0.0.1:3000")
     # Unlike waitress, this server can be stopped from another thread.
     running = make_server("127.0.0.1", 0, pages.app, threaded=True, fd=pages.listener.fileno())
     threading.Thread(target=running.serve_forever).start()
@@ -34,4 +34,5 @@ def serving(folder):
         yield pages.url
     finally:
         running.shutdown()
+        running.server_close()
         pages.listener.close()
