@@ -32,7 +32,8 @@ class Ledger(Protocol):
     def cached(self, key: str) -> Reply | None: ...
     def hold(self, worst: Cost, caps: Caps) -> str | None: ...
     def record(self, key: str, role: Role, cost: Cost, reply: Reply | None, held: Cost) -> None: ...
-    def wait_for_turn(self, model: Model) -> None: ...
+    def wait_for_turn(self, model: Model, stopped: threading.Event) -> None: ...
+    def release(self, held: Cost) -> None: ...
     def pause(self, model: Model, seconds: float) -> None: ...
 
 
@@ -51,7 +52,7 @@ class Gateway:
         self._lock = threading.Lock()
         self._same_request: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._servers = ExitStack()
-        self._closed = False
+        self._stopped = threading.Event()
         self._used: dict[str, int] = {}
 
     def complete(
@@ -92,8 +93,16 @@ class Gateway:
     ) -> list[Result]:
         return progress.in_order(work, items, label, self.workers)
 
+    def stop(self) -> None:
+        """No call starts after this, whatever it waits for. Those in flight are still kept."""
+        self._stopped.set()
+
+    def require_running(self) -> None:
+        if self._stopped.is_set():
+            raise RsiError("The run was stopped. Finished work is kept: run again to go on.")
+
     def close(self) -> None:
-        self._closed = True
+        self.stop()
         self._servers.close()
 
     def _call(
@@ -101,8 +110,7 @@ class Gateway:
     ) -> Reply:
         model = self.models.of(role)
         with self._lock:
-            if self._closed:
-                raise RsiError("The run was stopped. Finished work is kept: run again to go on.")
+            self.require_running()
             price = self.prices[role]
             served = self._served(model)
         state = self._health[model]
@@ -112,7 +120,10 @@ class Gateway:
         free, slot = _cost(price, 0, 0), ExitStack()
         slot.enter_context(self._slots)
         with slot, state.turn(), self._meter.reserve(worst):
-            self._ledger.wait_for_turn(model)
+            self._ledger.wait_for_turn(model, self._stopped)
+            if self._stopped.is_set():
+                self._ledger.release(worst)
+                self.require_running()
             try:
                 reply = provider.complete(served, request)
             except TooLong:
@@ -159,7 +170,7 @@ class Gateway:
         try:
             address = self._servers.enter_context(local.serve())
         except BaseException:
-            self._closed = True  # or each waiting thread would try the long set-up again
+            self.stop()  # or each waiting thread would try the long set-up again
             raise
         # It is known to be up, and a lone first call to prove it would take as long as a batch.
         for model, state in self._health.items():

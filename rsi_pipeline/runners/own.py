@@ -5,9 +5,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import jsonschema
 import tenacity
@@ -63,7 +62,7 @@ class OwnAgent:
         # The agent may show its model live data, so a reply that needs redacting is not stored.
         self._proxy = Proxy(gateway, lambda reply: redact(said := _said(reply)) == said)
         self._slots = threading.Semaphore(self._settings.concurrency)
-        self._outages = 0
+        self._gateway, self._outages = gateway, 0
 
     def __call__(self, prompt: str, trace: Trace, scope: str) -> Ran:
         key = digest(self._version, self._request(prompt, trace), scope, trace.id, length=40)
@@ -102,6 +101,7 @@ class OwnAgent:
         return self._redact(self._read(reply, request["recorded"])), ticket.requests
 
     def close(self) -> None:
+        self._gateway.stop()  # at once: the agent's calls may be waiting there
         self._transport.close()
         self._proxy.close()
 
@@ -128,8 +128,12 @@ class OwnAgent:
             last = now
             return left <= 0
 
+        def timed(work: Callable[[], Any]) -> Any:
+            self._gateway.require_running()  # its process may have been long in starting
+            return within(work, is_overdue)
+
         def send(given: Json) -> Json:
-            timed = partial(within, is_overdue=is_overdue)
+            self._gateway.require_running()
             return self._transport.send(given | {"api_base": ticket.api_base}, timed)
 
         try:

@@ -58,22 +58,27 @@ class Ledger(AgentRows):
             connection.execute(self._add_call, call | cost.model_dump(exclude={"calls"}))
             connection.execute(self._charge, _more(cost, held))
 
+    def release(self, held: Cost) -> None:
+        """For a call that was not made."""
+        with self._writing, self.db.transaction() as connection:
+            connection.execute(self._charge, _more(Cost(), held))
+
     def keep(self, key: str, reply: Reply) -> None:
         """For a run of the user's own agent, whose cost is not known here."""
         self.db.add(replies, [self._reply(key, reply)])
 
-    def wait_for_turn(self, model: Model) -> None:
-        while True:
+    def wait_for_turn(self, model: Model, stopped: threading.Event) -> None:
+        while not stopped.is_set():
             if model.calls_per_minute:
                 gap = 60 / model.calls_per_minute
-                time.sleep(
+                stopped.wait(
                     max(self._push(model, "next_turn", time.time(), gap) - gap - time.time(), 0)
                 )
             with self.db.transaction() as connection:
                 until = connection.scalar(self._find_pause, {"name": _name(model)}) or 0
             if (left := until - time.time()) <= 0:
                 return
-            time.sleep(left)
+            stopped.wait(left)
 
     def pause(self, model: Model, seconds: float) -> None:
         self._push(model, "paused_until", time.time() + seconds, 0)
