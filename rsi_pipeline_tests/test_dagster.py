@@ -93,6 +93,7 @@ def test_the_chosen_schedule_alone_is_running(shop, cadence):
 
 
 def test_biweekly_alternates_even_through_a_53_week_year(shop):
+    shop.configure(cadence="biweekly")
     mondays = [datetime(2026, 12, 14, tzinfo=UTC) + timedelta(weeks=n) for n in range(6)]
     assert [is_due("biweekly", date(2026, 1, 14), m) for m in mondays] == [True, False] * 3
     assert [len(tick(shop, week(ago), "biweekly")) for ago in (2, 1, 0)] == [1, 0, 1]

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import closing, contextmanager
 
 import dagster as dg
@@ -20,11 +21,11 @@ from rsi_pipeline.defs.launch import launch
 from rsi_pipeline.workflow import sorting
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.deployment import Deployment
-from rsi_pipeline_tests.support.endpoint import RULES
+from rsi_pipeline_tests.support.endpoint import RULES, failure
 from rsi_pipeline_tests.support.lane import MENDS
 from rsi_pipeline_tests.support.servers import PASSWORD, REDIS, Redis, free_port
 from rsi_pipeline_tests.support.servers import until as wait_until
-from rsi_pipeline_tests.support.shop import PROMPT, is_heldout, week
+from rsi_pipeline_tests.support.shop import JUDGED, PROMPT, Shop, is_heldout, week
 
 PATIENCE_SECONDS, NEVER = 420, "0 0 29 2 *"
 SCHEDULE, STOPPED = InstigatorType.SCHEDULE, InstigatorStatus.STOPPED
@@ -32,25 +33,28 @@ LINKS = "{ assetNodes { metadataEntries { ... on UrlMetadataEntry { url } } } }"
 
 
 @contextmanager
-def daemon(shop, cron=NEVER):
+def daemon(*shops, cron=NEVER):
     """Yields a function that waits for a condition on the successful runs' job names."""
-    shop.configure(cron=cron, since=week(2))
+    for each in shops:
+        each.configure(cron=cron, since=week(2))
+    shop, folders = shops[0], [each.folder for each in shops]
     port = free_port()
     log = shop.folder / "ui.log"
-    command = [sys.executable, "-m", "rsi_pipeline", "ui", shop.folder, f"--port={port}"]
+    command = [sys.executable, "-m", "rsi_pipeline", "ui", *folders, f"--port={port}"]
     with dg.DagsterInstance.from_config(str(dagster_home())) as instance, log.open("w") as output:
         process = subprocess.Popen(command, stdout=output, stderr=output)
 
         def until(condition):
             deadline = time.monotonic() + PATIENCE_SECONDS
             while not condition([run.job_name for run in instance.get_runs() if run.is_success]):
-                if instance.get_runs_count():  # one tick is enough, and each takes half a minute
+                # One tick each is enough, and each takes half a minute.
+                if instance.get_runs_count() >= len(shops):
                     for state in instance.all_instigator_state(instigator_type=SCHEDULE):
                         if state.is_running:
                             instance.update_instigator_state(state.with_status(STOPPED))
                 failed = [run.job_name for run in instance.get_runs() if run.is_failure]
                 alive = process.poll() is None and time.monotonic() < deadline
-                assert alive and not failed, log.read_text()[-5000:]
+                assert alive and set(failed) <= {"other_observe"}, log.read_text()[-5000:]
                 time.sleep(0.5)
 
         try:
@@ -72,9 +76,16 @@ def tick(shop):
     launch(load_agent(shop.folder), "observe", "tick", (week(2), week(0)), {TICK_TAG: "true"})
 
 
-def test_a_tick_leads_to_one_pull_request_and_a_merge_to_the_next_round(shop, github):
+def test_a_tick_leads_to_one_pull_request_and_a_merge_to_the_next_round(shop, github, endpoint):
+    """Another agent ticks at the same minute, and fails once."""
     shop.traffic()
-    with daemon(shop, cron="* * * * *") as until:
+    other = Shop(shop.folder.with_name("other"), endpoint)
+    other.configure(name="other")
+    other.rubric(JUDGED)
+    other.traffic(1, topic="password")
+    grade = endpoint.script["grade"]
+    endpoint.script["grade"] = lambda r: grade(r) if endpoint.made("grade")[1:] else failure(401)
+    with daemon(shop, other, cron="* * * * *") as until:
         until(lambda done: "shop_publish" in done)
         (first,) = github.pulls
         edited = github.files(first["head"]["ref"])["prompt.md"]
@@ -83,7 +94,11 @@ def test_a_tick_leads_to_one_pull_request_and_a_merge_to_the_next_round(shop, gi
         shop.traffic(240, start=120, ago=0, prompt=edited)
         github.merge(first)
         tick(shop)
-        until(lambda done: done.count("shop_publish") == 2)
+        until(lambda done: done.count("shop_publish") == 2 and "other_improve" in done)
+    with dg.DagsterInstance.from_config(str(dagster_home())) as instance:
+        runs = [run for run in instance.get_runs() if "rsi/budget" in run.tags]
+    tries = Counter((run.job_name, run.tags["rsi/budget"]) for run in runs)
+    assert [(job, n) for (job, _), n in tries.items() if n > 1] == [("other_observe", 2)]
     _, second = github.pulls
     with shop.session() as session:
         merged, proposed = session.rounds.trials()

@@ -3,11 +3,12 @@
 import os
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import dagster as dg
 
-from rsi_pipeline.config import Agent, load_agent
+from rsi_pipeline.config import Agent, load_agent, load_config, unloaded_agent
 from rsi_pipeline.defs import (
     automation,
     calibrate,
@@ -17,6 +18,7 @@ from rsi_pipeline.defs import (
     observe,
     publish,
     sessions,
+    timetable,
     triage,
     watchdog,
     workers,
@@ -24,6 +26,7 @@ from rsi_pipeline.defs import (
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.progress import say
 from rsi_pipeline.text import code_block, one_line
+from rsi_pipeline.workflow.alerting import last_known
 from rsi_pipeline.workflow.session import known_folders
 
 
@@ -41,6 +44,7 @@ def find_agents() -> tuple[list[Agent], dict[Path, str]]:
     for folder in dict.fromkeys(map(Path.resolve, folders)):
         try:
             agent = load_agent(folder)
+            timetable.cron_of(agent)
         except RsiError as error:
             faults[folder] = str(error)
             continue
@@ -63,6 +67,9 @@ def agents_to_serve() -> tuple[list[Agent], dict[Path, str]]:
 
 def definitions_for(agents: list[Agent], faults: Mapping[Path, str] = {}) -> dg.Definitions:
     warnings.filterwarnings("ignore", category=dg.BetaWarning)  # nothing that a user can act on
+    # Dagster loads this once, so an agent that is mended later needs its sensors from the start.
+    stand_ins = {each.name: each for each in map(_stand_in, faults) if each}
+    agents = list((stand_ins | {agent.name: agent for agent in agents}).values())
     return dg.Definitions.merge(
         dg.Definitions(**workers.shared()),
         *([_unloaded(faults)] if faults else []),
@@ -71,6 +78,15 @@ def definitions_for(agents: list[Agent], faults: Mapping[Path, str] = {}) -> dg.
         *(triage.definitions(agent) for agent in agents if agent.config.triage),
         *(forgetting.definitions(agent) for agent in agents if agent.config.retention_weeks),
     )
+
+
+def _stand_in(folder: Path) -> Agent | None:
+    """Enough of an agent for its definitions. Each sensor and step reads the folder again."""
+    try:
+        config = load_config(folder).model_copy(update={"cron": None})
+    except RsiError:
+        return next(iter(last_known(folder)), None)
+    return replace(unloaded_agent(folder, name=config.name), config=config)
 
 
 def _unloaded(faults: Mapping[Path, str]) -> dg.Definitions:

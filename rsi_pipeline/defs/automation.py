@@ -1,29 +1,36 @@
-"""A tick observes; a round follows if that succeeded; a proposal follows an accepted verdict."""
+"""A tick observes; a round follows if that succeeded; a proposal follows an accepted verdict.
+
+The store says what is due and what is left to run. Dagster is asked only how a run ended, and
+always within one job, so that no agent sees another's runs.
+"""
 
 import time
-from collections.abc import Sequence
-from datetime import timedelta
+from datetime import UTC, date, datetime, timedelta
 from itertools import takewhile
 from typing import Any, get_args
 
 import dagster as dg
 
 from rsi_pipeline.config import Agent
-from rsi_pipeline.defs.observe import range_tags
-from rsi_pipeline.defs.sessions import BUDGET_TAG, SPENT_TAG, open_session
-from rsi_pipeline.weeks import Cadence, is_due, week_of
-from rsi_pipeline.workflow import importing
+from rsi_pipeline.defs import sessions, timetable
+from rsi_pipeline.defs.observe import FIRST_WEEK_TAG, range_tags
+from rsi_pipeline.defs.sessions import BUDGET_TAG, open_session
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline.weeks import Cadence, is_due, this_week, week_of
+from rsi_pipeline.workflow import importing, ticks
 from rsi_pipeline.workflow.overview import weeks_to_observe
 from rsi_pipeline.workflow.proposals import awaiting
+from rsi_pipeline.workflow.session import Session
+from rsi_pipeline.workflow.ticks import Tick
 
 TICK_TAG, ROUND_TAG, CANDIDATE_TAG = "rsi/tick", "rsi/round", "rsi/candidate"
-MOST_TRIES = 10  # which spread over two hours
-CRON: dict[Cadence, str] = {"weekly": "0 6 * * 1", "biweekly": "0 6 * * 1", "monthly": "0 6 1 * *"}
 SENSING: dict[str, Any] = {
     "minimum_interval_seconds": 10,
     "default_status": dg.DefaultSensorStatus.RUNNING,
 }
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 15, 3600
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS, LONGEST_TICK_RETRY_SECONDS = 15, 3600, 6 * 3600
+SCHEDULES_TURN = timedelta(seconds=30)  # the sensor begins a tick that is later than this
+LAUNCH_SECONDS = 120  # a run that was asked for, and is not there by then, is asked for again
 PULL_SECONDS = 30  # Dagster gives a sensor 60
 PULL_EVERY = timedelta(minutes=15)  # once it has caught up
 
@@ -35,61 +42,129 @@ def schedules(agent: Agent, observe: Any) -> list[dg.ScheduleDefinition]:
 
 def _schedule(agent: Agent, observe: Any, cadence: Cadence) -> dg.ScheduleDefinition:
     chosen, status = cadence == agent.config.cadence, dg.DefaultScheduleStatus
+    cron = timetable.cron_of(agent) if chosen else timetable.CRON[cadence]
 
     @dg.schedule(
-        name=f"{agent.name}_{cadence}",
+        name=timetable.schedule_name(agent, cadence),
         job=observe,
-        cron_schedule=(chosen and agent.config.cron) or CRON[cadence],
+        cron_schedule=cron,
         execution_timezone="UTC",
         default_status=status.RUNNING if chosen else status.STOPPED,
     )
-    def tick(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+    def on_time(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Observes every week since the last tick, and the last few again for late traces."""
-        now = context.scheduled_execution_time
-        if not is_due(cadence, agent.first_week, now):
-            return dg.SkipReason("This is the week between two biweekly ticks.")
-        with open_session(agent) as session:
-            weeks = weeks_to_observe(session, week_of(now), imported=False)
-        return dg.RunRequest(
-            tags=range_tags(*weeks) | {TICK_TAG: "true", BUDGET_TAG: f"tick {now}"}
-        )
+        due = context.scheduled_execution_time.astimezone(UTC)
+        with _open_or_owe(agent, due) as session, ticks.held(session) as tick:
+            today = session.agent
+            if (today.config.cadence, timetable.cron_of(today)) != (cadence, cron):
+                return dg.SkipReason("agent.yaml gives another cadence or cron, which is followed.")
+            if not is_due(cadence, today.first_week, due):
+                return dg.SkipReason("This is the week between two biweekly ticks.")
+            if ticks.is_begun(tick, due):
+                return dg.SkipReason("The sensor has begun this tick.")
+            # Nothing more is noted until there is a run: Dagster's preview comes here too.
+            tick.schedule_asked = time.time()
+            weeks = weeks_to_observe(session, week_of(due), imported=False)
+        return dg.RunRequest(tags=_observing(*weeks, ticks.budget_of(agent.name, due)))
 
-    return tick
+    return on_time
+
+
+def _open_or_owe(agent: Agent, due: datetime) -> Session:
+    """While the agent's files do not load, the tick is left for the sensor to make up."""
+    try:
+        return open_session(agent)
+    except RsiError:
+        with Session(agent) as session, ticks.held(session) as tick:
+            tick.looked_until = tick.looked_until or due - timedelta(seconds=1)
+        raise
 
 
 def improve_sensor(agent: Agent, observe: Any, improve: Any) -> dg.SensorDefinition:
     @dg.sensor(name=f"{agent.name}_after_tick", jobs=[improve, observe], **SENSING)
     def after_tick(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        """Starts a round once a tick has been observed, and either again if it has failed.
+        """Starts a tick's round, tries a failed run again, and makes up a tick that was missed.
 
         All tries share the tick's budget. A backfill starts nothing.
         """
-        ticks = dg.RunsFilter(job_name=observe.name, tags={TICK_TAG: "true"})
-        for run in context.instance.get_runs(ticks, limit=1):
-            budget = run.tags.get(BUDGET_TAG, run.run_id)
-            if run.is_success:
-                job, tag, work, tags = improve, ROUND_TAG, run.run_id, {BUDGET_TAG: budget}
-            else:
-                job, tag, work, tags = observe, BUDGET_TAG, budget, _same_tick(run)
-            tries = context.instance.get_runs(dg.RunsFilter(tags={tag: work}), limit=MOST_TRIES)
-            is_new = run.is_success and run.run_id != context.cursor
-            is_wanted = _is_worth_repeating(tries) if tries else is_new
-            if is_wanted and (request := next_try(context, tag, work, job.name, tags)):
-                context.update_cursor(run.run_id)
-                return request
-        return dg.SkipReason("No new tick has been observed with success.")
+        with open_session(agent) as session, ticks.held(session) as tick:
+            observed = _newest(context, observe.name, TICK_TAG, "true")
+            tick.looked_until = tick.looked_until or (
+                observed.create_timestamp if observed else datetime.now(UTC)
+            )
+            round_of = {ROUND_TAG: observed.dagster_run.run_id} if observed else {}
+            if observed:
+                improved = _newest(context, improve.name, ROUND_TAG, round_of[ROUND_TAG])
+                if not (improved or observed).dagster_run.is_finished:
+                    return dg.SkipReason("A run of the tick is under way.")
+                _note_end(tick, observed, improved)
+            if tick.job != "improve" or tick.failures:  # a tick gets its round before the next
+                _make_up(context, session, tick, observed)
+            if not tick.job:
+                return dg.SkipReason("No tick is due.")
+            if time.time() < tick.not_before:
+                return dg.SkipReason("Waiting before the next try.")
+            tick.not_before = time.time() + LAUNCH_SECONDS
+            key = f"{tick.budget} {tick.job} after {tick.last_run or 'none'}"
+            if tick.job == "observe" or not observed:  # Dagster has lost the tick's run
+                tags = _observing(tick.first_week or this_week(), this_week(), tick.budget)
+                return dg.RunRequest(key, job_name=observe.name, tags=tags)
+            tags = round_of | {BUDGET_TAG: tick.budget}
+            return dg.RunRequest(key, job_name=improve.name, tags=tags)
 
     return after_tick
 
 
-def _same_tick(run: dg.DagsterRun) -> dict[str, str]:
-    return {k: v for k, v in run.tags.items() if k == TICK_TAG or "partition_range" in k}
+def _newest(
+    context: dg.SensorEvaluationContext, job: str, tag: str, value: str
+) -> dg.RunRecord | None:
+    wanted = dg.RunsFilter(job_name=job, tags={tag: value})
+    return next(iter(context.instance.get_run_records(wanted, limit=1)), None)
 
 
-def _is_worth_repeating(tries: Sequence[dg.DagsterRun]) -> bool:
-    """The newest comes first. A cancelled run was a person's choice."""
-    has_failed = tries[0].status == dg.DagsterRunStatus.FAILURE
-    return has_failed and len(tries) < MOST_TRIES and SPENT_TAG not in tries[0].tags
+def _observing(first: date, last: date, budget: str) -> dict[str, str]:
+    return range_tags(first, last) | {TICK_TAG: "true", BUDGET_TAG: budget}
+
+
+def _note_end(tick: Tick, observed: dg.RunRecord, improved: dg.RunRecord | None) -> None:
+    """A newer run that the sensor did not ask for, a schedule's or a re-executed one, leads."""
+    record = improved or observed
+    run, budget = record.dagster_run, sessions.budget_of(record.dagster_run)
+    if run.run_id == tick.last_run:
+        return
+    if budget != tick.budget:
+        if (created := record.create_timestamp.timestamp()) < int(tick.began):
+            return
+        first = observed.dagster_run.tags.get(FIRST_WEEK_TAG)
+        tick.first_week = date.fromisoformat(first) if first else None
+        tick.budget, tick.began, tick.failures = budget, created, 0
+    has_failed = run.status == dg.DagsterRunStatus.FAILURE and not sessions.is_spent(run)
+    job: ticks.Job = "improve" if improved else "observe"
+    ticks.note_end(tick, job, "done" if run.is_success else "failed" if has_failed else "stopped")
+    pause = _pause(tick.failures, LONGEST_TICK_RETRY_SECONDS) if has_failed else 0
+    tick.last_run, tick.not_before = run.run_id, pause and time.time() + pause
+
+
+def _make_up(
+    context: dg.SensorEvaluationContext, session: Session, tick: Tick, observed: dg.RunRecord | None
+) -> None:
+    """For a tick that no schedule began: the files did not load, or the cadence has changed."""
+    if time.time() < tick.schedule_asked + LAUNCH_SECONDS:
+        return
+    until = (datetime.now(UTC) - SCHEDULES_TURN).replace(second=0, microsecond=0)
+    after, agent = tick.looked_until or until, session.agent
+    tick.looked_until = max(after, until)
+    if not (due := timetable.last_due(agent, after, until)) or ticks.is_begun(tick, due):
+        return
+    has_run = tick.budget == ticks.budget_of(agent.name, due) or (
+        observed and observed.create_timestamp >= due
+    )
+    if not (has_run or timetable.is_paused(context, agent)):
+        ticks.begin(session, tick, due)
+
+
+def _pause(failures: int, longest: float) -> float:
+    return min(FIRST_RETRY_SECONDS * 2 ** max(failures - 1, 0), longest)
 
 
 def langfuse_sensor(agent: Agent) -> dg.SensorDefinition:
@@ -125,10 +200,11 @@ def next_try(
     context: dg.SensorEvaluationContext, tag: str, work: str, job: str, tags: dict[str, str]
 ) -> dg.RunRequest | None:
     """None while a run for this work is under way, or has failed a short while ago."""
-    tries = context.instance.get_run_records(dg.RunsFilter(tags={tag: work}), limit=10)
+    wanted = dg.RunsFilter(job_name=job, tags={tag: work})
+    tries = context.instance.get_run_records(wanted, limit=10)
     if tries:
         failed = len(list(takewhile(lambda each: not each.dagster_run.is_success, tries)))
-        pause = min(FIRST_RETRY_SECONDS * 2 ** max(failed - 1, 0), LONGEST_RETRY_SECONDS)
+        pause = _pause(failed, LONGEST_RETRY_SECONDS)
         is_early = time.time() < tries[0].update_timestamp.timestamp() + pause
         if is_early or not tries[0].dagster_run.is_finished:  # the watchdog ends one that has died
             return None

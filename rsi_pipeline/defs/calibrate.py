@@ -7,7 +7,7 @@ import dagster as dg
 
 from rsi_pipeline.config import Agent
 from rsi_pipeline.defs import checks, display
-from rsi_pipeline.defs.improve import unpartitioned
+from rsi_pipeline.defs.improve import PASSED_OVER, is_backfill, unpartitioned
 from rsi_pipeline.defs.sessions import session_of
 from rsi_pipeline.workflow import agreement
 
@@ -42,7 +42,8 @@ def assets(agent: Agent, after: dg.AssetsDefinition) -> list[dg.AssetsDefinition
         from rsi_pipeline.workflow.calibration import calibrate
 
         with session_of(context, agent) as session:
-            round_ = calibrate(session, context.run.tags.get(JUDGE_TAG))
+            only = context.run.tags.get(JUDGE_TAG)
+            round_ = PASSED_OVER if is_backfill(context) else calibrate(session, only)
             trial = session.judge_rounds.trial(round_.candidate_id)
             shown = display.verdict(session, trial) | display.candidate(session, round_, trial)
             return dg.MaterializeResult(

@@ -1,4 +1,4 @@
-"""A round. It has no partitions, so that a backfill never repeats it."""
+"""A round. It has no partitions, and a backfill that includes it passes it over."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +7,18 @@ import dagster as dg
 
 from rsi_pipeline.config import Agent
 from rsi_pipeline.defs import checks, display, sessions
-from rsi_pipeline.defs.sessions import session_of
+from rsi_pipeline.defs.observe import FIRST_WEEK_TAG
+from rsi_pipeline.defs.sessions import BACKFILL_TAG, session_of
+from rsi_pipeline.records import Round
+
+PASSED_OVER = Round(id="backfill", reason="A backfill only observes, so no edit was sought.")
+
+
+def is_backfill(context: dg.AssetExecutionContext) -> bool:
+    """Also where one run takes weeks and a round together, or repeats a backfill's run."""
+    root = context.run.root_run_id and context.instance.get_run_by_id(context.run.root_run_id)
+    tags = {*context.run.tags, *(root.tags if root else ())}
+    return bool(tags & {BACKFILL_TAG, "dagster/partition", FIRST_WEEK_TAG})
 
 
 def unpartitioned(agent: Agent, name: str, *after: dg.AssetsDefinition) -> Any:
@@ -26,7 +37,7 @@ def assets(agent: Agent, *after: dg.AssetsDefinition) -> list[dg.AssetsDefinitio
         from rsi_pipeline.workflow.candidates import find_candidate
 
         with session_of(context, agent) as session:
-            round_ = find_candidate(session)
+            round_ = PASSED_OVER if is_backfill(context) else find_candidate(session)
             yield dg.MaterializeResult(
                 metadata=display.candidate(
                     session, round_, session.rounds.trial(round_.candidate_id)
@@ -40,7 +51,7 @@ def assets(agent: Agent, *after: dg.AssetsDefinition) -> list[dg.AssetsDefinitio
         from rsi_pipeline.workflow.validation import validate
 
         with session_of(context, agent) as session:
-            trial = validate(session)
+            trial = None if is_backfill(context) else validate(session)
             margin = session.config.gate.harm_margin
             yield dg.MaterializeResult(
                 metadata=display.verdict(session, trial),

@@ -11,10 +11,12 @@ from rsi_pipeline.defs import checks, display, sessions, workers
 from rsi_pipeline.defs.sessions import session_of
 from rsi_pipeline.workflow import importing, overview
 
+FIRST_WEEK_TAG = "dagster/asset_partition_range_start"
+
 
 def range_tags(first: date, last: date) -> dict[str, str]:
     return {
-        "dagster/asset_partition_range_start": str(first),
+        FIRST_WEEK_TAG: str(first),
         "dagster/asset_partition_range_end": str(last),
     }
 

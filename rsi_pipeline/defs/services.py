@@ -9,7 +9,7 @@ from contextlib import redirect_stdout
 import httpx
 
 from rsi_pipeline.config import Agent
-from rsi_pipeline.defs import workers
+from rsi_pipeline.defs import sessions, workers
 from rsi_pipeline.defs.agents import agents_to_serve
 from rsi_pipeline.defs.instance import dagster_home, open_instance
 from rsi_pipeline.errors import RsiError
@@ -21,13 +21,14 @@ SILENT_DAEMON_SECONDS = 180  # each of its loops beats every 30
 def prepare(service: str, host: str, port: int, code: tuple[str, str], steps: int) -> list[str]:
     """Sets the environment, makes the tables, and gives the command."""
     if service == "worker" and not workers.broker():
-        raise RsiError(f"A worker takes its steps from Redis. Set {workers.BROKER}.")
+        raise RsiError(f"A worker takes its steps from Redis. Set {sessions.BROKER}.")
     for agent in agents_to_serve()[0] if service in ("code", "worker") else ():
         _require_no_disk(agent)
         for hook in agent.config.alerts if service == "code" else ():
             webhook_address(hook.webhook_env)
     open_instance().dispose()
     os.environ["DAGSTER_HOME"] = str(dagster_home())
+    os.environ["REMAP_SIGTERM"] = "SIGQUIT"  # or a worker's steps would go on paying after SIGTERM
     listen = ["--host", host, "--port", str(port)]
     location = ["--grpc-host", code[0], "--grpc-port", code[1]]
     commands = {

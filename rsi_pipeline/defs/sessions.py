@@ -3,22 +3,26 @@
 import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import cache, partial
 from typing import Any
 
 import dagster as dg
 
 from rsi_pipeline.config import Agent, load_agent
 from rsi_pipeline.errors import BudgetSpent, RsiError
+from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.text import one_line
 from rsi_pipeline.workflow.session import Session
 
 BUDGET_TAG = "rsi/budget"  # runs with the same value share one budget
+BACKFILL_TAG = "dagster/backfill"
 # These are kept out of the UI by their prefix.
 CAUSE_TAG, SPENT_TAG, ALIVE_TAG = ".dagster/rsi-cause", ".dagster/rsi-spent", ".dagster/rsi-alive"
 DIED = "Its process showed no sign of life."
+BROKER = "RSI_BROKER_URL"
+WORKERS_LOOK_SECONDS = 0.5
 
 
 def stall_seconds() -> float:
@@ -36,13 +40,26 @@ def open_session(agent: Agent, budget: str | None = None) -> Session:
     return Session(load_agent(agent.folder, *overrides), budget)
 
 
+def budget_of(run: dg.DagsterRun) -> str:
+    """A person who re-executes a run means it to go on, though it copies the tags."""
+    if run.parent_run_id and "dagster/retry_number" not in run.tags:
+        return run.run_id
+    return run.tags.get(BUDGET_TAG) or run.tags.get(BACKFILL_TAG) or run.run_id
+
+
+def is_spent(run: dg.DagsterRun) -> bool:
+    """The tag names its run, so that a copy says nothing. Runs stored earlier say `true`."""
+    return run.tags.get(SPENT_TAG) in (run.run_id, "true")
+
+
 def resource(agent: Agent) -> dg.ResourceDefinition:
     @dg.resource(description="The agent's store, its models and the run's budget.")
     def session(context: dg.InitResourceContext) -> Iterator[Any]:
-        budget = context.run.tags.get(BUDGET_TAG, context.run.run_id) if context.run else None
+        budget = budget_of(context.run) if context.run else None
         with ExitStack() as stack:
             if context.run and context.instance:
-                stack.enter_context(_beating(context.instance, context.run.run_id))
+                beat = partial(_beat, context.instance, context.run.run_id)
+                stack.enter_context(_every(stall_seconds() / 5, beat))
             # Opened by the first step, where a failure is shown as that step's one line.
             yield cache(lambda: stack.enter_context(open_session(agent, budget)))
 
@@ -53,27 +70,53 @@ def resource(agent: Agent) -> dg.ResourceDefinition:
 def session_of(
     context: dg.AssetExecutionContext | dg.OpExecutionContext, agent: Agent
 ) -> Iterator[Session]:
+    instance, run_id = context.instance, context.run.run_id
     try:
-        yield getattr(context.resources, key(agent))()
+        session: Session = getattr(context.resources, key(agent))()
+        with _stopping_with_its_run(instance, run_id, session.gateway):
+            yield session
     except RsiError as error:
         cause = {CAUSE_TAG: one_line(str(error), 500)}
         with suppress(Exception):  # the storage itself may be what failed
-            spent = {SPENT_TAG: "true"} if isinstance(error, BudgetSpent) else {}
-            context.instance.add_run_tags(context.run.run_id, cause | spent)
+            spent = {SPENT_TAG: run_id} if isinstance(error, BudgetSpent) else {}
+            instance.add_run_tags(run_id, cause | spent)
         raise dg.Failure(str(error), allow_retries=False) from None
 
 
 @contextmanager
-def _beating(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+def _stopping_with_its_run(
+    instance: dg.DagsterInstance, run_id: str, gateway: Gateway
+) -> Iterator[None]:
+    """Dagster takes a while to close the session, and sends a worker's step no signal at all."""
+
+    def stop_if_ended() -> None:
+        run = instance.get_run_by_id(run_id)
+        if run and (run.is_finished or run.status == dg.DagsterRunStatus.CANCELING):
+            gateway.stop()
+
+    with _every(WORKERS_LOOK_SECONDS, stop_if_ended) if os.environ.get(BROKER) else nullcontext():
+        try:
+            yield
+        except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
+            gateway.stop()
+            raise
+
+
+def _beat(instance: dg.DagsterInstance, run_id: str) -> None:
     """Dagster's own monitoring cannot tell whether a local process or a Celery task is alive."""
+    instance.add_run_tags(run_id, {ALIVE_TAG: str(time.time())})
+
+
+@contextmanager
+def _every(seconds: float, work: Callable[[], None]) -> Iterator[None]:
     ended = threading.Event()
 
-    def beat() -> None:
-        while not ended.wait(stall_seconds() / 5):
+    def repeat() -> None:
+        while not ended.wait(seconds):
             with suppress(Exception):  # the step reports a storage that is down
-                instance.add_run_tags(run_id, {ALIVE_TAG: str(time.time())})
+                work()
 
-    threading.Thread(target=beat, daemon=True).start()
+    threading.Thread(target=repeat, daemon=True).start()
     try:
         yield
     finally:

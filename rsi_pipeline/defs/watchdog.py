@@ -15,7 +15,8 @@ from rsi_pipeline.defs.sessions import (
     BUDGET_TAG,
     CAUSE_TAG,
     DIED,
-    SPENT_TAG,
+    budget_of,
+    is_spent,
     stall_seconds,
 )
 from rsi_pipeline.errors import RsiError
@@ -25,7 +26,7 @@ from rsi_pipeline.workflow.alerting import Alert, Sent
 from rsi_pipeline.workflow.session import Session
 
 Status = dg.DagsterRunStatus
-UNDER_WAY = [Status.STARTING, Status.STARTED, Status.CANCELING]
+UNDER_WAY = [Status.NOT_STARTED, Status.STARTING, Status.STARTED, Status.CANCELING]
 JOBS = ("observe", "improve", "publish", "calibrate", "golden", "triage", "act", "retention")
 DAYS_A_TICK: dict[Cadence, int] = {"weekly": 7, "biweekly": 14, "monthly": 31}
 REMEMBERED, MOST_RUNS = timedelta(days=3), 200
@@ -82,9 +83,10 @@ def _failed(instance: dg.DagsterInstance, name: str) -> list[Alert]:
         run = record.dagster_run
         cause = run.tags.get(CAUSE_TAG, "Its log is in Dagster's UI.")
         # The tries of one tick share a budget, and one alert.
-        about = f"{run.job_name} {run.tags.get(BUDGET_TAG, record.create_timestamp.date())}"
+        shared = budget_of(run) if BUDGET_TAG in run.tags else record.create_timestamp.date()
+        about = f"{run.job_name} {shared}"
         said = f"The run {run.run_id} of {run.job_name} failed. {cause}"
-        event: Event = "budget_spent" if SPENT_TAG in run.tags else "run_failed"
+        event: Event = "budget_spent" if is_spent(run) else "run_failed"
         alerts.append(Alert(event, about, said, _url(run)))
     return alerts
 

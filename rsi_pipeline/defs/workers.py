@@ -12,9 +12,8 @@ import dagster as dg
 
 from rsi_pipeline.config import Agent
 from rsi_pipeline.defs import display, sessions
-from rsi_pipeline.defs.sessions import session_of
+from rsi_pipeline.defs.sessions import BROKER, session_of
 
-BROKER = "RSI_BROKER_URL"
 CELERY = {
     "worker_prefetch_multiplier": 1,  # or one worker would take all of a week's shards
     "result_expires": 3600,  # a step's events show rows of text

@@ -49,7 +49,7 @@ def load_or_tell(folder: Path) -> Agent:
     try:
         return load_agent(folder)
     except RsiError as error:
-        for known in _last_known(folder.resolve()):
+        for known in last_known(folder.resolve()):
             with Session(known) as session:
                 send(session, [_cannot_run(error)])
         raise
@@ -105,7 +105,7 @@ def _cannot_run(error: RsiError) -> Alert:
     return Alert("run_failed", f"cannot run {datetime.now(UTC).date()}", f"It cannot run. {error}")
 
 
-def _last_known(folder: Path) -> list[Agent]:
+def last_known(folder: Path) -> list[Agent]:
     with closing(open_database(rsi_home())) as database:
         return [
             unloaded_agent(folder, name=name, alerts=Marks(database, name).get(HOOKS) or [])

@@ -1,0 +1,74 @@
+"""After a stop, no paid call starts."""
+
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import pytest
+
+from rsi_pipeline.errors import RsiError
+from rsi_pipeline_tests.support.endpoint import failure
+from rsi_pipeline_tests.support.http import Loopback
+from rsi_pipeline_tests.support.servers import until
+from rsi_pipeline_tests.support.shop import JUDGED, PROMPT, trace
+
+
+def ask(session, number):
+    return session.gateway.complete("l1", [{"role": "user", "content": f"Hello {number}"}])
+
+
+def test_calls_that_wait_for_a_slot_never_start_after_sigterm(shop, endpoint):
+    shop.rubric(JUDGED)
+    shop.configure(models={"concurrency": 4})
+    shop.traffic(40, topic="password")
+    grade, released = endpoint.script["grade"], threading.Event()
+
+    def held(request):
+        if len(endpoint.requests) > 1:  # the first call goes alone
+            released.wait(300)
+        return grade(request)
+
+    endpoint.script["grade"] = held
+    with subprocess.Popen(
+        [sys.executable, "-m", "rsi_pipeline", "run", shop.folder],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        until(lambda: len(endpoint.requests) == 5)
+        process.terminate()
+        assert any("Stopped" in line for line in process.stderr)
+        released.set()
+        process.communicate()
+    assert len(endpoint.requests) == 5
+    shop.observe()
+    judged = [request for request in endpoint.requests if request.body["model"] == "l1"]
+    assert len(judged) == 40, "the replies that were in flight are kept"
+
+
+def test_a_call_that_waits_for_the_rate_limit_ends_unmade(shop, endpoint):
+    shop.configure(models={"l1": {"name": "l1", "api_base": endpoint.url, "calls_per_minute": 2}})
+    endpoint.always("Hello.")
+    with ThreadPoolExecutor() as pool, shop.session() as session:
+        ask(session, 0)
+        waiting = pool.submit(ask, session, 1)
+        assert not wait([waiting], 0.5).done
+    assert (len(endpoint.requests), type(waiting.exception())) == (1, RsiError)
+
+
+def test_the_users_agent_is_not_tried_again_after_a_stop(shop):
+    runs = []
+
+    class Busy(Loopback):
+        def respond(self, *_):
+            runs.append(session.gateway.close())
+            return failure(503)
+
+    server = Busy()
+    shop.configure(runner={"url": server.url})
+    with shop.session() as session, pytest.raises(RsiError, match="was stopped"):
+        session.runner(PROMPT, trace(), "")
+    server.close()
+    assert len(runs) == 1
