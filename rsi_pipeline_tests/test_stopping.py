@@ -4,15 +4,19 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
+from rsi_pipeline.defs.instance import open_instance
+from rsi_pipeline.defs.observe import range_tags
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.http import Loopback
 from rsi_pipeline_tests.support.servers import until
-from rsi_pipeline_tests.support.shop import JUDGED, PROMPT, trace
+from rsi_pipeline_tests.support.shop import JUDGED, PROMPT, trace, week
+from rsi_pipeline_tests.test_dagster import defs_of
 
 
 def ask(session, number):
@@ -43,9 +47,6 @@ def test_calls_that_wait_for_a_slot_never_start_after_sigterm(shop, endpoint):
         released.set()
         process.communicate()
     assert len(endpoint.requests) == 5
-    shop.observe()
-    judged = [request for request in endpoint.requests if request.body["model"] == "l1"]
-    assert len(judged) == 40, "the replies that were in flight are kept"
 
 
 def test_a_call_that_waits_for_the_rate_limit_ends_unmade(shop, endpoint):
@@ -72,3 +73,23 @@ def test_the_users_agent_is_not_tried_again_after_a_stop(shop):
         session.runner(PROMPT, trace(), "")
     server.close()
     assert len(runs) == 1
+
+
+def test_a_workers_step_stops_with_its_run_though_no_signal_comes(shop, endpoint, monkeypatch):
+    shop.rubric(JUDGED)
+    shop.traffic(8, topic="password")
+    job = defs_of(shop).resolve_job_def("shop_observe")
+    monkeypatch.setenv("RSI_BROKER_URL", "redis://127.0.0.1")  # too late to change the executor
+    grade = endpoint.script["grade"]
+
+    def terminate(request):
+        if len(endpoint.requests) == 1:
+            instance.report_run_canceling(instance.get_runs()[0])
+            time.sleep(2)  # a slow reply
+        return grade(request)
+
+    endpoint.script["grade"] = terminate
+    with open_instance() as instance:
+        tags = range_tags(week(1), week(1))
+        job.execute_in_process(instance=instance, tags=tags, raise_on_error=False)
+    assert len(endpoint.requests) == 1

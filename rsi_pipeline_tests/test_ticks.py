@@ -90,12 +90,17 @@ def wait(monkeypatch, seconds):
     monkeypatch.setattr(time, "time", lambda: now() + seconds)
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_agents_that_tick_at_one_minute_keep_to_their_own_runs(daemon, other, instance, order):
+def test_agents_that_tick_at_one_minute_keep_to_their_own_runs(daemon, other, instance):
     failing = Daemon(instance, defs_of(other), "other")
-    for each, status in [(failing, Status.FAILURE), (daemon, Status.SUCCESS)][::order]:
-        each.ran("observe", each.schedule()[0].tags, status)
-    assert (failing.jobs(), daemon.jobs()) == (["other_observe"], ["shop_improve"])
+    healthy = daemon.ran("observe", daemon.schedule()[0].tags, Status.STARTED)
+    failing.ran("observe", failing.schedule()[0].tags, Status.FAILURE)
+    assert daemon.jobs() == []
+    instance.report_dagster_event(
+        dg.DagsterEvent("PIPELINE_SUCCESS", "shop_observe"), healthy.run_id
+    )
+    (request,) = daemon.sense()
+    daemon.ran("improve", request.tags)
+    assert (request.job_name, failing.jobs()) == ("shop_improve", ["other_observe"])
 
 
 def test_only_the_cadence_in_the_file_launches_a_run(shop, daemon):

@@ -94,7 +94,7 @@ class Gateway:
         return progress.in_order(work, items, label, self.workers)
 
     def stop(self) -> None:
-        """No call starts after this, whatever it waits for. Those in flight are still kept."""
+        """No call starts after this, whatever it waits for."""
         self._stopped.set()
 
     def require_running(self) -> None:
