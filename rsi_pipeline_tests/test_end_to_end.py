@@ -60,8 +60,9 @@ def daemon(*shops, cron=NEVER):
         try:
             yield until
             pages = re.search(r"Pages: +(\S+)", log.read_text())[1]
-            assert f"127.0.0.1:{port}" in httpx.get(pages, follow_redirects=True).text
-            links = httpx.post(f"http://127.0.0.1:{port}/graphql", json={"query": LINKS})
+            with httpx.Client(follow_redirects=True, timeout=PATIENCE_SECONDS) as client:
+                assert f"127.0.0.1:{port}" in client.get(pages).text
+                links = client.post(f"http://127.0.0.1:{port}/graphql", json={"query": LINKS})
             assert f"{pages}/agents/shop/agreement" in links.text
         finally:
             for run in instance.get_runs():

@@ -139,12 +139,7 @@ def test_a_trace_that_holds_a_script_stays_text_everywhere(
 
 
 def test_a_review_is_given_by_keyboard_before_the_judges_score_is_sent(page, url, shop):
-    shop.rubric(JUDGED)
-    shop.traffic(12, topic="refund")
-    shop.observe()
-    page.goto(url)
-    sign_in(page)
-    enter(page)
+    open_review(page, url, shop)
     first = page.locator("summary").inner_text()
     with page.expect_navigation():
         page.keyboard.press("s")

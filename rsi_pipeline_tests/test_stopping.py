@@ -1,6 +1,5 @@
 """After a stop, no paid call starts."""
 
-import signal
 import subprocess
 import sys
 import threading
@@ -39,7 +38,6 @@ def test_calls_that_wait_for_a_slot_never_start_after_sigterm(shop, endpoint):
         [sys.executable, "-m", "rsi_pipeline", "run", shop.folder],
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         until(lambda: len(endpoint.requests) == 5)
         process.terminate()

@@ -97,7 +97,7 @@ def _stopping_with_its_run(
     with _every(WORKERS_LOOK_SECONDS, stop_if_ended) if os.environ.get(BROKER) else nullcontext():
         try:
             yield
-        except (KeyboardInterrupt, dg.DagsterExecutionInterruptedError):
+        except (KeyboardInterrupt, SystemExit, dg.DagsterExecutionInterruptedError):
             gateway.stop()
             raise
 
