@@ -87,6 +87,7 @@ def backfill(
     if weeks[0] < agent.first_week:
         raise RsiError(f"--from lies before {agent.config.since}. Set an earlier `since`.")
     from rsi_pipeline.defs.launch import launch
+    from rsi_pipeline.defs.sessions import OWN_BACKFILL_TAG
     from rsi_pipeline.workflow import importing, overview
     from rsi_pipeline.workflow.session import Session
 
@@ -94,7 +95,7 @@ def backfill(
     with Session(agent) as session:
         bad_rows = importing.import_traces(session)
         warn([], bad_rows)
-        launch(agent, "observe", session.ledger.run, weeks)
+        launch(agent, "observe", session.ledger.run, weeks, {OWN_BACKFILL_TAG: "true"})
         card, cost = overview.scorecard(session, weeks), session.ledger.spent()
     if as_json:
         about = {"agent": agent.name, "set_aside": bad_rows}

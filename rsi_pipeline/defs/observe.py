@@ -1,4 +1,4 @@
-"""The weekly assets. A run takes a range of weeks, oldest first."""
+"""The weekly assets. A run takes a range of weeks, and divides its budget among them."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -8,13 +8,15 @@ import dagster as dg
 
 from rsi_pipeline.config import Agent
 from rsi_pipeline.defs import checks, display, sessions, workers
-from rsi_pipeline.defs.sessions import session_of
+from rsi_pipeline.defs.sessions import has_round, session_of
 from rsi_pipeline.workflow import importing, overview
+
+FIRST_WEEK_TAG = "dagster/asset_partition_range_start"
 
 
 def range_tags(first: date, last: date) -> dict[str, str]:
     return {
-        "dagster/asset_partition_range_start": str(first),
+        FIRST_WEEK_TAG: str(first),
         "dagster/asset_partition_range_end": str(last),
     }
 
@@ -39,7 +41,7 @@ def assets(agent: Agent) -> list[dg.AssetsDefinition]:
         """The agent's runs, from all sources. A bad row is set aside, with its cause."""
         with session_of(context, agent) as session:
             bad_rows = importing.import_traces(session)
-            importing.run_inputs(session, _weeks(context))
+            importing.run_inputs(session, _weeks(context), has_round=has_round(context))
             for week in _weeks(context):
                 _show(context, week, display.traces(session, week, bad_rows))
             yield dg.MaterializeResult(check_results=[checks.rows_readable(bad_rows)])
@@ -53,9 +55,10 @@ def assets(agent: Agent) -> list[dg.AssetsDefinition]:
 
         with session_of(context, agent) as session:
             weeks = _weeks(context)
-            draw(session, weeks)
+            draw(session, weeks, has_round=has_round(context))
             for week in reversed(weeks):
-                score_week(session, week)  # after the shards, only what they left unscored
+                # After the shards, only what they left unscored.
+                score_week(session, week, has_round=has_round(context))
                 _show(context, week, display.scores(session, week))
             card = overview.scorecard(session, (weeks[0], weeks[-1]))
             yield dg.MaterializeResult(check_results=[checks.mostly_scored(card.weeks)])
@@ -67,7 +70,7 @@ def assets(agent: Agent) -> list[dg.AssetsDefinition]:
 
         with session_of(context, agent) as session:
             weeks = _weeks(context)
-            diagnose_weeks(session, weeks)
+            diagnose_weeks(session, weeks, has_round=has_round(context))
             for week in weeks:
                 _show(context, week, display.diagnoses(session, week))
             card = overview.scorecard(session, (weeks[0], weeks[-1]))
@@ -81,7 +84,7 @@ def assets(agent: Agent) -> list[dg.AssetsDefinition]:
         with session_of(context, agent) as session:
             weeks = _weeks(context)
             for week in weeks:
-                label_week(session, week)
+                label_week(session, week, has_round=has_round(context))
                 _show(context, week, display.issues(session, week))
             lost = sum(len(session.findings.unlabelled(week)) for week in weeks)
             yield dg.MaterializeResult(check_results=[checks.all_labelled(lost)])

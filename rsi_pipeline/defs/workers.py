@@ -12,9 +12,8 @@ import dagster as dg
 
 from rsi_pipeline.config import Agent
 from rsi_pipeline.defs import display, sessions
-from rsi_pipeline.defs.sessions import session_of
+from rsi_pipeline.defs.sessions import BROKER, session_of
 
-BROKER = "RSI_BROKER_URL"
 CELERY = {
     "worker_prefetch_multiplier": 1,  # or one worker would take all of a week's shards
     "result_expires": 3600,  # a step's events show rows of text
@@ -82,7 +81,8 @@ def shards(agent: Agent, traces: dg.AssetsDefinition, partitions: Any) -> dg.Ass
         from rsi_pipeline.workflow import observe
 
         with session_of(context, agent) as session:
-            observe.draw(session, weeks := sorted(map(date.fromisoformat, context.partition_keys)))
+            weeks = sorted(map(date.fromisoformat, context.partition_keys))
+            observe.draw(session, weeks, has_round=sessions.has_round(context))
             for week in reversed(weeks):
                 for number in range(len(observe.shards(session, week))):
                     yield dg.DynamicOutput(None, mapping_key=f"{week:%Y%m%d}_{number}")
@@ -93,7 +93,8 @@ def shards(agent: Agent, traces: dg.AssetsDefinition, partitions: Any) -> dg.Ass
 
         week, number = str(context.get_mapping_key()).split("_")
         with session_of(context, agent) as session:
-            observe.score_week(session, date.fromisoformat(week), int(number))
+            shared = sessions.has_round(context)
+            observe.score_week(session, date.fromisoformat(week), int(number), has_round=shared)
 
     @dg.op(name=f"{agent.name}_join")
     def join(shards: list[Any]) -> None:

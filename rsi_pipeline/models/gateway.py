@@ -35,7 +35,8 @@ class Ledger(Protocol):
     def cached(self, key: str) -> Reply | None: ...
     def hold(self, worst: Cost, caps: Caps) -> str | None: ...
     def record(self, key: str, role: Role, cost: Cost, reply: Reply | None, held: Cost) -> None: ...
-    def wait_for_turn(self, model: Model) -> None: ...
+    def wait_for_turn(self, model: Model, stopped: threading.Event) -> None: ...
+    def release(self, held: Cost) -> None: ...
     def pause(self, model: Model, seconds: float) -> None: ...
 
 
@@ -54,7 +55,7 @@ class Gateway:
         self._lock = threading.Lock()
         self._same_request: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._servers = ExitStack()
-        self._closed = False
+        self._stopped = threading.Event()
         self._used: dict[str, int] = {}
         self._is_patient = False
 
@@ -130,8 +131,16 @@ class Gateway:
     ) -> list[Result]:
         return progress.in_order(work, items, label, self.workers)
 
+    def stop(self) -> None:
+        """No call starts after this, whatever it waits for."""
+        self._stopped.set()
+
+    def require_running(self) -> None:
+        if self._stopped.is_set():
+            raise RsiError("The run was stopped. Finished work is kept: run again to go on.")
+
     def close(self) -> None:
-        self._closed = True
+        self.stop()
         self._servers.close()
 
     def _call(
@@ -144,8 +153,7 @@ class Gateway:
     ) -> Reply:
         model = self.models.of(role)
         with self._lock:
-            if self._closed:
-                raise RsiError("The run was stopped. Finished work is kept: run again to go on.")
+            self.require_running()
             price = self.prices[role]
             provider.prepare(served := self._served(model))
         state = self._health[model]
@@ -155,7 +163,10 @@ class Gateway:
         free, slot = _cost(price, 0, 0), ExitStack()
         slot.enter_context(self._slots)
         with slot, state.turn(), self._meter.reserve(worst):
-            self._ledger.wait_for_turn(model)
+            self._ledger.wait_for_turn(model, self._stopped)
+            if self._stopped.is_set():
+                self._ledger.release(worst)
+                self.require_running()
             started = time.monotonic()
             try:
                 reply = provider.complete(served, request)
@@ -189,7 +200,7 @@ class Gateway:
             raise Refused("it is failing")
 
     def _greets(self, role: Role, served: Model) -> bool:
-        if not self._is_patient:
+        if not self._is_patient or self._stopped.is_set():
             return False
         price = self.prices[role]
         cost = worst = _cost(price, len(str(GREETING)), served.max_tokens)
@@ -226,7 +237,7 @@ class Gateway:
         try:
             address = self._servers.enter_context(local.serve())
         except BaseException:
-            self._closed = True  # or each waiting thread would try the long set-up again
+            self.stop()  # or each waiting thread would try the long set-up again
             raise
         # It is known to be up, and a lone first call to prove it would take as long as a batch.
         for model, state in self._health.items():

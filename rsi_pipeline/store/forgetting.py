@@ -149,7 +149,7 @@ def _unnamed(value: Any, subjects: dict[str, str], ids: set[str]) -> Any:
     if not isinstance(value, dict):
         return value
     if value.get("subject") in subjects:
-        return value | {"subject": subjects[value["subject"]]}
+        return value | {"subject": subjects[value["subject"]], "trace": "", "question": ""}
     if value.get("outcome") == "refused":
         return value | {"text": REMOVED, "detail": REMOVED}
     return {key: _unnamed(item, subjects, ids) for key, item in value.items()}

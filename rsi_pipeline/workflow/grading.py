@@ -19,7 +19,7 @@ class NoLedger:
     def cached(self, *_: Any, **__: Any) -> None:
         return None
 
-    hold = record = wait_for_turn = pause = cached
+    hold = release = record = wait_for_turn = pause = cached
 
 
 def grade(traces: list[Trace], rubric: Rubric, model: Model, votes: int) -> list[Graded]:
