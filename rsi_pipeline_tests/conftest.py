@@ -18,6 +18,7 @@ from rsi_pipeline_tests.support import github as scripted
 from rsi_pipeline_tests.support.endpoint import Endpoint
 from rsi_pipeline_tests.support.http import Hook
 from rsi_pipeline_tests.support.lane import Lane
+from rsi_pipeline_tests.support.released import Release, Released
 from rsi_pipeline_tests.support.shop import PROMPT, Shop
 
 ROOT = Path(__file__).parents[1]
@@ -106,6 +107,20 @@ def github(shop):
 def lane(shop):
     yield Lane(shop)
     handing._this.cache_clear()  # or its counts would be written at exit, outside this test's home
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    return Release(tmp_path_factory.mktemp("release"))
+
+
+@pytest.fixture
+def released(request, release, endpoint):
+    """On SQLite, unless it is given the parameter `postgres`."""
+    release.restore()
+    if getattr(request, "param", None) == "postgres":
+        release.restore_in(request.getfixturevalue("postgres"))
+    return Released(release.folder, endpoint)
 
 
 @pytest.fixture
