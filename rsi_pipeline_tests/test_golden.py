@@ -136,6 +136,28 @@ def test_an_outage_is_no_failed_case(fixer, rsi, endpoint):
     assert found == {"passed": 0, "failed": 0, "unscored": 3, "rate": None}
 
 
+def test_cases_that_went_unscored_do_not_help_a_run_past_ci(fixer, rsi, endpoint, tmp_path):
+    run = "golden", "run", fixer.folder
+    (tmp_path / "before.json").write_text(rsi(*run, "--json").out)
+    endpoint.script["agent"] = lambda r: failure(400) if "MD018" in r.text else capable(r)
+    assert "60.0%, under 70.0%" in (rsi(*run, "--fresh", "--min-pass=0.7").error or "")
+    assert "12 passed before and 9 now" in rsi(*run, "--baseline=before.json").error
+
+
+def test_a_renamed_original_keeps_its_split(fixer):
+    def splits():
+        cases = golden.set_of(load_agent(fixer.folder)).cases
+        return {(case.original, case.split) for case in cases if case.kind == "variant"}
+
+    before, folder = splits(), fixer.folder / "originals"
+    for name, _ in before:
+        (folder / name).rename(folder / f"new-{name}")
+    assert splits() == before
+    edited = folder / f"new-{min(before)[0]}"
+    edited.write_text(edited.read_text() + "\nOne more line.\n")
+    assert splits() == before
+
+
 def test_a_round_proposes_guidance_for_the_rule_that_fails(tmp_path, endpoint, rsi):
     fixer = Fixer(tmp_path / "fixer", endpoint, variants=50)
     fixer.change("golden.yaml", lambda c: c | {"rules": {"MD026": c["rules"]["MD026"]}})

@@ -61,25 +61,28 @@ def rate_of(cases: list[CaseResult]) -> Rate:
 def objection(
     now: Results, least: float | None, earlier: Results | None, margin: float
 ) -> str | None:
-    """Why CI should fail. A drop is counted on the cases that both runs scored."""
+    """Why CI should fail. An unscored case has not passed: the change may be what stopped it."""
     total = now.total
     if total.unscored > MOST_UNSCORED * len(now.cases):
         return (
             f"{total.unscored} of {count(len(now.cases), 'case')} are unscored, too many to tell."
         )
-    if least is not None and (total.rate or 0) < least:
-        return f"The pass rate is {total.rate:.1%}, under {least:.1%}."
+    lost = f" Unscored, and so not passed: {count(total.unscored, 'case')}." * bool(total.unscored)
+    if least is not None and (rate := total.passed / max(len(now.cases), 1)) < least:
+        return f"The pass rate is {rate:.1%}, under {least:.1%}.{lost}"
     if earlier is None:
         return None
     before = {case.id: case for case in earlier.cases if case.passed is not None}
-    both = [(before[c.id], c) for c in now.cases if c.id in before and c.passed is not None]
+    both = [(before[c.id], c) for c in now.cases if c.id in before]
     if not both:
         return "The baseline has none of these cases. Write it again with --json."
     if edits := [new.id for old, new in both if new.kind == "negative" and new.edited > old.edited]:
         return f"It now edits {count(len(edits), 'negative case')}, such as {edits[0]}."
     old, new = (sum(bool(case.passed) for case in side) for side in zip(*both, strict=True))
     if old - new > margin * len(both):
-        return f"Of {count(len(both), 'case')} in both runs, {old} passed before and {new} now."
+        return (
+            f"Of {count(len(both), 'case')} in both runs, {old} passed before and {new} now.{lost}"
+        )
     return None
 
 

@@ -1,15 +1,17 @@
 """An agent's golden set: made, compared with what is known, and run."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from rsi_pipeline.config import Agent
 from rsi_pipeline.config.golden import Golden
-from rsi_pipeline.errors import RsiError
+from rsi_pipeline.errors import BadFile, RsiError
 from rsi_pipeline.golden import sets
 from rsi_pipeline.golden.coverage import Coverage, coverage, listed_rules
 from rsi_pipeline.golden.making import Maker, source_of
+from rsi_pipeline.golden.renamed import under_first_names
 from rsi_pipeline.golden.results import CaseResult, Results
 from rsi_pipeline.golden.sets import GoldenCase, GoldenSet
 from rsi_pipeline.judge.reports import is_checked
@@ -207,4 +209,7 @@ def _maker(agent: Agent) -> tuple[Maker, Path]:
         originals := dict(sorted((name, text) for text, name in by_text.items() if text.strip()))
     ):
         raise RsiError(f"{folder} has no file that matches {validator.include}. Check `originals`.")
+    with suppress(BadFile):  # a spoiled set is made again
+        if earlier := sets.current(agent.folder / SETS):
+            originals = under_first_names(originals, earlier)
     return Maker(config, validator, originals), folder
