@@ -159,6 +159,7 @@ class Queued(Record):
     draw: str = ""  # the first that took it at random
     weeks: list[date] = []  # those that this draw covered
     was_tuning: bool = False  # until this draw
+    drawn_as: str = ""  # its dimension's name then, if that has been renamed
     score: Score | None = None  # by a later judge than the one that observed its week
 
     @property
@@ -381,7 +382,9 @@ class Judged(Record):
     time: datetime
     version: str
     values: dict[str, float]
-    issues: dict[str, str | None]  # by dimension, where an issue would have been seen
+    unscored: list[str] = []
+    # By dimension: the issue, None where it passed, and "" for a low score that has no issue yet.
+    issues: dict[str, str | None]
 
 
 class IssueTrend(Record):
@@ -403,5 +406,7 @@ class FollowUp(Record):
     quality: Change | None
     dimensions: dict[str, Change]
     fell: list[str]
+    unscored_before: int = 0  # scores, as is the next
+    unscored_after: int = 0
     issues: list[IssueTrend]
     reverted: bool = False

@@ -1,15 +1,15 @@
 import random
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
 from rsi_pipeline.follow.edits import follow
 from rsi_pipeline.prompts import version_of
-from rsi_pipeline.records import Candidate, Judged, Proposal, Trial
-from rsi_pipeline.workflow import proposals
+from rsi_pipeline.records import Candidate, Issue, Judged, Proposal, Rule, Trial
+from rsi_pipeline.workflow import importing, observe, proposals
 from rsi_pipeline_tests.support.endpoint import RULES
-from rsi_pipeline_tests.support.shop import JUDGED, PROMPT, git, row, week
+from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, PROMPT, git, row, week
 
 BROKEN = {"output": {"queue": "general"}}
 
@@ -77,6 +77,70 @@ def test_the_slope_never_mixes_judges(shop, merged, rsi):
     slope = rsi("slope", shop.folder, "--json").json
     assert [point["name"] for point in slope["weeks"]] == [str(week(0))]
     assert slope["weeks_left_out"] == [str(week(2))]
+
+
+def line(rsi, shop, *options):
+    slope = rsi("slope", shop.folder, "--json", *options).json
+    return {point["name"]: point["quality"] for point in slope["weeks"]}
+
+
+POLITE = {
+    "name": "polite",
+    "description": "It is short.",
+    "check": {"kind": "max_words", "value": 9},
+}
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        [POLITE, CHECKED | {"description": "Pick the queue."}],
+        [POLITE, CHECKED, CHECKED | {"name": "added"}],
+        [CHECKED],
+    ],
+)
+def test_a_change_of_dimensions_puts_no_step_in_an_unchanged_agents_slope(shop, rsi, changed):
+    shop.rubric(POLITE, CHECKED)
+    for ago in (12, 2, 1):
+        shop.traffic(8, start=8 * ago, ago=ago)
+    shop.observe()
+    shop.rubric(*changed)
+    with shop.session() as session:
+        for ago in (2, 1):  # the window
+            observe.score_week(session, week(ago))
+    found = line(rsi, shop)
+    assert (list(found), len({*found.values()})) == ([str(week(2)), str(week(1))], 1)
+
+
+def test_a_week_that_is_half_scored_again_or_whose_judge_failed_is_left_out(shop, rsi, endpoint):
+    shop.rubric(POLITE, JUDGED)
+    for ago in (3, 2, 1):
+        shop.traffic(8, start=8 * ago, ago=ago)
+    shop.observe()
+    shop.rubric(POLITE, JUDGED | {"description": "The queue suits the message."})
+    with shop.session() as session:
+        observe.score_week(session, week(1))
+        endpoint.script["grade"] = lambda _: "not an answer"
+        observe.score_week(session, week(2))
+        session.findings.use_judges(week(3), list(session.judge.versions.values()))
+    assert line(rsi, shop) == {str(week(1)): 0.625}
+
+
+def test_a_week_with_no_trace_for_a_rare_dimension_stays_on_the_slope(shop, rsi):
+    shop.rubric(CHECKED, POLITE | {"when": "rare"})
+    for ago in (3, 2, 1):
+        shop.traffic(8, start=8 * ago, ago=ago)
+    shop.log([row(99, ago=2, reference={"queue": "account", "rare": True})])
+    shop.observe()
+    assert len(line(rsi, shop)) == 3
+
+
+def test_the_slope_agrees_with_the_scorecard_whichever_model_its_reader_has(shop, rsi):
+    shop.rubric(POLITE, JUDGED)
+    shop.traffic(8)
+    shop.observe()
+    quality = rsi("issues", shop.folder, "--json").json["weeks"][0]["quality"]
+    assert line(rsi, shop) == line(rsi, shop, "--model=another") == {str(week(1)): quality}
 
 
 def test_a_fall_is_shown_and_a_revert_keeps_a_persons_own_changes(shop, merged, rsi):
@@ -150,3 +214,49 @@ def test_looking_every_week_rarely_finds_a_fall_that_is_not_there():
 
     assert alarms(0.7) <= 0.05
     assert alarms(0.5) >= 0.9
+
+
+def judged(prompt, subject, value, day=0):
+    """None is unscored."""
+    return Judged(
+        subject=str(subject),
+        time=datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day),
+        version=version_of(prompt),
+        values={} if value is None else {"d": value},
+        unscored=["d"] * (value is None),
+        issues={} if value is None else {"d": None if value else "i"},
+    )
+
+
+def followed(traces):
+    issue = Issue(id="i", dimension="d", cause="prompt", title="", summary="")
+    rules = [Rule(text="A rule.", issue=issue, subjects=1)]
+    candidate = Candidate(id="c", round="r", baseline="old", prompt="new", rules=rules, setup="")
+    return follow(Trial(candidate=candidate, proposal=Proposal(state="merged")), traces, [], 32)
+
+
+@pytest.mark.parametrize("side", ["old", "new"])
+def test_failures_that_one_side_left_unscored_prove_no_fall_and_no_gain(side):
+    def value(prompt, n):
+        return None if prompt == side and n % 5 < 2 else float(n % 2 and n % 5 > 1)
+
+    edit = followed([judged(p, f"{p}{n}", value(p, n)) for p in ("old", "new") for n in range(900)])
+    assert edit.fell == []
+    assert edit.quality.low < 0 < edit.quality.high
+
+
+def test_a_sample_after_the_edit_is_not_set_against_each_subjects_first_trace():
+    """Each subject's first run goes well and its second badly, under either prompt."""
+    before = [judged("old", n, 1 - day, day) for day in (0, 1) for n in range(200)]
+    edit = followed(before + [judged("new", n, n % 2, day=2) for n in range(200)])
+    assert (edit.fell, edit.quality.mean) == ([], 0)
+
+
+def test_an_issue_is_no_rarer_because_fewer_failures_were_diagnosed(shop, merged, rsi):
+    shop.log(row(n, ago=0) | {"prompt": merged.prompt} for n in range(120, 360))  # no better
+    with shop.session() as session:
+        proposals.refresh(session)
+        importing.import_traces(session)
+        observe.score_week(session, week(0))
+    (edit,) = rsi("issues", shop.folder, "--json").json["edits"]
+    assert edit["issues"][0]["trend"] == "unclear"

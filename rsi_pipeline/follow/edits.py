@@ -2,8 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from operator import attrgetter, itemgetter
 from statistics import fmean
 from typing import Literal
+
+from more_itertools import map_reduce
 
 from rsi_pipeline.prompts import UNKNOWN, version_of
 from rsi_pipeline.records import Baseline, Change, FollowUp, IssueTrend, Judged, Rule, Trial
@@ -22,9 +25,11 @@ def follow(
     root: Callable[[str], str] = str,
 ) -> FollowUp:
     """`traces` are in order of time. `root` gives the issue that one was merged into."""
-    basis, before, after = _sides(trial, traces, baselines)
+    basis, earlier, later = _sides(trial, traces, baselines)
+    before, after = _by_subject(earlier), _by_subject(later)
     changes = _changes(before, after)
-    overall = changes.get(OVERALL)
+    doubts = _doubts(changes, earlier, later)
+    widened = {name: _widened(change.change(), doubts[name]) for name, change in changes.items()}
     tested = {name: c for name, c in changes.items() if len(changes) > 2 or name == OVERALL}
     rules = {root(rule.issue.id): rule for rule in trial.candidate.rules}
     return FollowUp(
@@ -32,14 +37,16 @@ def follow(
         basis=basis,
         subjects_before=len(before),
         subjects_after=len(after),
-        quality=overall.change() if overall else None,
-        dimensions={name: c.change() for name, c in changes.items() if name != OVERALL},
+        quality=widened.get(OVERALL),
+        dimensions={name: change for name, change in widened.items() if name != OVERALL},
         fell=[
             name
             for name, change in tested.items()
-            if len(change) >= min_pairs and change.proves_below(0, ALPHA / len(tested))
+            if len(change) >= min_pairs and change.proves_below(-doubts[name], ALPHA / len(tested))
         ],
-        issues=[_trend(rule, before, after, root) for rule in rules.values()],
+        unscored_before=sum(len(trace.unscored) for trace in earlier),
+        unscored_after=sum(len(trace.unscored) for trace in later),
+        issues=[_trend(rule, earlier, later, root) for rule in rules.values()],
     )
 
 
@@ -50,14 +57,13 @@ def reverse(change: Change) -> Change:
 def _sides(
     trial: Trial, traces: Sequence[Judged], baselines: Sequence[Baseline]
 ) -> tuple[Literal["prompt", "date"], list[Judged], list[Judged]]:
-    """Each subject's first trace on each side."""
     candidate, number = trial.candidate, trial.proposal.merged_in if trial.proposal else None
     merged = [baselines[number].prompt] if number else []  # with any changes by reviewers
     versions = {version_of(prompt) for prompt in (candidate.prompt, *merged)}
     before = [trace for trace in traces if trace.version == version_of(candidate.baseline)]
     after = [trace for trace in traces if trace.version in versions]
     if before or not number:
-        return "prompt", _once(before), _once(after)
+        return "prompt", before, after
 
     def during(n: int, trace: Judged) -> bool:
         """The prompt changed at some time between two rounds, so that time is left out."""
@@ -72,14 +78,43 @@ def _sides(
         for t in traces
         if t.version in versions or (t.version not in labels and during(number, t))
     ]
-    return "date", _once(before), _once(after)
+    return "date", before, after
 
 
-def _once(traces: list[Judged]) -> list[Judged]:
-    first: dict[str, Judged] = {}
-    for trace in traces:
-        first.setdefault(trace.subject, trace)
-    return list(first.values())
+def _by_subject(traces: list[Judged]) -> list[Judged]:
+    """Each subject's means. Its first trace would be another kind once a sample is judged."""
+
+    def means(own: list[Judged]) -> Judged:
+        values = (item for trace in own for item in trace.values.items())
+        return own[0].but(values=dict(map_reduce(values, itemgetter(0), itemgetter(1), fmean)))
+
+    scored = (trace for trace in traces if trace.values)
+    return list(map_reduce(scored, attrgetter("subject"), reducefunc=means).values())
+
+
+def _doubts(
+    changes: dict[str, Paired], before: list[Judged], after: list[Judged]
+) -> dict[str, float]:
+    """How much of each change could come from one side leaving more unscored than the other.
+
+    At worst, the scores that only one side lacks were all the best, or all the worst.
+    """
+
+    def scored(side: list[Judged], name: str) -> float:
+        asked = (trace for trace in side if name in trace.values or name in trace.unscored)
+        by_subject = map_reduce(asked, attrgetter("subject"), lambda t: name in t.values, fmean)
+        return fmean(by_subject.values())
+
+    doubts = {}
+    for name in changes.keys() - {OVERALL}:
+        less, more = sorted((scored(before, name), scored(after, name)))
+        doubts[name] = 1 - less / more
+    sizes = [len(changes[name]) for name in doubts]
+    return doubts | {OVERALL: fmean(doubts.values(), sizes)} if doubts else {}
+
+
+def _widened(change: Change, doubt: float) -> Change:
+    return change.but(low=max(change.low - doubt, -1), high=min(change.high + doubt, 1))
 
 
 def _changes(before: list[Judged], after: list[Judged]) -> dict[str, Paired]:
@@ -119,11 +154,14 @@ def _trend(
     from scipy.stats import fisher_exact
 
     def counts(side: list[Judged]) -> tuple[int, int]:
-        examined = [
-            t.issues[rule.issue.dimension] for t in side if rule.issue.dimension in t.issues
-        ]
-        found = [root(issue_id) for issue_id in examined if issue_id]
-        return found.count(root(rule.issue.id)), len(examined)
+        """One trace of each subject. Where L2 read a part of the failures, as large a part of
+        the passes counts, or an issue would look rarer whenever a budget ran short."""
+        name = rule.issue.dimension
+        drawn = sorted(side, key=lambda trace: lottery("trend", f"{trace.subject} {trace.time}"))
+        found = list({t.subject: t.issues[name] for t in drawn if name in t.issues}.values())
+        read, passed = [root(each) for each in found if each], found.count(None)
+        share = len(read) / (len(found) - passed) if passed < len(found) else 1
+        return read.count(root(rule.issue.id)), len(read) + round(passed * share)
 
     (old, old_total), (new, new_total) = counts(before), counts(after)
     clear = fisher_exact([[old, old_total - old], [new, new_total - new]]).pvalue < ALPHA

@@ -19,6 +19,7 @@ class Point(Record):
     first_week: date
     last_week: date
     subjects: int
+    unscored: int  # scores that it leaves out
     quality: float
     low: float
     high: float
@@ -29,7 +30,7 @@ class Slope(Record):
     judge: str
     versions: list[Point]
     weeks: list[Point]
-    weeks_left_out: list[date]  # today's judge has not scored them
+    weeks_left_out: list[date]  # that judge has not scored them on all its dimensions
     changes: int
     changes_proposed: int
     edits: list[FollowUp]
@@ -45,7 +46,7 @@ def points(traces: Sequence[Judged], name_of: Callable[[Judged], str]) -> list[P
     groups: dict[str, list[Judged]] = defaultdict(list)
     for trace in traces:
         groups[name_of(trace)].append(trace)
-    return [_point(name, group) for name, group in groups.items()]
+    return [_point(name, group) for name, group in groups.items() if any(t.values for t in group)]
 
 
 def changes_by_people(baselines: list[str], merged: list[Candidate]) -> int:
@@ -59,7 +60,8 @@ def _point(name: str, traces: list[Judged]) -> Point:
 
     by_subject: dict[str, list[float]] = defaultdict(list)
     for trace in traces:
-        by_subject[trace.subject].append(fmean(trace.values.values()))
+        if trace.values:
+            by_subject[trace.subject].append(fmean(trace.values.values()))
     means = [fmean(values) for values in by_subject.values()]
     # With one worst and one best subject added, a few equal scores do not look like certainty.
     low, high = ttest_1samp([*means, 0, 1], 0).confidence_interval()
@@ -68,6 +70,7 @@ def _point(name: str, traces: list[Judged]) -> Point:
         first_week=week_of(traces[0].time),
         last_week=week_of(traces[-1].time),
         subjects=len(means),
+        unscored=sum(len(trace.unscored) for trace in traces),
         quality=fmean(means),
         low=max(low, 0),
         high=min(high, 1),

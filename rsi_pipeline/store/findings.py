@@ -112,14 +112,14 @@ class Findings(WeeklyRows):
     def decisions(self) -> list[Decision]:
         return self.records(Decision, self.select(decisions))
 
-    def judged(self, trace_ids: list[str], judges: list[str]) -> list[Judged]:
-        """Those that these versions of the judge have scored, oldest first."""
+    def judged(self, trace_ids: list[str]) -> list[Judged]:
+        """With their scores that are in force, oldest first."""
         about = [traces.c.body[key].as_string() for key in ("time", "prompt_version")]
         query = (
             self.select(scores, traces.c.id, traces.c.subject, *about, traces.c.heldout)
             .add_columns(scores.c.dimension, scores.c.value, scores.c.low, diagnoses.c.issue_id)
             .select_from(SCORED)
-            .where(scores.c.judge.in_(judges), scores.c.value.is_not(None))
+            .where(scores.c.in_force)
         )
         found: dict[str, Judged] = {}
         rows = self.among(query, scores.c.trace_id, trace_ids)
@@ -128,9 +128,12 @@ class Findings(WeeklyRows):
                 found[key] = Judged(
                     subject=subject, time=time, version=version, values={}, issues={}
                 )
+            if value is None:
+                found[key].unscored.append(name)
+                continue
             found[key].values[name] = value
-            if not heldout and (issue or not low):
-                found[key].issues[name] = issue
+            if not heldout:
+                found[key].issues[name] = (issue or "") if low else None
         return [found[key] for key in sorted(found, key=lambda key: (found[key].time, key))]
 
     def in_force(self, first: date, last: date, *columns: Any) -> sa.Select:

@@ -3,14 +3,16 @@
 from datetime import date
 
 from rsi_pipeline.follow.edits import follow, reverse
-from rsi_pipeline.follow.slope import Slope, changes_by_people, points
+from rsi_pipeline.follow.slope import Point, Slope, changes_by_people, points
 from rsi_pipeline.prompts import without_edits
 from rsi_pipeline.records import Candidate, FollowUp, Judged, Trial, Verdict
+from rsi_pipeline.store.coverage import Coverage
 from rsi_pipeline.text import digest
-from rsi_pipeline.weeks import WEEK, week_of
+from rsi_pipeline.weeks import WEEK
+from rsi_pipeline.workflow.comparable import comparable
 from rsi_pipeline.workflow.session import Session
 
-MOST_A_WEEK = 5000  # traces, drawn at random
+MOST_A_WEEK = 5000  # judged traces behind a prompt version or an edit, drawn by lot
 
 
 def recent_edits(session: Session) -> list[FollowUp]:
@@ -18,12 +20,13 @@ def recent_edits(session: Session) -> list[FollowUp]:
     if not (merged := _merged(session)):
         return []
     first = session.window()[0] - session.config.search.window_weeks * WEEK
+    weeks = [week for week in comparable(session).weeks if week >= first]
     inputs = [merged, session.rounds.baselines(), session.findings.decisions()]
     found = session.findings.summary(
         "edits",
         (first, date.max),
-        [inputs, session.judge.versions, session.config.gate.min_pairs],
-        lambda: _follow(session, merged, _judged(session, first)),
+        [inputs, weeks, session.config.gate.min_pairs],
+        lambda: _follow(session, merged, _judged(session, weeks)),
     )
     edits = list(map(FollowUp.model_validate, found))
     waiting = _is_latest_change(session, merged[-1]) and not edits[-1].subjects_after
@@ -31,15 +34,15 @@ def recent_edits(session: Session) -> list[FollowUp]:
 
 
 def slope(session: Session) -> Slope:
-    traces, merged = _judged(session, date.min), _merged(session)
-    weeks = points(traces, lambda trace: str(week_of(trace.time)))
+    judges, weeks = comparable(session)
+    traces, merged = _judged(session, weeks), _merged(session)
     prompts = [baseline.prompt for baseline in session.rounds.baselines()]
     return Slope(
         agent=session.agent.name,
-        judge=digest(session.judge.versions, length=8),
+        judge=digest(judges, length=8),
         versions=points(traces, lambda trace: trace.version),
-        weeks=weeks,
-        weeks_left_out=sorted({*session.traces.per_week()} - {week.first_week for week in weeks}),
+        weeks=[_point(session, week) for week in weeks],
+        weeks_left_out=sorted({*session.traces.per_week()} - {*weeks}),
         changes=len(merged) + changes_by_people(prompts, [trial.candidate for trial in merged]),
         changes_proposed=len(merged),
         edits=_follow(session, merged, traces),
@@ -93,10 +96,18 @@ def _is_latest_change(session: Session, trial: Trial) -> bool:
     return trial.proposal is not None and trial.proposal.merged_in == latest
 
 
-def _judged(session: Session, first: date) -> list[Judged]:
-    weeks = [week for week in session.traces.per_week() if week >= first]
-    ids = [name for week in weeks for name in session.traces.sample(week, week, MOST_A_WEEK)]
-    return session.findings.judged(ids, list(session.judge.versions.values()))
+def _judged(session: Session, weeks: list[date], most: int | None = MOST_A_WEEK) -> list[Judged]:
+    store = Coverage(session.database, session.agent.name)
+    return session.findings.judged([name for week in weeks for name in store.judged(week)[:most]])
+
+
+def _point(session: Session, week: date) -> Point:
+    """From all of the week's scores, as on the scorecard."""
+
+    def make() -> Point:
+        return points(_judged(session, [week], None), lambda _: str(week))[0]
+
+    return Point.model_validate(session.findings.summary("point", (week, week), None, make))
 
 
 def _follow(session: Session, merged: list[Trial], traces: list[Judged]) -> list[FollowUp]:
