@@ -10,10 +10,17 @@ from rsi_pipeline.calibrate import guidance, variance
 from rsi_pipeline.calibrate.guidance import L2
 from rsi_pipeline.calibrate.queue import review_subject
 from rsi_pipeline.subjects import split_of
-from rsi_pipeline.workflow import calibration, disagreements, noise, proposals
+from rsi_pipeline.workflow import calibration, disagreements, noise, proposals, reviewing
 from rsi_pipeline_tests.conftest import ROOT
 from rsi_pipeline_tests.support import endpoint as scripted
-from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, git, partial_credit
+from rsi_pipeline_tests.support.shop import (
+    CHECKED,
+    HELDOUT,
+    JUDGED,
+    git,
+    is_heldout,
+    partial_credit,
+)
 
 RULE = "Give 2 where a message waits in the general queue."
 
@@ -77,6 +84,44 @@ def test_one_command_mends_a_judge_in_a_pull_request_of_its_own(harsh, rsi, endp
     assert rsi("agreement", harsh.folder, "--json").json["exact"] == 1
     assert harsh.propose().candidate.file == "prompt"
     assert "edit to the agent awaits" in rsi("calibrate", harsh.folder, "--no-variance").out
+
+
+def is_tuned_on(trace):
+    return split_of(review_subject(trace.subject)) != "heldout"
+
+
+@pytest.mark.parametrize("is_reworded", [False, True])
+def test_the_reviews_that_a_judge_was_tuned_on_no_longer_count(harsh, rsi, is_reworded):
+    harsh.review(partial_credit)
+    before = rsi("agreement", harsh.folder, "--json").json["reviewed"]
+    candidate = calibrated(harsh)[1].candidate
+    assert rsi("agreement", harsh.folder, "--json").json["reviewed"] == before
+    harsh.merge(
+        candidate.but(prompt=candidate.prompt.replace(RULE, RULE + " Always." * is_reworded))
+    )
+    found = rsi("agreement", harsh.folder, "--json").json
+    with harsh.session() as session:
+        reviewed = session.traces.between(*session.window(), heldout=False)
+    tuned = sum(map(is_tuned_on, reviewed))
+    assert (found["reviewed"], found["tuning"]["reviewed"]) == (before - tuned, tuned)
+
+    harsh.traffic(40, start=180)
+    harsh.observe()
+    harsh.review(partial_credit)
+    assert rsi("agreement", harsh.folder, "--json").json["tuning"]["reviewed"] == tuned
+
+
+def test_ratings_of_heldout_subjects_test_a_judges_edit_and_reach_no_proposer(harsh, endpoint):
+    with harsh.session() as session:
+        rubric, traces = session.agent.rubric, session.traces.between(*session.window())
+        given = [
+            reviewing.review_of(rubric, (t.id, "fit"), "Ada", partial_credit(t)) for t in traces
+        ]
+        reviewing.add(session, given, random=True)
+    trial = calibrated(harsh)[1]
+    assert trial.verdict.accepted
+    assert {review_subject(f"customer-{n}") for n in HELDOUT} & {p.subject for p in trial.pairs}
+    assert not any(map(is_heldout, endpoint.made("explain") + endpoint.made("propose")))
 
 
 def test_an_edit_that_helps_only_the_reviews_it_was_tuned_on_is_not_proposed(harsh):

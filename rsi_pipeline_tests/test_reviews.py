@@ -3,10 +3,14 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from rsi_pipeline.calibrate.queue import draw
+from rsi_pipeline.config import load_agent
 from rsi_pipeline.workflow import agreement, reviewing
+from rsi_pipeline.workflow.session import Session
 from rsi_pipeline_tests.support.shop import (
+    CHECKED,
     HELDOUT,
     JUDGED,
     contrary,
@@ -160,12 +164,58 @@ def test_reviews_outlive_a_second_opinion_and_a_change_of_rubric(judged, rsi):
     assert rsi("reviews", judged.folder, "--json").json["reviews"] == 25
 
 
-def test_a_heldout_subject_that_a_person_reviewed_moves_to_train(judged, rsi):
-    name = f"t{HELDOUT[0]}"
-    answers = save([{"id": name, "dimension": "Fit", "level": 3, "reviewer": "Ada"}])
-    assert rsi("reviews", judged.folder, "--import", answers, "--json").json["random"] == 0
+def test_imported_ratings_move_nobody_and_no_heldout_row_is_shown_afterwards(judged, rsi):
+    def heldout():
+        with judged.session() as session:
+            return {t.id for t in session.traces.between(*session.window(), heldout=True)}
+
+    before = heldout()
+    ratings = [
+        {"id": f"t{n}", "dimension": "Fit", "level": 3, "reviewer": "Ada"} for n in range(200)
+    ]
+    found = rsi("reviews", judged.folder, "--import", save(ratings), "--json").json
+    assert (found["imported"], found["random"]) == (200, 0)
+    assert heldout() == before
+    rsi("reviews", judged.folder, "--export=second.csv", "--reviewer=Bo")
+    assert {r["id"] for r in rows_of("second.csv")} == {r["id"] for r in ratings} - before
+
+
+def test_whatever_moves_a_heldout_subject_says_so(judged, capsys):
     with judged.session() as session:
-        assert name not in [t.id for t in session.traces.between(*session.window(), heldout=True)]
+        session.traces.move_to_train({f"customer-{n}" for n in (HELDOUT[0], numbers("train")[0])})
+    assert "1 held-out subject" in capsys.readouterr().err
+
+
+def test_a_reviewer_who_skips_the_hard_rows_calibrates_nothing(judged, rsi):
+    rsi("reviews", judged.folder, "--draw=100", "--export=queue.csv", "--reviewer=Ada")
+    easy = [r | {"level": "3"} for r in rows_of("queue.csv") if "general" not in r["output"]]
+    rsi("reviews", judged.folder, "--import", save(easy))
+    found = rsi("agreement", judged.folder, "--json").json["by_dimension"]["fit"]
+    assert (found["exact"], found["status"]) == (1, "uncalibrated")
+    assert found["skipped"] > found["reviewed"] >= 10
+
+
+def test_a_new_scale_does_not_lift_a_flag_without_a_word(judged, rsi):
+    judged.review(contrary, size=30)
+    rubric = {"scale": {1: "bad", 2: "good"}, "dimensions": [CHECKED | {"name": "fit"}]}
+    (judged.folder / "rubric.yaml").write_text(yaml.safe_dump(rubric))
+    assert "reviews of 30 rows are on another scale" in rsi("issues", judged.folder).err
+
+
+def test_agreement_is_the_same_whichever_model_its_reader_has(judged, endpoint):
+    judged.review(partial_credit, size=30)
+    endpoint.script["grade"] = lambda _: {"note": "All is well.", "level": 3}
+    with Session(load_agent(judged.folder, "lenient", endpoint.url)) as session:
+        measured = agreement.measured(session)
+    with judged.session() as session:
+        assert agreement.agreement(session) == measured
+
+
+def test_a_check_in_code_is_not_called_a_judges_opinion(shop):
+    shop.traffic()
+    text = Path(shop.propose().proposal.location).read_text()
+    assert "ncalibrated" not in text and "judge's opinion" not in text
+    assert "| queue (aim) | a check in code |" in text
 
 
 def test_no_edit_aims_at_a_flagged_dimension(judged, endpoint):

@@ -1,7 +1,7 @@
 """The study of a judge against people. Only random reviews enter an estimate."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import date
 from itertools import permutations
 from statistics import fmean
@@ -13,12 +13,14 @@ from rsi_pipeline.calibrate.ratings import Rating
 from rsi_pipeline.records import Record
 
 LEAST_REVIEWS = 10  # on fewer, kappa is noise
+MOST_SKIPPED = 0.2  # past this share, the rows that were answered may be the easy ones
 Key = TypeVar("Key")
-Status = Literal["calibrated", "flagged", "uncalibrated"]
+Status = Literal["calibrated", "flagged", "uncalibrated", "code"]
 
 
 class OfDimension(Measures):
     status: Status
+    skipped: int  # random rows that reviewers passed over
     corrected: Corrected
 
 
@@ -63,8 +65,14 @@ class Agreement(Measures):
         return [name for name, found in self.by_dimension.items() if found.status == status]
 
 
-def study(ratings: Sequence[Rating], min_kappa: float, dimensions: Iterable[str] = ()) -> Agreement:
-    """`dimensions` are reported even where they have no row."""
+def study(
+    ratings: Sequence[Rating],
+    min_kappa: float,
+    dimensions: Iterable[str] = (),
+    coded: Collection[str] = (),
+    skipped: Mapping[str, int] | None = None,
+) -> Agreement:
+    """`dimensions` are reported even where they have no row. No model judges the `coded` ones."""
     sample = [rating for rating in ratings if rating.is_random]
     tuning = [rating for rating in ratings if rating.people and not rating.is_random]
     by_dimension: dict[str, list[Rating]] = {name: [] for name in dimensions}
@@ -75,7 +83,10 @@ def study(ratings: Sequence[Rating], min_kappa: float, dimensions: Iterable[str]
         **dict(_with_judge(sample)),
         corrected=correct(ratings),
         by_score={f"{score:.10g}": _without_kappa(_with_judge(rows)) for score, rows in by_score},
-        by_dimension={name: _of_dimension(rows, min_kappa) for name, rows in by_dimension.items()},
+        by_dimension={
+            name: _of_dimension(rows, min_kappa, name in coded, (skipped or {}).get(name, 0))
+            for name, rows in by_dimension.items()
+        },
         by_cause=_by_cause(sample),
         confusion=[Cell(judge=j, human=h, count=n) for (j, h), n in sorted(cells.items())],
         people=_with_each_other([rating for rating in sample if len(rating.people) > 1]),
@@ -110,14 +121,17 @@ def _without_kappa(found: Measures) -> Measures:
     return found.but(kappa=None, intervals=intervals)
 
 
-def _of_dimension(ratings: list[Rating], min_kappa: float) -> OfDimension:
+def _of_dimension(
+    ratings: list[Rating], min_kappa: float, is_coded: bool, skipped: int
+) -> OfDimension:
     found = _with_judge([rating for rating in ratings if rating.is_random])
-    status: Status = "calibrated"
-    if found.reviewed < LEAST_REVIEWS:
-        status = "uncalibrated"
-    elif found.kappa is not None and found.kappa < min_kappa:
-        status = "flagged"
-    return OfDimension(**dict(found), status=status, corrected=correct(ratings))
+    status: Status = "code" if is_coded else "uncalibrated"
+    if found.reviewed >= LEAST_REVIEWS:
+        if found.kappa is not None and found.kappa < min_kappa:
+            status = "flagged"
+        elif skipped <= MOST_SKIPPED * (skipped + found.reviewed):
+            status = "calibrated"
+    return OfDimension(**dict(found), status=status, skipped=skipped, corrected=correct(ratings))
 
 
 def _by_cause(ratings: list[Rating]) -> dict[str, OfCause]:

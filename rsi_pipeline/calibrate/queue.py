@@ -12,7 +12,7 @@ Key = tuple[str, str]
 
 
 def review_subject(subject: str) -> str:
-    """Reviews are split afresh, since none of them is of the agent's held-out subjects."""
+    """Reviews are split afresh, since the queue draws none of the agent's held-out subjects."""
     return f"reviewed {subject}"
 
 
@@ -21,9 +21,13 @@ def ticket(key: Key) -> str:
     return f"row-{digest(*key, length=12)}"
 
 
-def turn(key: Key) -> float:
+def first_ticket(item: Queued) -> str:
+    return ticket((item.trace_id, item.drawn_as or item.dimension))
+
+
+def turn(item: Queued) -> float:
     """Rows are reviewed in an order by lot, so that who stops early leaves a random sample."""
-    return lottery("queue", ticket(key))
+    return lottery("queue", first_ticket(item))
 
 
 def draw(

@@ -1,7 +1,7 @@
 """The chance that a row had of being drawn and answered. Only answers may move an estimate."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import date
 
 from rsi_pipeline.calibrate.queue import Key, turn
@@ -30,14 +30,29 @@ def chances(
     return {key: counts[pool] / max(sizes[pool], counts[pool]) for key, pool in pool_of.items()}
 
 
+def skipped(queued: Iterable[Queued], answered: Container[Key]) -> Counter[str]:
+    """By dimension, the random rows with no answer, though a later row of their draw has one."""
+    drawn = [item for item in queued if item.probability and item.draw and not item.was_tuning]
+    reached: dict[tuple[str, str], float] = defaultdict(float)
+    for item in drawn:
+        if item.key in answered:
+            part = item.draw, item.dimension
+            reached[part] = max(reached[part], turn(item))
+    return Counter(
+        item.dimension
+        for item in drawn
+        if item.key not in answered and turn(item) < reached[item.draw, item.dimension]
+    )
+
+
 def _random(answered: Sequence[Queued]) -> list[Queued]:
     """A tuning row that a later draw took is random once that draw's answers reach its turn."""
     reached: dict[str, float] = defaultdict(float)
     for item in answered:
         if item.probability and not item.was_tuning:
-            reached[item.draw] = max(reached[item.draw], turn(item.key))
+            reached[item.draw] = max(reached[item.draw], turn(item))
     return [
         item
         for item in answered
-        if item.probability and (not item.was_tuning or turn(item.key) <= reached[item.draw])
+        if item.probability and (not item.was_tuning or turn(item) <= reached[item.draw])
     ]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rsi_pipeline.cli.common import Folder, Json, Model, print_json, print_page
+from rsi_pipeline.cli.common import Folder, Json, Model, print_json, print_page, warn
 from rsi_pipeline.config import load_agent
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.progress import say
@@ -51,10 +51,12 @@ def regressions(
     as_json: Json = False,
 ) -> None:
     """List the cases that every candidate must keep, or add or retire some."""
-    from rsi_pipeline.workflow.regressions import change
+    from rsi_pipeline.workflow.regressions import change, in_force
     from rsi_pipeline.workflow.session import Session
+    from rsi_pipeline.workflow.strays import why_held
 
     with Session(load_agent(folder)) as session:
         change(session, add or [], retire or [], dimension)
-        cases = session.cases.all()
-    print_json(cases) if as_json else print_page("cases", cases=cases)
+        cases, checked = session.cases.all(), [case for case, _ in in_force(session)]
+        warn(list(filter(None, [why_held(session)])), [])
+    print_json(cases) if as_json else print_page("cases", cases=cases, checked=checked)

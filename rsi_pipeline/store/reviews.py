@@ -37,6 +37,18 @@ class Reviews(AgentRows):
         items = self.records(Queued, self.select(queue))
         return {item.key: item for item in items}
 
+    def held_out(self) -> set[str]:
+        """The queue's traces that nobody may be shown. Their reviews came from elsewhere."""
+        return self._in_queue(traces.c.heldout)
+
+    def expired(self) -> set[str]:
+        """The queue's traces that had lost their text when their reviews came."""
+        return self._in_queue(traces.c.expired)
+
+    def _in_queue(self, condition: Any) -> set[str]:
+        queued = traces.c.id.in_(self.select(queue, queue.c.trace_id))
+        return set(self.bodies(self.select(traces, traces.c.id).where(queued, condition)))
+
     def scored(self, first: date, last: date) -> dict[tuple[str, str], Scored]:
         return self._scored(scores.c.week.between(first, last) & scores.c.value.is_not(None))
 

@@ -46,6 +46,14 @@ class Rounds(AgentRows):
         rows = self.db.read(self.select(trials, trials.c.id, trials.c.at))
         return {name: datetime.fromtimestamp(at, UTC).date() for name, at in rows}
 
+    def searches(self) -> list[tuple[Trial, datetime]]:
+        """Each trial, with the time at which its search ended."""
+        ends = dict(self.db.read(self.select(rounds, rounds.c.id, rounds.c.at)))
+        return [
+            (trial, datetime.fromtimestamp(ends.get(trial.candidate.round, time.time()), UTC))
+            for trial in self.trials()
+        ]
+
     def awaiting_proposal(self) -> list[str]:
         waiting = (trials.c.verdict == "accepted") & trials.c.proposal.is_(None)
         return self.bodies(self.select(trials, trials.c.id).where(waiting).order_by(trials.c.at))

@@ -14,7 +14,7 @@ from rsi_pipeline.records import Trial, Verdict
 from rsi_pipeline.validate.betting import Differences
 
 BLUE, GREY, RED = "#1f5fbf", "#667085", "#b42318"
-STATUS_COLOURS = {"calibrated": BLUE, "flagged": RED, "uncalibrated": GREY}
+STATUS_COLOURS = {"calibrated": BLUE, "flagged": RED, "uncalibrated": GREY, "code": GREY}
 MOST_LOOKS, MOST_LEVELS = 25, 12
 Span = tuple[float, float, float, str]  # an estimate, its two bounds, and a colour
 

@@ -4,23 +4,31 @@ from collections import defaultdict
 from datetime import date
 
 from rsi_pipeline.calibrate.agreement import Agreement, study
+from rsi_pipeline.calibrate.guidance import L2
 from rsi_pipeline.calibrate.queue import Key
 from rsi_pipeline.calibrate.ratings import Rating
-from rsi_pipeline.calibrate.weights import chances
+from rsi_pipeline.calibrate.tuned import tuned_on
+from rsi_pipeline.calibrate.weights import chances, skipped
 from rsi_pipeline.records import Queued, Review, Score, Trace
+from rsi_pipeline.text import count
 from rsi_pipeline.workflow import reviewing
 from rsi_pipeline.workflow.importing import week_due
 from rsi_pipeline.workflow.session import Session
 
+MEASURED = "judges of reviewed rows"  # the versions that were last set beside the reviews
 
-def unjudged(session: Session) -> list[Key]:
-    known = todays_scores(session)
-    return [key for key in reviewing.standing(session) if key not in known]
+
+def unjudged(session: Session, versions: dict[str, str] | None = None) -> list[Key]:
+    known = scores_by(session, versions or _versions(session))
+    expired = session.reviews.expired()
+    return [
+        key for key in reviewing.standing(session) if key not in known and key[0] not in expired
+    ]
 
 
 def rejudge(session: Session) -> None:
     """Reviews outlive a judge, so today's scores those of their rows that it has not."""
-    judge, missing = session.judge, unjudged(session)
+    judge, missing = session.judge, unjudged(session, session.judge.versions)
     with session.working_on("agreement"):
         traces = session.traces.by_id([trace_id for trace_id, _ in missing])
         scores = session.gateway.map(
@@ -34,6 +42,7 @@ def rejudge(session: Session) -> None:
         session.reviews.enqueue(
             [queued[key].but(score=score) for key, score in zip(missing, scores, strict=True)]
         )
+        session.marks.set(MEASURED, judge.versions)
 
 
 def measured(session: Session) -> Agreement:
@@ -45,42 +54,52 @@ def agreement(session: Session, *, whole: bool = True) -> Agreement:
     """Calls no model. Only the corrected mean needs the `whole` window's scores."""
     rubric, reviewed = session.agent.rubric, with_causes(session)
     min_kappa = session.config.calibration.min_kappa
+    coded = [dimension.name for dimension in rubric.dimensions if dimension.is_coded]
     if not reviewed:
-        return study([], min_kappa, rubric.names())
+        return study([], min_kappa, rubric.names(), coded)
     queued, stored = session.reviews.queue(), session.reviews.scored_in_queue()
     first, last = session.window()
     window = session.reviews.scored(first, last) if whole else stored
     window = {key: row for key, row in window.items() if first <= row.week <= last}
-    newest_last = sorted(window.values(), key=lambda row: row.week)
-    versions = {row.score.dimension: row.score.judge for row in newest_last}
-    # A run with --model leaves scores by another judge than agent.yaml names.
-    today = _scores(session, session.judge.versions)
-    versions |= {score.dimension: score.judge for score in today.values()}
-    scores = _scores(session, versions)
+    versions = _versions(session)
+    scores = scores_by(session, versions)
     traces = session.traces.by_id([trace_id for trace_id, _ in reviewed])
-    chance = _chances(session, [queued[key] for key in reviewed], traces)
+    tuned = tuned_on(rubric, session.judge_rounds.searches(), session.reviews.all(), traces)
+    untuned = [key for key in reviewed if (traces[key[0]].subject, key[1]) not in tuned]
+    chance = _chances(session, [queued[key] for key in untuned], traces)
     drawn_from = _weeks_drawn_from([queued[key] for key in chance])
 
     ratings = {
         key: Rating(row.subject, key[1], row.score.level)
         for key, row in window.items()
-        if row.week in drawn_from[key[1]] and row.score.judge == versions[key[1]]
+        if row.week in drawn_from[key[1]] and row.score.judge == versions.get(key[1])
         if row.score.level is not None
     }
     for key, reviews in reviewed.items():
         if key in scores and (level := scores[key].level) is not None:
+            subject = traces[key[0]].subject
             ratings[key] = Rating(
-                subject=traces[key[0]].subject,
+                subject=subject,
                 dimension=key[1],
                 judge=level,
                 people=[review.level for review in reviews],
                 probability=chance.get(key),
-                cause=stored[key].cause if key in stored else None,
+                cause=stored[key].cause if key in stored and (subject, L2) not in tuned else None,
                 causes=[review.cause for review in reviews if review.cause],
                 current=key in ratings,
             )
     weeks = sorted({window[key].week for key, rating in ratings.items() if rating.current})
-    return study(list(ratings.values()), min_kappa, rubric.names()).but(weeks=weeks)
+    passed_over = skipped(queued.values(), reviewed)
+    found = study(list(ratings.values()), min_kappa, rubric.names(), coded, passed_over)
+    return found.but(weeks=weeks)
+
+
+def _versions(session: Session) -> dict[str, str]:
+    """The judges that were last measured, or else last in force. Never the reader's own."""
+    newest_last = sorted(session.reviews.scored_in_queue().values(), key=lambda row: row.week)
+    measured = scores_by(session, session.marks.get(MEASURED) or {}).values()
+    found = [*(row.score for row in newest_last), *measured]
+    return {score.dimension: score.judge for score in found}
 
 
 def random_chances(session: Session) -> dict[Key, float]:
@@ -99,14 +118,22 @@ def flagged(session: Session) -> list[str]:
 
 
 def flag_notes(session: Session) -> list[str]:
-    return [
+    notes = [
         f"The judge of {name} is flagged, so no edit aims at its issues. See `rsi agreement`."
         for name in flagged(session)
     ]
+    rubric, counted = session.agent.rubric, reviewing.standing(session)
+    lost = {r.key for r in session.reviews.all() if r.dimension in rubric.names()} - counted.keys()
+    if lost:
+        notes.append(
+            f"The reviews of {count(len(lost), 'row')} are on another scale than the rubric's, "
+            "so they neither calibrate nor flag a judge. Review those rows again."
+        )
+    return notes
 
 
 def todays_scores(session: Session) -> dict[Key, Score]:
-    return _scores(session, session.judge.versions)
+    return scores_by(session, _versions(session))
 
 
 def with_causes(session: Session) -> dict[Key, list[Review]]:
@@ -124,7 +151,7 @@ def with_causes(session: Session) -> dict[Key, list[Review]]:
     return {key: list(map(completed, reviews)) for key, reviews in reviewed.items()}
 
 
-def _scores(session: Session, versions: dict[str, str]) -> dict[Key, Score]:
+def scores_by(session: Session, versions: dict[str, str]) -> dict[Key, Score]:
     """The queue's rows that these versions of the judge have scored."""
     found = [item.score for item in session.reviews.queue().values() if item.score]
     found += [row.score for row in session.reviews.scored_in_queue().values()]

@@ -28,6 +28,7 @@ from rsi_pipeline.workflow import (
     proposals,
     retiring,
     searching,
+    strays,
     validation,
 )
 from rsi_pipeline.workflow.session import Session
@@ -53,6 +54,8 @@ def calibrate(session: Session, only: str | None = None) -> Round:
 
 def _round(session: Session, rows: dict[str, ReviewedRows], only: str | None) -> Round:
     proposals.refresh(session)
+    if held := strays.why_held(session):
+        return _idle(held)
     if not rows:
         return _idle("There are no reviews yet. `rsi reviews` or the review page collects them.")
     if pending := proposals.pending(session.rounds):

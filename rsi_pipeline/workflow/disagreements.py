@@ -3,7 +3,7 @@
 from rsi_pipeline.calibrate import faults
 from rsi_pipeline.calibrate.faults import Faults
 from rsi_pipeline.calibrate.guidance import L2
-from rsi_pipeline.calibrate.queue import Key
+from rsi_pipeline.calibrate.queue import Key, review_subject
 from rsi_pipeline.calibrate.referee import Referee, Reviewed
 from rsi_pipeline.diagnose.issues import Labeller
 from rsi_pipeline.optimize.adapter import Adapter, Result
@@ -13,13 +13,23 @@ from rsi_pipeline.workflow.session import Session
 
 
 def reviewed_rows(session: Session) -> dict[str, dict[Key, Reviewed]]:
-    """For each judge that has reviews: L1 on a dimension, or L2."""
+    """For each judge that has reviews: L1 on a dimension, or L2.
+
+    A subject that is held out for the agent can test a judge's edit, and is never tuned on.
+    """
     agreement.rejudge(session)
-    scores, reviews = agreement.todays_scores(session), agreement.with_causes(session)
+    scores, reviews = (
+        agreement.scores_by(session, session.judge.versions),
+        agreement.with_causes(session),
+    )
     traces = session.traces.by_id([trace_id for trace_id, _ in reviews])
+    hidden, expired = session.reviews.held_out(), session.reviews.expired()
     found: dict[str, dict[Key, Reviewed]] = {}
     for key in sorted(reviews.keys() & scores.keys()):
         trace, score = traces[key[0]], scores[key]
+        is_tuned_on = split_of(review_subject(trace.subject)) != "heldout"
+        if trace.id in expired or (is_tuned_on and trace.id in hidden):
+            continue
         found.setdefault(key[1], {})[key] = Reviewed(trace, score, reviews[key])
         if score.low and (named := [review for review in reviews[key] if review.cause]):
             trace = trace.but(prompt=trace.prompt or session.baseline)

@@ -4,7 +4,7 @@ from rsi_pipeline.publish.description import submission_for
 from rsi_pipeline.publish.host import Host, Submission
 from rsi_pipeline.records import Candidate, Trial
 from rsi_pipeline.store.rounds import Rounds
-from rsi_pipeline.workflow import agreement, retiring
+from rsi_pipeline.workflow import agreement, retiring, strays
 from rsi_pipeline.workflow.session import Session
 
 
@@ -65,6 +65,8 @@ def publish(session: Session, candidate_id: str | None = None) -> tuple[Trial | 
             return trial, f"It has a proposal already, which is {trial.proposal.state}."
         refresh(session)
         candidate = trial.candidate
+        if (held := strays.why_held(session)) and not candidate.reverts:
+            return None, f"Nothing was published. {held}"
         others = any(t.proposal and t.proposal.state == "open" for t in all_trials(session))
         if others and not candidate.reverts:  # production is worse until a revert is merged
             return None, "Nothing was published: another proposal is open."

@@ -3,12 +3,11 @@
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.judge.checks import applies
 from rsi_pipeline.records import Case, Trace
-from rsi_pipeline.subjects import split_of
 from rsi_pipeline.workflow.session import Session
 
 
 def in_force(session: Session) -> list[tuple[Case, Trace]]:
-    """A case waits while its dimension is not in the rubric."""
+    """No round runs while a case's dimension is gone, until a person lets it go."""
     dimensions = {dimension.name: dimension for dimension in session.agent.rubric.dimensions}
     cases = [c for c in session.cases.all() if not c.retired and c.dimension in dimensions]
     traces = session.traces.by_id([case.trace_id for case in cases])
@@ -36,7 +35,7 @@ def _new_cases(session: Session, trace_id: str, dimension: str | None) -> list[C
     trace = session.traces.by_id([trace_id]).get(trace_id)
     if trace is None:
         raise RsiError(f"No trace has the id {trace_id}. Put it in a trace file, and run first.")
-    if split_of(trace.subject) == "heldout":
+    if not session.traces.by_id([trace_id], heldout=False):
         raise RsiError(
             f"The subject of {trace_id} is held out, and the search reads regression cases. "
             "Choose another trace."

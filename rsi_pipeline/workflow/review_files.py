@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import get_args
 
 from rsi_pipeline.calibrate import sheets
-from rsi_pipeline.calibrate.queue import Key, ticket
+from rsi_pipeline.calibrate.queue import Key, first_ticket, ticket
 from rsi_pipeline.errors import BadFile, RsiError
 from rsi_pipeline.judge.evidence import for_review
 from rsi_pipeline.records import Cause, Review
@@ -46,7 +46,8 @@ def export(session: Session, path: Path, reviewer: str | None, dimension: str | 
 
 def read_answers(session: Session, path: Path, reviewer: str | None) -> list[Review]:
     rubric, ids = session.agent.rubric, session.traces.ids()
-    tickets = {ticket(key): key for key in session.reviews.queue()}
+    queued = session.reviews.queue().items()
+    tickets = {name: key for key, item in queued for name in (ticket(key), first_ticket(item))}
     names = {name.casefold(): name for name in rubric.names()}
     levels = {name.casefold(): level for level, name in rubric.scale.items()}
     levels |= {f"{level}: {name}": level for name, level in levels.items()}  # as the rule shows it

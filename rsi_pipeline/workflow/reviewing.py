@@ -74,15 +74,17 @@ def fits(rubric: Rubric, review: Review) -> bool:
 
 
 def waiting(session: Session, reviewer: str | None = None) -> list[Queued]:
-    """The rows with no review, then any that only others have reviewed."""
+    """The rows with no review, then any that only others have reviewed. None is held out."""
     names, done = session.agent.rubric.names(), standing(session)
+    hidden = session.reviews.held_out() | session.reviews.expired()
 
     def is_open(key: Key) -> bool:
         people = [review.reviewer.casefold() for review in done.get(key, [])]
         return reviewer.strip().casefold() not in people if reviewer else not people
 
     found = [q for key, q in session.reviews.queue().items() if key[1] in names and is_open(key)]
-    return sorted(found, key=lambda q: (q.key in done, turn(q.key)))
+    found = [item for item in found if item.trace_id not in hidden]
+    return sorted(found, key=lambda q: (q.key in done, turn(q)))
 
 
 def review_of(rubric: Rubric, key: Key, reviewer: str, level: float, **more: Any) -> Review:
@@ -127,7 +129,6 @@ def add(session: Session, given: list[Review], *, random: bool = False) -> int:
         latest = {said(review)[:2]: review for review in given}.values()
         new = [review for review in latest if said(review) not in known]
         traces = session.traces.by_id([review.trace_id for review in given]).values()
-        session.traces.move_to_train({trace.subject for trace in traces})
         queued = session.reviews.queue()
         items = {r.key: Queued(trace_id=r.trace_id, dimension=r.dimension) for r in given}
         items = {key: item for key, item in items.items() if key not in queued}

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from rsi_pipeline.config import Agent, load_agent
+from rsi_pipeline.config import Agent
 from rsi_pipeline.diagnose.decisions import Decisions
 from rsi_pipeline.errors import RsiError
 from rsi_pipeline.home import rsi_home
@@ -37,7 +37,7 @@ from rsi_pipeline.store.spans import Spans
 from rsi_pipeline.store.totals import Totals
 from rsi_pipeline.store.traces import Traces
 from rsi_pipeline.weeks import WEEK, this_week
-from rsi_pipeline.workflow import hosts
+from rsi_pipeline.workflow import hosts, naming
 
 if TYPE_CHECKING:
     from rsi_pipeline.judge.scoring import Judge
@@ -172,7 +172,9 @@ class Session:
         other = agents.folders(self.database).get(name)
         if other == folder:
             return
-        if other and (other / "agent.yaml").is_file() and load_agent(other).name == name:
+        if other is None:
+            naming.require_new(self.database, self.agent, self.home)
+        if naming.is_in_use(name, other):
             raise RsiError(
                 f"The store in {self.home} has an agent named {name} already, in {other}. "
                 "Change `name` in agent.yaml, or set RSI_HOME to another folder."

@@ -1,0 +1,122 @@
+"""Moves rows to an agent's or a dimension's new name. It goes by columns, so it misses no table."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from rsi_pipeline.store import tables as t
+from rsi_pipeline.store.marks import ERASED
+from rsi_pipeline.store.weekly import WeeklyRows
+
+BATCH = 500
+OWNED = [table for table in t.metadata.sorted_tables if "agent" in table.c]
+# A key named `dimension` in these is some user's or model's, and none of ours.
+FOREIGN = (t.traces, t.spans, t.replies, t.failures)
+
+
+@dataclass(frozen=True)
+class Names:
+    """What changes with a dimension's name."""
+
+    values: Mapping[str, Mapping[str, str]]  # by key or column, each old value and its new one
+    dimensions: set[str]  # all that there are or were
+
+    def applied(self, value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            is_by_dimension = value.keys() <= self.dimensions
+            keys = self.values["dimension"] if is_by_dimension else {}
+            return {
+                keys.get(name, name): self.applied(item, "" if is_by_dimension else name)
+                for name, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self.applied(item, key) for item in value]
+        return self.values.get(key, {}).get(value, value) if isinstance(value, str) else value
+
+
+class Renaming(WeeklyRows):
+    def tables_in_use(self) -> set[str]:
+        return {
+            table.name
+            for table in OWNED
+            if table is not t.agents
+            if self.db.read(sa.select(table.c.agent).where(self._own(table)).limit(1))
+        }
+
+    def dimensions(self) -> set[str]:
+        tables = [table for table in OWNED if "dimension" in table.c]
+        queries = (self.select(table, table.c.dimension).distinct() for table in tables)
+        return {name for query in queries for name in self.bodies(query)}
+
+    def agent_to(self, new: str, *, replace: bool) -> dict[str, int]:
+        """Gives the rows moved, by table. `replace` says who wins where both names have a row."""
+        moved = Counter[str]()
+        with self.db.transaction() as connection:
+            for table in OWNED:
+                owners = sa.select(table.c.agent).where(self._own(table)).distinct()
+                for owner in connection.scalars(owners).all():
+                    heir = new + owner.removeprefix(self.agent)
+                    loser, winner = (heir, owner) if replace else (owner, heir)
+                    connection.execute(_doubles(table, loser, winner))
+                    change = table.update().where(table.c.agent == owner).values(agent=heir)
+                    moved[table.name] += connection.execute(change).rowcount
+            connection.execute(t.summaries.delete().where(t.summaries.c.agent == new))
+        return {name: n for name, n in moved.items() if name != t.summaries.name}
+
+    def copy_erasures(self, new: str) -> None:
+        query = self.select(t.marks, t.marks).where(t.marks.c.name.startswith(ERASED))
+        self.db.add(t.marks, [row._asdict() | {"agent": new} for row in self.db.read(query)])
+
+    def same_issues(self, old: str, new: str) -> dict[str, str]:
+        """For each issue found under the new name, the old one that most of its traces had."""
+        before, after = t.diagnoses.alias(), t.diagnoses.alias()
+        pair = after.c.issue_id, before.c.issue_id
+        query = (
+            sa.select(*pair)
+            .where(before.c.agent == self.agent, after.c.agent == self.agent)
+            .where(before.c.trace_id == after.c.trace_id, *(c.is_not(None) for c in pair))
+            .where(before.c.dimension == old, after.c.dimension == new)
+        )
+        return dict(self.db.read(query.group_by(*pair).order_by(sa.func.count(), *pair)))
+
+    def dimension_to(self, old: str, names: Names) -> dict[str, int]:
+        """Gives the rows changed, by table. Where the new name has a row already, that stays."""
+        changed = {}
+        with self.changing(self._versions()) as connection:
+            connection.execute(t.summaries.delete().where(self._own(t.summaries)))
+            for table in OWNED:
+                if "dimension" in table.primary_key.columns:
+                    changed[table.name] = self._move(connection, table, old, names)
+                elif "body" in table.c and table not in FOREIGN:
+                    changed[table.name] = self._rewrite(connection, table, names)
+        return {name: n for name, n in changed.items() if n}
+
+    def _move(self, connection: sa.Connection, table: sa.Table, old: str, names: Names) -> int:
+        theirs = self._own(table) & (table.c.dimension == old)
+        found = connection.execute(table.select().where(theirs).execution_options(yield_per=BATCH))
+        for rows in found.mappings().partitions():
+            connection.execute(self.db.adding(table), [names.applied(dict(row)) for row in rows])
+        return connection.execute(table.delete().where(theirs)).rowcount
+
+    def _rewrite(self, connection: sa.Connection, table: sa.Table, names: Names) -> int:
+        found = connection.execute(table.select().where(self._own(table))).mappings().all()
+        rows = [new for row in found if (new := names.applied(dict(row))) != dict(row)]
+        if rows:
+            connection.execute(self.db.putting(table, rows[0]), rows)
+        return len(rows)
+
+    def _own(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        """With the rows of its judges, whose owner is the agent's name, a slash and a word."""
+        # Not LIKE, which ignores case on SQLite.
+        start = sa.func.substr(table.c.agent, 1, len(self.agent) + 1)
+        return (table.c.agent == self.agent) | (start == f"{self.agent}/")
+
+
+def _doubles(table: sa.Table, loser: str, winner: str) -> sa.Delete:
+    other = table.alias()
+    same = [other.c[key.name] == key for key in table.primary_key if key.name != "agent"]
+    twin = sa.exists().where(other.c.agent == winner, *same)
+    return table.delete().where(table.c.agent == loser, twin)
