@@ -21,8 +21,9 @@ def under_first_names(originals: Files, earlier: GoldenSet) -> Files:
     ]
     first_names: dict[str, str] = {}
     for shared, first, name in sorted(likeness, reverse=True):
-        if shared >= LEAST_SHARED and name not in first_names and gone.pop(first, None):
+        if shared >= LEAST_SHARED and name not in first_names and first in gone:
             first_names[name] = first
+            del gone[first]
     return dict(sorted((first_names.get(name, name), text) for name, text in originals.items()))
 
 
