@@ -8,6 +8,7 @@ from statistics import fmean
 
 from pydantic import computed_field
 
+from rsi_pipeline.quality import quality_of
 from rsi_pipeline.records import Candidate, FollowUp, Judged, Record
 from rsi_pipeline.weeks import week_of
 
@@ -19,6 +20,7 @@ class Point(Record):
     first_week: date
     last_week: date
     subjects: int
+    unscored: int  # scores that it leaves out
     quality: float
     low: float
     high: float
@@ -29,7 +31,7 @@ class Slope(Record):
     judge: str
     versions: list[Point]
     weeks: list[Point]
-    weeks_left_out: list[date]  # today's judge has not scored them
+    weeks_left_out: list[date]  # that judge has not scored them on all its dimensions
     changes: int
     changes_proposed: int
     edits: list[FollowUp]
@@ -45,7 +47,7 @@ def points(traces: Sequence[Judged], name_of: Callable[[Judged], str]) -> list[P
     groups: dict[str, list[Judged]] = defaultdict(list)
     for trace in traces:
         groups[name_of(trace)].append(trace)
-    return [_point(name, group) for name, group in groups.items()]
+    return [_point(name, group) for name, group in groups.items() if any(t.values for t in group)]
 
 
 def changes_by_people(baselines: list[str], merged: list[Candidate]) -> int:
@@ -55,20 +57,25 @@ def changes_by_people(baselines: list[str], merged: list[Candidate]) -> int:
 
 
 def _point(name: str, traces: list[Judged]) -> Point:
-    from scipy.stats import ttest_1samp
-
-    by_subject: dict[str, list[float]] = defaultdict(list)
+    by_subject: dict[str, list[Judged]] = defaultdict(list)
     for trace in traces:
-        by_subject[trace.subject].append(fmean(trace.values.values()))
-    means = [fmean(values) for values in by_subject.values()]
-    # With one worst and one best subject added, a few equal scores do not look like certainty.
-    low, high = ttest_1samp([*means, 0, 1], 0).confidence_interval()
+        by_subject[trace.subject].append(trace)
+    found = quality_of([[_mean(own, n) for n in (None, 0, 1)] for own in by_subject.values()])
     return Point(
         name=name,
         first_week=week_of(traces[0].time),
         last_week=week_of(traces[-1].time),
-        subjects=len(means),
-        quality=fmean(means),
-        low=max(low, 0),
-        high=min(high, 1),
+        subjects=found["subjects"],
+        unscored=sum(len(trace.unscored) for trace in traces),
+        quality=found["quality"],
+        low=found["interval"][0],
+        high=found["interval"][1],
     )
+
+
+def _mean(traces: list[Judged], unscored: int | None) -> float | None:
+    """`unscored` is what a missing score counts as, if it counts."""
+    rows = ([*t.values.values(), *[unscored] * len(t.unscored)] for t in traces)
+    known = ([value for value in row if value is not None] for row in rows)
+    means = [fmean(row) for row in known if row]
+    return fmean(means) if means else None

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from rsi_pipeline.records import Decision, Diagnosis, Issue, Judged, Score
+from rsi_pipeline.store.sides import UNIT
 from rsi_pipeline.store.tables import decisions, diagnoses, issues, scores, traces
 from rsi_pipeline.store.weekly import WeeklyRows
 
@@ -132,14 +133,15 @@ class Findings(WeeklyRows):
     def decisions(self) -> list[Decision]:
         return self.records(Decision, self.select(decisions))
 
-    def judged(self, trace_ids: list[str], judges: list[str]) -> list[Judged]:
-        """Those that these versions of the judge have scored, oldest first."""
+    def judged(self, trace_ids: list[str]) -> list[Judged]:
+        """With their scores that are in force, oldest first."""
         about = [traces.c.body[key].as_string() for key in ("time", "prompt_version")]
+        applies = sa.func.coalesce(scores.c.body["applies"].as_boolean(), sa.true())
         query = (
-            self.select(scores, traces.c.id, traces.c.subject, *about, traces.c.heldout)
+            self.select(scores, traces.c.id, UNIT, *about, traces.c.heldout)
             .add_columns(scores.c.dimension, scores.c.value, scores.c.low, diagnoses.c.issue_id)
             .select_from(SCORED)
-            .where(scores.c.judge.in_(judges), scores.c.value.is_not(None))
+            .where(scores.c.in_force, scores.c.value.is_not(None) | applies)
         )
         found: dict[str, Judged] = {}
         rows = self.among(query, scores.c.trace_id, trace_ids)
@@ -148,9 +150,12 @@ class Findings(WeeklyRows):
                 found[key] = Judged(
                     subject=subject, time=time, version=version, values={}, issues={}
                 )
+            if value is None:
+                found[key].unscored.append(name)
+                continue
             found[key].values[name] = value
-            if not heldout and (issue or not low):
-                found[key].issues[name] = issue
+            if not heldout:
+                found[key].issues[name] = (issue or "") if low else None
         return [found[key] for key in sorted(found, key=lambda key: (found[key].time, key))]
 
     def in_force(self, first: date, last: date, *columns: Any) -> sa.Select:

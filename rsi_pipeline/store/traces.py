@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from more_itertools import constrained_batches
 from pydantic_core import to_json
 
+from rsi_pipeline.progress import say
 from rsi_pipeline.records import BadRow, Trace
 from rsi_pipeline.store.database import Database, Row
 from rsi_pipeline.store.marks import Marks
@@ -16,6 +17,7 @@ from rsi_pipeline.store.sides import NEVER_SHOWN, UNIT, sides
 from rsi_pipeline.store.tables import agents, diagnoses, files, scores, traces
 from rsi_pipeline.store.weekly import WeeklyRows
 from rsi_pipeline.subjects import Card, in_turns, question_of
+from rsi_pipeline.text import count
 from rsi_pipeline.weeks import week_of
 
 MOST_IN_MEMORY, MEMORY = 20_000, 100_000_000  # traces, and characters
@@ -97,6 +99,9 @@ class Traces(WeeklyRows):
 
     def move_to_train(self, subjects: set[str]) -> None:
         """For those whose text a person has seen. Their later traces follow."""
+        query = self.select(traces, traces.c.subject).where(traces.c.heldout).distinct()
+        if moved := len(self.among(query, traces.c.subject, subjects)):
+            say(f"Moved to train, as their text was shown: {count(moved, 'held-out subject')}.")
         theirs = (traces.c.agent == self.agent) & (traces.c.subject == sa.bindparam("shown"))
         if weeks := self.weeks_of(traces.c.subject, subjects, traces.c.heldout):
             rows = [{"shown": subject} for subject in subjects]

@@ -20,7 +20,7 @@ from rsi_pipeline.prompts import rules_in
 from rsi_pipeline.records import Issue, Round, Trace
 from rsi_pipeline.subjects import HELDOUT_SHARE, split_of
 from rsi_pipeline.text import count, digest
-from rsi_pipeline.validate.lineup import Pool
+from rsi_pipeline.validate.lineup import Pool, distinct
 from rsi_pipeline.validate.pairs import scope_of
 from rsi_pipeline.workflow import (
     agreement,
@@ -29,6 +29,7 @@ from rsi_pipeline.workflow import (
     proposals,
     retiring,
     searching,
+    strays,
     validation,
 )
 from rsi_pipeline.workflow.session import Session
@@ -55,6 +56,8 @@ def calibrate(session: Session, only: str | None = None) -> Round:
 
 def _round(session: Session, rows: dict[str, ReviewedRows], only: str | None) -> Round:
     proposals.refresh(session)
+    if held := strays.why_held(session):
+        return _idle(held)
     if not rows:
         return _idle("There are no reviews yet. `rsi reviews` or the review page collects them.")
     if pending := proposals.pending(session.rounds):
@@ -111,7 +114,8 @@ def _obstacle(
 def _shortage(
     session: Session, target: str, rows: ReviewedRows, random: Container[Key]
 ) -> str | None:
-    have = len({row.trace.subject for row in _heldout(rows, random).values()})
+    asked = Referee(session.judge, target, _heldout(rows, random)).questions()
+    have = len(distinct(Pool.of(asked).cards))
     if (missing := session.config.gate.min_pairs - have) <= 0:
         return None
     more = math.ceil(missing / HELDOUT_SHARE / (1 if target == L2 else 1 - TUNING_SHARE))

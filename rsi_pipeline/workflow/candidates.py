@@ -15,6 +15,7 @@ from rsi_pipeline.workflow import (
     rerunning,
     retiring,
     searching,
+    strays,
     validation,
 )
 from rsi_pipeline.workflow.budgeting import OVERRUN, plan_of
@@ -37,6 +38,8 @@ def _round(session: Session) -> Round:
         session.rounds.save_trial(revert)
         why = "Quality fell after an earlier edit, so this round takes that edit back."
         return Round(id=revert.candidate.round, reason=why, candidate_id=revert.candidate.id)
+    if held := strays.why_held(session):
+        return Round(id="renamed", reason=held)
     if pending := proposals.pending(session.judge_rounds):
         why = f"An edit to a judge awaits a person: {pending}. The agent is not changed till then."
         return Round(id="judge first", reason=why)

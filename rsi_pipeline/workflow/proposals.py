@@ -4,7 +4,7 @@ from rsi_pipeline.publish.description import submission_for
 from rsi_pipeline.publish.host import Host, Submission
 from rsi_pipeline.records import Candidate, Trial
 from rsi_pipeline.store.rounds import Rounds
-from rsi_pipeline.workflow import agreement, retiring
+from rsi_pipeline.workflow import agreement, retiring, strays
 from rsi_pipeline.workflow.session import Session
 
 
@@ -70,6 +70,8 @@ def publish(session: Session, candidate_id: str | None = None) -> tuple[Trial | 
             return trial, f"It has a proposal already, which is {trial.proposal.state}."
         refresh(session)
         candidate = trial.candidate
+        if (held := strays.why_held(session)) and not candidate.reverts:
+            return None, f"Nothing was published. {held}"
         of_agent = candidate.file == "prompt"
         setup = retiring.setup_of(session) if of_agent else retiring.judges_setup(session)
         if candidate.setup != setup:
