@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from rsi_pipeline.records import WeekSummary
+from rsi_pipeline.records import Draw, WeekSummary
 
 
 def interval_of(means: Sequence[float]) -> tuple[float, float]:
@@ -49,3 +49,12 @@ def widened(week: WeekSummary, share: float, why: str) -> WeekSummary:
         left_out=week.left_out * (1 - share) + share,
         why_left_out=why if share > week.left_out else week.why_left_out,
     )
+
+
+def as_drawn(week: WeekSummary, draw: Draw | None) -> WeekSummary:
+    """With what its sample did not reach."""
+    if not (draw and draw.size and week.scored):
+        return week
+    if not draw.is_done:
+        week = widened(week, 1 - week.judged / draw.size, "The run ended before its sample did.")
+    return widened(week, 1 - draw.among / week.traces, "Traces have come since the last run.")

@@ -419,6 +419,7 @@ class WeekSummary(Record):
     week: date
     traces: int = 0
     sample_rate: float | None = None  # the share of the week's runs that was judged
+    judged: int = 0  # traces
     scored: int = 0
     unscored: int = 0
     low: int = 0

@@ -159,6 +159,16 @@ def test_a_fall_is_shown_and_a_revert_keeps_a_persons_own_changes(shop, merged, 
     assert {case["retired"] for case in rsi("regressions", shop.folder, "--json").json} == {True}
 
 
+def test_traffic_that_has_become_harder_brings_no_revert(shop, merged):
+    shop.log(
+        row(n, "parcel", prompt=merged.prompt, ago=0) | {"prompt": merged.prompt}
+        for n in range(120, 320)
+    )
+    trial = shop.round()[1]
+    assert (trial.candidate.reverts, trial.verdict.status) == (merged.id, "rejected")
+    assert "the edit is not the cause" in trial.verdict.reason
+
+
 def test_a_revert_does_not_wait_for_an_open_proposal(shop, merged):
     logged(shop, 120, merged.prompt, ago=1)
     assert shop.propose().candidate.reverts is None

@@ -7,7 +7,15 @@ import pytest
 from pydantic_core import to_jsonable_python
 
 from rsi_pipeline.config import load_agent
-from rsi_pipeline.workflow import arriving, golden, importing, keeping, overview, proposals
+from rsi_pipeline.workflow import (
+    arriving,
+    golden,
+    importing,
+    keeping,
+    overview,
+    proposals,
+    retiring,
+)
 from rsi_pipeline_tests.support.shop import row
 
 on_each_store = pytest.mark.parametrize("released", ["sqlite", "postgres"], indirect=True)
@@ -120,3 +128,14 @@ def test_candidates_that_were_on_their_way_can_be_read(released):
         with getattr(released, name).session() as session:
             (trial,) = session.rounds.trials()
         assert as_in(released.facts[name], trial) == released.facts[name]
+
+
+def test_evidence_that_the_release_gathered_counts_towards_no_verdict(released):
+    with released.accepted.session() as session:
+        assert proposals.publish(session)[0] is None
+        again, old = sorted(session.rounds.trials(), key=lambda trial: len(trial.pairs))
+    assert (old.verdict.status, again.pairs) == ("rejected", [])
+    assert again.candidate.prompt == old.candidate.prompt
+    with released.undecided.session() as session:
+        retiring.retire_outdated(session)
+        assert [trial.verdict.status for trial in session.rounds.trials()] == ["rejected"]

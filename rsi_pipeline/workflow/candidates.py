@@ -14,6 +14,7 @@ from rsi_pipeline.workflow import (
     regressions,
     rerunning,
     retiring,
+    reverting,
     searching,
     strays,
     validation,
@@ -35,8 +36,8 @@ def _round(session: Session) -> Round:
     retiring.retire_outdated(session)
     card = overview.scorecard(session)
     if revert := following.revert(session, card.edits, retiring.setup_of(session)):
-        session.rounds.save_trial(revert)
-        why = "Quality fell after an earlier edit, so this round takes that edit back."
+        session.rounds.save_trial(revert := reverting.checked(session, revert))
+        why = "Quality fell after an earlier edit, so this round weighs taking that edit back."
         return Round(id=revert.candidate.round, reason=why, candidate_id=revert.candidate.id)
     if held := strays.why_held(session):
         return Round(id="renamed", reason=held)

@@ -1,12 +1,12 @@
 """Follows merged edits into production. Nothing here calls a model."""
 
 from datetime import date
-from typing import Any
 
 from rsi_pipeline.follow.edits import follow, reverse
 from rsi_pipeline.follow.slope import Point, Slope, changes_by_people, points
 from rsi_pipeline.prompts import without_edits
-from rsi_pipeline.records import Candidate, FollowUp, Judged, Trial, Verdict
+from rsi_pipeline.quality import as_drawn
+from rsi_pipeline.records import Candidate, FollowUp, Judged, Trial, Verdict, WeekSummary
 from rsi_pipeline.store.coverage import Coverage
 from rsi_pipeline.text import digest
 from rsi_pipeline.weeks import WEEK
@@ -36,14 +36,15 @@ def recent_edits(session: Session) -> list[FollowUp]:
 
 def slope(session: Session) -> Slope:
     judges, weeks = comparable(session)
-    totals = session.totals.weeks()
+    totals, sizes, draws = session.totals.weeks(), session.traces.per_week(), session.marks.draws()
+    summaries = [WeekSummary(week=w, traces=sizes[w], **totals[w].figures) for w in weeks]
     traces, merged = _judged(session, weeks), _merged(session)
     prompts = [baseline.prompt for baseline in session.rounds.baselines()]
     return Slope(
         agent=session.agent.name,
         judge=digest(judges, length=8),
         versions=points(traces, lambda trace: trace.version),
-        weeks=[_point(week, totals[week].figures) for week in weeks],
+        weeks=[_point(as_drawn(each, draws.get(each.week))) for each in summaries],
         weeks_left_out=sorted({*session.traces.per_week()} - {*weeks}),
         changes=len(merged) + changes_by_people(prompts, [trial.candidate for trial in merged]),
         changes_proposed=len(merged),
@@ -104,10 +105,10 @@ def _judged(session: Session, weeks: list[date]) -> list[Judged]:
     return session.findings.judged(ids)
 
 
-def _point(week: date, figures: dict[str, Any]) -> Point:
+def _point(summary: WeekSummary) -> Point:
     """The scorecard's own figures."""
-    low, high = figures["interval"]
-    own = {key: figures[key] for key in ("subjects", "unscored", "quality")}
+    week, (low, high) = summary.week, summary.interval or (0, 1)
+    own = summary.model_dump(include={"subjects", "unscored", "quality"})
     return Point(name=str(week), first_week=week, last_week=week, low=low, high=high, **own)
 
 

@@ -4,10 +4,9 @@ from datetime import date
 from pathlib import Path
 
 from rsi_pipeline.diagnose.scorecard import Scorecard, rank
-from rsi_pipeline.quality import widened
-from rsi_pipeline.records import Draw, WeekSummary
+from rsi_pipeline.quality import as_drawn, widened
+from rsi_pipeline.records import WeekSummary
 from rsi_pipeline.settings import read_text
-from rsi_pipeline.store.totals import Week
 from rsi_pipeline.weeks import WEEK, WEEKS_PER_TICK, this_week, weeks_between
 from rsi_pipeline.workflow import hosts, importing_files
 from rsi_pipeline.workflow.following import recent_edits
@@ -37,7 +36,7 @@ def scorecard(session: Session, weeks: tuple[date, date] | None = None) -> Score
         for figures in [within[week].figures if week in within and week in counts else {}]
     ]
     draws = session.marks.draws()
-    summaries = [_as_drawn(week, draws.get(week.week), totals) for week in summaries]
+    summaries = [as_drawn(week, draws.get(week.week)) for week in summaries]
     if session.config.inputs:
         summaries = [_with_unanswered(session, week) for week in summaries]
     decisions = session.decisions()
@@ -56,16 +55,6 @@ def scorecard(session: Session, weeks: tuple[date, date] | None = None) -> Score
         dismissed=[issue for issue in issues if decisions.is_dismissed(issue.id)],
         edits=recent_edits(session) if (first, last) == session.window() else [],
     )
-
-
-def _as_drawn(week: WeekSummary, draw: Draw | None, totals: dict[date, Week]) -> WeekSummary:
-    if not (draw and draw.size and week.scored):
-        return week
-    unjudged = (draw.size - totals[week.week].figures["judged"]) / draw.size
-    week = widened(
-        week, 0 if draw.is_done else unjudged, "The run ended before it had judged its sample."
-    )
-    return widened(week, 1 - draw.among / week.traces, "Traces have come since the last run.")
 
 
 def _with_unanswered(session: Session, week: WeekSummary) -> WeekSummary:
