@@ -69,6 +69,7 @@ def pipeline(folder: Path, url: str, traces: list[Trace], concurrency: int) -> C
     models = {"l1": {"name": "slow", "api_base": url}, "concurrency": concurrency}
     config = {"name": "speed", "models": models, "judge": {"votes": 1}, "budget": {"calls": 10**6}}
     (folder / "agent.yaml").write_text(yaml.safe_dump(config))
+    (folder / "prompt.md").write_text("Answer.")
     (folder / "rubric.yaml").write_text(yaml.safe_dump({"dimensions": [DIMENSION]}))
     with Session(load_agent(folder), home=folder) as session:
         session.traces.add(traces)

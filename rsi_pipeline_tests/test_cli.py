@@ -111,7 +111,7 @@ def test_check_counts_what_is_still_to_judge(shop, endpoint, rsi):
     shop.rubric(JUDGED)
     everything = calls()
     shop.configure(budget={"traces_per_week": 10})
-    assert (everything >= 40, 10 <= calls() < 20) == (True, True)
+    assert (everything >= 40, 10 <= calls() < everything / 3) == (True, True)
 
 
 def test_inspect_sets_aside_a_bad_file_and_a_reused_id(shop, rsi):

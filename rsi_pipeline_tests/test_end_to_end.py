@@ -191,6 +191,10 @@ def test_the_compose_files_commands_take_a_tick_to_a_pull_request(shop, github, 
         pages = f"http://127.0.0.1:{services.ports['3001']}"
         assert httpx.get(f"{pages}/agents/shop/").status_code == 401
         runs = [services.instance.all_logs(run.run_id) for run in services.instance.get_runs()]
-        files = [path.read_text() for path in services.folder.rglob("*") if path.is_file()]
+        files = [
+            path.read_text(errors="replace")
+            for path in services.folder.rglob("*")
+            if path.is_file()
+        ]
         assert PASSWORD not in str([runs, services.instance.get_runs(), files])
     assert list(services.folder.rglob("*.db")) == []

@@ -177,6 +177,7 @@ def test_a_rule_for_negative_cases_races_on_those_alone(fixer, endpoint):
     endpoint.script["agent"] = hasty
     fixer.change("golden.yaml", lambda c: c | {"rules": {"MD018": c["rules"]["MD018"]}})
     fixer.change("golden.yaml", lambda config: config | {"variants": 10})
+    fixer.change("agent.yaml", lambda config: config | {"gate": {"min_pairs": 3}})
     launch(load_agent(fixer.folder), "observe", "budget", (this_week(), this_week()))
     with fixer.session() as session:
         find_candidate(session)

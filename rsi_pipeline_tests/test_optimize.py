@@ -76,7 +76,7 @@ def test_a_gain_on_training_rows_is_not_served_for_dev(shop, endpoint):
 
     endpoint.script["agent"] = learns_only_training_rows
     shop.configure(search={"train_rows": 12})
-    shop.log(row(n, "refund") for n in train + dev)
+    shop.log(row(n, "refund") for n in train + dev + numbers("heldout")[:12])
     round_, trial = shop.round()
     edited = [r.text for r in endpoint.made("agent") if RULES["refund"] in r.text]
     assert all(sum(f"c{n:05}x" in text for text in edited) == 1 for n in train + dev)
@@ -100,18 +100,19 @@ def test_a_crash_counts_against_its_prompt_and_results_keep_their_rows(shop):
 
 def test_too_small_a_budget_is_refused_with_the_smallest_that_works(shop, endpoint):
     shop.log(row(n, "refund") for n in numbers("train")[:4] + numbers("dev")[:6])
+    shop.log(row(n, "password") for n in numbers("heldout")[:12])
     shop.configure(budget={"rollouts": 8})
     with pytest.raises(RsiError, match="smallest budget that works is 24"):
         shop.round()
     assert not endpoint.made("agent")
     shop.configure(budget={"rollouts": 24})
     assert shop.round()[0].candidate_id
-    assert len(endpoint.made("agent")) <= 24
+    assert len(endpoint.made("agent")) <= 24 + 2 * 12
 
 
 def test_a_runner_that_ignores_its_prompt_is_named(shop, endpoint):
     endpoint.script["agent"] = lambda _: {"queue": "general"}
-    shop.traffic()
+    shop.traffic(output={"queue": "general"})
     round_, trial = shop.round()
     assert (trial, "ignores the prompt" in round_.reason) == (None, True)
 

@@ -70,7 +70,7 @@ def assert_plots(page, number):
 
 def test_every_page_of_an_empty_store_says_what_to_do(page, url, rsi, shop, tmp_path):
     page.goto(url)
-    hints = ["no traces yet", "scored no trace", "found a candidate yet", "uncalibrated", "name"]
+    hints = ["no traces yet", "No week is scored", "found a candidate yet", "uncalibrated", "name"]
     for tab, hint in zip(TABS, hints, strict=True):
         click(page, tab)
         expect(page.locator("main")).to_contain_text(hint)
@@ -94,7 +94,7 @@ def test_a_trace_that_holds_a_script_stays_text_everywhere(
             n,
             "refund",
             id=f"{SCRIPT}{n}",
-            input=message | {"topic": "refund"},
+            input=message | {"topic": "refund", "case": n},
             prompt_version=SCRIPT,
         )
         for n in range(100)

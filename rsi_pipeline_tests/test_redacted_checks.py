@@ -128,7 +128,7 @@ def test_rules_for_calls_and_a_validator_see_the_real_values(shop):
 
 def use_own_agent(shop, code, **more):
     (shop.folder / "agent.py").write_text(code)
-    shop.configure(runner={"python": "agent.py:run"} | more)
+    shop.configure(runner={"python": "agent.py:run", "tools": "none"} | more)
 
 
 @pytest.mark.parametrize("is_own", [False, True])

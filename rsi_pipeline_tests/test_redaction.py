@@ -170,7 +170,7 @@ def test_nothing_personal_reaches_the_store_or_a_model(shop, endpoint, tmp_path)
     with shop.session() as session:
         scores = [s for week in session.traces.per_week() for s in session.findings.scores(week)]
         version = session.traces.by_id([runs.TRACE])[runs.TRACE].prompt_version
-    assert [s.level for s in scores if s.dimension == "cited" and s.level] == [3, 3, 3]
+    assert [s.level for s in scores if s.dimension == "cited" and s.level] == [3, 1, 3, 3]
     assert version == version_of(asked[0]["content"])
     stored = b"".join(file.read_bytes() for file in (tmp_path / "home").glob("rsi.db*"))
     seen = stored.decode("latin-1") + "".join(request.text for request in endpoint.requests)

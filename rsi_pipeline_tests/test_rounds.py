@@ -4,6 +4,7 @@ import pytest
 
 from rsi_pipeline.errors import BudgetSpent
 from rsi_pipeline.validate.heldout import Validator
+from rsi_pipeline.validate.lineup import Pool, line_up
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import RULES, failure
 from rsi_pipeline_tests.support.shop import HELDOUT, JUDGED, PROMPT, is_heldout, row, trace
@@ -107,9 +108,11 @@ def test_a_judge_outage_on_one_side_is_no_gain(shop, endpoint):
     with shop.session() as session:
         trial = session.rounds.trial(candidate.id)
         trial = trial.but(pairs=[], candidate=candidate.but(id="again"))
-        validator = Validator(session.runner, session.judge, session.config.gate)
-        *_, trial = validator.run(trial, [trace(n) for n in HELDOUT[:64]])
-    verdict = trial.verdict
+        pool = Pool.of(trace(n) for n in HELDOUT[:64])
+        validator = Validator(session.runner, session.judge, session.config.gate, pool)
+        lineup = line_up(trial, session.agent.rubric, pool, (), 64)
+        *_, trial = validator.run(trial, lineup)
+        verdict = validator.decide(trial, lineup)
     assert (verdict.accepted, verdict.gain.mean) == (False, 0)
     assert verdict.pairs_unscored > 10
     assert len(endpoint.made("grade")) == 128 + 4 * verdict.pairs_unscored  # each was retried

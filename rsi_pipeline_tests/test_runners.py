@@ -8,13 +8,14 @@ import pytest
 
 from rsi_pipeline import replay, tool
 from rsi_pipeline.errors import BudgetSpent, RsiError
-from rsi_pipeline.records import Candidate, Issue, Pair, Rule, Step, Trace
+from rsi_pipeline.records import Candidate, Issue, Pair, Rule, Step, Trace, Trial
 from rsi_pipeline.runners.rollout import roll_out
 from rsi_pipeline.validate.heldout import Validator
+from rsi_pipeline.validate.lineup import Pool, line_up
 from rsi_pipeline_tests.conftest import ROOT
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.http import Loopback
-from rsi_pipeline_tests.support.shop import PROMPT, numbers, row, trace
+from rsi_pipeline_tests.support.shop import PROMPT, row, trace
 
 pytestmark = pytest.mark.litellm
 AGENT = """
@@ -44,7 +45,7 @@ KINDS = {"python": "agent.py:run", "command": [sys.executable, "agent.py"]}
 
 def use(shop, kind="python", prompt="prompt", **settings):
     (shop.folder / "agent.py").write_text(AGENT.replace("PROMPT", prompt))
-    shop.configure(runner={kind: KINDS[kind]} | settings)
+    shop.configure(runner={kind: KINDS[kind], "tools": "none"} | settings)
 
 
 def rerun(shop, *traces):
@@ -130,6 +131,7 @@ class Service(Loopback):
 def service(shop):
     server, os.environ["AGENT_TOKEN"] = Service(), "letmein"
     shop.configure(runner={"url": server.url, "token_env": "AGENT_TOKEN", "timeout_seconds": 2})
+    shop.configure(runner={"tools": "none"})
     yield server
     server.close()
 
@@ -177,7 +179,7 @@ REFUND = Step(
 
 
 def test_no_round_runs_on_a_stand_in_or_with_tools_that_might_really_run(shop, endpoint):
-    shop.log(row(n, steps=[REFUND.model_dump()]) for n in numbers("train", "dev")[:30])
+    shop.log(row(n, steps=[REFUND.model_dump()]) for n in range(60))
     assert "only its own code can test" in shop.round()[0].reason
     use(shop)
     assert "Set runner.tools" in shop.round()[0].reason
@@ -208,18 +210,23 @@ def test_a_gain_is_not_accepted_while_the_edit_makes_calls_that_were_never_recor
     issue = Issue(id="i", dimension="queue", cause="prompt", title="", summary="")
     rules = [Rule(text="x", issue=issue, subjects=1)]
     candidate = Candidate(id="c", round="r", baseline="", prompt="x", rules=rules, setup="")
-    won = Pair(subject="s", baseline={"queue": 0}, candidate={"queue": 1})
-    strayed = won.but(candidate={"queue": None}, unrecorded=([], ["refund"]))
+    won = [Pair(subject=f"s{n}", baseline={"queue": 0}, candidate={"queue": 1}) for n in range(45)]
+    strayed = [pair.but(candidate={"queue": None}, unrecorded=([], ["refund"])) for pair in won]
     with shop.session() as session:
-        decide = Validator(session.runner, session.judge, session.config.gate).decide
-        assert decide(candidate, [strayed] + [won] * 40).accepted
-        verdict = decide(candidate, [strayed] * 5 + [won] * 40)
+        validator = Validator(session.runner, session.judge, session.config.gate, Pool.of([]))
+
+        def decide(pairs):
+            trial = Trial(candidate=candidate, pairs=pairs)
+            return validator.decide(trial, line_up(trial, session.agent.rubric, Pool.of([]), (), 9))
+
+        assert decide(strayed[:1] + won[5:]).accepted
+        verdict = decide(strayed[:5] + won[5:])
     assert (verdict.status, verdict.unrecorded) == ("undecided", {"refund": 5})
 
 
 def recipe(shop, name, **settings):
     shutil.copy(ROOT / "agents/recipes" / name, shop.folder)
-    shop.configure(runner={"python": f"{name}:run"} | settings)
+    shop.configure(runner={"python": f"{name}:run", "tools": "none"} | settings)
 
 
 def test_the_dspy_recipe(shop, endpoint):

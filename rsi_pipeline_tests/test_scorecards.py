@@ -1,13 +1,14 @@
 """A scorecard counts subjects, says what it left out, and comes on any budget."""
 
 import random
-import tracemalloc
+import weakref
 
 import pytest
 
 from benchmarks.rounds.volume import weekly_runs
 from rsi_pipeline.quality import interval_of
-from rsi_pipeline.workflow import candidates, observe, overview, validation
+from rsi_pipeline.store import traces as store
+from rsi_pipeline.workflow import observe, overview
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import Endpoint
 from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, numbers, row, trace, week
@@ -26,7 +27,7 @@ def newest(shop):
 def test_on_heavy_traffic_a_run_ends_with_its_weeks_scorecard_issues_and_a_round(
     tmp_path, endpoint
 ):
-    (found,) = weekly_runs(tmp_path / "agent", endpoint, traces=700, weeks=1)
+    (found,) = weekly_runs(tmp_path / "agent", endpoint, traces=560, weeks=1)
     assert 100 < found["week"]["subjects"] < 200
     assert found["week"]["issues"]
     assert found["round"]["attempts"]
@@ -46,7 +47,7 @@ def test_the_newest_week_gets_most_of_the_sample_and_check_prints_the_plan(shop,
 
     found = rsi("run", shop.folder, "--json").json
     judged = [each["scored"] for each in found["scorecard"]["weeks"] if each["traces"]]
-    assert (judged, bool(found["verdict"])) == ([10, 40, 70], True)
+    assert (judged, bool(found["verdict"])) == ([10, 30, 80], True)
 
 
 def test_a_week_that_two_runs_saw_has_one_unbiased_sample_within_its_cap(shop):
@@ -152,19 +153,20 @@ def test_a_stray_row_does_not_push_an_old_export_out_of_the_window(shop):
 
 
 def test_a_rounds_memory_follows_the_rows_in_use(shop, monkeypatch):
-    monkeypatch.setattr("rsi_pipeline.store.traces.MEMORY", 3_000_000, raising=False)
-    monkeypatch.setattr("rsi_pipeline.store.traces.PAGE_SIZE", 500_000, raising=False)
-    shop.configure(redact={"enabled": False})
-    shop.log(row(n, reference=row(n)["reference"] | {"notes": "x" * 50_000}) for n in range(600))
+    monkeypatch.setattr(store, "MEMORY", 20_000, raising=False)  # about 50 of these traces
+    monkeypatch.setattr(store, "PAGE_SIZE", 8000, raising=False)
+    shop.traffic(300)
     shop.observe()
-    with shop.session() as session:
-        session.gateway.prices  # noqa: B018  (loads litellm)
-        tracemalloc.start()
-        candidates.find_candidate(session)
-        accepted = validation.validate(session).verdict.accepted
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    assert (accepted, peak < 600 * 50_000 / 2) == (True, True)
+    read, held, most = store.Traces._trace, weakref.WeakValueDictionary(), [0]
+
+    def counted(self, body):
+        held[object()] = found = read(self, body)
+        most[0] = max(most[0], len(held))
+        return found
+
+    monkeypatch.setattr(store.Traces, "_trace", counted)
+    assert shop.round()[1].verdict.accepted
+    assert most[0] < 150
 
 
 @pytest.mark.parametrize("size", [10, 40, 300])

@@ -60,11 +60,16 @@ def test_a_rare_issue_is_seen_in_the_sample_and_weighed_by_its_share():
 
 @pytest.mark.parametrize("logged_truly", [True, False])
 def test_production_saves_rollouts_only_if_reruns_match_it(shop, endpoint, logged_truly):
-    wrong = {} if logged_truly else {"output": {"queue": "general"}}
+    """The untrue log errs as often one way as the other, so the round is not refused."""
+    shop.configure(search={"dev_rows": 60})
     endpoint.script["propose"] = lambda _: {"instruction": RULES["refund"]}
-    shop.traffic(prompt_version=version_of(PROMPT), **wrong)
+    wrong = [{}, {"output": {"queue": "billing"}}, {"output": {"queue": "general"}}]
+    shop.log(
+        row(n, prompt_version=version_of(PROMPT)) | ({} if logged_truly else wrong[n % 3])
+        for n in range(300)
+    )
     shop.round()
-    assert (rollouts(endpoint)[()] == 8) == logged_truly
+    assert (rollouts(endpoint)[()] < 60) == logged_truly
 
 
 def test_the_proposer_is_told_what_did_not_help(shop, endpoint):

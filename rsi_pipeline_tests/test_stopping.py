@@ -66,7 +66,7 @@ def test_the_users_agent_is_not_tried_again_after_a_stop(shop):
             return failure(503)
 
     server = Busy()
-    shop.configure(runner={"url": server.url})
+    shop.configure(runner={"url": server.url, "tools": "none"})
     with shop.session() as session, pytest.raises(RsiError, match="was stopped"):
         session.runner(PROMPT, trace(), "")
     server.close()

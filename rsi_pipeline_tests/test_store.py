@@ -98,7 +98,7 @@ def test_the_summaries_follow_every_change(shop):
         lambda s: observe.label_week(s, week(1)),
         lambda s: s.traces.replace([trace(0, output="late", ago=2)]),
         lambda s: s.decide(lambda made: made.merged(*(i.id for i in s.findings.issues()))),
-        lambda s: s.findings.use_judges(week(1), ["another"]),
+        lambda s: s.findings.use(week(1), ["another"]),
     ]
     with shop.session() as session:
         for change in changes:
@@ -139,14 +139,20 @@ def test_a_rate_limit_and_a_retry_after_hold_for_other_processes(shop, endpoint,
         def time(self):
             return self.now
 
-        def sleep(self, seconds):
+        def wait(self, seconds):
             self.now += seconds
+
+        def is_set(self):
+            return False
+
+        set = is_set
 
     monkeypatch.setattr(ledger, "time", clock := Clock())
     shop.configure(models={"l1": {"name": "l1", "api_base": endpoint.url, "calls_per_minute": 6}})
     times = []
     endpoint.script["agent"] = lambda _: (times.append(clock.now), "Hello")[1]
     with shop.session() as first, shop.session() as second:
+        first.gateway._stopped = second.gateway._stopped = clock  # what a wait is timed by
         for number, session in enumerate([first, second, first]):
             session.gateway.complete("l1", [{"role": "user", "content": str(number)}])
         second.ledger.pause(second.config.models.l1, 45)

@@ -207,7 +207,7 @@ def test_a_failure_with_only_an_input_becomes_a_trace_of_an_issue(lane, rsi):
     lane.fail("ababa", why="rambling", site="no input")
     assert sorted(action.state for action in lane.tick()) == ["done", "failed"]
     (issue,) = rsi("issues", lane.folder, "--json").json["issues"]
-    assert (issue["subjects"], issue["cause"]) == (5, "prompt")
+    assert (issue["subjects"], issue["cause"]) == (1, "prompt")  # five times one input, by nobody
 
 
 def test_a_refused_or_cut_off_label_blocks_nothing(lane, endpoint):

@@ -6,7 +6,7 @@ from benchmarks.rounds.playing import Player
 from benchmarks.rounds.worlds import WORLDS
 
 
-@pytest.mark.parametrize("name", ["Cut replies", "Traffic drifts", "Most of these at once"])
+@pytest.mark.parametrize("name", ["Cut replies", "Traffic drifts", "A noisy agent"])
 @pytest.mark.parametrize("gains", [False, True])
 def test_only_the_edit_that_truly_gains_is_proposed(tmp_path, endpoint, name, gains):
     world = WORLDS[name][gains]

@@ -85,7 +85,9 @@ class World:
                 "scores": [session.findings.scores(week(ago)) for ago in (2, 1)],
                 "diagnoses": session.findings.diagnoses(week(2), week(0)),
                 "issues": card.issues,
-                "verdict": [trial.verdict for trial in trials],
+                "verdict": [
+                    t.verdict and t.verdict.but(usage=None) for t in trials
+                ],  # times differ
                 "pull requests": [pull["title"] for pull in self.github.pulls],
             }
 

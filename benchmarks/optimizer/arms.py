@@ -96,7 +96,9 @@ class Run:
                 return Arm(prompt=session.baseline, tokens=spent), "no candidate", 0
             found = trial.candidate
             dev_gain = (found.dev_after or 0) - (found.dev_before or 0)
-            gate = session.ledger.cost_of([f"validation {found.id}"]).tokens
+            gate = session.ledger.cost_of(
+                [f"fidelity {round_.id}", f"validation {found.id}"]
+            ).tokens
         return Arm(prompt=found.prompt, tokens=spent, dev_gain=dev_gain), trial.verdict.status, gate
 
     def _prepare(self) -> list[Trace]:

@@ -20,17 +20,19 @@ GRID = [n / 1000 for n in range(-999, 1000)]
 class Differences:
     def __init__(self) -> None:
         self._seen: Counter[float] = Counter()
+        self._size, self._sum = 0, 0.0
 
     def add(self, difference: float) -> None:
         self._seen[difference] += 1
+        self._size, self._sum = self._size + 1, self._sum + difference
 
     def __len__(self) -> int:
-        return self._seen.total()
+        return self._size
 
     @property
     def mean(self) -> float:
         # Rounded, so that a mean which lies exactly on a margin is not put past it by float error.
-        return round(sum(d * times for d, times in self._seen.items()) / max(len(self), 1), 12)
+        return round(self._sum / (self._size or 1), 12)
 
     @property
     def standard_error(self) -> float:

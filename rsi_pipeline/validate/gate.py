@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from statistics import fmean
 from typing import Literal
 
 from rsi_pipeline.records import Change, Verdict
@@ -66,7 +65,7 @@ class Paired(Differences):
         self._before = 0.0
 
     def add_mean(self, pairs: list[tuple[float, float]]) -> None:
-        before, after = (fmean(side) for side in zip(*pairs, strict=True))
+        before, after = (sum(side) / len(pairs) for side in zip(*pairs, strict=True))
         self._before += before
         self.add(round(after - before, 12))
 
@@ -85,19 +84,15 @@ class Tally:
         self.fair = Differences()  # as `worst`, without what is unscored on both sides
 
     def add(self, pairs: list[tuple[float | None, float | None]]) -> None:
-        def change(missing: float, among: list[tuple[float | None, float | None]]) -> float:
-            each = (
-                (missing if new is None else new) - (1 - missing if old is None else old)
-                for old, new in among
-            )
-            return round(fmean(each), 12)
-
-        self.worst.add(change(0, pairs))
-        self.best.add(change(1, pairs))
-        if some := [pair for pair in pairs if pair != (None, None)]:
-            self.fair.add(change(0, some))
-        if known := [(old, new) for old, new in pairs if old is not None and new is not None]:
+        known = [(old, new) for old, new in pairs if old is not None and new is not None]
+        if known:
             self.scored.add_mean(known)
+        worst = [(new or 0) - (1 if old is None else old) for old, new in pairs]
+        best = [(1 if new is None else new) - (old or 0) for old, new in pairs]
+        fair = [change for change, pair in zip(worst, pairs, strict=True) if pair != (None, None)]
+        for differences, changes in ((self.worst, worst), (self.best, best), (self.fair, fair)):
+            if changes:
+                differences.add(round(sum(changes) / len(changes), 12))
 
     @property
     def unscored(self) -> int:

@@ -30,6 +30,9 @@ class Validator:
     pool: Pool
     production: Production = field(default=no_scores)
 
+    def __post_init__(self) -> None:
+        self._scales = verdicts.Scales(self.settings)
+
     def run(self, trial: Trial, lineup: Lineup) -> Iterator[Trial]:
         """Yields the trial after each batch, for saving."""
         pairing = Pairing(self.runner, self.judge, trial.candidate)
@@ -49,8 +52,7 @@ class Validator:
     def decide(self, trial: Trial, lineup: Lineup, *, is_last: bool = False) -> Verdict:
         """`is_last` says that no more pairs will come, though there may be subjects for them."""
         candidate, pairs = trial.candidate, verdicts.as_first_tried(trial.pairs)
-        due = [name for name, queue in lineup.by_dimension.items() if queue.cards]
-        evidence = verdicts.weighed(candidate, pairs, self.settings, due)
+        evidence = self._scales.weigh(candidate, pairs, lineup.due)
         enough = self.settings.min_pairs if is_last else ENOUGH_FOR_HARM
         used_up = [
             name
@@ -92,9 +94,8 @@ class Validator:
 
     def _more(self, pairing: Pairing, trial: Trial, lineup: Lineup) -> list[Pair] | None:
         """All the pairs, after the next batch. None if nothing is left to run."""
-        due = [name for name, queue in lineup.by_dimension.items() if queue.cards]
         pairs = verdicts.as_first_tried(trial.pairs)
-        evidence = verdicts.weighed(trial.candidate, pairs, self.settings, due)
+        evidence = self._scales.weigh(trial.candidate, pairs, lineup.due)
         met = {pair.trace for pair in trial.pairs if not pair.only_for}
         main = [card for card in lineup.main.cards if card.id not in met][:BATCH]
         for name in evidence.in_doubt() if evidence.is_gain_proven else ():

@@ -57,6 +57,11 @@ class Lineup:
     main: Queue  # those that the edit aims at
     by_dimension: dict[str, Queue]
 
+    @property
+    def due(self) -> list[str]:
+        """The dimensions that there are fresh subjects for."""
+        return [name for name, queue in self.by_dimension.items() if queue.cards]
+
 
 def line_up(trial: Trial, rubric: Rubric, pool: Pool, worn: Collection[str], most: int) -> Lineup:
     """The newest subjects go first, and those that other candidates have met go last."""

@@ -14,16 +14,25 @@ FEWEST_RECENT = 16
 FLAKY = "the edit's runs needed a second try more often than the baseline's"
 
 
-def weighed(
-    candidate: Candidate, pairs: Sequence[Pair], gate: Gate, due: Collection[str]
-) -> Evidence:
-    """Reads pairs in their order, until they decide."""
-    evidence = Evidence(set(candidate.aim), gate.min_pairs, gate.harm_margin, due)
-    for pair in pairs:
-        evidence.add(pair.subject, pair.baseline, pair.candidate, for_harm=bool(pair.only_for))
-        if evidence.outcome()[0] != "undecided":
-            break
-    return evidence
+class Scales:
+    """Reads pairs in their order, until they decide. It goes on where it was, if they only grew."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate, self._basis = gate, ("", frozenset[str]())
+        self._read: list[Pair] = []
+
+    def weigh(self, candidate: Candidate, pairs: list[Pair], due: Collection[str]) -> Evidence:
+        basis, gate = (candidate.id, frozenset(due)), self._gate
+        if basis != self._basis or pairs[: len(self._read)] != self._read:
+            self._evidence = Evidence(set(candidate.aim), gate.min_pairs, gate.harm_margin, due)
+            self._basis, self._read = basis, []
+        for pair in pairs[len(self._read) :]:
+            if self._evidence.outcome()[0] != "undecided":
+                break
+            for_harm = bool(pair.only_for)
+            self._evidence.add(pair.subject, pair.baseline, pair.candidate, for_harm=for_harm)
+            self._read.append(pair)
+        return self._evidence
 
 
 def as_first_tried(pairs: Sequence[Pair]) -> list[Pair]:

@@ -1,7 +1,7 @@
 """The first half of a round: from the top issues to one candidate, or to the reason for none."""
 
 from rsi_pipeline.diagnose.scorecard import Scorecard
-from rsi_pipeline.optimize.search import Found
+from rsi_pipeline.optimize.search import Found, require_budget
 from rsi_pipeline.records import Candidate, EditedFile, Round, Trace, Trial
 from rsi_pipeline.store.rounds import Rounds
 from rsi_pipeline.text import digest
@@ -90,6 +90,7 @@ def _search(
     if why_not := untestable(session, len(distinct(validation.pool_of(session).cards))):
         return Round(id=f"{round_id} idle", reason=why_not)
 
+    require_budget(session.config.budget.rollouts, session.config.search, len(train), len(dev))
     plan, session.ledger.work = plan_of(session), f"fidelity {round_id}"
     with plan.share("search", OVERRUN):
         rows = searching.judged_first(session, [*dev, *train])
@@ -105,9 +106,9 @@ def _search(
 
 
 def untestable(session: Session, heldout: int) -> str | None:
-    """With so few subjects a round, a candidate would expire before its first verdict."""
+    """Later rounds add subjects, but at this pace a candidate would expire before its verdict."""
     gate = session.config.gate
-    if heldout * gate.max_rounds >= gate.min_pairs:
+    if heldout >= gate.min_pairs / 3:
         return None
     return (
         f"No edit could be tested: a verdict needs {gate.min_pairs} held-out subjects with "
