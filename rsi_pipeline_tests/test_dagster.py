@@ -186,8 +186,8 @@ def test_a_run_from_the_command_line_shows_in_dagster(shop, rsi, instance):
 def test_one_budget_covers_all_the_jobs_of_a_run(shop, endpoint, rsi):
     shop.configure(budget={"calls": 90})
     shop.traffic()
-    assert "its share of the budget" in rsi("run", shop.folder, "--json").json["round"]["reason"]
-    assert (len(endpoint.requests), bool(endpoint.made("diagnose"))) == (72, True)
+    assert "budget is spent" in rsi("run", shop.folder, "--json").json["verdict"]["reason"]
+    assert (len(endpoint.requests), bool(endpoint.made("propose"))) == (90, True)
 
 
 def test_a_chosen_dagster_home_is_used(tmp_path):

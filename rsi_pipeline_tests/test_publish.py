@@ -113,7 +113,7 @@ def test_users_data_reaches_no_diff_description_or_commit(shop, github, endpoint
     endpoint.script["name"] = lambda _: {"title": f"Refund for {private}"}
     round_, _ = shop.round()
     publish(shop)
-    assert 0 in [request.body["temperature"] for request in endpoint.made("propose")]
+    assert sorted(attempt.outcome for attempt in round_.attempts) == ["kept", "refused"]
     published = repr([github.pulls, github.commits, github.messages, round_])
     assert RULES["refund"] in published
     assert not re.search(f"pat@example|88231|{TOKEN}", published)

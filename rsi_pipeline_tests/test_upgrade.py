@@ -24,6 +24,8 @@ on_each_store = pytest.mark.parametrize("released", ["sqlite", "postgres"], indi
 def as_in(old, new):
     """`new` without the keys that were added since."""
     new = to_jsonable_python(new)
+    if all(isinstance(name, str) and name.startswith("erased ") for name in (old, new)):
+        return old  # the hash of an erased subject is keyed now
     if isinstance(old, dict) and isinstance(new, dict):
         return {key: as_in(old[key], value) for key, value in new.items() if key in old}
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):

@@ -96,7 +96,8 @@ class UserData:
         for found in IDENTIFIER.findall(folded(text)):
             plain = _plain(found)
             seen = all(p in self._pairs for p in _pairs(plain)) and plain[0] in self._words
-            if seen and not self._is_public(" ".join(plain)):
+            # An address was redacted in the traces, so none shows it. A made-up one is no better.
+            if (seen or "@" in found) and not self._is_public(" ".join(plain)):
                 yield "an identifier", found
         plain = _plain(text)
         for passage in _passages(plain):
