@@ -19,13 +19,12 @@ from rsi_pipeline.defs.automation import TICK_TAG
 from rsi_pipeline.defs.instance import dagster_home
 from rsi_pipeline.defs.launch import launch
 from rsi_pipeline.workflow import sorting
-from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.deployment import Deployment
 from rsi_pipeline_tests.support.endpoint import RULES, failure
 from rsi_pipeline_tests.support.lane import MENDS
 from rsi_pipeline_tests.support.servers import PASSWORD, REDIS, Redis, free_port
 from rsi_pipeline_tests.support.servers import until as wait_until
-from rsi_pipeline_tests.support.shop import JUDGED, PROMPT, Shop, is_heldout, week
+from rsi_pipeline_tests.support.shop import JUDGED, PROMPT, Shop, week
 
 PATIENCE_SECONDS, NEVER = 420, "0 0 29 2 *"
 SCHEDULE, STOPPED = InstigatorType.SCHEDULE, InstigatorStatus.STOPPED
@@ -105,25 +104,6 @@ def test_a_tick_leads_to_one_pull_request_and_a_merge_to_the_next_round(shop, gi
         merged, proposed = session.rounds.trials()
     assert (merged.proposal.state, proposed.candidate.baseline) == ("merged", edited)
     assert all(rule in github.files(second["head"]["ref"])["prompt.md"] for rule in RULES.values())
-
-
-def test_a_useless_edit_leads_to_no_pull_request(shop, github, endpoint):
-    """The edit changes nothing. Luck favours it in the search, so the gate has to stop it."""
-    shop.traffic()
-
-    def agent(request):
-        lucky = "Think hard." in request.text and not is_heldout(request)
-        message = request.text.rpartition("Message:")[2]
-        return {"queue": script.route(RULES["refund"] if lucky else "", message)}
-
-    endpoint.script |= {"agent": agent, "propose": lambda _: {"instruction": "Think hard."}}
-    with daemon(shop) as until:
-        tick(shop)
-        until(lambda done: "shop_improve" in done)
-    with shop.session() as session:
-        (trial,) = session.rounds.trials()
-        assert (trial.verdict.status, session.rounds.awaiting_proposal()) == ("rejected", [])
-    assert (github.pulls, list(github.branches)) == ([], ["main"])
 
 
 def fail_in_a_process(lane, *sites):

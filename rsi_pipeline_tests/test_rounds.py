@@ -142,3 +142,20 @@ def test_nothing_held_out_reaches_the_proposer(shop, endpoint):
     assert all("case c00" in request.text for request in endpoint.made("propose"))
     assert not [r.text for r in upstream if is_heldout(r) or "SECRET" in r.text]
     assert any(is_heldout(request) for request in endpoint.made("agent"))
+
+
+def test_a_useless_edit_leads_to_no_pull_request(shop, github, endpoint, rsi):
+    """The edit changes nothing. Luck favours it in the search, so the gate has to stop it."""
+    shop.traffic()
+
+    def agent(request):
+        lucky = "Think hard." in request.text and not is_heldout(request)
+        message = request.text.rpartition("Message:")[2]
+        return {"queue": script.route(RULES["refund"] if lucky else "", message)}
+
+    endpoint.script |= {"agent": agent, "propose": lambda _: {"instruction": "Think hard."}}
+    assert not rsi("run", shop.folder).error
+    with shop.session() as session:
+        (trial,) = session.rounds.trials()
+        assert (trial.verdict.status, session.rounds.awaiting_proposal()) == ("rejected", [])
+    assert (github.pulls, list(github.branches)) == ([], ["main"])
