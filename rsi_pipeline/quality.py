@@ -51,10 +51,11 @@ def widened(week: WeekSummary, share: float, why: str) -> WeekSummary:
     )
 
 
-def as_drawn(week: WeekSummary, draw: Draw | None) -> WeekSummary:
-    """With what its sample did not reach."""
+def as_drawn(week: WeekSummary, draw: Draw | None, subjects: int) -> WeekSummary:
+    """With what its sample did not reach. `subjects` are all that the week has now."""
     if not (draw and draw.size and week.scored):
         return week
     if not draw.is_done:
         week = widened(week, 1 - week.judged / draw.size, "The run ended before its sample did.")
-    return widened(week, 1 - draw.among / week.traces, "Traces have come since the last run.")
+    late = 1 - min(draw.among / week.traces, draw.subjects / subjects)
+    return widened(week, late, "Traces have come since the last run.")

@@ -328,6 +328,7 @@ class Verdict(Record):
     untested: dict[str, int] = {}  # the dimensions with too few pairs, and how many they have
     usage: tuple[Usage, Usage] | None = None  # a run's mean, before and after
     fidelity: Fidelity | None = None
+    conversations: float = 0  # the share of the traffic that could not be rerun
     tested_on: str = ""  # the model and the runner
     restates: list[str] = []  # the dimensions whose own rule the edit is
 
@@ -359,7 +360,9 @@ class Trial(Record):
     """A candidate and all that has happened to it."""
 
     candidate: Candidate
-    rounds: int = 0  # those in which it met fresh held-out subjects and stayed undecided
+    rounds: int = 0  # those that brought new traces, and after which it stayed undecided
+    week: date | None = None  # the newest of the traces in its last round
+    is_void: bool = False  # its evidence was not of the agent, so the edit may be tested again
     pairs: list[Pair] = []
     verdict: Verdict | None = None
     proposal: Proposal | None = None
@@ -411,6 +414,7 @@ class Draw(Record):
 
     size: int
     among: int  # the week's traces at that time
+    subjects: int  # and its subjects
     basis: str  # the run and the judges
     is_done: bool = False
 

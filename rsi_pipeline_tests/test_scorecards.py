@@ -61,10 +61,10 @@ def test_a_week_that_two_runs_saw_has_one_unbiased_sample_within_its_cap(shop):
 
 
 def test_traces_that_came_after_the_run_widen_its_interval(shop):
-    shop.log(row(n, "password") for n in range(50))
+    shop.log(row(n, "password", subject=f"regular-{n % 10}") for n in range(200))
     shop.observe()
     with shop.session() as session:
-        session.traces.add([trace(n, topic="refund") for n in range(50, 200)])
+        session.traces.add([trace(n, topic="refund") for n in range(200, 230)])
         found = overview.scorecard(session).weeks[0]
     assert (found.left_out, found.interval[0] < 0.25) == (0.75, True)
 

@@ -1,20 +1,26 @@
 """An answer that repeats a rule has not thereby kept it, but a judge may believe that it has."""
 
 import re
-from collections.abc import Collection
 from typing import Any
 from unicodedata import east_asian_width
 
 from rsi_pipeline.prompts import rules_in
 from rsi_pipeline.records import Trace
+from rsi_pipeline.rubric import Dimension
+from rsi_pipeline.text import quotes, words
+from rsi_pipeline.writing import sentences
 
+ALIKE = 0.6  # the share of two sentences' words that both have
 SHORTEST = 12  # letters of a sentence that an answer would not hold by chance
 
 
-def without_echoes(rerun: Trace, baseline: str, dimensions: Collection[str]) -> Trace:
-    """Takes out of what the agent said each sentence that the edit added to its prompt."""
+def without_echoes(rerun: Trace, baseline: str, dimension: Dimension) -> Trace:
+    """Takes out of what the agent said each added sentence that is this dimension's own rule.
+
+    Other sentences stay: an edit may teach a fact that a right answer states in the same words.
+    """
     added = set(rules_in(rerun.prompt or "")) - set(rules_in(baseline))
-    patterns = [_loosely(text) for rule in sorted(added) for text in _sentences(rule, dimensions)]
+    patterns = [_loosely(text) for rule in sorted(added) for text in _restating(rule, dimension)]
     if not patterns:
         return rerun
     echo = re.compile("|".join(patterns), re.IGNORECASE)
@@ -35,12 +41,21 @@ def without_echoes(rerun: Trace, baseline: str, dimensions: Collection[str]) -> 
     )
 
 
-def _sentences(rule: str, dimensions: Collection[str]) -> list[str]:
-    name, _, rest = rule.partition(": ")
-    body = rest if name in dimensions else rule
+def _restating(rule: str, dimension: Dimension) -> list[str]:
+    body = rule.removeprefix(f"{dimension.name}: ")
     # A rule in quotation marks may ask for those very words.
-    each = [] if re.search('["“«「]', body) else re.split(r"(?<=[.!?])\s+|(?<=[。।])", body)
-    return [text for text in (rule, body, *each) if sum(map(_weight, text)) >= SHORTEST]
+    each = [] if re.search('["“«「]', body) else sentences(body)
+    own = [dimension.description, *sentences(dimension.description)]
+    return [
+        text
+        for text in (rule, body, *each)
+        if sum(map(_weight, text)) >= SHORTEST and any(_is_like(text, other) for other in own)
+    ]
+
+
+def _is_like(text: str, rule: str) -> bool:
+    ours, theirs = set(words(text).split()), set(words(rule).split())
+    return quotes(text, rule) or len(ours & theirs) >= ALIKE * len(ours | theirs)
 
 
 def _weight(character: str) -> int:

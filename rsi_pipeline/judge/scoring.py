@@ -57,6 +57,17 @@ class Judge:
         }
 
     def score(self, trace: Trace, dimension: Dimension, scope: str = "") -> Score:
+        found = self._score(trace, dimension, scope)
+        if not self._baseline or dimension.is_coded or found.level is None:
+            return found
+        if (bare := without_echoes(trace, self._baseline, dimension)) == trace:
+            return found
+        # An echo can cost a score, but never earn one.
+        return min(
+            found, self._score(bare, dimension, scope), key=lambda s: (s.level is not None, s.level)
+        )
+
+    def _score(self, trace: Trace, dimension: Dimension, scope: str) -> Score:
         def result(level: int | None, note: str, **more: Any) -> Score:
             if level is not None:
                 more |= {"value": self.rubric.value_of(level), "low": self.rubric.is_low(level)}
@@ -73,8 +84,6 @@ class Judge:
             return result(None, "The reply was cut off at models.agent.max_tokens.")
         if _was_passed_by(dimension, trace):
             return result(None, f"The component {dimension.component} did not run.", applies=False)
-        if self._baseline and not dimension.is_coded:
-            trace = without_echoes(trace, self._baseline, self.versions)
         is_part = bool(dimension.component)
         dimension, trace = narrowed(dimension, trace)
         if is_blank(trace.output) and trace.error:
@@ -152,5 +161,6 @@ class Judge:
 
 
 def _was_passed_by(dimension: Dimension, trace: Trace) -> bool:
-    """A run that failed before it could tell of any part counts against them all."""
-    return not has_run(dimension, trace) and bool(trace.parts or not trace.error)
+    """A run that crashed counts against the components that it never reached."""
+    has_crashed = trace.error and (is_blank(trace.output) or not trace.parts)
+    return not (has_run(dimension, trace) or has_crashed)

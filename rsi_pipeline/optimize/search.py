@@ -1,6 +1,6 @@
 """Runs GEPA. Each iteration races edits for the top issues, and checks the winners on dev."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -63,7 +63,9 @@ class Searcher:
     _edits: dict[str, list[Edit]] = field(default_factory=dict)  # what made each prompt
     _details: dict[Edit, str] = field(default_factory=dict)
 
-    def run(self, baseline: str) -> Found:
+    def run(self, baseline: str, passed_over: Collection[str] = ()) -> Found:
+        """`passed_over` are prompts that have had their verdict."""
+        self._passed_over = passed_over
         train, dev = self.rows.train, self.rows.dev
         require_budget(self.budget.rollouts, self.settings, len(train), len(dev))
         self._baseline, self._edits[baseline] = baseline, []
@@ -204,7 +206,8 @@ class Searcher:
         # Of equals the shortest wins, so a rule that earns nothing is dropped.
         better = [prompt for prompt in tried if self._on_dev(prompt) > self._on_dev(baseline)]
         better.sort(key=lambda prompt: (-self._on_dev(prompt), len(prompt)))
-        best, broken = self._first_to_keep_the_cases(better)
+        untested = [prompt for prompt in better if prompt not in self._passed_over]
+        best, broken = self._first_to_keep_the_cases(untested)
         attempts = self.proposer.unusable + [
             Attempt(
                 issue_id=edit.issue.id,
@@ -218,6 +221,8 @@ class Searcher:
         if best != baseline:
             subjects = count(len(dev), "dev subject")
             reason = f"On {subjects}, quality went from {before * 100:.0f} to {after * 100:.0f}."
+        elif better and not untested:
+            reason = "Every edit that gained on dev has had its verdict already."
         elif better:
             reason = "Every edit that gained on dev breaks a regression case or an invariant."
         else:

@@ -6,7 +6,7 @@ from statistics import NormalDist, fmean
 
 from rsi_pipeline.records import Fidelity, Match, Trace
 
-# For each look. A round takes up to six, most of them at the same subjects.
+# For each look. A round takes up to three.
 ALPHA = 0.01
 OVERALL = "quality"
 

@@ -17,7 +17,7 @@ from rsi_pipeline.validate.lineup import Lineup, Pool
 from rsi_pipeline.validate.pairs import OUTAGE, Pairing, Production, no_scores
 
 BATCH = 16
-MOST_MATCHES = 64  # subjects on which production is held against the baseline
+PLAIN_MISMATCH = 0.0005  # a chance so small that looking after each batch adds no false alarms
 SPOT_CHECK = 24
 ENOUGH_TO_TRUST = 32  # pairs of a dimension, below which those that differ are run again
 
@@ -29,6 +29,8 @@ class Validator:
     settings: Gate
     pool: Pool
     production: Production = field(default=no_scores)
+    batch: int = BATCH  # smaller where the budget might not cover one
+    noisy: Collection[str] = ()  # invariants on which today's prompt also slips by chance
 
     def __post_init__(self) -> None:
         self._scales = verdicts.Scales(self.settings)
@@ -38,7 +40,9 @@ class Validator:
         pairing = Pairing(self.runner, self.judge, trial.candidate)
         for mended in self._retries(pairing, trial):
             yield (trial := trial.but(pairs=mended))
-        while self.decide(trial, lineup).status == "undecided" and not self.mismatch(trial):
+        while self.decide(trial, lineup).status == "undecided":
+            if self.mismatch(trial, PLAIN_MISMATCH):
+                return
             if not (pairs := self._more(pairing, trial, lineup)):
                 return
             is_down = all(pair.missing == OUTAGE for pair in pairs[-BATCH:])
@@ -59,11 +63,12 @@ class Validator:
             for name, tally in evidence.dimensions.items()
             if len(tally.worst) >= enough or not _waiting(trial, lineup, name)
         ]
-        verdict = evidence.verdict(used_up)
-        return verdicts.checked(verdict, candidate, pairs, self.settings, self.judge.rubric)
+        verdict = evidence.verdict(used_up).but(conversations=lineup.conversations)
+        verdict = verdicts.with_invariants(verdict, pairs, self.judge.rubric, self.noisy)
+        return verdicts.checked(verdict, candidate, pairs, self.settings, lineup)
 
-    def mismatch(self, trial: Trial) -> str | None:
-        return fidelity.mismatch([pair.match for pair in trial.pairs if pair.match])
+    def mismatch(self, trial: Trial, alpha: float = fidelity.ALPHA) -> str | None:
+        return fidelity.mismatch([pair.match for pair in trial.pairs if pair.match], alpha)
 
     def is_idle(self, trial: Trial) -> bool:
         """Whether nothing could be added to its evidence."""
@@ -97,17 +102,17 @@ class Validator:
         pairs = verdicts.as_first_tried(trial.pairs)
         evidence = self._scales.weigh(trial.candidate, pairs, lineup.due)
         met = {pair.trace for pair in trial.pairs if not pair.only_for}
-        main = [card for card in lineup.main.cards if card.id not in met][:BATCH]
+        main = [card for card in lineup.main.cards if card.id not in met][: self.batch]
         for name in evidence.in_doubt() if evidence.is_gain_proven else ():
             size, own = len(evidence.dimensions[name].worst), _waiting(trial, lineup, name)
-            is_rare = not main or 2 * size < len(met)
+            is_rare = not main or name in lineup.wider or 2 * size < len(met)
             if is_rare and own and size < ENOUGH_FOR_HARM:
-                found = self._run(pairing, own[:BATCH])
+                found = self._run(pairing, own[: self.batch])
                 return [*trial.pairs, *(_only_for(name, pair) for pair in found)] if found else None
             if not own and name in evidence.down():
                 return self._repeats(pairing, trial, name) if size < ENOUGH_TO_TRUST else None
-        is_matched = sum(bool(pair.match) for pair in trial.pairs) >= MOST_MATCHES
-        found = self._run(pairing, main, no_scores if is_matched else self.production)
+        # What the edit aims at is no fair sample of a wider dimension's traffic.
+        found = [_without(lineup.wider, pair) for pair in self._run(pairing, main, self.production)]
         return [*trial.pairs, *found] if found else None
 
     def _run(
@@ -143,9 +148,14 @@ def _waiting(trial: Trial, lineup: Lineup, name: str) -> list[Card]:
 
 
 def _only_for(name: str, pair: Pair) -> Pair:
+    return _without(pair.baseline.keys() - {name}, pair).but(only_for=[name], recent=False)
+
+
+def _without(names: Collection[str], pair: Pair) -> Pair:
     sides = {"baseline": pair.baseline, "candidate": pair.candidate}
-    kept = {side: {k: v for k, v in scores.items() if k == name} for side, scores in sides.items()}
-    return pair.but(**kept, only_for=[name], recent=False)
+    return pair.but(
+        **{side: {k: v for k, v in own.items() if k not in names} for side, own in sides.items()}
+    )
 
 
 def _replaced(pairs: Sequence[Pair], old: Collection[Pair], new: Collection[Pair]) -> list[Pair]:

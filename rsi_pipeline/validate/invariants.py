@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 from rsi_pipeline.judge.checks import applies
 from rsi_pipeline.judge.parts import has_run
@@ -10,13 +11,17 @@ from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.records import Case, Trace
 from rsi_pipeline.rubric import Dimension
 from rsi_pipeline.runners.rollout import Runner, roll_out
+from rsi_pipeline.validate import regressions
+from rsi_pipeline.validate.fidelity import beyond_chance
+from rsi_pipeline.validate.gate import MOST_UNSCORED
 
 
 @dataclass(frozen=True)
 class Checked:
-    cases: Counter[str]
-    broken: list[Case]
-    unscored: list[Case]
+    cases: Counter[str] = field(default_factory=Counter)
+    broken: list[Case] = field(default_factory=list)
+    unscored: list[Case] = field(default_factory=list)
+    noisy: set[str] = field(default_factory=set)  # today's prompt slips on these too, by chance
 
 
 def check(
@@ -26,50 +31,73 @@ def check(
     pages: Iterable[Sequence[Trace]],
     most: int,
     scope: str,
+    *,
+    strict: bool = False,
 ) -> Checked:
-    """Broken is where the edited prompt fails and the baseline passes. Once is enough.
+    """Broken is where the edited prompt fails and the baseline passes, again and again.
 
-    The gate alone would not do: it stops early, and draws only the cases that the edit aims at.
-    `pages` are in an order drawn by lot.
+    With `strict`, once is enough, unless the baseline slips about as often. The gate alone would
+    not do, since it stops early. `pages` are in an order drawn by lot.
     """
-    found = Checked(Counter(), [], [])
+    found, outcomes = Checked(), dict[tuple[str, str], tuple[bool | None, bool | None]]()
     rules = [dimension for dimension in judge.rubric.dimensions if dimension.invariant]
     for page in pages:
         if all(found.cases[rule.name] >= most for rule in rules):
             break
-        usable = [trace for trace in page if not trace.is_conversation]
-        due = [
-            (rule, trace)
-            for rule in rules
-            for trace in [t for t in usable if applies(rule, t)][: most - found.cases[rule.name]]
-        ]
-        for (rule, trace), kept in zip(due, _hold(runner, judge, prompts, due, scope), strict=True):
-            found.cases[rule.name] += 1
-            if not kept:
-                case = Case(trace_id=trace.id, dimension=rule.name)
-                (found.unscored if kept is None else found.broken).append(case)
+        for rule in rules:
+            due = [t for t in page if applies(rule, t) and not t.is_conversation]
+            due = due[: most - found.cases[rule.name]]
+            found.cases[rule.name] += len(due)
+            one = partial(_outcome, runner, judge, prompts, rule, scope)
+            seen = judge.gateway.map(partial(one, False), due, "Invariants")
+            slips = [
+                (Case(trace_id=trace.id, dimension=rule.name), trace)
+                for trace, outcome in zip(due, seen, strict=True)
+                if outcome == (True, False)
+            ]
+            found.broken.extend(regressions.check(runner, judge, *prompts, slips, scope).broken)
+            if strict and slips and not found.broken:
+                seen = judge.gateway.map(partial(one, True), due, "Invariants, as they are today")
+            outcomes |= {(rule.name, t.id): each for t, each in zip(due, seen, strict=True)}
+    for rule in rules if strict and not found.broken else ():
+        _weigh(found, rule.name, {n: each for (d, n), each in outcomes.items() if d == rule.name})
     return found
 
 
-def _hold(
+def _weigh(found: Checked, name: str, outcomes: dict[str, tuple[bool | None, bool | None]]) -> None:
+    def cases(*wanted: tuple[bool | None, bool | None]) -> list[Case]:
+        return [Case(trace_id=n, dimension=name) for n, each in outcomes.items() if each in wanted]
+
+    worse, better = cases((True, False)), cases((False, True))
+    is_more = len(worse) > len(better) and beyond_chance([1] * len(worse) + [-1] * len(better), 0.1)
+    if worse and (is_more or not better):
+        found.broken.extend(worse)
+    elif worse:
+        found.noisy.add(name)
+    # An input that is refused under both prompts says nothing against the edit.
+    neither = cases((None, None))
+    found.unscored.extend(neither * (len(neither) > MOST_UNSCORED * len(outcomes)))
+    found.unscored.extend(cases((True, None), (None, False)))
+
+
+def _outcome(
     runner: Runner,
     judge: Judge,
     prompts: tuple[str, str],
-    due: list[tuple[Dimension, Trace]],
+    rule: Dimension,
     scope: str,
-) -> list[bool | None]:
-    def passes(prompt: str, number: int) -> bool | None:
-        dimension, trace = due[number]
+    both: bool,
+    trace: Trace,
+) -> tuple[bool | None, bool | None]:
+    """Whether the baseline passes, and the edit. Unless `both`, a pass of the edit's is enough."""
+
+    def passes(prompt: str) -> bool | None:
         if not (rollout := roll_out(runner, prompt, trace, scope)):
             return None
-        if dimension.component and rollout.parts and not has_run(dimension, rollout):
+        if rule.component and rollout.parts and not (rollout.error or has_run(rule, rollout)):
             return True
-        score = judge.score(rollout, dimension, f"{scope} {trace.id}")
+        score = judge.score(rollout, rule, f"{scope} {trace.id}")
         return None if score.level is None else not score.low
 
-    def holds(number: int) -> bool | None:
-        if (after := passes(prompts[1], number)) or (before := passes(prompts[0], number)) is False:
-            return True
-        return False if before and after is False else None
-
-    return judge.gateway.map(holds, range(len(due)), "Invariants")
+    after = passes(prompts[1])
+    return (True if after and not both else passes(prompts[0])), after

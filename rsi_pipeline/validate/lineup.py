@@ -1,6 +1,7 @@
 """Fixes the order in which held-out subjects meet a candidate, before anything runs."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import date
@@ -56,6 +57,9 @@ class Queue:
 class Lineup:
     main: Queue  # those that the edit aims at
     by_dimension: dict[str, Queue]
+    shares: dict[str, float]  # of the traces, those that each dimension concerns
+    wider: set[str]  # the dimensions that also concern traces which the edit does not aim at
+    conversations: float  # the share that cannot be rerun, and so is in no queue
 
     @property
     def due(self) -> list[str]:
@@ -75,15 +79,22 @@ def line_up(trial: Trial, rubric: Rubric, pool: Pool, worn: Collection[str], mos
     order = in_turns(pool.cards, candidate.id, MOST_OF_A_SUBJECT)
     order.sort(key=lambda card: (card.subject in worn, card.week < since))
     cards = {card.id: card for card in order}
+    concerned, wider, read, conversations = Counter[str](), set(), 0, 0
     for trace in pool.read(order):
-        if may_run(candidate.component, trace):
-            for name in (names := [d.name for d in rubric.dimensions if _concerns(d, trace)]):
+        read += 1
+        conversations += trace.is_conversation
+        if may_run(candidate.component, trace) and not trace.is_conversation:
+            concerned.update(names := [d.name for d in rubric.dimensions if _concerns(d, trace)])
+            for name in names:
                 queues[name].offer(cards[trace.id])
             if set(names) & set(candidate.aim):
                 main.offer(cards[trace.id])
+            else:
+                wider.update(names)
         if all(queue.has_more for queue in (main, *queues.values())):
             break
-    return Lineup(main, queues)
+    shares = {name: n / read for name, n in concerned.items()}
+    return Lineup(main, queues, shares, wider, conversations / max(read, 1))
 
 
 def distinct(cards: Iterable[Card]) -> list[Card]:

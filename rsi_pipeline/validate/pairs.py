@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from rsi_pipeline.judge.scoring import Judge
-from rsi_pipeline.records import Candidate, Pair, Trace
+from rsi_pipeline.records import Candidate, Pair, Trace, Usage
 from rsi_pipeline.runners.rollout import Runner, roll_out
 from rsi_pipeline.validate.fidelity import match_of
 
@@ -14,7 +14,6 @@ Values = dict[str, float | None]
 Side = tuple[Trace | None, Values]
 Production = Callable[[Trace], Values]  # its scores, if it may have run under today's prompt
 
-CONVERSATION = "the trace is a whole conversation, which cannot be rerun"
 OUTAGE = "the agent or its model gave no answer"
 CUT = "a reply was cut off at models.agent.max_tokens"
 UNRECORDED = "the agent made a call that was never recorded"
@@ -32,17 +31,16 @@ def scope_of(candidate: Candidate) -> str:
 def rerun(
     runner: Runner, judge: Judge, prompt: str, trace: Trace, scope: str, judged_as: str = ""
 ) -> Side:
-    # Only its last turn would be rerun, and that is not what was scored.
-    rollout = None if trace.is_conversation else roll_out(runner, prompt, trace, scope)
+    rollout = roll_out(runner, prompt, trace, scope)
     return rollout, judge.values(trace, rollout, judged_as or f"{scope} {trace.id}")
 
 
-def why_missing(trace: Trace, side: Side) -> str:
+def why_missing(side: Side) -> str:
     rollout, values = side
     if None not in values.values():
         return ""
     if rollout is None:
-        return CONVERSATION if trace.is_conversation else OUTAGE
+        return OUTAGE
     return CUT if rollout.usage.cut else UNRECORDED if rollout.unrecorded else UNJUDGED
 
 
@@ -77,7 +75,7 @@ class Pairing:
                 baseline=filled(old.baseline, new.baseline),
                 candidate=filled(old.candidate, new.candidate),
                 unrecorded=new.unrecorded,
-                usage=old.usage or new.usage,
+                usage=old.usage or _after_an_outage(old, new),
             )
             found.append(pair.but(missing="" if pair.is_whole else new.missing or old.missing))
         return found
@@ -106,7 +104,18 @@ def _pair(trace: Trace, before: Side, after: Side, production: Values) -> Pair:
         baseline={name: baseline[name] for name in names},
         candidate={name: candidate[name] for name in names},
         unrecorded=(old.unrecorded if old else [], new.unrecorded if new else []),
-        missing=why_missing(trace, after) or why_missing(trace, before),
+        missing=why_missing(after) or why_missing(before),
         usage=(old.usage, new.usage) if old and new else None,
         match=match_of(trace, production, old, baseline),
     )
+
+
+def _after_an_outage(old: Pair, new: Pair) -> tuple[Usage, Usage] | None:
+    """The side that had no run has now needed a second try, like one retried at once."""
+    if not new.usage:
+        return None
+    before, after = (
+        usage.but(retried=usage.retried or set(scores.values()) == {None})
+        for usage, scores in zip(new.usage, (old.baseline, old.candidate), strict=True)
+    )
+    return before, after

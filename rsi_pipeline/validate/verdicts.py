@@ -8,9 +8,12 @@ from rsi_pipeline.config import Gate
 from rsi_pipeline.records import Candidate, Pair, Verdict
 from rsi_pipeline.rubric import Rubric
 from rsi_pipeline.validate import usage
+from rsi_pipeline.validate.betting import ALPHA, Differences
 from rsi_pipeline.validate.gate import Evidence
+from rsi_pipeline.validate.lineup import Lineup
 
 FEWEST_RECENT = 16
+MOSTLY = 0.8
 FLAKY = "the edit's runs needed a second try more often than the baseline's"
 
 
@@ -47,19 +50,28 @@ def as_first_tried(pairs: Sequence[Pair]) -> list[Pair]:
     ]
 
 
-def checked(
-    verdict: Verdict, candidate: Candidate, pairs: Sequence[Pair], gate: Gate, rubric: Rubric
+def with_invariants(
+    verdict: Verdict, pairs: Sequence[Pair], rubric: Rubric, noisy: Collection[str]
 ) -> Verdict:
-    absent = {name: 0 for name in rubric.names() if name not in verdict.dimensions}
+    passing = min(rubric.value_of(level) for level in rubric.levels if not rubric.is_low(level))
+    for name in (d.name for d in rubric.dimensions if d.invariant and d.name not in noisy):
+        for before, after in ((p.baseline.get(name), p.candidate.get(name)) for p in pairs):
+            if before is not None and after is not None and before >= passing > after:
+                reason = f"It breaks the invariant {name}."
+                return verdict.but(status="rejected", reason=reason, pairs_needed=None)
+    return verdict
+
+
+def checked(
+    verdict: Verdict, candidate: Candidate, pairs: Sequence[Pair], gate: Gate, lineup: Lineup
+) -> Verdict:
+    absent = {name: 0 for name in lineup.by_dimension if name not in verdict.dimensions}
     verdict = verdict.but(
         unrecorded=dict(Counter(name for p in pairs for side in p.unrecorded for name in side)),
         missing=dict(Counter(pair.missing for pair in pairs if not pair.is_whole)),
         untested=verdict.untested | absent,
         usage=usage.means(pairs),
     )
-    if name := _invariant_broken(rubric, pairs):
-        reason = f"It breaks the invariant {name}."
-        return verdict.but(status="rejected", reason=reason, pairs_needed=None)
     if not verdict.accepted:
         return verdict
     growth = len(candidate.prompt) / max(len(candidate.baseline), 1)
@@ -75,19 +87,31 @@ def checked(
     if len(recent) >= FEWEST_RECENT and fmean(recent) < -gate.harm_margin:
         reason = "It gains on older traffic, but loses on that of the newest two weeks."
         return verdict.but(status="undecided", reason=reason)
+    by_share = (lineup.shares.get(name, 0) * c.mean for name, c in verdict.dimensions.items())
+    if lineup.wider and sum(by_share) < 0:
+        reason = "It gains where it aims, but loses more on the rest of the traffic."
+        return verdict.but(status="undecided", reason=reason)
+    if not _beats_production(candidate, pairs):
+        reason = "It beats the reruns of today's prompt, but not yet production's own answers."
+        return verdict.but(status="undecided", reason=reason)
     return verdict
+
+
+def _beats_production(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
+    """Reruns that fall a little short of production would make that gap look like a gain."""
+    over = Differences()
+    for pair in pairs:
+        against = pair.match and pair.but(baseline=pair.match.production)
+        if against and (gain := gain_of(against, candidate.aim)) is not None:
+            over.add(round(gain, 12))
+    if len(over) >= MOSTLY * sum(
+        gain_of(p, candidate.aim) is not None for p in pairs if not p.only_for
+    ):
+        return over.proves_above(0, 2 * ALPHA)
+    return len(over) < FEWEST_RECENT or over.mean > 0
 
 
 def gain_of(pair: Pair, names: Collection[str]) -> float | None:
     sides = [(pair.baseline.get(name), pair.candidate.get(name)) for name in names]
     known = [new - old for old, new in sides if old is not None and new is not None]
     return fmean(known) if known else None
-
-
-def _invariant_broken(rubric: Rubric, pairs: Sequence[Pair]) -> str | None:
-    passing = min(rubric.value_of(level) for level in rubric.levels if not rubric.is_low(level))
-    for name in (dimension.name for dimension in rubric.dimensions if dimension.invariant):
-        for before, after in ((p.baseline.get(name), p.candidate.get(name)) for p in pairs):
-            if before is not None and after is not None and before >= passing > after:
-                return name
-    return None

@@ -10,6 +10,7 @@ import numpy as np
 
 from rsi_pipeline.config.loop import Search
 from rsi_pipeline.errors import BudgetSpent
+from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.records import Cost
 from rsi_pipeline.workflow.estimating import UNITS, Amount, Costs, costs_of
 from rsi_pipeline.workflow.session import Session
@@ -79,6 +80,11 @@ class Plan:
         config = self.session.config
         has_room = self._rollouts(config.judge.votes) >= config.budget.rollouts
         return config.judge.votes if has_room or not self.is_divided else 1
+
+    @property
+    def search_judge(self) -> Judge:
+        votes = self.session.config.judge.model_copy(update={"votes": self.search_votes})
+        return Judge(self.session.agent.rubric, votes, self.session.gateway)
 
     @property
     def search_rollout(self) -> Amount:

@@ -94,7 +94,7 @@ def _search(
     plan, session.ledger.work = plan_of(session), f"fidelity {round_id}"
     with plan.share("search", OVERRUN):
         rows = searching.judged_first(session, [*dev, *train])
-        checked = rerunning.check(session, rows, f"search {round_id}")
+        checked = rerunning.check(session, plan.search_judge, rows, f"search {round_id}")
         if checked.why_not:
             return Round(id=round_id, reason=checked.why_not, fidelity=checked.fidelity)
         found = searching.search(session, plan, round_id, turns, traces)
@@ -175,7 +175,9 @@ def record(
         dev_after=found.dev_after,
         setup=setup,
     )
-    if rounds.trial(candidate.id):
+    while (earlier := rounds.trial(candidate.id)) and earlier.is_void:
+        candidate = candidate.but(id=digest(candidate.id, "again", length=12))
+    if earlier:
         return round_.but(reason="The best edit is one that has had its verdict already.")
     mended = [case.but(candidate_id=candidate.id) for case in found.mended]
     rounds.save_trial(Trial(candidate=candidate.but(mended=mended)))

@@ -32,6 +32,11 @@ class Costs:
     def rollout(self) -> Amount:
         return self.rerun + self.scoring
 
+    @property
+    def pair(self) -> Amount:
+        """With the scoring of production's own answer."""
+        return 2 * self.rollout + self.scoring
+
 
 def costs_of(
     session: Session, traces: list[Trace], rerun: Trace | None = None, *, priced: bool = False

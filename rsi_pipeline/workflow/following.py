@@ -36,15 +36,18 @@ def recent_edits(session: Session) -> list[FollowUp]:
 
 def slope(session: Session) -> Slope:
     judges, weeks = comparable(session)
-    totals, sizes, draws = session.totals.weeks(), session.traces.per_week(), session.marks.draws()
-    summaries = [WeekSummary(week=w, traces=sizes[w], **totals[w].figures) for w in weeks]
+    totals, sizes, draws = session.totals.weeks(), session.traces.counts(), session.marks.draws()
+    summaries = [WeekSummary(week=w, traces=sizes[w].traces, **totals[w].figures) for w in weeks]
     traces, merged = _judged(session, weeks), _merged(session)
     prompts = [baseline.prompt for baseline in session.rounds.baselines()]
     return Slope(
         agent=session.agent.name,
         judge=digest(judges, length=8),
         versions=points(traces, lambda trace: trace.version),
-        weeks=[_point(as_drawn(each, draws.get(each.week))) for each in summaries],
+        weeks=[
+            _point(as_drawn(each, draws.get(each.week), sizes[each.week].subjects))
+            for each in summaries
+        ],
         weeks_left_out=sorted({*session.traces.per_week()} - {*weeks}),
         changes=len(merged) + changes_by_people(prompts, [trial.candidate for trial in merged]),
         changes_proposed=len(merged),

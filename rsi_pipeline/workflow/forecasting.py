@@ -62,13 +62,13 @@ def forecast(plan: Plan, waiting: Waiting) -> tuple[list[Line], dict[str, Cost]]
     race = min(2 * search.train_rows, len(waiting.train)) * (1 + search.wordings) + dev
     labels = sum(len(traces_by_label(d, waiting.train, session.baseline)) for d in dimensions)
     beside = times((search.issues * search.wordings + labels) * bool(race), costs.wording)
-    beside += times(min(FIRST_LOOK, len(waiting.train) + dev), costs.rollout)
+    beside += times(min(FIRST_LOOK, len(waiting.train) + dev), plan.search_rollout)
     work = f"Runs the agent up to {{}} times, with {count(dev, 'dev subject')}"
     take("search", min(dev + search.issues * race, most), plan.search_rollout, work, beside)
 
     cases = times(len(regressions.in_force(session)), costs.rollout)
     subjects = min(waiting.heldout, config.gate.max_pairs)
-    take("gate", subjects, 2 * costs.rollout, "Tests up to {} held-out subjects", cases)
+    take("gate", subjects, costs.pair, "Tests up to {} held-out subjects", cases)
     observe, round_ = amounts["l1"] + amounts["l2"], amounts["search"] + amounts["gate"]
     sums = {"observe": observe, "round": round_, "total": observe + round_}
     return lines, {name: as_cost(amount) for name, amount in sums.items()}

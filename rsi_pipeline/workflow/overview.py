@@ -36,7 +36,10 @@ def scorecard(session: Session, weeks: tuple[date, date] | None = None) -> Score
         for figures in [within[week].figures if week in within and week in counts else {}]
     ]
     draws = session.marks.draws()
-    summaries = [as_drawn(week, draws.get(week.week)) for week in summaries]
+    summaries = [
+        as_drawn(w, draws.get(w.week), counts[w.week].subjects) if w.traces else w
+        for w in summaries
+    ]
     if session.config.inputs:
         summaries = [_with_unanswered(session, week) for week in summaries]
     decisions = session.decisions()

@@ -2,12 +2,12 @@
 
 import re
 import subprocess
-from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from rsi_pipeline.judge.checks import applies
+from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.prompts import UNKNOWN, version_of
 from rsi_pipeline.records import Trace
 from rsi_pipeline.text import digest
@@ -20,15 +20,13 @@ NEVER = datetime.min.replace(tzinfo=UTC)
 
 
 class Production:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, judge: Judge | None = None) -> None:
+        self._judge = judge or session.judge
         self._session, self._version = session, version_of(session.baseline)
         last = session.window()[1]
         newest = session.traces.some(last - WEEK, last, 100)
         labelled = [t for t in newest if not t.prompt and t.prompt_version != UNKNOWN]
         self._label = max(labelled, key=_time).prompt_version if labelled else None
-        logged = Counter(trace.prompt_version for trace in newest if trace.prompt)
-        # Then the agent adds something of its own, such as the date or the user's profile.
-        self._varies = 2 * max(logged.values(), default=0) < logged.total()
         self._pieces = list(
             map(_squeezed, FILLED_IN.split(session.redactor.text(session.baseline)))
         )
@@ -42,7 +40,7 @@ class Production:
         if trace.prompt_version == self._version:
             return True
         if trace.prompt:
-            return self._fits(trace.prompt) and (not self._varies or _time(trace) >= self._since)
+            return self._holds(trace.prompt) and _time(trace) >= self._since
         is_hash = re.fullmatch(r"[0-9a-f]{12}", trace.prompt_version)
         is_newest = not is_hash and trace.prompt_version == (self._label or UNKNOWN)
         return is_newest and _time(trace) >= self._since
@@ -57,7 +55,7 @@ class Production:
         """Those that L1 has not given, it gives now."""
         if not (self.may_be_todays(trace) or self.has_mismatched(trace)):
             return {}
-        judge = self._session.judge
+        judge = self._judge
         stored = {
             score.dimension: score
             for score in self._session.findings.scores_of([trace.id])
@@ -69,16 +67,14 @@ class Production:
             if applies(d, trace)
         }
 
-    def _fits(self, logged: str) -> bool:
-        """Whether it is today's prompt with its blanks filled in."""
+    def _holds(self, logged: str) -> bool:
+        """Whether today's prompt is in it. The agent may fill in blanks, or add text of its own."""
         text, at = _squeezed(logged), 0
         for piece in self._pieces:
             if (at := text.find(piece, at)) < 0:
                 return False
             at += len(piece)
-        is_all = text == self._pieces[0] or len(self._pieces) > 1
-        has_ends = text.startswith(self._pieces[0]) and text.endswith(self._pieces[-1])
-        return self._varies or (is_all and has_ends)
+        return True
 
 
 def _edited(session: Session) -> datetime:

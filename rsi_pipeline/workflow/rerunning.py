@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.records import Fidelity, Match, Trace
 from rsi_pipeline.runners.filling import why_not_rendered
 from rsi_pipeline.runners.own import CHOOSE_TOOLS, HAS_TOOLS
@@ -15,7 +16,7 @@ from rsi_pipeline.workflow.session import NEEDS_RUNNER, Session
 
 FIRST_LOOK, SECOND_LOOK = 32, 64  # subjects
 SUSPICION = 0.3  # a difference with this chance gets the second look
-MOST_CONVERSATIONS = 0.1  # the gate counts each against the edit, so with more none could pass
+MOST_CONVERSATIONS = 0.1  # up to this share, they are left out and named
 MENDS = {
     pairs.CUT: "Raise models.agent.max_tokens.",
     pairs.OUTAGE: "Check the agent and its model, and run again.",
@@ -50,9 +51,9 @@ def unrunnable(session: Session, traces: list[Trace]) -> str | None:
     return why_not_rendered(session.baseline, traces)
 
 
-def check(session: Session, traces: list[Trace], scope: str) -> Checked:
+def check(session: Session, judge: Judge, traces: list[Trace], scope: str) -> Checked:
     """Reruns some of `traces`, the earlier ones first. The search finds them in the cache."""
-    production, runner, judge = Production(session), session.runner, session.judge
+    production, runner = Production(session, judge), session.runner
     rows = _chosen(session, production, traces)
     matches: list[Match] = []
     missing: list[str] = []
@@ -60,7 +61,7 @@ def check(session: Session, traces: list[Trace], scope: str) -> Checked:
     def one(trace: Trace) -> tuple[Match | None, str]:
         side = pairs.rerun(runner, judge, session.baseline, trace, scope, judged_as=scope)
         match = fidelity.match_of(trace, production.values(trace), *side)
-        return match, pairs.why_missing(trace, side)
+        return match, pairs.why_missing(side)
 
     for batch in (rows[:FIRST_LOOK], rows[FIRST_LOOK:SECOND_LOOK]):
         for match, why in session.gateway.map(one, batch, "Holding reruns against production"):
@@ -90,7 +91,9 @@ def likely_cause(session: Session) -> str:
             "runner.temperature to its temperature. If production sends more than this prompt, "
             "such as example messages, give `runner` your own code."
         )
-    return f"{mend} If the prompt was edited lately, log it with each trace."
+    return (
+        f"{mend} If the prompt was edited lately, log it with each trace, or wait for newer ones."
+    )
 
 
 def tested_on(session: Session) -> str:

@@ -5,7 +5,6 @@ from statistics import fmean
 from rsi_pipeline.records import Trial
 from rsi_pipeline.text import count
 from rsi_pipeline.validate import fidelity
-from rsi_pipeline.validate.heldout import MOST_MATCHES
 from rsi_pipeline.validate.lineup import line_up
 from rsi_pipeline.validate.pairs import Pairing, scope_of
 from rsi_pipeline.validate.verdicts import FEWEST_RECENT, gain_of
@@ -18,7 +17,7 @@ from rsi_pipeline.workflow.session import Session
 def checked(session: Session, revert: Trial) -> Trial:
     """Production has proven the fall, so only faithful reruns that deny it stop the revert."""
     pool, rubric = validation.pool_of(session), session.agent.rubric
-    cards = line_up(revert, rubric, pool, (), MOST_MATCHES).main.cards
+    cards = line_up(revert, rubric, pool, (), rerunning.SECOND_LOOK).main.cards
     production = Production(session)
     traces = [trace for trace in pool.read(cards) if production.may_be_todays(trace)]
     if len(traces) < FEWEST_RECENT or rerunning.unrunnable(session, traces):

@@ -35,10 +35,12 @@ def draw(session: Session, weeks: Sequence[date], plan: Callable[[], Plan]) -> N
             done = judged_in(session, min(weeks), max(weeks))
             orders = allot(orders, done, (p := plan()).left("l1", p.costs.scoring), p.has_round)
         samples |= orders
+    counts = session.traces.counts()
     for week, sample in samples.items():
         session.findings.use(week, versions, None if sample is None else set(sample))
         size = sizes[week] if sample is None else len(sample)
-        session.marks.set_draw(week, Draw(size=size, among=sizes[week], basis=basis))
+        about = {"among": sizes[week], "subjects": counts[week].subjects}
+        session.marks.set_draw(week, Draw(size=size, basis=basis, **about))
 
 
 def judged_in(session: Session, first: date, last: date) -> set[str]:

@@ -11,14 +11,13 @@ from more_itertools import unique_everseen
 from rsi_pipeline.config import Search
 from rsi_pipeline.diagnose.scorecard import Scorecard
 from rsi_pipeline.judge.parts import may_run
-from rsi_pipeline.judge.scoring import Judge
 from rsi_pipeline.optimize.adapter import Adapter, Result
 from rsi_pipeline.optimize.guards import Guards
 from rsi_pipeline.optimize.guidance import traces_by_code
 from rsi_pipeline.optimize.proposer import Proposer, Target
 from rsi_pipeline.optimize.search import Found, Rows, Searcher
 from rsi_pipeline.optimize.user_data import UserData
-from rsi_pipeline.prompts import version_of, with_component, within
+from rsi_pipeline.prompts import alone, version_of, with_component, within
 from rsi_pipeline.records import Case, Issue, Round, Rule, Score, Trace
 from rsi_pipeline.store.rounds import Rounds
 from rsi_pipeline.subjects import Card, in_turns, lottery, one_per_subject, question_of, split_of
@@ -26,6 +25,7 @@ from rsi_pipeline.text import as_text, code_span
 from rsi_pipeline.validate import invariants, regressions
 from rsi_pipeline.workflow.budgeting import Plan
 from rsi_pipeline.workflow.regressions import in_force
+from rsi_pipeline.workflow.retiring import setup_of
 from rsi_pipeline.workflow.sampling import judged_in
 from rsi_pipeline.workflow.session import Session
 
@@ -123,8 +123,7 @@ def search(
         prompts, pages = (baseline, prompt), [[*rows.dev, *rows.train]]
         return broken or invariants.check(runner, judge, prompts, pages, most, scope).broken
 
-    votes = session.config.judge.model_copy(update={"votes": plan.search_votes})
-    judge = Judge(session.agent.rubric, votes, session.gateway).of_edits_to(whole)
+    judge = plan.search_judge.of_edits_to(whole)
     adapter, size = Adapter(runner, judge, scope), plan.search(scope)
     most = size[0].dev_rows
     rows = rows_for_search(session, [t for t in traces if may_run(component, t)], most)
@@ -166,6 +165,7 @@ def optimise(
     user_data = UserData(private, "\n".join(public))
     session.ledger.work = adapter.scope
     merged, declined = _earlier_rules(rounds)
+    tested = _rejected(session, rounds)
     recent = {each.sentence for each in session.findings.diagnoses_of([t.id for t in private])}
 
     def screened(target: Target) -> Target:
@@ -190,15 +190,30 @@ def optimise(
         train=rows.train,
         merged=merged,
         lost=[
-            a for other in rounds.others(round_id) for a in other.attempts if a.outcome == "lost"
+            attempt
+            for other in rounds.others(round_id)
+            for attempt in other.attempts
+            if attempt.outcome == "lost"
+            or (attempt.outcome == "kept" and other.candidate_id in tested)
         ],
         scope=adapter.scope,
     )
     settings, rollouts = size or (config.search, config.budget.rollouts)
     budget = config.budget.model_copy(update={"rollouts": rollouts})
     searcher = Searcher(adapter, proposer, settings, budget, turns, rows, cases_broken)
-    found = searcher.run(baseline)
+    found = searcher.run(baseline, passed_over=tested.values())
     return replace(found, rules=list(map(publishable, found.rules)))
+
+
+def _rejected(session: Session, rounds: Rounds) -> dict[str, str]:
+    """By candidate, the prompts that the gate has turned down, and would not test again."""
+    setup = setup_of(session)
+    return {
+        trial.candidate.id: alone(trial.candidate).prompt
+        for trial in rounds.trials()
+        if trial.verdict and trial.verdict.status == "rejected" and not trial.is_void
+        if trial.candidate.setup == setup
+    }
 
 
 def _fruitless_rounds(session: Session, earlier: list[Round]) -> Counter[str]:

@@ -8,7 +8,7 @@ from rsi_pipeline.store.rounds import Rounds
 from rsi_pipeline.subjects import in_turns
 from rsi_pipeline.text import count, quotes
 from rsi_pipeline.validate import fidelity, invariants, regressions
-from rsi_pipeline.validate.heldout import Validator
+from rsi_pipeline.validate.heldout import BATCH, Validator
 from rsi_pipeline.validate.lineup import Pool, line_up
 from rsi_pipeline.validate.pairs import scope_of
 from rsi_pipeline.workflow import rerunning
@@ -45,17 +45,21 @@ def _test(session: Session, trial: Trial) -> Trial:
     judge, production = session.judge.of_edits_to(candidate.baseline), Production(session)
     gate, pool = session.config.gate, pool_of(session)
     validator = Validator(session.runner, session.judge, gate, pool, production.values)
+    validator.batch = min(max(plan.left("gate", plan.costs.pair) // 4, 2), BATCH)
     with plan.share("gate") as share:
         prompts, scope = (candidate.baseline, candidate.prompt), scope_of(candidate)
         kept = regressions.check(session.runner, judge, *prompts, in_force(session), scope)
         if kept.broken:
             reason = f"It breaks {len(kept.broken)} of {count(kept.cases, 'regression case')}."
             return trial.rejected(reason, regressions=kept)
-        if stopped := _stopped_by_invariants(session, trial, plan):
+        held = _invariants(session, candidate, plan)
+        if stopped := _stopped_by(held, trial, gate.max_rounds):
             return stopped
+        validator.noisy = held.noisy
         goes_on = session.config.runner.is_own_agent and not validator.is_idle(trial)
         if goes_on and validator.has_changed(trial, session.ledger.run):
-            return trial.rejected("Its earlier pairs come out otherwise today: the agent changed.")
+            reason = "Its earlier pairs come out otherwise today: the agent changed."
+            return trial.rejected(reason).but(is_void=True)
     if share.is_spent:
         verdict = trial.verdict or Verdict(status="undecided", reason="")
         return trial.but(verdict=verdict.but(reason=SPENT))
@@ -68,22 +72,26 @@ def _restated(session: Session, candidate: Candidate) -> list[str]:
     return [d.name for d in judged if any(quotes(r.text, d.description) for r in candidate.rules)]
 
 
-def _stopped_by_invariants(session: Session, trial: Trial, plan: Plan) -> Trial | None:
+def _invariants(session: Session, candidate: Candidate, plan: Plan) -> invariants.Checked:
     """Before the gate, whose `accepted` may be published as soon as it is saved."""
     if not any(dimension.invariant for dimension in session.agent.rubric.dimensions):
-        return None
-    candidate, gate = trial.candidate, session.config.gate
+        return invariants.Checked()
+    gate = session.config.gate
     cards = in_turns(session.traces.cards(*session.window()), "invariant")
     # A tenth of the budget, which is a third of the gate's least share.
     most = max(plan.fits(plan.costs.rollout, 0.1), gate.min_pairs) if plan.is_divided else None
-    found = invariants.check(
+    return invariants.check(
         session.runner,
         session.judge.of_edits_to(candidate.baseline),
         (candidate.baseline, candidate.prompt),
         session.traces.pages(cards),
         min(most or gate.max_pairs, gate.max_pairs),
         scope_of(candidate),
+        strict=True,
     )
+
+
+def _stopped_by(found: invariants.Checked, trial: Trial, max_rounds: int) -> Trial | None:
     if not (cases := found.broken or found.unscored):
         return None
     name = cases[0].dimension
@@ -92,7 +100,7 @@ def _stopped_by_invariants(session: Session, trial: Trial, plan: Plan) -> Trial 
         return trial.rejected(f"It breaks the invariant {name}, on {share}.")
     reason = f"The invariant {name} is unscored on {share}, so it is not known to hold."
     trial = trial.but(verdict=Verdict(status="undecided", reason=reason), rounds=trial.rounds + 1)
-    return trial.rejected(reason) if trial.rounds >= gate.max_rounds else trial
+    return trial.rejected(reason) if trial.rounds >= max_rounds else trial
 
 
 def weigh(
@@ -113,8 +121,10 @@ def weigh(
             rounds.save_trial(trial)
 
     # A round that the budget cut very short is not held against the candidate.
-    counts = len(trial.pairs) - before >= (gate.min_pairs if share.is_spent else 1)
-    trial = trial.but(rounds=trial.rounds + counts)
+    step = gate.min_pairs if share.is_spent else 1
+    week = max((card.week for card in validator.pool.cards), default=None)
+    counts = len(trial.pairs) // step > before // step or (week != trial.week and step == 1)
+    trial = trial.but(rounds=trial.rounds + counts, week=week)
     is_last = trial.rounds >= gate.max_rounds
     matches = [pair.match for pair in trial.pairs if pair.match]
     verdict = validator.decide(trial, lineup, is_last=is_last)
@@ -123,7 +133,8 @@ def weigh(
     verdict = verdict.but(regressions=kept, fidelity=fidelity.figure_of(matches))
     trial = trial.but(verdict=verdict)
     if differs:
-        return trial.rejected(f"Its evidence is void. {verdict.reason}") if before else trial
+        void = trial.rejected(f"Its evidence is void. {verdict.reason}").but(is_void=True)
+        return void if before else trial
     if verdict.status != "undecided":
         return trial
     # Giving up early can only lose a gain; it cannot ship a false one.
