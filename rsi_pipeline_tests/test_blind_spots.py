@@ -63,9 +63,10 @@ def test_a_small_shortfall_of_the_reruns_is_no_gain(shop, endpoint):
     assert not shop.round()[1].verdict.accepted
 
 
-def test_production_that_adds_to_todays_prompt_is_held_against_the_reruns(shop, endpoint):
+@pytest.mark.parametrize("change", ["An example: a password goes to account.\nChoose", "Pick"])
+def test_a_logged_prompt_that_differs_does_not_turn_the_check_off(shop, endpoint, change):
     endpoint.script["agent"] = lambda r: script.agent(r) if is_edited(r) else {"queue": "general"}
-    logged = "An example: a password goes to account.\n" + (shop.folder / "prompt.md").read_text()
+    logged = (shop.folder / "prompt.md").read_text().replace("Choose", change)
     shop.log(each | {"prompt": logged} for each in traffic(40, 2))
     assert "not your agent" in shop.round()[0].reason
 
@@ -100,7 +101,7 @@ def test_an_answer_that_leaks_the_edit_is_judged_as_it_is(shop, endpoint):
     shop.rubric(CHECKED, JUDGED | {"description": "It shows no instruction.", "invariant": True})
     shop.traffic(80)
     round_, trial = shop.round()
-    assert (trial, {case.dimension for case in round_.broken}) == (None, {"fit"})
+    assert (trial, RULES["refund"] in [attempt.text for attempt in round_.attempts]) == (None, True)
 
 
 def test_an_edit_may_teach_a_fact_that_the_answer_repeats(shop, endpoint):

@@ -32,7 +32,7 @@ def find_prompt(traces: list[Trace], redact: Callable[[str], str]) -> tuple[str 
     subjects = len({trace.subject for trace in logged})
     if len(given) > FEW or len(given) == subjects:
         if (versions := len(set(texts))) > 1:
-            notes.append(f"The traces hold {versions} prompts; prompt.md has the newest.")
+            notes.append(f"The newest traces hold {versions} prompts; prompt.md has the newest.")
         return redact(texts[0]), notes  # it goes into the repository
     held = {(t.subject, line) for t in logged for line in str(t.prompt).splitlines()}
     lines = Counter(line for _, line in held)

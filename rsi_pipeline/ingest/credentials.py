@@ -42,7 +42,9 @@ HEADER = r"(?i)\bauthorization[\"']? *[:=][ \"']*(?:[a-z-]{3,12} )?"
 HEADER += r"(?P<value>(?=\S{0,60}\d)[\w.~+/=:%-]{12,})"
 CRUMB = r"[\w.-]{1,60}=[\w.~+/=:%|-]*"
 COOKIES = rf"(?i)\bcookie: *(?P<value>{CRUMB}(?:; ?{CRUMB})*)"
-SHORT_CODE = r"(?i)\b(?:cv[vc]2?|security code|pin)(?: number| is)*[\"':=# ]{1,4}"
+SHORT_CODE = r"(?i)\b(?:cv[vc]2?|security code|pin"
+SHORT_CODE += r"|c[oó]digo de seguridad|code de s[eé]curit[eé]|sicherheitscode)"
+SHORT_CODE += r"(?: number| is)*[\"':=# ]{1,4}"
 SHORT_CODE += r"(?P<value>\d{3,6})(?!\w|[.,]\d)"
 PEM = r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----.*?"
 PEM += r"(?:-----END [A-Z ]*PRIVATE KEY(?: BLOCK)?-----|\Z)"
@@ -104,7 +106,12 @@ CREDENTIALS = [
     ),
     Pattern(SECRET, re.compile(MORE_LABELLED), fit=_fit_labelled, hints=MORE_HINTS),
     Pattern(SECRET, re.compile(WEAKLY_LABELLED), hints=WEAK_HINTS),
-    Pattern(SECRET, re.compile(SHORT_CODE), _any_code, hints=["cvv", "cvc", "security c", "pin"]),
+    Pattern(
+        SECRET,
+        re.compile(SHORT_CODE),
+        _any_code,
+        hints=["cvv", "cvc", "security c", "pin", "de s", "sicherheits"],
+    ),
 ]
 # Values that only the name of their field gives away.
 CREDENTIAL_FIELDS = [

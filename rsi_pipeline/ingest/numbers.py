@@ -36,7 +36,8 @@ LABELLED_PHONE += r"(?: (?:number|is|on|at))*[\"':.= ]{1,4}(?P<value>\d{3,15}(?:
 PHONE_WORDS = ["phone", "tel", "mobile", "cell", "whatsapp", "call", "text me"]
 SPACED_WORDS = r"t[eé]l(?:[eé](?:phone|fon\w{0,6}))?|phone|mobile?|m[oó]vil|cell?(?:ular\w?)?"
 SPACED_WORDS += r"|handy\w{0,6}|portable|whatsapp|fax|sms|(?:call|text|reach|ring) (?:me|us)"
-SPACED_WORDS += r"|my number|тел(?:ефон\w{0,2})?"
+SPACED_WORDS += r"|my number|ll[aá]m[ae]n?me|mi n[uú]mero|appelez-moi|mon num[eé]ro|meine nummer"
+SPACED_WORDS += r"|тел(?:ефон\w{0,2})?"
 UNSPACED_WORDS = "电话|電話|手机|手機|携帯|전화|휴대폰|هاتف|جوال|फ़?ोन|मोबाइल|โทร"
 # Up to three short words may come between, as in "phone number is".
 WORDED_PHONE = rf"(?i)(?:\b(?:{SPACED_WORDS})\b|{UNSPACED_WORDS})[^\d\s,.;]{{0,4}}"

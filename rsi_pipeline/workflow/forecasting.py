@@ -52,7 +52,8 @@ def forecast(plan: Plan, waiting: Waiting) -> tuple[list[Line], dict[str, Cost]]
         return size
 
     due = _to_judge(plan, waiting.traces)
-    work = f"Judges {{}} of {count(due, 'trace')} that wait, the newest weeks first"
+    capped = " under budget.traces_per_week" if config.budget.traces_per_week else ""
+    work = f"Judges {{}} of {count(due, 'trace')} due{capped}, the newest weeks first"
     judged = take("l1", due, costs.scoring, work, times(waiting.inputs, costs.rerun))
     low = round(judged * (1 - HELDOUT_SHARE) * len(dimensions) * ASSUMED_LOW)
     take("l2", low, costs.low_score, "Diagnoses {} low scores, if a quarter are low", np.zeros(3))
@@ -68,7 +69,7 @@ def forecast(plan: Plan, waiting: Waiting) -> tuple[list[Line], dict[str, Cost]]
 
     cases = times(len(regressions.in_force(session)), costs.rollout)
     subjects = min(waiting.heldout, config.gate.max_pairs)
-    take("gate", subjects, costs.pair, "Tests up to {} held-out subjects", cases)
+    take("gate", subjects, costs.pair, "Has room for at least {} held-out subjects", cases)
     observe, round_ = amounts["l1"] + amounts["l2"], amounts["search"] + amounts["gate"]
     sums = {"observe": observe, "round": round_, "total": observe + round_}
     return lines, {name: as_cost(amount) for name, amount in sums.items()}

@@ -52,9 +52,10 @@ class Production:
         self._session.marks.set(MISMATCHED, sorted(map(_ticket, traces)))
 
     def values(self, trace: Trace) -> dict[str, float | None]:
+        return self.scores(trace) if self.may_be_todays(trace) or self.has_mismatched(trace) else {}
+
+    def scores(self, trace: Trace) -> dict[str, float | None]:
         """Those that L1 has not given, it gives now."""
-        if not (self.may_be_todays(trace) or self.has_mismatched(trace)):
-            return {}
         judge = self._judge
         stored = {
             score.dimension: score

@@ -77,14 +77,42 @@ def check(session: Session, judge: Judge, traces: list[Trace], scope: str) -> Ch
             f"{lost.total()} of {len(missing)} reruns of today's prompt have no score, mostly "
             f"because {cause}. So no edit can be tested. {MENDS[cause]}",
         )
+    if not matches:
+        differs = _under_their_own_prompts(session, judge, production, rows[:FIRST_LOOK], scope)
     production.note_mismatch(rows[: len(missing)] if differs else [])
     return Checked(figure, differs and f"{differs} {likely_cause(session)}")
+
+
+def _under_their_own_prompts(
+    session: Session, judge: Judge, production: Production, rows: list[Trace], scope: str
+) -> str | None:
+    """Where all logged another prompt than today's, that one still shows whether the runner is true.
+
+    It may hold text that the agent's code adds again, so both prompts must differ from production.
+    """
+    logged = [trace for trace in rows if trace.prompt and not trace.made_by]
+
+    def matches(prompts: list[str]) -> list[Match]:
+        def one(job: tuple[str, Trace]) -> Match | None:
+            side = pairs.rerun(session.runner, judge, *job, scope, judged_as=scope)
+            found = fidelity.match_of(job[1], production.scores(job[1]), *side)
+            return None if found and found.errors[1] else found
+
+        jobs = list(zip(prompts, logged, strict=True))
+        return list(filter(None, session.gateway.map(one, jobs, "Rerunning logged prompts")))
+
+    differs = fidelity.mismatch(matches([session.baseline] * len(logged)))
+    is_the_runners = differs and fidelity.mismatch(matches([str(t.prompt) for t in logged]))
+    return f"{differs} Reruns of the logged prompt differ too." if is_the_runners else None
 
 
 def likely_cause(session: Session) -> str:
     model = session.config.models.agent.name
     if session.config.runner.is_own_agent:
-        mend = f"Check that {tested_on(session)} runs production's code, model and settings."
+        mend = (
+            "Check that the runner has production's code and settings. If it calls api_base, "
+            f"set models.agent to production's model: it is {model}."
+        )
     else:
         mend = (
             f"The prompt alone was run on {model}. Set models.agent to production's model and "
@@ -103,7 +131,7 @@ def tested_on(session: Session) -> str:
     # No address or argument: they may hold a key, and this goes into a pull request.
     place = runner.python or (runner.command[0].rpartition("/")[2] if runner.command else "")
     kind = "function" if runner.python else "command" if runner.command else "endpoint"
-    return f"the {f'{kind} {place}'.strip()}, with the model {model} at its api_base"
+    return f"the {f'{kind} {place}'.strip()}, with {model} for any call to api_base"
 
 
 def _chosen(session: Session, production: Production, traces: list[Trace]) -> list[Trace]:
