@@ -86,7 +86,7 @@ def check(session: Session, judge: Judge, traces: list[Trace], scope: str) -> Ch
 def _under_their_own_prompts(
     session: Session, judge: Judge, production: Production, rows: list[Trace], scope: str
 ) -> str | None:
-    """Where all logged another prompt than today's, that one still shows whether the runner is true.
+    """Where production logged another prompt, that one still shows whether the runner is true.
 
     It may hold text that the agent's code adds again, so both prompts must differ from production.
     """
