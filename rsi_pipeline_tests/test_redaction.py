@@ -187,3 +187,8 @@ def test_another_key_is_refused_since_it_would_split_subjects_anew(shop):
     shop.traffic(2, start=2)
     with shop.session() as session, pytest.raises(RsiError, match="RSI_REDACTION_KEY is not what"):
         import_traces(session)
+
+
+def test_a_decimal_with_as_many_digits_as_a_card_is_left():
+    numbers = [48.59276965628126, 5442.354114772292, 5.190073092314018]
+    assert Redactor().value(numbers) == numbers

@@ -67,6 +67,7 @@ OTHER_NUMBER = re.compile(
     r"(?: is)?[\"':#.= ]{0,4}$"
 )
 AMOUNT = re.compile(r"\+\d{1,3}(?:[ \xa0\u202f.]\d{3})+")
+DECIMAL = re.compile(r"\d+\.\d{9,}")
 DATE = re.compile(r"(?:19|20)\d\d([.-])\d\d\1\d\d|\d\d([.-])\d\d\2(?:19|20)\d\d")
 
 
@@ -90,7 +91,7 @@ def _fit_card(text: str, before: str) -> str:
     if is_small and re.search(r"\d\W{1,3}$", before[-4:]):
         return ""
     is_called = CARD_WORD.search(before)
-    if not is_called and OTHER_NUMBER.search(before):
+    if not is_called and (OTHER_NUMBER.search(before) or DECIMAL.match(text)):
         return ""
     starts = [start for start in _starts(text) if len(_digits(start)) >= 13 and _card(start)]
     issued = [start for start in starts if ISSUED.fullmatch(_digits(start))]

@@ -17,7 +17,7 @@ STAND_IN = re.compile(r"\[[A-Z_]+_[0-9a-f]{4,14}\]")
 PORTABLE, SEALED, LONG = 10, 12, 14  # a stand-in's form is known by the length of its hash
 SHORT = {CARD: 4, PHONE: PORTABLE}
 IDS, SUBJECTS = {"id", "trace_id", "parent"}, {"subject", "user", "conversation"}
-OURS = {"kind", "role", "prompt_version", "call_id", "checked", "shapes"}
+OURS = {"kind", "role", "prompt_version", "call_id", "usage", "made_by", "checked", "shapes"}
 OURS |= {"process", "cause", "screenshots"}
 
 
