@@ -190,5 +190,5 @@ def test_another_key_is_refused_since_it_would_split_subjects_anew(shop):
 
 
 def test_a_decimal_with_as_many_digits_as_a_card_is_left():
-    numbers = [48.59276965628126, 5442.354114772292, 5.190073092314018]
+    numbers = [48.59276965628126, 5442.354114772292, 5.190073092314018, 47648555.61518734]
     assert Redactor().value(numbers) == numbers

@@ -67,7 +67,7 @@ OTHER_NUMBER = re.compile(
     r"(?: is)?[\"':#.= ]{0,4}$"
 )
 AMOUNT = re.compile(r"\+\d{1,3}(?:[ \xa0\u202f.]\d{3})+")
-DECIMAL = re.compile(r"\d+\.\d{9,}")
+DECIMAL = re.compile(r"\d+\.\d{5,}(?!\.?\d)")
 DATE = re.compile(r"(?:19|20)\d\d([.-])\d\d\1\d\d|\d\d([.-])\d\d\2(?:19|20)\d\d")
 
 
