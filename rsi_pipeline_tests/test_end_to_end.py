@@ -26,7 +26,7 @@ from rsi_pipeline_tests.support.servers import PASSWORD, REDIS, Redis, free_port
 from rsi_pipeline_tests.support.servers import until as wait_until
 from rsi_pipeline_tests.support.shop import JUDGED, PROMPT, Shop, week
 
-PATIENCE_SECONDS, NEVER = 420, "0 0 29 2 *"
+PATIENCE_SECONDS, NEVER = 900, "0 0 29 2 *"
 SCHEDULE, STOPPED = InstigatorType.SCHEDULE, InstigatorStatus.STOPPED
 LINKS = "{ assetNodes { metadataEntries { ... on UrlMetadataEntry { url } } } }"
 

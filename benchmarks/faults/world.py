@@ -85,9 +85,8 @@ class World:
                 "scores": [session.findings.scores(week(ago)) for ago in (2, 1)],
                 "diagnoses": session.findings.diagnoses(week(2), week(0)),
                 "issues": card.issues,
-                "verdict": [
-                    t.verdict and t.verdict.but(usage=None) for t in trials
-                ],  # times differ
+                # Without the times of the runs, which differ.
+                "verdict": [t.verdict and t.verdict.but(usage=None) for t in trials],
                 "pull requests": [pull["title"] for pull in self.github.pulls],
             }
 

@@ -12,6 +12,7 @@ from rsi_pipeline.judge.parts import may_run
 from rsi_pipeline.records import Pair, Trace, Trial
 from rsi_pipeline.rubric import Dimension, Rubric
 from rsi_pipeline.subjects import Card, in_turns, is_heldout, question_of
+from rsi_pipeline.text import digest
 from rsi_pipeline.validate.gate import ENOUGH_FOR_HARM
 
 RECENT_WEEKS = 2  # the newest week has often only just begun
@@ -76,7 +77,8 @@ def line_up(trial: Trial, rubric: Rubric, pool: Pool, worn: Collection[str], mos
         d.name: Queue(room, _met(p for p in trial.pairs if p.was_for(d.name)))
         for d in rubric.dimensions
     }
-    order = in_turns(pool.cards, candidate.id, MOST_OF_A_SUBJECT)
+    # By the edit alone, so that no change to a setting draws a luckier order for it.
+    order = in_turns(pool.cards, digest(candidate.prompt), MOST_OF_A_SUBJECT)
     order.sort(key=lambda card: (card.subject in worn, card.week < since))
     cards = {card.id: card for card in order}
     concerned, wider, read, conversations = Counter[str](), set(), 0, 0
