@@ -203,6 +203,7 @@ def test_a_rare_dimension_gets_its_pairs_before_anything_is_accepted(shop, endpo
     verdict, frauds = with_fraud(shop, endpoint, lambda *_: True)
     assert not verdict.accepted
     assert (verdict.dimensions["fraud"].pairs, verdict.dimensions["fraud"].mean) == (frauds, -1)
+    assert not shop.round()[1].verdict.accepted
 
 
 def test_a_rare_dimension_is_named_as_untested_and_one_unlucky_run_does_not_block(shop, endpoint):

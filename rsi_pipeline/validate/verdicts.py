@@ -25,6 +25,8 @@ class Scales:
         self._read: list[Pair] = []
 
     def weigh(self, candidate: Candidate, pairs: list[Pair], due: Collection[str]) -> Evidence:
+        # A dimension with no fresh subjects left still counts, though its pairs may come late.
+        due = {*due, *(name for pair in pairs for name in pair.baseline)}
         basis, gate = (candidate.id, frozenset(due)), self._gate
         if basis != self._basis or pairs[: len(self._read)] != self._read:
             self._evidence = Evidence(set(candidate.aim), gate.min_pairs, gate.harm_margin, due)
