@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import pairwise
 
@@ -9,9 +10,14 @@ from rsi_pipeline.records import Trace
 from rsi_pipeline.templating import fixed_parts, logic_in
 from rsi_pipeline.text import words
 
+NEVER = datetime.min.replace(tzinfo=UTC)
 FEW_EDITS = 4
 SHARED = 0.8  # of the subjects, for a line to be the team's and not a run's
 ALIKE = 0.5  # of the shorter prompt's words
+
+
+def time_of(trace: Trace) -> datetime:
+    return trace.time or NEVER
 
 
 def varies(in_order: Iterable[Trace]) -> bool:

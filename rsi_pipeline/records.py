@@ -11,7 +11,8 @@ from rsi_pipeline.text import digest
 Cause = Literal["prompt", "model", "tool", "data", "rubric", "judge"]
 MENDABLE: tuple[Cause, ...] = ("prompt", "model")
 PATH = " > "  # between the names of a span and of those around it
-MARKER = re.compile(r"(?m)^\[(?:input_)?(?:image|audio|video|file|document|blob)(?:_url)?\]$")
+MEDIA = ("image", "audio", "video", "file", "document", "blob")
+MARKER = re.compile(rf"(?m)^\[(?:input_)?(?:{'|'.join(MEDIA)})(?:_url)?\]$")
 EditedFile = Literal["prompt", "rubric"]
 
 
@@ -344,7 +345,7 @@ class Verdict(Record):
     untested: dict[str, int] = {}  # the dimensions with too few pairs, and how many they have
     usage: tuple[Usage, Usage] | None = None  # a run's mean, before and after
     fidelity: Fidelity | None = None
-    conversations: float = 0  # the share of the traffic that could not be rerun
+    not_rerun: float = 0  # the share of the traffic that cannot be rerun
     tested_on: str = ""  # the model and the runner
     restates: list[str] = []  # the dimensions whose own rule the edit is
 

@@ -10,9 +10,17 @@ from rsi_pipeline.records import Pair, Part, Usage
 from rsi_pipeline.validate import verdicts
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import RULES, failure
-from rsi_pipeline_tests.support.shop import CHECKED, HELDOUT, JUDGED, numbers, row, trace
+from rsi_pipeline_tests.support.shop import (
+    CHECKED,
+    HELDOUT,
+    JUDGED,
+    SEARCHED,
+    number_in,
+    numbers,
+    row,
+    trace,
+)
 
-SEEN = numbers("train", "dev")[:60]
 FLAG = {
     "name": "flag",
     "description": "Set the flag.",
@@ -25,13 +33,9 @@ def is_edited(request):
     return RULES["refund"] in request.text
 
 
-def number_in(request):
-    return int(request.text.rpartition("case c")[2][:5])
-
-
 def traffic(heldout, every):
     """Half the search's rows are refunds, and so is every nth held-out one."""
-    rows = [row(n, "refund" if place % 2 else "password") for place, n in enumerate(SEEN)]
+    rows = [row(n, "refund" if place % 2 else "password") for place, n in enumerate(SEARCHED)]
     return rows + [
         row(n, "refund" if every and place % every == 0 else "password")
         for place, n in enumerate(HELDOUT[:heldout])
@@ -172,7 +176,7 @@ def test_a_few_conversations_are_left_out_and_named(shop):
     rows = [each | {"input": f"Message: {each['input']['message']}"} for each in traffic(48, 2)]
     shop.log(conversation(each) if n % 12 == 1 else each for n, each in enumerate(rows))
     verdict = shop.round()[1].verdict
-    assert (verdict.accepted, verdict.pairs_unscored, verdict.conversations) == (True, 0, 4 / 48)
+    assert (verdict.accepted, verdict.pairs_unscored, verdict.not_rerun) == (True, 0, 4 / 48)
 
 
 @pytest.mark.parametrize("trouble", ["slips", "refusal"])

@@ -1,21 +1,16 @@
 """An agent that converses, under a prompt that its code fills in for each customer."""
 
-import json
-from datetime import datetime, timedelta
-
 import pytest
 
 from rsi_pipeline.draft.prompt import find_prompt
-from rsi_pipeline.ingest.files import read_files
 from rsi_pipeline.records import Trace
 from rsi_pipeline.runners.filling import values_in
 from rsi_pipeline.runners.rollout import roll_out
 from rsi_pipeline_tests.support import endpoint as script
+from rsi_pipeline_tests.support.chats import SHOP, TEMPLATE, call, read
 from rsi_pipeline_tests.support.endpoint import RULES
-from rsi_pipeline_tests.support.shop import JUDGED, numbers, row, week
+from rsi_pipeline_tests.support.shop import JUDGED, numbers, row
 
-TEMPLATE = "Choose the queue for a customer's message.\n{customer}\nBe brief.\n"
-SHOP = "Du bist der Assistent eines Ladens. Hilf bei Bestellungen, Paketen und Erstattungen."
 TITLE = "Erfinde eine kurze Überschrift."
 CALL = {"id": "c1", "function": {"name": "order", "arguments": '{"number": 7}'}}
 FIRST_TURN = [
@@ -24,22 +19,6 @@ FIRST_TURN = [
     {"role": "tool", "tool_call_id": "c1", "content": "Shipped; it cost 41.50"},
     {"role": "assistant", "content": "It is on its way."},
 ]
-
-
-def call(name, asked, said, prompt=SHOP, before=(), second=0, **more):
-    messages = [{"role": "system", "content": prompt}, *before, {"role": "user", "content": asked}]
-    response = {"choices": [{"message": {"role": "assistant", "content": said}}]}
-    return {
-        "id": name,
-        "time": str(datetime.fromisoformat(f"{week(1)}T00:00Z") + timedelta(seconds=second)),
-        "request": {"messages": messages},
-        "response": response if said else {"error": {"message": "429"}},
-    } | more
-
-
-def read(tmp_path, *rows):
-    (path := tmp_path / "log.jsonl").write_text("".join(json.dumps(each) + "\n" for each in rows))
-    return read_files([path], {}, "utf-8")
 
 
 def customers(shop, endpoint, prompt):

@@ -9,12 +9,20 @@ from rsi_pipeline.judge.evidence import evidence_for
 from rsi_pipeline.records import Match, Pair
 from rsi_pipeline.rubric import Dimension
 from rsi_pipeline.validate import verdicts
+from rsi_pipeline_tests.support.chats import TEMPLATE, call, read
 from rsi_pipeline_tests.support.endpoint import RULES
-from rsi_pipeline_tests.support.shop import HELDOUT, JUDGED, PROMPT, git, numbers, row, trace
-from rsi_pipeline_tests.test_chat_agents import TEMPLATE, call, read
+from rsi_pipeline_tests.support.shop import (
+    HELDOUT,
+    JUDGED,
+    PROMPT,
+    SEARCHED,
+    git,
+    number_in,
+    row,
+    trace,
+)
 
-SEEN = numbers("train", "dev")[:60]
-ALL = SEEN + HELDOUT[:48]
+ALL = SEARCHED + HELDOUT[:48]
 
 
 def is_accepted(shop):
@@ -38,10 +46,6 @@ def is_hard(n, text):
     return n % 5 == 0 and "my refund" in str(text)
 
 
-def number_in(request):
-    return int(request.text.rpartition("case c")[2][:5])
-
-
 def needs(fact):
     """With the fact, the rule changes nothing. Without it, the rule makes up for it."""
 
@@ -58,7 +62,7 @@ def needs(fact):
 def test_a_few_traces_under_todays_prompt_do_not_turn_the_check_off(shop, endpoint):
     """models.agent is weaker than production's model, and a word of the prompt was edited."""
     endpoint.script["agent"] = needs("never")
-    new = SEEN[1:6:2] + HELDOUT[1:6:2]
+    new = SEARCHED[1:6:2] + HELDOUT[1:6:2]
     for place, n in enumerate(ALL):
         plain = row(n, "refund" if place % 2 else "password", ago=1 if n in new else 2)
         logged = PROMPT if n in new else PROMPT.replace("Choose", "Pick")

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
 from itertools import count
 
-from rsi_pipeline.logged import are_alike, only, shared_lines, varies
+from rsi_pipeline.logged import are_alike, only, shared_lines, time_of, varies
 from rsi_pipeline.records import Trace
 
 NEWEST = 200
@@ -14,13 +13,11 @@ FEW = 4  # subjects
 
 def find_prompt(traces: list[Trace], redact: Callable[[str], str]) -> tuple[str | None, list[str]]:
     """Also gives what a person should know about it."""
-    logged = [trace for trace in traces if trace.prompt]
-    logged.sort(key=lambda trace: trace.time or datetime.min.replace(tzinfo=UTC))
-    logged = logged[: -NEWEST - 1 : -1]
+    logged = sorted((trace for trace in traces if trace.prompt), key=time_of)[: -NEWEST - 1 : -1]
     if not logged:
         return None, ["No trace holds a system prompt. Put yours in prompt.md."]
     if varies(logged):  # a side call's prompt may be among them
-        groups = [_like(trace, logged) for trace in logged]
+        groups = [_like(text, logged) for text in dict.fromkeys(str(t.prompt) for t in logged)]
         logged = max(groups, key=lambda group: sum(len(str(trace.prompt)) for trace in group))
     notes = []
     if (most := max(len({p.prompt for p in t.parts if p.prompt}) for t in logged)) > 1:
@@ -45,8 +42,8 @@ def find_prompt(traces: list[Trace], redact: Callable[[str], str]) -> tuple[str 
     return redact(_template(texts[0], shared_lines(logged))) or None, notes
 
 
-def _like(trace: Trace, others: list[Trace]) -> list[Trace]:
-    return [other for other in others if are_alike(str(trace.prompt), str(other.prompt))]
+def _like(prompt: str, others: list[Trace]) -> list[Trace]:
+    return [other for other in others if are_alike(prompt, str(other.prompt))]
 
 
 def _template(prompt: str, shared: set[str]) -> str:

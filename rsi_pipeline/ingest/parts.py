@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from rsi_pipeline.records import MEDIA
 from rsi_pipeline.text import as_data, as_text, first_of, is_blank, pick
 
 CALLS = ("tool_call", "tool_use", "function_call", "custom_tool_call", "mcp_approval_request")
@@ -35,7 +36,6 @@ FILE_KEYS = ("inline_data", "inlineData", "file_data", "fileData")
 PART_KEYS = {"type", "text", "json", "reasoningContent", "thoughtSignature", "thought_signature"}
 PART_KEYS |= {"cachePoint", "citationsContent", "guardContent", *FILE_KEYS}
 PART_KEYS |= {*CALL_KEYS, *HOSTED_KEYS, *RESULT_KEYS, *HOSTED_RESULT_KEYS}
-MEDIA = ("image", "audio", "video", "file", "document", "blob")
 ILLEGIBLE = ("encrypted_content", "thoughtSignature", "thought_signature", "cachePoint")
 
 

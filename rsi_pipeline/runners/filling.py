@@ -78,6 +78,7 @@ def values_in(template: str, logged: str) -> dict[str, str]:
     return {} if all(PLACEHOLDER.fullmatch(x.lstrip("$")) for x in values.values()) else values
 
 
+@lru_cache(maxsize=64)
 def _cut(template: str) -> tuple[list[str], list[str]]:
     """The names of its placeholders, and the text around them as it is sent."""
     names, fixed, escapes = [], [""], is_format_string(template)

@@ -64,7 +64,7 @@ class Validator:
             for name, tally in evidence.dimensions.items()
             if len(tally.worst) >= enough or not _waiting(trial, lineup, name)
         ]
-        verdict = evidence.verdict(used_up).but(conversations=lineup.conversations)
+        verdict = evidence.verdict(used_up).but(not_rerun=lineup.not_rerun)
         verdict = verdicts.with_invariants(verdict, pairs, self.judge.rubric, self.noisy)
         return verdicts.checked(verdict, candidate, pairs, self.settings, lineup)
 

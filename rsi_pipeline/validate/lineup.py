@@ -60,7 +60,7 @@ class Lineup:
     by_dimension: dict[str, Queue]
     shares: dict[str, float]  # of the traces, those that each dimension concerns
     wider: set[str]  # the dimensions that also concern traces which the edit does not aim at
-    conversations: float  # the share that cannot be rerun, and so is in no queue
+    not_rerun: float  # the share that cannot be rerun, and so is in no queue
 
     @property
     def due(self) -> list[str]:
@@ -81,10 +81,10 @@ def line_up(trial: Trial, rubric: Rubric, pool: Pool, worn: Collection[str], mos
     order = in_turns(pool.cards, digest(candidate.prompt), MOST_OF_A_SUBJECT)
     order.sort(key=lambda card: (card.subject in worn, card.week < since))
     cards = {card.id: card for card in order}
-    concerned, wider, read, conversations = Counter[str](), set(), 0, 0
+    concerned, wider, read, not_rerun = Counter[str](), set(), 0, 0
     for trace in pool.read(order):
         read += 1
-        conversations += not trace.can_be_rerun
+        not_rerun += not trace.can_be_rerun
         if may_run(candidate.component, trace) and trace.can_be_rerun:
             concerned.update(names := [d.name for d in rubric.dimensions if _concerns(d, trace)])
             for name in names:
@@ -96,7 +96,7 @@ def line_up(trial: Trial, rubric: Rubric, pool: Pool, worn: Collection[str], mos
         if all(queue.has_more for queue in (main, *queues.values())):
             break
     shares = {name: n / read for name, n in concerned.items()}
-    return Lineup(main, queues, shares, wider, conversations / max(read, 1))
+    return Lineup(main, queues, shares, wider, not_rerun / max(read, 1))
 
 
 def distinct(

@@ -5,13 +5,13 @@ from datetime import datetime
 
 from rsi_pipeline.judge.checks import applies
 from rsi_pipeline.judge.scoring import Judge
-from rsi_pipeline.logged import holds, only, shared_lines, varies
+from rsi_pipeline.logged import holds, only, shared_lines, time_of, varies
 from rsi_pipeline.prompts import UNKNOWN, version_of
 from rsi_pipeline.records import Trace
 from rsi_pipeline.templating import fixed_parts
 from rsi_pipeline.text import digest
 from rsi_pipeline.weeks import WEEK
-from rsi_pipeline.workflow.prompt_history import NEVER, changed_in_git
+from rsi_pipeline.workflow.prompt_history import changed_in_git
 from rsi_pipeline.workflow.session import Session
 
 MISMATCHED = "mismatched traces"
@@ -24,10 +24,10 @@ class Production:
         last = session.window()[1]
         newest = session.traces.some(last - WEEK, last, 100)
         labelled = [t for t in newest if not t.prompt and t.prompt_version != UNKNOWN]
-        self._label = max(labelled, key=_time).prompt_version if labelled else None
+        self._label = max(labelled, key=time_of).prompt_version if labelled else None
         self._today = session.redactor.text(session.baseline)
         self._since = _edited(session)
-        logged = sorted((trace for trace in newest if trace.prompt), key=_time)
+        logged = sorted((trace for trace in newest if trace.prompt), key=time_of)
         is_unclear = varies(logged) and not any(holds(self._today, str(t.prompt)) for t in logged)
         self._shared = shared_lines(logged) if is_unclear else None
         # Or any edit to the prompt would lift a refusal, by leaving nothing to compare.
@@ -40,15 +40,15 @@ class Production:
             return True
         if trace.prompt:
             is_in_it = holds(self._today, trace.prompt, by_line=self._shared is not None)
-            return is_in_it and _time(trace) >= self._since
+            return is_in_it and time_of(trace) >= self._since
         is_hash = re.fullmatch(r"[0-9a-f]{12}", trace.prompt_version)
         is_newest = not is_hash and trace.prompt_version == (self._label or UNKNOWN)
-        return is_newest and _time(trace) >= self._since
+        return is_newest and time_of(trace) >= self._since
 
-    def teams_part(self, trace: Trace) -> str:
-        """Its prompt, without any lines that differ from run to run and that today's lacks."""
+    def prompt_to_rerun(self, trace: Trace) -> str:
+        """Without the lines that today's has no place for: no rerun in the gate gets those."""
         prompt = trace.prompt or ""
-        return prompt if self._shared is None else only(self._shared, prompt)
+        return only(self._shared or (), prompt) if self.lacks_lines else prompt
 
     @property
     def lacks_lines(self) -> bool:
@@ -90,10 +90,6 @@ def _edited(session: Session) -> datetime:
     seen = session.rounds.baselines()
     files = [session.agent.folder / prompt.file for prompt in session.config.prompts.values()]
     return max([*(baseline.first_seen for baseline in seen[1:]), *map(changed_in_git, files)])
-
-
-def _time(trace: Trace) -> datetime:
-    return trace.time or NEVER
 
 
 def _ticket(trace: Trace) -> str:

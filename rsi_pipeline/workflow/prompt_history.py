@@ -6,12 +6,11 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from rsi_pipeline.logged import holds, lines_of
+from rsi_pipeline.logged import NEVER, holds, lines_of
 from rsi_pipeline.records import Trace
 from rsi_pipeline.runners.filling import values_in
 from rsi_pipeline.text import strings
 
-NEVER = datetime.min.replace(tzinfo=UTC)
 MOST_COMMITS = 10
 
 
@@ -21,9 +20,10 @@ class History:
         self._newest_first = list(dict.fromkeys(reversed(list(prompts))))
         self._lines = lines_of(self._newest_first)
 
-    def values(self, trace: Trace, today: str = "") -> dict[str, str]:
+    def values(self, trace: Trace, today: str) -> dict[str, str]:
         """By the template that explains most of it, or a deleted line would pass for a value."""
-        found = (values_in(each, trace.prompt or "") for each in (today, *self._newest_first))
+        templates = dict.fromkeys((today, *self._newest_first))
+        found = (values_in(each, trace.prompt or "") for each in templates)
         return min(filter(None, found), key=lambda v: sum(map(len, v.values())), default={})
 
     def with_context(self, trace: Trace) -> Trace:

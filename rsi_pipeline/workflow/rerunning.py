@@ -90,7 +90,7 @@ def check(session: Session, judge: Judge, traces: list[Trace], scope: str) -> Ch
     if not differs and len(matches) < min(FIRST_LOOK, len(rows)) / 2:
         differs = _under_their_own_prompts(session, judge, production, rows[:FIRST_LOOK], scope)
     production.note_mismatch(rows[: len(missing)] if differs else [])
-    return Checked(figure, differs and f"{differs} {likely_cause(session)}")
+    return Checked(figure, differs and f"{differs} {likely_cause(session, production)}")
 
 
 def _under_their_own_prompts(
@@ -111,16 +111,15 @@ def _under_their_own_prompts(
         jobs = list(zip(prompts, logged, strict=True))
         return list(filter(None, session.gateway.map(one, jobs, "Rerunning logged prompts")))
 
-    # What today's prompt has no place for, no rerun in the gate would get.
-    theirs = [production.teams_part(t) if production.lacks_lines else str(t.prompt) for t in logged]
+    theirs = list(map(production.prompt_to_rerun, logged))
     differs = fidelity.mismatch(matches([session.baseline] * len(logged)))
     is_the_runners = differs and fidelity.mismatch(matches(theirs))
     return f"{differs} Reruns of the logged prompt differ too." if is_the_runners else None
 
 
-def likely_cause(session: Session) -> str:
+def likely_cause(session: Session, production: Production) -> str:
     model = session.config.models.agent.name
-    if Production(session).lacks_lines:
+    if production.lacks_lines:
         return (
             "Production's prompts have lines that differ from run to run, and yours has no place "
             "for them. Put a placeholder such as {customer} where they stand: it is filled from "

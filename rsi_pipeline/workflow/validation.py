@@ -62,7 +62,7 @@ def _test(session: Session, trial: Trial) -> Trial:
     if share.is_spent:
         verdict = trial.verdict or Verdict(status="undecided", reason="")
         return trial.but(verdict=verdict.but(reason=SPENT))
-    cause = rerunning.likely_cause(session)
+    cause = rerunning.likely_cause(session, production)
     return weigh(session.rounds, validator, trial, kept, lambda: plan.share("gate"), cause)
 
 

@@ -52,6 +52,11 @@ def numbers(*splits):
 
 
 HELDOUT = numbers("heldout")
+SEARCHED = numbers("train", "dev")[:60]
+
+
+def number_in(request):
+    return int(request.text.rpartition("case c")[2][:5])
 
 
 def is_heldout(request):
