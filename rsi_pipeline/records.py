@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
-from rsi_pipeline.text import digest
+from rsi_pipeline.text import count, digest
 
 Cause = Literal["prompt", "model", "tool", "data", "rubric", "judge"]
 MENDABLE: tuple[Cause, ...] = ("prompt", "model")
@@ -423,7 +423,7 @@ class Cost(Record):
             return "no model calls"
         unpriced = "price unknown" if self.dollars is None else "no charge"
         price = f"${self.dollars:,.4f}" if self.dollars else unpriced
-        return f"{self.calls:,} calls, {self.tokens:,} tokens, {price}"
+        return f"{count(self.calls, 'call')}, {self.tokens:,} tokens, {price}"
 
 
 class Draw(Record):

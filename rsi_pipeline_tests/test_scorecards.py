@@ -61,6 +61,17 @@ def test_fifteen_judged_dimensions_leave_the_default_budget_room_for_a_search_an
     assert found["cost"]["calls"] <= 5000
 
 
+def test_an_agent_with_long_runs_gets_a_sampled_scorecard_though_no_verdict_fits(shop, rsi):
+    shop.rubric(JUDGED)
+    shop.configure(budget={"calls": 1000})
+    shop.log(row(n, steps=[{"kind": "tool", "name": "look"}] * 20) for n in range(1100))
+    warnings = rsi("check", shop.folder, "--json").json["warnings"]
+    assert any("does not cover one verdict, so a verdict takes" in each for each in warnings)
+    found = rsi("run", shop.folder, "--json").json
+    (judged,) = [each for each in found["scorecard"]["weeks"] if each["traces"]]
+    assert (judged["scored"], bool(judged["issues"])) == (300, True)
+
+
 def test_a_week_that_two_runs_saw_has_one_unbiased_sample_within_its_cap(shop):
     shop.configure(budget={"traces_per_week": 100})
     shop.log(row(n, "refund") for n in range(150))

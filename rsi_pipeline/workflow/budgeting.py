@@ -20,6 +20,7 @@ Step = Literal["l1", "l2", "search", "gate"]
 # leaves goes to the next.
 UNTIL: dict[Step, float] = {"l1": 0.3, "l2": 0.45, "search": 0.7, "gate": 1}
 OVERRUN = 0.1  # for work that is wasted unless it is finished: labelling, and the search
+ALWAYS_DIVIDED = 1000  # calls. An agent with long runs still gets its scorecard and issues
 SAMPLE = 40  # traces behind the estimates
 FEWEST_DEV_ROWS, FEWEST_TRAIN_ROWS = 12, 6
 
@@ -35,9 +36,14 @@ class Plan:
     costs: Costs
 
     @property
-    def is_divided(self) -> bool:
-        """A budget that does not cover one verdict is spent in order, and then stops the run."""
+    def covers_a_verdict(self) -> bool:
         return self.fits(2 * self.costs.rollout, 1) >= self.session.config.gate.min_pairs
+
+    @property
+    def is_divided(self) -> bool:
+        """A small budget is spent in order, and then stops the run."""
+        one_call = self.costs.rollout / self.costs.rollout[0]
+        return self.covers_a_verdict or self.fits(one_call, 1) >= ALWAYS_DIVIDED
 
     def until(self, step: Step) -> float:
         whole = 1 if self.session.has_round else UNTIL["l2"] + OVERRUN / 2

@@ -151,9 +151,8 @@ def _warnings(session: Session, traces: list[Trace], heldout: int, plan: Plan) -
     if heldout < config.gate.min_pairs:
         there = count(heldout, "held-out subject")
         found.append(f"With {there}, no verdict is possible: it needs {config.gate.min_pairs}.")
-    if not plan.is_divided:
-        found.append(
-            "The budget does not cover one verdict, so it is not divided among the steps, and a "
-            "run stops where it ends. Raise `budget`."
-        )
+    if not plan.covers_a_verdict:
+        undivided = "it is not divided among the steps, and a run stops where it ends"
+        result = "a verdict takes several runs" if plan.is_divided else undivided
+        found.append(f"The budget does not cover one verdict, so {result}. Raise `budget`.")
     return found
