@@ -45,7 +45,7 @@ def question_of(trace: Trace) -> str:
     """Equal for traces in which the user said the same, apart from letter case and spacing."""
     said = [step.result for step in (*trace.history, *trace.steps) if step.kind == "user"]
     text = json.dumps([as_data(trace.input), said], sort_keys=True, ensure_ascii=False, default=str)
-    return digest(re.sub(r"(?:\s|\\[nrt])+", "", text).casefold())
+    return digest("".join(re.sub(r"\\[nrt]", "", text).split()).casefold())
 
 
 def lottery(salt: str, key: str) -> float:

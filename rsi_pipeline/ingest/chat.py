@@ -62,9 +62,10 @@ def chat_in(row: dict[str, Any]) -> Chat:
 
 def chat_between(given: Any, made: Any) -> Chat | None:
     """For a row whose input is messages. A graph's output repeats them, and earlier turns."""
-    asked, said = messages_in(given), messages_in(made)
+    asked = messages_in(given)
     if not (questions := [message for message in asked if message.role == "user"]):
         return None
+    said = messages_in(made)
     if repeats := [n + 1 for n, message in enumerate(said) if message == questions[-1]]:
         prompts = [message for message in asked if message.role == "system"]
         asked, said = prompts + said[: repeats[-1]], said[repeats[-1] :]

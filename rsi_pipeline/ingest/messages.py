@@ -39,7 +39,8 @@ class Message:
 
 def messages_in(value: Any) -> list[Message]:
     """Those of a message, a list of them, a request or a response. None, if it is none of these."""
-    value = joined(as_data(value))
+    if not (value := joined(as_data(value))):
+        return []
     if isinstance(value, list):
         if len(value) == 2 and isinstance(value[0], str) and value[0] in ROLES:
             return _message(ROLES[value[0]], {"content": value[1]})

@@ -21,8 +21,8 @@ from rsi_pipeline.text import count
 from rsi_pipeline.weeks import week_of
 
 # Traces, and characters. A character of a run with many steps takes six bytes once it is read.
-MOST_IN_MEMORY, MEMORY = 20_000, 40_000_000
-PAGE, PAGE_SIZE = 1000, 10_000_000
+MOST_IN_MEMORY, MEMORY = 20_000, 20_000_000
+PAGE, PAGE_SIZE = 1000, 4_000_000
 
 
 class Counts(NamedTuple):
@@ -124,12 +124,12 @@ class Traces(WeeklyRows):
         query = query.where(traces.c.week.between(first, last), ~traces.c.expired, *conditions)
         return [Card(*row) for row in self.db.read(query)]
 
-    def some(self, first: date, last: date, most: int) -> list[Trace]:
+    def some(self, first: date, last: date, most: int) -> Iterator[Trace]:
         """A quick sample, for estimates. A digest's order is as good as a lot's."""
         query = self.select(traces, *(traces.c[name] for name in Card._fields))
         query = query.where(traces.c.week.between(first, last), ~traces.c.expired)
         rows = self.db.read(query.order_by(traces.c.question, traces.c.id).limit(most))
-        return self.load(Card(*row) for row in rows)
+        return self.each(_fitting((Card(*row) for row in rows), most))
 
     def visible(self, first: date, last: date) -> list[Card]:
         return self.cards(first, last, ~traces.c.heldout)
@@ -154,8 +154,7 @@ class Traces(WeeklyRows):
 
     def load(self, cards: Iterable[Card], most: int = MOST_IN_MEMORY) -> list[Trace]:
         """The first of them, as many as fit in memory."""
-        fitting = constrained_batches(cards, MEMORY, most, lambda card: card.size, False)
-        return list(self.each(next(iter(fitting), ())))
+        return list(self.each(_fitting(cards, most)))
 
     def between(
         self, first: date, last: date, *, heldout: bool | None = None, most: int = MOST_IN_MEMORY
@@ -210,3 +209,7 @@ class Traces(WeeklyRows):
 
     def _trace(self, body: Any) -> Trace:
         return self._named(Trace.model_validate(body))
+
+
+def _fitting(cards: Iterable[Card], most: int) -> Iterable[Card]:
+    return next(iter(constrained_batches(cards, MEMORY, most, lambda card: card.size, False)), ())

@@ -116,5 +116,5 @@ class Plan:
 
 
 def plan_of(session: Session) -> Plan:
-    traces = session.traces.some(*session.window(), SAMPLE)
+    traces = list(session.traces.some(*session.window(), SAMPLE))
     return Plan(session, costs_of(session, traces))

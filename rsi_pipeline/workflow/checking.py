@@ -58,7 +58,7 @@ def check(session: Session) -> Checkup:
     cards = session.traces.visible(*session.window())
     usable = searching.rows_among(session, cards) + [t for t in new if t.id in shown]
     traces = usable + [trace for trace in new if trace.id not in shown]
-    traces = traces or session.traces.some(*session.window(), SAMPLE)
+    traces = traces or list(session.traces.some(*session.window(), SAMPLE))
     cards += fresh[False]
     subjects = Counter("dev" if split_of(c.subject) == "dev" else "train" for c in _units(cards))
     subjects["heldout"] = len(distinct(validation.pool_of(session).cards + fresh[True]))

@@ -22,7 +22,7 @@ class Production:
         self._judge = judge or session.judge
         self._session, self._version = session, version_of(session.baseline)
         last = session.window()[1]
-        newest = session.traces.some(last - WEEK, last, 100)
+        newest = [t.but(steps=[], history=[]) for t in session.traces.some(last - WEEK, last, 100)]
         labelled = [t for t in newest if not t.prompt and t.prompt_version != UNKNOWN]
         self._label = max(labelled, key=time_of).prompt_version if labelled else None
         self._today = session.redactor.text(session.baseline)
