@@ -35,7 +35,8 @@ def _without_nul(value: Any) -> str:
 
 
 ENGINES: dict[str, dict[str, Any]] = {
-    "sqlite": {"connect_args": {"timeout": 120}, "pool_timeout": 600},
+    # Each connection fills a large cache of its own, so the last one used is used again.
+    "sqlite": {"connect_args": {"timeout": 120}, "pool_timeout": 600, "pool_use_lifo": True},
     "postgresql": {
         # Keep-alives free the locks of a machine that has vanished, within minutes.
         "connect_args": {"connect_timeout": 20, "options": "-c tcp_keepalives_idle=60"},
