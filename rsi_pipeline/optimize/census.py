@@ -32,7 +32,7 @@ class Census:
     """Counts each key's subjects, up to `enough`."""
 
     def __init__(self, enough: int) -> None:
-        self._enough, self._seen = enough, Seen(megabytes=32)
+        self._enough, self._seen = enough, Seen(megabytes=16)
         self._few: dict[str, tuple[str, ...]] = {}
         self._many: set[str] = set()
 

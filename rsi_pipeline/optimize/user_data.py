@@ -56,7 +56,7 @@ class UserData:
     def __init__(self, traces: Iterable[Trace], public: str) -> None:
         """Reads `traces` once. `public` is the team's own text, such as the prompt: no leak."""
         self._words, self._pairs = Census(MOST_FEW + 1), Census(MOST_FEW + 1)
-        self._passages = Seen(megabytes=128)
+        self._passages = Seen(megabytes=64)
         subjects, tools, read = set(), set(), 0
         for trace in traces:
             subjects.add(trace.subject)
