@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from rsi_pipeline.config import ROLES, Budget, Model, Models
 from rsi_pipeline.errors import BudgetSpent, RsiError
+from rsi_pipeline.models.forms import Surcharges
 from rsi_pipeline.models.profiles import profile_of
 from rsi_pipeline.models.replies import Reply
 from rsi_pipeline.records import Cost
@@ -50,6 +51,18 @@ def cost_of(model: Model, reply: Reply) -> Cost:
         read = price.input * (reply.tokens_in + STORING * reply.stored) - saved
         dollars = (read + price.output * reply.tokens_out) / 1e6
     return Cost(calls=1, tokens=reply.tokens_in + reply.tokens_out, dollars=dollars)
+
+
+def price_with(model: Model, reply: Reply, more: Surcharges) -> float | None:
+    """In dollars, by litellm's table."""
+    listed, usual = profile_of(model).listed, cost_of(model, reply).dollars
+    if usual is None or not (read := listed.get("input_cost_per_token")):
+        return None
+    storing = read * (1 + STORING)
+    longer = listed.get("cache_creation_input_token_cost_above_1hr", storing) - storing
+    fee = listed.get("search_context_cost_per_query", {}).get("search_context_size_medium", 0)
+    rate = listed.get(f"input_cost_per_token_{more.tier}", read) / read
+    return rate * (usual + longer * more.stored_for_an_hour) + fee * more.searches
 
 
 def require_prices(models: Models, budget: Budget) -> None:

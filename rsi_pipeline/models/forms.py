@@ -1,11 +1,11 @@
 """Reads what a response cost and how it ended, in the forms that agents' own clients use."""
 
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 from rsi_pipeline.models.refusals import FILTER
 from rsi_pipeline.models.replies import Reply
-from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_data, size, strings
+from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_data, pick, size, strings
 
 Json = dict[str, Any]
 CHAT = "chat/completions"
@@ -16,16 +16,20 @@ ANSWERS = {
     "messages": ("content", "max_tokens"),
 }
 OF_OTHER_MODELS = ("embeddings", "moderations")
-ROUTES = (*ANSWERS, *OF_OTHER_MODELS, "messages/count_tokens", "responses/input_tokens")
+FREE = ("moderations", "messages/count_tokens", "responses/input_tokens")
+ROUTES = (*ANSWERS, "embeddings", *FREE)
 CUT = {"length", "max_tokens", "max_output_tokens"}
+
+
+class Surcharges(NamedTuple):
+    tier: str | None
+    stored_for_an_hour: int  # tokens
+    searches: int
 
 
 def read(text: str, route: str) -> Reply | None:
     """None for what is no answer, such as a stream that broke off."""
-    is_whole = isinstance(body := as_data(text), dict)
-    lines = (line[5:] for line in text.split("\n") if line.startswith("data:"))
-    events = [body] if is_whole else [e for e in map(as_data, lines) if isinstance(e, dict)]
-    parts = [part for each in events for part in _parts(each)]
+    is_whole, parts = isinstance(body := as_data(text), dict), _all_parts(text)
     endings = {
         part.get(key) for part in parts for key in ("finish_reason", "stop_reason", "reason")
     } - {None}
@@ -33,27 +37,48 @@ def read(text: str, route: str) -> Reply | None:
     has_answer = route not in ANSWERS or (
         body.get(ANSWERS[route][0]) is not None if is_whole else has_ended
     )
-    if not (events and has_answer) or any(part.get("error") for part in parts):
+    if not (parts and has_answer) or any(part.get("error") for part in parts):
         return None
-    usage = {k: v for part in parts for k, v in (part.get("usage") or {}).items() if v}
+    usage = _usage(parts)
     details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
     # Anthropic counts what it reads from its cache, or writes there, apart from the input.
     apart = (
         0 if details else sum(usage.get(f"cache_{k}_input_tokens", 0) for k in ("read", "creation"))
     )
     said = (strings(part.get("delta") or part.get("message") or {}) for part in parts)
+    read = usage.get("prompt_tokens", usage.get("input_tokens", 0)) + apart
+    written = usage.get("completion_tokens", usage.get("output_tokens", 0))
     return Reply(
         text=text,
         cut_off=bool(endings & CUT),
         refusal=FILTER if "content_filter" in endings else "",
-        tokens_in=usage.get("prompt_tokens", usage.get("input_tokens", 0)) + apart,
-        tokens_out=usage.get("completion_tokens", usage.get("output_tokens", 0))
+        tokens_in=read,
+        tokens_out=max(written, usage.get("total_tokens", 0) - read)  # Gemini's thinking is there
         if usage
         else size("".join(piece for each in said for piece in each)) // CHARACTERS_PER_TOKEN,
         cached=details.get("cached_tokens") or usage.get("cache_read_input_tokens", 0),
         stored=details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens", 0),
-        dollars=usage.get("cost"),
+        dollars=0 if route in FREE else usage.get("cost"),
     )
+
+
+def surcharges_in(text: str) -> Surcharges:
+    usage = _usage(parts := _all_parts(text))
+    tier = next(filter(None, (part.get("service_tier") for part in reversed(parts))), None)
+    output = next(filter(None, (part.get("output") for part in reversed(parts))), [])
+    searches = sum(pick(item, "type") == "web_search_call" for item in output)
+    searches += pick(usage, "server_tool_use.web_search_requests") or 0
+    return Surcharges(tier, pick(usage, "cache_creation.ephemeral_1h_input_tokens") or 0, searches)
+
+
+def without_usage(text: str) -> str:
+    """For a client that did not ask for a stream's last chunk, which has no choice in it."""
+
+    def is_usage(event: str) -> bool:
+        chunk = as_data(event.strip().removeprefix("data:"))
+        return bool(pick(chunk, "usage")) and not pick(chunk, "choices")
+
+    return "\n\n".join(event for event in text.split("\n\n") if not is_usage(event))
 
 
 def answer_in(text: str) -> list[Any]:
@@ -75,6 +100,16 @@ def as_stream(text: str) -> str:
 
 def event(body: Json) -> str:
     return f"event: {body['type']}\ndata: {json.dumps(body)}\n\n"
+
+
+def _usage(parts: list[Json]) -> Json:
+    return {k: v for part in parts for k, v in (part.get("usage") or {}).items() if v}
+
+
+def _all_parts(text: str) -> list[Json]:
+    lines = (line[5:] for line in text.split("\n") if line.startswith("data:"))
+    events = [body] if isinstance(body := as_data(text), dict) else map(as_data, lines)
+    return [part for each in events if isinstance(each, dict) for part in _parts(each)]
 
 
 def _parts(body: Json) -> list[Json]:

@@ -50,6 +50,8 @@ class Call:
     most_out: int
     keep: Keep
     model: Model
+    unsent: int = 0  # tokens of its input that the provider has kept
+    discarded: int = 0
 
 
 class Gateway:
@@ -94,10 +96,11 @@ class Gateway:
         def is_final(reply: Reply) -> bool:
             return (model.is_local or not reply.cut_off) and keep(reply)
 
-        def call(limit: int | None = None) -> Call:
+        def call(limit: int | None = None, discarded: int = 0) -> Call:
             limit = limit or limits.first_limit(model, self.budget)
             sent = request | {"max_tokens": limit} | ({"shared": shared} if shared else {})
-            return Call(role, key, sent, provider.complete, limit * samples, is_final, model)
+            most = limit * samples
+            return Call(role, key, sent, provider.complete, most, is_final, model, 0, discarded)
 
         def fetch() -> Reply:
             reply, made = self._insist(call)
@@ -105,7 +108,9 @@ class Gateway:
                 limit := limits.next_limit(model, made.request["max_tokens"], reply)
             ):
                 try:
-                    reply, made = self._insist(partial(call, limit))
+                    reply, made = self._insist(
+                        partial(call, limit, made.discarded + reply.tokens_out)
+                    )
                 except CallFailed:  # a server may not allow so much
                     break
                 if not reply.cut_off:
@@ -203,7 +208,7 @@ class Gateway:
             library.prepare(profile_of(served := self._served(model)).name)
             state = self._health_of(model)
         # No tokeniser makes more tokens than the text has bytes.
-        most_in = len(json.dumps(call.request, ensure_ascii=False).encode())
+        most_in = len(json.dumps(call.request, ensure_ascii=False).encode()) + call.unsent
         worst = cost_of(model, Reply("", tokens_in=most_in, tokens_out=call.most_out))
         free, slot = Cost(calls=1, dollars=0), ExitStack()
         slot.enter_context(self._slots)
@@ -232,9 +237,10 @@ class Gateway:
             else:
                 state.answered()
                 slot.close()  # the next call need not wait for the disk
-                reply = replace(reply, seconds=time.monotonic() - started, retried=retried)
+                seconds, retried = time.monotonic() - started, retried or bool(call.discarded)
+                reply = replace(reply, seconds=seconds, retried=retried, discarded=call.discarded)
                 # A server that reports no usage must not look free.
-                if not (reply.tokens_in or reply.refusal):
+                if not (reply.tokens_in or reply.refusal or reply.dollars == 0):
                     written = reply.tokens_out or len(reply.text)
                     reply = replace(reply, tokens_in=most_in, tokens_out=written)
                 self.thinking.setdefault(role, []).append(reply.thinking / (1 + len(reply.others)))

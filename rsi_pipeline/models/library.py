@@ -9,12 +9,18 @@ from typing import Any
 @cache
 def litellm() -> Any:
     """This may be the user's own process, under `watch`, so it is left as it was."""
-    # Without the first, importing makes a request.
-    quiet = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOG": "CRITICAL"}
+    # Otherwise it fetches these two tables from GitHub.
+    quiet = {
+        f"LITELLM_LOCAL_{name}": "True" for name in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS")
+    }
+    quiet["LITELLM_LOG"] = "CRITICAL"
     before = set(os.environ)
     os.environ.update({name: quiet[name] for name in quiet.keys() - before})
     try:
         import litellm
+        from litellm.anthropic_beta_headers_manager import reload_beta_headers_config
+
+        reload_beta_headers_config()
     finally:
         for name in quiet.keys() - before:
             del os.environ[name]

@@ -13,11 +13,13 @@ import httpx
 from rsi_pipeline.config import Model
 from rsi_pipeline.errors import Filtered, ModelDown, TooLong
 from rsi_pipeline.models import forms, provider, routes, shaping
+from rsi_pipeline.models.budget import price_with
 from rsi_pipeline.models.connections import Lanes
 from rsi_pipeline.models.library import litellm
 from rsi_pipeline.models.profiles import Profile, profile_of
 from rsi_pipeline.models.refusals import NO_COMPLETION, Adjusted, Refused, meaning_of
 from rsi_pipeline.models.replies import Reply
+from rsi_pipeline.text import pick
 
 Json = dict[str, Any]
 # For each provider: the variables for its address, its usual address, and its keys' variables.
@@ -56,7 +58,8 @@ def send(route: str, headers: Mapping[str, str], model: Model, body: Json) -> Re
     profile = profile_of(model)
     name = profile.name
     try:
-        text = _as_it_is(profile, route, headers, body) or _translated(profile, route, body)
+        text = _as_it_is(profile, route, headers, body)
+        text = text or _translated(profile, route, headers, body)
     except TooLong as error:
         said = {"error": {"message": str(error), "code": "context_length_exceeded"}}
         raise Rejected(error, 400, json.dumps(said)) from None
@@ -66,7 +69,16 @@ def send(route: str, headers: Mapping[str, str], model: Model, body: Json) -> Re
     if not (reply := forms.read(text, route)):
         raise Refused(NO_COMPLETION)
     profile.served = profile.served or model.name
+    if reply.dollars is None and reply.tokens_in:
+        reply = replace(reply, dollars=price_with(model, reply, forms.surcharges_in(text)))
+    if _hides_its_usage(route, body):
+        text = forms.without_usage(text)
     return replace(reply, text=forms.as_stream(text) if body.get("stream") else text)
+
+
+def _hides_its_usage(route: str, body: Json) -> bool:
+    is_streamed = route == forms.CHAT and bool(body.get("stream"))
+    return is_streamed and not pick(body, "stream_options.include_usage")
 
 
 def _as_it_is(profile: Profile, route: str, headers: Mapping[str, str], body: Json) -> str | None:
@@ -93,6 +105,9 @@ def _as_it_is(profile: Profile, route: str, headers: Mapping[str, str], body: Js
     is_lasting = isinstance(failure, Filtered) or (isinstance(failure, Refused) and failure.mend)
     if status not in (400, 413, 422) or is_lasting:
         raise failure
+    if "stream_options" in said and "stream_options" not in profile.refused:
+        profile.refused.add("stream_options")
+        raise Adjusted(str(failure))
     if unfit := shaping.named_in(said) & body.keys() & {"temperature", "max_tokens"}:
         profile.refused |= {f"{key} {body[key]}" for key in unfit}
         raise Adjusted(str(failure))
@@ -108,6 +123,9 @@ def _fitted(profile: Profile, route: str, body: Json) -> Json:
         body.pop("temperature", None)
     if f"max_tokens {body.get('max_tokens')}" in profile.refused:
         body["max_completion_tokens"] = body.pop("max_tokens", None)
+    if _hides_its_usage(route, body) and "stream_options" not in profile.refused:
+        # Or thinking, which no chunk shows, would be in no budget.
+        body["stream_options"] = (body.get("stream_options") or {}) | {"include_usage": True}
     if profile.model.is_local:  # its server does not stream
         return {key: value for key, value in body.items() if not key.startswith("stream")}
     return body
@@ -134,7 +152,7 @@ def _place(profile: Profile) -> tuple[str, dict[str, str], float] | None:
     return base.removesuffix(below) + below, signed, route["timeout"]
 
 
-def _translated(profile: Profile, route: str, body: Json) -> str:
+def _translated(profile: Profile, route: str, headers: Mapping[str, str], body: Json) -> str:
     library, model = litellm(), profile.model
     if route not in forms.ANSWERS:
         raise ModelDown(f"The agent calls /{route} at api_base, which {model.name} does not have.")
@@ -143,6 +161,8 @@ def _translated(profile: Profile, route: str, body: Json) -> str:
     given = {key: value for key, value in body.items() if key not in own}
     given |= routes.route_to(model, profile.name) | {"max_retries": 0, "drop_params": True}
     given = model.parameters | given
+    if "anthropic-beta" in headers and "claude" in profile.name:
+        given["extra_headers"] = {"anthropic-beta": headers["anthropic-beta"]}
     if profile.provider in PLACES and profile.provider != "anthropic" and route != forms.CHAT:
         given["use_chat_completions_api"] = True
     try:

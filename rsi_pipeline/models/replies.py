@@ -10,10 +10,11 @@ class Reply:
     tokens_in: int = 0
     tokens_out: int = 0
     seconds: float = 0
-    retried: bool = False  # after a failure that was no rate limit
+    retried: bool = False  # after a cut reply, or a failure that was no rate limit
     cached: int = 0  # of the tokens in, those from the provider's cache
     stored: int = 0  # and those that went into it
     thinking: int = 0  # of the tokens out
+    discarded: int = 0  # tokens of earlier replies to the same request, which were cut
     dollars: float | None = None  # as the provider bills it, if litellm knows
     others: list[str] = field(default_factory=list)  # further samples from the same call
     refusal: str = ""  # why this is no answer, though it was paid for

@@ -40,6 +40,7 @@ class Ticket:
     rejection: Exception | None = None  # ours to raise if the agent then fails
     tokens: int = 0
     written: int = 0
+    longest: int = 0  # the tokens of its longest call
     seconds: float = 0  # that the model took
     retried: bool = False
     cut: bool = False  # by our limit on a reply, and not by the agent's own
@@ -142,13 +143,16 @@ class Proxy:
             ticket.waiting += 1
         key = gateway.key_for(model, {route: request | ours}, sample, ticket.scope)
         send, most = partial(relay.send, route, headers), most * (request.get("n") or 1)
+        unsent = ticket.longest if request.keys() & {"previous_response_id", "conversation"} else 0
+        call = Call("agent", key, request | ours, send, most, self._keep, model, unsent)
         try:
-            reply = gateway.make(Call("agent", key, request | ours, send, most, self._keep, model))
+            reply = gateway.make(call)
         finally:
             with self._lock:
                 ticket.waiting -= 1
         with self._lock:
             ticket.tokens += reply.tokens_in + reply.tokens_out
+            ticket.longest = max(ticket.longest, reply.tokens_in + reply.tokens_out)
             ticket.written += reply.tokens_out
             ticket.seconds += reply.seconds
             ticket.retried |= reply.retried

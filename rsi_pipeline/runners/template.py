@@ -42,10 +42,11 @@ class TemplateRunner:
             if str(error) != REFUSAL:
                 raise
             return Ran(error="The model refused to answer.")  # the agent's own doing
-        tokens, output = reply.tokens_in + reply.tokens_out, reply.text
+        written, output = reply.tokens_out + reply.discarded, reply.text
+        tokens = reply.tokens_in + written
         usage = Usage(
             tokens=tokens,
-            written=reply.tokens_out,
+            written=written,
             seconds=reply.seconds,
             retried=reply.retried,
             cut=reply.cut_off,
