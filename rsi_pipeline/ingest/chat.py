@@ -16,6 +16,7 @@ NAME = "Chat logs"
 MESSAGE_KEYS = ("messages", "traj", "trajectory", "conversation", "contents")
 RESPONSES = ("response.body", "response.chunks", "response", "chunks")
 RESPONSE_KEYS = {"choices", "candidates", "content", "output", "message", "error"}
+NO_START = "it continues an earlier response, which no row before it in this file holds"
 UNKNOWN_RESPONSE = (
     "its response is in no known form. "
     "Map the answer: `fields: {output: PATH}` in agent.yaml, or --field output=PATH"
@@ -46,6 +47,8 @@ def chat_in(row: dict[str, Any]) -> Chat:
     said = messages_in(response)
     error = text_or_none(pick(response, "error.message") or pick(response, "error") or None)
     output = None if said or row.get("object") == "response" else row.get("output")
+    if said and asked[-len(said) :] == said:  # it was logged after the reply had been appended
+        del asked[-len(said) :]
     has_reply = bool(asked) and asked[-1].role == "assistant"
     if said and has_reply and not asked[-1].calls:
         said[0] = replace(said[0], text=asked.pop().text + said[0].text)  # a prefill
@@ -126,6 +129,10 @@ def _asked(request: dict[str, Any]) -> list[Message]:
         listed = [{"role": "user", "content": listed}]
     if not isinstance(listed, list) or not all(isinstance(m, dict) for m in listed):
         raise ValueError("messages must be a list of objects")
+    kinds = [str(item.get("type")) for item in listed]
+    is_a_result = "".join(kinds[:1]).endswith("_output") and "user" not in pick(listed, "*.role")
+    if request.get("previous_response_id") or "item_reference" in kinds or is_a_result:
+        raise ValueError(NO_START)
     for message in listed:
         if message.get("content") and "type" not in message and not _has_role(message):
             raise ValueError("a message has no role among system, user, assistant and tool")

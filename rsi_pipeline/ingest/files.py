@@ -12,14 +12,15 @@ from more_itertools import spy
 
 from rsi_pipeline.errors import BadFile
 from rsi_pipeline.ingest.assembly.trace import assemble
+from rsi_pipeline.ingest.chains import with_earlier_items
 from rsi_pipeline.ingest.csv_files import NoHeader, csv_rows
-from rsi_pipeline.ingest.formats import SESSIONS, claude_code, spans_in, unwrapped
+from rsi_pipeline.ingest.formats import SESSIONS, bedrock, claude_code, spans_in, unwrapped
 from rsi_pipeline.ingest.formats.turns import as_chats
 from rsi_pipeline.ingest.gateways import without_failed_tries, without_side_calls
 from rsi_pipeline.ingest.json_files import json_rows
-from rsi_pipeline.ingest.loops import Ends, folded, with_earlier_items
+from rsi_pipeline.ingest.loops import Ends, folded
 from rsi_pipeline.ingest.opening import Rows, live_name, suffix_of
-from rsi_pipeline.ingest.rows import HOW_TO_MAP, Row, mapped, trace_and_chat
+from rsi_pipeline.ingest.rows import FILLED_IN, HOW_TO_MAP, Row, mapped, trace_and_chat
 from rsi_pipeline.ingest.span import Span
 from rsi_pipeline.ingest.tables import parquet_rows, query_rows
 from rsi_pipeline.ingest.values import MISSHAPEN, cause_of
@@ -79,7 +80,9 @@ def _named(folder: Path, patterns: list[str]) -> Iterator[Path]:
 
 def _inside(folder: Path) -> list[Path]:
     found = (path for path in folder.rglob("[!.~]*") if path.is_file())
-    return sorted(path for path in found if not claude_code.is_part(path))
+    return sorted(
+        path for path in found if not (claude_code.is_part(path) or bedrock.is_part(path))
+    )
 
 
 def is_table(path: Path) -> bool:
@@ -112,6 +115,8 @@ def _each_row(
         rows, grows = _in_turns(_rows(path, fields, encoding, size), path, fields, encoding)
         own = {name: place for name, place in fields.items() if not grows}
         for number, given in with_earlier_items(_unwrapped(rows, own)):
+            if bodies := bedrock.bodies_beside(given, path):
+                given = given | {FILLED_IN: bodies}
             for row in _read_row(str(path), number, given, own, need_output):
                 yield row._replace(grows=grows)
     except MemoryError:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from itertools import chain
 from pathlib import Path
 
-from rsi_pipeline.ingest.rows import Row
+from rsi_pipeline.ingest.rows import Row, named_subject
 from rsi_pipeline.ingest.sides import is_side_task, quotable
 from rsi_pipeline.logged import are_alike
 from rsi_pipeline.records import BadRow, Trace
@@ -22,21 +22,17 @@ SIDE_CALL = (
 
 
 def without_failed_tries(rows: Iterable[Row]) -> Iterator[Row]:
-    """A client sends a failed request again. If that is answered, no user saw the failure."""
+    """A client sends a failed request again. The user saw only the last try."""
     held: deque[Row] = deque()
-    failures = 0
     for row in rows:
-        is_failure = _has_failed(row)
-        if is_failure and (found := [n for n, later in enumerate(held) if _retries(later, row)]):
+        if _has_failed(row) and (found := [n for n, new in enumerate(held) if _retries(new, row)]):
             held[found[-1]] = _in_place_of(held[found[-1]], [row])  # the log is newest first
             continue
-        if failures and (tries := [earlier for earlier in held if _retries(row, earlier)]):
+        if tries := [earlier for earlier in held if _retries(row, earlier)]:
             held = deque(each for each in held if not any(each is one for one in tries))
-            row, failures = _in_place_of(row, tries), failures - len(tries)
+            row = _in_place_of(row, tries)
         held.append(row)
-        failures += is_failure
-        while len(held) > MOST_AFTER * bool(row.chat or failures):
-            failures -= _has_failed(held[0])
+        while len(held) > MOST_AFTER * bool(row.chat or any(map(_has_failed, held))):
             yield held.popleft()
     yield from held
 
@@ -49,15 +45,16 @@ def _retries(row: Row, failed: Row) -> bool:
     new, old = row.item, failed.item
     if not (row.chat and failed.chat and isinstance(new, Trace) and isinstance(old, Trace)):
         return False
-    if new.error or not (row.chat.said and _has_failed(failed) and new.time and old.time):
+    if not (_has_failed(failed) and (row.chat.said or new.error) and new.time and old.time):
         return False
-    is_same_user = new.subject == old.subject or (new.subject, old.subject) == (new.id, old.id)
+    is_same_user = named_subject(new) == named_subject(old)
     is_soon = timedelta(0) <= new.time - old.time <= LONGEST_RETRY
     return is_same_user and is_soon and not row.grows and row.chat.asked == failed.chat.asked
 
 
 def _in_place_of(row: Row, tries: list[Row]) -> Row:
-    return row._replace(replaces=(*row.replaces, *(each.given for each in tries)))
+    given = (given for each in tries for given in (*each.replaces, each.given))
+    return row._replace(replaces=(*row.replaces, *given))
 
 
 def without_side_calls(path: Path, rows: Iterable[Row]) -> Iterator[Row]:

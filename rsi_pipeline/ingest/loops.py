@@ -1,64 +1,34 @@
 """A tool loop that was logged request by request is one run, and its last row holds it all."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import Any
 
-from rsi_pipeline.ingest.chat import request_in, response_in
-from rsi_pipeline.ingest.opening import Rows
 from rsi_pipeline.ingest.parts import Call
-from rsi_pipeline.ingest.rows import Row
-from rsi_pipeline.ingest.values import MISSHAPEN
-from rsi_pipeline.records import Trace
-from rsi_pipeline.text import digest, pick
+from rsi_pipeline.ingest.rows import Row, named_subject
+from rsi_pipeline.ingest.steps import steps_of
+from rsi_pipeline.records import BadRow, Trace
+from rsi_pipeline.text import digest
 
 MOST_WAITING = 2000  # some agents answer with a call, and nothing ever follows
 MOST_AHEAD = 100  # rows by which a log that is newest first may give a loop's end before its start
 MOST_ENDS = 2000
+MOST_WORDS = 100_000
+HANDOFF = "transfer_to_"
 UNIQUE_ID = 16  # characters. A shorter one, such as call_0, may be in any run
-NO_START = "it answers a call of an earlier response, which no row before it in this file holds"
-
-
-def with_earlier_items(rows: Rows) -> Rows:
-    """Where OpenAI keeps the state, a request holds only the results. This gives it the rest."""
-    before: dict[str, list[Any]] = {}  # by the id of a call that they end on
-    for number, row in rows:
-        with suppress(*MISSHAPEN):  # reported when the row is read
-            if isinstance(row, dict) and row.keys() & {"request", "body"}:
-                row = _continued(row, before)
-        yield number, row
-        while len(before) > MOST_WAITING:
-            del before[next(iter(before))]
-
-
-def _continued(row: dict[str, Any], before: dict[str, list[Any]]) -> Any:
-    request = request_in(row)
-    if request is row or not (items := request.get("input")):
-        return row
-    items = [{"role": "user", "content": items}] if isinstance(items, str) else items
-    response = response_in(row)
-    if not any(item.get("role") == "user" for item in items):
-        ids = (item.get("call_id") or item.get("approval_request_id") for item in items)
-        if not (earlier := next(filter(None, map(before.get, ids)), None)):
-            return ValueError(NO_START) if str(items[0].get("type")).endswith("output") else row
-        items = earlier + items
-        row = row | {"request": request | {"input": items}}
-    made = pick(response, "output") or []
-    for item in (item for item in made if item.get("type") != "message"):
-        before[item.get("call_id") or item.get("id")] = items + made
-    return row
 
 
 def folded(rows: Iterable[Row]) -> Iterator[Row]:
     """One that ends on a call waits for the next, and comes last if there is none."""
     waiting: list[Row] = []
     ready: deque[Row] = deque()
+    set_aside = SetAside()
     for row in map(_with_its_ends, rows):
-        for n in reversed(range(len(waiting) if row.lacks else 0)):
-            if not waiting[n].ends_on.isdisjoint(row.lacks):
+        set_aside.note(row)
+        for n in range(len(waiting))[::-1][: None if row.lacks else MOST_AHEAD]:
+            if not waiting[n].ends_on.isdisjoint(row.lacks) or _hands_over(waiting[n], row):
                 row = _joined(waiting.pop(n), row)
         if row.chat and not row.chat.is_run:  # a whole conversation awaits no earlier row
             row = row._replace(lacks=())
@@ -69,8 +39,27 @@ def folded(rows: Iterable[Row]) -> Iterator[Row]:
         while ready and (not ready[0].lacks or len(ready) > MOST_AHEAD):
             yield ready.popleft()
         if len(waiting) > MOST_WAITING:
-            yield waiting.pop(0)
-    yield from (*ready, *waiting)
+            yield set_aside.checked(waiting.pop(0))
+    yield from (*ready, *map(set_aside.checked, waiting))
+
+
+class SetAside:
+    """A loop whose end cannot be read must not be judged on its start."""
+
+    def __init__(self) -> None:
+        self._by_word: dict[str, BadRow] = {}  # each word that may be a call's id
+
+    def note(self, row: Row) -> None:
+        if isinstance(row.item, BadRow) and isinstance(row.given, dict):
+            if len(self._by_word) > MOST_WORDS:
+                self._by_word.clear()
+            words = re.findall(rf"[\w-]{{{UNIQUE_ID},}}", str(row.given), re.ASCII)
+            self._by_word.update(dict.fromkeys(words, row.item))
+
+    def checked(self, row: Row) -> Row:
+        if not (end := self._by_word.get(str(row.call_ids[-1]))):
+            return row
+        return Row(row.number, end.but(row=row.number), row.given)
 
 
 @dataclass
@@ -110,14 +99,27 @@ def _with_its_ends(row: Row) -> Row:
         last = chat.asked[-1:]
     keys = [_key(trace, call, position) for position, call in enumerate(own)]
     answered = len(keys) - sum(not call.is_hosted for message in last for call in message.calls)
-    return row._replace(lacks=tuple(keys[:answered]), ends_on=frozenset(keys[answered:]))
+    ids = [name for name, step in steps_of(chat.asked + chat.said) if step.kind == "tool"]
+    return row._replace(
+        lacks=tuple(keys[:answered]),
+        ends_on=frozenset(keys[answered:]),
+        call_ids=tuple(ids[-len(trace.tool_calls) :]),
+    )
+
+
+def _hands_over(earlier: Row, later: Row) -> bool:
+    """The next agent may be shown the question alone."""
+    old, new = earlier.item, later.item
+    if later.lacks or later.replaces or not (isinstance(old, Trace) and isinstance(new, Trace)):
+        return False
+    is_same = old.input == new.input and named_subject(old) == named_subject(new)
+    return is_same and old.prompt != new.prompt and old.tool_calls[-1].name.startswith(HANDOFF)
 
 
 def _key(trace: Trace, call: Call, position: int) -> str:
     if len(str(call.id)) >= UNIQUE_ID:
         return digest(call.id, call.name, call.arguments)
-    subject = None if trace.subject == trace.id else trace.subject
-    return digest(subject, trace.input, len(trace.history), position, call)
+    return digest(named_subject(trace), trace.input, len(trace.history), position, call)
 
 
 def _give(row: Row, others: list[Row] | deque[Row]) -> bool:
@@ -132,9 +134,16 @@ def _give(row: Row, others: list[Row] | deque[Row]) -> bool:
 def _joined(earlier: Row, later: Row) -> Row:
     assert isinstance(earlier.item, Trace) and isinstance(later.item, Trace)
     tokens = (earlier.item.tokens or 0) + (later.item.tokens or 0)
-    last = max(n for n, key in enumerate(later.lacks) if key in earlier.ends_on)
+    last = max((n for n, key in enumerate(later.lacks) if key in earlier.ends_on), default=-1)
+    # An agent may leave its older calls out of a request, to save context.
+    dropped = {
+        name: step
+        for name, step in zip(earlier.call_ids, earlier.item.tool_calls, strict=False)
+        if len(str(name)) >= UNIQUE_ID and name not in later.call_ids
+    }
     return later._replace(
-        item=later.item.but(tokens=tokens or None),
+        item=later.item.but(tokens=tokens or None, steps=[*dropped.values(), *later.item.steps]),
+        call_ids=(*dropped, *later.call_ids),
         replaces=(*later.replaces, *earlier.replaces, earlier.given),
         lacks=earlier.lacks + later.lacks[last + 1 :],
     )

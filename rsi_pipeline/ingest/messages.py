@@ -108,7 +108,8 @@ def _message(role: str, value: dict[str, Any]) -> list[Message]:
         hosted = [piece.id for piece in pieces if isinstance(piece, Call) and piece.is_hosted]
         pieces = [piece for piece in pieces if not isinstance(piece, Call) or piece.is_hosted]
         pieces += [call for call in listed if not (call.id and call.id in hosted)]
-    return _in_order(role, pieces, "" if parts.is_cited(content) else "\n")
+    is_geminis = value.get("role") == "model"  # its SDK joins a reply's parts with nothing
+    return _in_order(role, pieces, "" if is_geminis or parts.is_cited(content) else "\n")
 
 
 def _as_result(content: Any) -> dict[str, Any]:

@@ -5,7 +5,15 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from rsi_pipeline.ingest.chat import Chat, chat_between, chat_in, fields_of, is_chat
+from rsi_pipeline.ingest.chat import (
+    Chat,
+    chat_between,
+    chat_in,
+    fields_of,
+    is_chat,
+    request_in,
+    response_in,
+)
 from rsi_pipeline.ingest.formats import as_chat
 from rsi_pipeline.ingest.sides import is_side_name
 from rsi_pipeline.ingest.span import Span
@@ -23,7 +31,9 @@ from rsi_pipeline.prompts import UNKNOWN, version_of
 from rsi_pipeline.records import BadRow, Part, Step, Trace
 from rsi_pipeline.text import digest, first_of, is_blank, one_line, pick
 
-SUBJECT_KEYS = ("subject", "subject_id", "user_id", "user", "conversation_id", "session_id")
+USER_KEYS = ("subject", "subject_id", "user_id", "user")
+CALLERS = ("user", "safety_identifier", "metadata.user_id")  # in a request
+FILLED_IN = "_filled_in"  # holds what a row is given from other rows or files
 TIME_KEYS = ("time", "timestamp", "created_at", "created")
 NOT_STATE = {"messages", "model", "system", "tools", "temperature", "max_tokens", "__interrupt__"}
 MOST_PATHS = 30
@@ -44,6 +54,7 @@ class Row(NamedTuple):
     # answers and whose rows it has not taken in.
     ends_on: frozenset[str] = frozenset()
     lacks: tuple[str, ...] = ()
+    call_ids: tuple[Any, ...] = ()  # of its trace's tool calls
     completes: tuple[str, ...] = ()  # the ids of such parts in other files
 
 
@@ -54,22 +65,23 @@ def to_trace(row: Any, *, need_output: bool = True) -> Trace:
 def trace_and_chat(given: Any, *, need_output: bool = True) -> tuple[Trace, Chat | None]:
     if not isinstance(given, dict):
         raise ValueError("it is not a JSON object")
-    row = plain_keys(given)
-    identity = own_id(row) or digest(row)  # of the row as it is, so that no new reader changes it
-    row = as_chat(row)
+    identity = identity_of(row := plain_keys(given))
+    row = as_chat(row | row.get(FILLED_IN, {}))
+    call: list[Any] = []
     if chat := chat_in(row) if is_chat(row) else None:
-        fields = fields_of(chat)
+        fields, call = fields_of(chat), [row, request_in(row), response_in(row)]
     else:
         fields, chat = _from_messages(row, _from_columns(row, need_output, given))
     prompt = fields.pop("prompt", None) or text_or_none(first_of(row, "prompt", "system_prompt"))
     label = name_in(row.get("prompt_version"), "prompt_version")
-    subject = first_of(row, *SUBJECT_KEYS) or _logged_with_the_call(row, "user", "metadata.user_id")
+    subject = first_of(row, *USER_KEYS) or _first_in(call, *CALLERS)
+    subject = subject or first_of(row, "conversation_id", "session_id")
     tokens = _tokens(row.get("tokens")) or tokens_in(row.get("usage"))
     trace = storable(
         Trace(
             id=identity,
             subject=name_in(subject, "subject") or identity,
-            time=time_in(first_of(row, *TIME_KEYS) or _logged_with_the_call(row, "created")),
+            time=time_in(first_of(row, *TIME_KEYS) or _first_in(call, "created", "created_at")),
             reference=first_of(row, "reference"),
             error=fields.pop("error", None) or text_or_none(row.get("error") or None),
             tokens=fields.pop("tokens", None) or tokens,
@@ -79,6 +91,15 @@ def trace_and_chat(given: Any, *, need_output: bool = True) -> tuple[Trace, Chat
         )
     )
     return trace, chat
+
+
+def identity_of(row: dict[str, Any]) -> str:
+    """Any hash is of the row as it is in its file, so that no new reader changes it."""
+    return own_id(row) or digest({k: v for k, v in plain_keys(row).items() if k != FILLED_IN})
+
+
+def named_subject(trace: Trace) -> str | None:
+    return None if trace.subject == trace.id else trace.subject
 
 
 def own_id(row: dict[str, Any]) -> str:
@@ -195,10 +216,8 @@ def _version(prompt: str | None, label: str) -> str:
     return version_of(prompt) if prompt and not is_hash else label or UNKNOWN
 
 
-def _logged_with_the_call(row: dict[str, Any], *paths: str) -> Any:
-    places = ("", "request.", "request.body.", "body.", "response.", "response.body.")
-    found = (pick(row, place + path) for path in paths for place in places)
-    return next(filter(None, found), None) if is_chat(row) else None
+def _first_in(places: list[Any], *paths: str) -> Any:
+    return next(filter(None, (pick(place, path) for path in paths for place in places)), None)
 
 
 @lru_cache(4096)

@@ -19,6 +19,8 @@ Json = dict[str, Any]
 def joined(value: Any) -> Any:
     """Anything but a stream comes back as it is."""
     read = _chunks(value)
+    if read and pick(read[0], "type") == "chunk":  # OpenAI's helper adds events of its own
+        read = [pick(event, "chunk") for event in read if pick(event, "type") == "chunk"]
     chunks = [chunk for chunk in read if isinstance(chunk, dict)]
     if not (join := next(filter(None, map(_joiner, chunks[:3])), None)):
         return value
@@ -91,8 +93,8 @@ def _chat_completion(chunks: list[Json]) -> Json:
         for call in calls
     ]
     text = "".join(_each(deltas, "content") or _each(deltas, "refusal"))
-    usage = _last(chunks, "usage")
-    return {"role": "assistant", "content": text, "tool_calls": made, "usage": usage}
+    about = {key: _last(chunks, key) for key in ("usage", "created")}
+    return {"role": "assistant", "content": text, "tool_calls": made} | about
 
 
 def _response(chunks: list[Json]) -> Json:
@@ -112,7 +114,7 @@ def _anthropic(chunks: list[Json]) -> Json:
             blocks[chunk.get("index")].append(chunk)
     content = []
     for events in blocks.values():
-        block = dict(_last(events, "content_block") or {"type": "text"})
+        block = dict(events[0].get("content_block") or {"type": "text"})
         if block.get("type") == "text":
             block["text"] = (block.get("text") or "") + "".join(_each(events, "delta.text"))
             block["citations"] = _each(events, "delta.citation")
@@ -149,7 +151,9 @@ def _gemini(chunks: list[Json]) -> Json:
         parts.append(part)
     about = {key: value for each in candidates for key, value in each.items() if value}
     usage = _last(chunks, "usageMetadata") or _last(chunks, "usage_metadata")
-    return {"candidates": [about | {"content": {"role": "model", "parts": parts}}], "usage": usage}
+    ran = {key: value for key, value in chunks[-1].items() if key.startswith("automatic")}
+    whole = about | {"content": {"role": "model", "parts": parts}}
+    return ran | {"candidates": [whole], "usage": usage}
 
 
 def _ollama(chunks: list[Json]) -> Json:

@@ -25,7 +25,7 @@ from rsi_pipeline.workflow import intake, mappings
 from rsi_pipeline.workflow.rereading import BATCH, Rereader
 from rsi_pipeline.workflow.session import Session
 
-READER = "3"  # raise it when a row or a run is read in another way, to have all files read again
+READER = "4"  # raise it when a row or a run is read in another way, to have all files read again
 MARK, ENDS = "files read with", "tool loops"
 MOST_OPEN_RUNS = 2000
 

@@ -60,5 +60,8 @@ def _messages(trajectory: Json, steps: list[Json], *, has_words: bool = True) ->
             call_id, content = result.get("source_call_id"), result.get("content")
             yield {"role": "tool", "tool_call_id": call_id, "content": content}
             for link in objects(result.get("subagent_trajectory_ref")):
-                if own := inner.pop(link.get("trajectory_id"), None):
+                if link.get("trajectory_id") not in inner:
+                    raise ValueError("the trajectory of a subagent that it ran is in another file")
+                if own := inner[link.get("trajectory_id")]:
+                    inner[link.get("trajectory_id")] = {}  # a second link adds nothing
                     yield from _messages(own, objects(own.get("steps")), has_words=False)

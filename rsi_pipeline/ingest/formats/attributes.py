@@ -42,9 +42,10 @@ def read(
         error=(cause or text_or_none(values.get("error.type")) or error)
         if error == FAILED or (error and is_pause(cause))
         else error,
-        user=name_in(first_of(values, *USERS) or _ending(values, "user_id"), "user"),
+        user=name_in(first_of(values, *USERS) or _ending(values, "user_id", "userId"), "user"),
         conversation=name_in(
-            first_of(values, *CONVERSATIONS) or _ending(values, "session_id", "thread_id"),
+            first_of(values, *CONVERSATIONS)
+            or _ending(values, "session_id", "sessionId", "thread_id"),
             "conversation",
         ),
         reference=as_data(values.get("rsi.reference")),

@@ -3,9 +3,15 @@
 The fields are those of docs.aws.amazon.com/bedrock/latest/userguide/model-invocation-logging.html.
 """
 
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from rsi_pipeline.ingest.values import tokens_in
+from rsi_pipeline.errors import BadFile
+from rsi_pipeline.ingest.opening import whole
+from rsi_pipeline.ingest.values import MISSHAPEN, tokens_in
 from rsi_pipeline.text import as_data, first_of, pick
 
 NAME = "Bedrock"
@@ -19,12 +25,29 @@ COUNTS = {
 TEXTS = ("generation", "results.0.outputText", "outputText", "outputs.0.text")
 NO_BODY = (
     "its {} is not in the log. Bedrock leaves it out if text is not logged, "
-    "and keeps one of over 100 KB in S3"
+    "and keeps one of over 100 KB in S3: keep the folder `data` beside the log's file"
 )
+BODY = re.compile(r"[0-9a-f-]{36}_(?:in|out)put\.json(?:\.gz)?")
 
 
 def recognises(row: dict[str, Any]) -> bool:
     return _entry(row) is not None
+
+
+def is_part(path: Path) -> bool:
+    """Whether it is a large body, which is read with its row."""
+    return path.parent.name == "data" and bool(BODY.fullmatch(path.name))
+
+
+def bodies_beside(row: Any, log: Path) -> dict[str, Any]:
+    """The row's input or output, where its body is in a file of its own."""
+    found = {}
+    for side in ("input", "output") if isinstance(row, dict) and "modelId" in row else ():
+        name = str(pick(row, f"{side}.{side}BodyS3Path")).rpartition("/")[2]
+        if BODY.fullmatch(name) and (file := log.parent / "data" / name).is_file():
+            with suppress(BadFile, *MISSHAPEN):  # then the row is set aside, for lack of it
+                found[side] = row[side] | {f"{side}BodyJson": json.loads(whole(file))}
+    return found
 
 
 def as_chat(row: dict[str, Any]) -> dict[str, Any]:

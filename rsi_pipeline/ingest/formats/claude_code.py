@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from more_itertools import first
+
 from rsi_pipeline.ingest.formats.turns import Turn
 from rsi_pipeline.ingest.opening import Rows
 from rsi_pipeline.ingest.parts import kind_of, text_of
@@ -91,7 +93,8 @@ def _add(turn: Turn, line: Json, path: Path, read: Reader, seen: set[Any]) -> No
         blocks = [block for block in blocks if "tool_" in kind_of(block)]
     if blocks:
         turn.said.append({"role": line["type"], "content": blocks})
-    if (agent := pick(line, "toolUseResult.agentId")) and agent not in seen:
+    agent = pick(line, "toolUseResult.agentId") or _stopped_agent(turn, line, path, read, seen)
+    if agent and agent not in seen:
         seen.add(agent)
         if file := _file_of(str(agent), path):
             for _, own in read(file):
@@ -99,6 +102,23 @@ def _add(turn: Turn, line: Json, path: Path, read: Reader, seen: set[Any]) -> No
                     _add(turn, own, path, read, seen)
         elif pick(line, "toolUseResult.totalToolUseCount") != 0:
             turn.doubt = NO_SUBAGENT
+
+
+def _stopped_agent(turn: Turn, line: Json, path: Path, read: Reader, seen: set[Any]) -> str | None:
+    """The result of one that was interrupted does not name it. Its log opens with its task."""
+    if not isinstance(line.get("toolUseResult"), str):
+        return None
+    call_id, said = pick(line, "message.content.0.tool_use_id"), reversed(turn.said)
+    call = next((b for m in said for b in m["content"] if b.get("id") == call_id), {})
+    if call.get("name") not in ("Agent", "Task"):
+        return None
+    for file in sorted((path.with_suffix("") / "subagents").rglob("agent-*.jsonl")):
+        agent, opening = file.stem.removeprefix("agent-"), first(read(file), (0, None))[1]
+        task = text_of(pick(opening, "message.content"))
+        if agent not in seen and task == pick(call, "input.prompt"):
+            return agent
+    turn.doubt = NO_SUBAGENT
+    return None
 
 
 def _file_of(agent: str, session: Path) -> Path | None:

@@ -1,14 +1,18 @@
 """Codex's sessions, from ~/.codex/sessions. As version 0.177 writes them."""
 
+import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
+
+from more_itertools import spy
 
 from rsi_pipeline.ingest.formats.turns import Turn
 from rsi_pipeline.ingest.opening import Rows
 from rsi_pipeline.ingest.parts import text_of
 from rsi_pipeline.ingest.values import MISSHAPEN, objects, tokens_in
-from rsi_pipeline.text import digest, pick
+from rsi_pipeline.text import as_data, digest, pick
 
 NAME = "Codex"
 # What Codex itself sends in the user's name.
@@ -22,7 +26,9 @@ CONTEXT = (
 )
 KINDS = "internal_chat_message_metadata_passthrough.content_item_kinds"
 NO_QUESTION = "`codex exec --json` does not print what the user asked. Read ~/.codex/sessions"
+NO_SUBAGENT = "the log of a subagent that it ran is not found. Keep all of ~/.codex/sessions"
 Json = dict[str, Any]
+Reader = Callable[[Path], Rows]
 
 
 def recognises(row: Json) -> bool:
@@ -30,7 +36,48 @@ def recognises(row: Json) -> bool:
     return is_line or row.get("type") == "thread.started"
 
 
-def turns(rows: Rows, path: Path, read: Callable[[Path], Rows]) -> Iterator[Turn]:
+def turns(rows: Rows, path: Path, read: Reader) -> Iterator[Turn]:
+    """A subagent's file gives none: it is read with the turn that started it."""
+    opening, rows = spy(rows)
+    if not any(pick(line, "payload.source.subagent") for _, line in opening):
+        calls: set[Any] = set()
+        for turn in _turns(rows):
+            _add_subagents(turn, path, read, calls)
+            yield turn
+
+
+def _add_subagents(turn: Turn, path: Path, read: Reader, seen: set[Any]) -> None:
+    """Their calls are the turn's, and their words are not. A fork repeats its parent's calls."""
+    seen.update(item.get("call_id") for item in turn.said)
+    starts = [item.get("call_id") for item in turn.said if item.get("name") == "spawn_agent"]
+    said, turn.said = turn.said, []
+    for item in said:
+        turn.said.append(item)
+        result = as_data(item.get("output")) if item.get("call_id") in starts else None
+        if not isinstance(result, dict):  # a text says why none was started
+            continue
+        agent = str(result.get("agent_id"))
+        if agent in seen or not (file := _file_of(agent, path)):
+            turn.doubt = NO_SUBAGENT
+            continue
+        seen.add(agent)
+        for own in _turns(read(file)):
+            own.said = [i for i in own.said if i.get("call_id") and i["call_id"] not in seen]
+            _add_subagents(own, file, read, seen)
+            turn.said += own.said
+            turn.tokens |= {(agent, call): tokens for call, tokens in own.tokens.items()}
+            turn.doubt = turn.doubt or own.doubt
+
+
+def _file_of(agent: str, session: Path) -> Path | None:
+    if not re.fullmatch(r"[\w-]+", agent):  # it must not lead out of the folder
+        return None
+    name, days = f"rollout-*{agent}.jsonl", (p for p in session.parents if p.name == "sessions")
+    later = (file for folder in days for file in folder.glob(f"*/*/*/{name}"))
+    return next(chain(session.parent.glob(name), later), None)
+
+
+def _turns(rows: Rows) -> Iterator[Turn]:
     turn, session, running = Turn(1), None, None
     counted: set[int | None] = set()
     for number, line in rows:

@@ -10,6 +10,8 @@ from rsi_pipeline.text import as_data, first_of, pick
 
 NAME = "Gemini"
 REQUESTS = ("request", "full_request")
+# The SDK runs Python functions by itself, and gives the whole conversation with its last reply.
+RAN = "automatic_function_calling_history", "automaticFunctionCallingHistory"
 UNFINISHED = "candidates.0.finishReason", "candidates.0.finish_reason"
 BLOCKED = "promptFeedback.blockReason", "prompt_feedback.block_reason"
 
@@ -24,6 +26,8 @@ def as_chat(row: dict[str, Any]) -> dict[str, Any]:
     request = as_data(first_of(row, *REQUESTS)) or row
     beside = {"candidates": row.get("candidates"), "usage": row.get("usagemetadata")}
     response = joined(as_data(first_of(row, "response", "full_response") or beside))
+    if contents := next(filter(None, (pick(response, key) for key in RAN)), None):
+        request = request | {"contents": contents}
     if contents := request.get("contents"):  # Vertex AI logs other makers' models too
         request = request | {"messages": _messages(contents)}
     if content := pick(response, "candidates.0.content"):

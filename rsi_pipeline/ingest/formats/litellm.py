@@ -3,6 +3,7 @@
 From `StandardLoggingPayload` in litellm/types/utils.py, and `SpendLogsPayload` in proxy/_types.py.
 """
 
+import re
 from typing import Any
 
 from rsi_pipeline.text import as_data, as_text, first_of, pick
@@ -14,10 +15,20 @@ ERRORS = (
     "error_information.error_message",
     "metadata.error_information.error_message",
 )
-USERS = ("end_user", "metadata.user_api_key_end_user_id")
+USERS = (
+    "end_user",
+    "metadata.user_api_key_end_user_id",
+    "model_parameters.user",
+    "model_parameters.safety_identifier",
+)
 ADMIN = "default_user_id"  # the proxy's own, and nobody's who wrote
 NO_MESSAGES = "it holds no messages. Set store_prompts_in_spend_logs in LiteLLM's proxy"
-IS_CUT = "LiteLLM cut its response. Raise MAX_STRING_LENGTH_PROMPT_IN_DB"
+TEXTS = ("messages", "input", "system", "instructions")
+CUTS = {
+    "litellm_truncated": "LiteLLM cut a text of it. Raise MAX_STRING_LENGTH_PROMPT_IN_DB",
+    "truncated by litellm": "LiteLLM cut it for this logger. Use one that takes large content",
+}
+UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}")
 
 
 def recognises(row: dict[str, Any]) -> bool:
@@ -35,8 +46,11 @@ def as_chat(row: dict[str, Any]) -> dict[str, Any]:
         prompt = pick(row, "model_parameters.instructions") or pick(row, "response.instructions")
         request = {"input": messages, "instructions": prompt}
     response = as_data(row.get("response"))
-    if "litellm_truncated" in as_text(response):
-        raise ValueError(IS_CUT)
+    texts = as_text([response, *map(request.get, TEXTS)])
+    if cause := next((cause for mark, cause in CUTS.items() if mark in texts), None):
+        raise ValueError(cause)
+    # Where the caller names no session, LiteLLM draws a UUID for each call.
+    session = None if UUID.fullmatch(str(row.get("trace_id"))) else row.get("trace_id")
     error = _first(row, ERRORS) or ("failed" if row.get("status") == "failure" else None)
     return {
         "request": request | {"model": row.get("model")},
@@ -44,6 +58,7 @@ def as_chat(row: dict[str, Any]) -> dict[str, Any]:
         "time": row["starttime"],
         "subject": _first(row, USERS),
         "user": None if row.get("user") == ADMIN else row.get("user"),
+        "session_id": row.get("session_id") or session,
         "tokens": first_of(row, "total_tokens") or None,
     }
 
