@@ -52,6 +52,24 @@ def test_a_failure_leaves_nothing_so_that_the_command_can_be_repeated(init, endp
     assert "drafted nothing" in init().json["warnings"][0]
 
 
+def test_a_trace_that_a_filter_refuses_does_not_stop_the_draft(init, endpoint):
+    def filtering(request):
+        is_first = request.fields["examples"] == endpoint.made("draft")[0].fields["examples"]
+        return (400, {"error": {"code": "content_filter"}}) if is_first else draft(request)
+
+    endpoint.script["draft"] = filtering
+    assert "right_queue" in init().json["levels"]
+
+
+def test_the_date_is_not_frozen_though_the_newest_traces_are_all_of_one_day():
+    traces = [
+        trace(250 * day + n, time=f"2026-11-0{day}").but(prompt=f"Be kind.\nToday is day {day}.")
+        for day in (1, 2, 3)
+        for n in range(250)
+    ]
+    assert find_prompt(traces, Redactor().text)[0] == "Be kind.\n{part_1}"
+
+
 def test_of_a_filled_template_only_the_shared_lines_are_kept():
     traces = [
         trace(n).but(prompt=f"Be kind.\nThe user is number {n}.\nBe brief.") for n in range(5)

@@ -61,6 +61,12 @@ def test_fifteen_judged_dimensions_leave_the_default_budget_room_for_a_search_an
     assert found["cost"]["calls"] <= 5000
 
 
+def test_a_round_that_cannot_run_is_not_in_the_estimate(shop, rsi):
+    shop.log(row(n, steps=[{"kind": "tool", "name": "look"}]) for n in range(100))
+    estimate = rsi("check", shop.folder, "--json").json["estimate"]
+    assert estimate["total"]["calls"] == estimate["observe"]["calls"] > 0
+
+
 def test_an_agent_with_long_runs_gets_a_sampled_scorecard_though_no_verdict_fits(shop, rsi):
     shop.rubric(JUDGED)
     shop.configure(budget={"calls": 1000})

@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 import dspy
 
-from rsi_pipeline.errors import BadReply
+from rsi_pipeline.errors import BadReply, Filtered
 from rsi_pipeline.judge.evidence import evidence_for
 from rsi_pipeline.models import limits
 from rsi_pipeline.models.gateway import Gateway
@@ -56,7 +56,8 @@ def draft(gateway: Gateway, prompt: str | None, traces: list[Trace]) -> list[Dim
         task = task.append(f"{field}_{n}", dspy.OutputField(desc=meaning), str)
 
     def write(sample: int, view: int) -> dict[str, Any]:
-        shown = [evidence_for(COMPLETE, trace, view // 16).fields for trace in traces[:EXAMPLES]]
+        examples = traces[sample * EXAMPLES :][:EXAMPLES]  # others, as a filter may refuse one
+        shown = [evidence_for(COMPLETE, trace, view // 16).fields for trace in examples]
         inputs = {"prompt": prompt and shorten(prompt, view // 4), "examples": shown}
         return ask(
             gateway, "proposer", task, inputs, sample=sample, temperature=0.7 if sample else 0
@@ -67,7 +68,7 @@ def draft(gateway: Gateway, prompt: str | None, traces: list[Trace]) -> list[Dim
     for sample in range(TRIES):
         try:
             answers = limits.within(gateway.view("proposer"), partial(write, sample))
-        except BadReply:
+        except (BadReply, Filtered):
             continue
         criteria = [[whole_line(answers[f"{field}_{n}"]) for field in FIELDS] for n in NUMBERS]
         usable = [each for each in criteria if not any(map(user_data.copied, each))]

@@ -15,6 +15,7 @@ from rsi_pipeline.subjects import Card, split_of
 from rsi_pipeline.text import count, is_blank, pick
 from rsi_pipeline.validate.lineup import distinct
 from rsi_pipeline.workflow import (
+    candidates,
     forecasting,
     golden,
     importing,
@@ -73,7 +74,8 @@ def check(session: Session) -> Checkup:
     sizes = Counter({w: n for w, n in session.traces.per_week().items() if first <= w <= last})
     sizes.update(map(importing.week_due, new))
     plan = Plan(session, costs_of(session, traces[:1000], tried.rerun, priced=True))
-    waiting = forecasting.Waiting(sizes, inputs, rows, train, dev, subjects["heldout"])
+    has_round = tried.can_run and not candidates.untestable(session, subjects["heldout"])
+    waiting = forecasting.Waiting(sizes, inputs, rows, train, dev, subjects["heldout"], has_round)
     lines, estimate = forecasting.forecast(plan, waiting)
     warnings = _warnings(session, traces, subjects["heldout"], plan)
     return Checkup(

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from datetime import date
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from rsi_pipeline.workflow.rerunning import FIRST_LOOK
 from rsi_pipeline.workflow.sampling import judged_in
 from rsi_pipeline.workflow.session import Session
 
-ASSUMED_LOW = 0.25  # the share of scores, where none is known yet
+ASSUMED_LOW = 0.15  # the share of scores, where none is known yet
 TYPICAL_PAIRS = 96  # a verdict takes from 32 to 400, and most take fewer than 200
 RACED = 0.75  # of a search's rollouts, since edits drop out of the race
 
@@ -38,12 +39,12 @@ class Waiting(NamedTuple):
     train: list[Trace]
     dev: list[Trace]
     heldout: int  # subjects
+    has_round: bool
 
 
 def forecast(plan: Plan, waiting: Waiting) -> tuple[list[Line], dict[str, Cost]]:
     """Each line has the room that its step gets, and what such a step typically costs."""
     session, costs = plan.session, plan.costs
-    config, dimensions = session.config, session.agent.rubric.dimensions
     amounts: dict[Step, Amount] = {}
     lines = []
 
@@ -59,12 +60,25 @@ def forecast(plan: Plan, waiting: Waiting) -> tuple[list[Line], dict[str, Cost]]
         return size
 
     due = _to_judge(plan, waiting.traces)
-    capped = " under budget.traces_per_week" if config.budget.traces_per_week else ""
+    capped = " under budget.traces_per_week" if session.config.budget.traces_per_week else ""
     work = f"Judges {{}} of {count(due, 'trace')} due{capped}, the newest weeks first"
     judged = take("l1", due, costs.scoring, work, times(waiting.inputs, costs.rerun))
     low = round(judged * (1 - HELDOUT_SHARE) * _low_scores(session, waiting.answered))
     take("l2", low, costs.low_score, "Diagnoses about {} low scores", np.zeros(3))
 
+    if waiting.has_round:
+        _take_a_round(plan, waiting, take)
+    else:
+        for step in ("search", "gate"):
+            take(step, 0, costs.pair, "Nothing, since no round can run", np.zeros(3))
+    observe, round_ = amounts["l1"] + amounts["l2"], amounts["search"] + amounts["gate"]
+    sums = {"observe": observe, "round": round_, "total": observe + round_}
+    return lines, {name: as_cost(amount) for name, amount in sums.items()}
+
+
+def _take_a_round(plan: Plan, waiting: Waiting, take: Callable[..., int]) -> None:
+    session, costs = plan.session, plan.costs
+    config, dimensions = session.config, session.agent.rubric.dimensions
     search, most = plan.search()
     dev = min(len(waiting.dev), search.dev_rows)
     race = min(2 * search.train_rows, len(waiting.train)) * (1 + search.wordings) + dev
@@ -88,9 +102,6 @@ def forecast(plan: Plan, waiting: Waiting) -> tuple[list[Line], dict[str, Cost]]
         cases,
         TYPICAL_PAIRS,
     )
-    observe, round_ = amounts["l1"] + amounts["l2"], amounts["search"] + amounts["gate"]
-    sums = {"observe": observe, "round": round_, "total": observe + round_}
-    return lines, {name: as_cost(amount) for name, amount in sums.items()}
 
 
 def _to_judge(plan: Plan, sizes: Counter[date]) -> int:

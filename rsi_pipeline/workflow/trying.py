@@ -18,12 +18,13 @@ class Tried:
     warnings: list[str]
     proofs: dict[str, str] = field(default_factory=dict)
     rerun: Trace | None = None
+    can_run: bool = True
 
 
 def try_runner(session: Session, traces: list[Trace]) -> Tried:
     """None of `traces` may be held out."""
     if why_not := rerunning.unrunnable(session, traces):
-        return Tried([f"No round can run. {why_not}"])
+        return Tried([f"No round can run. {why_not}"], can_run=False)
     if not session.config.runner.is_own_agent:
         return Tried([], rerun=_prompt_alone(session, traces))
     if not traces:
