@@ -91,6 +91,15 @@ def test_l1_pays_about_a_third_of_what_each_vote_alone_costs_on_a_long_trace(sho
     assert after < before * (0.36 if server.title == "Gemini" else 1 / 3)
 
 
+@against(OpenAI, VLLM)
+@pytest.mark.parametrize("dimensions", [[JUDGED], [JUDGED, LISTED]])
+def test_the_rule_goes_first_unless_a_cache_can_share_the_trace(shop, server, dimensions):
+    shop.rubric(*dimensions)
+    score_of(shop, trace())
+    is_first = "The rule:" in str(server.calls[-1][2]["messages"][0])
+    assert is_first != bool(server.prices and dimensions[1:])
+
+
 @against(OpenAI, Azure, Ollama)
 def test_thinking_that_is_cut_gets_more_room_and_is_paid_for_twice_only_once(shop, server):
     server.thinking = 15_000

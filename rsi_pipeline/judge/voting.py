@@ -73,16 +73,16 @@ class Voting:
         samples: int,
         scope: str,
     ) -> list[Vote]:
+        # A small model judges better with the rule first, so that order is left only for a cache.
+        shares = self._gateway.profile(role).has_cache and len(self._alike[dimension.name]) > 1
         try:
             found = ask_for_samples(
                 self._gateway,
                 role,
                 self.tasks[dimension.name],
                 lowered(evidence.fields) if dimension.ignore_case else evidence.fields,
-                data_first=True,
-                wider=self._wider[dimension.name]
-                if self._gateway.profile(role).has_cache
-                else None,
+                data_first=shares,
+                wider=self._wider[dimension.name] if shares else None,
                 shared=evidence.fields if self.readings(dimension, role) > 1 else (),
                 temperature=SAMPLING_TEMPERATURE if sample else 0,
                 sample=sample,

@@ -65,7 +65,7 @@ def ask_for_samples(
     schema = _narrowed(schema_of(task), choices or {}) if is_local else wider or schema_of(task)
     if schema["properties"].keys() - task.output_fields.keys():
         system += "\nGive null for every other key."
-    if data_first and not is_local:
+    if data_first:
         system, user = DATA_FIRST, user + "\n\n" + system.replace(f"{DATA_ONLY}\n", "")
     if start := "\n".join(line for name, line in lines.items() if name in shared):
         call["shared"] = len(system + start)
