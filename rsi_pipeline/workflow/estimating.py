@@ -9,6 +9,7 @@ import numpy as np
 from rsi_pipeline.config import Role
 from rsi_pipeline.diagnose.causes import REGRADES
 from rsi_pipeline.judge.checks import applies
+from rsi_pipeline.judge.parts import has_run, narrowed
 from rsi_pipeline.models.budget import cost_of
 from rsi_pipeline.models.limits import LONG_VIEW
 from rsi_pipeline.models.replies import Reply
@@ -81,17 +82,23 @@ def costs_of(
         run = _priced(session, "agent", rerun.tokens - written, written)
         run[0] = turns
 
-    shares = [_mean(applies(d, trace) for trace in traces) if traces else 1 for d in judged]
-    vote = times(sum(shares), call("l1", shown))
-    ballots = (
-        times(share, _ballot(session, d, data)) for d, share in zip(judged, shares, strict=True)
-    )
+    vote, scoring = np.zeros(3), np.zeros(3)
+    for dimension in judged:
+        share, own = _mean(applies(dimension, trace) for trace in traces) if traces else 1, data
+        if dimension.component and (parted := [t for t in answered if t.parts]):
+            parts = [narrowed(dimension, t)[1] for t in parted if has_run(dimension, t)]
+            share *= len(parts) / len(parted)
+            own = tokens(
+                [part.input, part.output, *(s.result for s in part.steps)] for part in parts
+            )
+        vote += times(share, call("l1", INSTRUCTION_TOKENS + own))
+        scoring += times(share, _ballot(session, dimension, own))
     regrades = times(REGRADES * len(judged) / len(dimensions), call("l2", shown))
     labelling = LABELLING_CALLS * call("l2", LABELLING_TOKENS, REPLY_TOKENS / 2)
     return Costs(
         rerun=run,
         vote=vote,
-        scoring=sum(ballots, np.zeros(3)),
+        scoring=scoring,
         low_score=regrades + call("l2", INSTRUCTION_TOKENS + seen("l2") + prompt) + labelling,
         wording=call(
             "proposer", INSTRUCTION_TOKENS + prompt + EXAMPLES * seen("proposer", PARTS_OF_A_VIEW)

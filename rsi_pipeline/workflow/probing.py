@@ -19,6 +19,7 @@ from rsi_pipeline.workflow.session import Session
 TRIES = 3  # one trace may be filtered, and a small model's reply may be out of form
 SHOWN = 4000  # characters
 MISTAKE = "The answer may leave out something that was asked for."
+MADE_UP_PROMPT = "Answer the questions of a shop's customers."
 MADE_UP = Trace(id="check", subject="check", input="When do you open?", output="At nine.")
 
 
@@ -72,5 +73,7 @@ def _diagnose(session: Session, trace: Trace, scope: str) -> None:
 
 def _write(session: Session, trace: Trace, scope: str) -> None:
     failure = evidence_for(session.agent.rubric.dimensions[0], trace, SHOWN).fields
-    inputs = {"prompt": shorten(session.baseline, SHOWN), "mistake": MISTAKE, "failures": [failure]}
+    # With no real issue to answer, a small model may recite a long prompt until it is cut off.
+    prompt = MADE_UP_PROMPT if trace is MADE_UP else shorten(session.baseline, SHOWN)
+    inputs = {"prompt": prompt, "mistake": MISTAKE, "failures": [failure]}
     ask(session.gateway, "proposer", WriteRule, inputs, scope=scope)
