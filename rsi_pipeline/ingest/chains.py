@@ -42,7 +42,7 @@ def _continued(row: Json, known: dict[str, Earlier]) -> Json:
     calls = (item.get("call_id") or item.get("approval_request_id") for item in items)
     links = [request.get("previous_response_id"), stored, *(() if is_new_turn else calls)]
     conversation = stored
-    if earlier := next(filter(None, map(known.get, links)), None):
+    if earlier := next((known[link] for link in links if link in known), None):
         items = earlier.items + items
         conversation = stored or earlier.conversation or (earlier.row if is_new_turn else None)
         request.pop("previous_response_id", None)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from rsi_pipeline.models.refusals import FILTER
 from rsi_pipeline.models.replies import Reply
-from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_data, pick, size, strings
+from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_data, first_of, pick, size, strings
 
 Json = dict[str, Any]
 CHAT = "chat/completions"
@@ -46,8 +46,8 @@ def read(text: str, route: str) -> Reply | None:
         0 if details else sum(usage.get(f"cache_{k}_input_tokens", 0) for k in ("read", "creation"))
     )
     said = (strings(part.get("delta") or part.get("message") or {}) for part in parts)
-    read = usage.get("prompt_tokens", usage.get("input_tokens", 0)) + apart
-    written = usage.get("completion_tokens", usage.get("output_tokens", 0))
+    read = (first_of(usage, "prompt_tokens", "input_tokens") or 0) + apart
+    written = first_of(usage, "completion_tokens", "output_tokens") or 0
     return Reply(
         text=text,
         cut_off=bool(endings & CUT),
@@ -65,7 +65,7 @@ def read(text: str, route: str) -> Reply | None:
 def surcharges_in(text: str) -> Surcharges:
     usage = _usage(parts := _all_parts(text))
     tier = next(filter(None, (part.get("service_tier") for part in reversed(parts))), None)
-    output = next(filter(None, (part.get("output") for part in reversed(parts))), [])
+    output: list[Json] = next(filter(None, (part.get("output") for part in reversed(parts))), [])
     searches = sum(pick(item, "type") == "web_search_call" for item in output)
     searches += pick(usage, "server_tool_use.web_search_requests") or 0
     return Surcharges(tier, pick(usage, "cache_creation.ephemeral_1h_input_tokens") or 0, searches)

@@ -9,6 +9,7 @@ import numpy as np
 from rsi_pipeline.config import Role
 from rsi_pipeline.diagnose.causes import REGRADES
 from rsi_pipeline.judge.checks import applies
+from rsi_pipeline.judge.evidence import evidence_for
 from rsi_pipeline.judge.parts import has_run, narrowed
 from rsi_pipeline.models.budget import cost_of
 from rsi_pipeline.models.limits import LONG_VIEW
@@ -24,6 +25,7 @@ THINKING_TOKENS = 500  # for a model that reasons, until its replies have been s
 LEAST_CACHED = 1024  # tokens, where litellm does not know
 SPLIT_BALLOTS = 1 / 3  # the share of scores that take all their votes
 LABELLING_CALLS = 2  # for a diagnosis
+FEW = 5  # traces, for what a dimension is shown of one
 UNITS = ("calls", "tokens", "dollars")
 Amount = np.ndarray  # of each unit. Dollars are NaN where a price is unknown
 
@@ -86,11 +88,10 @@ def costs_of(
     for dimension in judged:
         share, own = _mean(applies(dimension, trace) for trace in traces) if traces else 1, data
         if dimension.component and (parted := [t for t in answered if t.parts]):
-            parts = [narrowed(dimension, t)[1] for t in parted if has_run(dimension, t)]
-            share *= len(parts) / len(parted)
-            own = tokens(
-                [part.input, part.output, *(s.result for s in part.steps)] for part in parts
-            )
+            share *= _mean(has_run(dimension, trace) for trace in parted)
+        if dimension.component or dimension.output or dimension.input:
+            few = [narrowed(dimension, t) for t in answered if has_run(dimension, t)][:FEW]
+            own = tokens(evidence_for(*each, LONG_VIEW).fields for each in few) or data
         vote += times(share, call("l1", INSTRUCTION_TOKENS + own))
         scoring += times(share, _ballot(session, dimension, own))
     regrades = times(REGRADES * len(judged) / len(dimensions), call("l2", shown))

@@ -109,7 +109,7 @@ def _stopped_agent(turn: Turn, line: Json, path: Path, read: Reader, seen: set[A
     if not isinstance(line.get("toolUseResult"), str):
         return None
     call_id, said = pick(line, "message.content.0.tool_use_id"), reversed(turn.said)
-    call = next((b for m in said for b in m["content"] if b.get("id") == call_id), {})
+    call: Json = next((b for m in said for b in m["content"] if b.get("id") == call_id), {})
     if call.get("name") not in ("Agent", "Task"):
         return None
     for file in sorted((path.with_suffix("") / "subagents").rglob("agent-*.jsonl")):
