@@ -46,14 +46,15 @@ def read(text: str, route: str) -> Reply | None:
         0 if details else sum(usage.get(f"cache_{k}_input_tokens", 0) for k in ("read", "creation"))
     )
     said = (strings(part.get("delta") or part.get("message") or {}) for part in parts)
-    read = (first_of(usage, "prompt_tokens", "input_tokens") or 0) + apart
+    tokens_in = (first_of(usage, "prompt_tokens", "input_tokens") or 0) + apart
     written = first_of(usage, "completion_tokens", "output_tokens") or 0
+    written = max(written, usage.get("total_tokens", 0) - tokens_in)  # with Gemini's thinking
     return Reply(
         text=text,
         cut_off=bool(endings & CUT),
         refusal=FILTER if "content_filter" in endings else "",
-        tokens_in=read,
-        tokens_out=max(written, usage.get("total_tokens", 0) - read)  # Gemini's thinking is there
+        tokens_in=tokens_in,
+        tokens_out=written
         if usage
         else size("".join(piece for each in said for piece in each)) // CHARACTERS_PER_TOKEN,
         cached=details.get("cached_tokens") or usage.get("cache_read_input_tokens", 0),
