@@ -286,7 +286,7 @@ def test_messages_that_a_callback_cut_are_not_the_users_input(tmp_path):
 
 @pytest.mark.parametrize("named", [{"model_parameters": {"user": "pat"}}, {"trace_id": "pat"}])
 def test_litellms_sdk_names_the_user_or_the_session(tmp_path, named):
-    assert read(tmp_path, [litellms([USER], FINAL, **named)])[0][0].subject == "pat"
+    assert read(tmp_path, [litellms([USER], FINAL, id="c1", **named)])[0][0].subject == "pat"
 
 
 def test_a_large_body_in_bedrocks_bucket_is_read_with_its_row(tmp_path):
