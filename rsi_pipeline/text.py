@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -87,6 +88,11 @@ def pick(value: Any, path: str) -> Any:
     if isinstance(value, list) and key.isdecimal() and int(key) < len(value):
         return pick(value[int(key)], rest)
     return pick(value.get(key), rest) if isinstance(value, dict) else None
+
+
+def first_at(value: Any, paths: Iterable[str]) -> Any:
+    """The first part at one of these dotted paths that is not empty, or None."""
+    return next(filter(None, (pick(value, path) for path in paths)), None)
 
 
 def words(text: str) -> str:

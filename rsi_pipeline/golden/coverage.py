@@ -9,7 +9,7 @@ from rsi_pipeline.golden.sets import MARK, GoldenSet
 from rsi_pipeline.judge.reports import KEYS, run
 from rsi_pipeline.records import Record, Trace
 from rsi_pipeline.rubric.graders import Validator
-from rsi_pipeline.text import as_data, as_text, one_line, pick
+from rsi_pipeline.text import as_data, as_text, first_at, one_line, pick
 from rsi_pipeline.workspace import targets
 
 
@@ -57,6 +57,4 @@ def listed_rules(validator: Validator, command: list[str], folder: Path) -> list
         return [line.split()[0] for line in listed.splitlines() if line.strip()]
     listed = pick(listed, "runs.0.tool.driver.rules") or pick(listed, "rules") or listed
     paths = (*KEYS["code"], "id", "name", "")
-    return [
-        as_text(next(filter(None, (pick(rule, path) for path in paths)), "")) for rule in listed
-    ]
+    return [as_text(first_at(rule, paths) or "") for rule in listed]

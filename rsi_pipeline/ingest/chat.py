@@ -10,7 +10,7 @@ from rsi_pipeline.ingest.steps import steps_of
 from rsi_pipeline.ingest.streams import joined
 from rsi_pipeline.ingest.values import IS_HIDDEN, text_or_none, tokens_in
 from rsi_pipeline.records import Step
-from rsi_pipeline.text import as_data, first_of, is_blank, pick
+from rsi_pipeline.text import as_data, first_at, first_of, is_blank, pick
 
 NAME = "Chat logs"
 MESSAGE_KEYS = ("messages", "traj", "trajectory", "conversation", "contents")
@@ -31,6 +31,7 @@ class Chat:
     output: Any = None  # as the row states it
     error: str | None = None
     tokens: int | None = None
+    response: Any = None  # as it was logged, with any chunks joined
 
 
 def is_chat(row: dict[str, Any]) -> bool:
@@ -41,9 +42,8 @@ def is_chat(row: dict[str, Any]) -> bool:
 
 
 def chat_in(row: dict[str, Any]) -> Chat:
-    asked, response = _asked(request_in(row)), response_in(row)
-    if isinstance(response, str):
-        response = {"role": "assistant", "content": response}
+    asked, logged = _asked(request_in(row)), response_in(row)
+    response = {"role": "assistant", "content": logged} if isinstance(logged, str) else logged
     said = messages_in(response)
     error = text_or_none(pick(response, "error.message") or pick(response, "error") or None)
     output = None if said or row.get("object") == "response" else row.get("output")
@@ -59,7 +59,7 @@ def chat_in(row: dict[str, Any]) -> Chat:
     usages = (pick(response, key) for key in ("usage", "usageMetadata", "usage_metadata"))
     tokens = next(filter(None, map(tokens_in, [*usages, _ollamas_usage(response)])), None)
     return Chat(
-        asked if is_run else _without_side_calls(asked), said, is_run, output, error, tokens
+        asked if is_run else _without_side_calls(asked), said, is_run, output, error, tokens, logged
     )
 
 
@@ -113,7 +113,7 @@ def request_in(row: dict[str, Any]) -> dict[str, Any]:
 
 def response_in(row: dict[str, Any]) -> Any:
     beside = {key: row.get(key) for key in ("choices", "output")}
-    logged = next(filter(None, (pick(row, path) for path in RESPONSES)), beside)
+    logged = first_at(row, RESPONSES) or beside
     whole = joined(data := as_data(logged))
     is_answer = isinstance(logged, str) and whole is data and not _is_response(data)
     return logged if is_answer else whole  # an answer may be JSON too

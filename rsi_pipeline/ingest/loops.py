@@ -27,7 +27,9 @@ def folded(rows: Iterable[Row]) -> Iterator[Row]:
     set_aside = SetAside()
     for row in map(_with_its_ends, rows):
         set_aside.note(row)
-        for n in range(len(waiting))[::-1][: None if row.lacks else MOST_AHEAD]:
+        # A row that answers no call can only follow a handoff, and that is near.
+        first = 0 if row.lacks else max(len(waiting) - MOST_AHEAD, 0)
+        for n in reversed(range(first, len(waiting))):
             if not waiting[n].ends_on.isdisjoint(row.lacks) or _hands_over(waiting[n], row):
                 row = _joined(waiting.pop(n), row)
         if row.chat and not row.chat.is_run:  # a whole conversation awaits no earlier row

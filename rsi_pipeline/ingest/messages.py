@@ -7,7 +7,7 @@ from rsi_pipeline.ingest import parts
 from rsi_pipeline.ingest.parts import Call, Piece, Result, text_of
 from rsi_pipeline.ingest.streams import joined
 from rsi_pipeline.ingest.values import loosely
-from rsi_pipeline.text import as_data, first_of, pick
+from rsi_pipeline.text import as_data, first_at, first_of, pick
 
 ROLES = {
     "system": "system",
@@ -76,7 +76,7 @@ def system_in(request: dict[str, Any]) -> list[Message]:
 
 def _searches(candidate: dict[str, Any]) -> list[Message]:
     """Gemini tells of its searches beside its reply."""
-    queries = next(filter(None, (pick(candidate, path) for path in SEARCHES)), None)
+    queries = first_at(candidate, SEARCHES)
     call = Call(None, "google_search", {"queries": queries}, is_hosted=True)
     return _in_order("assistant", [call, Result("", name=call.name)]) if queries else []
 

@@ -5,15 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from rsi_pipeline.ingest.chat import (
-    Chat,
-    chat_between,
-    chat_in,
-    fields_of,
-    is_chat,
-    request_in,
-    response_in,
-)
+from rsi_pipeline.ingest.chat import Chat, chat_between, chat_in, fields_of, is_chat, request_in
 from rsi_pipeline.ingest.formats import as_chat
 from rsi_pipeline.ingest.sides import is_side_name
 from rsi_pipeline.ingest.span import Span
@@ -69,7 +61,7 @@ def trace_and_chat(given: Any, *, need_output: bool = True) -> tuple[Trace, Chat
     row = as_chat(row | row.get(FILLED_IN, {}))
     call: list[Any] = []
     if chat := chat_in(row) if is_chat(row) else None:
-        fields, call = fields_of(chat), [row, request_in(row), response_in(row)]
+        fields, call = fields_of(chat), [row, request_in(row), chat.response]
     else:
         fields, chat = _from_messages(row, _from_columns(row, need_output, given))
     prompt = fields.pop("prompt", None) or text_or_none(first_of(row, "prompt", "system_prompt"))

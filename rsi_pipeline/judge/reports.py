@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from rsi_pipeline.errors import CallFailed, RsiError
 from rsi_pipeline.rubric.graders import Validator
-from rsi_pipeline.text import as_data, as_text, one_line, pick
+from rsi_pipeline.text import as_data, as_text, first_at, one_line, pick
 from rsi_pipeline.workspace import Files, Violation, laid_out
 
 KEYS = {
@@ -124,10 +124,7 @@ def _from_json(validator: Validator, item: Any, file: str) -> Iterator[Violation
         raise ValueError("set `results` to the path of its list of violations")
     own: dict[Any, str] = validator.keys
     paths = {name: [own[name]] if name in own else usual for name, usual in KEYS.items()}
-    found: dict[str, Any] = {
-        name: next(filter(None, (pick(item, path) for path in among)), None)
-        for name, among in paths.items()
-    }
+    found: dict[str, Any] = {name: first_at(item, among) for name, among in paths.items()}
     if inside := next(([item[key]] for key in LISTS if isinstance(item.get(key), list)), None):
         yield from _from_json(validator, inside, found["file"] or file)
     elif found["code"] or found["line"]:  # a syntax error has a line, and may have no code

@@ -1,13 +1,12 @@
 """Claude Code's sessions, from ~/.claude/projects. As version 2.1 writes them."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from more_itertools import first
 
-from rsi_pipeline.ingest.formats.turns import Turn
+from rsi_pipeline.ingest.formats.turns import AGENT_ID, Reader, Turn
 from rsi_pipeline.ingest.opening import Rows
 from rsi_pipeline.ingest.parts import kind_of, text_of
 from rsi_pipeline.ingest.values import MISSHAPEN, objects, tokens_in
@@ -18,7 +17,6 @@ NO_SUBAGENT = (
     "the log of a subagent that it ran is missing. Keep a session's folder beside its file"
 )
 Json = dict[str, Any]
-Reader = Callable[[Path], Rows]
 
 
 def recognises(row: Json) -> bool:
@@ -122,7 +120,7 @@ def _stopped_agent(turn: Turn, line: Json, path: Path, read: Reader, seen: set[A
 
 
 def _file_of(agent: str, session: Path) -> Path | None:
-    if not re.fullmatch(r"[\w-]+", agent):  # it must not lead out of the folder
+    if not AGENT_ID.fullmatch(agent):
         return None
     name = f"agent-{agent}.jsonl"
     places = (session.with_name(name), *(session.with_suffix("") / "subagents").rglob(name))

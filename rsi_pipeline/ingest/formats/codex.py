@@ -1,14 +1,13 @@
 """Codex's sessions, from ~/.codex/sessions. As version 0.177 writes them."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from more_itertools import spy
 
-from rsi_pipeline.ingest.formats.turns import Turn
+from rsi_pipeline.ingest.formats.turns import AGENT_ID, Reader, Turn
 from rsi_pipeline.ingest.opening import Rows
 from rsi_pipeline.ingest.parts import text_of
 from rsi_pipeline.ingest.values import MISSHAPEN, objects, tokens_in
@@ -28,7 +27,6 @@ KINDS = "internal_chat_message_metadata_passthrough.content_item_kinds"
 NO_QUESTION = "`codex exec --json` does not print what the user asked. Read ~/.codex/sessions"
 NO_SUBAGENT = "the log of a subagent that it ran is not found. Keep all of ~/.codex/sessions"
 Json = dict[str, Any]
-Reader = Callable[[Path], Rows]
 
 
 def recognises(row: Json) -> bool:
@@ -70,7 +68,7 @@ def _add_subagents(turn: Turn, path: Path, read: Reader, seen: set[Any]) -> None
 
 
 def _file_of(agent: str, session: Path) -> Path | None:
-    if not re.fullmatch(r"[\w-]+", agent):  # it must not lead out of the folder
+    if not AGENT_ID.fullmatch(agent):
         return None
     name, days = f"rollout-*{agent}.jsonl", (p for p in session.parents if p.name == "sessions")
     later = (file for folder in days for file in folder.glob(f"*/*/*/{name}"))

@@ -6,7 +6,7 @@ From google/genai/types.py, and Vertex AI's page "Log requests and responses".
 from typing import Any
 
 from rsi_pipeline.ingest.streams import joined
-from rsi_pipeline.text import as_data, first_of, pick
+from rsi_pipeline.text import as_data, first_at, first_of, pick
 
 NAME = "Gemini"
 REQUESTS = ("request", "full_request")
@@ -26,7 +26,7 @@ def as_chat(row: dict[str, Any]) -> dict[str, Any]:
     request = as_data(first_of(row, *REQUESTS)) or row
     beside = {"candidates": row.get("candidates"), "usage": row.get("usagemetadata")}
     response = joined(as_data(first_of(row, "response", "full_response") or beside))
-    if contents := next(filter(None, (pick(response, key) for key in RAN)), None):
+    if contents := first_at(response, RAN):
         request = request | {"contents": contents}
     if contents := request.get("contents"):  # Vertex AI logs other makers' models too
         request = request | {"messages": _messages(contents)}

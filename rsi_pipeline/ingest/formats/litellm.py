@@ -6,7 +6,7 @@ From `StandardLoggingPayload` in litellm/types/utils.py, and `SpendLogsPayload` 
 import re
 from typing import Any
 
-from rsi_pipeline.text import as_data, as_text, first_of, pick
+from rsi_pipeline.text import as_data, as_text, first_at, first_of, pick
 
 NAME = "LiteLLM"
 CHATS = ("completion", "responses", "messages", "generate_content", "pass_through")
@@ -51,17 +51,13 @@ def as_chat(row: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(cause)
     # Where the caller names no session, LiteLLM draws a UUID for each call.
     session = None if UUID.fullmatch(str(row.get("trace_id"))) else row.get("trace_id")
-    error = _first(row, ERRORS) or ("failed" if row.get("status") == "failure" else None)
+    error = first_at(row, ERRORS) or ("failed" if row.get("status") == "failure" else None)
     return {
         "request": request | {"model": row.get("model")},
         "response": {"error": error} if error else response,
         "time": row["starttime"],
-        "subject": _first(row, USERS),
+        "subject": first_at(row, USERS),
         "user": None if row.get("user") == ADMIN else row.get("user"),
         "session_id": row.get("session_id") or session,
         "tokens": first_of(row, "total_tokens") or None,
     }
-
-
-def _first(row: dict[str, Any], paths: tuple[str, ...]) -> Any:
-    return next(filter(None, (pick(row, path) for path in paths)), None)

@@ -1,7 +1,9 @@
 """A coding agent logs a session event by event. Each of the user's turns is one run."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from rsi_pipeline.ingest.opening import Rows
@@ -9,6 +11,8 @@ from rsi_pipeline.ingest.parts import text_of
 from rsi_pipeline.ingest.values import cause_of
 
 MOST_EARLIER = 20  # turns in a trace's history, or a long session would be stored many times over
+AGENT_ID = re.compile(r"[\w-]+")  # it goes into a file's name, and must not lead out of the folder
+Reader = Callable[[Path], Rows]
 
 
 @dataclass
