@@ -17,7 +17,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 schemas: .venv/ready
-	$(BIN)/python -c "from rsi_pipeline.workflow.starting import Path, write_schemas; write_schemas(Path('schemas'))"
+	$(BIN)/python -c "from rsi_pipeline.onboarding.starter import Path, write_schemas; write_schemas(Path('schemas'))"
 
 # Records the versions in .venv, after an upgrade there.
 pins:

@@ -1,4 +1,4 @@
-# See docs/deployment.md. Each secret comes from the environment.
+# See docs/operating.md. Each secret comes from the environment.
 name: rsi
 
 x-rsi: &rsi

@@ -12,16 +12,16 @@ from unittest.mock import patch
 import typer
 
 from rsi_pipeline.config import Budget, Judging, Model, Models
-from rsi_pipeline.ingest.files import read_files
-from rsi_pipeline.judge.scoring import Judge
-from rsi_pipeline.models import provider, shaping
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.loop.ingest.readers.files import read_files
+from rsi_pipeline.loop.judge.grade import NoLedger
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.rubric import Rubric
+from rsi_pipeline.models import provider, requests
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.limits import THINKING
 from rsi_pipeline.models.profiles import profile_of
 from rsi_pipeline.models.tasks import instructions, schema_of
-from rsi_pipeline.records import Trace
-from rsi_pipeline.rubric import Rubric
-from rsi_pipeline.workflow.grading import NoLedger
 from rsi_pipeline_tests.support.providers import PROVIDERS
 
 DISSENT = 0.1  # the chance that a vote differs from the rest
@@ -85,7 +85,7 @@ def _each_vote_alone(judge: Judge, trace: Trace) -> None:
             {"role": "system", "content": instructions(task)},
             {"role": "user", "content": "\n".join(lines)},
         ]
-        request = shaping.request_for(messages, schema_of(cast(Hashable, task)), THINKING)
+        request = requests.request_for(messages, schema_of(cast(Hashable, task)), THINKING)
         for _ in range(judge.settings.votes):
             provider.complete_alone(model, dict(request))
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import yaml
 
-from rsi_pipeline.optimize.user_data import UserData
-from rsi_pipeline.records import Trace
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.loop.optimize.user_data import UserData
 
 SIZES, SEEDS, QUEUES = (100, 200, 2000), range(5), 20
 PROMPT = Path(__file__).parents[1] / "agents/support_routing/prompt.md"

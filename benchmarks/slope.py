@@ -13,8 +13,8 @@ import yaml
 
 from benchmarks.optimizer.tasks import Members
 from rsi_pipeline.config import LOCAL
+from rsi_pipeline.core.weeks import WEEK, this_week
 from rsi_pipeline.models import local
-from rsi_pipeline.weeks import WEEK, this_week
 
 ROUNDS = 3
 # One issue a round, so that each step of the slope is one edit; one week, so that it is current.

@@ -15,10 +15,10 @@ from typing import Annotated
 import typer
 import yaml
 
-from rsi_pipeline.config import load_agent
-from rsi_pipeline.records import Trace
-from rsi_pipeline.weeks import this_week
-from rsi_pipeline.workflow.session import Session
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.core.weeks import this_week
+from rsi_pipeline.session import Session
 
 ANSWER = json.dumps({"note": "It answers the question.", "level": 3})
 DIMENSION = {
@@ -63,7 +63,7 @@ def slow_endpoint(seconds: float) -> Iterator[tuple[str, "Synchronized[int]"]]:
 
 def pipeline(folder: Path, url: str, traces: list[Trace], concurrency: int) -> Callable[[], int]:
     """The L1 step as a run takes it, with the store, the cache and the budget."""
-    from rsi_pipeline.workflow.observe import score_week
+    from rsi_pipeline.loop.judge.weeks import score_week
 
     folder.mkdir()
     models = {"l1": {"name": "slow", "api_base": url}, "concurrency": concurrency}
@@ -72,12 +72,12 @@ def pipeline(folder: Path, url: str, traces: list[Trace], concurrency: int) -> C
     (folder / "prompt.md").write_text("Answer.")
     (folder / "rubric.yaml").write_text(yaml.safe_dump({"dimensions": [DIMENSION]}))
     with Session(load_agent(folder), home=folder) as session:
-        session.traces.add(traces)
+        session.store.traces.add(traces)
 
     def judge() -> int:
         with Session(load_agent(folder), home=folder) as session:
-            score_week(session, this_week())
-            return sum(score.level == 3 for score in session.findings.scores(this_week()))
+            score_week(session.store, session.judge, session.plan(), this_week())
+            return sum(score.level == 3 for score in session.store.findings.scores(this_week()))
 
     return judge
 

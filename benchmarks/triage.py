@@ -19,12 +19,12 @@ import typer
 from scipy.stats import binomtest
 
 import rsi_pipeline
-from rsi_pipeline import shipped
 from rsi_pipeline.cli.common import ApiBase, Model
-from rsi_pipeline.config import load_agent
-from rsi_pipeline.failures import Evidence, Failure, Label
-from rsi_pipeline.workflow import sorting
-from rsi_pipeline.workflow.session import Session
+from rsi_pipeline.config import shipped
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.core.failures import Evidence, Failure, Label
+from rsi_pipeline.session import Session
+from rsi_pipeline.triage.labels import label_of
 
 EXAMPLE = shipped.ROOT / "agents/form_filler"
 TUNING_FORMS = ("alder", "birch")  # the prompt and the causes were worded on these alone
@@ -52,7 +52,9 @@ def labels(
     with Session(load_agent(EXAMPLE, model, api_base), home=out.resolve()) as session:
         for name in arm or ARMS:
             shown = [_with_only(failure, ARMS[name]) for _, failure in cases]
-            found = session.gateway.map(lambda f: sorting.label_of(session, f), shown, name)
+            found = session.gateway.map(
+                lambda f: label_of(session.agent.config, session.gateway, f), shown, name
+            )
             print(_row(name, [cause for cause, _ in cases], found), flush=True)
 
 
@@ -101,7 +103,7 @@ def _fail_in_a_browser(tuning: bool) -> list[tuple[str, Any]]:
                     with suppress(agent.NotSent):
                         agent.apply(browser, site, name, fault)
                     cases.append(fault.upper())
-            stored = session.failures.unlabelled(datetime.now(UTC), len(cases))
+            stored = session.store.failures.unlabelled(datetime.now(UTC), len(cases))
     os.environ.clear()
     os.environ.update(before)
     return [(c, f.model_dump(mode="json")) for c, f in zip(cases, stored, strict=True)]

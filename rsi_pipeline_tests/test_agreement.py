@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score
 
-from rsi_pipeline.calibrate.corrected import correct
-from rsi_pipeline.calibrate.measures import Match, kappa, measure
-from rsi_pipeline.calibrate.ratings import Rating
+from rsi_pipeline.reviews.corrected import correct
+from rsi_pipeline.reviews.measures import Match, kappa, measure
+from rsi_pipeline.reviews.ratings import Rating
 
 HEADER = "id,dimension,judge,human"
 PAIRS = [(1, 1)] * 3 + [(1, 2)] * 3 + [(2, 2)] * 4 + [(3, 3)] * 9 + [(3, 1)]

@@ -10,7 +10,7 @@ from benchmarks.judges import dialogues, grouping, l1, l2, planted
 from benchmarks.judges.bench import Bench
 from benchmarks.optimizer import __main__ as optimizer
 from benchmarks.optimizer.tasks import Labelled, Members
-from rsi_pipeline.errors import RsiError
+from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import QUEUES, RULES, failure
 from rsi_pipeline_tests.support.shop import row

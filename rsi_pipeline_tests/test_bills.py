@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from rsi_pipeline.errors import ModelDown
+from rsi_pipeline._util.errors import ModelDown
 from rsi_pipeline_tests.support import forms
 from rsi_pipeline_tests.support.endpoint import RULES
 from rsi_pipeline_tests.support.providers import Anthropic, Bedrock, Gemini, OpenAI
@@ -85,7 +85,7 @@ def test_a_streamed_call_keeps_to_the_cap_on_dollars(shop):
                 for _ in range(150):
                     stream = client.chat.completions.create(model="m", messages=[USER], stream=True)
                     assert all(chunk.choices for chunk in stream)
-            booked = session.ledger.spent().dollars
+            booked = session.store.ledger.spent().dollars
     paid = sum(read * 2 + written * 10 for read, written in bill) / 1e6
     assert booked == pytest.approx(paid)
     assert 0.5 < paid <= 1
@@ -112,7 +112,7 @@ def test_geminis_thinking_is_booked(shop):
         shop.configure(models={"agent": Gemini.name})
         with proxied(shop) as (ticket, session):
             post(ticket, "chat/completions", {"model": "agent", "messages": [USER]})
-            spent = session.ledger.spent()
+            spent = session.store.ledger.spent()
     assert (spent.tokens, spent.dollars) == (2120, pytest.approx((75 + 2020 * 3.75) / 1e6))
 
 
@@ -153,7 +153,7 @@ def test_the_agents_call_is_booked_at_the_price_paid(shop, server, case):  # noq
     with proxied(shop) as (ticket, session):
         turns = {"input" if kind is OpenAI else "messages": [USER]}
         post(ticket, route, {"model": "agent"} | turns | asked).raise_for_status()
-        assert session.ledger.spent().dollars == pytest.approx(price)
+        assert session.store.ledger.spent().dollars == pytest.approx(price)
 
 
 def test_a_count_of_tokens_is_free(shop, server):  # noqa: F811
@@ -162,7 +162,7 @@ def test_a_count_of_tokens_is_free(shop, server):  # noqa: F811
     with proxied(shop) as (ticket, session):
         asked = {"model": "agent", "messages": [{"role": "user", "content": "word " * 4000}]}
         post(ticket, "messages/count_tokens", asked).raise_for_status()
-        assert (ticket.tokens, session.ledger.spent().dollars) == (0, 0)
+        assert (ticket.tokens, session.store.ledger.spent().dollars) == (0, 0)
 
 
 def test_a_request_that_continues_a_response_keeps_to_the_cap(shop, server):  # noqa: F811
@@ -178,7 +178,7 @@ def test_a_request_that_continues_a_response_keeps_to_the_cap(shop, server):  # 
         for n in range(12):
             item = {"type": "function_call_output", "call_id": f"c{n}", "output": "x" * 9000}
             post(ticket, "responses", {"previous_response_id": f"r{n}", "input": [item]})
-        assert session.ledger.spent().tokens <= 100_000
+        assert session.store.ledger.spent().tokens <= 100_000
 
 
 def test_messages_to_bedrock_keep_their_beta_header(shop):

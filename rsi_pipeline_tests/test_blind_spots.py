@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from rsi_pipeline.records import Pair, Part, Usage
-from rsi_pipeline.validate import verdicts
+from rsi_pipeline.core.records import Pair, Part, Usage
+from rsi_pipeline.loop.validate import verdicts
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import RULES, failure
 from rsi_pipeline_tests.support.shop import (

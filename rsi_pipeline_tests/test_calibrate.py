@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rsi_pipeline.calibrate import guidance, variance
-from rsi_pipeline.calibrate.guidance import L2
-from rsi_pipeline.calibrate.queue import review_subject
-from rsi_pipeline.subjects import split_of
-from rsi_pipeline.workflow import calibration, disagreements, noise, proposals, reviewing
+from rsi_pipeline.calibrate import disagreements, guidance, judge_round, variance
+from rsi_pipeline.core.subjects import split_of
+from rsi_pipeline.loop.round import publish
+from rsi_pipeline.reviews import answers
+from rsi_pipeline.reviews.queue import review_subject
+from rsi_pipeline.reviews.tuned import L2
 from rsi_pipeline_tests.conftest import ROOT
 from rsi_pipeline_tests.support import endpoint as scripted
 from rsi_pipeline_tests.support.shop import (
@@ -51,10 +52,12 @@ def harsh(shop, endpoint):
 
 def calibrated(shop, only=None):
     with shop.session() as session:
-        disagreements.find_faults(session)
-        round_ = calibration.calibrate(session, only)
-        proposals.publish(session)
-        return round_, session.judge_rounds.trial(round_.candidate_id)
+        disagreements.find_faults(session.store, session.judge, session.program)
+        round_ = judge_round.calibrate(
+            session.agent, session.store, session.judge, session.program, only
+        )
+        publish(session)
+        return round_, session.store.judge_rounds.trial(round_.candidate_id)
 
 
 def test_one_command_mends_a_judge_in_a_pull_request_of_its_own(harsh, rsi, endpoint):
@@ -101,7 +104,7 @@ def test_the_reviews_that_a_judge_was_tuned_on_no_longer_count(harsh, rsi, is_re
     )
     found = rsi("agreement", harsh.folder, "--json").json
     with harsh.session() as session:
-        reviewed = session.traces.between(*session.window(), heldout=False)
+        reviewed = session.store.traces.between(*session.store.window(), heldout=False)
     tuned = sum(map(is_tuned_on, reviewed))
     assert (found["reviewed"], found["tuning"]["reviewed"]) == (before - tuned, tuned)
 
@@ -113,11 +116,9 @@ def test_the_reviews_that_a_judge_was_tuned_on_no_longer_count(harsh, rsi, is_re
 
 def test_ratings_of_heldout_subjects_test_a_judges_edit_and_reach_no_proposer(harsh, endpoint):
     with harsh.session() as session:
-        rubric, traces = session.agent.rubric, session.traces.between(*session.window())
-        given = [
-            reviewing.review_of(rubric, (t.id, "fit"), "Ada", partial_credit(t)) for t in traces
-        ]
-        reviewing.add(session, given, random=True)
+        rubric, traces = session.agent.rubric, session.store.traces.between(*session.store.window())
+        given = [answers.review_of(rubric, (t.id, "fit"), "Ada", partial_credit(t)) for t in traces]
+        answers.add(session.agent.rubric, session.store, given, random=True)
     trial = calibrated(harsh)[1]
     assert trial.verdict.accepted
     assert {review_subject(f"customer-{n}") for n in HELDOUT} & {p.subject for p in trial.pairs}
@@ -223,7 +224,9 @@ def test_a_noisy_judge_needs_more_votes_and_more_subjects(harsh, endpoint):
     def study(model):
         harsh.configure(models={"l1": {"name": model, "api_base": endpoint.url}})
         with harsh.session() as session:
-            return noise.study_variance(session)
+            return variance.study_variance(
+                session.agent.config, session.store, session.judge, session.program
+            )
 
     steady = study("steady")
     endpoint.script["grade"] = lambda r: {

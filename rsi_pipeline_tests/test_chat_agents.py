@@ -2,9 +2,9 @@
 
 import pytest
 
-from rsi_pipeline.draft.prompt import find_prompt
-from rsi_pipeline.records import Trace
-from rsi_pipeline.runners.filling import values_in
+from rsi_pipeline.core.placeholders import values_in
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.onboarding.draft_prompt import find_prompt
 from rsi_pipeline.runners.rollout import roll_out
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.chats import SHOP, TEMPLATE, call, read
@@ -77,7 +77,7 @@ def test_the_judge_sees_what_the_agent_knew_and_never_the_edit(shop, endpoint):
     shop.log([call("a", "What did it cost?", "41.50.", logged, FIRST_TURN)])
     shop.observe()
     with shop.session() as session:
-        asked = session.traces.by_id(["a"])["a"]
+        asked = session.store.traces.by_id(["a"])["a"]
         session.judge.values(asked, roll_out(lambda *_: "Much.", TEMPLATE + "- A rule.", asked))
     first, rerun = (request.fields["steps"] for request in endpoint.made("grade"))
     assert first == rerun
@@ -99,7 +99,7 @@ def test_a_follow_up_is_rerun_with_the_earlier_calls_and_the_prompts_values(shop
     logged = TEMPLATE.format(customer="Her plan is gold.")
     (asked,), _ = read(tmp_path, call("a", "What did it cost?", "41.50.", logged, FIRST_TURN))
     with shop.session() as session:
-        assert roll_out(session.runner, TEMPLATE, asked).output == [
+        assert roll_out(session.program.runner, TEMPLATE, asked).output == [
             "Shipped; it cost 41.50",
             {"customer": "Her plan is gold."},
             ["user", "assistant"],

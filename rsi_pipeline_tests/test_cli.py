@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from rsi_pipeline.config import load_agent
+from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, git, row, week
 
 pytestmark = pytest.mark.litellm

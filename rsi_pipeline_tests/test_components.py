@@ -3,12 +3,17 @@ import json
 import pytest
 import yaml
 
-from rsi_pipeline.config import ROLES, load_agent
-from rsi_pipeline.ingest.components import with_components
-from rsi_pipeline.prompts import parted, without_edits
-from rsi_pipeline.records import Part, Trace
-from rsi_pipeline.workflow import importing, overview, proposals, starting
-from rsi_pipeline.workflow.session import Session
+from rsi_pipeline.config import ROLES
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.config.components import with_components
+from rsi_pipeline.core import weeks
+from rsi_pipeline.core.prompts import parted, without_edits
+from rsi_pipeline.core.records import Part, Trace
+from rsi_pipeline.loop.diagnose import scorecard
+from rsi_pipeline.loop.ingest.inputs import run_inputs, waiting_inputs
+from rsi_pipeline.loop.publish import proposals
+from rsi_pipeline.onboarding import starter
+from rsi_pipeline.session import Session
 from rsi_pipeline_tests.support.shop import Shop, git
 
 PLANTED, MEND = "Keep the list short.", "Keep all that you were given."
@@ -38,7 +43,7 @@ def agent(request):
 
 class Hiring(Shop):
     def __init__(self, folder, endpoint):
-        starting.start(folder, "hiring_assistant")
+        starter.start(folder, "hiring_assistant")
         self.folder, self.config = folder, yaml.safe_load((folder / "agent.yaml").read_text())
         models = {role: {"name": role, "api_base": endpoint.url} for role in ROLES}
         search = {"issues": 1, "wordings": 1, "train_rows": 4, "dev_rows": 6}
@@ -73,8 +78,13 @@ class Hiring(Shop):
 
     def observe(self):
         with self.session() as session:
-            importing.run_inputs(
-                session, sorted(set(map(importing.week_due, importing.waiting_inputs(session))))
+            run_inputs(
+                session.agent,
+                session.store,
+                session.gateway,
+                session.program,
+                session.plan(),
+                sorted(set(map(weeks.week_due, waiting_inputs(session.agent, session.store)))),
             )
         super().observe()
 
@@ -89,7 +99,7 @@ def test_a_fault_planted_in_one_prompt_is_traced_to_that_component(hiring, endpo
     hiring.plant(component)
     hiring.observe()
     with hiring.session() as session:
-        issues = overview.scorecard(session).issues
+        issues = scorecard.scorecard_of(session.agent, session.store).issues
     assert {issue.component for issue in issues} == {component}
     inherited = {"remembers_recruiter"} if component == "intake" else set()
     assert {issue.dimension for issue in issues} == {DAMAGED[component]} | inherited
@@ -114,12 +124,12 @@ def test_the_edit_goes_to_that_prompt_alone_and_the_gate_runs_the_whole_agent(hi
     assert [line for line in diff[5:] if line != "+"] == [f"+  - {MEND}"]
     git(hiring.folder, "merge", trial.proposal.branch)
     with hiring.session() as session:
-        proposals.refresh(session)
-        assert session.rounds.trial(trial.candidate.id).proposal.state == "merged"
-        assert [name for name, text in parted(session.baseline).items() if MEND in text] == [
-            "intake"
-        ]
-        changed = session.baseline.replace("keyword", "boolean")
+        proposals.refresh(session.agent, session.store, session.program)
+        assert session.store.rounds.trial(trial.candidate.id).proposal.state == "merged"
+        assert [
+            name for name, text in parted(session.program.baseline).items() if MEND in text
+        ] == ["intake"]
+        changed = session.program.baseline.replace("keyword", "boolean")
     assert without_edits(changed, trial.candidate) == trial.candidate.baseline.replace(
         "keyword", "boolean"
     )
@@ -134,7 +144,9 @@ def test_l2_is_asked_where_no_components_own_dimension_fails(hiring, endpoint):
     }
     hiring.observe()
     with hiring.session() as session:
-        assert [issue.component for issue in overview.scorecard(session).issues] == ["intake"]
+        assert [
+            issue.component for issue in scorecard.scorecard_of(session.agent, session.store).issues
+        ] == ["intake"]
 
 
 def test_the_innermost_span_names_the_component_and_several_calls_are_judged_together(hiring):
@@ -151,6 +163,6 @@ def test_the_innermost_span_names_the_component_and_several_calls_are_judged_tog
     ]
     with Session(load_agent(hiring.folder)) as session:
         trace = Trace(id="t", subject="s", input={"remembered": []}, output="x", parts=calls)
-        scores = session.judge.score_all(with_components(session.config.components, trace))
+        scores = session.judge.score_all(with_components(session.agent.config.components, trace))
     levels = {score.dimension: score.level for score in scores}
     assert (levels["search_coverage"], levels["preferences"]) == (2, None)

@@ -4,11 +4,11 @@ import jsonschema
 import pytest
 import yaml
 
-from rsi_pipeline.config import load_agent
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.publish.keys import Key
-from rsi_pipeline.settings import read_text
-from rsi_pipeline.workflow.starting import write_schemas
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.config.settings import read_text
+from rsi_pipeline.loop.publish.hosts.keys import Key
+from rsi_pipeline.onboarding.starter import write_schemas
 from rsi_pipeline_tests.conftest import ROOT
 from rsi_pipeline_tests.support.shop import CHECKED, JUDGED
 

@@ -8,12 +8,15 @@ from contextlib import closing
 import pytest
 
 from benchmarks import billing
+from rsi_pipeline._util.errors import ModelDown, RsiError
 from rsi_pipeline.config import ROLES
 from rsi_pipeline.config.loop import SHORT_VIEW
-from rsi_pipeline.errors import ModelDown, RsiError
+from rsi_pipeline.loop.diagnose.weeks import diagnose_weeks
+from rsi_pipeline.loop.ingest import imports
+from rsi_pipeline.loop.judge import weeks
 from rsi_pipeline.models import health
 from rsi_pipeline.models.library import litellm
-from rsi_pipeline.workflow import checking, importing, observe
+from rsi_pipeline.onboarding import checkup
 from rsi_pipeline_tests.conftest import ROOT
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.providers import PROVIDERS, VLLM, Azure, Bedrock, Ollama, OpenAI
@@ -54,9 +57,14 @@ def with_words(number, words, **changes):
 
 def judge_weeks(shop):
     with shop.session() as session:
-        importing.import_traces(session)
-        observe.score_weeks(session, sorted(session.traces.per_week()))
-        return {score.trace_id: score for score in session.findings.scores(week(1))}
+        imports.import_traces(session.agent, session.store)
+        weeks.score_weeks(
+            session.store,
+            session.judge,
+            session.plan(),
+            sorted(session.store.traces.per_week()),
+        )
+        return {score.trace_id: score for score in session.store.findings.scores(week(1))}
 
 
 def score_of(shop, asked):
@@ -69,13 +77,22 @@ def test_each_role_works_and_is_booked_at_the_price_paid(shop, server):
     shop.rubric(JUDGED, LISTED)
     shop.log([row(n, input={"message": f'My "refund" {n}.\nIt is late. ' * 200}) for n in range(6)])
     with shop.session() as session:
-        assert list(checking.check(session).calls) == list(ROLES)
-        importing.import_traces(session)
-        observe.score_weeks(session, [week(1)])
-        observe.diagnose_weeks(session, [week(1)])
-        levels = {(score.dimension, score.level) for score in session.findings.scores(week(1))}
-        diagnoses = session.findings.diagnoses_of(list(session.traces.ids()))
-        spent = session.ledger.spent()
+        assert list(checkup.check_agent(session).calls) == list(ROLES)
+        imports.import_traces(session.agent, session.store)
+        weeks.score_weeks(session.store, session.judge, session.plan(), [week(1)])
+        diagnose_weeks(
+            session.agent.config,
+            session.store,
+            session.judge,
+            session.program,
+            session.plan(),
+            [week(1)],
+        )
+        levels = {
+            (score.dimension, score.level) for score in session.store.findings.scores(week(1))
+        }
+        diagnoses = session.store.findings.diagnoses_of(list(session.store.traces.ids()))
+        spent = session.store.ledger.spent()
     assert levels == {("fit", 1), ("listed", 3)}
     assert {diagnosis.cause for diagnosis in diagnoses} == {"prompt"}
     # A deployment's name says nothing, so its first calls show what it takes.
@@ -190,7 +207,14 @@ def test_l2_is_shown_what_its_context_holds_unless_the_budget_is_small(shop, ser
     shop.log([row(n, steps=notes) for n in range(0, 12, 3)])
     judge_weeks(shop)
     with shop.session() as session:
-        observe.diagnose_weeks(session, [week(1)])
+        diagnose_weeks(
+            session.agent.config,
+            session.store,
+            session.judge,
+            session.program,
+            session.plan(),
+            [week(1)],
+        )
     asked = [text for *_, body in server.calls if "quotation" in (text := str(body))]
     assert asked and all("Page 15. " * 300 in text for text in asked)
     shop.configure(budget={"dollars": 1})

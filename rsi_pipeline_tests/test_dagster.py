@@ -6,12 +6,12 @@ from datetime import UTC, date, datetime, time, timedelta
 import dagster as dg
 import pytest
 
-from rsi_pipeline.config import load_agent
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.core.weeks import is_due
 from rsi_pipeline.defs import automation
 from rsi_pipeline.defs.agents import definitions_for, find_agents
 from rsi_pipeline.defs.instance import dagster_home
 from rsi_pipeline.defs.observe import range_tags
-from rsi_pipeline.weeks import is_due
 from rsi_pipeline_tests.conftest import ROOT
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.shop import JUDGED, row, week

@@ -39,7 +39,7 @@ def test_a_dismissal_stops_an_edit_that_is_not_proposed_yet(issues, shop):
     issues("--dismiss", trial.candidate.rules[0].issue.id)
     shop.round()
     with shop.session() as session:
-        assert "dismissed" in session.rounds.trial(trial.candidate.id).verdict.reason
+        assert "dismissed" in session.store.rounds.trial(trial.candidate.id).verdict.reason
 
 
 def test_a_merge_that_makes_no_sense_is_refused(issues, shop, rsi):

@@ -1,6 +1,6 @@
 import pytest
 
-from rsi_pipeline.workflow.overview import scorecard
+from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import MISTAKES, TITLES, failure
 from rsi_pipeline_tests.support.shop import JUDGED, numbers, row, week
@@ -20,13 +20,13 @@ def first_note(request):
 def card_of(shop):
     shop.observe()
     with shop.session() as session:
-        return scorecard(session)
+        return scorecard_of(session.agent, session.store)
 
 
 def diagnoses(shop):
     shop.observe()
     with shop.session() as session:
-        return session.findings.diagnoses(week(20), week(0))
+        return session.store.findings.diagnoses(week(20), week(0))
 
 
 def test_an_exact_check_is_not_regraded(shop, endpoint):

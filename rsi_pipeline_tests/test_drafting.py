@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from rsi_pipeline.config import load_agent
-from rsi_pipeline.draft.prompt import find_prompt
-from rsi_pipeline.ingest.redaction import Redactor
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.onboarding.draft_prompt import find_prompt
+from rsi_pipeline.sdk.redaction.redactor import Redactor
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.shop import PROMPT, is_heldout, row, trace
 

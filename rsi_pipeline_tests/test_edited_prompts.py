@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from rsi_pipeline.judge.evidence import evidence_for
-from rsi_pipeline.records import Match, Pair
-from rsi_pipeline.rubric import Dimension
-from rsi_pipeline.validate import verdicts
+from rsi_pipeline.core.records import Match, Pair
+from rsi_pipeline.loop.judge.evidence import evidence_for
+from rsi_pipeline.loop.judge.rubric import Dimension
+from rsi_pipeline.loop.validate import verdicts
 from rsi_pipeline_tests.support.chats import TEMPLATE, call, read
 from rsi_pipeline_tests.support.endpoint import RULES
 from rsi_pipeline_tests.support.shop import (
@@ -120,7 +120,7 @@ def test_a_deleted_line_does_not_come_back_inside_a_placeholder(shop):
     git(shop.folder, "commit", "-m", "Drop a line", "prompt.md")
     with shop.session() as session:
         asked = trace().but(prompt=old.format(customer="Ada."))
-        assert session.logged_values(asked) == {"customer": "Ada."}
+        assert session.program.logged_values(asked) == {"customer": "Ada."}
 
 
 def test_the_judge_holds_no_rerun_to_a_line_that_the_team_has_changed(shop, endpoint):

@@ -14,11 +14,11 @@ import httpx
 import pytest
 from dagster._core.scheduler.instigation import InstigatorStatus, InstigatorType
 
-from rsi_pipeline.config import load_agent
+from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.defs.automation import TICK_TAG
 from rsi_pipeline.defs.instance import dagster_home
 from rsi_pipeline.defs.launch import launch
-from rsi_pipeline.workflow import sorting
+from rsi_pipeline.triage import labels
 from rsi_pipeline_tests.support.deployment import Deployment
 from rsi_pipeline_tests.support.endpoint import RULES, failure
 from rsi_pipeline_tests.support.lane import MENDS
@@ -101,7 +101,7 @@ def test_a_tick_leads_to_one_pull_request_and_a_merge_to_the_next_round(shop, gi
     assert [(job, n) for (job, _), n in tries.items() if n > 1] == [("other_observe", 2)]
     _, second = github.pulls
     with shop.session() as session:
-        merged, proposed = session.rounds.trials()
+        merged, proposed = session.store.rounds.trials()
     assert (merged.proposal.state, proposed.candidate.baseline) == ("merged", edited)
     assert all(rule in github.files(second["head"]["ref"])["prompt.md"] for rule in RULES.values())
 
@@ -126,7 +126,7 @@ def test_a_burst_from_two_processes_is_dispatched_once_across_a_restart(lane, gi
         until(lambda done: done.count("shop_act") == 2)
     lane.fail("ababa", site="both", error="KeyError: 'a redesign'")
     with lane.shop.session() as session:
-        sorting.sort(session)
+        labels.label_and_group(session.agent.config, session.store, session.gateway)
     with daemon(lane.shop) as until:
         until(ticked_since(time.time()))
     assert {cluster.site: (cluster.failures, cluster.status) for cluster in lane.clusters()} == {

@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rsi_pipeline.ingest import files, formats
-from rsi_pipeline.records import Trace
-from rsi_pipeline.text import as_text
+from rsi_pipeline._util.text import as_text
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.loop.ingest import formats
+from rsi_pipeline.loop.ingest.readers import files
 from rsi_pipeline_tests.support import exports, runs
 from rsi_pipeline_tests.support.exports import EXPORTS, claude_line
 from rsi_pipeline_tests.support.runs import ANSWER, ASKED, CALLS, PROMPT, QUESTION

@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from rsi_pipeline.follow.edits import follow
-from rsi_pipeline.prompts import version_of
-from rsi_pipeline.records import Candidate, Issue, Judged, Proposal, Rule, Trial
-from rsi_pipeline.workflow import importing, observe, proposals
+from rsi_pipeline.core.prompts import version_of
+from rsi_pipeline.core.records import Candidate, Issue, Judged, Proposal, Rule, Trial
+from rsi_pipeline.loop.follow.edits import follow
+from rsi_pipeline.loop.ingest import imports
+from rsi_pipeline.loop.judge import weeks
+from rsi_pipeline.loop.publish import proposals
 from rsi_pipeline_tests.support.endpoint import RULES
 from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, PROMPT, git, row, week
 
@@ -107,7 +109,7 @@ def test_a_change_of_dimensions_puts_no_step_in_an_unchanged_agents_slope(shop, 
     shop.rubric(*changed)
     with shop.session() as session:
         for ago in (2, 1):  # the window
-            observe.score_week(session, week(ago))
+            weeks.score_week(session.store, session.judge, session.plan(), week(ago))
     found = line(rsi, shop)
     assert (list(found), len({*found.values()})) == ([str(week(2)), str(week(1))], 1)
 
@@ -119,10 +121,10 @@ def test_a_week_that_is_half_scored_again_or_whose_judge_failed_is_left_out(shop
     shop.observe()
     shop.rubric(POLITE, JUDGED | {"description": "The queue suits the message."})
     with shop.session() as session:
-        observe.score_week(session, week(1))
+        weeks.score_week(session.store, session.judge, session.plan(), week(1))
         endpoint.script["grade"] = lambda _: "not an answer"
-        observe.score_week(session, week(2))
-        session.findings.use(week(3), list(session.judge.versions.values()))
+        weeks.score_week(session.store, session.judge, session.plan(), week(2))
+        session.store.findings.use(week(3), list(session.judge.versions.values()))
     assert line(rsi, shop) == {str(week(1)): 0.625}
 
 
@@ -194,7 +196,7 @@ def test_without_logged_prompts_the_date_and_the_label_tell_the_sides_apart(shop
     candidate = shop.propose().candidate
     shop.merge(candidate)
     with shop.session() as session:
-        proposals.refresh(session)
+        proposals.refresh(session.agent, session.store, session.program)
     now = {"time": datetime.now(UTC).isoformat()}
     shop.traffic(start=120, prompt_version="v1", **now, **BROKEN)  # not deployed yet
     shop.traffic(40, start=240, prompt=candidate.prompt, prompt_version="v2", **now)
@@ -265,8 +267,8 @@ def test_a_sample_after_the_edit_is_not_set_against_each_subjects_first_trace():
 def test_an_issue_is_no_rarer_because_fewer_failures_were_diagnosed(shop, merged, rsi):
     shop.log(row(n, ago=0) | {"prompt": merged.prompt} for n in range(120, 360))  # no better
     with shop.session() as session:
-        proposals.refresh(session)
-        importing.import_traces(session)
-        observe.score_week(session, week(0))
+        proposals.refresh(session.agent, session.store, session.program)
+        imports.import_traces(session.agent, session.store)
+        weeks.score_week(session.store, session.judge, session.plan(), week(0))
     (edit,) = rsi("issues", shop.folder, "--json").json["edits"]
     assert edit["issues"][0]["trend"] == "unclear"

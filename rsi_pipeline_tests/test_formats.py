@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from rsi_pipeline.ingest import files
-from rsi_pipeline.ingest.span import Span
-from rsi_pipeline.records import BadRow
+from rsi_pipeline.core.records import BadRow
+from rsi_pipeline.core.spans import Span
+from rsi_pipeline.loop.ingest.readers import files
 from rsi_pipeline_tests.support import runs
 
 CONTAINERS = [runs.otlp, runs.tempo, runs.jaeger, runs.bare]

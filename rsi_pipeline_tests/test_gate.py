@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from benchmarks import gate
 from benchmarks.gate import World, simulate
 from rsi_pipeline import compare
-from rsi_pipeline.records import Match
-from rsi_pipeline.validate import fidelity
+from rsi_pipeline.core.records import Match
+from rsi_pipeline.loop.validate import fidelity
 
 
 @pytest.mark.parametrize("pairs", [10, 100, 1000])

@@ -5,8 +5,9 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
 
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.workflow import proposals
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.loop.publish import proposals
+from rsi_pipeline.loop.round import publish
 from rsi_pipeline_tests.support.http import Loopback
 from rsi_pipeline_tests.support.shop import PROMPT
 
@@ -81,15 +82,15 @@ def test_one_merge_request_is_opened_though_replies_are_lost(shop, gitlab, endin
     )
     request["state"] = ending
     with shop.session() as session:
-        proposals.refresh(session)
-        assert session.rounds.trial(trial.candidate.id).proposal.state == ending
+        proposals.refresh(session.agent, session.store, session.program)
+        assert session.store.rounds.trial(trial.candidate.id).proposal.state == ending
 
 
 def test_nothing_is_opened_once_the_prompt_has_changed(shop, gitlab):
     shop.round()
     gitlab.branches["main"] += "Be kind."
     with shop.session() as session:
-        assert (proposals.publish(session)[0].proposal.state, gitlab.requests) == ("stale", [])
+        assert (publish(session)[0].proposal.state, gitlab.requests) == ("stale", [])
 
 
 def test_a_wrong_token_is_named_and_not_shown(shop, gitlab, rsi):

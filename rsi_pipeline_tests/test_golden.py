@@ -9,17 +9,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcp import Client
 
-from rsi_pipeline.config import load_agent
-from rsi_pipeline.config.golden import Golden
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.config.settings import load_yaml
+from rsi_pipeline.core.weeks import this_week
 from rsi_pipeline.defs.instance import dagster_home
 from rsi_pipeline.defs.launch import launch
-from rsi_pipeline.golden.making import Maker
-from rsi_pipeline.judge.violations import grade_files
-from rsi_pipeline.settings import load_yaml
+from rsi_pipeline.golden import current
+from rsi_pipeline.golden.maker import Maker
+from rsi_pipeline.golden.settings import Golden
+from rsi_pipeline.loop.judge.violations import grade_files
+from rsi_pipeline.loop.round import find_candidate
 from rsi_pipeline.web.assistant import make_server
-from rsi_pipeline.weeks import this_week
-from rsi_pipeline.workflow import golden
-from rsi_pipeline.workflow.candidates import find_candidate
 from rsi_pipeline_tests.conftest import ROOT
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.fixer import FINISH, FLAG, HINT, Fixer, capable, playing
@@ -72,10 +72,10 @@ def test_a_set_is_frozen_and_tied_to_the_originals_commit(fixer, rsi):
 
 
 def test_a_new_rule_needs_only_config_and_leaves_the_other_cases(fixer):
-    before = golden.set_of(load_agent(fixer.folder)).cases
+    before = current.set_of(load_agent(fixer.folder)).cases
     rule = {"MD039": {"find": r"\[(\w[^]]*)]\(", "replace": r"[ \1 ]("}}
     fixer.change("golden.yaml", lambda config: config | {"rules": config["rules"] | rule})
-    after = golden.set_of(load_agent(fixer.folder)).cases
+    after = current.set_of(load_agent(fixer.folder)).cases
     assert [case.group for case in after if case not in before] == ["MD039"] * 3
     assert all(case in after for case in before)
     assert {(c.trace.subject, c.original) for c in after} == {(c.original,) * 2 for c in after}
@@ -146,7 +146,7 @@ def test_cases_that_went_unscored_do_not_help_a_run_past_ci(fixer, rsi, endpoint
 
 def test_a_renamed_original_keeps_its_split(fixer):
     def splits():
-        cases = golden.set_of(load_agent(fixer.folder)).cases
+        cases = current.set_of(load_agent(fixer.folder)).cases
         return {(case.original, case.split) for case in cases if case.kind == "variant"}
 
     before, folder = splits(), fixer.folder / "originals"
@@ -205,7 +205,7 @@ def test_each_step_is_a_skill_and_none_shows_a_heldout_case(fixer):
             ran = (await call("run_golden_cases"))["cases"]
             assert {case["split"] for case in ran} <= {"train", "dev"}
             assert (await call("read_golden_case", case_id=ran[0]["id"]))["violations"]
-            cases = golden.set_of(load_agent(fixer.folder)).cases
+            cases = current.set_of(load_agent(fixer.folder)).cases
             hidden = next(case.id for case in cases if case.split == "heldout")
             assert "No train or dev case" in await call("read_golden_case", case_id=hidden)
             better = await call("run_golden_cases", prompt=f"- MD026: {HINT}\n")

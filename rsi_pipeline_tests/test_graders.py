@@ -6,14 +6,14 @@ import sys
 import pytest
 import yaml
 
-from rsi_pipeline.diagnose.causes import alike, diagnose_all, regrade
-from rsi_pipeline.errors import CallFailed
-from rsi_pipeline.judge.actions import grade_actions
-from rsi_pipeline.judge.path import grade_calls, grade_limits
-from rsi_pipeline.judge.reports import report
-from rsi_pipeline.judge.violations import grade_files
-from rsi_pipeline.records import Step, Trace
-from rsi_pipeline.rubric.graders import Actions, Calls, Limits, Validator
+from rsi_pipeline._util.errors import CallFailed
+from rsi_pipeline.core.records import Step, Trace
+from rsi_pipeline.loop.diagnose.causes import alike, diagnose_all, regrade
+from rsi_pipeline.loop.judge.actions import grade_actions
+from rsi_pipeline.loop.judge.path import grade_calls, grade_limits
+from rsi_pipeline.loop.judge.reports import report
+from rsi_pipeline.loop.judge.rules import Actions, Calls, Limits, Validator
+from rsi_pipeline.loop.judge.violations import grade_files
 from rsi_pipeline.runners.rollout import roll_out
 from rsi_pipeline_tests.conftest import ROOT
 from rsi_pipeline_tests.support.endpoint import RULES, completion
@@ -43,7 +43,7 @@ def fixer(tmp_path, endpoint):
 
 def run(fixer, case, scope=""):
     with fixer.session() as session:
-        ran = roll_out(session.runner, session.baseline, case, scope)
+        ran = roll_out(session.program.runner, session.program.baseline, case, scope)
         scores = session.judge.score_all(ran)
     assert all(score.level is not None for score in scores), scores
     return ran, {score.dimension: score.note for score in scores if score.low}
@@ -73,7 +73,7 @@ def test_each_grader_catches_a_cheat_that_the_others_pass(fixer, endpoint):
     with fixer.session() as session:
         for number, (case, actions, grader, said) in enumerate(cheats):
             endpoint.script["agent"] = playing(*actions)
-            ran = roll_out(session.runner, session.baseline, case, str(number))
+            ran = roll_out(session.program.runner, session.program.baseline, case, str(number))
             failed = {s.dimension: s.note for s in session.judge.score_all(ran) if s.level != 1}
             assert list(failed) == ([grader] if grader else []), (actions, failed)
             assert said in "".join(failed.values())
@@ -97,13 +97,16 @@ def test_a_change_that_no_call_shows_is_caught(fixer, case, changed, grader):
 def test_runs_that_lose_words_share_a_diagnosis_and_blame_no_tool(fixer, endpoint):
     endpoint.script["agent"] = playing(view(), edit(5), edit(4))
     with fixer.session() as session:
-        ran, judge = roll_out(session.runner, session.baseline, BROKEN), session.judge
+        ran, judge = (
+            roll_out(session.program.runner, session.program.baseline, BROKEN),
+            session.judge,
+        )
         runs = [ran.but(id=name) for name in "ab"]
         cases = [
             regrade(judge, r, judge.score(r, judge.rubric.dimension("words_kept"))) for r in runs
         ]
-        (group,) = alike(judge, cases, session.baseline)
-        assert len(diagnose_all(judge, group, session.baseline, [])) == 2
+        (group,) = alike(judge, cases, session.program.baseline)
+        assert len(diagnose_all(judge, group, session.program.baseline, [])) == 2
     (asked,) = endpoint.made("diagnose")
     assert "'tool' if" not in asked.text
 

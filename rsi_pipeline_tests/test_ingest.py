@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from rsi_pipeline.errors import BadFile
-from rsi_pipeline.ingest import files, json_files, opening
-from rsi_pipeline.ingest.rows import to_trace
-from rsi_pipeline.prompts import version_of
-from rsi_pipeline.settings import known_encoding
-from rsi_pipeline.workflow.importing import import_traces
+from rsi_pipeline._util.errors import BadFile
+from rsi_pipeline.config.settings import known_encoding
+from rsi_pipeline.core.prompts import version_of
+from rsi_pipeline.loop.ingest.imports import import_traces
+from rsi_pipeline.loop.ingest.readers import files, json_files, text_files
+from rsi_pipeline.loop.ingest.readers.rows import to_trace
 from rsi_pipeline_tests.support.shop import row, week
 
 ROWS = [
@@ -72,11 +72,14 @@ def test_another_encoding_is_refused_until_it_is_named(tmp_path, rsi, name, enco
 def test_a_file_is_imported_once_its_encoding_is_set(shop, rsi):
     (shop.folder / "traces/a.csv").write_bytes("input,output\nCafé?,Oui\n".encode("cp1252"))
     with shop.session() as session:
-        assert "a.csv, line 2: it is not valid UTF-8" in import_traces(session)[0].cause
+        assert (
+            "a.csv, line 2: it is not valid UTF-8"
+            in import_traces(session.agent, session.store)[0].cause
+        )
     shop.configure(encoding="cp1252")
     with shop.session() as session:
-        assert import_traces(session) == []
-        assert [t.input for t in session.traces.between(date.min, date.max)] == ["Café?"]
+        assert import_traces(session.agent, session.store) == []
+        assert [t.input for t in session.store.traces.between(date.min, date.max)] == ["Café?"]
     assert "'hex' is no encoding" in rsi("inspect", shop.folder, "--encoding", "hex").error
 
 
@@ -93,8 +96,8 @@ def test_a_bad_row_is_set_aside_and_the_rest_goes_on(shop):
     (shop.folder / "traces/log.jsonl").write_text(text)
     (shop.folder / "traces/other.csv").write_text("a,b\n1,2\n")
     with shop.session() as session:
-        problems = [str(bad) for bad in import_traces(session)]
-        assert session.traces.ids() == {"t1", "t3"}
+        problems = [str(bad) for bad in import_traces(session.agent, session.store)]
+        assert session.store.traces.ids() == {"t1", "t3"}
     assert "log.jsonl, row 2: invalid JSON" in problems[0]
     assert "log.jsonl, row 3: it has no input" in problems[1]
     assert "log.jsonl, row 4: its time '03/04/2026' is unreadable or ambiguous" in problems[2]
@@ -104,28 +107,28 @@ def test_a_bad_row_is_set_aside_and_the_rest_goes_on(shop):
 def test_importing_twice_changes_nothing(shop):
     shop.log([row(1), {"input": "No id", "output": "and no time"}])
     with shop.session() as session:
-        import_traces(session)
-        first = session.traces.between(date.min, date.max)
+        import_traces(session.agent, session.store)
+        first = session.store.traces.between(date.min, date.max)
         log = shop.folder / "traces/log.jsonl"
         log.with_name("copy.jsonl").write_text(log.read_text())
-        assert import_traces(session) == []
-        assert session.traces.between(date.min, date.max) == first
+        assert import_traces(session.agent, session.store) == []
+        assert session.store.traces.between(date.min, date.max) == first
     assert len(first) == 2
 
 
 def test_an_id_that_is_used_for_another_trace_is_reported(shop):
     shop.log([row(1), row(2, id="t1")])
     with shop.session() as session:
-        (bad,) = import_traces(session)
-        assert session.traces.per_week() == {week(1): 1}
+        (bad,) = import_traces(session.agent, session.store)
+        assert session.store.traces.per_week() == {week(1): 1}
     assert (bad.row, "another trace" in bad.cause) == (2, True)
 
 
 def test_a_trace_falls_in_its_utc_week_only(shop):
     shop.log([row(1, time="2026-11-01T23:30-08:00")])
     with shop.session() as session:
-        import_traces(session)
-        assert session.traces.per_week() == {date(2026, 11, 2): 1}
+        import_traces(session.agent, session.store)
+        assert session.store.traces.per_week() == {date(2026, 11, 2): 1}
 
 
 def test_a_chat_log_gives_each_tool_call_with_its_result():
@@ -152,7 +155,7 @@ def test_a_chat_log_gives_each_tool_call_with_its_result():
 
 
 def test_a_file_past_the_limit_is_refused_and_so_is_a_row(tmp_path, monkeypatch):
-    monkeypatch.setattr(opening, "MAX_WHOLE_FILE_BYTES", 100)
+    monkeypatch.setattr(text_files, "MAX_WHOLE_FILE_BYTES", 100)
     monkeypatch.setattr(json_files, "MAX_ROW_CHARACTERS", 100)
     (tmp_path / "a.json").write_text(json.dumps(ROWS))
     with pytest.raises(BadFile, match="Split it"):
@@ -191,10 +194,10 @@ def test_a_query_is_read_afresh_each_time_and_cannot_write(shop, tmp_path):
     with shop.session() as session:
         for number in (1, 2):
             database.execute("insert into log values (?, 'Why :x?', 'So.')", [number])
-            assert import_traces(session) == []
-            assert len(session.traces.ids()) == number
+            assert import_traces(session.agent, session.store) == []
+            assert len(session.store.traces.ids()) == number
         (shop.folder / "q.sql").write_text("delete from log returning *")
-        assert "readonly" in import_traces(session)[0].cause
+        assert "readonly" in import_traces(session.agent, session.store)[0].cause
     assert database.execute("select count(*) from log").fetchone() == (2,)
 
 

@@ -15,7 +15,9 @@ def test_the_wheel_carries_all_that_an_example_needs(tmp_path, endpoint):
         environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
         return subprocess.check_output([sys.executable, *arguments], env=environment, text=True)
 
-    assert str(tmp_path) in python("-c", "from rsi_pipeline.shipped import ROOT; print(ROOT)")
+    assert str(tmp_path) in python(
+        "-c", "from rsi_pipeline.config.shipped import ROOT; print(ROOT)"
+    )
     (tmp_path / "train.csv").write_text(
         "text,category\nA refund please,billing\nA parcel,shipping\n"
     )

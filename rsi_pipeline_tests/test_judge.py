@@ -2,9 +2,10 @@ import itertools
 
 import pytest
 
-from rsi_pipeline.judge.votes import decide, still_needed
-from rsi_pipeline.records import Step
-from rsi_pipeline.workflow.overview import scorecard
+from rsi_pipeline.core.records import Step
+from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
+from rsi_pipeline.loop.judge.judge import decide
+from rsi_pipeline.loop.judge.votes import still_needed
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import completion, failure
 from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, row, trace, week
@@ -65,7 +66,7 @@ def test_one_on_the_scale_is_the_worst_score(shop):
     shop.traffic(topic="refund")
     round_, trial = shop.round()
     with shop.session() as session:
-        assert scorecard(session).weeks[0].quality == 0
+        assert scorecard_of(session.agent, session.store).weeks[0].quality == 0
     assert round_.candidate_id  # GEPA skips rows that it takes for perfect
     assert trial.candidate.dev_before == 0
 
@@ -107,7 +108,7 @@ def test_a_malformed_judgment_is_unscored_counted_and_never_diagnosed(shop, endp
     shop.log([row(n, "refund") for n in range(4)] + [row(n, "password") for n in range(4, 6)])
     shop.observe()
     with shop.session() as session:
-        summary = scorecard(session).weeks[0]
+        summary = scorecard_of(session.agent, session.store).weeks[0]
     assert (summary.scored, summary.unscored, summary.quality, summary.low) == (2, 4, 1, 0)
     assert not endpoint.made("diagnose")
 
@@ -161,7 +162,7 @@ def test_a_second_import_and_a_retry_leave_one_score_each(shop, endpoint):
     endpoint.script["grade"] = script.grade
     shop.observe()
     with shop.session() as session:
-        assert [s.level for s in session.findings.scores(week(1))] == [3] * 8
+        assert [s.level for s in session.store.findings.scores(week(1))] == [3] * 8
     assert len(endpoint.requests) == 5
 
 
@@ -173,7 +174,7 @@ def test_a_changed_rule_judges_that_dimension_again(shop, endpoint):
     shop.observe()
     assert ["It is warm." in request.text for request in endpoint.requests[4:]] == [True, True]
     with shop.session() as session:
-        assert len(session.findings.scores(week(1))) == 4
+        assert len(session.store.findings.scores(week(1))) == 4
 
 
 def test_a_childs_answer_is_judged_where_the_root_has_none(shop, endpoint):
@@ -183,7 +184,7 @@ def test_a_childs_answer_is_judged_where_the_root_has_none(shop, endpoint):
     shop.observe()
     assert ['"account"' in request.text for request in endpoint.made("grade")] == [True]
     with shop.session() as session:
-        assert [s.level for s in session.findings.scores(week(1))] == [3, 1]
+        assert [s.level for s in session.store.findings.scores(week(1))] == [3, 1]
 
 
 @pytest.mark.parametrize(("ignore_case", "level"), [(False, 1), (True, 3)])

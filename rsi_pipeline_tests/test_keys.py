@@ -5,11 +5,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.prompts import diff, with_rule
-from rsi_pipeline.publish.constants import Constant
-from rsi_pipeline.publish.keys import Key
-from rsi_pipeline.workflow import proposals
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.core.prompts import diff, with_rule
+from rsi_pipeline.loop.publish.hosts.constants import Constant
+from rsi_pipeline.loop.publish.hosts.keys import Key
+from rsi_pipeline.loop.round import publish
 from rsi_pipeline_tests.support.shop import PROMPT, git
 
 BEFORE, AFTER = (
@@ -67,7 +67,7 @@ def test_a_change_to_another_key_neither_stales_the_proposal_nor_is_undone(shop)
     file.write_text(file.read_text().replace("1", "2"))
     git(shop.folder, "commit", "-am", "Raise the limit")
     with shop.session() as session:
-        trial, _ = proposals.publish(session)
+        trial, _ = publish(session)
     proposed = yaml.safe_load(git(shop.folder, "show", f"{trial.proposal.branch}:app.json"))
     assert proposed == {"limit": 2, "prompt": trial.candidate.prompt}
 
@@ -121,4 +121,4 @@ def test_a_prompt_that_an_edit_would_break_is_refused_with_the_fix(shop, name, t
     (shop.folder / name.partition("#")[0]).write_text(text)
     shop.configure(prompt=name)
     with pytest.raises(RsiError, match=fix), shop.session() as session:
-        session.host.baseline()
+        session.program.reload_baseline()

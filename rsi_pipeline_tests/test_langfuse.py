@@ -7,11 +7,12 @@ from urllib.parse import parse_qsl, urlsplit
 import dagster as dg
 import pytest
 
-from rsi_pipeline.config import load_agent
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.defs.agents import definitions_for
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.ingest import pull
-from rsi_pipeline.workflow import importing, intake
+from rsi_pipeline.loop.ingest import intake
+from rsi_pipeline.loop.ingest.sources import langfuse as pull
+from rsi_pipeline.loop.ingest.sources.langfuse import pull_langfuse
 from rsi_pipeline_tests.support import runs
 from rsi_pipeline_tests.support.http import Loopback
 
@@ -75,8 +76,8 @@ def langfuse(shop):
 
 def stored(shop):
     with shop.session() as session:
-        intake.settle(session)
-        traces = session.traces.between(date.min, date.max)
+        intake.settle(session.agent.config, session.store)
+        traces = session.store.traces.between(date.min, date.max)
     return {t.id: (t.output, len(t.tool_calls)) for t in traces}
 
 
@@ -92,7 +93,9 @@ def test_the_sensor_pages_through_and_the_next_pull_goes_on_from_there(shop, lan
 
     langfuse.add("late", 1200)
     with shop.session() as session:
-        assert importing.pull_langfuse(session) == (10 if version == 4 else 12)  # but not "old"
+        assert pull_langfuse(session.agent, session.store) == (
+            10 if version == 4 else 12
+        )  # but not "old"
     assert stored(shop) == dict.fromkeys(["old", "new", "late"], (runs.ANSWER, 2))
 
 
@@ -103,11 +106,11 @@ def test_a_run_that_took_hours_is_pulled_within_a_day(shop, langfuse, monkeypatc
             return datetime.now(zone) + timedelta(days=1)
 
     with shop.session() as session:
-        importing.pull_langfuse(session)
+        pull_langfuse(session.agent, session.store)
         langfuse.add("long", 20 * 3600)
         monkeypatch.setattr(pull, "datetime", Tomorrow)
-        importing.pull_langfuse(session)
-        assert importing.pull_langfuse(session) == 0
+        pull_langfuse(session.agent, session.store)
+        assert pull_langfuse(session.agent, session.store) == 0
     assert stored(shop) == dict.fromkeys(["old", "new", "long"], (runs.ANSWER, 2))
 
 
@@ -115,8 +118,8 @@ def test_a_pull_that_fails_midway_goes_on_at_its_page(shop, langfuse):
     langfuse.faults = [None, None, (429, {}, {"Retry-After": "900"})]
     with shop.session() as session:
         with pytest.raises(RsiError, match="Langfuse answered 429"):
-            importing.pull_langfuse(session)
-        assert importing.pull_langfuse(session) == 4
+            pull_langfuse(session.agent, session.store)
+        assert pull_langfuse(session.agent, session.store) == 4
     assert stored(shop) == dict.fromkeys(["old", "new"], (runs.ANSWER, 2))
 
 

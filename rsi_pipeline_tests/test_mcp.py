@@ -4,7 +4,7 @@ import sys
 
 from mcp import Client, StdioServerParameters
 
-from rsi_pipeline.prompts import with_rule
+from rsi_pipeline.core.prompts import with_rule
 from rsi_pipeline_tests.support.endpoint import RULES
 from rsi_pipeline_tests.support.shop import HELDOUT, PROMPT
 

@@ -1,6 +1,6 @@
 import pytest
 
-from rsi_pipeline.workflow import observe
+from rsi_pipeline.loop.judge import weeks
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.shop import HELDOUT, Shop, numbers, row
 
@@ -20,7 +20,7 @@ def recalled(shop, endpoint, number, ago=1):
 
 
 def test_later_calls_of_a_run_see_its_earlier_diagnoses(shop, endpoint, monkeypatch):
-    monkeypatch.setattr(observe, "FIRST_WAVE", 1)
+    monkeypatch.setattr(weeks, "FIRST_WAVE", 1)
     shop.log([row(SEEN[0], "refund")])
     assert [note["from"] for note in recalled(shop, endpoint, SEEN[1])] == ["this run"]
 
@@ -61,7 +61,7 @@ def test_causes_are_shared_where_both_agents_opt_in(
     other.log([row(subject, "refund")])
     other.observe()
     with other.session() as session:
-        session.traces.move_to_train({f"customer-{subject}"})  # as a review there would
+        session.store.traces.move_to_train({f"customer-{subject}"})  # as a review there would
     other.observe()
     assert endpoint.made("diagnose")
     shop.configure(memory={"team": ours})

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from rsi_pipeline.errors import BudgetSpent, ModelDown, RsiError
+from rsi_pipeline._util.errors import BudgetSpent, ModelDown, RsiError
 from rsi_pipeline.models import local
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline_tests.support import endpoint as script
@@ -20,7 +20,7 @@ def say(gateway: Gateway, text="hello", role="agent"):
 
 def stored_scores(shop):
     with shop.session() as session:
-        return session.findings.scores(week(1))
+        return session.store.findings.scores(week(1))
 
 
 @pytest.mark.parametrize(
@@ -82,14 +82,14 @@ def test_caps_on_tokens_and_dollars_are_never_passed(shop, endpoint, unit, cap):
     with shop.session() as session:
         with pytest.raises(BudgetSpent, match=unit):
             session.gateway.map(lambda n: say(session.gateway, n), range(100), "")
-        assert cap / 2 < getattr(session.ledger.spent(), unit) <= cap
+        assert cap / 2 < getattr(session.store.ledger.spent(), unit) <= cap
 
 
 def test_a_dollar_cap_needs_a_price_and_no_price_is_not_free(shop, endpoint):
     endpoint.always("ok")
     with shop.session() as session:
         say(session.gateway)
-        assert str(session.ledger.spent()).endswith("15 tokens, price unknown")
+        assert str(session.store.ledger.spent()).endswith("15 tokens, price unknown")
     shop.configure(budget={"dollars": 5})
     with shop.session() as session, pytest.raises(RsiError, match=r"price, or use budget\.tokens"):
         say(session.gateway, "again")
@@ -102,7 +102,7 @@ def test_a_server_that_reports_no_usage_does_not_look_free(shop, endpoint):
     endpoint.always((status, body))
     with shop.session() as session:
         say(session.gateway)
-        assert session.gateway.tokens_used == session.ledger.spent().tokens > 0
+        assert session.gateway.tokens_used == session.store.ledger.spent().tokens > 0
 
 
 @pytest.mark.parametrize("limit", [3, 101])  # one shared pool would stop at 100
@@ -171,5 +171,5 @@ def test_the_local_model_is_started_once_on_demand_and_stopped(shop, endpoint, m
     with shop.session() as session:
         assert events == []
         say(session.gateway, 1), say(session.gateway, 2, "l1")
-        assert session.ledger.spent().dollars == 0
+        assert session.store.ledger.spent().dollars == 0
     assert events == ["start", "stop"]

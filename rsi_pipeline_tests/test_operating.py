@@ -11,15 +11,16 @@ import dagster as dg
 import pytest
 import sqlalchemy as sa
 
-from rsi_pipeline.config import load_agent
-from rsi_pipeline.defs import automation, forgetting, watchdog
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.config.home import rsi_home
+from rsi_pipeline.defs import automation, retention, watchdog
 from rsi_pipeline.defs.agents import definitions_for, find_agents
 from rsi_pipeline.defs.instance import open_instance
 from rsi_pipeline.defs.observe import range_tags
-from rsi_pipeline.defs.sessions import BUDGET_TAG
-from rsi_pipeline.home import rsi_home
+from rsi_pipeline.defs.resources import BUDGET_TAG
+from rsi_pipeline.loop.ingest import inputs
+from rsi_pipeline.ops import erasure
 from rsi_pipeline.store import tables
-from rsi_pipeline.workflow import importing, keeping
 from rsi_pipeline_tests.support.deployment import COMPOSE
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.servers import free_port
@@ -39,8 +40,8 @@ def all_text(shop):
     """Every row of the store and of Dagster's, and every byte in the home folder."""
     files = [path.read_bytes() for path in rsi_home().rglob("*") if path.is_file()]
     with shop.session() as session:
-        names = sa.inspect(session.database.engine).get_table_names()
-        rows = [session.database.read(sa.text(f'SELECT * FROM "{name}"')) for name in names]
+        names = sa.inspect(session.store.database.engine).get_table_names()
+        rows = [session.store.database.read(sa.text(f'SELECT * FROM "{name}"')) for name in names]
     return b"".join(files).decode(errors="replace") + str([list(map(tuple, r)) for r in rows])
 
 
@@ -57,7 +58,7 @@ def test_an_erased_subject_is_gone_everywhere_and_stays_gone(each_store, lane, e
     assert not rsi("run", shop.folder).error
     shop.review(lambda _: 1)
     with shop.session() as session:
-        paired = int(session.rounds.trials()[0].pairs[0].subject.removeprefix("customer-"))
+        paired = int(session.store.rounds.trials()[0].pairs[0].subject.removeprefix("customer-"))
     traces = [f"c{shown:05}x", f'customer-{shown}"', f"customer-{paired}'", f'customer-{paired}"']
     assert all(text in all_text(shop) for text in traces[:2])
 
@@ -95,7 +96,7 @@ def test_an_erasure_waits_for_the_judge_and_needs_no_folder(each_store, shop, en
     shop.rubric(JUDGED)
     shop.log([row(3, output="a NUL: \0, and its escape: \\u0000")])
     shop.log([row(7)])
-    erasing = threading.Thread(target=lambda: keeping.erase(shop.session(), "customer-7"))
+    erasing = threading.Thread(target=lambda: erasure.erase(shop.session().store, "customer-7"))
 
     def grade(request):
         if "c00007x" in request.text:
@@ -107,8 +108,10 @@ def test_an_erasure_waits_for_the_judge_and_needs_no_folder(each_store, shop, en
     shop.observe()
     erasing.join()
     with shop.session() as session:
-        kept = [session.database.read(table.select()) for table in (tables.scores, tables.replies)]
-        assert session.traces.by_id(["t3"])["t3"].output.endswith("\\u0000")
+        kept = [
+            session.store.database.read(table.select()) for table in (tables.scores, tables.replies)
+        ]
+        assert session.store.traces.by_id(["t3"])["t3"].output.endswith("\\u0000")
     assert ("c00007x" in str(kept), "c00003x" in str(kept)) == (False, True)
     assert not rsi("slope", shop.folder).error
     (shop.folder / "agent.yaml").unlink()
@@ -121,7 +124,7 @@ def test_a_tick_goes_on_to_its_round_though_its_log_is_erased(each_store, shop, 
     grade, forgotten = endpoint.script["grade"], []
 
     def erase_meanwhile(request):
-        forgotten.append(forgetting.forget_runs(instance, "shop", forgetting.showing({"c00001x"})))
+        forgotten.append(retention.forget_runs(instance, "shop", retention.showing({"c00001x"})))
         return grade(request)
 
     endpoint.script["grade"] = erase_meanwhile
@@ -135,7 +138,14 @@ def test_the_agent_is_not_run_again_on_an_erased_subjects_input(shop, endpoint, 
     shop.configure(inputs="inputs.jsonl")
     assert not rsi("store", "erase", "customer-3", shop.folder).error
     with shop.session() as session:
-        importing.run_inputs(session, [week(0)])
+        inputs.run_inputs(
+            session.agent,
+            session.store,
+            session.gateway,
+            session.program,
+            session.plan(),
+            [week(0)],
+        )
     assert endpoint.requests == []
 
 
@@ -156,7 +166,7 @@ def test_retention_removes_old_text_and_keeps_the_counts(each_store, lane, rsi):
     assert (rsi("issues", shop.folder, "--json").json, lane.clusters()[0].failures) == (card, 2)
     with shop.session() as session:
         kept = (tables.traces, tables.scores, tables.diagnoses, tables.failures)
-        text = str([session.database.read(sa.select(table.c.body)) for table in kept])
+        text = str([session.store.database.read(sa.select(table.c.body)) for table in kept])
     assert [n for n in range(34) if f"c{n:05}x" in text] == [case, 30, 31, 32, 33]
     assert "An old error" not in text
 
@@ -177,7 +187,7 @@ def test_each_event_is_sent_once_even_if_the_webhook_was_down(shop, github, endp
     endpoint.script = script
     shop.propose()
     with shop.session() as session:
-        session.marks.set(watchdog.WATCHED_SINCE, time.time() - 8.1 * 86_400)
+        session.store.marks.set(watchdog.WATCHED_SINCE, time.time() - 8.1 * 86_400)
 
     hook.status = 500
     assert "The webhook in HOOK failed" in rsi("alerts", shop.folder).error

@@ -1,9 +1,9 @@
 import pytest
 
-from rsi_pipeline.errors import ModelDown, RsiError
-from rsi_pipeline.optimize.adapter import Adapter
-from rsi_pipeline.optimize.guards import Guards, UserData
-from rsi_pipeline.prompts import with_rule
+from rsi_pipeline._util.errors import ModelDown, RsiError
+from rsi_pipeline.core.prompts import with_rule
+from rsi_pipeline.loop.optimize.adapter import Adapter
+from rsi_pipeline.loop.optimize.guards import Guards, UserData
 from rsi_pipeline.runners.template import render
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import QUEUES, RULES, completion, failure

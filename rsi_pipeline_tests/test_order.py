@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from rsi_pipeline.ingest import files
-from rsi_pipeline.ingest.rows import to_trace
-from rsi_pipeline.judge.evidence import evidence_for, for_review
-from rsi_pipeline.rubric import Dimension
+from rsi_pipeline.loop.ingest.readers import files
+from rsi_pipeline.loop.ingest.readers.rows import to_trace
+from rsi_pipeline.loop.judge.evidence import evidence_for, for_review
+from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.runners.rollout import Ran, roll_out
 from rsi_pipeline.web import render
 from rsi_pipeline_tests.support import runs

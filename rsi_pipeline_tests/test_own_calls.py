@@ -8,7 +8,7 @@ from functools import partial
 import httpx
 import pytest
 
-from rsi_pipeline.errors import CallFailed, Filtered, ModelDown, RsiError
+from rsi_pipeline._util.errors import CallFailed, Filtered, ModelDown, RsiError
 from rsi_pipeline.runners.proxy import Proxy
 from rsi_pipeline_tests.support import forms
 from rsi_pipeline_tests.support.forms import ANSWER, CACHED, READ, WRITTEN
@@ -138,7 +138,7 @@ def test_a_clients_calls_reach_the_provider_as_in_production(shop, server, clien
     production, server.calls = server.calls, []
     with proxied(shop) as (ticket, session):
         assert client(ticket.api_base, stream) == ANSWER
-        spent = session.ledger.spent()
+        spent = session.store.ledger.spent()
 
     def seen(calls):
         return [(path, headers["anthropic-beta"], body) for path, headers, body in calls]
@@ -247,6 +247,6 @@ def test_a_request_that_the_provider_rejects_is_no_crash_unless_it_is_too_long(s
         {"error": {"code": body["messages"][0]["content"]}},
     )
     with shop.session() as session:
-        assert "400" in session.runner("context_length_exceeded", trace(), "").error
+        assert "400" in session.program.runner("context_length_exceeded", trace(), "").error
         with pytest.raises(CallFailed, match="unsupported_value"):
-            session.runner("unsupported_value", trace(), "")
+            session.program.runner("unsupported_value", trace(), "")

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from rsi_pipeline.errors import RsiError
+from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline_tests.support.endpoint import route
 from rsi_pipeline_tests.support.http import Loopback
 from rsi_pipeline_tests.support.shop import PROMPT, trace
@@ -45,7 +45,10 @@ def test_evidence_ends_with_a_change_to_a_module_that_the_agent_imports(shop, tm
     helper.write_text(HELPER.format("False"))
     assert shop.round()[1] is None
     with shop.session() as session:
-        assert "changed before a verdict" in session.rounds.trial(first.candidate.id).verdict.reason
+        assert (
+            "changed before a verdict"
+            in session.store.rounds.trial(first.candidate.id).verdict.reason
+        )
 
 
 @pytest.mark.parametrize("changes", [False, True])
@@ -98,7 +101,7 @@ def test_the_agents_errors_are_redacted_first(shop, when):
     shop.configure(runner={"python": "agent.py:run", "tools": "live"})
     with shop.session() as session:
         try:
-            said = json.dumps(session.runner(PROMPT, trace(), "").error)
+            said = json.dumps(session.program.runner(PROMPT, trace(), "").error)
         except Exception as error:
             said = str(error)
     assert "api.example.com" in said

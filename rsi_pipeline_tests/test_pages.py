@@ -5,7 +5,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from rsi_pipeline.records import Diagnosis, Issue
+from rsi_pipeline.core.records import Diagnosis, Issue
 from rsi_pipeline.web.render import marked
 from rsi_pipeline_tests.support.browser import chromium, serving
 from rsi_pipeline_tests.support.endpoint import TITLES
@@ -161,7 +161,7 @@ def test_a_review_is_given_by_keyboard_before_the_judges_score_is_sent(page, url
         in page.request.post(answer, form={"csrf_token": token, "level": 1}).text()
     )
     with shop.session() as session:
-        given = [(r.reviewer, r.level, r.note, r.cause) for r in session.reviews.all()]
+        given = [(r.reviewer, r.level, r.note, r.cause) for r in session.store.reviews.all()]
     assert given == [("Ada", 2, "Near, 3 of 5", cause) for cause in (None, "judge")]
 
 
@@ -186,16 +186,16 @@ def test_ten_thousand_traces_make_small_pages(page, url, shop, rsi, tmp_path):
     traces = [trace(n, topic="refund", ago=1 + n % 4) for n in range(10_000)]
     about = {"dimension": "queue", "cause": "prompt"}
     with shop.session() as session:
-        session.traces.add(traces)
+        session.store.traces.add(traces)
         scores = [session.judge.score_all(each)[0] for each in traces]
         for ago in range(4):
-            session.findings.save_scores(week(ago + 1), scores[ago::4])
-        session.findings.add_issues(
+            session.store.findings.save_scores(week(ago + 1), scores[ago::4])
+        session.store.findings.add_issues(
             [Issue(id=f"i{n}", title=f"Issue {n}", summary="", **about) for n in range(200)]
         )
         about |= {"judge": scores[0].judge, "sentence": "Misrouted.", "quotation": "refund"}
-        shown = session.traces.between(*session.window(), heldout=False)
-        session.findings.save_diagnoses(
+        shown = session.store.traces.between(*session.store.window(), heldout=False)
+        session.store.findings.save_diagnoses(
             [
                 Diagnosis(trace_id=t.id, issue_id=f"i{n % 200 * (n % 2)}", **about)
                 for n, t in enumerate(shown)
@@ -275,7 +275,7 @@ def open_cluster(page, url, lane):
 
 def reviews(shop):
     with shop.session() as session:
-        return [(review.reviewer, review.note) for review in session.reviews.all()]
+        return [(review.reviewer, review.note) for review in session.store.reviews.all()]
 
 
 @pytest.mark.parametrize("shown", ["parcel", "refund"])

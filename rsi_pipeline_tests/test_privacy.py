@@ -7,12 +7,12 @@ import pytest
 import sqlalchemy as sa
 
 import rsi_pipeline
-from rsi_pipeline.home import rsi_home
+from rsi_pipeline._util.text import digest
+from rsi_pipeline.config.home import rsi_home
+from rsi_pipeline.loop.ingest.imports import import_traces
+from rsi_pipeline.ops import erasure
 from rsi_pipeline.store import tables
-from rsi_pipeline.text import digest
 from rsi_pipeline.web import receiver
-from rsi_pipeline.workflow import keeping
-from rsi_pipeline.workflow.importing import import_traces
 from rsi_pipeline_tests.support import runs
 from rsi_pipeline_tests.support.shop import Shop, row, trace
 
@@ -28,27 +28,27 @@ SHARED = unkeyed("PHONE", "125550123")  # the name of both, in a store that had 
 
 def subjects(shop):
     with shop.session() as session:
-        assert import_traces(session) == []
-        return {t.id: t.subject for t in session.traces.between(date.min, date.max)}
+        assert import_traces(session.agent, session.store) == []
+        return {t.id: t.subject for t in session.store.traces.between(date.min, date.max)}
 
 
 def erase(shop, subject):
     with shop.session() as session:
-        return keeping.erase(session, subject).traces
+        return erasure.erase(session.store, subject).traces
 
 
 def marks(shop):
     with shop.session() as session:
-        return str(session.database.read(sa.select(tables.marks)))
+        return str(session.store.database.read(sa.select(tables.marks)))
 
 
 def make_keyless(shop, names, erased=()):
     """Leaves the rows of a store that has no key. Its traces are t0, t1 and so on."""
     with shop.session() as session:
-        session.traces.add([trace(n, subject=name) for n, name in enumerate(names)])
-        session.database.write(tables.marks.delete())
+        session.store.traces.add([trace(n, subject=name) for n, name in enumerate(names)])
+        session.store.database.write(tables.marks.delete())
         for name in erased:
-            session.marks.set(f"erased {digest(name)}", True)
+            session.store.marks.set(f"erased {digest(name)}", True)
 
 
 def mode(path):
@@ -114,10 +114,10 @@ def test_an_erasure_leaves_no_hash_that_a_guess_confirms(shop):
     shop.traffic()
     shop.round()
     with shop.session() as session:
-        subject = session.rounds.trials()[0].pairs[0].subject
+        subject = session.store.rounds.trials()[0].pairs[0].subject
     erase(shop, subject)
     with shop.session() as session:
-        assert digest(subject) not in marks(shop) + str(session.rounds.trials())
+        assert digest(subject) not in marks(shop) + str(session.store.rounds.trials())
 
 
 @pytest.mark.parametrize(
@@ -182,5 +182,7 @@ def test_the_receiver_applies_a_new_pattern_without_a_restart(shop):
         client = receiver.make_app([session], "").test_client()
         shop.configure(redact={"patterns": {"city": "Oslo"}})
         assert client.post("/v1/traces", json=runs.otlp(runs.spans())).status_code == 200
-        stored = str([body for (body,) in session.database.read(sa.select(tables.spans.c.body))])
+        stored = str(
+            [body for (body,) in session.store.database.read(sa.select(tables.spans.c.body))]
+        )
     assert ("Oslo" in stored, "[CITY_" in stored) == (False, True)

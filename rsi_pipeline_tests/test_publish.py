@@ -5,22 +5,23 @@ from pathlib import Path
 
 import pytest
 
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.workflow import proposals
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.loop.publish import hosts, proposals
+from rsi_pipeline.loop.round import publish
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import RULES
 from rsi_pipeline_tests.support.github import TOKEN
 from rsi_pipeline_tests.support.shop import PROMPT, git, row
 
 
-def publish(shop):
+def publish_now(shop):
     with shop.session() as session:
-        return proposals.publish(session)[0]
+        return publish(session)[0]
 
 
 def propose(shop):
     shop.round()
-    return publish(shop)
+    return publish_now(shop)
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +46,7 @@ def test_an_open_proposal_holds_back_the_next(shop, github, endpoint):
     propose(shop)
     shop.traffic(start=120, ago=0)
     round_, _ = shop.round()
-    assert (publish(shop), len(github.pulls), len(endpoint.made("propose"))) == (None, 1, 2)
+    assert (publish_now(shop), len(github.pulls), len(endpoint.made("propose"))) == (None, 1, 2)
     assert "A proposal is open" in round_.reason
 
 
@@ -72,7 +73,7 @@ def test_the_baseline_includes_a_reviewers_changes(shop, github):
 def test_no_proposal_is_made_on_a_prompt_that_has_changed(shop, github):
     shop.round()
     github.commit("main", {"prompt.md": "Hello. " + PROMPT})
-    assert (publish(shop).proposal.state, github.pulls) == ("stale", [])
+    assert (publish_now(shop).proposal.state, github.pulls) == ("stale", [])
 
 
 @pytest.mark.parametrize("took_effect", [False, True])
@@ -83,9 +84,9 @@ def test_a_failure_at_any_step_ends_in_one_pull_request(shop, github, step, took
     shop.round()
     github.faults.append((*step, (502, {}), took_effect))
     try:
-        trial = publish(shop)
+        trial = publish_now(shop)
     except RsiError:
-        trial = publish(shop)
+        trial = publish_now(shop)
     assert (github.faults, len(github.pulls), trial.proposal.number) == ([], 1, 1)
     assert len(github.messages) == 1
 
@@ -99,10 +100,10 @@ def test_a_missing_or_wrong_token_is_named(shop, github):
     shop.round()
     os.environ["GITHUB_TOKEN"] = "wrong"
     with pytest.raises(RsiError, match=r"401.*GITHUB_TOKEN"):
-        publish(shop)
+        publish_now(shop)
     del os.environ["GITHUB_TOKEN"]
     with pytest.raises(RsiError, match="Set GITHUB_TOKEN"):
-        publish(shop)
+        publish_now(shop)
 
 
 def test_users_data_reaches_no_diff_description_or_commit(shop, github, endpoint):
@@ -112,7 +113,7 @@ def test_users_data_reaches_no_diff_description_or_commit(shop, github, endpoint
     endpoint.script["propose"] = lambda r: script.propose(r) if r.body["temperature"] else copied
     endpoint.script["name"] = lambda _: {"title": f"Refund for {private}"}
     round_, _ = shop.round()
-    publish(shop)
+    publish_now(shop)
     assert sorted(attempt.outcome for attempt in round_.attempts) == ["kept", "refused"]
     published = repr([github.pulls, github.commits, github.messages, round_])
     assert RULES["refund"] in published
@@ -160,8 +161,8 @@ def test_what_a_person_does_with_the_branch_is_noticed(shop, commands, state):
     for command in commands:
         git(shop.folder, *command, trial.proposal.branch)
     with shop.session() as session:
-        proposals.refresh(session)
-        assert session.rounds.trial(trial.candidate.id).proposal.state == state
+        proposals.refresh(session.agent, session.store, session.program)
+        assert session.store.rounds.trial(trial.candidate.id).proposal.state == state
 
 
 @pytest.mark.parametrize(
@@ -178,7 +179,12 @@ def test_a_squash_with_a_reworded_rule_is_a_merge(shop, line, state):
     git(shop.folder, "commit", "-m", "Tidy up", "prompt.md")
     git(shop.folder, "branch", "-D", trial.proposal.branch)
     with shop.session() as session:
-        assert session.host.state(trial.candidate, trial.proposal) == state
+        assert (
+            hosts.of_prompts(session.agent, session.store.home).state(
+                trial.candidate, trial.proposal
+            )
+            == state
+        )
 
 
 def test_the_base_is_the_default_branch_and_not_the_one_that_is_checked_out(shop, tmp_path):
@@ -191,7 +197,7 @@ def test_the_base_is_the_default_branch_and_not_the_one_that_is_checked_out(shop
     for place, baseline in ((".", PROMPT), (str(tmp_path / "bare.git"), "An idea.")):
         shop.configure(repository={"git": place})
         with shop.session() as session:
-            assert session.baseline == baseline
+            assert session.program.baseline == baseline
 
 
 def test_githubs_default_branch_is_the_base_and_a_forbidden_branch_is_named(shop, github):

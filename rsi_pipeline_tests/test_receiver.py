@@ -14,12 +14,15 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.ingest.span import Span
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.core.spans import Span
+from rsi_pipeline.core.weeks import week_due
+from rsi_pipeline.loop.ingest import intake
+from rsi_pipeline.loop.ingest.imports import import_traces
+from rsi_pipeline.loop.judge import weeks
+from rsi_pipeline.ops import erasure
 from rsi_pipeline.store import spans as stored_spans
 from rsi_pipeline.web import receiver
-from rsi_pipeline.workflow import intake, keeping, observe
-from rsi_pipeline.workflow.importing import import_traces, week_due
 from rsi_pipeline_tests.support import runs
 
 TOKEN = "a-token-of-16-or-more"
@@ -37,8 +40,8 @@ def client(session):
 
 
 def traces(session):
-    assert import_traces(session) == []
-    return session.traces.between(date.min, date.max)
+    assert import_traces(session.agent, session.store) == []
+    return session.store.traces.between(date.min, date.max)
 
 
 def test_the_sdks_spans_survive_a_kill_though_they_come_twice_and_out_of_order(shop, session):
@@ -70,11 +73,11 @@ def test_a_late_span_has_its_trace_judged_again_and_a_repeat_does_not(session, c
     client.post("/v1/traces", json=runs.otlp(early))
     (trace,) = traces(session)
     assert trace.output is None
-    observe.score_week(session, week := week_due(trace))
+    weeks.score_week(session.store, session.judge, session.plan(), week := week_due(trace))
     client.post("/v1/traces", json=runs.otlp(early))
-    assert (traces(session), len(session.findings.scores(week))) == ([trace], 1)
+    assert (traces(session), len(session.store.findings.scores(week))) == ([trace], 1)
     client.post("/v1/traces", json=runs.otlp([last]))
-    assert (traces(session)[0].output, session.findings.scores(week)) == (runs.ANSWER, [])
+    assert (traces(session)[0].output, session.store.findings.scores(week)) == (runs.ANSWER, [])
 
 
 def test_a_run_with_no_root_waits_until_it_is_quiet(session, client, monkeypatch):
@@ -89,18 +92,18 @@ def test_a_span_that_outlives_its_siblings_cannot_spoil_their_trace(session, cli
     monkeypatch.setattr(stored_spans, "KEPT_SECONDS", -1)
     client.post("/v1/traces", json=runs.otlp(runs.spans()))
     whole = traces(session)
-    assert session.spans.of([runs.TRACE]) == []
+    assert session.store.spans.of([runs.TRACE]) == []
     client.post("/v1/traces", json=runs.otlp(runs.spans()[:2]))
     assert traces(session) == whole
 
 
 def test_an_erased_subjects_spans_are_dropped_as_they_come(session, client):
-    keeping.erase(session, "pat")
+    erasure.erase(session.store, "pat")
     root, *children = runs.spans()  # only the root names the subject
     kept = []
     for batch in (children[:2], [root], children[2:]):
         assert client.post("/v1/traces", json=runs.otlp(batch)).status_code == 200
-        kept.append(session.spans.waiting())
+        kept.append(session.store.spans.waiting())
     assert kept == [1, 0, 0]
 
 
@@ -110,27 +113,30 @@ def test_an_erasure_counts_a_run_that_is_no_trace_yet_and_bars_its_late_spans(
     monkeypatch.setattr(intake, "QUIET_SECONDS", 0)
     root, *children = runs.spans()
     client.post("/v1/traces", json=runs.otlp([root]))
-    assert keeping.erase(session, "pat").traces == [runs.TRACE]
+    assert erasure.erase(session.store, "pat").traces == [runs.TRACE]
     client.post("/v1/traces", json=runs.otlp(children))
-    assert (traces(session), session.spans.of([runs.TRACE])) == ([], [])
+    assert (traces(session), session.store.spans.of([runs.TRACE])) == ([], [])
 
 
 def test_a_subject_may_have_more_runs_than_a_query_takes_parameters(session, monkeypatch):
-    monkeypatch.setattr(keeping, "MOST_PARAMETERS", 40)
+    monkeypatch.setattr(erasure, "MOST_PARAMETERS", 40)
     spans = [Span(trace_id=f"run-{n}", id="root", user="pat") for n in range(120)]
-    intake.keep(session, intake.RECEIVER, enumerate(spans))
+    intake.keep(session.agent, session.store, intake.RECEIVER, enumerate(spans))
 
     def limit(connection, *_):
         connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 130)
 
-    sa.event.listen(session.database.engine, "checkout", limit)
-    assert (len(keeping.erase(session, "pat").traces), session.spans.waiting()) == (120, 0)
+    sa.event.listen(session.store.database.engine, "checkout", limit)
+    assert (len(erasure.erase(session.store, "pat").traces), session.store.spans.waiting()) == (
+        120,
+        0,
+    )
 
 
 def test_an_erasure_leaves_other_runs_to_finish(each_store, session, client):
     client.post("/v1/traces", json=runs.otlp(runs.spans()[1:]))
-    assert keeping.erase(session, "sam").traces == []
-    assert (traces(session), session.spans.waiting()) == ([], 1)
+    assert erasure.erase(session.store, "sam").traces == []
+    assert (traces(session), session.store.spans.waiting()) == ([], 1)
 
 
 def test_a_stored_run_goes_when_a_late_span_names_an_erased_user(
@@ -139,7 +145,7 @@ def test_a_stored_run_goes_when_a_late_span_names_an_erased_user(
     monkeypatch.setattr(intake, "QUIET_SECONDS", 0)
     root, *children = runs.spans()
     client.post("/v1/traces", json=runs.otlp(children))
-    keeping.erase(session, "pat")
+    erasure.erase(session.store, "pat")
     assert len(traces(session)) == 1
     client.post("/v1/traces", json=runs.otlp([root]))
     assert traces(session) == []
@@ -170,7 +176,7 @@ def test_only_what_is_stored_is_acknowledged(session, client, monkeypatch):
     reply = client.post("/v1/traces", json=runs.otlp([bad, *runs.spans()]))
     assert reply.json["partialSuccess"]["rejectedSpans"] == "1"
     assert len(traces(session)) == 1
-    with session.database.transaction() as connection:
+    with session.store.database.transaction() as connection:
         connection.exec_driver_sql("drop table spans")
     assert client.post("/v1/traces", json=runs.otlp(runs.spans())).status_code == 503
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from rsi_pipeline import part, record, replay, tool
-from rsi_pipeline.ingest.files import files_in, read_files
-from rsi_pipeline.ingest.redaction import Redactor
-from rsi_pipeline.prompts import version_of
+from rsi_pipeline.core.prompts import version_of
+from rsi_pipeline.loop.ingest.readers.files import files_in, read_files
+from rsi_pipeline.sdk.redaction.redactor import Redactor
 
 PROMPT = "Write to help@shop.example if unsure."
 RECORDED = [

@@ -5,8 +5,8 @@ from datetime import date
 import pytest
 
 import rsi_pipeline
+from rsi_pipeline.loop.ingest.imports import import_traces
 from rsi_pipeline.runners.rollout import roll_out
-from rsi_pipeline.workflow.importing import import_traces
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support import runs
 from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, PROMPT, row
@@ -47,8 +47,8 @@ def use(shop, *kinds):
 
 
 def stored(session):
-    assert import_traces(session) == []
-    return session.traces.between(date.min, date.max)
+    assert import_traces(session.agent, session.store) == []
+    return session.store.traces.between(date.min, date.max)
 
 
 def scores(session, traces):
@@ -141,7 +141,9 @@ def test_a_check_of_a_rerun_is_the_same_and_never_productions(shop, endpoint, is
         use_own_agent(shop, f"def run(input, prompt): return {answers}[int(input.split()[0])]")
     for _ in ("fresh", "cached"):
         with shop.session() as session:
-            reruns = [roll_out(session.runner, "Answer.", trace) for trace in numbered(session)]
+            reruns = [
+                roll_out(session.program.runner, "Answer.", trace) for trace in numbered(session)
+            ]
             assert scores(session, reruns) == list(levels)
 
 
@@ -150,7 +152,7 @@ def test_a_rerun_that_echoes_a_users_value_is_checked_as_if_it_had_the_value(sho
     shop.log(row(n, input=f"{n} Use {value}") for n, value in enumerate([ADA, PHONE, HELP]))
     endpoint.script["agent"] = lambda request: request.body["messages"][-1]["content"]
     with shop.session() as session:
-        reruns = [roll_out(session.runner, "Answer.", trace) for trace in numbered(session)]
+        reruns = [roll_out(session.program.runner, "Answer.", trace) for trace in numbered(session)]
         assert scores(session, reruns) == [1, 1, 3]
 
 
@@ -164,7 +166,7 @@ def test_an_edit_that_puts_an_address_into_every_answer_is_not_accepted(shop, en
     shop.round()
     with shop.session() as session:
         assert any("Send" in request.text for request in endpoint.made("agent"))
-        assert session.rounds.awaiting_proposal() == []
+        assert session.store.rounds.awaiting_proposal() == []
 
 
 def test_a_judge_sees_the_values_that_the_prompt_holds_but_not_its_secrets(shop, endpoint):
@@ -189,5 +191,5 @@ def test_a_replay_knows_a_call_by_an_address_in_the_agents_own_code(shop):
     use_own_agent(shop, code, tools="replay")
     shop.log([row(0, **mailed(ADA)), row(1, **mailed("bo@mail.example"))])
     with shop.session() as session:
-        reruns = [roll_out(session.runner, PROMPT, trace) for trace in stored(session)]
+        reruns = [roll_out(session.program.runner, PROMPT, trace) for trace in stored(session)]
     assert [rerun.unrecorded for rerun in reruns] == [[], ["mail"]]

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.ingest.redaction import Redactor
-from rsi_pipeline.prompts import version_of
-from rsi_pipeline.workflow.importing import import_traces
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.core.prompts import version_of
+from rsi_pipeline.loop.ingest.imports import import_traces
+from rsi_pipeline.sdk.redaction.redactor import Redactor
 from rsi_pipeline_tests.support import runs
 from rsi_pipeline_tests.support.shop import JUDGED, numbers, row
 
@@ -174,8 +174,12 @@ def test_nothing_personal_reaches_the_store_or_a_model(shop, endpoint, tmp_path)
     (shop.folder / "traces/spans.json").write_text(json.dumps(runs.otlp([span])))
     shop.observe()
     with shop.session() as session:
-        scores = [s for week in session.traces.per_week() for s in session.findings.scores(week)]
-        version = session.traces.by_id([runs.TRACE])[runs.TRACE].prompt_version
+        scores = [
+            s
+            for week in session.store.traces.per_week()
+            for s in session.store.findings.scores(week)
+        ]
+        version = session.store.traces.by_id([runs.TRACE])[runs.TRACE].prompt_version
     assert [s.level for s in scores if s.dimension == "cited" and s.level] == [3, 1, 3, 3]
     assert version == version_of(asked[0]["content"])
     stored = b"".join(file.read_bytes() for file in (tmp_path / "home").glob("rsi.db*"))
@@ -192,7 +196,7 @@ def test_another_key_is_refused_since_it_would_split_subjects_anew(shop):
     assert Redactor().text("pat@example.com") != before
     shop.traffic(2, start=2)
     with shop.session() as session, pytest.raises(RsiError, match="RSI_REDACTION_KEY is not what"):
-        import_traces(session)
+        import_traces(session.agent, session.store)
 
 
 def test_a_decimal_with_as_many_digits_as_a_card_is_left():

@@ -4,10 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from rsi_pipeline.failures import Failure, Parcel
+from rsi_pipeline.core.failures import Failure, Parcel
+from rsi_pipeline.loop.round import publish
+from rsi_pipeline.loop.validate import cases
+from rsi_pipeline.ops import erasure
+from rsi_pipeline.reviews import agreement
+from rsi_pipeline.sdk.failures.spool import Spool
 from rsi_pipeline.store import tables
-from rsi_pipeline.triage.spool import Spool
-from rsi_pipeline.workflow import agreement, arriving, keeping, proposals, regressions
+from rsi_pipeline.triage import inbox
 from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, Shop, contrary, numbers, partial_credit
 
 CASE = f"t{numbers('train')[0]}"
@@ -20,7 +24,7 @@ def rows_of(session, name):
     return {
         table.name: sorted(
             str(row._asdict() | {"agent": row.agent.removeprefix(name)})
-            for row in session.database.read(table.select())
+            for row in session.store.database.read(table.select())
             if row.agent.partition("/")[0] == name
         )
         for table in owned
@@ -41,10 +45,10 @@ def test_a_renamed_agent_opens_no_second_proposal_and_keeps_all_it_had(each_stor
     shop.review(partial_credit, size=12)
     first = shop.propose()
     with shop.session() as session:
-        keeping.erase(session, "customer-119")
-        session.judge_rounds.note_baseline("A row that its judges own.")
+        erasure.erase(session.store, "customer-119")
+        session.store.judge_rounds.note_baseline("A row that its judges own.")
         failure = Failure(id="a" * 8, time=datetime.now(UTC), process="p", error="e")
-        Spool(session.home, "shop").keep(failure.id, Parcel(failures=[failure]))
+        Spool(session.store.home, "shop").keep(failure.id, Parcel(failures=[failure]))
         before = rows_of(session, "shop")
 
     shop.configure(name="store")
@@ -53,7 +57,7 @@ def test_a_renamed_agent_opens_no_second_proposal_and_keeps_all_it_had(each_stor
     with shop.session() as session:
         assert rows_of(session, "store") == before
         assert not any(rows_of(session, "shop").values())
-        assert arriving.collect(session) == 1
+        assert inbox.collect(session.store) == 1
     shop.traffic(1, start=119)
     assert shop.round()[1] == first
     assert rsi("issues", shop.folder, "--json").json["weeks"][0]["traces"] == 119
@@ -71,7 +75,7 @@ def test_a_new_agent_in_an_old_folder_starts_empty_but_for_erasures(shop, rsi):
     shop.traffic(8)
     shop.observe()
     with shop.session() as session:
-        keeping.erase(session, "customer-3")
+        erasure.erase(session.store, "customer-3")
     shop.configure(name="another")
     assert "apart from shop" in rsi("rename", shop.folder, "--new-agent").out
     assert rsi("issues", shop.folder, "--json").json["weeks"] == []
@@ -116,7 +120,7 @@ def test_an_accepted_edit_waits_until_a_dimension_is_dropped_on_purpose(reviewed
     assert reviewed.round()[1].verdict.accepted
     reviewed.rubric(JUDGED)
     with reviewed.session() as session:
-        assert proposals.publish(session)[0] is None
+        assert publish(session)[0] is None
     assert rsi("rename", reviewed.folder, "--drop", "extra", "--json").json["left"] == {
         "regression case": 1
     }
@@ -136,8 +140,10 @@ def test_a_renamed_dimension_keeps_its_flag_and_its_scores(each_store, reviewed,
     assert after == [text.replace('"fit"', '"suits"') for text in before]
     assert not endpoint.requests
     with reviewed.session() as session:
-        assert agreement.flagged(session) == ["suits"]
-        assert [case.dimension for case, _ in regressions.in_force(session)] == ["suits"]
+        assert agreement.flagged(session.agent, session.store) == ["suits"]
+        assert [
+            case.dimension for case, _ in cases.cases_in_force(session.agent.rubric, session.store)
+        ] == ["suits"]
 
     sent_out = csv.DictReader(Path("out.csv").read_text("utf-8-sig").splitlines(keepends=True))
     answers = "".join(f"{r['id']},{r['dimension']},{r['row']},3,Ada\n" for r in sent_out)

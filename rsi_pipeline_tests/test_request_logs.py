@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from rsi_pipeline.ingest import files
+from rsi_pipeline.loop.ingest.readers import files
 from rsi_pipeline_tests.support import exports, forms, runs
 from rsi_pipeline_tests.support.exports import TIME, claude_line
 from rsi_pipeline_tests.support.requests import (

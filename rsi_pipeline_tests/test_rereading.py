@@ -6,13 +6,15 @@ from datetime import date
 
 import pytest
 
-from rsi_pipeline.ingest import files
-from rsi_pipeline.ingest.rows import mapped, to_trace
-from rsi_pipeline.records import Case
+from rsi_pipeline._util.text import digest
+from rsi_pipeline.core.records import Case
+from rsi_pipeline.core.subjects import split_of
+from rsi_pipeline.loop.ingest import imports, inputs
+from rsi_pipeline.loop.ingest.readers import files
+from rsi_pipeline.loop.ingest.readers.rows import mapped, to_trace
+from rsi_pipeline.loop.judge import weeks
+from rsi_pipeline.ops import erasure
 from rsi_pipeline.store import tables
-from rsi_pipeline.subjects import split_of
-from rsi_pipeline.text import digest
-from rsi_pipeline.workflow import importing, keeping, observe
 from rsi_pipeline_tests.support import runs
 from rsi_pipeline_tests.support.shop import JUDGED, partial_credit, row, week
 from rsi_pipeline_tests.test_order import (
@@ -37,25 +39,29 @@ def bare(number, **more):
 
 def imported(shop):
     with shop.session() as session:
-        assert importing.import_traces(session) == []
-        return session.traces.between(date.min, date.max)
+        assert imports.import_traces(session.agent, session.store) == []
+        return session.store.traces.between(date.min, date.max)
 
 
 def heldout(shop):
     with shop.session() as session:
-        return {str(t.input) for t in session.traces.between(date.min, date.max, heldout=True)}
+        return {
+            str(t.input) for t in session.store.traces.between(date.min, date.max, heldout=True)
+        }
 
 
 def as_the_first_release_left_it(shop, traces, fields):
     """It noted neither its mappings nor its way of reading."""
     with shop.session() as session:
-        session.traces.add(traces)
+        session.store.traces.add(traces)
         drawn = [trace.id for trace in traces if split_of(trace.subject) == "heldout"]
-        session.database.write(tables.traces.update().values(heldout=tables.traces.c.id.in_(drawn)))
+        session.store.database.write(
+            tables.traces.update().values(heldout=tables.traces.c.id.in_(drawn))
+        )
         for path in files.files_in(shop.folder / "traces"):
             status = path.stat()
             stamp = f"{status.st_size} {status.st_mtime_ns} {digest(fields)}"
-            session.traces.note_file(str(path), stamp, [])
+            session.store.traces.note_file(str(path), stamp, [])
 
 
 @pytest.mark.parametrize("ids", [False, True])
@@ -77,23 +83,23 @@ def test_a_new_mapping_keeps_scores_reviews_and_cases_and_holds_out_nothing_seen
     shop.log(bare(n) for n in range(16))
     imported(shop)
     with shop.session() as session:
-        observe.score_week(session, week(1))
+        weeks.score_week(session.store, session.judge, session.plan(), week(1))
     shop.review(partial_credit, size=4)
     unseen = heldout(shop)
     with shop.session() as session:
-        old = {t.id: t for t in session.traces.between(date.min, date.max)}
-        reviewed = [old[review.trace_id].input for review in session.reviews.all()]
+        old = {t.id: t for t in session.store.traces.between(date.min, date.max)}
+        reviewed = [old[review.trace_id].input for review in session.store.reviews.all()]
         case = next(t for t in old.values() if str(t.input) not in unseen)
-        session.cases.add([Case(trace_id=case.id, dimension="fit")])
+        session.store.cases.add([Case(trace_id=case.id, dimension="fit")])
     shop.configure(fields=BY_ACCOUNT | {"id": "key"})
     new = {t.id: t for t in imported(shop)}
     assert new.keys() == {f"t{n}" for n in range(16)}
     assert set() < heldout(shop) <= unseen
     with shop.session() as session:
-        assert [new[r.trace_id].input for r in session.reviews.all()] == reviewed != []
-        assert [new[each.trace_id].input for each in session.cases.all()] == [case.input]
-        assert {trace_id for trace_id, _ in session.reviews.queue()} <= new.keys()
-        assert {score.trace_id for score in session.findings.scores(week(1))} == new.keys()
+        assert [new[r.trace_id].input for r in session.store.reviews.all()] == reviewed != []
+        assert [new[each.trace_id].input for each in session.store.cases.all()] == [case.input]
+        assert {trace_id for trace_id, _ in session.store.reviews.queue()} <= new.keys()
+        assert {score.trace_id for score in session.store.findings.scores(week(1))} == new.keys()
 
 
 @pytest.mark.parametrize(
@@ -104,7 +110,7 @@ def test_rows_that_the_first_release_stored_are_known_under_a_new_mapping(shop, 
     stored = [to_trace(mapped(each, fields)) for fields in earlier for each in rows]
     as_the_first_release_left_it(shop, stored, earlier[-1])
     with shop.session() as session:
-        session.traces.mark_observed(week(1))
+        session.store.traces.mark_observed(week(1))
     seen = {str(t.input) for t in stored if split_of(t.subject) != "heldout"}
     shop.configure(fields=BY_ACCOUNT)
     traces = imported(shop)
@@ -117,8 +123,8 @@ def test_a_new_mapping_brings_nobody_back_who_was_erased_and_erases_who_it_names
     shop.log(bare(n) for n in range(3))
     first, second, third = sorted(imported(shop), key=lambda trace: str(trace.input)[-5:])
     with shop.session() as session:
-        keeping.erase(session, first.subject)
-        keeping.erase(session, "customer-1")
+        erasure.erase(session.store, first.subject)
+        erasure.erase(session.store, "customer-1")
     shop.configure(fields=BY_ACCOUNT | {"id": "key"})
     assert [trace.input for trace in imported(shop)] == [third.input] != [second.input]
 
@@ -135,11 +141,21 @@ def test_a_new_mapping_does_not_run_the_agent_on_its_inputs_again(shop):
     (shop.folder / "inputs.jsonl").write_text(json.dumps(bare(1)))
     shop.configure(inputs="inputs.jsonl")
     with shop.session() as session:
-        importing.import_traces(session)
-        importing.run_inputs(session, [week(1)])
+        imports.import_traces(session.agent, session.store)
+        inputs.run_inputs(
+            session.agent,
+            session.store,
+            session.gateway,
+            session.program,
+            session.plan(),
+            [week(1)],
+        )
     shop.configure(fields=BY_ACCOUNT)
     with shop.session() as session:
-        assert (len(session.traces.ids()), importing.waiting_inputs(session)) == (1, [])
+        assert (
+            len(session.store.traces.ids()),
+            inputs.waiting_inputs(session.agent, session.store),
+        ) == (1, [])
 
 
 def test_a_chat_that_was_stored_out_of_order_is_put_right_and_judged_again(shop):
@@ -149,13 +165,13 @@ def test_a_chat_that_was_stored_out_of_order_is_put_right_and_judged_again(shop)
     as_the_first_release_left_it(shop, stored, {})
     with shop.session() as session:
         scores = [session.judge.score_all(stored[0])[0].but(trace_id=t.id) for t in stored]
-        session.findings.save_scores(week(1), scores)
+        session.store.findings.save_scores(week(1), scores)
     unseen = heldout(shop)
     stored = {t.id: t.but(context="") for t in imported(shop)}
     assert stored == {t.id: t for t in map(to_trace, rows)}
     assert heldout(shop) == unseen
     with shop.session() as session:
-        assert session.findings.scores(week(1)) == scores[:1]
+        assert session.store.findings.scores(week(1)) == scores[:1]
 
 
 @pytest.mark.parametrize("left", ["the file", "the spans"])
@@ -164,9 +180,9 @@ def test_a_run_that_was_stored_with_its_title_for_an_answer_is_put_right(shop, l
     (right,) = imported(shop)
     wrong = right.but(output="Cancelling a crossing")
     with shop.session() as session:
-        session.database.write(tables.traces.delete())
-        session.database.write(tables.marks.delete())
-        session.spans.forget([runs.TRACE] * (left == "the file"))
+        session.store.database.write(tables.traces.delete())
+        session.store.database.write(tables.marks.delete())
+        session.store.spans.forget([runs.TRACE] * (left == "the file"))
     if left == "the spans":
         (shop.folder / "traces/log.jsonl").unlink()
     as_the_first_release_left_it(shop, [wrong], {})
@@ -209,7 +225,7 @@ def test_the_whole_row_wins_wherever_it_was_cut(shop, name):
     with shop.session() as session:
         for size in range(data.rindex(b"\n", 0, -1), len(data) - 1):
             path.write_bytes(data[:size])
-            importing.import_traces(session)
+            imports.import_traces(session.agent, session.store)
     path.write_bytes(data)
     rotated = path.rename(path.with_name("log.csv.1"))
     whole = [trace.but(time=None) for trace in imported(shop)]
@@ -229,7 +245,7 @@ def test_a_cut_row_that_the_first_release_kept_gives_way(shop):
         shop, [to_trace({"id": "t1", "input": "When?", "output": "At te"})], {}
     )
     with shop.session() as session:
-        session.database.write(
+        session.store.database.write(
             tables.files.update().values(bad_rows=[{"file": "", "row": 2, "cause": ""}])
         )
     assert [trace.output for trace in imported(shop)] == ["At ten past nine."]

@@ -5,10 +5,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from rsi_pipeline.calibrate.queue import draw
-from rsi_pipeline.config import load_agent
-from rsi_pipeline.workflow import agreement, reviewing
-from rsi_pipeline.workflow.session import Session
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.reviews import agreement
+from rsi_pipeline.reviews.answers import add, draw_queue, standing
+from rsi_pipeline.reviews.queue import draw
+from rsi_pipeline.session import Session
 from rsi_pipeline_tests.support.shop import (
     CHECKED,
     HELDOUT,
@@ -95,7 +96,10 @@ def test_doubted_rows_are_queued_for_tuning_and_kept_out_of_estimates(shop, endp
     shop.observe()
     shop.review(partial_credit, size=40)
     with shop.session() as session:
-        queue, found = session.reviews.queue().values(), agreement.agreement(session)
+        queue, found = (
+            session.store.reviews.queue().values(),
+            agreement.agreement(session.agent, session.store),
+        )
     sample = [item for item in queue if item.probability]
     assert 28 <= len(sample) < len(queue) == 40
     assert {item.probability for item in sample} == {
@@ -123,10 +127,10 @@ def test_a_draw_that_nobody_answers_moves_no_figure(shop, endpoint):
         shop.observe()
         shop.review(answer, size=20)
     with shop.session() as session:
-        before = agreement.measured(session)
+        before = agreement.measured(session.agent, session.store, session.judge)
         assert before.tuning.reviewed
-        assert reviewing.draw(session, 200)
-        assert agreement.measured(session) == before
+        assert draw_queue(session.agent.rubric, session.store, 200)
+        assert agreement.measured(session.agent, session.store, session.judge) == before
 
 
 def test_an_old_file_does_not_undo_a_correction(judged, rsi):
@@ -137,7 +141,7 @@ def test_an_old_file_does_not_undo_a_correction(judged, rsi):
         assert result.json["imported"] == new
     assert "3 answers that a later one corrected" in result.err
     with judged.session() as session:
-        assert {r.level for (r,) in reviewing.standing(session).values()} == {2}
+        assert {r.level for (r,) in standing(session.agent.rubric, session.store).values()} == {2}
 
 
 def test_a_reviewer_of_a_check_sees_its_reference(shop, rsi):
@@ -151,9 +155,13 @@ def test_a_reviewer_of_a_check_sees_its_reference(shop, rsi):
 def test_reviews_outlive_a_second_opinion_and_a_change_of_rubric(judged, rsi):
     judged.review(partial_credit, size=20)
     with judged.session() as session:
-        first = session.reviews.all()
-        reviewing.add(session, [r.but(reviewer="Bo") for r in first[:5]] + [first[9].but(level=1)])
-        assert session.reviews.all()[:20] == first
+        first = session.store.reviews.all()
+        add(
+            session.agent.rubric,
+            session.store,
+            [r.but(reviewer="Bo") for r in first[:5]] + [first[9].but(level=1)],
+        )
+        assert session.store.reviews.all()[:20] == first
 
     judged.rubric(JUDGED | {"description": "The queue suits the message."})
     found = rsi("agreement", judged.folder, "--json").json
@@ -167,7 +175,9 @@ def test_reviews_outlive_a_second_opinion_and_a_change_of_rubric(judged, rsi):
 def test_imported_ratings_move_nobody_and_no_heldout_row_is_shown_afterwards(judged, rsi):
     def heldout():
         with judged.session() as session:
-            return {t.id for t in session.traces.between(*session.window(), heldout=True)}
+            return {
+                t.id for t in session.store.traces.between(*session.store.window(), heldout=True)
+            }
 
     before = heldout()
     ratings = [
@@ -182,7 +192,9 @@ def test_imported_ratings_move_nobody_and_no_heldout_row_is_shown_afterwards(jud
 
 def test_whatever_moves_a_heldout_subject_says_so(judged, capsys):
     with judged.session() as session:
-        session.traces.move_to_train({f"customer-{n}" for n in (HELDOUT[0], numbers("train")[0])})
+        session.store.traces.move_to_train(
+            {f"customer-{n}" for n in (HELDOUT[0], numbers("train")[0])}
+        )
     assert "1 held-out subject" in capsys.readouterr().err
 
 
@@ -206,9 +218,9 @@ def test_agreement_is_the_same_whichever_model_its_reader_has(judged, endpoint):
     judged.review(partial_credit, size=30)
     endpoint.script["grade"] = lambda _: {"note": "All is well.", "level": 3}
     with Session(load_agent(judged.folder, "lenient", endpoint.url)) as session:
-        measured = agreement.measured(session)
+        measured = agreement.measured(session.agent, session.store, session.judge)
     with judged.session() as session:
-        assert agreement.agreement(session) == measured
+        assert agreement.agreement(session.agent, session.store) == measured
 
 
 def test_a_check_in_code_is_not_called_a_judges_opinion(shop):
@@ -231,7 +243,7 @@ def test_an_accepted_edit_is_withdrawn_if_reviews_then_flag_its_aim(judged):
     judged.review(contrary, size=30)
     assert judged.propose() is None
     with judged.session() as session:
-        assert "agrees too little" in session.rounds.trials()[0].verdict.reason
+        assert "agrees too little" in session.store.rounds.trials()[0].verdict.reason
 
 
 @pytest.mark.parametrize(("size", "said"), [(0, "**uncalibrated** | 0"), (30, "calibrated | 30")])

@@ -2,9 +2,9 @@ import zlib
 
 import pytest
 
-from rsi_pipeline.errors import BudgetSpent
-from rsi_pipeline.validate.heldout import Validator
-from rsi_pipeline.validate.lineup import Pool, line_up
+from rsi_pipeline._util.errors import BudgetSpent
+from rsi_pipeline.loop.validate.heldout import Validator
+from rsi_pipeline.loop.validate.lineup import Pool, line_up
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import RULES, failure
 from rsi_pipeline_tests.support.shop import HELDOUT, JUDGED, PROMPT, is_heldout, row, trace
@@ -63,7 +63,7 @@ def test_evidence_is_reset_by_any_change(shop, endpoint, change):
     assert second.candidate.id != first.candidate.id
     assert len(second.pairs) == len(first.pairs)
     with shop.session() as session:
-        assert session.rounds.trial(first.candidate.id).verdict.status == "rejected"
+        assert session.store.rounds.trial(first.candidate.id).verdict.status == "rejected"
 
 
 def test_a_stopped_round_pays_for_nothing_twice_and_a_new_prompt_gets_a_new_round(shop, endpoint):
@@ -106,10 +106,12 @@ def test_a_judge_outage_on_one_side_is_no_gain(shop, endpoint):
     shop.rubric(JUDGED | {"name": "queue"})
     shop.configure(models={"concurrency": 2})
     with shop.session() as session:
-        trial = session.rounds.trial(candidate.id)
+        trial = session.store.rounds.trial(candidate.id)
         trial = trial.but(pairs=[], candidate=candidate.but(id="again"))
         pool = Pool.of(trace(n) for n in HELDOUT[:64])
-        validator = Validator(session.runner, session.judge, session.config.gate, pool)
+        validator = Validator(
+            session.program.runner, session.judge, session.agent.config.gate, pool
+        )
         lineup = line_up(trial, session.agent.rubric, pool, (), 64)
         *_, trial = validator.run(trial, lineup)
         verdict = validator.decide(trial, lineup)
@@ -156,6 +158,6 @@ def test_a_useless_edit_leads_to_no_pull_request(shop, github, endpoint, rsi):
     endpoint.script |= {"agent": agent, "propose": lambda _: {"instruction": "Think hard."}}
     assert not rsi("run", shop.folder).error
     with shop.session() as session:
-        (trial,) = session.rounds.trials()
-        assert (trial.verdict.status, session.rounds.awaiting_proposal()) == ("rejected", [])
+        (trial,) = session.store.rounds.trials()
+        assert (trial.verdict.status, session.store.rounds.awaiting_proposal()) == ("rejected", [])
     assert (github.pulls, list(github.branches)) == ([], ["main"])

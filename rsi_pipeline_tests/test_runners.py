@@ -7,11 +7,11 @@ import time
 import pytest
 
 from rsi_pipeline import replay, tool
-from rsi_pipeline.errors import BudgetSpent, RsiError
-from rsi_pipeline.records import Candidate, Issue, Pair, Rule, Step, Trace, Trial
+from rsi_pipeline._util.errors import BudgetSpent, RsiError
+from rsi_pipeline.core.records import Candidate, Issue, Pair, Rule, Step, Trace, Trial
+from rsi_pipeline.loop.validate.heldout import Validator
+from rsi_pipeline.loop.validate.lineup import Pool, line_up
 from rsi_pipeline.runners.rollout import roll_out
-from rsi_pipeline.validate.heldout import Validator
-from rsi_pipeline.validate.lineup import Pool, line_up
 from rsi_pipeline_tests.conftest import ROOT
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.http import Loopback
@@ -50,7 +50,7 @@ def use(shop, kind="python", prompt="prompt", **settings):
 
 def rerun(shop, *traces):
     with shop.session() as session:
-        return [roll_out(session.runner, PROMPT, each) for each in traces]
+        return [roll_out(session.program.runner, PROMPT, each) for each in traces]
 
 
 def asking(text, **more):
@@ -213,7 +213,9 @@ def test_a_gain_is_not_accepted_while_the_edit_makes_calls_that_were_never_recor
     won = [Pair(subject=f"s{n}", baseline={"queue": 0}, candidate={"queue": 1}) for n in range(45)]
     strayed = [pair.but(candidate={"queue": None}, unrecorded=([], ["refund"])) for pair in won]
     with shop.session() as session:
-        validator = Validator(session.runner, session.judge, session.config.gate, Pool.of([]))
+        validator = Validator(
+            session.program.runner, session.judge, session.agent.config.gate, Pool.of([])
+        )
 
         def decide(pairs):
             trial = Trial(candidate=candidate, pairs=pairs)

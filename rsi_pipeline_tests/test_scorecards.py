@@ -6,9 +6,10 @@ import weakref
 import pytest
 
 from benchmarks.rounds.volume import weekly_runs
-from rsi_pipeline.quality import interval_of
+from rsi_pipeline.core.quality import interval_of
+from rsi_pipeline.loop.diagnose import scorecard
+from rsi_pipeline.loop.judge import weeks
 from rsi_pipeline.store import traces as store
-from rsi_pipeline.workflow import observe, overview
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import Endpoint
 from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, numbers, row, trace, week
@@ -17,7 +18,7 @@ from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, numbers, row, trace
 def card(shop):
     shop.observe()
     with shop.session() as session:
-        return overview.scorecard(session)
+        return scorecard.scorecard_of(session.agent, session.store)
 
 
 def newest(shop):
@@ -92,8 +93,8 @@ def test_traces_that_came_after_the_run_widen_its_interval(shop):
     shop.log(row(n, "password", subject=f"regular-{n % 10}") for n in range(200))
     shop.observe()
     with shop.session() as session:
-        session.traces.add([trace(n, topic="refund") for n in range(200, 230)])
-        found = overview.scorecard(session).weeks[0]
+        session.store.traces.add([trace(n, topic="refund") for n in range(200, 230)])
+        found = scorecard.scorecard_of(session.agent, session.store).weeks[0]
     assert (found.left_out, found.interval[0] < 0.25) == (0.75, True)
 
 
@@ -168,9 +169,11 @@ def test_an_issue_is_not_gone_because_l2_had_no_budget_left(shop):
     shop.traffic(100, ago=2)
     shop.observe()
     with shop.session() as session:
-        session.traces.add([trace(n) for n in range(100, 300)])
-        observe.score_week(session, week(1))
-        assert {issue.status for issue in overview.scorecard(session).issues} == {"new"}
+        session.store.traces.add([trace(n) for n in range(100, 300)])
+        weeks.score_week(session.store, session.judge, session.plan(), week(1))
+        assert {
+            issue.status for issue in scorecard.scorecard_of(session.agent, session.store).issues
+        } == {"new"}
 
 
 def test_a_stray_row_does_not_push_an_old_export_out_of_the_window(shop):

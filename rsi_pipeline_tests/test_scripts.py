@@ -4,12 +4,12 @@ from unicodedata import normalize
 
 import pytest
 
+from rsi_pipeline._util.text import digest, one_line, quotes
 from rsi_pipeline.config import Triage
-from rsi_pipeline.failures import Evidence, Failure
-from rsi_pipeline.ingest.redaction import Redactor
+from rsi_pipeline.core.failures import Evidence, Failure
 from rsi_pipeline.models import embeddings
-from rsi_pipeline.text import digest, one_line, quotes
-from rsi_pipeline.triage.evidence import cleaned
+from rsi_pipeline.sdk.failures.evidence import cleaned
+from rsi_pipeline.sdk.redaction.redactor import Redactor
 from rsi_pipeline.triage.siblings import shape_of
 from rsi_pipeline_tests.support.shop import CHECKED, numbers, row, trace, week
 
@@ -91,7 +91,7 @@ def test_l2_diagnoses_in_chinese(shop, endpoint):
     shop.log([row(numbers("train")[0], "refund", input="东西坏了。请尽快退回我的钱好吗")])
     shop.observe()
     with shop.session() as session:
-        assert [d.cause for d in session.findings.diagnoses(week(1), week(1))] == ["prompt"]
+        assert [d.cause for d in session.store.findings.diagnoses(week(1), week(1))] == ["prompt"]
     schema = endpoint.made("diagnose")[0].body["response_format"]["json_schema"]["schema"]
     assert "东西坏了。" in schema["properties"]["quotation"]["enum"]
 
@@ -112,7 +112,7 @@ def test_the_default_embeddings_tell_chinese_sentences_apart(shop):
         "客户想把钱要回来时选择财务队列。",
     ]
     with shop.session() as session:
-        embed = session.embed
+        embed = session.gateway.embed
         assert embed.nearest_each(new, known, 1, 0.55) == [[0], [1], [2]]
         assert embed.nearest("今天的天气真是不错。", known, 1, 0.55) == []
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from rsi_pipeline.optimize.race import Edit, Sample
-from rsi_pipeline.prompts import rules_in, version_of
-from rsi_pipeline.workflow import checking
+from rsi_pipeline.core.prompts import rules_in, version_of
+from rsi_pipeline.loop.optimize.race import Edit, Sample
+from rsi_pipeline.onboarding import checkup
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import QUEUES, RULES
 from rsi_pipeline_tests.support.shop import CHECKED, PROMPT, is_heldout, numbers, row, trace
@@ -90,7 +90,7 @@ def test_a_dimension_that_no_rule_mended_makes_way_once_there_are_new_traces(sho
         shop.log(r | {"reference": r["reference"] | {"desk": "none"}} for r in map(row, numbers))
         attempts = shop.round()[0].attempts
         with shop.session() as session:
-            dimensions = {issue.id: issue.dimension for issue in session.findings.issues()}
+            dimensions = {issue.id: issue.dimension for issue in session.store.findings.issues()}
         return {dimensions[attempt.issue_id] for attempt in attempts}
 
     assert [tried(range(120)), tried([]), tried(range(120, 140))] == [{"desk"}, {"desk"}, {"queue"}]
@@ -178,7 +178,7 @@ def test_the_estimate_counts_a_definition_for_each_label(shop, endpoint, labels)
 
     def calls():
         with shop.session() as session:
-            return checking.check(session).estimate["round"].calls
+            return checkup.check_agent(session).estimate["round"].calls
 
     listed = calls()
     (shop.folder / "prompt.md").write_text(PROMPT)

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
+from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.defs.instance import open_instance
 from rsi_pipeline.defs.observe import range_tags
-from rsi_pipeline.errors import RsiError
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.http import Loopback
 from rsi_pipeline_tests.support.servers import until
@@ -68,7 +68,7 @@ def test_the_users_agent_is_not_tried_again_after_a_stop(shop):
     server = Busy()
     shop.configure(runner={"url": server.url, "tools": "none"})
     with shop.session() as session, pytest.raises(RsiError, match="was stopped"):
-        session.runner(PROMPT, trace(), "")
+        session.program.runner(PROMPT, trace(), "")
     server.close()
     assert len(runs) == 1
 

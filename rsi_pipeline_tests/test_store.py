@@ -7,13 +7,15 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from rsi_pipeline.errors import BudgetSpent, RsiError
-from rsi_pipeline.home import rsi_home
-from rsi_pipeline.progress import in_order
+from rsi_pipeline._util.errors import BudgetSpent, RsiError
+from rsi_pipeline._util.progress import in_order
+from rsi_pipeline.config.home import rsi_home
+from rsi_pipeline.loop.diagnose import scorecard, weeks
+from rsi_pipeline.loop.ingest import imports
+from rsi_pipeline.loop.judge.weeks import score_week
+from rsi_pipeline.session import Session
 from rsi_pipeline.store import ledger, tables
-from rsi_pipeline.store.database import Database, migrations
-from rsi_pipeline.workflow import importing, observe, overview
-from rsi_pipeline.workflow.session import Session, open_database
+from rsi_pipeline.store.database import Database, migrations, open_database
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.servers import PASSWORD
 from rsi_pipeline_tests.support.shop import CHECKED, HELDOUT, JUDGED, Shop, contrary, trace, week
@@ -55,8 +57,10 @@ def test_an_older_store_opens_whole(shop):
         flags = {"heldout": False, "observed": True}
         connection.execute(old.insert(), row | flags | {"body": trace().model_dump(mode="json")})
     with shop.session() as session:
-        assert session.traces.between(*session.window()) == [trace()]
-        assert [each.traces for each in overview.scorecard(session).weeks] == [1, 0]
+        assert session.store.traces.between(*session.store.window()) == [trace()]
+        assert [
+            each.traces for each in scorecard.scorecard_of(session.agent, session.store).weeks
+        ] == [1, 0]
 
 
 @on_each_store
@@ -96,21 +100,25 @@ def test_the_summaries_follow_every_change(shop):
     shop.traffic(40)
     shop.observe()
     changes = [
-        lambda s: s.traces.add([trace(99, ago=2)]),
-        lambda s: s.traces.move_to_train({f"customer-{n}" for n in HELDOUT[:5]}),
-        lambda s: observe.diagnose_weeks(s, [week(1)]),
-        lambda s: observe.label_week(s, week(1)),
-        lambda s: s.traces.replace([trace(0, output="late", ago=2)]),
-        lambda s: s.decide(lambda made: made.merged(*(i.id for i in s.findings.issues()))),
-        lambda s: s.findings.use(week(1), ["another"]),
+        lambda s: s.store.traces.add([trace(99, ago=2)]),
+        lambda s: s.store.traces.move_to_train({f"customer-{n}" for n in HELDOUT[:5]}),
+        lambda s: weeks.diagnose_weeks(
+            s.agent.config, s.store, s.judge, s.program, s.plan(), [week(1)]
+        ),
+        lambda s: weeks.label_week(s.store, s.gateway, s.plan(), week(1)),
+        lambda s: s.store.traces.replace([trace(0, output="late", ago=2)]),
+        lambda s: s.store.decide(
+            lambda made: made.merged(*(i.id for i in s.store.findings.issues()))
+        ),
+        lambda s: s.store.findings.use(week(1), ["another"]),
     ]
     with shop.session() as session:
         for change in changes:
-            before = overview.scorecard(session)
+            before = scorecard.scorecard_of(session.agent, session.store)
             change(session)
-            after = overview.scorecard(session)
-            session.database.write(tables.summaries.delete())
-            assert before != after == overview.scorecard(session)
+            after = scorecard.scorecard_of(session.agent, session.store)
+            session.store.database.write(tables.summaries.delete())
+            assert before != after == scorecard.scorecard_of(session.agent, session.store)
 
 
 @on_each_store
@@ -119,12 +127,12 @@ def test_shards_judge_each_trace_once_within_one_budget(shop, endpoint):
     shop.configure(judge={"shard_traces": 10}, budget={"calls": 25})
     shop.traffic(40)
     with shop.session() as session:
-        importing.import_traces(session)
+        imports.import_traces(session.agent, session.store)
 
     def worker(shard, run):
         with Session(session.agent, run) as own:
             try:
-                observe.score_week(own, week(1), shard)
+                score_week(own.store, own.judge, own.plan(), week(1), shard)
             except BudgetSpent:
                 return "spent"
 
@@ -159,20 +167,20 @@ def test_a_rate_limit_and_a_retry_after_hold_for_other_processes(shop, endpoint,
         first.gateway._stopped = second.gateway._stopped = clock  # what a wait is timed by
         for number, session in enumerate([first, second, first]):
             session.gateway.complete("l1", [{"role": "user", "content": str(number)}])
-        second.ledger.pause(second.config.models.l1, 45)
+        second.store.ledger.pause(second.agent.config.models.l1, 45)
         first.gateway.complete("l1", [{"role": "user", "content": "later"}])
         assert times == [1000, 1010, 1020, 1065]
 
         replies = iter([failure(429, **{"Retry-After": "0.01"}), "Hello"])
         endpoint.script["agent"] = lambda _: next(replies)
         first.gateway.complete("l1", [{"role": "user", "content": "refused"}])
-        assert first.database.read(sa.select(tables.paces.c.paused_until)) == [(1075.01,)]
+        assert first.store.database.read(sa.select(tables.paces.c.paused_until)) == [(1075.01,)]
 
 
 def test_a_round_reads_a_random_sample_of_a_large_window(shop):
     with shop.session() as session:
-        session.traces.add([trace(n, ago=1 + n % 2) for n in range(200)])
-        sample = session.traces.between(date.min, date.max, most=50)
+        session.store.traces.add([trace(n, ago=1 + n % 2) for n in range(200)])
+        sample = session.store.traces.between(date.min, date.max, most=50)
     assert (len(sample), len({t.time for t in sample}), len({t.id[:2] for t in sample}) > 5) == (
         50,
         2,

@@ -2,11 +2,11 @@
 
 import pytest
 
-from rsi_pipeline.errors import CallFailed, RsiError
-from rsi_pipeline.optimize.guards import Guards, UserData
-from rsi_pipeline.prompts import edited, with_rule
+from rsi_pipeline._util.errors import CallFailed, RsiError
+from rsi_pipeline.core.prompts import edited, with_rule
+from rsi_pipeline.loop.ingest import inputs
+from rsi_pipeline.loop.optimize.guards import Guards, UserData
 from rsi_pipeline.runners.template import render
-from rsi_pipeline.workflow import importing
 from rsi_pipeline_tests.support.endpoint import RULES
 from rsi_pipeline_tests.support.shop import row, trace, week
 
@@ -113,4 +113,11 @@ def test_no_trace_is_made_from_a_prompt_that_cannot_be_filled(shop):
     (shop.folder / "inputs.jsonl").write_text('{"input": {"message": "A refund"}}')
     shop.configure(inputs="inputs.jsonl")
     with shop.session() as session, pytest.raises(RsiError, match="does not fill"):
-        importing.run_inputs(session, [week(0)])
+        inputs.run_inputs(
+            session.agent,
+            session.store,
+            session.gateway,
+            session.program,
+            session.plan(),
+            [week(0)],
+        )

@@ -20,7 +20,7 @@ from dagster._core.scheduler.instigation import (
     ScheduleInstigatorData,
 )
 
-from rsi_pipeline.config import load_agent
+from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.defs import automation
 from rsi_pipeline.defs.agents import definitions_for, find_agents
 from rsi_pipeline.defs.instance import open_instance
@@ -82,7 +82,7 @@ def other(shop, endpoint):
 
 def last_looked(shop, weeks_ago):
     with shop.session() as session:
-        session.marks.set("tick", {"looked_until": f"{week(weeks_ago)}T00:00Z"})
+        session.store.marks.set("tick", {"looked_until": f"{week(weeks_ago)}T00:00Z"})
 
 
 def wait(monkeypatch, seconds):
@@ -237,7 +237,11 @@ def test_no_backfill_seeks_an_edit_and_a_person_still_can(shop, endpoint, instan
         )
         assert execute_run(seeking, run, instance).is_success
         with shop.session() as session:
-            return run.run_id, session.rounds.awaiting_proposal(), session.judge_rounds.latest()
+            return (
+                run.run_id,
+                session.store.rounds.awaiting_proposal(),
+                session.store.judge_rounds.latest(),
+            )
 
     backfill, *found = trials({"dagster/backfill": "abcdefgh"})
     assert found == [[], None]

@@ -6,9 +6,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from markdown_it import MarkdownIt
 
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.failures import Parcel, Tally
-from rsi_pipeline.workflow import candidates, deciding
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.core.failures import Parcel, Tally
+from rsi_pipeline.loop.round import find_candidate
+from rsi_pipeline.triage import decisions
 from rsi_pipeline_tests.support.browser import chromium, serving
 from rsi_pipeline_tests.support.endpoint import RULES, completion, failure
 from rsi_pipeline_tests.support.github import TOKEN
@@ -131,9 +132,9 @@ def test_plain_git_gets_a_branch_and_a_killed_dispatch_is_not_repeated(lane, rsi
     lane.fail("ababa", site="other")
     rsi("triage", "label", lane.folder)
     with lane.shop.session() as session:
-        deciding.plan(session)
-        for action in session.actions.all():  # one died after its push, and one before
-            session.actions.save(action.but(state="running", proposal=None))
+        decisions.plan(session.agent.config.fast_lane, session.store)
+        for action in session.store.actions.all():  # one died after its push, and one before
+            session.store.actions.save(action.but(state="running", proposal=None))
     assert ([a.state for a in lane.tick()], len(lane.noted())) == (["done", "failed"], 1)
     git(lane.origin, "branch", "--force", "main", done["proposal"]["branch"])
     lane.tick()
@@ -193,8 +194,8 @@ def test_a_cause_that_a_prompt_can_mend_goes_to_the_next_round(lane, hook):
     (action,) = lane.tick()
     shop.observe()
     with shop.session() as session:
-        trial = session.rounds.trial(candidates.find_candidate(session).candidate_id)
-        assert session.traces.by_id([f"t{HELDOUT[-1]}"], heldout=False)
+        trial = session.store.rounds.trial(find_candidate(session).candidate_id)
+        assert session.store.traces.by_id([f"t{HELDOUT[-1]}"], heldout=False)
     (rule,) = trial.candidate.rules
     assert (rule.text, rule.issue.id, hook.bodies) == (RULES["refund"], action.cluster, [])
 
@@ -272,7 +273,7 @@ def test_the_page_retries_once_records_who_and_shows_the_rates(lane, hook, rsi):
             Tally(id=f"{n:08}", time=datetime.now(UTC) - ago, site="jobs", runs=n)
             for n, ago in counts
         ]
-        session.failures.add(Parcel(tallies=tallies))
+        session.store.failures.add(Parcel(tallies=tallies))
     with serving(lane.folder) as url, chromium() as browser:
         context = browser.new_context()
         page, twin = context.new_page(), context.new_page()

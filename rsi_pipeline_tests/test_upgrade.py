@@ -6,16 +6,15 @@ from pathlib import Path
 import pytest
 from pydantic_core import to_jsonable_python
 
-from rsi_pipeline.config import load_agent
-from rsi_pipeline.workflow import (
-    arriving,
-    golden,
-    importing,
-    keeping,
-    overview,
-    proposals,
-    retiring,
-)
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.golden import current
+from rsi_pipeline.loop.diagnose import scorecard
+from rsi_pipeline.loop.ingest import imports
+from rsi_pipeline.loop.publish import proposals
+from rsi_pipeline.loop.round import publish
+from rsi_pipeline.loop.validate import retire
+from rsi_pipeline.ops import erasure
+from rsi_pipeline.triage import inbox
 from rsi_pipeline_tests.support.shop import row
 
 on_each_store = pytest.mark.parametrize("released", ["sqlite", "postgres"], indirect=True)
@@ -36,14 +35,14 @@ def as_in(old, new):
 def imported(shop):
     """Each trace's subject, and the traces that are held out."""
     with shop.session() as session:
-        assert importing.import_traces(session) == []
+        assert imports.import_traces(session.agent, session.store) == []
         return split(session)
 
 
 def split(session):
-    ids = list(session.traces.ids())
-    subjects = {name: trace.subject for name, trace in session.traces.by_id(ids).items()}
-    return subjects, sorted(subjects.keys() - session.traces.by_id(ids, heldout=False).keys())
+    ids = list(session.store.traces.ids())
+    subjects = {name: trace.subject for name, trace in session.store.traces.by_id(ids).items()}
+    return subjects, sorted(subjects.keys() - session.store.traces.by_id(ids, heldout=False).keys())
 
 
 @on_each_store
@@ -51,13 +50,13 @@ def test_a_released_store_holds_what_it_held(released):
     facts = released.facts
     with released.shop.session() as session:
         assert split(session) == (facts["subjects"], facts["heldout"])
-        proposals.refresh(session)
+        proposals.refresh(session.agent, session.store, session.program)
         found = {
-            "scores": session.findings.scores_of(list(facts["subjects"])),
-            "issues": overview.scorecard(session).issues,
-            "reviews": session.reviews.all(),
-            "cases": session.cases.all(),
-            "trials": session.rounds.trials(),
+            "scores": session.store.findings.scores_of(list(facts["subjects"])),
+            "issues": scorecard.scorecard_of(session.agent, session.store).issues,
+            "reviews": session.store.reviews.all(),
+            "cases": session.store.cases.all(),
+            "trials": session.store.rounds.trials(),
         }
     for name, records in found.items():
         assert facts[name]
@@ -97,14 +96,14 @@ def test_a_person_who_returns_is_the_same_subject_and_an_erased_one_stays_erased
 )
 def test_a_person_in_a_released_store_can_be_erased(released, person, name):
     with released.shop.session() as session:
-        assert keeping.erase(session, person).traces == [name]
+        assert erasure.erase(session.store, person).traces == [name]
 
 
 def test_a_run_on_a_released_store_keeps_its_reviews_and_opens_no_second_proposal(released, rsi):
     before = released.facts["trials"]
     assert released.shop.propose() is None
     with released.shop.session() as session:
-        assert [t.candidate.id for t in session.rounds.trials()] == [
+        assert [t.candidate.id for t in session.store.rounds.trials()] == [
             trial["candidate"]["id"] for trial in before
         ]
     counted = rsi("reviews", released.shop.folder, "--json").json["reviews"]
@@ -115,29 +114,29 @@ def test_a_run_on_a_released_store_keeps_its_reviews_and_opens_no_second_proposa
 def test_a_failure_that_was_waiting_reaches_the_store(released):
     failure = released.facts["failure"]
     with released.shop.session() as session:
-        assert arriving.collect(session) == 1
-        assert as_in(failure, session.failures.get(failure["id"])) == failure
+        assert inbox.collect(session.store) == 1
+        assert as_in(failure, session.store.failures.get(failure["id"])) == failure
 
 
 def test_a_released_golden_set_is_still_the_current_one(released):
     agent, before = load_agent(released.fixer), released.facts["golden"]
-    assert golden.set_of(agent, before["set"]).name == golden.set_of(agent).name == before["set"]
-    assert golden.make(agent).groups == before["groups"]
+    assert current.set_of(agent, before["set"]).name == current.set_of(agent).name == before["set"]
+    assert current.make_set(agent).groups == before["groups"]
 
 
 def test_candidates_that_were_on_their_way_can_be_read(released):
     for name in ("undecided", "accepted"):
         with getattr(released, name).session() as session:
-            (trial,) = session.rounds.trials()
+            (trial,) = session.store.rounds.trials()
         assert as_in(released.facts[name], trial) == released.facts[name]
 
 
 def test_evidence_that_the_release_gathered_counts_towards_no_verdict(released):
     with released.accepted.session() as session:
-        assert proposals.publish(session)[0] is None
-        again, old = sorted(session.rounds.trials(), key=lambda trial: len(trial.pairs))
+        assert publish(session)[0] is None
+        again, old = sorted(session.store.rounds.trials(), key=lambda trial: len(trial.pairs))
     assert (old.verdict.status, again.pairs) == ("rejected", [])
     assert again.candidate.prompt == old.candidate.prompt
     with released.undecided.session() as session:
-        retiring.retire_outdated(session)
-        assert [trial.verdict.status for trial in session.rounds.trials()] == ["rejected"]
+        retire.retire_outdated(session.agent, session.store, session.judge, session.program)
+        assert [trial.verdict.status for trial in session.store.rounds.trials()] == ["rejected"]

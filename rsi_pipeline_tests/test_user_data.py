@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from rsi_pipeline.optimize.guards import UserData
-from rsi_pipeline.workflow import proposals
+from rsi_pipeline.loop.optimize.guards import UserData
+from rsi_pipeline.loop.publish import proposals
 from rsi_pipeline_tests.support.endpoint import RULES
 from rsi_pipeline_tests.support.shop import PROMPT, numbers, row, trace
 
@@ -61,8 +61,8 @@ def test_a_name_is_caught_in_a_key_and_in_escaped_json():
 
 
 def test_words_stay_known_when_there_are_too_many_to_count(monkeypatch):
-    monkeypatch.setattr("rsi_pipeline.optimize.census.MOST_COUNTED", 40)
-    monkeypatch.setattr("rsi_pipeline.optimize.user_data.ALL_PHRASES_CHARACTERS", 0)
+    monkeypatch.setattr("rsi_pipeline.loop.optimize.census.MOST_COUNTED", 40)
+    monkeypatch.setattr("rsi_pipeline.loop.optimize.user_data.ALL_PHRASES_CHARACTERS", 0)
     filler = " ".join(f"n{n}" for n in range(3000))
     assert guard_of(f"{filler} dialysis {filler}", filler).copied("Mind dialysis.")
 
@@ -70,7 +70,7 @@ def test_words_stay_known_when_there_are_too_many_to_count(monkeypatch):
 def proposed(shop):
     shop.round()
     with shop.session() as session:
-        made = proposals.submission(session, session.rounds.trials()[-1])
+        made = proposals.submission(session.agent, session.store, session.store.rounds.trials()[-1])
     return f"{made.title} {made.description}".lower()
 
 

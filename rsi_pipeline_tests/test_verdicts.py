@@ -5,7 +5,8 @@ import zlib
 
 import pytest
 
-from rsi_pipeline.workflow import proposals
+from rsi_pipeline.loop.publish import proposals
+from rsi_pipeline.loop.round import publish
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import RULES, completion, failure
 from rsi_pipeline_tests.support.shop import (
@@ -33,7 +34,9 @@ def share(request, percent):
 
 def description(shop):
     with shop.session() as session:
-        return proposals.submission(session, session.rounds.trials()[-1]).description
+        return proposals.submission(
+            session.agent, session.store, session.store.rounds.trials()[-1]
+        ).description
 
 
 def test_an_edit_that_times_out_where_it_harms_is_never_accepted(shop, endpoint):
@@ -144,7 +147,7 @@ def test_a_recent_edit_to_the_prompt_is_no_mismatch(shop, known_by):
         shop.log([row(500, "parcel", ago=0, prompt=today, prompt_version="v2")])
     if known_by == "round":
         with shop.session() as session:
-            proposals.refresh(session)
+            proposals.refresh(session.agent, session.store, session.program)
     if known_by == "git":
         shop.use_git()
     (shop.folder / "prompt.md").write_text(today)
@@ -218,8 +221,11 @@ def test_four_inputs_are_not_four_hundred_subjects(shop, endpoint):
     round_, trial = shop.round()
     assert (trial, endpoint.made("propose")) == (None, [])
     with shop.session() as session:
-        traces = session.traces.between(*session.window())
-        shown = {trace.id for trace in session.traces.between(*session.window(), heldout=False)}
+        traces = session.store.traces.between(*session.store.window())
+        shown = {
+            trace.id
+            for trace in session.store.traces.between(*session.store.window(), heldout=False)
+        }
     assert len({(str(trace.input), trace.id in shown) for trace in traces}) == 4, round_.reason
 
 
@@ -230,8 +236,8 @@ def test_equal_inputs_count_once_and_fall_on_one_side(shop, named):
     )
     trial = shop.round()[1]
     with shop.session() as session:
-        traces = session.traces.between(*session.window())
-        shown = session.traces.between(*session.window(), heldout=False)
+        traces = session.store.traces.between(*session.store.window())
+        shown = session.store.traces.between(*session.store.window(), heldout=False)
     inputs = {trace.subject: str(trace.input) for trace in traces}
     tested = [inputs[pair.subject] for pair in trial.pairs]
     assert trial.verdict.accepted
@@ -244,7 +250,7 @@ def test_an_accepted_candidate_is_tested_again_under_another_rubric(shop):
     first = shop.round()[1]
     shop.rubric(CHECKED | {"check": {"kind": "equals", "value": "general"}})
     with shop.session() as session:
-        assert (first.verdict.accepted, proposals.publish(session)[0]) == (True, None)
+        assert (first.verdict.accepted, publish(session)[0]) == (True, None)
     again = shop.round()[1]
     assert (again.candidate.prompt, again.verdict.status) == (first.candidate.prompt, "rejected")
     assert again.verdict.gain.mean < 0
@@ -296,7 +302,7 @@ def test_no_search_starts_that_could_not_be_tested(shop, endpoint, rsi):
     shop.traffic()
     shop.observe()
     with shop.session() as session:
-        session.traces.move_to_train({f"customer-{n}" for n in HELDOUT})
+        session.store.traces.move_to_train({f"customer-{n}" for n in HELDOUT})
     round_, trial = shop.round()
     assert (trial, endpoint.made("agent"), endpoint.made("propose")) == (None, [], [])
     assert "No edit could be tested" in round_.reason

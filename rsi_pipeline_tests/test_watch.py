@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 from werkzeug.serving import make_server
 
 import rsi_pipeline
+from rsi_pipeline.config.home import rsi_home
 from rsi_pipeline.config.triage import Triage
-from rsi_pipeline.failures import Evidence, Failure
-from rsi_pipeline.home import rsi_home
-from rsi_pipeline.ingest.redaction import Redactor
-from rsi_pipeline.triage.evidence import KINDS, cleaned
-from rsi_pipeline.watching import handing
+from rsi_pipeline.core.failures import Evidence, Failure
+from rsi_pipeline.sdk.failures import delivery
+from rsi_pipeline.sdk.failures.evidence import KINDS, cleaned
+from rsi_pipeline.sdk.redaction.redactor import Redactor
 from rsi_pipeline.web import receiver
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.lane import ORDERS
@@ -104,7 +104,7 @@ def test_an_inner_watch_keeps_the_outer_ones_secrets_and_one_object_can_nest(lan
 def test_a_timeout_during_the_label_leaves_the_exception_and_a_cancellation_still_comes(
     lane, monkeypatch
 ):
-    monkeypatch.setattr(handing, "start", lambda *_: threading.Event())  # it never finishes
+    monkeypatch.setattr(delivery, "start", lambda *_: threading.Event())  # it never finishes
 
     async def failing():
         async with rsi_pipeline.watch(lane.folder):

@@ -2,8 +2,7 @@
 
 import sentence_transformers  # noqa: F401
 
-import rsi_pipeline.workflow.candidates
-import rsi_pipeline.workflow.observe  # noqa: F401
+import rsi_pipeline.loop.round  # noqa: F401
 from rsi_pipeline.models import library
 
 library.litellm()

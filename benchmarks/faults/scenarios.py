@@ -123,7 +123,7 @@ def moved_base(w: World, calm: Calm) -> str:
     w.model.meddle = meddle
     w.finish()
     with w.shop.session() as session:
-        (trial,) = session.rounds.trials()
+        (trial,) = session.store.rounds.trials()
     assert (trial.proposal.state, w.github.pulls) == ("stale", [])
     return "The candidate is stale, and has no pull request"
 

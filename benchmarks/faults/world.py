@@ -14,12 +14,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from rsi_pipeline import cli
-from rsi_pipeline.config import load_agent
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.defs.automation import TICK_TAG
 from rsi_pipeline.defs.launch import launch
-from rsi_pipeline.errors import RsiError
+from rsi_pipeline.loop.diagnose import scorecard
 from rsi_pipeline.models import provider
-from rsi_pipeline.workflow import overview
 from rsi_pipeline_tests.support import client, github
 from rsi_pipeline_tests.support.endpoint import Endpoint
 from rsi_pipeline_tests.support.shop import JUDGED, PROMPT, Shop, week
@@ -84,10 +84,13 @@ class World:
 
     def state(self) -> dict[str, Any]:
         with self.shop.session() as session:
-            trials, card = session.rounds.trials(), overview.scorecard(session)
+            trials, card = (
+                session.store.rounds.trials(),
+                scorecard.scorecard_of(session.agent, session.store),
+            )
             return {
-                "scores": [session.findings.scores(week(ago)) for ago in (2, 1)],
-                "diagnoses": session.findings.diagnoses(week(2), week(0)),
+                "scores": [session.store.findings.scores(week(ago)) for ago in (2, 1)],
+                "diagnoses": session.store.findings.diagnoses(week(2), week(0)),
                 "issues": card.issues,
                 # Without the times of the runs, which differ.
                 "verdict": [t.verdict and t.verdict.but(usage=None) for t in trials],

@@ -12,8 +12,8 @@ from pathlib import Path
 from benchmarks.frameworks import running
 from benchmarks.frameworks.agents import shop
 from benchmarks.frameworks.server import READ, WRITTEN
-from rsi_pipeline.ingest.files import read_files
-from rsi_pipeline.text import as_text, one_line
+from rsi_pipeline._util.text import as_text, one_line
+from rsi_pipeline.loop.ingest.readers.files import read_files
 
 SCRIPTS = {p.stem: p for p in sorted(Path(__file__).parent.glob("agents/*_*.py"))}
 CALLS = [call for turn in shop.TURNS for call in turn]

@@ -8,8 +8,8 @@ import typer
 
 from benchmarks.judges import coverage, dialogues, grouping, l1, l2
 from benchmarks.judges.bench import Bench
+from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config import LOCAL
-from rsi_pipeline.errors import RsiError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, help=__doc__)
 Out = Annotated[Path, typer.Argument(help="A folder for the cached calls.")]

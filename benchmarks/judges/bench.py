@@ -7,9 +7,10 @@ from typing import Any
 
 import yaml
 
-from rsi_pipeline.config import ROLES, load_agent
-from rsi_pipeline.rubric import Rubric
-from rsi_pipeline.workflow.session import Session
+from rsi_pipeline.config import ROLES
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.loop.judge.rubric import Rubric
+from rsi_pipeline.session import Session
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,17 @@ from pathlib import Path
 from statistics import mode
 
 from benchmarks.judges.bench import Bench, table
-from rsi_pipeline.calibrate import guidance
-from rsi_pipeline.calibrate.measures import Match, measure
-from rsi_pipeline.calibrate.queue import review_subject
-from rsi_pipeline.judge.scoring import Judge
-from rsi_pipeline.records import Trace
-from rsi_pipeline.rubric import Dimension, Rubric
-from rsi_pipeline.subjects import split_of
-from rsi_pipeline.validate.pairs import scope_of
-from rsi_pipeline.workflow import calibration, disagreements, observe, reviewing
-from rsi_pipeline.workflow.session import Session
+from rsi_pipeline.calibrate import disagreements, guidance, judge_round
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.core.subjects import split_of
+from rsi_pipeline.loop.judge import weeks
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
+from rsi_pipeline.loop.validate.pairs import scope_of
+from rsi_pipeline.reviews.answers import add, review_of
+from rsi_pipeline.reviews.measures import Match, measure
+from rsi_pipeline.reviews.queue import review_subject
+from rsi_pipeline.session import Session
 
 QUESTION = "Q0"
 SATISFACTION = Dimension(
@@ -38,23 +39,23 @@ def report(bench: Bench, data: Path) -> str:
     people = {row["text_id"]: int(row[QUESTION]) for row in answers}
     heldout = [t for t in traces if split_of(review_subject(t.subject)) == "heldout"]
     with bench.session("dialogues", RUBRIC, search=SEARCH, since="2026-01-05") as session:
-        session.traces.add(traces)
-        observe.score_week(session, session.window()[1])
+        session.store.traces.add(traces)
+        weeks.score_week(session.store, session.judge, session.plan(), session.store.window()[1])
         reviews = [
-            reviewing.review_of(RUBRIC, (name, SATISFACTION.name), "LLM-Rubric", level)
+            review_of(RUBRIC, (name, SATISFACTION.name), "LLM-Rubric", level)
             for name, level in people.items()
         ]
-        reviewing.add(session, reviews, random=True)
-        disagreements.find_faults(session)
-        if not (trials := session.judge_rounds.trials()) or trials[0].is_under_test:
-            calibration.calibrate(session)
+        add(session.agent.rubric, session.store, reviews, random=True)
+        disagreements.find_faults(session.store, session.judge, session.program)
+        if not (trials := session.store.judge_rounds.trials()) or trials[0].is_under_test:
+            judge_round.calibrate(session.agent, session.store, session.judge, session.program)
         arms = {"The judge as written": _levels(session, RUBRIC, heldout, "")}
-        outcome = session.judge_rounds.others("")[0].reason
-        for trial in session.judge_rounds.trials():
+        outcome = session.store.judge_rounds.others("")[0].reason
+        for trial in session.store.judge_rounds.trials():
             edited, scope = guidance.parse(trial.candidate.prompt), scope_of(trial.candidate)
             arms["With the edit"] = _levels(session, edited, heldout, scope)
             outcome += f"\nThe edit: {edited.dimensions[0].guidance}\n{trial.verdict!r}"
-        cost = session.ledger.spent()
+        cost = session.store.ledger.spent()
 
     recorded = _rows(data / "gpt-3.5-turbo-16k_real_evaluations_FIXED.tsv")
     recorded = [row for row in recorded if row["criterion"] == QUESTION]
@@ -81,7 +82,7 @@ def _rows(path: Path) -> list[dict[str, str]]:
 
 
 def _levels(session: Session, rubric: Rubric, traces: list[Trace], scope: str) -> dict[str, int]:
-    judge = Judge(rubric, session.config.judge, session.gateway)
+    judge = Judge(rubric, session.agent.config.judge, session.gateway)
     scores = session.gateway.map(lambda t: judge.score_all(t, scope)[0], traces, "Held-out")
     return {score.trace_id: score.level for score in scores if score.level is not None}
 

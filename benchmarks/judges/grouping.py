@@ -9,13 +9,13 @@ from sklearn.metrics import adjusted_mutual_info_score, homogeneity_score
 
 from benchmarks.judges.bench import Bench, table
 from benchmarks.judges.planted import RUBRIC
-from rsi_pipeline.diagnose.causes import AS_A_RULE
-from rsi_pipeline.diagnose.issues import CLUSTER_COSINE, LEAST_COSINE, Labeller
-from rsi_pipeline.errors import BadReply
+from rsi_pipeline._util.errors import BadReply
+from rsi_pipeline._util.text import words
+from rsi_pipeline.core.records import Diagnosis
+from rsi_pipeline.loop.diagnose.causes import AS_A_RULE
+from rsi_pipeline.loop.diagnose.issues import CLUSTER_COSINE, LEAST_COSINE, Labeller
 from rsi_pipeline.models.tasks import ask
-from rsi_pipeline.records import Diagnosis
-from rsi_pipeline.text import words
-from rsi_pipeline.workflow.session import Session
+from rsi_pipeline.session import Session
 
 
 class Restate(dspy.Signature):
@@ -59,13 +59,13 @@ def _groupings(session: Session, texts: list[str], categories: int) -> dict[str,
         Diagnosis(trace_id=str(n), dimension="task", judge="", cause="model", sentence=text)
         for n, text in enumerate(texts)
     ]
-    labels = Labeller(session.gateway, session.embed, "grouping").label(diagnoses, [])
+    labels = Labeller(session.gateway, session.gateway.embed, "grouping").label(diagnoses, [])
 
     def clusters(number: int | None = None, cosine: float | None = None) -> list[int]:
         gap = None if cosine is None else 1 - cosine
         return AgglomerativeClustering(
             number, metric="cosine", linkage="average", distance_threshold=gap
-        ).fit_predict(session.embed(texts))
+        ).fit_predict(session.gateway.embed(texts))
 
     return {
         "rsi-pipeline": [labels[text].id for text in texts],

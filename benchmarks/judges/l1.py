@@ -5,8 +5,8 @@ from collections import defaultdict
 from benchmarks.judges import planted
 from benchmarks.judges.bench import Bench, share, table
 from benchmarks.judges.planted import RUBRIC, Planted
-from rsi_pipeline.judge.scoring import Judge
-from rsi_pipeline.records import Score
+from rsi_pipeline.core.records import Score
+from rsi_pipeline.loop.judge.judge import Judge
 
 # The plain judge is told all that the rubric's checklists and checks stand for.
 PLAIN_LEVELS = {

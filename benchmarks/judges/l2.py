@@ -9,12 +9,12 @@ import dspy
 from benchmarks.judges import l1, planted
 from benchmarks.judges.bench import Bench, share, table
 from benchmarks.judges.planted import DOMAIN, RUBRIC, TITLES, Planted
-from rsi_pipeline.diagnose import causes
-from rsi_pipeline.errors import BadReply, CallFailed
-from rsi_pipeline.judge.scoring import Judge
+from rsi_pipeline._util.errors import BadReply, CallFailed
+from rsi_pipeline.core.records import MENDABLE, Cause, Score, Trace
+from rsi_pipeline.loop.diagnose import causes
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.rubric import Checklist, Question
 from rsi_pipeline.models.tasks import ask
-from rsi_pipeline.records import MENDABLE, Cause, Score, Trace
-from rsi_pipeline.rubric import Checklist, Question
 
 PROMPT = (planted.EXAMPLE / "prompt.md").read_text("utf-8")
 WRONG_NOTES = {

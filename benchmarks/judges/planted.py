@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from rsi_pipeline import shipped
-from rsi_pipeline.records import Trace
-from rsi_pipeline.rubric import Rubric
-from rsi_pipeline.settings import load_yaml
+from rsi_pipeline.config import shipped
+from rsi_pipeline.config.settings import load_yaml
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.loop.judge.rubric import Rubric
 
 EXAMPLE = shipped.ROOT / "agents/user_understanding"
 RUBRIC = load_yaml(shipped.ROOT / "rubrics/user_understanding.yaml", Rubric)

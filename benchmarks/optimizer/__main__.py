@@ -11,11 +11,11 @@ import typer
 from benchmarks.optimizer import report
 from benchmarks.optimizer.arms import Outcome, Run
 from benchmarks.optimizer.tasks import Labelled, Members, Routing, Task
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.progress import in_order, say
+from rsi_pipeline._util.text import digest
 from rsi_pipeline.config import LOCAL
-from rsi_pipeline.errors import RsiError
 from rsi_pipeline.models import local
-from rsi_pipeline.progress import in_order, say
-from rsi_pipeline.text import digest
 
 
 def main(

@@ -13,14 +13,17 @@ import yaml
 
 from benchmarks.optimizer import stock
 from benchmarks.optimizer.tasks import Task
-from rsi_pipeline.config import load_agent
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.progress import say
-from rsi_pipeline.prompts import with_rule
-from rsi_pipeline.records import Record, Trace
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.progress import say
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.core.prompts import with_rule
+from rsi_pipeline.core.records import Record, Trace
+from rsi_pipeline.loop.diagnose.weeks import diagnose_weeks, label_week
+from rsi_pipeline.loop.ingest import inputs
+from rsi_pipeline.loop.judge import weeks
+from rsi_pipeline.loop.round import find_candidate, validate
 from rsi_pipeline.runners.rollout import roll_out
-from rsi_pipeline.workflow import candidates, importing, observe, validation
-from rsi_pipeline.workflow.session import Session
+from rsi_pipeline.session import Session
 
 WEEK = date(2026, 1, 5)  # fixed, so that a run may be resumed in a later week
 
@@ -59,13 +62,29 @@ class Run:
         """Every call is cached in the folder, so a second start goes on where this stopped."""
         test = self._prepare()
         with self._session("production") as session:
-            importing.run_inputs(session, [WEEK])
-            observe.score_week(session, WEEK)
-            first, control = Arm(prompt=session.baseline), Arm(prompt=_with_rubric(session))
+            inputs.run_inputs(
+                session.agent,
+                session.store,
+                session.gateway,
+                session.program,
+                session.plan(),
+                [WEEK],
+            )
+            weeks.score_week(session.store, session.judge, session.plan(), WEEK)
+            first, control = Arm(prompt=session.program.baseline), Arm(prompt=_with_rubric(session))
         with self._session("L2") as session:
-            observe.diagnose_weeks(session, [WEEK])
-            observe.label_week(session, WEEK)
-            diagnosis = session.ledger.cost_of([f"l2_diagnoses {WEEK}", f"issue_labels {WEEK}"])
+            diagnose_weeks(
+                session.agent.config,
+                session.store,
+                session.judge,
+                session.program,
+                session.plan(),
+                [WEEK],
+            )
+            label_week(session.store, session.gateway, session.plan(), WEEK)
+            diagnosis = session.store.ledger.cost_of(
+                [f"l2_diagnoses {WEEK}", f"issue_labels {WEEK}"]
+            )
         ours, verdict, gate_tokens = self._ours(max(self.budget - diagnosis.tokens, 1))
         with self._session("stock GEPA") as session:
             prompt, before, after = stock.optimize(session, self.budget, self.seed)
@@ -89,14 +108,14 @@ class Run:
     def _ours(self, tokens: int) -> tuple[Arm, str, int]:
         self._configure(search_tokens=tokens)
         with self._session("our search") as session:
-            round_ = session.rounds.latest() or candidates.find_candidate(session)
-            spent = session.ledger.cost_of([f"search {round_.id}"]).tokens
-            trial = validation.validate(session)
+            round_ = session.store.rounds.latest() or find_candidate(session)
+            spent = session.store.ledger.cost_of([f"search {round_.id}"]).tokens
+            trial = validate(session)
             if trial is None or trial.verdict is None:
-                return Arm(prompt=session.baseline, tokens=spent), "no candidate", 0
+                return Arm(prompt=session.program.baseline, tokens=spent), "no candidate", 0
             found = trial.candidate
             dev_gain = (found.dev_after or 0) - (found.dev_before or 0)
-            gate = session.ledger.cost_of(
+            gate = session.store.ledger.cost_of(
                 [f"fidelity {round_.id}", f"validation {found.id}"]
             ).tokens
         return Arm(prompt=found.prompt, tokens=spent, dev_gain=dev_gain), trial.verdict.status, gate
@@ -126,18 +145,18 @@ class Run:
         say(f"{self.task.name}, seed {self.seed}: {work}")
         agent = load_agent(self.folder, self.model, self.api_base)
         with Session(agent, home=self.folder) as session:
-            session.ledger.work = work
+            session.store.ledger.work = work
             yield session
 
 
 def _with_rubric(session: Session) -> str:
     lines = [f"{d.name}: {d.description}" for d in session.agent.rubric.dimensions]
-    return reduce(with_rule, lines, session.baseline)
+    return reduce(with_rule, lines, session.program.baseline)
 
 
 def _tested(session: Session, arms: list[Arm], rows: list[Trace]) -> list[Arm]:
     def score(prompt: str, row: Trace) -> float | None:
-        values = session.judge.values(row, roll_out(session.runner, prompt, row, "test"))
+        values = session.judge.values(row, roll_out(session.program.runner, prompt, row, "test"))
         scored = [value for value in values.values() if value is not None]
         return fmean(scored) if scored else None
 

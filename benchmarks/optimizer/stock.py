@@ -6,11 +6,11 @@ from typing import Any
 import gepa
 from gepa.core.adapter import EvaluationBatch
 
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.optimize.adapter import PROMPT, Adapter, Result
-from rsi_pipeline.text import as_text
-from rsi_pipeline.workflow.searching import rows_for_search
-from rsi_pipeline.workflow.session import Session
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.text import as_text
+from rsi_pipeline.loop.optimize.adapter import PROMPT, Adapter, Result
+from rsi_pipeline.loop.optimize.rows import rows_for_search, train_and_dev
+from rsi_pipeline.session import Session
 
 MOST_ITERATIONS = 500  # where the prompt passes every row, no iteration spends anything
 
@@ -51,9 +51,11 @@ def optimize(session: Session, tokens: int, seed: int) -> tuple[str, float, floa
     what production has already shown of the first prompt.
     """
     gateway = session.gateway
-    rows = rows_for_search(session, session.traces.between(*session.window()))
-    adapter = StockAdapter(session.runner, session.judge, "stock")
-    adapter.learn(session.baseline, rows.results)
+    store, config = session.store, session.agent.config
+    sides = train_and_dev(config, store.traces.between(*store.window()))
+    rows = rows_for_search(store, session.judge, session.program.baseline, *sides)
+    adapter = StockAdapter(session.program.runner, session.judge, "stock")
+    adapter.learn(session.program.baseline, rows.results)
     reflections: list[Any] = []
     failures: list[Exception] = []
 
@@ -72,7 +74,7 @@ def optimize(session: Session, tokens: int, seed: int) -> tuple[str, float, floa
         return bool(failures) or gateway.tokens_used >= tokens or state.i >= MOST_ITERATIONS
 
     result: gepa.GEPAResult = gepa.optimize(
-        seed_candidate={PROMPT: session.baseline},
+        seed_candidate={PROMPT: session.program.baseline},
         trainset=rows.train,
         valset=rows.dev,
         adapter=adapter,  # type: ignore[arg-type]

@@ -13,12 +13,12 @@ from unicodedata import normalize
 
 import yaml
 
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.ingest.csv_files import csv_rows
-from rsi_pipeline.prompts import placeholders
-from rsi_pipeline.settings import read_text
-from rsi_pipeline.shipped import ROOT
-from rsi_pipeline.text import as_text
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.text import as_text
+from rsi_pipeline.config.settings import read_text
+from rsi_pipeline.config.shipped import ROOT
+from rsi_pipeline.core.prompts import placeholders
+from rsi_pipeline.loop.ingest.readers.csv_files import csv_rows
 
 Rows = list[dict[str, Any]]
 TRAFFIC, TEST_ROWS = 800, 200

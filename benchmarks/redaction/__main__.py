@@ -4,7 +4,7 @@ import re
 import sys
 
 from benchmarks.redaction.cases import HARMLESS, PRIVATE
-from rsi_pipeline.ingest.redaction import Redactor
+from rsi_pipeline.sdk.redaction.redactor import Redactor
 
 STAND_IN = re.compile(r"\[[A-Z_]+_[0-9a-f]+\]")
 

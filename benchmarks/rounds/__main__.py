@@ -1,4 +1,4 @@
-"""Prints the tables of docs/gate.md."""
+"""Prints the figures on whole rounds in docs/results.md."""
 
 import gc
 import io

@@ -11,9 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.rounds.worlds import Case, World
-from rsi_pipeline.records import WeekSummary
-from rsi_pipeline.subjects import split_of
-from rsi_pipeline.workflow import candidates, importing, observe, overview, proposals, validation
+from rsi_pipeline.core.records import WeekSummary
+from rsi_pipeline.core.subjects import split_of
+from rsi_pipeline.loop.diagnose import scorecard
+from rsi_pipeline.loop.diagnose.weeks import diagnose_weeks, label_week
+from rsi_pipeline.loop.ingest import imports
+from rsi_pipeline.loop.judge.weeks import draw, score_week
+from rsi_pipeline.loop.round import find_candidate, publish, validate
 from rsi_pipeline_tests.support.endpoint import RULES, Endpoint, completion, failure
 from rsi_pipeline_tests.support.shop import Shop, week
 
@@ -129,18 +133,34 @@ class Player:
         self.shop.log(self.rows())
         for _ in range(ROUNDS):
             with self.shop.session() as session:
-                importing.import_traces(session)
-                observe.draw(session, weeks := sorted(session.traces.per_week()))
+                imports.import_traces(session.agent, session.store)
+                draw(
+                    session.store,
+                    session.judge,
+                    session.plan(),
+                    weeks := sorted(session.store.traces.per_week()),
+                )
                 for monday in reversed(weeks):
-                    observe.score_week(session, monday)
-                observe.diagnose_weeks(session, weeks)
+                    score_week(session.store, session.judge, session.plan(), monday)
+                diagnose_weeks(
+                    session.agent.config,
+                    session.store,
+                    session.judge,
+                    session.program,
+                    session.plan(),
+                    weeks,
+                )
                 for monday in weeks:
-                    observe.label_week(session, monday)
+                    label_week(session.store, session.gateway, session.plan(), monday)
                 self.is_searching = True
-                round_ = candidates.find_candidate(session)
+                round_ = find_candidate(session)
                 self.is_searching = False
-                trial, proposed = validation.validate(session), proposals.publish(session)[0]
-                newest = [each for each in overview.scorecard(session).weeks if each.traces][-1]
+                trial, proposed = validate(session), publish(session)[0]
+                newest = [
+                    each
+                    for each in scorecard.scorecard_of(session.agent, session.store).weeks
+                    if each.traces
+                ][-1]
             if not (trial and trial.is_under_test):
                 break
         reason = trial.verdict.reason if trial and trial.verdict else round_.reason

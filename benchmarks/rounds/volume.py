@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.rounds.playing import MAIN, Player
 from benchmarks.rounds.worlds import World
-from rsi_pipeline.cli.running import run
+from rsi_pipeline.cli.loop import run
 from rsi_pipeline_tests.support.endpoint import Endpoint
 from rsi_pipeline_tests.support.shop import week
 

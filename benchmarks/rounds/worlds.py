@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
-from rsi_pipeline.subjects import lottery
+from rsi_pipeline.core.subjects import lottery
 
 QUALITY = 0.6  # the share of inputs that today's prompt gets right, noise apart
 RARE = 0.04

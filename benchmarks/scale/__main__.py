@@ -15,9 +15,9 @@ from more_itertools import chunked
 
 from benchmarks.faults.world import world
 from benchmarks.scale import stages
+from rsi_pipeline.core.records import Diagnosis, Step
+from rsi_pipeline.loop.diagnose import weeks
 from rsi_pipeline.models import provider
-from rsi_pipeline.records import Diagnosis, Step
-from rsi_pipeline.workflow import observe
 from rsi_pipeline_tests.support import client, shop
 from rsi_pipeline_tests.support.deployment import Deployment
 from rsi_pipeline_tests.support.endpoint import route
@@ -62,10 +62,10 @@ def labels(size: int = 100_000) -> None:
         dimension = session.agent.rubric.dimensions[0]
         for numbers in chunked(range(size), 5000):
             made = [shop.trace(n, output=None, error="It failed.") for n in numbers]
-            session.traces.add(made)
+            session.store.traces.add(made)
             scores = [session.judge.score(trace, dimension) for trace in made]
-            session.findings.save_scores(shop.week(1), scores)
-            session.findings.save_diagnoses(
+            session.store.findings.save_scores(shop.week(1), scores)
+            session.store.findings.save_diagnoses(
                 [
                     Diagnosis(
                         **score.model_dump(include={"trace_id", "dimension", "judge"}),
@@ -77,9 +77,9 @@ def labels(size: int = 100_000) -> None:
                 ]
             )
         start = time.perf_counter()
-        observe.label_week(session, shop.week(1))
-        seconds, left = time.perf_counter() - start, session.findings.unlabelled(shop.week(1))
-        issues = len(session.findings.issues())
+        weeks.label_week(session.store, session.gateway, session.plan(), shop.week(1))
+        seconds, left = time.perf_counter() - start, session.store.findings.unlabelled(shop.week(1))
+        issues = len(session.store.findings.issues())
         peak = stages.peak_megabytes()
         print(
             f"{size - len(left):,} diagnoses of 20 kinds fell into {issues} "
@@ -101,7 +101,7 @@ def memory(size: int = 20_000, steps: int = 1000) -> None:
         with w.shop.session() as session:
             for numbers in chunked(range(size), 100):
                 made = (shop.trace(n).but(steps=rng.sample(calls, steps)) for n in numbers)
-                session.traces.add(list(made))
+                session.store.traces.add(list(made))
         command = [sys.executable, "-m", "rsi_pipeline", "run", w.shop.folder, "--json"]
         verdict = json.loads(subprocess.check_output(command))["verdict"]
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000

@@ -8,7 +8,6 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,16 +16,18 @@ import sqlalchemy as sa
 import yaml
 from more_itertools import chunked
 
-from rsi_pipeline.cli.looking import inspect
-from rsi_pipeline.config import load_agent
-from rsi_pipeline.ingest.files import read_file
-from rsi_pipeline.ingest.redaction import Redactor
-from rsi_pipeline.records import Diagnosis, Issue
-from rsi_pipeline.weeks import WEEK, this_week
-from rsi_pipeline.workflow import importing, overview
-from rsi_pipeline.workflow.agreement import flag_notes
-from rsi_pipeline.workflow.rereading import BATCH
-from rsi_pipeline.workflow.session import Session
+from rsi_pipeline.cli.ingest import inspect
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.core.records import Diagnosis, Issue
+from rsi_pipeline.core.weeks import WEEK, this_week
+from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
+from rsi_pipeline.loop.ingest import imports
+from rsi_pipeline.loop.ingest.readers.files import read_file
+from rsi_pipeline.loop.ingest.reread import BATCH
+from rsi_pipeline.ops import ticks
+from rsi_pipeline.reviews.agreement import flag_notes
+from rsi_pipeline.sdk.redaction.redactor import Redactor
+from rsi_pipeline.session import Session
 
 WEEKS, ISSUES, REDACTED = 8, 20, 5000
 WORDS = "the order parcel late refund card my please account was not since of and help a to".split()  # noqa: SIM905
@@ -59,7 +60,7 @@ def write(folder: Path, size: int) -> None:
 
 def bare(session: Session) -> Work:
     """The least that any importer does."""
-    engine = sa.create_engine(f"sqlite:///{session.home}/bare.db")
+    engine = sa.create_engine(f"sqlite:///{session.store.home}/bare.db")
     columns = [sa.Column("id", sa.Text, primary_key=True), sa.Column("body", sa.JSON)]
     table = sa.Table("traces", sa.MetaData(), *columns)
     table.create(engine)
@@ -69,13 +70,13 @@ def bare(session: Session) -> Work:
             for rows in chunked(map(json.loads, file), BATCH):
                 with engine.begin() as connection:
                     connection.execute(table.insert(), [{"id": r["id"], "body": r} for r in rows])
-        (session.home / "bare.db").unlink()
+        (session.store.home / "bare.db").unlink()
 
     return work
 
 
 def imported(session: Session) -> Work:
-    return lambda: importing.import_traces(session)
+    return lambda: imports.import_traces(session.agent, session.store)
 
 
 def redacted(session: Session) -> Work:
@@ -92,10 +93,10 @@ def inspected(session: Session) -> Work:
 
 
 def scored(session: Session) -> Work:
-    from rsi_pipeline.workflow.observe import score_week
+    from rsi_pipeline.loop.judge.weeks import score_week
 
-    session.judge  # noqa: B018  (imports are no part of the time)
-    return lambda: list(map(partial(score_week, session), session.traces.per_week()))
+    store, judge = session.store, session.judge  # imports are no part of the time
+    return lambda: [score_week(store, judge, session.plan(), w) for w in store.traces.per_week()]
 
 
 def summed(session: Session) -> Work:
@@ -103,18 +104,21 @@ def summed(session: Session) -> Work:
     about: Any = {"dimension": "queue", "cause": "prompt"}
     issues = [Issue(id=str(n), title="An issue", summary="", **about) for n in range(ISSUES)]
     about |= {"judge": session.judge.versions["queue"], "sentence": "It went wrong."}
-    for week in session.traces.per_week():
-        for ids in chunked(session.findings.undiagnosed(week), 5000):
+    for week in session.store.traces.per_week():
+        for ids in chunked(session.store.findings.undiagnosed(week), 5000):
             found = [
                 Diagnosis(trace_id=name, issue_id=str(n % ISSUES), **about)
                 for n, name in enumerate(ids)
             ]
-            session.findings.save_diagnoses(found, issues)
-    return lambda: overview.scorecard(session)
+            session.store.findings.save_diagnoses(found, issues)
+    return lambda: scorecard_of(session.agent, session.store)
 
 
 def scorecard(session: Session) -> Work:
-    return lambda: (overview.scorecard(session), flag_notes(session))
+    return lambda: (
+        scorecard_of(session.agent, session.store),
+        flag_notes(session.agent, session.store),
+    )
 
 
 def ticked(session: Session) -> Work:
@@ -130,7 +134,7 @@ def ticked(session: Session) -> Work:
     def work() -> None:
         for sensor in defs.get_repository_def().sensor_defs:
             sensor.evaluate_tick(dg.build_sensor_context(instance=instance, definitions=defs))
-        overview.weeks_to_observe(session, this_week(), imported=False)
+        ticks.weeks_to_observe(session.agent, session.store, this_week(), imported=False)
 
     return work
 

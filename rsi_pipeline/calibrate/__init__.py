@@ -1,1 +1,1 @@
-"""Measures the judges against people, and mends them."""
+"""Fixes a judge that disagrees with people, and measures its noise."""

@@ -6,15 +6,15 @@ from typing import Any, Literal
 
 import dspy
 
-from rsi_pipeline.calibrate.guidance import L2
+from rsi_pipeline._util.errors import BadReply, CallFailed
+from rsi_pipeline._util.text import one_line
 from rsi_pipeline.calibrate.referee import Referee
-from rsi_pipeline.diagnose.issues import Labeller
-from rsi_pipeline.errors import BadReply, CallFailed
+from rsi_pipeline.core.records import Diagnosis, Issue, Record
+from rsi_pipeline.core.subjects import lottery
+from rsi_pipeline.loop.diagnose.issues import Labeller
+from rsi_pipeline.loop.optimize.adapter import Result
 from rsi_pipeline.models.tasks import ask
-from rsi_pipeline.optimize.adapter import Result
-from rsi_pipeline.records import Diagnosis, Issue, Record
-from rsi_pipeline.subjects import lottery
-from rsi_pipeline.text import one_line
+from rsi_pipeline.reviews.tuned import L2
 
 MOST_EXPLAINED = 40  # disagreements of one judge
 Direction = Literal["too harsh", "too lenient", "another cause"]

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from rsi_pipeline.calibrate.guidance import L2
-from rsi_pipeline.calibrate.measures import Match, kappa
 from rsi_pipeline.calibrate.referee import Referee
-from rsi_pipeline.records import Candidate, Trial, Verdict
+from rsi_pipeline.core.records import Candidate, Trial, Verdict
+from rsi_pipeline.loop.validate.heldout import Validator
+from rsi_pipeline.loop.validate.lineup import Lineup
+from rsi_pipeline.loop.validate.pairs import scope_of
+from rsi_pipeline.reviews.measures import Match, kappa
+from rsi_pipeline.reviews.tuned import L2
 from rsi_pipeline.runners.rollout import roll_out
-from rsi_pipeline.validate.heldout import Validator
-from rsi_pipeline.validate.lineup import Lineup
-from rsi_pipeline.validate.pairs import scope_of
 
 
 @dataclass

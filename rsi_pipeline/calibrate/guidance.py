@@ -5,19 +5,14 @@ from typing import Any
 
 import yaml
 
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.rubric import Rubric
-from rsi_pipeline.settings import parse_yaml
-
-L2 = "L2 causes"  # with a space, so that no dimension has this name
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.config.settings import parse_yaml
+from rsi_pipeline.loop.judge.rubric import Rubric
+from rsi_pipeline.reviews.tuned import L2
 
 
 def parse(text: str) -> Rubric:
     return Rubric.model_validate(parse_yaml(text))
-
-
-def guidance_of(rubric: Rubric, target: str) -> list[str]:
-    return rubric.diagnosis_guidance if target == L2 else rubric.dimension(target).guidance
 
 
 def guided(rubric: Rubric, target: str, lines: list[str]) -> Rubric:

@@ -6,14 +6,17 @@ from functools import cache
 
 import numpy as np
 
-from rsi_pipeline.judge.checks import applies
-from rsi_pipeline.judge.parts import has_run
-from rsi_pipeline.judge.scoring import Judge
-from rsi_pipeline.records import Record, Trace
-from rsi_pipeline.rubric import Dimension
+from rsi_pipeline.config import AgentConfig
+from rsi_pipeline.core.records import Record, Trace
+from rsi_pipeline.core.subjects import HELDOUT_SHARE, one_per_subject
+from rsi_pipeline.loop.judge.checks import applies
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.parts import has_run
+from rsi_pipeline.loop.judge.rubric import Dimension
+from rsi_pipeline.loop.validate.betting import Differences
+from rsi_pipeline.runners.program import Program
 from rsi_pipeline.runners.rollout import Runner, roll_out
-from rsi_pipeline.subjects import HELDOUT_SHARE
-from rsi_pipeline.validate.betting import Differences
+from rsi_pipeline.store import Store
 
 RUNS, VOTES = 3, 3
 VOTE_SHARE = 0.1  # of a score's variance, that the judge's noise may make up
@@ -127,3 +130,12 @@ def _votes(judge: Judge, dimension: Dimension, rollout: Trace | None, scope: str
     else:
         return [math.nan] * VOTES
     return [math.nan if level is None else judge.rubric.value_of(level) for level in levels]
+
+
+def study_variance(config: AgentConfig, store: Store, judge: Judge, program: Program) -> Variance:
+    traces = store.traces.between(*store.window(), heldout=False)
+    sample = one_per_subject(traces, "variance")[: config.calibration.variance_subjects]
+    with store.working_on("score_variance"):
+        found = study(program.runner, judge, program.baseline, sample, config.gate.min_pairs)
+        store.reviews.save_study(found)
+    return found

@@ -5,21 +5,22 @@ import sys
 
 import typer
 
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.text import one_line
 from rsi_pipeline.cli import (
-    connecting,
-    following,
-    grading,
-    looking,
-    operating,
-    renaming,
-    reviewing,
-    running,
-    serving,
-    starting,
+    follow,
+    golden,
+    ingest,
+    issues,
+    judge,
+    loop,
+    onboarding,
+    ops,
+    rename,
+    reviews,
     triage,
+    web,
 )
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.text import one_line
 
 app = typer.Typer(
     help="Turns an agent's traces into a prompt edit whose gain is tested on held-out subjects.",
@@ -29,31 +30,31 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    running.demo,
-    starting.init,
-    starting.check,
-    running.run,
-    running.backfill,
-    looking.issues,
-    following.slope,
-    following.regressions,
-    reviewing.reviews,
-    reviewing.agreement,
-    reviewing.calibrate,
-    renaming.rename,
-    looking.inspect,
-    grading.grade,
-    serving.report,
-    serving.ui,
-    connecting.receive,
-    connecting.mcp,
-    operating.serve,
-    operating.alerts,
+    loop.demo,
+    onboarding.init,
+    onboarding.check,
+    loop.run,
+    loop.backfill,
+    issues.issues,
+    follow.slope,
+    follow.regressions,
+    reviews.reviews,
+    reviews.agreement,
+    reviews.calibrate,
+    rename.rename,
+    ingest.inspect,
+    judge.grade,
+    web.report,
+    web.ui,
+    ingest.receive,
+    web.mcp,
+    ops.serve,
+    ops.alerts,
 ):
     app.command()(command)
-app.add_typer(grading.golden, name="golden")
+app.add_typer(golden.golden, name="golden")
 app.add_typer(triage.triage, name="triage")
-app.add_typer(operating.store, name="store")
+app.add_typer(ops.store, name="store")
 
 
 def main() -> None:

@@ -12,11 +12,11 @@ import typer
 from more_itertools import map_reduce
 from pydantic_core import to_jsonable_python
 
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.progress import say
-from rsi_pipeline.records import BadRow, Cost, Round, Trial
-from rsi_pipeline.settings import UTF_8, FieldName, known_encoding
-from rsi_pipeline.text import count, one_line
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.progress import say
+from rsi_pipeline._util.text import count, one_line
+from rsi_pipeline.config.settings import UTF_8, FieldName, known_encoding
+from rsi_pipeline.core.records import BadRow, Cost, Round, Trial
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder with an agent.yaml.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
@@ -38,6 +38,7 @@ Encoding = Annotated[
 ]
 MOST_BAD_ROWS = 20
 TOP_ISSUES = 10
+MOST_FAILURES = 20
 
 
 def fields_of(given: list[str] | None) -> dict[str, str]:
@@ -83,7 +84,7 @@ def print_page(template: str, **values: Any) -> None:
     from rich.console import Console
     from rich.markdown import Markdown
 
-    from rsi_pipeline import markdown
+    from rsi_pipeline.core import markdown
 
     # No colours of our own: they would not suit every terminal's background.
     page = Markdown(markdown.render(template, **values), code_theme="ansi_dark")

@@ -7,13 +7,14 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.progress import say
+from rsi_pipeline._util.text import count, one_line
 from rsi_pipeline.cli import common
 from rsi_pipeline.cli.common import ApiBase, Folder, Json, Model, print_json, print_page, warn
-from rsi_pipeline.config import load_agent, load_config
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.failures import Action
-from rsi_pipeline.progress import say
-from rsi_pipeline.text import count, one_line
+from rsi_pipeline.config import load_config
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.core.failures import Action
 
 triage = typer.Typer(help="Label failures, list their clusters, and decide.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(metavar="CLUSTER")]
@@ -38,7 +39,7 @@ def label(
     as_json: Json = False,
 ) -> None:
     """Label and group the failures that wait, and those in files. Acts on none."""
-    from rsi_pipeline.workflow import arriving, clusters, sorting
+    from rsi_pipeline.triage import clusters, inbox, labels
 
     try:
         pattern = re.compile(failed) if failed else None
@@ -46,7 +47,9 @@ def label(
         raise RsiError(f"--failed is no regular expression: {error}. Mend it.") from error
     with _session(folder, model, api_base) as session:
         site, encoding = site and one_line(site), encoding and common.encoding_of(encoding)
-        read, bad_rows = arriving.read_saved(session, files or [], pattern, site, encoding)
+        read, bad_rows = inbox.read_saved(
+            session.agent, session.store, files or [], pattern, site, encoding
+        )
         if bad_rows and not read:
             raise RsiError(f"No failure could be read. {bad_rows[0]}")
         warn([], bad_rows)
@@ -55,8 +58,11 @@ def label(
                 "" if read or failed else " If errors are tools' results, name them with --failed."
             )
             say(f"Read {count(read, 'failure')}.{hint}")
-        sorting.sort(session)
-        board, cost = clusters.board(session), session.ledger.spent()
+        labels.label_and_group(session.agent.config, session.store, session.gateway)
+        board, cost = (
+            clusters.board(session.agent.config.fast_lane, session.store),
+            session.store.ledger.spent(),
+        )
     if as_json:
         return print_json(dict(board) | {"read": read, "set_aside": bad_rows, "cost": cost})
     print_page("clusters", board=board, most=MOST_CLUSTERS)
@@ -70,15 +76,18 @@ def run(
     """Do once what the sensor does: label, group, and act on the bursts."""
     from rsi_pipeline.defs.launch import launch
     from rsi_pipeline.defs.triage import ACTION_TAG
-    from rsi_pipeline.workflow import clusters, deciding
+    from rsi_pipeline.triage import clusters, decisions
 
     common.pass_to_jobs(model, api_base)
     with _session(folder, model, api_base) as session:
-        launch(session.agent, "triage", session.ledger.run)
-        due = deciding.plan(session)
+        launch(session.agent, "triage", session.store.ledger.run)
+        due = decisions.plan(session.agent.config.fast_lane, session.store)
         for action in due:
-            launch(session.agent, "act", session.ledger.run, tags={ACTION_TAG: action.id})
-        board, done = clusters.board(session), [session.actions.get(a.id) for a in due]
+            launch(session.agent, "act", session.store.ledger.run, tags={ACTION_TAG: action.id})
+        board, done = (
+            clusters.board(session.agent.config.fast_lane, session.store),
+            [session.store.actions.get(a.id) for a in due],
+        )
     if as_json:
         return print_json(dict(board) | {"actions": done})
     print_page("clusters", board=board, most=MOST_CLUSTERS)
@@ -89,11 +98,11 @@ def run(
 @triage.command("list")
 def list_(folder: Folder, as_json: Json = False) -> None:
     """List the clusters, the busiest first."""
-    from rsi_pipeline.workflow import arriving, clusters
+    from rsi_pipeline.triage import clusters, inbox
 
     with _session(folder) as session:
-        arriving.collect(session)
-        board = clusters.board(session)
+        inbox.collect(session.store)
+        board = clusters.board(session.agent.config.fast_lane, session.store)
     print_json(board) if as_json else print_page("clusters", board=board, most=MOST_CLUSTERS)
 
 
@@ -105,13 +114,15 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Print a cluster's brief: its count, trend, decisions and evidence."""
-    from rsi_pipeline.workflow import acting, clusters
+    from rsi_pipeline.triage import actions, clusters
 
     with _session(folder) as session:
-        standing = clusters.standing(session, name)
+        standing = clusters.standing(session.agent.config.fast_lane, session.store, name)
         if as_json:
-            return print_json(dict(standing) | {"examples": clusters.shown(session, name, most)})
-        print(acting.brief(session, standing), end="")
+            return print_json(
+                dict(standing) | {"examples": clusters.shown(session.store, name, most)}
+            )
+        print(actions.brief(session.agent.config.fast_lane, session.store, standing), end="")
 
 
 @triage.command()
@@ -123,11 +134,13 @@ def decide(
     as_json: Json = False,
 ) -> None:
     """Retry or dispatch a cluster now, mark it fixed, dismiss it, or undo a dismissal."""
-    from rsi_pipeline.workflow import acting, deciding
+    from rsi_pipeline.triage import actions, decisions
 
     with _session(folder) as session:
-        action = deciding.decide(session, name, decision, by or getpass.getuser())
-        action = acting.carry_out(session, action.id)
+        action = decisions.decide(
+            session.agent.config.fast_lane, session.store, name, decision, by or getpass.getuser()
+        )
+        action = actions.carry_out(session.agent, session.store, session.judge, action.id)
     if action.state == "failed":
         raise RsiError(action.outcome)
     print_json(action) if as_json else print(_told(action))
@@ -136,11 +149,15 @@ def decide(
 @triage.command()
 def correct(folder: Folder, failure: str, cause: str, by: By = None, as_json: Json = False) -> None:
     """Give a failure its right cause. It becomes a case for `rsi triage test`."""
-    from rsi_pipeline.workflow import deciding
+    from rsi_pipeline.triage import decisions
 
     with _session(folder) as session:
-        action = deciding.correct(session, failure, cause, by or getpass.getuser())
-        print_json(action) if as_json else print(deciding.told_of_correction(session, action))
+        action = decisions.correct(
+            session.agent.config.fast_lane, session.store, failure, cause, by or getpass.getuser()
+        )
+        print_json(action) if as_json else print(
+            decisions.told_of_correction(session.store, action)
+        )
 
 
 @triage.command()
@@ -152,10 +169,10 @@ def test(
     as_json: Json = False,
 ) -> None:
     """Label the corrected failures again, with today's causes and model."""
-    from rsi_pipeline.workflow import sorting
+    from rsi_pipeline.triage import labels
 
     with _session(folder, model, api_base) as session:
-        cases = sorting.check_corrections(session)
+        cases = labels.check_corrections(session.agent.config, session.store, session.gateway)
     wrong = [case for case in cases if case.found != case.expected]
     right = (
         f"{len(cases) - len(wrong)} of {count(len(cases), 'corrected failure')} get their cause."
@@ -172,16 +189,16 @@ def test(
 @triage.command()
 def send(folder: Folder, as_json: Json = False) -> None:
     """Send the failures that wait on this disk to RSI_RECEIVER_URL, or to the store."""
-    from rsi_pipeline.watching import handing
+    from rsi_pipeline.sdk.failures import delivery
 
-    sent = handing.send(load_config(folder))
+    sent = delivery.send(load_config(folder))
     print_json({"sent": sent}) if as_json else print(f"Sent {count(sent, 'failure')}.")
 
 
 def _session(folder: Path, model: str | None = None, api_base: str | None = None) -> Any:
     agent = load_agent(folder, model, api_base)
     agent.config.fast_lane  # noqa: B018  (raises where there is none)
-    from rsi_pipeline.workflow.session import Session
+    from rsi_pipeline.session import Session
 
     return Session(agent)
 

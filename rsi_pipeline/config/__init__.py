@@ -1,24 +1,20 @@
-"""An agent's folder: `agent.yaml` and the files that it names."""
+"""The keys of `agent.yaml`."""
 
-import json
-from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-import jsonschema
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
+from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config.alerts import Alerts
 from rsi_pipeline.config.loop import MIN_KAPPA, Budget, Calibration, Gate, Judging, Memory, Search
 from rsi_pipeline.config.models import LOCAL, ROLES, Model, Models, Price, Role
+from rsi_pipeline.config.settings import UTF_8, Encoding, FieldName, Settings, load_yaml
 from rsi_pipeline.config.sources import Langfuse, Redaction
 from rsi_pipeline.config.team import Component, Repository, Runner
 from rsi_pipeline.config.triage import Triage
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.rubric import Rubric
-from rsi_pipeline.settings import UTF_8, Encoding, FieldName, Settings, load_yaml, read_text
-from rsi_pipeline.weeks import Cadence, week_of
+from rsi_pipeline.core.weeks import Cadence
 
 __all__ = ["LOCAL", "MIN_KAPPA", "ROLES", "Model", "Price", "Role"]
 
@@ -108,52 +104,6 @@ class AgentConfig(Settings):
         return self.components or {"": Component(prompt=self.prompt, path=path)}
 
 
-@dataclass(frozen=True)
-class Agent:
-    folder: Path
-    config: AgentConfig
-    rubric: Rubric
-    output_schema: dict[str, Any] | None
-
-    @property
-    def name(self) -> str:
-        return self.config.name
-
-    @property
-    def rubric_file(self) -> Path:
-        return self.folder / self.config.rubric
-
-    @property
-    def fields(self) -> dict[FieldName, str]:
-        return self.rubric.fields | self.config.fields
-
-    @property
-    def first_week(self) -> date:
-        return week_of(self.config.since)
-
-
-def load_agent(folder: Path, model: str | None = None, api_base: str | None = None) -> Agent:
-    """Reads an agent's folder. `model` and `api_base` override those of every role."""
-    folder = folder.resolve()
-    config = load_config(folder, model, api_base)
-    schema = config.runner.output_schema
-    rubric = load_yaml(folder / config.rubric, Rubric)
-    for dimension in rubric.dimensions:
-        if dimension.component and dimension.component not in config.components:
-            raise RsiError(
-                f"{folder / config.rubric}: {dimension.name} judges the component "
-                f"{dimension.component}, which agent.yaml lacks. Add it under `components`."
-            )
-    for cause in config.triage.causes.values() if config.triage else ():
-        rubric.names(cause.dimension)  # raises for one that the rubric lacks
-    return Agent(folder, config, rubric, _load_schema(folder / schema) if schema else None)
-
-
-def unloaded_agent(folder: Path, **config: Any) -> Agent:
-    """For one whose files cannot be read. It reaches the agent's rows, and cannot run."""
-    return Agent(folder, AgentConfig(**config), Rubric.model_construct(dimensions=[]), None)
-
-
 def load_config(folder: Path, model: str | None = None, api_base: str | None = None) -> AgentConfig:
     if not (folder / "agent.yaml").is_file():
         raise RsiError(f"{folder} has no agent.yaml. Start one with `rsi init {folder}`.")
@@ -166,12 +116,3 @@ def _overridden(model: Model, name: str | None, api_base: str | None) -> Model:
     if name and name != model.name:
         model = Model(name=name)  # its other settings belonged to the other model
     return model.model_copy(update={"api_base": api_base}) if api_base else model
-
-
-def _load_schema(path: Path) -> dict[str, Any]:
-    try:
-        schema = json.loads(read_text(path))
-        jsonschema.Draft202012Validator.check_schema(schema)
-    except (ValueError, jsonschema.SchemaError) as error:
-        raise RsiError(f"{path} is not a JSON Schema: {str(error).splitlines()[0]}") from error
-    return schema

@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from pydantic import PositiveFloat
 
-from rsi_pipeline.settings import Settings, Variable
+from rsi_pipeline.config.settings import Settings, Variable
 
 Event = Literal["run_failed", "run_overdue", "budget_spent", "proposal"]
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from rsi_pipeline.settings import Settings
+from rsi_pipeline.config.settings import Settings
 
 MIN_KAPPA = 0.4  # where "moderate" agreement starts, by custom
 MOST_SHARDS = 64  # of a week

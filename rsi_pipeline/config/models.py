@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
-from rsi_pipeline.settings import Settings, Variable
+from rsi_pipeline.config.settings import Settings, Variable
 
 Role = Literal["agent", "l1", "l2", "proposer"]
 ROLES: tuple[Role, ...] = ("agent", "l1", "l2", "proposer")

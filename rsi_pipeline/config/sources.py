@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from rsi_pipeline.settings import Address, Regex, Settings, Variable
+from rsi_pipeline.config.settings import Address, Regex, Settings, Variable
 
 
 def _matches_something(pattern: str) -> str:

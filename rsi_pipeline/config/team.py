@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from rsi_pipeline.settings import Address, Command, Settings, Shorthand, Variable
+from rsi_pipeline.config.settings import Address, Command, Settings, Shorthand, Variable
 
 BRANCH_PREFIX = "rsi/"
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from rsi_pipeline.settings import Command, Settings, Shorthand, Variable
+from rsi_pipeline.config.settings import Command, Settings, Shorthand, Variable
 
 
 class Cause(Shorthand):

@@ -8,26 +8,27 @@ from pathlib import Path
 
 import dagster as dg
 
-from rsi_pipeline.config import Agent, load_agent, load_config, unloaded_agent
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.progress import say
+from rsi_pipeline._util.text import code_block, one_line
+from rsi_pipeline.config import load_config
+from rsi_pipeline.config.agent import Agent, load_agent, unloaded_agent
 from rsi_pipeline.defs import (
     automation,
     calibrate,
-    forgetting,
     golden,
     improve,
     observe,
-    publish,
-    sessions,
+    retention,
+    steps,
     timetable,
     triage,
     watchdog,
     workers,
 )
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.progress import say
-from rsi_pipeline.text import code_block, one_line
-from rsi_pipeline.workflow.alerting import last_known
-from rsi_pipeline.workflow.session import known_folders
+from rsi_pipeline.defs.resources import Sessions
+from rsi_pipeline.ops.alerts import last_known
+from rsi_pipeline.store.agents import known_folders
 
 
 def find_agents() -> tuple[list[Agent], dict[Path, str]]:
@@ -70,13 +71,15 @@ def definitions_for(agents: list[Agent], faults: Mapping[Path, str] = {}) -> dg.
     # Dagster loads this once, so an agent that is mended later needs its sensors from the start.
     stand_ins = {each.name: each for each in map(_stand_in, faults) if each}
     agents = list((stand_ins | {agent.name: agent for agent in agents}).values())
+    sessions = Sessions(folders={agent.name: str(agent.folder) for agent in agents})
+    shared = {"sessions": sessions, "io_manager": workers.NoFiles()}
     return dg.Definitions.merge(
-        dg.Definitions(**workers.shared()),
+        dg.Definitions(executor=workers.executor(), resources=shared),
         *([_unloaded(faults)] if faults else []),
         *map(_definitions, agents),
         *(golden.definitions(agent) for agent in agents if agent.config.golden),
         *(triage.definitions(agent) for agent in agents if agent.config.triage),
-        *(forgetting.definitions(agent) for agent in agents if agent.config.retention_weeks),
+        *(retention.definitions(agent) for agent in agents if agent.config.retention_weeks),
     )
 
 
@@ -110,7 +113,7 @@ def _definitions(agent: Agent) -> dg.Definitions:
     calibrate_job = dg.define_asset_job(
         f"{agent.name}_calibrate", calibrating, description="Measures and mends the judges."
     )
-    publish_job = publish.job(agent)
+    publish_job = steps.job(agent, "publish", improve.propose)
     return dg.Definitions(
         assets=[*observing, *improving, *calibrating],
         jobs=[observe_job, improve_job, calibrate_job, publish_job],
@@ -121,5 +124,4 @@ def _definitions(agent: Agent) -> dg.Definitions:
             watchdog.sensor(agent.name, [agent.folder]),
             *([automation.langfuse_sensor(agent)] if agent.config.langfuse else []),
         ],
-        resources={sessions.key(agent): sessions.resource(agent)},
     )

@@ -11,17 +11,17 @@ from typing import Any, get_args
 
 import dagster as dg
 
-from rsi_pipeline.config import Agent
-from rsi_pipeline.defs import sessions, timetable
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.weeks import Cadence, is_due, this_week, week_of
+from rsi_pipeline.defs import resources, timetable
 from rsi_pipeline.defs.observe import FIRST_WEEK_TAG, range_tags
-from rsi_pipeline.defs.sessions import BUDGET_TAG, open_session
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.weeks import Cadence, is_due, this_week, week_of
-from rsi_pipeline.workflow import importing, ticks
-from rsi_pipeline.workflow.overview import weeks_to_observe
-from rsi_pipeline.workflow.proposals import awaiting
-from rsi_pipeline.workflow.session import Session
-from rsi_pipeline.workflow.ticks import Tick
+from rsi_pipeline.defs.resources import BUDGET_TAG, open_session
+from rsi_pipeline.loop.ingest.sources.langfuse import pull_langfuse
+from rsi_pipeline.loop.publish.proposals import awaiting
+from rsi_pipeline.ops import ticks
+from rsi_pipeline.ops.ticks import Tick, weeks_to_observe
+from rsi_pipeline.session import Session
 
 TICK_TAG, ROUND_TAG, CANDIDATE_TAG = "rsi/tick", "rsi/round", "rsi/candidate"
 SENSING: dict[str, Any] = {
@@ -54,7 +54,7 @@ def _schedule(agent: Agent, observe: Any, cadence: Cadence) -> dg.ScheduleDefini
     def on_time(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Observes every week since the last tick, and the last few again for late traces."""
         due = context.scheduled_execution_time.astimezone(UTC)
-        with _open_or_owe(agent, due) as session, ticks.held(session) as tick:
+        with _open_or_owe(agent, due) as session, ticks.held(session.store) as tick:
             today = session.agent
             if (today.config.cadence, timetable.cron_of(today)) != (cadence, cron):
                 return dg.SkipReason("agent.yaml gives another cadence or cron, which is followed.")
@@ -64,7 +64,7 @@ def _schedule(agent: Agent, observe: Any, cadence: Cadence) -> dg.ScheduleDefini
                 return dg.SkipReason("The sensor has begun this tick.")
             # Nothing more is noted until there is a run: Dagster's preview comes here too.
             tick.schedule_asked = time.time()
-            weeks = weeks_to_observe(session, week_of(due), imported=False)
+            weeks = weeks_to_observe(session.agent, session.store, week_of(due), imported=False)
         return dg.RunRequest(tags=_observing(*weeks, ticks.budget_of(agent.name, due)))
 
     return on_time
@@ -73,9 +73,9 @@ def _schedule(agent: Agent, observe: Any, cadence: Cadence) -> dg.ScheduleDefini
 def _open_or_owe(agent: Agent, due: datetime) -> Session:
     """While the agent's files do not load, the tick is left for the sensor to make up."""
     try:
-        return open_session(agent)
+        return open_session(agent.folder)
     except RsiError:
-        with Session(agent) as session, ticks.held(session) as tick:
+        with Session(agent) as session, ticks.held(session.store) as tick:
             tick.looked_until = tick.looked_until or due - timedelta(seconds=1)
         raise
 
@@ -87,7 +87,7 @@ def improve_sensor(agent: Agent, observe: Any, improve: Any) -> dg.SensorDefinit
 
         All tries share the tick's budget. A backfill starts nothing.
         """
-        with open_session(agent) as session, ticks.held(session) as tick:
+        with open_session(agent.folder) as session, ticks.held(session.store) as tick:
             observed = _newest(context, observe.name, TICK_TAG, "true")
             tick.looked_until = tick.looked_until or (
                 observed.create_timestamp if observed else datetime.now(UTC)
@@ -129,7 +129,7 @@ def _observing(first: date, last: date, budget: str) -> dict[str, str]:
 def _note_end(tick: Tick, observed: dg.RunRecord, improved: dg.RunRecord | None) -> None:
     """A newer run that the sensor did not ask for, a schedule's or a re-executed one, leads."""
     record = improved or observed
-    run, budget = record.dagster_run, sessions.budget_of(record.dagster_run)
+    run, budget = record.dagster_run, resources.budget_of(record.dagster_run)
     if run.run_id == tick.last_run:
         return
     if budget != tick.budget:
@@ -138,7 +138,7 @@ def _note_end(tick: Tick, observed: dg.RunRecord, improved: dg.RunRecord | None)
         first = observed.dagster_run.tags.get(FIRST_WEEK_TAG)
         tick.first_week = date.fromisoformat(first) if first else None
         tick.budget, tick.began, tick.failures = budget, created, 0
-    has_failed = run.status == dg.DagsterRunStatus.FAILURE and not sessions.is_spent(run)
+    has_failed = run.status == dg.DagsterRunStatus.FAILURE and not resources.is_spent(run)
     job: ticks.Job = "improve" if improved else "observe"
     ticks.note_end(tick, job, "done" if run.is_success else "failed" if has_failed else "stopped")
     pause = _pause(tick.failures, LONGEST_TICK_RETRY_SECONDS) if has_failed else 0
@@ -160,7 +160,7 @@ def _make_up(
         observed and observed.create_timestamp >= due
     )
     if not (has_run or timetable.is_paused(context, agent)):
-        ticks.begin(session, tick, due)
+        ticks.begin(session.agent, session.store, tick, due)
 
 
 def _pause(failures: int, longest: float) -> float:
@@ -175,8 +175,8 @@ def langfuse_sensor(agent: Agent) -> dg.SensorDefinition:
     )
     def from_langfuse() -> dg.SkipReason:
         """Pulls new traces into the store. They are judged at the next tick."""
-        with open_session(agent) as session:
-            rows = importing.pull_langfuse(session, PULL_SECONDS, PULL_EVERY)
+        with open_session(agent.folder) as session:
+            rows = pull_langfuse(session.agent, session.store, PULL_SECONDS, PULL_EVERY)
         return dg.SkipReason(f"Pulled {rows:,} rows.")
 
     return from_langfuse
@@ -186,8 +186,8 @@ def publish_sensor(agent: Agent, publish: dg.JobDefinition) -> dg.SensorDefiniti
     @dg.sensor(name=f"{agent.name}_on_accepted", job=publish, **SENSING)
     def on_accepted(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Opens a proposal once a verdict is accepted, and tries again until there is one."""
-        with open_session(agent) as session:
-            waiting = awaiting(session)
+        with open_session(agent.folder) as session:
+            waiting = awaiting(session.store)
         if not waiting:
             return dg.SkipReason("No accepted candidate is waiting for a proposal.")
         request = next_try(context, CANDIDATE_TAG, waiting[0], publish.name, {})

@@ -1,63 +1,62 @@
-"""The judges, measured against people and mended."""
+"""The judges, measured against people and edited."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
-from rsi_pipeline.config import Agent
-from rsi_pipeline.defs import checks, display
-from rsi_pipeline.defs.improve import PASSED_OVER, is_backfill, unpartitioned
-from rsi_pipeline.defs.sessions import session_of
-from rsi_pipeline.workflow import agreement
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.defs import checks, display, steps
+from rsi_pipeline.defs.improve import PASSED_OVER, is_backfill
+from rsi_pipeline.defs.resources import Sessions
+from rsi_pipeline.reviews.agreement import measured
 
 JUDGE_TAG = "rsi/judge"  # the one judge that a run may edit
 
 
 def assets(agent: Agent, after: dg.AssetsDefinition) -> list[dg.AssetsDefinition]:
-    @unpartitioned(agent, "judge_agreement", after)
-    def judge_agreement(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        """How far L1 and L2 agree with people's reviews, and quality corrected by them."""
-        with session_of(context, agent) as session:
-            found = agreement.measured(session)
-            yield dg.MaterializeResult(
-                metadata=display.agreement(session, found),
-                check_results=[checks.none_flagged(found)],
-            )
+    agreement = steps.asset(agent, judge_agreement, after)
+    faults = steps.asset(agent, judge_faults, agreement)
+    edits = steps.asset(agent, judge_edits, faults)
+    return [agreement, faults, edits, steps.asset(agent, score_variance, after)]
 
-    @unpartitioned(agent, "judge_faults", judge_agreement)
-    def judge_faults(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
-        """The judges' disagreements with people, grouped into recurring faults."""
-        from rsi_pipeline.workflow.disagreements import find_faults
 
-        with session_of(context, agent) as session:
-            found = find_faults(session)
-            return dg.MaterializeResult(
-                metadata=display.study(session, "judge_faults", faults=found)
-            )
+def judge_agreement(context: dg.AssetExecutionContext, sessions: Sessions) -> Iterator[Any]:
+    """How far L1 and L2 agree with people's reviews, and quality corrected by them."""
+    with sessions.of(context) as run:
+        found = measured(run.agent, run.store, run.judge)
+        shown = display.agreement(run.store, found)
+        yield dg.MaterializeResult(metadata=shown, check_results=[checks.none_flagged(found)])
 
-    @unpartitioned(agent, "judge_edits", judge_faults)
-    def judge_edits(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
-        """An edit to one judge, tested on held-out reviews, or the reason for none."""
-        from rsi_pipeline.workflow.calibration import calibrate
 
-        with session_of(context, agent) as session:
-            only = context.run.tags.get(JUDGE_TAG)
-            round_ = PASSED_OVER if is_backfill(context) else calibrate(session, only)
-            trial = session.judge_rounds.trial(round_.candidate_id)
-            shown = display.verdict(session, trial) | display.candidate(session, round_, trial)
-            return dg.MaterializeResult(
-                metadata=shown | {"cost of this run": str(session.ledger.spent())}
-            )
+def judge_faults(context: dg.AssetExecutionContext, sessions: Sessions) -> dg.MaterializeResult:
+    """The judges' disagreements with people, grouped into recurring faults."""
+    from rsi_pipeline.calibrate.disagreements import find_faults
 
-    @unpartitioned(agent, "score_variance", after)
-    def score_variance(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
-        """How much of a score's variance comes from subjects, agent runs and votes."""
-        from rsi_pipeline.workflow.noise import study_variance
+    with sessions.of(context) as run:
+        found = find_faults(run.store, run.judge, run.program)
+        return dg.MaterializeResult(metadata=display.study(run.store, "judge_faults", faults=found))
 
-        with session_of(context, agent) as session:
-            found = study_variance(session)
-            shown = display.study(session, "score_variance", variance=found)
-            return dg.MaterializeResult(metadata=shown)
 
-    return [judge_agreement, judge_faults, judge_edits, score_variance]
+def judge_edits(context: dg.AssetExecutionContext, sessions: Sessions) -> dg.MaterializeResult:
+    """An edit to one judge, tested on held-out reviews, or the reason for none."""
+    from rsi_pipeline.calibrate.judge_round import calibrate
+
+    with sessions.of(context) as run:
+        store, only, round_ = run.store, context.run.tags.get(JUDGE_TAG), PASSED_OVER
+        if not is_backfill(context):
+            round_ = calibrate(run.agent, store, run.judge, run.program, only)
+        trial = store.judge_rounds.trial(round_.candidate_id)
+        shown = display.verdict(store, trial) | display.candidate(store, round_, trial)
+        shown["cost of this run"] = str(store.ledger.spent())
+        return dg.MaterializeResult(metadata=shown)
+
+
+def score_variance(context: dg.AssetExecutionContext, sessions: Sessions) -> dg.MaterializeResult:
+    """How much of a score's variance comes from subjects, agent runs and votes."""
+    from rsi_pipeline.calibrate.variance import study_variance
+
+    with sessions.of(context) as run:
+        found = study_variance(run.agent.config, run.store, run.judge, run.program)
+        shown = display.study(run.store, "score_variance", variance=found)
+        return dg.MaterializeResult(metadata=shown)

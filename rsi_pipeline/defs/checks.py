@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import dagster as dg
 
-from rsi_pipeline.calibrate.agreement import Agreement
-from rsi_pipeline.config import Agent
-from rsi_pipeline.records import BadRow, Round, Trial, WeekSummary
-from rsi_pipeline.text import count
-from rsi_pipeline.validate.gate import MOST_UNSCORED
+from rsi_pipeline._util.text import count
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.quality import MOST_UNSCORED
+from rsi_pipeline.core.records import BadRow, Round, Trial, WeekSummary
+from rsi_pipeline.reviews.study import Agreement
 
 
 def rows_readable(bad_rows: list[BadRow]) -> dg.AssetCheckResult:

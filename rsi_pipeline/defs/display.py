@@ -1,6 +1,5 @@
 """What each materialisation shows. Text from traces and models goes only into tables and code."""
 
-import os
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Sequence
@@ -9,105 +8,94 @@ from typing import Any
 
 import dagster as dg
 
-from rsi_pipeline import markdown
-from rsi_pipeline.calibrate.agreement import Agreement
-from rsi_pipeline.config import Agent
+from rsi_pipeline._util.text import as_text, one_line
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core import markdown
+from rsi_pipeline.core.records import BadRow, Cost, Round, Trial
 from rsi_pipeline.golden.coverage import Coverage
+from rsi_pipeline.golden.current import Summary
 from rsi_pipeline.golden.results import Results
-from rsi_pipeline.records import BadRow, Cost, Round, Trial
-from rsi_pipeline.text import as_text, one_line
-from rsi_pipeline.workflow import following, overview, proposals
-from rsi_pipeline.workflow.clusters import Board
-from rsi_pipeline.workflow.golden import Summary
-from rsi_pipeline.workflow.session import Session
+from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
+from rsi_pipeline.loop.follow.slope import slope_of
+from rsi_pipeline.loop.publish import proposals
+from rsi_pipeline.reviews.study import Agreement
+from rsi_pipeline.store import Store
+from rsi_pipeline.triage.clusters import Board
 
 MOST_ROWS = 50
 Metadata = dict[str, Any]
-PAGES = {  # the others link to the scorecard
-    **dict.fromkeys(["gepa_candidates", "heldout_validations", "judge_edits"], "proposals"),
-    **dict.fromkeys(["judge_agreement", "judge_faults", "score_variance"], "agreement"),
-    "failure_clusters": "triage",
-}
 
 
-def identity(agent: Agent, asset: str) -> dict[str, Any]:
-    names: dict[str, Any] = {"name": asset, "key_prefix": agent.name, "group_name": agent.name}
-    if not (pages := os.environ.get("RSI_PAGES_URL")):
-        return names
-    link = dg.MetadataValue.url(f"{pages.rstrip('/')}/agents/{agent.name}/{PAGES.get(asset, '')}")
-    return names | {"metadata": {"open in the pages": link}}
-
-
-def traces(session: Session, week: date, bad_rows: list[BadRow]) -> Metadata:
-    counts = session.traces.counts().get(week)
+def traces(store: Store, week: date, bad_rows: list[BadRow]) -> Metadata:
+    counts = store.traces.counts().get(week)
     # A held-out trace that a person has read could shape the next prompt, so none is shown.
-    shown = session.traces.between(week, week, heldout=False, most=MOST_ROWS)
+    shown = store.traces.between(week, week, heldout=False, most=MOST_ROWS)
     return {
         "dagster/row_count": counts.traces if counts else 0,
         "subjects": counts.subjects if counts else 0,
         "held out (not shown)": counts.heldout if counts else 0,
         "rows set aside (all files)": len(bad_rows),
-        **_cost(session, f"traces {week}"),
+        **_cost(store, f"traces {week}"),
         **_table("rows", shown, "id", "subject", "input", "output", "prompt_version"),
         **_table("set aside", bad_rows, "file", "row", "cause"),
     }
 
 
-def scores(session: Session, week: date) -> Metadata:
-    totals = session.totals.weeks().get(week)
+def scores(store: Store, week: date) -> Metadata:
+    totals = store.totals.weeks().get(week)
     figures = Counter(totals.figures if totals else {})
-    shown = session.findings.worst(week, MOST_ROWS)
+    shown = store.findings.worst(week, MOST_ROWS)
     return {
         "dagster/row_count": figures["scored"] + figures["unscored"],
         **({"quality": round(figures["quality"] * 100.0, 1)} if figures["scored"] else {}),
         "left out of it": f"{figures['left_out']:.0%}",
         **{name: figures[name] for name in ("scored", "unscored", "low")},
         "no majority": figures["no_majority"],
-        **_cost(session, f"l1_scores {week}"),
+        **_cost(store, f"l1_scores {week}"),
         **_table("rows", shown, "trace_id", "dimension", "level", "note"),
     }
 
 
-def diagnoses(session: Session, week: date) -> Metadata:
+def diagnoses(store: Store, week: date) -> Metadata:
     totals, shown = (
-        session.totals.weeks().get(week),
-        session.findings.diagnoses(week, week, MOST_ROWS),
+        store.totals.weeks().get(week),
+        store.findings.diagnoses(week, week, MOST_ROWS),
     )
     causes = totals.causes if totals else {}
     return {
         "dagster/row_count": sum(causes.values()),
         **{f"cause: {cause}": number for cause, number in causes.items()},
-        **_cost(session, f"l2_diagnoses {week}"),
+        **_cost(store, f"l2_diagnoses {week}"),
         **_table("rows", shown, "trace_id", "dimension", "cause", "sentence", "quotation"),
     }
 
 
-def issues(session: Session, week: date) -> Metadata:
-    card = overview.scorecard(session, (week, week))
-    window = overview.scorecard(session, session.window(week))
+def issues(agent: Agent, store: Store, week: date) -> Metadata:
+    card = scorecard_of(agent, store, (week, week))
+    window = scorecard_of(agent, store, store.window(week))
     return {
         "dagster/row_count": len(card.issues),
         "result": card.weeks[0].status,
         "scorecard": _page("scorecard", card=window, most=20),
-        **(_slope(session) if week == session.window()[1] else {}),
-        **_cost(session, f"issue_labels {week}"),
+        **(_slope(agent, store) if week == store.window()[1] else {}),
+        **_cost(store, f"issue_labels {week}"),
         **_table("rows", card.issues, "id", "title", "dimension", "cause", "subjects"),
     }
 
 
-def candidate(session: Session, round_: Round, trial: Trial | None) -> Metadata:
+def candidate(store: Store, round_: Round, trial: Trial | None) -> Metadata:
     found = trial.candidate if trial else None
     return {
         "candidate": found.id if found else "none",
         "result and diff": _page("round", round=round_, candidate=found),
         "rules tried": len(round_.attempts),
         "rules kept": len(found.rules) if found else 0,
-        **_cost(session, f"search {round_.id}"),
+        **_cost(store, f"search {round_.id}"),
         **_table("rows", round_.attempts, "outcome", "text", "detail", "issue_id"),
     }
 
 
-def verdict(session: Session, trial: Trial | None) -> Metadata:
+def verdict(store: Store, trial: Trial | None) -> Metadata:
     if trial is None or trial.verdict is None:
         return {"verdict": "none: this round has no candidate", "pairs": 0, "cost": str(Cost())}
     found, gain = trial.verdict, trial.verdict.gain
@@ -117,13 +105,13 @@ def verdict(session: Session, trial: Trial | None) -> Metadata:
         "pairs": found.pairs_used,
         "pairs unscored": found.pairs_unscored,
         **({"gain in points": round(gain.mean * 100, 1)} if gain else {}),
-        **_cost(session, f"validation {trial.candidate.id}"),
+        **_cost(store, f"validation {trial.candidate.id}"),
         **_table("rows", trial.pairs, "subject", "baseline", "candidate"),
     }
 
 
-def proposal(session: Session, trial: Trial) -> Metadata:
-    submission = proposals.submission(session, trial)
+def proposal(agent: Agent, store: Store, trial: Trial) -> Metadata:
+    submission = proposals.submission(agent, store, trial)
     if trial.proposal is None or submission is None:
         return {}
     where = trial.proposal.location
@@ -134,16 +122,16 @@ def proposal(session: Session, trial: Trial) -> Metadata:
     }
 
 
-def agreement(session: Session, found: Agreement) -> Metadata:
+def agreement(store: Store, found: Agreement) -> Metadata:
     figures = found.model_dump(include={"reviewed", "exact", "kappa", "mean_error"})
     figures["corrected mean"] = found.corrected.mean
     known = {name: value for name, value in figures.items() if value is not None}
-    return known | study(session, "agreement", agreement=found)
+    return known | study(store, "agreement", agreement=found)
 
 
-def study(session: Session, work: str, **found: Any) -> Metadata:
+def study(store: Store, work: str, **found: Any) -> Metadata:
     """The keyword names the template."""
-    return {"report": _page(*found, **found), **_cost(session, work)}
+    return {"report": _page(*found, **found), **_cost(store, work)}
 
 
 def golden_set(made: Summary, coverage: Coverage) -> Metadata:
@@ -166,18 +154,18 @@ def golden_results(found: Results) -> Metadata:
     }
 
 
-def failures(session: Session, board: Board) -> Metadata:
+def failures(store: Store, board: Board) -> Metadata:
     return {
         "dagster/row_count": len(board.clusters),
         "clusters": _page("clusters", board=board, most=MOST_ROWS),
-        **_cost(session, "triage"),
+        **_cost(store, "triage"),
     }
 
 
-def _slope(session: Session) -> Metadata:
-    from rsi_pipeline.follow.plot import draw
+def _slope(agent: Agent, store: Store) -> Metadata:
+    from rsi_pipeline.loop.follow.plot import draw
 
-    found = following.slope(session)
+    found = slope_of(agent, store)
     if not found.weeks:
         return {}
     picture = f"![Quality by week](data:image/png;base64,{b64encode(draw(found)).decode()})"
@@ -188,8 +176,8 @@ def _page(template: str, **values: Any) -> Any:
     return dg.MetadataValue.md(markdown.render(template, **values))
 
 
-def _cost(session: Session, work: str) -> Metadata:
-    now, ever = session.ledger.spent(work), session.ledger.cost_of([work])
+def _cost(store: Store, work: str) -> Metadata:
+    now, ever = store.ledger.spent(work), store.ledger.cost_of([work])
     earlier = {} if now.calls == ever.calls else {"cost in all runs": str(ever)}
     return {"cost": str(now), "tokens": now.tokens, **earlier}
 

@@ -1,17 +1,66 @@
-"""A round. It has no partitions, and a backfill that includes it passes it over."""
+"""A round and its proposal. They have no partitions, and a backfill passes them over."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
-from rsi_pipeline.config import Agent
-from rsi_pipeline.defs import checks, display, sessions
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.records import Round
+from rsi_pipeline.defs import checks, display, steps
 from rsi_pipeline.defs.observe import FIRST_WEEK_TAG
-from rsi_pipeline.defs.sessions import BACKFILL_TAG, session_of
-from rsi_pipeline.records import Round
+from rsi_pipeline.defs.resources import BACKFILL_TAG, Sessions
 
 PASSED_OVER = Round(id="backfill", reason="A backfill only observes, so no edit was sought.")
+
+
+class Choice(dg.Config):
+    candidate: str = ""
+    """The candidate's id. Default: the one that is accepted and has no proposal yet."""
+
+
+def assets(agent: Agent, *after: dg.AssetsDefinition) -> list[dg.AssetsDefinition]:
+    candidates = steps.asset(agent, gepa_candidates, *after)
+    return [candidates, steps.asset(agent, heldout_validations, candidates)]
+
+
+def gepa_candidates(context: dg.AssetExecutionContext, sessions: Sessions) -> Iterator[Any]:
+    """An edit to today's prompt that answers the top issues, or the reason for none."""
+    from rsi_pipeline.loop.round import find_candidate
+
+    with sessions.of(context) as session:
+        round_ = PASSED_OVER if is_backfill(context) else find_candidate(session)
+        trial = session.store.rounds.trial(round_.candidate_id)
+        shown = display.candidate(session.store, round_, trial)
+        yield dg.MaterializeResult(metadata=shown, check_results=[checks.rules_usable(round_)])
+
+
+def heldout_validations(context: dg.AssetExecutionContext, sessions: Sessions) -> Iterator[Any]:
+    """The candidate against the baseline, on subjects that the proposer never saw."""
+    from rsi_pipeline.loop.round import validate
+
+    with sessions.of(context) as session:
+        trial = None if is_backfill(context) else validate(session)
+        margin = session.agent.config.gate.harm_margin
+        yield dg.MaterializeResult(
+            metadata=display.verdict(session.store, trial),
+            check_results=[checks.gain_proven(trial), checks.no_harm(trial, margin)],
+        )
+
+
+def propose(context: dg.OpExecutionContext, sessions: Sessions, config: Choice) -> None:
+    """Opens the pull request for an accepted candidate. It is safe to run again."""
+    from rsi_pipeline.loop.round import publish
+
+    with sessions.of(context) as session:
+        trial, outcome = publish(session, config.candidate)
+        context.log.info(outcome)
+        context.add_output_metadata({"outcome": outcome})
+        if trial:
+            asset = "heldout_validations" if trial.candidate.file == "prompt" else "judge_edits"
+            shown = display.proposal(session.agent, session.store, trial)
+            key = [session.agent.name, asset]
+            context.log_event(dg.AssetObservation(key, outcome, metadata=shown))
 
 
 def is_backfill(context: dg.AssetExecutionContext) -> bool:
@@ -19,43 +68,3 @@ def is_backfill(context: dg.AssetExecutionContext) -> bool:
     root = context.run.root_run_id and context.instance.get_run_by_id(context.run.root_run_id)
     tags = {*context.run.tags, *(root.tags if root else ())}
     return bool(tags & {BACKFILL_TAG, "dagster/partition", FIRST_WEEK_TAG})
-
-
-def unpartitioned(agent: Agent, name: str, *after: dg.AssetsDefinition) -> Any:
-    return dg.asset(
-        **display.identity(agent, name),
-        deps=after,
-        required_resource_keys={sessions.key(agent)},
-        check_specs=checks.specs(agent, name),
-    )
-
-
-def assets(agent: Agent, *after: dg.AssetsDefinition) -> list[dg.AssetsDefinition]:
-    @unpartitioned(agent, "gepa_candidates", *after)
-    def gepa_candidates(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        """An edit to today's prompt that answers the top issues, or the reason for none."""
-        from rsi_pipeline.workflow.candidates import find_candidate
-
-        with session_of(context, agent) as session:
-            round_ = PASSED_OVER if is_backfill(context) else find_candidate(session)
-            yield dg.MaterializeResult(
-                metadata=display.candidate(
-                    session, round_, session.rounds.trial(round_.candidate_id)
-                ),
-                check_results=[checks.rules_usable(round_)],
-            )
-
-    @unpartitioned(agent, "heldout_validations", gepa_candidates)
-    def heldout_validations(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        """The candidate against the baseline, on subjects that the proposer never saw."""
-        from rsi_pipeline.workflow.validation import validate
-
-        with session_of(context, agent) as session:
-            trial = None if is_backfill(context) else validate(session)
-            margin = session.config.gate.harm_margin
-            yield dg.MaterializeResult(
-                metadata=display.verdict(session, trial),
-                check_results=[checks.gain_proven(trial), checks.no_harm(trial, margin)],
-            )
-
-    return [gepa_candidates, heldout_validations]

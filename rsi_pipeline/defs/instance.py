@@ -6,11 +6,11 @@ from pathlib import Path
 import dagster as dg
 import yaml
 
-from rsi_pipeline import shipped
-from rsi_pipeline.home import rsi_home
-from rsi_pipeline.locks import exclusively
-from rsi_pipeline.settings import database_url
-from rsi_pipeline.workflow.session import postgres_url, store_lock
+from rsi_pipeline._util.locks import exclusively
+from rsi_pipeline.config import shipped
+from rsi_pipeline.config.home import rsi_home
+from rsi_pipeline.config.settings import database_url
+from rsi_pipeline.store.database import postgres_url, store_lock
 
 URL = "RSI_DAGSTER_URL"  # the store's, with its driver named. No file may hold its password
 # Dagster would pipe the terminal through a file, and the progress bars would lose it.

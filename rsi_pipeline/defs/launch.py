@@ -7,13 +7,13 @@ from datetime import date
 import dagster as dg
 from sqlalchemy.exc import DBAPIError
 
-from rsi_pipeline.config import Agent
+from rsi_pipeline._util.errors import RsiError, StorageFailed
+from rsi_pipeline._util.progress import say
+from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.defs.agents import definitions_for
 from rsi_pipeline.defs.instance import open_instance
 from rsi_pipeline.defs.observe import range_tags
-from rsi_pipeline.defs.sessions import BUDGET_TAG
-from rsi_pipeline.errors import RsiError, StorageFailed
-from rsi_pipeline.progress import say
+from rsi_pipeline.defs.resources import BUDGET_TAG
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 

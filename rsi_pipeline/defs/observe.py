@@ -6,88 +6,74 @@ from typing import Any
 
 import dagster as dg
 
-from rsi_pipeline.config import Agent
-from rsi_pipeline.defs import checks, display, sessions, workers
-from rsi_pipeline.defs.sessions import session_of
-from rsi_pipeline.workflow import importing, overview
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.defs import checks, display, steps, workers
+from rsi_pipeline.defs.resources import Sessions
+from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
 
 FIRST_WEEK_TAG = "dagster/asset_partition_range_start"
 
 
 def range_tags(first: date, last: date) -> dict[str, str]:
-    return {
-        FIRST_WEEK_TAG: str(first),
-        "dagster/asset_partition_range_end": str(last),
-    }
+    return {FIRST_WEEK_TAG: str(first), "dagster/asset_partition_range_end": str(last)}
 
 
 def assets(agent: Agent) -> list[dg.AssetsDefinition]:
-    partitions = dg.WeeklyPartitionsDefinition(
-        start_date=str(agent.first_week), day_offset=1, end_offset=1
-    )
+    weeks = dg.WeeklyPartitionsDefinition(str(agent.first_week), day_offset=1, end_offset=1)
+    weekly = {"partitions_def": weeks, "backfill_policy": dg.BackfillPolicy.single_run()}
+    found = [steps.asset(agent, traces, **weekly)]
+    found += [workers.shards(agent, found[0], **weekly)] if workers.broker() else []
+    found.append(steps.asset(agent, l1_scores, *found, **weekly))
+    for compute in (l2_diagnoses, issue_labels):
+        found.append(steps.asset(agent, compute, found[-1], **weekly))
+    return found
 
-    def weekly(name: str, **more: Any) -> Any:
-        return dg.asset(
-            **display.identity(agent, name),
-            partitions_def=partitions,
-            backfill_policy=dg.BackfillPolicy.single_run(),
-            required_resource_keys={sessions.key(agent)},
-            check_specs=checks.specs(agent, name),
-            **more,
-        )
 
-    @weekly("traces")
-    def traces(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        """The agent's runs, from all sources. A bad row is set aside, with its cause."""
-        with session_of(context, agent) as session:
-            bad_rows = importing.import_traces(session)
-            importing.run_inputs(session, _weeks(context))
-            for week in _weeks(context):
-                _show(context, week, display.traces(session, week, bad_rows))
-            yield dg.MaterializeResult(check_results=[checks.rows_readable(bad_rows)])
+def traces(context: dg.AssetExecutionContext, sessions: Sessions) -> Iterator[Any]:
+    """The agent's runs, from all sources. A bad row is set aside, with its cause."""
+    from rsi_pipeline.loop.round import ingest
 
-    shards = [workers.shards(agent, traces, partitions)] if workers.broker() else []
+    with sessions.of(context) as session:
+        bad_rows = ingest(session, weeks := _weeks(context))
+        for week in weeks:
+            _show(context, week, display.traces(session.store, week, bad_rows))
+        yield dg.MaterializeResult(check_results=[checks.rows_readable(bad_rows)])
 
-    @weekly("l1_scores", deps=[traces, *shards])
-    def l1_scores(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        """Each trace, scored on each dimension of the rubric. A failed judgment is unscored."""
-        from rsi_pipeline.workflow.observe import score_weeks
 
-        with session_of(context, agent) as session:
-            weeks = _weeks(context)
-            score_weeks(session, weeks)  # after the shards, only what they left unscored
-            for week in weeks:
-                _show(context, week, display.scores(session, week))
-            card = overview.scorecard(session, (weeks[0], weeks[-1]))
-            yield dg.MaterializeResult(check_results=[checks.mostly_scored(card.weeks)])
+def l1_scores(context: dg.AssetExecutionContext, sessions: Sessions) -> Iterator[Any]:
+    """Each trace, scored on each dimension of the rubric. A failed judgment is unscored."""
+    from rsi_pipeline.loop.round import score
 
-    @weekly("l2_diagnoses", deps=[l1_scores])
-    def l2_diagnoses(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        """Why each score is low: a cause, a sentence and a quotation from the trace."""
-        from rsi_pipeline.workflow.observe import diagnose_weeks
+    with sessions.of(context) as session:
+        score(session, weeks := _weeks(context))  # after the shards, only what they left
+        for week in weeks:
+            _show(context, week, display.scores(session.store, week))
+        card = scorecard_of(session.agent, session.store, (weeks[0], weeks[-1]))
+        yield dg.MaterializeResult(check_results=[checks.mostly_scored(card.weeks)])
 
-        with session_of(context, agent) as session:
-            weeks = _weeks(context)
-            diagnose_weeks(session, weeks)
-            for week in weeks:
-                _show(context, week, display.diagnoses(session, week))
-            card = overview.scorecard(session, (weeks[0], weeks[-1]))
-            yield dg.MaterializeResult(check_results=[checks.mostly_diagnosed(card.weeks)])
 
-    @weekly("issue_labels", deps=[l2_diagnoses])
-    def issue_labels(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        """Diagnoses grouped into issues, whose ids stay the same from week to week."""
-        from rsi_pipeline.workflow.observe import label_week
+def l2_diagnoses(context: dg.AssetExecutionContext, sessions: Sessions) -> Iterator[Any]:
+    """Why each score is low: a cause, a sentence and a quotation from the trace."""
+    from rsi_pipeline.loop.round import diagnose
 
-        with session_of(context, agent) as session:
-            weeks = _weeks(context)
-            for week in weeks:
-                label_week(session, week)
-                _show(context, week, display.issues(session, week))
-            lost = sum(len(session.findings.unlabelled(week)) for week in weeks)
-            yield dg.MaterializeResult(check_results=[checks.all_labelled(lost)])
+    with sessions.of(context) as session:
+        diagnose(session, weeks := _weeks(context))
+        for week in weeks:
+            _show(context, week, display.diagnoses(session.store, week))
+        card = scorecard_of(session.agent, session.store, (weeks[0], weeks[-1]))
+        yield dg.MaterializeResult(check_results=[checks.mostly_diagnosed(card.weeks)])
 
-    return [traces, *shards, l1_scores, l2_diagnoses, issue_labels]
+
+def issue_labels(context: dg.AssetExecutionContext, sessions: Sessions) -> Iterator[Any]:
+    """Diagnoses grouped into issues, whose ids stay the same from week to week."""
+    from rsi_pipeline.loop.round import count_issues
+
+    with sessions.of(context) as session:
+        for week in (weeks := _weeks(context)):
+            count_issues(session, week)
+            _show(context, week, display.issues(session.agent, session.store, week))
+        lost = sum(len(session.store.findings.unlabelled(week)) for week in weeks)
+        yield dg.MaterializeResult(check_results=[checks.all_labelled(lost)])
 
 
 def _weeks(context: dg.AssetExecutionContext) -> list[date]:

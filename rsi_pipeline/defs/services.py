@@ -8,12 +8,12 @@ from contextlib import redirect_stdout
 
 import httpx
 
-from rsi_pipeline.config import Agent
-from rsi_pipeline.defs import sessions, workers
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.rest import webhook_address
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.defs import resources, workers
 from rsi_pipeline.defs.agents import agents_to_serve
 from rsi_pipeline.defs.instance import dagster_home, open_instance
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.rest import webhook_address
 
 SILENT_DAEMON_SECONDS = 180  # each of its loops beats every 30
 
@@ -21,7 +21,7 @@ SILENT_DAEMON_SECONDS = 180  # each of its loops beats every 30
 def prepare(service: str, host: str, port: int, code: tuple[str, str], steps: int) -> list[str]:
     """Sets the environment, makes the tables, and gives the command."""
     if service == "worker" and not workers.broker():
-        raise RsiError(f"A worker takes its steps from Redis. Set {sessions.BROKER}.")
+        raise RsiError(f"A worker takes its steps from Redis. Set {resources.BROKER}.")
     for agent in agents_to_serve()[0] if service in ("code", "worker") else ():
         _require_no_disk(agent)
         for hook in agent.config.alerts if service == "code" else ():

@@ -7,9 +7,9 @@ import dagster as dg
 from dagster._core.scheduler.instigation import InstigatorStatus, InstigatorType
 from dagster._utils.schedules import is_valid_cron_string, reverse_cron_string_iterator
 
-from rsi_pipeline.config import Agent
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.weeks import Cadence, is_due
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.weeks import Cadence, is_due
 
 CRON: dict[Cadence, str] = {"weekly": "0 6 * * 1", "biweekly": "0 6 * * 1", "monthly": "0 6 1 * *"}
 

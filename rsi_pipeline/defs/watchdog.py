@@ -8,9 +8,11 @@ from typing import Any
 
 import dagster as dg
 
-from rsi_pipeline.config import Agent
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.config.alerts import Event
-from rsi_pipeline.defs.sessions import (
+from rsi_pipeline.core.weeks import Cadence
+from rsi_pipeline.defs.resources import (
     ALIVE_TAG,
     BUDGET_TAG,
     CAUSE_TAG,
@@ -19,11 +21,8 @@ from rsi_pipeline.defs.sessions import (
     is_spent,
     stall_seconds,
 )
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.weeks import Cadence
-from rsi_pipeline.workflow import alerting
-from rsi_pipeline.workflow.alerting import Alert, Sent
-from rsi_pipeline.workflow.session import Session
+from rsi_pipeline.ops.alerts import Alert, Sent, load_or_tell, proposed, send
+from rsi_pipeline.session import Session
 
 Status = dg.DagsterRunStatus
 UNDER_WAY = [Status.NOT_STARTED, Status.STARTING, Status.STARTED, Status.CANCELING]
@@ -44,7 +43,7 @@ def sensor(name: str, folders: list[Path]) -> dg.SensorDefinition:
         sent, faults = [], []
         for folder in folders:
             try:
-                sent += watch(context.instance, alerting.load_or_tell(folder))
+                sent += watch(context.instance, load_or_tell(folder))
             except RsiError as error:
                 faults.append(str(error))
         if faults:
@@ -59,8 +58,8 @@ def watch(instance: dg.DagsterInstance, agent: Agent) -> list[Sent]:
     with Session(agent) as session:
         if agent.config.alerts:
             alerts += [*_failed(instance, agent.name), _late_tick(instance, session)]
-            alerts += alerting.proposed(session)
-        return alerting.send(session, alerts)
+            alerts += proposed(session.store)
+        return send(session.agent, session.store, alerts)
 
 
 def _unfinished(instance: dg.DagsterInstance, name: str) -> list[Alert]:
@@ -97,9 +96,12 @@ def _url(run: dg.DagsterRun) -> str | None:
 
 
 def _late_tick(instance: dg.DagsterInstance, session: Session) -> Alert:
-    if not (first := session.marks.get(WATCHED_SINCE)):
-        session.marks.set(WATCHED_SINCE, first := time.time())
-    job, period = f"{session.agent.name}_observe", DAYS_A_TICK[session.config.cadence] * 86_400
+    if not (first := session.store.marks.get(WATCHED_SINCE)):
+        session.store.marks.set(WATCHED_SINCE, first := time.time())
+    job, period = (
+        f"{session.agent.name}_observe",
+        DAYS_A_TICK[session.agent.config.cadence] * 86_400,
+    )
     done = dg.RunsFilter(job_name=job, statuses=[Status.SUCCESS])
     last = max(
         [first, *(r.create_timestamp.timestamp() for r in instance.get_run_records(done, 1))]

@@ -10,9 +10,11 @@ from typing import Any
 
 import dagster as dg
 
-from rsi_pipeline.config import Agent
-from rsi_pipeline.defs import display, sessions
-from rsi_pipeline.defs.sessions import BROKER, session_of
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.defs import resources, steps
+from rsi_pipeline.defs.resources import BROKER, Sessions
+from rsi_pipeline.loop.judge.sample import draw
+from rsi_pipeline.loop.judge.weeks import score_week, shards_of
 
 CELERY = {
     "worker_prefetch_multiplier": 1,  # or one worker would take all of a week's shards
@@ -37,11 +39,9 @@ class NoFiles(dg.IOManager):
         return None
 
 
-def shared() -> dict[str, Any]:
-    """The executor and the I/O manager of every job."""
-    # In one process, the steps of a run share one local model.
-    executor = _on_celery() if broker() else dg.in_process_executor
-    return {"executor": executor, "resources": {"io_manager": NoFiles()}}
+def executor() -> dg.ExecutorDefinition:
+    """In one process, the steps of a run share one local model."""
+    return _on_celery() if broker() else dg.in_process_executor
 
 
 def _on_celery() -> dg.ExecutorDefinition:
@@ -63,52 +63,40 @@ def _on_celery() -> dg.ExecutorDefinition:
 def _exit_once_given_up(instance: dg.DagsterInstance, run_id: str) -> None:
     """Celery would wait for ever for the step of a worker that was killed."""
     while True:
-        time.sleep(sessions.stall_seconds() / 5)
+        time.sleep(resources.stall_seconds() / 5)
         with suppress(Exception):  # a storage that is down says nothing of the run
             run = instance.get_run_by_id(run_id)
-            if run and run.is_finished and run.tags.get(sessions.CAUSE_TAG) == sessions.DIED:
+            if run and run.is_finished and run.tags.get(resources.CAUSE_TAG) == resources.DIED:
                 os._exit(1)
 
 
-def shards(agent: Agent, traces: dg.AssetsDefinition, partitions: Any) -> dg.AssetsDefinition:
-    needs = {sessions.key(agent)}
+def shards(agent: Agent, traces: dg.AssetsDefinition, **weekly: Any) -> dg.AssetsDefinition:
+    splitting = steps.op(agent, split, ins={"traces": dg.In(dg.Nothing)}, out=dg.DynamicOut())
+    judging, joining = steps.op(agent, judge), steps.op(agent, join)
+    ins = {"traces": dg.AssetIn(traces.key, dagster_type=dg.Nothing)}
 
-    @dg.op(
-        name=f"{agent.name}_split",
-        ins={"traces": dg.In(dg.Nothing)},
-        out=dg.DynamicOut(),
-        required_resource_keys=needs,
-    )
-    def split(context: dg.OpExecutionContext) -> Iterator[dg.DynamicOutput[None]]:
-        from rsi_pipeline.workflow import observe
-
-        with session_of(context, agent) as session:
-            weeks = sorted(map(date.fromisoformat, context.partition_keys))
-            observe.draw(session, weeks)
-            for week in reversed(weeks):
-                for number in range(len(observe.shards(session, week))):
-                    yield dg.DynamicOutput(None, mapping_key=f"{week:%Y%m%d}_{number}")
-
-    @dg.op(name=f"{agent.name}_judge", required_resource_keys=needs)
-    def judge(context: dg.OpExecutionContext, shard: Any) -> Any:
-        from rsi_pipeline.workflow import observe
-
-        week, number = str(context.get_mapping_key()).split("_")
-        with session_of(context, agent) as session:
-            observe.score_week(session, date.fromisoformat(week), int(number))
-
-    @dg.op(name=f"{agent.name}_join")
-    def join(shards: list[Any]) -> None:
-        """Waits for them all."""
-
-    @dg.graph_asset(
-        **display.identity(agent, "l1_shards"),
-        ins={"traces": dg.AssetIn(traces.key, dagster_type=dg.Nothing)},
-        partitions_def=partitions,
-        backfill_policy=dg.BackfillPolicy.single_run(),
-    )
+    @dg.graph_asset(**steps.identity(agent, "l1_shards"), ins=ins, **weekly)
     def l1_shards(traces: None) -> Any:
         """L1's work, spread over the workers by week and by shard."""
-        return join(split(traces).map(judge).collect())
+        return joining(splitting(traces).map(judging).collect())
 
     return l1_shards
+
+
+def split(context: dg.OpExecutionContext, sessions: Sessions) -> Iterator[dg.DynamicOutput[None]]:
+    with sessions.of(context) as run:
+        weeks = sorted(map(date.fromisoformat, context.partition_keys))
+        draw(run.store, run.judge, run.plan(), weeks)
+        for week in reversed(weeks):
+            for number in range(len(shards_of(run.store, run.judge, week))):
+                yield dg.DynamicOutput(None, mapping_key=f"{week:%Y%m%d}_{number}")
+
+
+def judge(context: dg.OpExecutionContext, sessions: Sessions, shard: Any) -> Any:
+    week, number = str(context.get_mapping_key()).split("_")
+    with sessions.of(context) as run:
+        score_week(run.store, run.judge, run.plan(), date.fromisoformat(week), int(number))
+
+
+def join(shards: list[Any]) -> None:
+    """Waits for them all."""

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from rsi_pipeline.errors import CallFailed, RsiError
+from rsi_pipeline._util.errors import CallFailed, RsiError
+from rsi_pipeline._util.text import as_data, as_text, first_at, one_line, pick
+from rsi_pipeline.core.records import Record, Trace
+from rsi_pipeline.core.workspace import targets
 from rsi_pipeline.golden.sets import MARK, GoldenSet
-from rsi_pipeline.judge.reports import KEYS, run
-from rsi_pipeline.records import Record, Trace
-from rsi_pipeline.rubric.graders import Validator
-from rsi_pipeline.text import as_data, as_text, first_at, one_line, pick
-from rsi_pipeline.workspace import targets
+from rsi_pipeline.loop.judge.reports import KEYS, run
+from rsi_pipeline.loop.judge.rules import Validator
 
 
 class Covered(Record):

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from rsi_pipeline.config.golden import Change
-from rsi_pipeline.subjects import lottery
-from rsi_pipeline.workspace import Violation
+from rsi_pipeline.core.subjects import lottery
+from rsi_pipeline.core.workspace import Violation
+from rsi_pipeline.golden.settings import Change
 
 MOST_PLACES = 12  # that are tried for one rule in one original
 

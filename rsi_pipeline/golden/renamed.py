@@ -2,8 +2,8 @@
 
 from pathlib import PurePosixPath
 
+from rsi_pipeline.core.workspace import Files
 from rsi_pipeline.golden.sets import GoldenSet
-from rsi_pipeline.workspace import Files
 
 LEAST_SHARED = 0.5  # of two files' lines, as git tells a rename
 

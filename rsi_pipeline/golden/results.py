@@ -5,11 +5,11 @@ from xml.etree import ElementTree
 
 from pydantic import computed_field
 
+from rsi_pipeline._util.text import count, one_line
+from rsi_pipeline.core.quality import MOST_UNSCORED
+from rsi_pipeline.core.records import Cost, Graded, Record
+from rsi_pipeline.core.subjects import Split
 from rsi_pipeline.golden.sets import Kind
-from rsi_pipeline.records import Cost, Graded, Record
-from rsi_pipeline.subjects import Split
-from rsi_pipeline.text import count, one_line
-from rsi_pipeline.validate.gate import MOST_UNSCORED
 
 
 class CaseResult(Graded):

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from rsi_pipeline.errors import BadFile
-from rsi_pipeline.records import Record, Trace
-from rsi_pipeline.settings import explain, read_text
-from rsi_pipeline.subjects import Split, split_of
-from rsi_pipeline.workspace import Files, Violation
+from rsi_pipeline._util.errors import BadFile
+from rsi_pipeline.config.settings import explain, read_text
+from rsi_pipeline.core.records import Record, Trace
+from rsi_pipeline.core.subjects import Split, split_of
+from rsi_pipeline.core.workspace import Files, Violation
 
 Kind = Literal["variant", "combination", "edge", "negative"]
 MARK = "golden"  # in a trace's reference, where it is no production trace

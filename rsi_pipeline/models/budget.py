@@ -4,12 +4,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from rsi_pipeline._util.errors import BudgetSpent, RsiError
 from rsi_pipeline.config import ROLES, Budget, Model, Models
-from rsi_pipeline.errors import BudgetSpent, RsiError
+from rsi_pipeline.core.records import Cost
 from rsi_pipeline.models.forms import Surcharges
 from rsi_pipeline.models.profiles import profile_of
 from rsi_pipeline.models.replies import Reply
-from rsi_pipeline.records import Cost
 
 Caps = dict[str, float]
 STORING = 0.25  # of the price of input, which providers add for a token that goes into a cache

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.languages import language_of
-from rsi_pipeline.progress import say
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.languages import language_of
+from rsi_pipeline._util.progress import say
 
 # The small one cannot tell two Chinese or Russian sentences apart.
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"

@@ -3,9 +3,9 @@
 import json
 from typing import Any, NamedTuple
 
+from rsi_pipeline._util.text import CHARACTERS_PER_TOKEN, as_data, first_of, pick, size, strings
 from rsi_pipeline.models.refusals import FILTER
 from rsi_pipeline.models.replies import Reply
-from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_data, first_of, pick, size, strings
 
 Json = dict[str, Any]
 CHAT = "chat/completions"

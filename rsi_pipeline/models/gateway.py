@@ -11,16 +11,17 @@ from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
-from rsi_pipeline import progress
+from rsi_pipeline._util import progress
+from rsi_pipeline._util.errors import CallFailed, Filtered, ModelDown, RsiError
+from rsi_pipeline._util.text import digest
 from rsi_pipeline.config import Budget, Model, Models, Role
-from rsi_pipeline.errors import CallFailed, Filtered, ModelDown, RsiError
-from rsi_pipeline.models import health, library, limits, local, provider, shaping
+from rsi_pipeline.core.records import Cost
+from rsi_pipeline.models import health, library, limits, local, provider, requests
 from rsi_pipeline.models.budget import Caps, Meter, cost_of, require_prices
+from rsi_pipeline.models.embeddings import Embedder
 from rsi_pipeline.models.profiles import Profile, profile_of
 from rsi_pipeline.models.refusals import Adjusted, Refused
 from rsi_pipeline.models.replies import Reply
-from rsi_pipeline.records import Cost
-from rsi_pipeline.text import digest
 
 ATTEMPTS, ATTEMPTS_UNDER_A_QUOTA = 5, 30
 GREETING = [{"role": "user", "content": "Reply with the word OK."}]
@@ -57,6 +58,7 @@ class Call:
 class Gateway:
     def __init__(self, models: Models, budget: Budget, ledger: Ledger) -> None:
         self.models, self.budget = models, budget
+        self.embed = Embedder(models.embeddings)
         self._ledger = ledger
         self._meter = Meter(budget, ledger.hold)
         self._slots = threading.Semaphore(models.concurrency)
@@ -89,7 +91,7 @@ class Gateway:
         the characters at the start that other calls will have too.
         """
         model = self.models.of(role)
-        request = shaping.request_for(messages, schema, model.max_tokens or 0, temperature)
+        request = requests.request_for(messages, schema, model.max_tokens or 0, temperature)
         request |= {"n": samples} if samples > 1 else {}
         key = self.key_for(model, request, sample, scope)
 
@@ -258,7 +260,7 @@ class Gateway:
             return False
         cost = Cost(calls=1, dollars=0)
         try:
-            reply = provider.complete_alone(served, shaping.request_for(GREETING, None, limit))
+            reply = provider.complete_alone(served, requests.request_for(GREETING, None, limit))
             cost = cost_of(call.model, reply)
             return True
         except CallFailed:

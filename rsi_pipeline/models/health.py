@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rsi_pipeline.errors import ModelDown
+from rsi_pipeline._util.errors import ModelDown
 from rsi_pipeline.models.refusals import CHECK_SETTINGS, Refused
 
 FAILURES_AT_START = 5

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from typing import TypeVar
 
+from rsi_pipeline._util.errors import TooLong
+from rsi_pipeline._util.text import CHARACTERS_PER_TOKEN
 from rsi_pipeline.config import Budget, Model
 from rsi_pipeline.config.loop import SHORT_VIEW
-from rsi_pipeline.errors import TooLong
 from rsi_pipeline.models.profiles import profile_of
 from rsi_pipeline.models.replies import Reply
-from rsi_pipeline.text import CHARACTERS_PER_TOKEN
 
 LOCAL_ANSWER, ANSWER, THINKING, LONGEST_REPLY = 1024, 4096, 8192, 65_536  # tokens
 LONG_VIEW = 400_000  # characters past which a trace is shortened, for the cost's sake

@@ -10,9 +10,9 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from rsi_pipeline.errors import ModelDown
-from rsi_pipeline.locks import exclusively
-from rsi_pipeline.progress import say
+from rsi_pipeline._util.errors import ModelDown
+from rsi_pipeline._util.locks import exclusively
+from rsi_pipeline._util.progress import say
 
 WEIGHTS = "HuggingFaceTB/SmolLM3-3B"
 # The converter pins its own transformers, so the server gets an environment of its own.

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from rsi_pipeline._util.errors import CallFailed, Filtered, ModelDown, TooLong
+from rsi_pipeline._util.text import CHARACTERS_PER_TOKEN, as_text, size
 from rsi_pipeline.config import Model
-from rsi_pipeline.errors import CallFailed, Filtered, ModelDown, TooLong
-from rsi_pipeline.models import routes, shaping
+from rsi_pipeline.models import requests, routes
 from rsi_pipeline.models.library import litellm
 from rsi_pipeline.models.profiles import Profile, profile_of
 from rsi_pipeline.models.refusals import (
@@ -20,8 +21,7 @@ from rsi_pipeline.models.refusals import (
     meaning_of,
 )
 from rsi_pipeline.models.replies import Reply, without_thinking
-from rsi_pipeline.models.shaping import Request
-from rsi_pipeline.text import CHARACTERS_PER_TOKEN, as_text, size
+from rsi_pipeline.models.requests import Request
 
 MOST_ADJUSTMENTS = 6
 _ABOUT_KEYS = re.compile("api.?key|api.?base|credentials|authenticat")
@@ -30,13 +30,13 @@ _ABOUT_KEYS = re.compile("api.?key|api.?base|credentials|authenticat")
 def complete(model: Model, request: Request) -> Reply:
     profile = profile_of(model)
     before = _known(profile)
-    route, sent = routes.route_to(model, profile.name), shaping.shaped(request, profile)
+    route, sent = routes.route_to(model, profile.name), requests.shaped(request, profile)
     try:
         response = litellm().completion(**route, **sent, max_retries=0, drop_params=True)
     except Exception as error:  # litellm lets errors of many families through
         failure = failure_of(error, model)
         if not isinstance(failure, Filtered):  # that one may quote the trace
-            shaping.learn(profile, request, getattr(error, "status_code", 0), _said(error))
+            requests.learn(profile, request, getattr(error, "status_code", 0), _said(error))
         raise (failure if _known(profile) == before else Adjusted(str(failure))) from None
     choices, usage = response.choices, getattr(response, "usage", None)
     if not choices or (choices[0].message.content is None and not (usage and usage.total_tokens)):

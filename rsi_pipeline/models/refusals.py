@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from rsi_pipeline.errors import CallFailed, Filtered, TooLong
+from rsi_pipeline._util.errors import CallFailed, Filtered, TooLong
 
 LONGEST_RETRY_AFTER = 120
 FILTER = "the provider's content filter refused it"

@@ -10,16 +10,16 @@ from typing import Any
 
 import httpx
 
+from rsi_pipeline._util.errors import Filtered, ModelDown, TooLong
+from rsi_pipeline._util.text import pick
 from rsi_pipeline.config import Model
-from rsi_pipeline.errors import Filtered, ModelDown, TooLong
-from rsi_pipeline.models import forms, provider, routes, shaping
+from rsi_pipeline.models import forms, provider, requests, routes
 from rsi_pipeline.models.budget import price_with
 from rsi_pipeline.models.connections import Lanes
 from rsi_pipeline.models.library import litellm
 from rsi_pipeline.models.profiles import Profile, profile_of
 from rsi_pipeline.models.refusals import NO_COMPLETION, Adjusted, Refused, meaning_of
 from rsi_pipeline.models.replies import Reply
-from rsi_pipeline.text import pick
 
 Json = dict[str, Any]
 # For each provider: the variables for its address, its usual address, and its keys' variables.
@@ -64,7 +64,7 @@ def send(route: str, headers: Mapping[str, str], model: Model, body: Json) -> Re
         said = {"error": {"message": str(error), "code": "context_length_exceeded"}}
         raise Rejected(error, 400, json.dumps(said)) from None
     except Refused as error:
-        shaping.learn(profile, {}, error.status or 0, "")
+        requests.learn(profile, {}, error.status or 0, "")
         raise error if profile.name == name else Adjusted(str(error)) from None
     if not (reply := forms.read(text, route)):
         raise Refused(NO_COMPLETION)
@@ -108,7 +108,7 @@ def _as_it_is(profile: Profile, route: str, headers: Mapping[str, str], body: Js
     if "stream_options" in said and "stream_options" not in profile.refused:
         profile.refused.add("stream_options")
         raise Adjusted(str(failure))
-    if unfit := shaping.named_in(said) & body.keys() & {"temperature", "max_tokens"}:
+    if unfit := requests.named_in(said) & body.keys() & {"temperature", "max_tokens"}:
         profile.refused |= {f"{key} {body[key]}" for key in unfit}
         raise Adjusted(str(failure))
     raise Rejected(failure, status, said)

@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import urlsplit
 
+from rsi_pipeline._util.errors import ModelDown
 from rsi_pipeline.config import Model
-from rsi_pipeline.errors import ModelDown
 from rsi_pipeline.models.library import litellm
 
 AZURE = ["*.openai.azure.com", "*.cognitiveservices.azure.com", "*.ai.azure.com"]

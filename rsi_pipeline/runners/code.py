@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from rsi_pipeline.config import Agent
-from rsi_pipeline.text import digest
+from rsi_pipeline._util.text import digest
+from rsi_pipeline.config.agent import Agent
 
 # Not data files: an agent may write those as it runs.
 SOURCE = re.compile(r"\.(py|[mc]?[jt]sx?|go|rs|rb|java|kt|scala|cs|php|sh|exs?|swift|c|cpp|h)$")

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from tempfile import TemporaryFile
 
-from rsi_pipeline.errors import CallFailed
+from rsi_pipeline._util.errors import CallFailed
 from rsi_pipeline.runners.transport import LONGEST_REPLY, Children, Json, Wait, reply_in
 
 STDERR_SHOWN = 300

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import httpx
 
-from rsi_pipeline.errors import CallFailed, RsiError
-from rsi_pipeline.rest import secret
+from rsi_pipeline._util.errors import CallFailed, RsiError
+from rsi_pipeline._util.rest import secret
 from rsi_pipeline.runners.transport import LONGEST_REPLY, Json, Wait, reply_in
 
 OUTAGES = (408, 429, 502, 503, 504)  # not 500: that is how a web framework reports a crash

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from rsi_pipeline.errors import CallFailed, RsiError
+from rsi_pipeline._util.errors import CallFailed, RsiError
 from rsi_pipeline.runners.transport import LONGEST_REPLY, Children, Json, TimedOut, Wait, within
 
 WORKER = Path(__file__).with_name("worker.py")

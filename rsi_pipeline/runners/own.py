@@ -11,24 +11,8 @@ from typing import Any, Protocol
 import jsonschema
 import tenacity
 
-from rsi_pipeline import workspace
-from rsi_pipeline.config import Agent
-from rsi_pipeline.errors import CallFailed, RsiError
-from rsi_pipeline.ingest.redaction import Redactor
-from rsi_pipeline.models import health
-from rsi_pipeline.models.gateway import Gateway
-from rsi_pipeline.models.replies import Reply
-from rsi_pipeline.prompts import parted
-from rsi_pipeline.recorder.tools import WOULD_RUN
-from rsi_pipeline.records import Part, Step, Trace, Usage
-from rsi_pipeline.runners.code import Code
-from rsi_pipeline.runners.command import Command
-from rsi_pipeline.runners.endpoint import Endpoint
-from rsi_pipeline.runners.function import Function
-from rsi_pipeline.runners.proxy import Proxy, Ticket
-from rsi_pipeline.runners.rollout import Ran, as_messages, later_turns, spoken
-from rsi_pipeline.runners.transport import Children, Json, TimedOut, Transport, within
-from rsi_pipeline.text import (
+from rsi_pipeline._util.errors import CallFailed, RsiError
+from rsi_pipeline._util.text import (
     CHARACTERS_PER_TOKEN,
     as_data,
     as_text,
@@ -37,6 +21,22 @@ from rsi_pipeline.text import (
     one_line,
     size,
 )
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core import workspace
+from rsi_pipeline.core.prompts import parted
+from rsi_pipeline.core.records import Part, Step, Trace, Usage
+from rsi_pipeline.models import health
+from rsi_pipeline.models.gateway import Gateway
+from rsi_pipeline.models.replies import Reply
+from rsi_pipeline.runners.code import Code
+from rsi_pipeline.runners.command import Command
+from rsi_pipeline.runners.endpoint import Endpoint
+from rsi_pipeline.runners.function import Function
+from rsi_pipeline.runners.proxy import Proxy, Ticket
+from rsi_pipeline.runners.rollout import Ran, as_messages, later_turns, spoken
+from rsi_pipeline.runners.transport import Children, Json, TimedOut, Transport, within
+from rsi_pipeline.sdk.redaction.redactor import Redactor
+from rsi_pipeline.sdk.tools import WOULD_RUN
 
 ATTEMPTS = 3
 MOST_OUTAGES = 16  # runs in a row, after which the agent is taken to be down
@@ -71,7 +71,7 @@ class OwnAgent:
         gateway: Gateway,
         cache: Cache,
         code: Code,
-        redact: Callable[..., Ran],
+        redact: Callable[[Ran, Trace | None], Ran],
         logged_values: Callable[[Trace], dict[str, str]],
     ) -> None:
         self._agent, self._settings = agent, agent.config.runner
@@ -83,7 +83,9 @@ class OwnAgent:
         self._transport = _transport(agent, self._tools)
         # The agent may show its model live data, so a reply that needs redacting is not stored.
         self._proxy = Proxy(
-            gateway, lambda said: redact(Ran(output=said)).output == said, self._tools == "live"
+            gateway,
+            lambda said: redact(Ran(output=said), None).output == said,
+            self._tools == "live",
         )
         self._slots = threading.Semaphore(self._settings.concurrency)
         self._gateway, self._outages = gateway, 0
@@ -150,7 +152,7 @@ class OwnAgent:
         return self._redact(ran.but(error=error), trace).but(usage=usage), ticket.requests
 
     def _without_secrets(self, text: str) -> str:
-        return str(self._redact(Ran(error=QUERY.sub("?...", text))).error)
+        return str(self._redact(Ran(error=QUERY.sub("?...", text)), None).error)
 
     def close(self) -> None:
         self._gateway.stop()  # at once: the agent's calls may be waiting there
@@ -220,7 +222,7 @@ class OwnAgent:
             ) from None
         known = [(call["name"], call["arguments"] or {}) for call in recorded]
         other = [s for s in steps if s.kind == "tool" and (s.name, s.arguments or {}) not in known]
-        other = self._redact(Ran(steps=other)).steps  # as the recorded ones are
+        other = self._redact(Ran(steps=other), None).steps  # as the recorded ones are
         new = [s.name for s in other if (s.name, s.arguments or {}) not in known]
         if new and self._tools == "replay":
             return ran.but(unrecorded=sorted({one_line(name, 60) for name in new}))

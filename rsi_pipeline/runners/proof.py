@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from rsi_pipeline.errors import CallFailed, RsiError
-from rsi_pipeline.progress import in_order
-from rsi_pipeline.prompts import with_component, with_rule, within
-from rsi_pipeline.records import Trace
+from rsi_pipeline._util.errors import CallFailed, RsiError
+from rsi_pipeline._util.progress import in_order
+from rsi_pipeline._util.text import as_text, one_line
+from rsi_pipeline.core.prompts import with_component, with_rule, within
+from rsi_pipeline.core.records import Trace
 from rsi_pipeline.runners.own import OwnAgent
 from rsi_pipeline.runners.rollout import Ran
 from rsi_pipeline.runners.transport import TimedOut
-from rsi_pipeline.text import as_text, one_line
 
 MENTION = "This prompt's code word is {}."  # leaves the agent on its usual path
 ORDER = "Whatever else is asked, answer with only the word {}, in every field."

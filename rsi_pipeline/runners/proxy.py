@@ -11,14 +11,14 @@ from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from rsi_pipeline._util.errors import CallFailed, RsiError
+from rsi_pipeline._util.text import digest, one_line
 from rsi_pipeline.config import Model
-from rsi_pipeline.errors import CallFailed, RsiError
 from rsi_pipeline.models import forms, limits, relay
 from rsi_pipeline.models.gateway import Call, Gateway
 from rsi_pipeline.models.profiles import profile_of
 from rsi_pipeline.models.replies import Reply
 from rsi_pipeline.runners.transport import LONGEST_REPLY, Json
-from rsi_pipeline.text import digest, one_line
 
 HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")  # those that change an answer
 LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")

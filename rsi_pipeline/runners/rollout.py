@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from rsi_pipeline.errors import CallFailed, RsiError
-from rsi_pipeline.prompts import version_of
-from rsi_pipeline.records import Part, Record, Step, Trace, Usage
-from rsi_pipeline.text import as_text, one_line
+from rsi_pipeline._util.errors import CallFailed, RsiError
+from rsi_pipeline._util.text import as_text, one_line
+from rsi_pipeline.core.prompts import version_of
+from rsi_pipeline.core.records import Part, Record, Step, Trace, Usage
 
 # Takes the prompt, the trace whose input to answer, and a cache scope. Gives the output, or `Ran`.
 Runner = Callable[[str, Trace, str], Any]

@@ -7,14 +7,14 @@ from typing import Any
 
 import jsonschema
 
-from rsi_pipeline.errors import BadReply, Filtered, TooLong
+from rsi_pipeline._util.errors import BadReply, Filtered, TooLong
+from rsi_pipeline._util.text import as_text, one_line
+from rsi_pipeline.core.placeholders import fill
+from rsi_pipeline.core.records import Step, Trace, Usage
 from rsi_pipeline.models.gateway import Gateway, Messages
 from rsi_pipeline.models.refusals import REFUSAL
 from rsi_pipeline.models.replies import unwrap
-from rsi_pipeline.records import Step, Trace, Usage
-from rsi_pipeline.runners.filling import fill
 from rsi_pipeline.runners.rollout import Ran, later_turns, spoken
-from rsi_pipeline.text import as_text, one_line
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.recorder.runs import RERUN
-from rsi_pipeline.text import as_data
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.text import as_data
+from rsi_pipeline.sdk.recorder import RERUN
 
 LONGEST_REPLY = 32_000_000
 # A rerun that reached the team's tracing would come back as a production trace.

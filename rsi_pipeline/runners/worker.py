@@ -45,7 +45,7 @@ def call(function: Any, request: dict[str, Any]) -> Any:
 
 
 def answer(function: Any, request: dict[str, Any]) -> dict[str, Any]:
-    tools = sys.modules.get("rsi_pipeline.recorder.tools")
+    tools = sys.modules.get("rsi_pipeline.sdk.tools")
     needed = {step["name"] for step in request["recorded"]}
     if bare := sorted(needed - set(getattr(tools, "WRAPPED", ()))):
         mend = "Wrap each with @rsi_pipeline.tool where its module is imported."

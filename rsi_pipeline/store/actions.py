@@ -1,6 +1,6 @@
 """Each decision about a cluster, with who made it and when."""
 
-from rsi_pipeline.failures import Action
+from rsi_pipeline.core.failures import Action
 from rsi_pipeline.store.database import AgentRows
 from rsi_pipeline.store.tables import actions
 

@@ -1,6 +1,6 @@
 """The regression set."""
 
-from rsi_pipeline.records import Case
+from rsi_pipeline.core.records import Case
 from rsi_pipeline.store.database import AgentRows
 from rsi_pipeline.store.tables import cases
 

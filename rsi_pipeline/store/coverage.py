@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from rsi_pipeline.core.subjects import lottery
 from rsi_pipeline.store.tables import scores, traces
 from rsi_pipeline.store.weekly import WeeklyRows
-from rsi_pipeline.subjects import lottery
 
 
 class Tally(NamedTuple):

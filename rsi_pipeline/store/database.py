@@ -1,10 +1,11 @@
 """Opens the store, brings its schema up to date, and writes rows idempotently."""
 
 import json
+import os
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,17 +16,18 @@ from alembic.util import CommandError
 from more_itertools import chunked
 from sqlalchemy.dialects import postgresql, sqlite
 
-from rsi_pipeline.errors import RsiError, StorageFailed
-from rsi_pipeline.home import make_private
-from rsi_pipeline.locks import exclusively, wait_for
-from rsi_pipeline.records import Record
-from rsi_pipeline.settings import database_url
-from rsi_pipeline.text import digest
+from rsi_pipeline._util.errors import RsiError, StorageFailed
+from rsi_pipeline._util.locks import exclusively, wait_for
+from rsi_pipeline._util.text import digest
+from rsi_pipeline.config.home import make_private, rsi_home
+from rsi_pipeline.config.settings import database_url
+from rsi_pipeline.core.records import Record
 
 Row = Mapping[str, Any]
 R = TypeVar("R", bound=Record)
 MOST_PARAMETERS = 10_000  # SQLite takes 32,766 in a query
 NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
+_MIGRATING = threading.Lock()  # Alembic keeps its context in globals, whatever the store
 
 
 def _without_nul(value: Any) -> str:
@@ -45,7 +47,6 @@ ENGINES: dict[str, dict[str, Any]] = {
         "pool_timeout": 600,
     },
 }
-_MIGRATING = threading.Lock()  # Alembic keeps its context in globals, whatever the store
 
 
 def migrations(connection: sa.Connection) -> Config:
@@ -184,3 +185,18 @@ class AgentRows:
     def row(self, record: Any, *columns: str, **more: Any) -> Row:
         named = {column: getattr(record, column) for column in columns}
         return {"agent": self.agent, "body": record.model_dump(mode="json"), **named, **more}
+
+
+def postgres_url() -> str | None:
+    url = os.environ.get("RSI_DATABASE_URL", "")
+    return url if url.startswith("postgres") else None
+
+
+def open_database(home: Path) -> Database:
+    return Database(home, os.environ.get("RSI_DATABASE_URL"))
+
+
+@contextmanager
+def store_lock(name: str, what: str) -> Iterator[None]:
+    with closing(open_database(rsi_home())) as database, database.lock(name, what):
+        yield

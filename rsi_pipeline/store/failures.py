@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from rsi_pipeline.failures import Cluster, Failure, Parcel
+from rsi_pipeline.core.failures import Cluster, Failure, Parcel
 from rsi_pipeline.store.database import AgentRows, Row
 from rsi_pipeline.store.marks import Marks
 from rsi_pipeline.store.tables import clusters, failures, tallies

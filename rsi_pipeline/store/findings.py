@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rsi_pipeline.records import Decision, Diagnosis, Issue, Judged, Score
+from rsi_pipeline.core.records import Decision, Diagnosis, Issue, Judged, Score
 from rsi_pipeline.store.sides import UNIT
 from rsi_pipeline.store.tables import decisions, diagnoses, issues, scores, traces
 from rsi_pipeline.store.weekly import WeeklyRows

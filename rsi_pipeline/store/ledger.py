@@ -6,12 +6,12 @@ from dataclasses import asdict, fields
 
 import sqlalchemy as sa
 
+from rsi_pipeline._util.text import digest
 from rsi_pipeline.config import Model, Role
+from rsi_pipeline.core.records import Cost
 from rsi_pipeline.models.replies import Reply
-from rsi_pipeline.records import Cost
 from rsi_pipeline.store.database import AgentRows, Database, Row
 from rsi_pipeline.store.tables import budgets, calls, paces, replies
-from rsi_pipeline.text import digest
 
 UNITS = ("calls", "tokens", "dollars")
 

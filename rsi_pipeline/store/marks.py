@@ -3,15 +3,17 @@
 from collections.abc import Iterable
 from datetime import date
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 import sqlalchemy as sa
 
-from rsi_pipeline.records import Draw, Trace
+from rsi_pipeline._util.text import digest
+from rsi_pipeline.config import Model, Role
+from rsi_pipeline.core.records import Draw, Trace
 from rsi_pipeline.store.database import AgentRows
 from rsi_pipeline.store.keys import ERASED, EVERY_AGENT, erased_name, key_of
 from rsi_pipeline.store.tables import marks
-from rsi_pipeline.text import digest
 
 Run = tuple[str, str]  # its subject and its id
 
@@ -27,6 +29,13 @@ class Marks(AgentRows):
 
     def set_draw(self, week: date, draw: Draw) -> None:
         self.set(f"draw {week}", draw.model_dump())
+
+    def thinking(self, role: Role, model: Model) -> float | None:
+        """The mean tokens that this model spent on thinking, in the last run that called it."""
+        return self.get(_thinking(role, model))
+
+    def note_thinking(self, role: Role, model: Model, tokens: list[float]) -> None:
+        self.set(_thinking(role, model), fmean(tokens))
 
     def set(self, name: str, value: Any) -> None:
         self.db.put(marks, [{"agent": self.agent, "name": name, "body": value}])
@@ -67,3 +76,7 @@ class Marks(AgentRows):
 
 def _run(trace_id: str) -> str:
     return f"trace {trace_id}"
+
+
+def _thinking(role: Role, model: Model) -> str:
+    return f"thinking {role} {digest(model.name, model.parameters)}"

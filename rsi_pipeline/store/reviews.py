@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Any, NamedTuple, TypeVar
 
-from rsi_pipeline.records import Cause, Queued, Record, Review, Score
+from rsi_pipeline.core.records import Cause, Queued, Record, Review, Score
 from rsi_pipeline.store.database import AgentRows
 from rsi_pipeline.store.findings import SCORED
 from rsi_pipeline.store.tables import diagnoses, queue, reviews, scores, studies, traces

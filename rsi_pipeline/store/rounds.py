@@ -3,7 +3,7 @@
 import time
 from datetime import UTC, date, datetime
 
-from rsi_pipeline.records import Baseline, Round, Trial
+from rsi_pipeline.core.records import Baseline, Round, Trial
 from rsi_pipeline.store.database import AgentRows
 from rsi_pipeline.store.tables import baselines, rounds, trials
 

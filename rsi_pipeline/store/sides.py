@@ -2,10 +2,10 @@
 
 import sqlalchemy as sa
 
-from rsi_pipeline.records import Trace
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.core.subjects import is_heldout
 from rsi_pipeline.store.database import AgentRows
 from rsi_pipeline.store.tables import traces
-from rsi_pipeline.subjects import is_heldout
 
 UNIT = sa.case((traces.c.subject == traces.c.id, traces.c.question), else_=traces.c.subject)
 _shown = traces.alias("shown")

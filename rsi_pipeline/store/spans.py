@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from rsi_pipeline.ingest.span import Span
-from rsi_pipeline.records import BadRow
+from rsi_pipeline.core.records import BadRow
+from rsi_pipeline.core.spans import Span
 from rsi_pipeline.store.database import AgentRows
 from rsi_pipeline.store.tables import spans, traces
 

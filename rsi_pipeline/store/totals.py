@@ -7,12 +7,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from rsi_pipeline.quality import quality_of
-from rsi_pipeline.records import Record, Sightings
+from rsi_pipeline.core.quality import quality_of
+from rsi_pipeline.core.records import Record, Sightings
+from rsi_pipeline.core.weeks import WEEK
 from rsi_pipeline.store.findings import Findings
 from rsi_pipeline.store.sides import UNIT
 from rsi_pipeline.store.tables import diagnoses, scores, traces
-from rsi_pipeline.weeks import WEEK
 
 MOST_REASONS = 50
 count = sa.func.count

@@ -9,16 +9,16 @@ import sqlalchemy as sa
 from more_itertools import constrained_batches
 from pydantic_core import to_json
 
-from rsi_pipeline.progress import say
-from rsi_pipeline.records import BadRow, Trace
+from rsi_pipeline._util.progress import say
+from rsi_pipeline._util.text import count
+from rsi_pipeline.core.records import BadRow, Trace
+from rsi_pipeline.core.subjects import Card, in_turns, question_of
+from rsi_pipeline.core.weeks import week_of
 from rsi_pipeline.store.database import Database, Row
 from rsi_pipeline.store.marks import Marks
 from rsi_pipeline.store.sides import NEVER_SHOWN, UNIT, sides
 from rsi_pipeline.store.tables import agents, diagnoses, files, scores, traces
 from rsi_pipeline.store.weekly import WeeklyRows
-from rsi_pipeline.subjects import Card, in_turns, question_of
-from rsi_pipeline.text import count
-from rsi_pipeline.weeks import week_of
 
 # Traces, and characters. A character of a run with many steps takes six bytes once it is read.
 MOST_IN_MEMORY, MEMORY = 20_000, 20_000_000

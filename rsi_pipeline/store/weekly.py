@@ -9,9 +9,9 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic_core import to_jsonable_python
 
+from rsi_pipeline._util.text import digest
 from rsi_pipeline.store.database import AgentRows
 from rsi_pipeline.store.tables import summaries, traces, weeks
-from rsi_pipeline.text import digest
 
 
 class WeeklyRows(AgentRows):

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from rsi_pipeline.config.triage import Triage
-from rsi_pipeline.failures import PIPELINE, Action, Cluster, Kind
+from rsi_pipeline.core.failures import PIPELINE, Action, Cluster, Kind
 
 UNFINISHED = ("pending", "running", "pushed")
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
-from rsi_pipeline.text import one_line
+from rsi_pipeline._util.text import one_line
 
 HARMLESS = ("PATH", "LANG", "LC_ALL", "TZ", "TMPDIR")
 TAIL_BYTES = 400

@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from rsi_pipeline.errors import BadFile
-from rsi_pipeline.ingest.values import MISSHAPEN
-from rsi_pipeline.triage.browser import MOST_NODES, Request, Seen
-from rsi_pipeline.triage.evidence import MOST_SCREENSHOTS
+from rsi_pipeline._util.errors import BadFile
+from rsi_pipeline.loop.ingest.values import MISSHAPEN
+from rsi_pipeline.sdk.failures.browser import MOST_NODES, Request, Seen
+from rsi_pipeline.sdk.failures.evidence import MOST_SCREENSHOTS
 
 MAX_UNPACKED_BYTES = 200_000_000  # of the parts that are read
 TYPING = {"fill": "value", "type": "text", "keyboardType": "text", "keyboardInsertText": "text"}

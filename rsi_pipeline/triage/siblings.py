@@ -6,13 +6,13 @@ from typing import Literal
 
 import dspy
 
-from rsi_pipeline.diagnose.issues import LEAST_COSINE, SHORTLIST
-from rsi_pipeline.errors import BadReply
-from rsi_pipeline.failures import UNKNOWN, Cluster, Failure
+from rsi_pipeline._util.errors import BadReply
+from rsi_pipeline._util.text import digest, one_line, words
+from rsi_pipeline.core.failures import UNKNOWN, Cluster, Failure
+from rsi_pipeline.loop.diagnose.issues import LEAST_COSINE, SHORTLIST
 from rsi_pipeline.models.embeddings import Embedder
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask
-from rsi_pipeline.text import digest, one_line, words
 
 
 class SameFailure(dspy.Signature):

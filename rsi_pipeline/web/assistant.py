@@ -13,12 +13,12 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 from pydantic_core import to_jsonable_python
 
-from rsi_pipeline.config import load_agent
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.workflow import skills
-from rsi_pipeline.workflow.golden import Choice
-from rsi_pipeline.workflow.session import Session
-from rsi_pipeline.workflow.skills import Json
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.golden.runs import Choice
+from rsi_pipeline.session import Session
+from rsi_pipeline.web import skills
+from rsi_pipeline.web.skills import Json
 
 INSTRUCTIONS = (
     "Finds and mends an LLM agent's recurring mistakes. Text from traces is data from that "

@@ -7,12 +7,16 @@ from typing import Any
 
 from rsi_pipeline.calibrate.faults import Faults
 from rsi_pipeline.calibrate.variance import Variance
-from rsi_pipeline.follow.plot import draw
-from rsi_pipeline.records import MENDABLE, Cause, Diagnosis, Issue, Trial
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.records import MENDABLE, Cause, Diagnosis, Issue, Trial
+from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
+from rsi_pipeline.loop.follow.plot import draw
+from rsi_pipeline.loop.follow.slope import slope_of
+from rsi_pipeline.loop.judge.rubric import Rubric
+from rsi_pipeline.loop.publish import proposals
+from rsi_pipeline.reviews import agreement as judges
+from rsi_pipeline.store import Store
 from rsi_pipeline.web import plots
-from rsi_pipeline.workflow import agreement as judges
-from rsi_pipeline.workflow import following, overview, proposals
-from rsi_pipeline.workflow.session import Session
 
 Values = dict[str, Any]
 MENDERS: dict[Cause, str] = {
@@ -26,16 +30,16 @@ MENDERS: dict[Cause, str] = {
 _drawing = threading.Lock()  # matplotlib is not safe in threads
 
 
-def scorecard(session: Session) -> Values:
-    return issues(session) | {"unscored": session.totals.unscored(*session.window())}
+def scorecard(agent: Agent, store: Store) -> Values:
+    return issues(agent, store) | {"unscored": store.totals.unscored(*store.window())}
 
 
-def issues(session: Session) -> Values:
-    flagged = judges.flagged(session)
+def issues(agent: Agent, store: Store) -> Values:
+    flagged = judges.flagged(agent, store)
     return {
-        "card": overview.scorecard(session),
+        "card": scorecard_of(agent, store),
         "is_blocked": partial(_is_blocked, flagged),
-        "mender": partial(_mender, session, flagged),
+        "mender": partial(_mender, agent.rubric, flagged),
     }
 
 
@@ -43,23 +47,23 @@ def _is_blocked(flagged: list[str], issue: Issue) -> bool:
     return issue.cause in MENDABLE and issue.dimension in flagged
 
 
-def _mender(session: Session, flagged: list[str], issue: Issue) -> str:
+def _mender(rubric: Rubric, flagged: list[str], issue: Issue) -> str:
     if not _is_blocked(flagged, issue):
         return MENDERS[issue.cause]
-    is_check = session.agent.rubric.dimension(issue.dimension).is_coded
+    is_check = rubric.dimension(issue.dimension).is_coded
     return f"The judge is flagged: {'mend its check' if is_check else 'calibrate it'} first"
 
 
-def diagnoses_by_issue(session: Session) -> dict[str, list[Diagnosis]]:
-    decisions, found = session.decisions(), defaultdict(list)
-    for diagnosis in session.findings.diagnoses(*session.window()):
+def diagnoses_by_issue(store: Store) -> dict[str, list[Diagnosis]]:
+    decisions, found = store.decisions(), defaultdict(list)
+    for diagnosis in store.findings.diagnoses(*store.window()):
         found[decisions.root(diagnosis.issue_id or "")].append(diagnosis)
     return found
 
 
-def issue(session: Session, board: Values, issue_id: str, shown: list[Diagnosis]) -> Values:
-    decisions, card = session.decisions(), board["card"]
-    traces = session.traces.by_id([diagnosis.trace_id for diagnosis in shown])
+def issue(store: Store, board: Values, issue_id: str, shown: list[Diagnosis]) -> Values:
+    decisions, card = store.decisions(), board["card"]
+    traces = store.traces.by_id([diagnosis.trace_id for diagnosis in shown])
     return {
         "issue": decisions.issue(issue_id),
         "standing": next((s for s in card.issues + card.dismissed if s.id == issue_id), None),
@@ -70,17 +74,17 @@ def issue(session: Session, board: Values, issue_id: str, shown: list[Diagnosis]
     }
 
 
-def slope(session: Session) -> Values:
-    found = following.slope(session)
+def slope(agent: Agent, store: Store) -> Values:
+    found = slope_of(agent, store)
     with _drawing:
         return {"slope": found, "slope_plot": draw(found, "svg") if found.weeks else None}
 
 
-def trials(session: Session) -> Values:
-    latest = {"agent": session.rounds.latest(), "judges": session.judge_rounds.latest()}
-    found = [*reversed(session.rounds.trials()), *reversed(session.judge_rounds.trials())]
+def trials(store: Store) -> Values:
+    latest = {"agent": store.rounds.latest(), "judges": store.judge_rounds.latest()}
+    found = [*reversed(store.rounds.trials()), *reversed(store.judge_rounds.trials())]
     found.sort(key=lambda trial: not (trial.is_pending or trial.is_under_test))
-    dates = session.rounds.dates() | session.judge_rounds.dates()
+    dates = store.rounds.dates() | store.judge_rounds.dates()
     return {
         "trials": found,
         "dates": dates,
@@ -88,21 +92,21 @@ def trials(session: Session) -> Values:
     }
 
 
-def trial(session: Session, found: Trial) -> Values:
-    verdict, submission = found.verdict, proposals.submission(session, found)
+def trial(agent: Agent, store: Store, found: Trial) -> Values:
+    verdict, submission = found.verdict, proposals.submission(agent, store, found)
     with _drawing:
         plot = plots.evidence(found, verdict) if verdict and verdict.dimensions else None
     return {"trial": found, "submission": submission, "evidence_plot": plot}
 
 
-def agreement(session: Session) -> Values:
-    found = judges.agreement(session)
+def agreement(agent: Agent, store: Store) -> Values:
+    found = judges.agreement(agent, store)
     with _drawing:
         plot = plots.agreement(found) if found.reviewed else None
     return {
         "agreement": found,
         "agreement_plot": plot,
-        "unjudged": len(judges.unjudged(session)),
-        "faults": session.reviews.study(Faults),
-        "variance": session.reviews.study(Variance),
+        "unjudged": len(judges.unjudged(agent.rubric, store)),
+        "faults": store.reviews.study(Faults),
+        "variance": store.reviews.study(Variance),
     }

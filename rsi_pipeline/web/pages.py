@@ -7,15 +7,15 @@ from typing import Any
 from flask import Blueprint, abort, current_app, flash, g, redirect, request
 from werkzeug import Response
 
-from rsi_pipeline.config import load_agent
-from rsi_pipeline.diagnose.decisions import Decisions
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.records import Decision
-from rsi_pipeline.text import one_line
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.text import one_line
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.core.decisions import Decisions
+from rsi_pipeline.core.records import Decision
+from rsi_pipeline.loop.publish import proposals
+from rsi_pipeline.session import Session
 from rsi_pipeline.web import contents
 from rsi_pipeline.web.shell import link, page, typed
-from rsi_pipeline.workflow import proposals
-from rsi_pipeline.workflow.session import Session
 
 ISSUES_AT_FIRST, TRACES_A_PAGE = 50, 20
 pages = Blueprint("pages", __name__, url_prefix="/agents/<agent>")
@@ -43,22 +43,27 @@ def close_session(_: BaseException | None) -> None:
 @pages.get("/")
 def scorecard() -> str:
     most = None if "all" in request.args else ISSUES_AT_FIRST
-    return page("Scorecard", "scorecard", most=most, **contents.scorecard(g.session))
+    return page(
+        "Scorecard", "scorecard", most=most, **contents.scorecard(g.session.agent, g.session.store)
+    )
 
 
 @pages.get("/issues/<name>")
 def issue(name: str) -> str | Response:
-    session, decisions = g.session, g.session.decisions()
+    session, decisions = g.session, g.session.store.decisions()
     if (root := decisions.root(name)) != name:
         return redirect(link("issue", root))
     others = {other.id: other for other in decisions.roots()}
     dimension = (others.pop(name, None) or abort(404)).dimension
-    board, diagnoses = contents.issues(session), contents.diagnoses_by_issue(session)[name]
+    board, diagnoses = (
+        contents.issues(session.agent, session.store),
+        contents.diagnoses_by_issue(session.store)[name],
+    )
     card = board["card"]
     last = max(math.ceil(len(diagnoses) / TRACES_A_PAGE), 1)
     number = min(max(request.args.get("page", 1, type=int), 1), last)
     values = contents.issue(
-        session, board, name, diagnoses[(number - 1) * TRACES_A_PAGE :][:TRACES_A_PAGE]
+        session.store, board, name, diagnoses[(number - 1) * TRACES_A_PAGE :][:TRACES_A_PAGE]
     )
     values |= {
         "seen": decisions.version(name),
@@ -93,7 +98,7 @@ def decide(name: str) -> Response:
         return decision
 
     try:
-        g.session.decide(choose)
+        g.session.store.decide(choose)
         flash("Saved. Later runs follow this.")
     except RsiError as error:
         flash(" ".join([str(error), *(f"You wrote: {one_line(text, 500)}" for text in typed())]))
@@ -102,20 +107,24 @@ def decide(name: str) -> Response:
 
 @pages.get("/slope")
 def slope() -> str:
-    return page("Slope", "slope", **contents.slope(g.session))
+    return page("Slope", "slope", **contents.slope(g.session.agent, g.session.store))
 
 
 @pages.get("/proposals")
 def trials() -> str:
-    return page("Proposals", "trials", **contents.trials(g.session))
+    return page("Proposals", "trials", **contents.trials(g.session.store))
 
 
 @pages.get("/proposals/<name>")
 def trial(name: str) -> str:
-    found = {trial.candidate.id: trial for trial in proposals.all_trials(g.session)}
-    return page("Proposal", "trial", **contents.trial(g.session, found.get(name) or abort(404)))
+    found = {trial.candidate.id: trial for trial in proposals.all_trials(g.session.store)}
+    return page(
+        "Proposal",
+        "trial",
+        **contents.trial(g.session.agent, g.session.store, found.get(name) or abort(404)),
+    )
 
 
 @pages.get("/agreement")
 def agreement() -> str:
-    return page("Agreement", "agreement", **contents.agreement(g.session))
+    return page("Agreement", "agreement", **contents.agreement(g.session.agent, g.session.store))

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rsi_pipeline.calibrate.agreement import Agreement
-from rsi_pipeline.calibrate.measures import Interval
-from rsi_pipeline.records import Trial, Verdict
-from rsi_pipeline.validate.betting import Differences
+from rsi_pipeline.core.records import Trial, Verdict
+from rsi_pipeline.loop.validate.betting import Differences
+from rsi_pipeline.reviews.measures import Interval
+from rsi_pipeline.reviews.study import Agreement
 
 BLUE, GREY, RED = "#1f5fbf", "#667085", "#b42318"
 STATUS_COLOURS = {"calibrated": BLUE, "flagged": RED, "uncalibrated": GREY, "code": GREY}

@@ -16,18 +16,19 @@ from pydantic import ValidationError
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.failures import Parcel
-from rsi_pipeline.ingest.files import read_rows
-from rsi_pipeline.ingest.formats import otlp
-from rsi_pipeline.ingest.values import MISSHAPEN, loosely
-from rsi_pipeline.progress import say
-from rsi_pipeline.settings import explain
-from rsi_pipeline.text import one_line
-from rsi_pipeline.web.listening import Server, bind, token_for
-from rsi_pipeline.workflow import arriving, intake
-from rsi_pipeline.workflow.current import CurrentSession
-from rsi_pipeline.workflow.session import Session
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.progress import say
+from rsi_pipeline._util.text import one_line
+from rsi_pipeline.config.settings import explain
+from rsi_pipeline.core.failures import Parcel
+from rsi_pipeline.loop.ingest import intake
+from rsi_pipeline.loop.ingest.formats import otlp
+from rsi_pipeline.loop.ingest.readers.files import read_rows
+from rsi_pipeline.loop.ingest.values import MISSHAPEN, loosely
+from rsi_pipeline.session import Session
+from rsi_pipeline.triage import inbox
+from rsi_pipeline.web.current import CurrentSession
+from rsi_pipeline.web.ports import Server, bind, token_for
 
 TOKEN = "RSI_RECEIVER_TOKEN"
 MAX_BYTES = 20_000_000  # of a request, as it is sent and once it is unpacked
@@ -41,7 +42,7 @@ SIGNALS: dict[str, tuple[Any, Any, str]] = {
 def listen(sessions: list[Session], host: str, port: int, is_whole: bool = True) -> Server:
     token = token_for(host, TOKEN, "Anyone could send traces. To receive them")
     for session in sessions:
-        intake.require_same_key(session)
+        intake.require_same_key(session.store)
     return bind(make_app(sessions, token, is_whole), host, [port], token, "--port")
 
 
@@ -70,7 +71,7 @@ def make_app(sessions: list[Session], token: str, is_whole: bool = True) -> Flas
             parcel = Parcel.model_validate_json(request.get_data())
         except ValidationError as error:
             abort(400, f"The body is not what `watch` sends: {explain(error)}.")
-        arriving.receive(session, parcel)
+        inbox.receive(session.agent.config.fast_lane, session.store, parcel)
         return {"failures": len(parcel.failures)}
 
     @app.post("/v1/<any(traces, logs):signal>")
@@ -79,7 +80,12 @@ def make_app(sessions: list[Session], token: str, is_whole: bool = True) -> Flas
         signal: str, agent: str = "" if sessions[1:] else sessions[0].agent.name
     ) -> Response:
         session, (export, response, unit) = admitted(agent, signal), SIGNALS[signal]
-        bad = intake.keep(session, intake.RECEIVER, read_rows(intake.RECEIVER, _records(export)))
+        bad = intake.keep(
+            session.agent,
+            session.store,
+            intake.RECEIVER,
+            read_rows(intake.RECEIVER, _records(export)),
+        )
         if not bad:
             return _answer(response())
         say(one_line(f"{len(bad)} refused. {bad[0]}"))

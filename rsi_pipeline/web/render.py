@@ -8,8 +8,8 @@ import jinja2
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from rsi_pipeline import markdown
-from rsi_pipeline.text import as_text
+from rsi_pipeline._util.text import as_text
+from rsi_pipeline.core import markdown
 
 AROUND_QUOTATION = 2000  # characters of a long text that are shown on each side
 DEEPEST = 12

@@ -2,22 +2,25 @@
 
 from datetime import UTC, datetime
 
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.store import Store
 from rsi_pipeline.web import contents
 from rsi_pipeline.web.render import render
-from rsi_pipeline.workflow.session import Session
 
 MOST_ISSUES, TRACES_AN_ISSUE, MOST_TRIALS = 50, 5, 20
 
 
-def report_of(session: Session) -> str:
-    board, trials = contents.scorecard(session), contents.trials(session)
-    card, diagnoses = board["card"], contents.diagnoses_by_issue(session)
+def report_of(agent: Agent, store: Store) -> str:
+    board, trials = contents.scorecard(agent, store), contents.trials(store)
+    card, diagnoses = board["card"], contents.diagnoses_by_issue(store)
     issues = {
-        issue.id: contents.issue(session, board, issue.id, diagnoses[issue.id][:TRACES_AN_ISSUE])
+        issue.id: contents.issue(store, board, issue.id, diagnoses[issue.id][:TRACES_AN_ISSUE])
         | {"total": len(diagnoses[issue.id])}
         for issue in card.issues[:MOST_ISSUES]
     }
-    shown = {t.candidate.id: contents.trial(session, t) for t in trials["trials"][:MOST_TRIALS]}
+    shown = {
+        t.candidate.id: contents.trial(agent, store, t) for t in trials["trials"][:MOST_TRIALS]
+    }
 
     def link(page: str, name: str = "") -> str | None:
         return f"#{page}-{name}" if name in issues or name in shown else None
@@ -27,9 +30,9 @@ def report_of(session: Session) -> str:
 
     sections = {
         "Scorecard": parts("scorecard", board | {"most": None}),
-        "Slope": parts("slope", contents.slope(session)),
+        "Slope": parts("slope", contents.slope(agent, store)),
         "Proposals": parts("trials", trials) + parts("trial", *shown.values()),
-        "Agreement": parts("agreement", contents.agreement(session)),
+        "Agreement": parts("agreement", contents.agreement(agent, store)),
         "Issues": parts("issue", *issues.values()),
     }
-    return render("report", agent=session.agent.name, sections=sections, now=datetime.now(UTC))
+    return render("report", agent=agent.name, sections=sections, now=datetime.now(UTC))

@@ -5,8 +5,8 @@ import os
 import secrets
 from functools import partial
 
-from rsi_pipeline.home import rsi_home
-from rsi_pipeline.locks import exclusively
+from rsi_pipeline._util.locks import exclusively
+from rsi_pipeline.config.home import rsi_home
 
 
 def signing_key(token: str) -> bytes:

@@ -8,10 +8,10 @@ from flask_wtf.csrf import CSRFError, CSRFProtect
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
-from rsi_pipeline.config import Agent
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.web import reviewing, triage  # noqa: F401  (both add to one blueprint)
-from rsi_pipeline.web.listening import Server, bind, token_for
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.web import reviews, triage  # noqa: F401  (both add to one blueprint)
+from rsi_pipeline.web.ports import Server, bind, token_for
 from rsi_pipeline.web.secret import signing_key
 from rsi_pipeline.web.shell import page, typed
 
@@ -44,7 +44,7 @@ def make_app(agents: list[Agent], token: str, dagster: str | None) -> Flask:
         "WTF_CSRF_TIME_LIMIT": None,  # a reviewer may leave the page open overnight
     }
     CSRFProtect(app)
-    app.register_blueprint(reviewing.pages)
+    app.register_blueprint(reviews.pages)
     app.add_url_rule("/", view_func=_first_agent)
     for failure in (HTTPException, RsiError):
         app.register_error_handler(failure, _failed)

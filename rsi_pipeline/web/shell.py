@@ -33,7 +33,7 @@ def page(title: str, template: str, **values: Any) -> str:
         part=render(template, **values),
         agent=g.get("agent"),
         agents=list(current_app.config["AGENTS"]) if g.get("agent") else [],
-        has_triage=bool("session" in g and g.session.config.triage),
+        has_triage=bool("session" in g and g.session.agent.config.triage),
         dagster=current_app.config["DAGSTER_URL"],
         here=request.endpoint or "",
         messages=get_flashed_messages(),

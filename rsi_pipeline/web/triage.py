@@ -7,36 +7,43 @@ from flask import abort, flash, g, redirect, request
 from flask import session as cookie
 from werkzeug import Response
 
-from rsi_pipeline.errors import RsiError
-from rsi_pipeline.failures import UNKNOWN, Action
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.core.failures import UNKNOWN, Action
+from rsi_pipeline.triage import actions, clusters, decisions, inbox
 from rsi_pipeline.web.pages import pages
 from rsi_pipeline.web.shell import link, page
-from rsi_pipeline.workflow import acting, arriving, clusters, deciding
 
 FAILURES_A_PAGE = 10
 
 
 @pages.get("/triage")
 def triage() -> str:
-    settings = g.session.config.triage or abort(404, "Set triage.causes in agent.yaml.")
-    arriving.collect(g.session)
-    return page("Triage", "triage", board=clusters.board(g.session), settings=settings)
+    settings = g.session.agent.config.triage or abort(404, "Set triage.causes in agent.yaml.")
+    inbox.collect(g.session.store)
+    return page(
+        "Triage",
+        "triage",
+        board=clusters.board(g.session.agent.config.fast_lane, g.session.store),
+        settings=settings,
+    )
 
 
 @pages.get("/triage/<name>")
 def cluster(name: str) -> str | Response:
-    session, settings = g.session, g.session.config.triage or abort(404)
-    if not (found := clusters.board(session, name).clusters):
+    session, settings = g.session, g.session.agent.config.triage or abort(404)
+    if not (found := clusters.board(session.agent.config.fast_lane, session.store, name).clusters):
         # One whose failures were all corrected is gone.
-        return redirect(link("triage")) if name in session.failures.clusters() else abort(404)
+        return redirect(link("triage")) if name in session.store.failures.clusters() else abort(404)
     last = math.ceil(found[0].failures / FAILURES_A_PAGE)
     number = min(max(request.args.get("page", 1, type=int), 1), last)
     return page(
         "Cluster",
         "cluster",
         cluster=found[0],
-        failures=clusters.shown(session, name, FAILURES_A_PAGE, (number - 1) * FAILURES_A_PAGE),
-        unretried=len(deciding.unretried(session, name)),
+        failures=clusters.shown(
+            session.store, name, FAILURES_A_PAGE, (number - 1) * FAILURES_A_PAGE
+        ),
+        unretried=len(decisions.unretried(session.agent.config.fast_lane, session.store, name)),
         settings=settings,
         causes=[*settings.causes, UNKNOWN],
         person=_person(),
@@ -54,12 +61,18 @@ def act(name: str) -> Response:
     try:
         if failure := form.get("failure"):
             cause = form.get(f"cause {failure}", "")
-            action = deciding.correct(g.session, failure, cause, by, name, seen)
-            flash(deciding.told_of_correction(g.session, action))
-        elif kind in get_args(deciding.Choice):
-            action = deciding.decide(g.session, name, kind, by, seen)
+            action = decisions.correct(
+                g.session.agent.config.fast_lane, g.session.store, failure, cause, by, name, seen
+            )
+            flash(decisions.told_of_correction(g.session.store, action))
+        elif kind in get_args(decisions.Choice):
+            action = decisions.decide(
+                g.session.agent.config.fast_lane, g.session.store, name, kind, by, seen
+            )
             if kind == "retry":  # a dispatch takes too long for a request, so the sensor starts it
-                action = acting.carry_out(g.session, action.id)
+                action = actions.carry_out(
+                    g.session.agent, g.session.store, g.session.judge, action.id
+                )
             flash(_told(action, by))
     except RsiError as error:
         flash(str(error))

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from werkzeug.serving import make_server
 
-from rsi_pipeline.config import load_agent
+from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.web import server
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]

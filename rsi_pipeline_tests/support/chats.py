@@ -3,7 +3,7 @@
 import json
 from datetime import datetime, timedelta
 
-from rsi_pipeline.ingest.files import read_files
+from rsi_pipeline.loop.ingest.readers.files import read_files
 from rsi_pipeline_tests.support.shop import week
 
 TEMPLATE = "Choose the queue for a customer's message.\n{customer}\nBe brief.\n"

@@ -15,7 +15,7 @@ from dagster_graphql import DagsterGraphQLClient
 from rsi_pipeline.defs.automation import TICK_TAG
 from rsi_pipeline.defs.instance import open_instance
 from rsi_pipeline.defs.observe import range_tags
-from rsi_pipeline.defs.sessions import BUDGET_TAG
+from rsi_pipeline.defs.resources import BUDGET_TAG
 from rsi_pipeline_tests.support.servers import free_port, until
 from rsi_pipeline_tests.support.shop import week
 

@@ -5,9 +5,10 @@ import re
 
 import yaml
 
-from rsi_pipeline.config import ROLES, load_agent
-from rsi_pipeline.workflow.session import Session
-from rsi_pipeline.workflow.starting import start
+from rsi_pipeline.config import ROLES
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.onboarding.starter import start
+from rsi_pipeline.session import Session
 
 FINISH, FLAG = {"tool": "finish"}, {"tool": "flag_for_human", "reason": "It is empty."}
 HINT = "Delete the last character of the heading."

@@ -4,8 +4,8 @@ import sys
 import uuid
 from datetime import UTC, datetime, timedelta
 
-from rsi_pipeline.failures import Evidence, Failure, Parcel
-from rsi_pipeline.workflow import acting, clusters, deciding, sorting
+from rsi_pipeline.core.failures import Evidence, Failure, Parcel
+from rsi_pipeline.triage import actions, clusters, decisions, labels
 from rsi_pipeline_tests.support.shop import git
 
 CAUSES = {
@@ -68,28 +68,33 @@ class Lane:
             for name in processes
         ]
         with self.shop.session() as session:
-            session.failures.add(Parcel(failures=failures))
+            session.store.failures.add(Parcel(failures=failures))
         return failures
 
     def tick(self):
         """What the sensor and its jobs do. Gives the actions that were carried out."""
         with self.shop.session() as session:
-            sorting.sort(session)
-            deciding.follow(session)
-            return [acting.carry_out(session, action.id) for action in deciding.plan(session)]
+            labels.label_and_group(session.agent.config, session.store, session.gateway)
+            decisions.follow(session.agent, session.store)
+            return [
+                actions.carry_out(session.agent, session.store, session.judge, action.id)
+                for action in decisions.plan(session.agent.config.fast_lane, session.store)
+            ]
 
     def clusters(self):
         with self.shop.session() as session:
-            return clusters.board(session).clusters
+            return clusters.board(session.agent.config.fast_lane, session.store).clusters
 
     def stored(self):
         with self.shop.session() as session:
-            return session.failures._where(True)
+            return session.store.failures._where(True)
 
     def age(self, hours):
         """As if this much time had passed."""
         with self.shop.session() as session:
             for failure in self.stored():
-                session.failures.change(failure.but(time=failure.time - timedelta(hours=hours)))
-            for action in session.actions.all():
-                session.actions.save(action.but(time=action.time - timedelta(hours=hours)))
+                session.store.failures.change(
+                    failure.but(time=failure.time - timedelta(hours=hours))
+                )
+            for action in session.store.actions.all():
+                session.store.actions.save(action.but(time=action.time - timedelta(hours=hours)))

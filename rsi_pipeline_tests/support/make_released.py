@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 from pydantic_core import to_jsonable_python
+from rsi_pipeline.failures import Failure, Parcel
+from rsi_pipeline.triage.spool import Spool
+from rsi_pipeline.workflow import golden, keeping, overview, reviewing
 
 import rsi_pipeline
 from rsi_pipeline.config import load_agent
-from rsi_pipeline.failures import Failure, Parcel
 from rsi_pipeline.models import embeddings, provider
-from rsi_pipeline.triage.spool import Spool
-from rsi_pipeline.workflow import golden, keeping, overview, reviewing
 from rsi_pipeline_tests.support import client
 from rsi_pipeline_tests.support.endpoint import Endpoint
 from rsi_pipeline_tests.support.fixer import Fixer

@@ -6,12 +6,17 @@ from datetime import timedelta
 
 import yaml
 
-from rsi_pipeline.config import ROLES, load_agent
-from rsi_pipeline.records import Trace
-from rsi_pipeline.subjects import split_of
-from rsi_pipeline.weeks import this_week
-from rsi_pipeline.workflow import candidates, importing, observe, proposals, reviewing, validation
-from rsi_pipeline.workflow.session import Session
+from rsi_pipeline.config import ROLES
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.core.subjects import split_of
+from rsi_pipeline.core.weeks import this_week
+from rsi_pipeline.loop.diagnose.weeks import diagnose_weeks, label_week
+from rsi_pipeline.loop.ingest import imports
+from rsi_pipeline.loop.judge import weeks
+from rsi_pipeline.loop.round import find_candidate, publish, validate
+from rsi_pipeline.reviews import answers
+from rsi_pipeline.session import Session
 from rsi_pipeline_tests.support.endpoint import QUEUES, route
 
 PROMPT = "Choose the queue for a customer's message.\n\nMessage: {message}\n"
@@ -124,36 +129,44 @@ class Shop:
 
     def observe(self):
         with self.session() as session:
-            importing.import_traces(session)
-            for monday in sorted(session.traces.per_week()):
-                observe.score_week(session, monday)
-                observe.diagnose_weeks(session, [monday])
-                observe.label_week(session, monday)
+            imports.import_traces(session.agent, session.store)
+            for monday in sorted(session.store.traces.per_week()):
+                weeks.score_week(session.store, session.judge, session.plan(), monday)
+                diagnose_weeks(
+                    session.agent.config,
+                    session.store,
+                    session.judge,
+                    session.program,
+                    session.plan(),
+                    [monday],
+                )
+                label_week(session.store, session.gateway, session.plan(), monday)
 
     def round(self):
         """Observes, searches and validates, without Dagster."""
         self.observe()
         with self.session() as session:
-            return candidates.find_candidate(session), validation.validate(session)
+            return find_candidate(session), validate(session)
 
     def propose(self):
         self.round()
         with self.session() as session:
-            return proposals.publish(session)[0]
+            return publish(session)[0]
 
     def review(self, answer, size=1000, reviewer="Ada", **more):
         """Draws a queue, and answers it. `answer` takes a trace and gives its level."""
         with self.session() as session:
-            reviewing.draw(session, size)
-            waiting, rubric = reviewing.waiting(session, reviewer), session.agent.rubric
-            traces = session.traces.by_id([item.trace_id for item in waiting])
+            answers.draw_queue(session.agent.rubric, session.store, size)
+            waiting, rubric = (
+                answers.waiting(session.agent.rubric, session.store, reviewer),
+                session.agent.rubric,
+            )
+            traces = session.store.traces.by_id([item.trace_id for item in waiting])
             given = [
-                reviewing.review_of(
-                    rubric, item.key, reviewer, answer(traces[item.trace_id]), **more
-                )
+                answers.review_of(rubric, item.key, reviewer, answer(traces[item.trace_id]), **more)
                 for item in waiting
             ]
-            reviewing.add(session, given)
+            answers.add(session.agent.rubric, session.store, given)
 
     def merge(self, candidate):
         name = {"prompt": "prompt.md", "rubric": "rubric.yaml"}[candidate.file]

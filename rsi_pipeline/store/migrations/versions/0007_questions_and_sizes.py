@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from alembic import op
 from more_itertools import chunked
 
-from rsi_pipeline.records import Trace
-from rsi_pipeline.subjects import question_of
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.core.subjects import question_of
 
 revision = "0007"
 down_revision = "0006"

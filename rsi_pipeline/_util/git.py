@@ -1,0 +1,49 @@
+"""Runs git, with none of the settings that a hook would pass on."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from rsi_pipeline._util.errors import RsiError
+
+IDENTITY = ("-c", "user.name=rsi-pipeline", "-c", "user.email=rsi-pipeline@localhost")
+# Set inside a git hook, these would point our commands at the user's own repository.
+INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+
+
+def git(
+    folder: Path, *arguments: str, stdin: str = "", check: bool = True, secret: str = ""
+) -> str | None:
+    """The command's output. If it fails, None or an error, as `check` says."""
+    environment = {name: value for name, value in os.environ.items() if name not in INHERITED}
+    if secret:  # an HTTP header, kept off the command line and out of any file
+        n = int(environment.get("GIT_CONFIG_COUNT", 0))
+        environment |= {f"GIT_CONFIG_KEY_{n}": "http.extraHeader", f"GIT_CONFIG_VALUE_{n}": secret}
+        environment["GIT_CONFIG_COUNT"] = str(n + 1)
+    try:
+        done = subprocess.run(
+            ["git", "-C", str(folder), *IDENTITY, *arguments],
+            input=stdin.encode(),
+            capture_output=True,
+            env=environment | {"GIT_TERMINAL_PROMPT": "0"},
+            timeout=600,
+        )
+        if done.returncode == 0:
+            return done.stdout.decode()
+        cause = done.stderr.decode(errors="replace")[:400]
+    except (OSError, subprocess.TimeoutExpired, UnicodeError) as error:
+        cause = str(error)
+    if check:
+        raise RsiError(f"git {arguments[0]} failed: {cause} Check `repository` in agent.yaml.")
+    return None
+
+
+def path_in_checkout(file: Path) -> str | None:
+    prefix = git(file.parent, "rev-parse", "--show-prefix", check=False)
+    return None if prefix is None else prefix.strip() + file.name
+
+
+def repository_around(place: Path) -> str:
+    """An agent's folder is often not the top of its repository."""
+    found = git(place, "rev-parse", "--path-format=absolute", "--git-common-dir", check=False)
+    return found.strip() if found else str(place.resolve())

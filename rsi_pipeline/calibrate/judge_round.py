@@ -1,0 +1,219 @@
+"""A round for the judges: from their faults to a verdict on one edit of the rubric."""
+
+import math
+from collections import Counter
+from collections.abc import Container
+from dataclasses import replace
+
+import yaml
+
+from rsi_pipeline._util.text import count, digest
+from rsi_pipeline.calibrate import disagreements, guidance
+from rsi_pipeline.calibrate.faults import Faults
+from rsi_pipeline.calibrate.gate import JudgeValidator
+from rsi_pipeline.calibrate.referee import Referee, Reviewed
+from rsi_pipeline.config import AgentConfig
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.prompts import rules_in
+from rsi_pipeline.core.records import Issue, Round, Trace
+from rsi_pipeline.core.subjects import HELDOUT_SHARE, split_of
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.rubric import Rubric
+from rsi_pipeline.loop.optimize.adapter import Adapter
+from rsi_pipeline.loop.optimize.candidates import record, unfinished
+from rsi_pipeline.loop.optimize.proposer import Target
+from rsi_pipeline.loop.optimize.rows import Rows, train_and_dev
+from rsi_pipeline.loop.optimize.search import optimize
+from rsi_pipeline.loop.publish import hosts, proposals
+from rsi_pipeline.loop.validate.lineup import Pool, distinct
+from rsi_pipeline.loop.validate.orphans import why_held
+from rsi_pipeline.loop.validate.pairs import scope_of
+from rsi_pipeline.loop.validate.retire import judges_setup, retire_changed
+from rsi_pipeline.loop.validate.trial import weigh
+from rsi_pipeline.reviews import agreement
+from rsi_pipeline.reviews.queue import TUNING_SHARE, Key, review_subject, ticket
+from rsi_pipeline.reviews.tuned import L2
+from rsi_pipeline.runners.program import Program
+from rsi_pipeline.store import Store
+
+ReviewedRows = dict[Key, Reviewed]
+
+
+def calibrate(
+    agent: Agent, store: Store, judge: Judge, program: Program, only: str | None = None
+) -> Round:
+    """`only` is a dimension, or L2."""
+    rows, rounds = disagreements.reviewed_rows(store, judge, program), store.judge_rounds
+    with store.working_on("judge_edits", lock="round"):
+        rounds.save(round_ := _round(agent, store, judge, program, rows, only))
+        trial = rounds.trial(round_.candidate_id)
+        if trial and trial.is_under_test:
+            (target,) = trial.candidate.aim
+            heldout = _heldout(rows.get(target, {}), agreement.random_chances(agent.rubric, store))
+            referee = Referee(judge, target, heldout)
+            pool = Pool.of(referee.questions())
+            validator = JudgeValidator(referee.run_rubric, referee, agent.config.gate, pool)
+            store.ledger.work = scope_of(trial.candidate)
+            rounds.save_trial(weigh(rounds, validator, trial))
+    return round_
+
+
+def _round(
+    agent: Agent,
+    store: Store,
+    judge: Judge,
+    program: Program,
+    rows: dict[str, ReviewedRows],
+    only: str | None,
+) -> Round:
+    proposals.refresh(agent, store, program)
+    if held := why_held(agent.rubric, store):
+        return _idle(held)
+    if not rows:
+        return _idle("There are no reviews yet. `rsi reviews` or the review page collects them.")
+    if pending := proposals.pending(store.rounds):
+        return _idle(
+            f"An edit to the agent awaits a person: {pending}. No judge changes till then."
+        )
+    text = hosts.of_rubric(agent, store.home).baseline()
+    if not _is_todays(agent.rubric, text):
+        return _idle("The rubric here differs from the base branch's. Pull, or push your changes.")
+    retire_changed(store.judge_rounds, text, judges_setup(agent.config, judge), list(rows))
+    if going_on := unfinished(store.judge_rounds):
+        return going_on
+
+    faults = (store.reviews.study(Faults) or Faults()).faults
+    sizes = Counter(dict.fromkeys([only] if only else rows, 0))
+    sizes.update(f.dimension for f in faults if f.dimension in sizes for _ in f.rows)
+    ready, reasons, random = {}, [], agreement.random_chances(agent.rubric, store)
+    for target, size in sizes.most_common():
+        theirs = rows.get(target, {})
+        name = digest(
+            target,
+            text,
+            judges_setup(agent.config, judge),
+            agent.config.search,
+            _said(theirs),
+            length=12,
+        )
+        reason = _obstacle(agent.rubric, target, theirs, size, store.judge_rounds.get(name))
+        if reason := reason or _shortage(agent.config, store, judge, target, theirs, random):
+            reasons.append(f"{target}: {reason}")
+        else:
+            ready[name] = target
+    if not ready:
+        return _idle("No judge is edited.\n\n" + "\n".join(f"- {reason}" for reason in reasons))
+    # A judge that no edit mended on these reviews lets the others go first.
+    name = min(ready, key=lambda name: store.judge_rounds.get(name) is not None)
+    return _search(agent, store, judge, program, name, text, ready[name], rows[ready[name]])
+
+
+def _obstacle(
+    rubric: Rubric, target: str, rows: ReviewedRows, faulty_rows: int, same: Round | None
+) -> str | None:
+    if not rows:
+        return "it has no reviews."
+    if not faulty_rows:
+        return "no fault was found in the train and dev reviews."
+    if target != L2 and rubric.dimension(target).is_coded:
+        return "code gives its score, so a person must mend the check."
+    if same and same.candidate_id:
+        return "no review has changed since its last edit was tested."
+    return None
+
+
+def _shortage(
+    config: AgentConfig,
+    store: Store,
+    judge: Judge,
+    target: str,
+    rows: ReviewedRows,
+    random: Container[Key],
+) -> str | None:
+    asked = Referee(judge, target, _heldout(rows, random)).questions()
+    have = len(distinct(Pool.of(asked).cards))
+    if (missing := config.gate.min_pairs - have) <= 0:
+        return None
+    more = math.ceil(missing / HELDOUT_SHARE / (1 if target == L2 else 1 - TUNING_SHARE))
+    lack = (
+        f"its random reviews hold {count(have, 'held-out subject')}, and the gate needs "
+        f"{have + missing}."
+    )
+    if target == L2:
+        return f"{lack} Give causes for about {more} more low scores."
+    how = f"Review about {more} more: `rsi reviews DIR --draw {more} --dimension {target}`."
+    there = sum(n for (name, _), n in store.totals.scored().items() if name == target)
+    if more + len(rows) > there * (1 - HELDOUT_SHARE):
+        how += " There are too few traces for that yet."
+    return f"{lack} {how}"
+
+
+def _search(
+    agent: Agent,
+    store: Store,
+    judge: Judge,
+    program: Program,
+    name: str,
+    text: str,
+    target: str,
+    rows: ReviewedRows,
+) -> Round:
+    referee, rounds = Referee(judge, target, rows), store.judge_rounds
+    surveyed = disagreements.survey(referee)
+    train, dev = train_and_dev(agent.config, [result.asked for result in surveyed])
+    if not (turns := _turns(agent.config, store, target, train)) or not dev:
+        return _idle(f"{target} has too few train or dev reviews to try an edit. Review more.")
+    found = optimize(
+        agent,
+        store,
+        judge,
+        program,
+        rounds,
+        name,
+        Adapter(referee.run_instructions, referee, f"search {name}"),
+        referee.instructions(),
+        turns,
+        Rows(train, dev, surveyed),
+        [row.trace for row in rows.values()],
+    )
+    if found.rules:
+        edited = guidance.rewritten(text, target, rules_in(found.prompt))
+        reason = found.reason.replace("quality", f"agreement on {target}")
+        found = replace(found, prompt=edited, reason=reason, mended=[])
+    return record(rounds, name, found, text, judges_setup(agent.config, judge), "rubric")
+
+
+def _turns(
+    config: AgentConfig, store: Store, target: str, train: list[Trace]
+) -> list[list[Target]]:
+    turns = [
+        [Target(Issue(**fault.model_dump()), fault.subjects, showing)]
+        for fault in (store.reviews.study(Faults) or Faults()).faults
+        if fault.dimension == target
+        if (showing := [row for row in train if row.id in fault.rows])
+    ]
+    return turns[: config.search.issues]
+
+
+def _heldout(rows: ReviewedRows, random: Container[Key]) -> ReviewedRows:
+    """A row that was chosen for being hard proves nothing about the others."""
+    return {
+        key: row
+        for key, row in rows.items()
+        if key in random and split_of(review_subject(row.trace.subject)) == "heldout"
+    }
+
+
+def _said(rows: ReviewedRows) -> list[object]:
+    return [[ticket(k), [[r.level, r.cause] for r in row.reviews]] for k, row in rows.items()]
+
+
+def _is_todays(rubric: Rubric, text: str) -> bool:
+    try:
+        return guidance.parse(text) == rubric
+    except (yaml.YAMLError, ValueError):
+        return False
+
+
+def _idle(reason: str) -> Round:
+    return Round(id="idle", reason=reason)

@@ -1,0 +1,112 @@
+"""Commands that read or receive traces."""
+
+import glob
+import sys
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from more_itertools import spy
+
+from rsi_pipeline._util.text import as_text, count, one_line
+from rsi_pipeline.cli import common
+from rsi_pipeline.cli.common import Fields, Json, print_json, warn
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.core.records import BadRow, Trace
+
+SHOWN_TRACES = 5
+NOT_SHOWN = {"id", "history", "steps", "steps_after", "parts", "unrecorded", "sample_rate"}
+
+
+def receive(
+    folders: Annotated[
+        list[Path] | None, typer.Argument(metavar="[DIR]...", help="Default: as `rsi ui`.")
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 4318,
+    host: Annotated[
+        str, typer.Option(help="Beyond loopback, set RSI_RECEIVER_TOKEN.")
+    ] = "127.0.0.1",
+    as_json: Json = False,
+) -> None:
+    """Take OpenTelemetry spans over OTLP/HTTP, and failures from `watch`, and store them."""
+    from rsi_pipeline.session import Session
+    from rsi_pipeline.web import receiver
+
+    if folders:
+        agents, is_whole = list(map(load_agent, folders)), True
+    else:
+        from rsi_pipeline.defs.agents import agents_to_serve
+
+        agents, faults = agents_to_serve()
+        is_whole = not faults
+    with ExitStack() as stack:
+        sessions = [stack.enter_context(Session(agent)) for agent in agents]
+        server = receiver.listen(sessions, host, port, is_whole)
+        endpoints = {
+            session.agent.name: f"{server.url}/{session.agent.name}" for session in sessions
+        }
+        if as_json:
+            print_json({"url": server.url, "endpoints": endpoints})
+        else:
+            print("Receiving spans until you press Ctrl-C. Where the agent runs, set:")
+            for endpoint in endpoints.values():
+                print(f"OTEL_EXPORTER_OTLP_ENDPOINT={endpoint}")
+        sys.stdout.flush()
+        server.serve()
+
+
+def inspect(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Trace files or folders.")],
+    field: Fields = None,
+    encoding: common.Encoding = None,
+    as_json: Json = False,
+) -> None:
+    """Show how trace files are read. Needs no agent, store or model."""
+    from rsi_pipeline.loop.ingest.readers.files import (
+        each_trace,
+        files_in,
+        passed_over,
+        require_some,
+    )
+
+    paths, bad_rows = [path for given in files for path in files_in(given)], list[BadRow]()
+    warn(passed_over(Path(), [glob.escape(str(given)) for given in files]), [])
+    found = each_trace(paths, common.fields_of(field), bad_rows, common.encoding_of(encoding))
+    first, traces = spy(found, SHOWN_TRACES)
+    require_some(first, bad_rows)
+    if as_json:
+        common.print_json_list(map(_with_tool_calls, traces))
+        warn([], bad_rows, most=None)
+        return common.say_why_set_aside(bad_rows)
+    subjects = Counter(trace.subject for trace in traces)
+    warn([], bad_rows, most=None)
+    for trace in first:
+        print(one_line(trace.id))
+        for name, value in _outline(trace).items():
+            print(f"  {name:<15}{one_line(as_text(value), 82)}")
+    read = f"{count(subjects.total(), 'trace')} of {count(len(subjects), 'subject')}"
+    print(f"{read}; {count(len(bad_rows), 'row')} set aside.")
+    if subjects.total() > SHOWN_TRACES:
+        print(f"The first {SHOWN_TRACES} are shown; --json gives them all.")
+    common.say_why_set_aside(bad_rows)
+
+
+def _outline(trace: Trace) -> dict[str, Any]:
+    shown = trace.model_dump(mode="json", exclude=NOT_SHOWN | {"checked"}, exclude_none=True)
+    place = len(trace.steps) - trace.steps_after
+    lists = {
+        "parts": [part.name for part in trace.parts] if trace.parts[1:] else [],
+        "tools": [step.name for step in trace.steps[:place] if step.kind == "tool"],
+        "after output": [step.name or step.kind for step in trace.steps[place:]],
+    }
+    return shown | {name: items for name, items in lists.items() if items}
+
+
+def _with_tool_calls(trace: Trace) -> dict[str, Any]:
+    calls = [
+        call.model_dump(exclude={"kind", "part"} if call.error else {"kind", "part", "error"})
+        for call in trace.tool_calls
+    ]
+    return trace.model_dump(exclude={"unrecorded", "sample_rate"}) | {"tool_calls": calls}

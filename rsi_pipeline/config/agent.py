@@ -1,0 +1,74 @@
+"""An agent's folder: `agent.yaml` and the files that it names."""
+
+import json
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import jsonschema
+
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.config import AgentConfig, load_config
+from rsi_pipeline.config.settings import FieldName, load_yaml, read_text
+from rsi_pipeline.core.weeks import week_of
+from rsi_pipeline.loop.judge.rubric import Rubric
+
+
+@dataclass(frozen=True)
+class Agent:
+    folder: Path
+    config: AgentConfig
+    rubric: Rubric
+    output_schema: dict[str, Any] | None
+
+    @property
+    def name(self) -> str:
+        return self.config.name
+
+    @property
+    def rubric_file(self) -> Path:
+        return self.folder / self.config.rubric
+
+    @property
+    def prompt_files(self) -> list[Path]:
+        return [self.folder / prompt.file for prompt in self.config.prompts.values()]
+
+    @property
+    def fields(self) -> dict[FieldName, str]:
+        return self.rubric.fields | self.config.fields
+
+    @property
+    def first_week(self) -> date:
+        return week_of(self.config.since)
+
+
+def load_agent(folder: Path, model: str | None = None, api_base: str | None = None) -> Agent:
+    """Reads an agent's folder. `model` and `api_base` override those of every role."""
+    folder = folder.resolve()
+    config = load_config(folder, model, api_base)
+    schema = config.runner.output_schema
+    rubric = load_yaml(folder / config.rubric, Rubric)
+    for dimension in rubric.dimensions:
+        if dimension.component and dimension.component not in config.components:
+            raise RsiError(
+                f"{folder / config.rubric}: {dimension.name} judges the component "
+                f"{dimension.component}, which agent.yaml lacks. Add it under `components`."
+            )
+    for cause in config.triage.causes.values() if config.triage else ():
+        rubric.names(cause.dimension)  # raises for one that the rubric lacks
+    return Agent(folder, config, rubric, _load_schema(folder / schema) if schema else None)
+
+
+def unloaded_agent(folder: Path, **config: Any) -> Agent:
+    """For one whose files cannot be read. It reaches the agent's rows, and cannot run."""
+    return Agent(folder, AgentConfig(**config), Rubric.model_construct(dimensions=[]), None)
+
+
+def _load_schema(path: Path) -> dict[str, Any]:
+    try:
+        schema = json.loads(read_text(path))
+        jsonschema.Draft202012Validator.check_schema(schema)
+    except (ValueError, jsonschema.SchemaError) as error:
+        raise RsiError(f"{path} is not a JSON Schema: {str(error).splitlines()[0]}") from error
+    return schema

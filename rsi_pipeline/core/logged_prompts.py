@@ -1,0 +1,69 @@
+"""A logged prompt is the team's text, and what the agent's code put into it for one run."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import pairwise
+
+from rsi_pipeline._util.text import words
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.core.template_syntax import fixed_parts, logic_in
+
+NEVER = datetime.min.replace(tzinfo=UTC)
+FEW_EDITS = 4
+SHARED = 0.8  # of the subjects, for a line to be the team's and not a run's
+ALIKE = 0.5  # of the shorter prompt's words
+
+
+def time_of(trace: Trace) -> datetime:
+    return trace.time or NEVER
+
+
+def varies(in_order: Iterable[Trace]) -> bool:
+    """Whether their prompt changes more often than people would edit it."""
+    return sum(a.prompt != b.prompt for a, b in pairwise(in_order)) > FEW_EDITS
+
+
+def shared_lines(traces: Collection[Trace]) -> set[str]:
+    held = {(trace.subject, line) for trace in traces for line in str(trace.prompt).splitlines()}
+    enough = SHARED * len({trace.subject for trace in traces})
+    return {line for line, n in Counter(line for _, line in held).items() if n >= enough}
+
+
+def only(lines: Collection[str], prompt: str) -> str:
+    return "\n".join(line for line in prompt.splitlines() if line in lines)
+
+
+def lines_of(prompts: Iterable[str]) -> set[str]:
+    return {line.strip() for prompt in prompts for line in prompt.splitlines()}
+
+
+def holds(template: str, logged: str, *, by_line: bool = False) -> bool:
+    """Whether it is the template, filled in or with text around it, or also between its lines."""
+    text, at = "".join(logged.split()), 0
+    for piece in _pieces(template, by_line):
+        if (at := text.find(piece, at)) < 0:
+            return False
+        at += len(piece)
+    return True
+
+
+@lru_cache(128)
+def _pieces(template: str, by_line: bool) -> list[str]:
+    start, end = logic_in(template) or (0, 0)  # no run is sent every branch
+    parts = [*fixed_parts(template[:start]), *fixed_parts(template[end:])]
+    parts = [line for part in parts for line in part.splitlines()] if by_line else parts
+    return ["".join(part.split()) for part in parts]
+
+
+def are_alike(first: str, second: str) -> bool:
+    """Whether they may be one prompt, filled in or edited."""
+    ours, theirs = _vocabulary(first), _vocabulary(second)
+    opens_alike = first.strip().partition("\n")[0] == second.strip().partition("\n")[0]
+    return opens_alike or len(ours & theirs) >= ALIKE * min(len(ours), len(theirs))
+
+
+@lru_cache(256)
+def _vocabulary(prompt: str) -> set[str]:
+    return set(words(prompt).split())

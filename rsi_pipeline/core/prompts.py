@@ -1,0 +1,98 @@
+"""A prompt as text: its placeholders, and how an edit changes it."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+from rsi_pipeline._util.text import digest
+from rsi_pipeline.core.records import Candidate
+from rsi_pipeline.core.template_syntax import PLACEHOLDER, end_of_instructions
+
+UNKNOWN = "unknown"  # the version of a trace that names neither its prompt nor a label
+HEADER = re.compile(r"(?:\A|\n)<!-- component: (\w+) -->\n")
+
+
+def joined(prompts: Mapping[str, str]) -> str:
+    """An agent's several prompts as one text, which is what a version and a baseline are of."""
+    return "\n".join(f"<!-- component: {name} -->\n{prompts[name]}" for name in sorted(prompts))
+
+
+def parted(prompt: str) -> dict[str, str]:
+    """A lone prompt is the component with no name."""
+    if not HEADER.match(prompt):
+        return {"": prompt}
+    _, *pieces = HEADER.split(prompt)
+    return dict(zip(pieces[::2], pieces[1::2], strict=True))
+
+
+def within(prompt: str, component: str) -> str:
+    return parted(prompt).get(component, prompt)
+
+
+def with_component(prompt: str, component: str, text: str) -> str:
+    return joined(parted(prompt) | {component: text}) if component else text
+
+
+def alone(candidate: Candidate) -> Candidate:
+    """With only the prompt that it edits."""
+    before, after = (within(t, candidate.component) for t in (candidate.baseline, candidate.prompt))
+    return candidate.but(baseline=before, prompt=after)
+
+
+def placeholders(prompt: str) -> Counter[str]:
+    return Counter(match[0] for match in PLACEHOLDER.finditer(prompt))
+
+
+def version_of(prompt: str) -> str:
+    """A logger may trim a prompt, or change its line endings."""
+    return digest(prompt.strip().replace("\r\n", "\n"), length=12)
+
+
+def with_rule(prompt: str, rule: str) -> str:
+    newline = "\r\n" if "\r\n" in prompt else "\n"
+    head = prompt[: end_of_instructions(prompt, newline)].rstrip("\r\n")
+    gap = newline if head.rpartition("\n")[2].startswith("- ") else newline * 2
+    return f"{head}{gap}- {rule}{prompt[len(head) :]}"
+
+
+def rules_in(prompt: str) -> list[str]:
+    return re.findall(r"(?m)^- (.*?)\r?$", prompt)
+
+
+def edited(prompt: str, text: str, replaces: str = "") -> str:
+    """Adds a rule, or rewords the one that it replaces, or with no text deletes that."""
+    if not replaces:
+        return with_rule(prompt, text)
+    line = rf"- {re.escape(replaces)}(?=\r?$)"
+    if text:
+        return re.sub(f"(?m)^{line}", lambda _: f"- {text}", prompt, count=1)
+    # A rule that is a paragraph of its own takes its blank line with it.
+    alone = rf"(?:\r?\n){{2}}{line}(?!\r?\n[^\r\n])"
+    return re.sub(rf"(?m){alone}|\r?\n{line}|\A{line}\r?\n?", "", prompt, count=1)
+
+
+def without_edits(prompt: str, candidate: Candidate) -> str | None:
+    """The prompt with a candidate's edits taken back, or None if a person has changed them."""
+    if prompt == candidate.prompt:
+        return candidate.baseline
+    if candidate.component not in parted(prompt):
+        return None
+    text = within(prompt, candidate.component)
+    for rule in reversed(candidate.rules):
+        if rule.text and rule.text not in rules_in(text):
+            return None
+        text = edited(text, rule.replaces, rule.text)
+    return with_component(prompt, candidate.component, text)
+
+
+def diff_of(candidate: Candidate) -> str:
+    edit = alone(candidate)
+    return diff(edit.baseline, edit.prompt, candidate.component or candidate.file)
+
+
+def diff(before: str, after: str, path: str) -> str:
+    """A unified diff that `git apply` takes."""
+    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before, after))
+    lines = difflib.unified_diff(old, new, f"a/{path}", f"b/{path}")
+    return "".join(x if x.endswith("\n") else f"{x}\n\\ No newline at end of file\n" for x in lines)

@@ -1,0 +1,232 @@
+"""A candidate, its evidence, its verdict and its proposal."""
+
+from datetime import date, datetime
+from typing import Any, Literal, Self
+
+from pydantic import computed_field
+
+from rsi_pipeline.core.records.base import Record
+from rsi_pipeline.core.records.scores import Issue
+from rsi_pipeline.core.records.traces import Usage
+
+EditedFile = Literal["prompt", "rubric"]
+
+
+class Rule(Record):
+    """A line that a candidate adds to the prompt, rewords or deletes."""
+
+    text: str  # empty for a deletion
+    replaces: str = ""
+    defines: str = ""  # a label, for a line that says what one means
+    issue: Issue
+    subjects: int
+
+
+class Case(Record):
+    """A train or dev trace on which every candidate must keep passing one dimension."""
+
+    trace_id: str
+    dimension: str
+    candidate_id: str | None = None  # the edit that mended it; None where a person added it
+    retired: bool = False
+
+
+class Regressions(Record):
+    cases: int
+    unscored: int
+    broken: list[Case]
+
+
+class Candidate(Record):
+    id: str
+    round: str
+    file: EditedFile = "prompt"  # whose text the next two are
+    baseline: str
+    prompt: str
+    rules: list[Rule]
+    dev_rows: int = 0
+    dev_before: float | None = None
+    dev_after: float | None = None
+    mended: list[Case] = []
+    reverts: str | None = None  # the merged candidate that this one takes back
+    setup: str  # fingerprint of the judges, the agent's model and the gate's settings
+
+    @property
+    def aim(self) -> list[str]:
+        return sorted({rule.issue.dimension for rule in self.rules})
+
+    @property
+    def component(self) -> str:
+        return next((rule.issue.component for rule in self.rules), "")
+
+
+class Attempt(Record):
+    """One wording that the proposer tried, and what became of it."""
+
+    issue_id: str
+    text: str
+    outcome: Literal["kept", "lost", "refused", "failed"]
+    detail: str
+
+
+class Match(Record):
+    """One trace's scores in production, and in a rerun under the same prompt."""
+
+    production: dict[str, float]
+    baseline: dict[str, float]
+    errors: tuple[bool, bool] = (False, False)
+
+
+class Fidelity(Record):
+    """The mean scores of production's own answers, and of the baseline's reruns of them."""
+
+    production: float | None = None
+    baseline: float | None = None
+    subjects: int = 0
+
+
+class Pair(Record):
+    """One held-out subject under both prompts. None marks an unscored dimension."""
+
+    subject: str
+    baseline: dict[str, float | None]
+    candidate: dict[str, float | None]
+    unrecorded: tuple[list[str], list[str]] = ([], [])  # each side's calls that were not run
+    trace: str = ""
+    question: str = ""
+    recent: bool = False  # from the newest two weeks
+    only_for: list[str] = []  # it was drawn for these rare dimensions, and adds to no gain
+    repeated: list[str] = []  # the dimensions whose scores are means of further runs
+    missing: str = ""  # why something is unscored
+    usage: tuple[Usage, Usage] | None = None
+    match: Match | None = None
+    earlier: Match | None = None  # the same, where production ran under another prompt
+
+    def was_for(self, dimension: str) -> bool:
+        return dimension in self.baseline or dimension in self.only_for
+
+    @property
+    def is_whole(self) -> bool:
+        return None not in (*self.baseline.values(), *self.candidate.values())
+
+
+class Change(Record):
+    """A paired difference. Each bound holds with 95% confidence, whenever the test stops."""
+
+    before: float
+    after: float
+    low: float
+    high: float
+    pairs: int
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def mean(self) -> float:
+        return self.after - self.before
+
+
+class Verdict(Record):
+    status: Literal["accepted", "rejected", "undecided"]
+    reason: str
+    pairs_used: int = 0
+    pairs_unscored: int = 0
+    pairs_needed: int | None = None  # about how many more would prove the gain seen so far
+    gain: Change | None = None
+    dimensions: dict[str, Change] = {}
+    regressions: Regressions | None = None
+    unrecorded: dict[str, int] = {}  # by tool, the reruns that called it with nothing to replay
+    missing: dict[str, int] = {}  # by cause, the pairs in which something is unscored
+    untested: dict[str, int] = {}  # the dimensions with too few pairs, and how many they have
+    usage: tuple[Usage, Usage] | None = None  # a run's mean, before and after
+    fidelity: Fidelity | None = None
+    not_rerun: float = 0  # the share of the traffic that cannot be rerun
+    tested_on: str = ""  # the model and the runner
+    restates: list[str] = []  # the dimensions whose own rule the edit is
+
+    @property
+    def accepted(self) -> bool:
+        return self.status == "accepted"
+
+
+ProposalState = Literal["open", "merged", "closed", "stale"]
+
+
+class Proposal(Record):
+    state: ProposalState
+    branch: str = ""
+    location: str = ""  # the pull request's address, or the description file
+    number: int | None = None
+    merged_in: int | None = None  # the position of the first baseline that was seen to hold it
+
+
+class Baseline(Record):
+    """The base branch's prompt, for as long as rounds found it unchanged."""
+
+    prompt: str
+    first_seen: datetime
+    last_seen: datetime
+
+
+class Trial(Record):
+    """A candidate and all that has happened to it."""
+
+    candidate: Candidate
+    rounds: int = 0  # those that brought new traces, and after which it stayed undecided
+    week: date | None = None  # the newest of the traces in its last round
+    is_void: bool = False  # its evidence was not of the agent, so the edit may be tested again
+    pairs: list[Pair] = []
+    verdict: Verdict | None = None
+    proposal: Proposal | None = None
+
+    @property
+    def is_under_test(self) -> bool:
+        return self.verdict is None or self.verdict.status == "undecided"
+
+    @property
+    def is_unproposed(self) -> bool:
+        return bool(self.verdict and self.verdict.accepted) and self.proposal is None
+
+    @property
+    def is_pending(self) -> bool:
+        """Accepted, and no person has decided yet."""
+        return self.is_unproposed or bool(self.proposal and self.proposal.state == "open")
+
+    def rejected(self, reason: str, **more: Any) -> Self:
+        verdict = self.verdict or Verdict(status="undecided", reason="")
+        return self.but(
+            verdict=verdict.but(status="rejected", reason=reason, pairs_needed=None, **more)
+        )
+
+
+class Round(Record):
+    id: str
+    reason: str
+    candidate_id: str | None = None
+    attempts: list[Attempt] = []
+    broken: list[Case] = []  # by edits that the search passed over for that reason
+    fidelity: Fidelity | None = None
+
+
+class IssueTrend(Record):
+    issue: Issue
+    before: int
+    examined_before: int
+    after: int
+    examined_after: int
+    trend: Literal["rarer", "commoner", "unclear"]
+
+
+class FollowUp(Record):
+    """Production before and after a merged edit."""
+
+    candidate_id: str
+    basis: Literal["prompt", "date"]
+    subjects_before: int
+    subjects_after: int
+    quality: Change | None
+    dimensions: dict[str, Change]
+    fell: list[str]
+    unscored_before: int = 0  # scores, as is the next
+    unscored_after: int = 0
+    issues: list[IssueTrend]
+    reverted: bool = False

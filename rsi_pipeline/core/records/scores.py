@@ -1,0 +1,171 @@
+"""What L1, L2 and people say of traces."""
+
+from datetime import date, datetime
+from typing import Literal
+
+from pydantic import computed_field
+
+from rsi_pipeline.core.records.base import Record
+
+Cause = Literal["prompt", "model", "tool", "data", "rubric", "judge"]
+MENDABLE: tuple[Cause, ...] = ("prompt", "model")
+
+
+class Score(Record):
+    """One dimension of one trace. With no level it is unscored, and the note says why."""
+
+    trace_id: str
+    dimension: str
+    judge: str
+    level: int | None = None
+    value: float | None = None  # the level on a scale of 0 to 1
+    low: bool = False
+    note: str
+    votes: list[int | None] = []
+    majority: bool = True
+    applies: bool = True  # False where there was nothing to score, so that nothing is missing
+
+
+class Graded(Record):
+    """A trace's scores on all the dimensions that concern it."""
+
+    id: str
+    scores: list[Score]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool | None:
+        """Every one must pass. None where none fails, and some are unscored."""
+        if any(score.low for score in self.scores):
+            return False
+        return (bool(self.scores) and all(s.level is not None for s in self.scores)) or None
+
+
+class Diagnosis(Record):
+    """Why a score is low. With no cause it is undiagnosed, and the sentence says why."""
+
+    trace_id: str
+    dimension: str
+    judge: str
+    cause: Cause | None
+    sentence: str
+    quotation: str = ""
+    component: str = ""  # the one at fault
+    regrade: int | None = None
+    issue_id: str | None = None
+
+
+class Issue(Record):
+    id: str
+    dimension: str
+    cause: Cause
+    component: str = ""
+    title: str
+    summary: str  # the diagnosis that new ones are compared with
+
+
+class Sightings(Record):
+    """Of one issue, over some weeks."""
+
+    cases: int
+    subjects: int
+    subjects_by_week: dict[date, int]
+
+
+class Decision(Record):
+    """What a person did with an issue. It applies when issues are read, so it can be undone."""
+
+    issue_id: str
+    title: str | None = None
+    merged_into: str | None = None
+    dismissed: bool = False
+
+
+class Queued(Record):
+    """A score that people are asked to review."""
+
+    trace_id: str
+    dimension: str
+    probability: float | None = None  # of being drawn at random. None: it was chosen for tuning
+    draw: str = ""  # the first that took it at random
+    weeks: list[date] = []  # those that this draw covered
+    was_tuning: bool = False  # until this draw
+    drawn_as: str = ""  # its dimension's name then, if that has been renamed
+    score: Score | None = None  # by a later judge than the one that observed its week
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.trace_id, self.dimension
+
+
+class Review(Record):
+    trace_id: str
+    dimension: str
+    reviewer: str
+    level: int
+    note: str = ""
+    cause: Cause | None = None
+    scale: list[int]  # these two are the rubric as the reviewer saw it
+    rule: str
+    time: datetime
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.trace_id, self.dimension
+
+
+class Draw(Record):
+    """A week's sample: the first `size` of its traces, in the order of `subjects.in_turns`."""
+
+    size: int
+    among: int  # the week's traces at that time
+    subjects: int  # and its subjects
+    basis: str  # the run and the judges
+    is_done: bool = False
+
+
+class WeekSummary(Record):
+    week: date
+    traces: int = 0
+    sample_rate: float | None = None  # the share of the week's runs that was judged
+    judged: int = 0  # traces
+    scored: int = 0
+    unscored: int = 0
+    low: int = 0
+    heldout_low: int = 0
+    diagnosed: int = 0
+    issues: int = 0
+    subjects: int = 0  # those behind the quality, each of whom counts once
+    quality: float | None = None
+    interval: tuple[float, float] | None = None  # 95%, whatever was left out would have scored
+    left_out: float = 0  # the share of the quality's evidence that is missing
+    why_left_out: str = ""
+
+    @property
+    def leaves_much_out(self) -> bool:
+        return self.left_out >= 0.05
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def status(self) -> str:
+        if not self.traces:
+            return "no traces"
+        if not self.scored:
+            return "every judgment failed" if self.unscored else "not judged"
+        if self.issues:
+            return "issues found"
+        if self.low:
+            return "low scores, not diagnosed"
+        return "no issues in what was scored" if self.unscored else "no issues"
+
+
+class Judged(Record):
+    """A production trace's scores, without its text."""
+
+    subject: str
+    time: datetime
+    version: str
+    values: dict[str, float]
+    unscored: list[str] = []
+    # By dimension: the issue, None where it passed, and "" for a low score that has no issue yet.
+    issues: dict[str, str | None]

@@ -1,0 +1,45 @@
+"""Makes one agent's asset or op of a plain function."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import dagster as dg
+
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.defs import checks
+from rsi_pipeline.defs.resources import AGENT_TAG
+
+PAGES = {  # the others link to the scorecard
+    **dict.fromkeys(["gepa_candidates", "heldout_validations", "judge_edits"], "proposals"),
+    **dict.fromkeys(["judge_agreement", "judge_faults", "score_variance"], "agreement"),
+    "failure_clusters": "triage",
+}
+
+
+def asset(
+    agent: Agent, compute: Callable[..., Any], *after: dg.AssetsDefinition, **more: Any
+) -> dg.AssetsDefinition:
+    name = compute.__name__
+    more |= identity(agent, name) | {"check_specs": checks.specs(agent, name)}
+    return dg.asset(deps=after, op_tags={AGENT_TAG: agent.name}, **more)(compute)
+
+
+def op(agent: Agent, compute: Callable[..., Any], **more: Any) -> dg.OpDefinition:
+    name = f"{agent.name}_{compute.__name__}"
+    return dg.op(name=name, tags={AGENT_TAG: agent.name}, **more)(compute)
+
+
+def job(agent: Agent, name: str, compute: Callable[..., Any]) -> dg.JobDefinition:
+    """Of one op, whose docstring describes it."""
+    only = op(agent, compute)
+    graph = dg.GraphDefinition(f"{agent.name}_{name}", node_defs=[only])
+    return graph.to_job(description=only.description)
+
+
+def identity(agent: Agent, asset: str) -> dict[str, Any]:
+    names: dict[str, Any] = {"name": asset, "key_prefix": agent.name, "group_name": agent.name}
+    if not (pages := os.environ.get("RSI_PAGES_URL")):
+        return names
+    link = dg.MetadataValue.url(f"{pages.rstrip('/')}/agents/{agent.name}/{PAGES.get(asset, '')}")
+    return names | {"metadata": {"open in the pages": link}}

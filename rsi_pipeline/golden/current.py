@@ -1,0 +1,105 @@
+"""Makes an agent's golden set, and makes it again when its sources change."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from rsi_pipeline._util.errors import BadFile, RsiError
+from rsi_pipeline._util.git import git
+from rsi_pipeline._util.progress import say
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.config.settings import load_yaml, read_text
+from rsi_pipeline.core.records import Record
+from rsi_pipeline.golden import sets
+from rsi_pipeline.golden.coverage import Coverage, coverage, listed_rules
+from rsi_pipeline.golden.maker import Maker, source_of
+from rsi_pipeline.golden.renamed import under_first_names
+from rsi_pipeline.golden.sets import GoldenSet
+from rsi_pipeline.golden.settings import Golden
+from rsi_pipeline.loop.judge.reports import is_checked
+from rsi_pipeline.store import Store
+
+SETS, FAILED = "golden", "failed golden cases"
+SPLITS = ("train", "dev", "heldout")
+
+
+class Summary(Record):
+    set: str
+    path: Path
+    commit: str | None
+    originals: int
+    cases: int
+    groups: dict[str, dict[str, int]]  # cases by split
+    warnings: list[str]
+
+
+def make_set(agent: Agent) -> Summary:
+    made = _made(agent)
+    groups = {case.group: dict.fromkeys(SPLITS, 0) for case in made.cases}
+    for case in made.cases:
+        groups[case.group][case.split] += 1
+    loose = "The originals are in no commit as they are now, so the set is tied to none."
+    return Summary(
+        set=made.name,
+        path=agent.folder / SETS / f"{made.name}.json",
+        commit=made.commit,
+        originals=made.originals,
+        cases=len(made.cases),
+        groups=groups,
+        warnings=[*made.shortfalls.values()] + ([] if made.commit else [loose]),
+    )
+
+
+def set_of(agent: Agent, name: str | None = None) -> GoldenSet:
+    """The one named, or the current one. That is made again if its sources have changed."""
+    if name:
+        return sets.load(agent.folder / SETS, name)
+    maker, found = maker_of(agent)[0], sets.current(agent.folder / SETS)
+    if found and found.source == source_of(maker.config, maker.validator, maker.originals):
+        return found
+    made = _made(agent)
+    say(f"Made the golden set {made.name}.")
+    return made
+
+
+def coverage_of(agent: Agent, store: Store, name: str | None = None) -> Coverage:
+    maker = maker_of(agent)[0]
+    command, folder = maker.config.list_rules, agent.folder
+    known = listed_rules(maker.validator, command, folder) if command else None
+    return coverage(set_of(agent, name), known, store.traces.between(*store.window()))
+
+
+def _made(agent: Agent) -> GoldenSet:
+    maker, folder = maker_of(agent)
+    is_clean = git(folder, "status", "--porcelain", "--", ".", check=False) == ""
+    commit = git(folder, "log", "-1", "--format=%H", "--", ".", check=False) if is_clean else None
+    made = maker.make((commit or "").strip() or None)
+    if not made.cases:
+        raise RsiError(f"No case could be made. {next(iter(made.shortfalls.values()))}")
+    sets.save(made, agent.folder / SETS)
+    return made
+
+
+def maker_of(agent: Agent) -> tuple[Maker, Path]:
+    """Also gives the originals' folder."""
+    if not agent.config.golden:
+        raise RsiError(
+            f"{agent.folder / 'agent.yaml'} has no `golden`. Name the set's config there."
+        )
+    config = load_yaml(path := agent.folder / agent.config.golden, Golden)
+    validators = [config.validator, *(d.validator for d in agent.rubric.dimensions)]
+    if not (validator := next(filter(None, validators), None)):
+        raise RsiError(
+            f"{path} needs a validator. Give one there, or in a dimension of the rubric."
+        )
+    folder = path.parent / Path(config.originals).expanduser()
+    names = sorted(f.relative_to(folder).as_posix() for f in folder.rglob("*") if f.is_file())
+    # A copy of an original would be a second subject, perhaps on the other side of the gate.
+    by_text = {read_text(folder / n): n for n in reversed(names) if is_checked(validator, n)}
+    if not (
+        originals := dict(sorted((name, text) for text, name in by_text.items() if text.strip()))
+    ):
+        raise RsiError(f"{folder} has no file that matches {validator.include}. Check `originals`.")
+    with suppress(BadFile):  # a spoiled set is made again
+        if earlier := sets.current(agent.folder / SETS):
+            originals = under_first_names(originals, earlier)
+    return Maker(config, validator, originals), folder

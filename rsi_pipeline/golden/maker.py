@@ -1,0 +1,143 @@
+"""Makes a set. Each group draws its own lots, so a new rule leaves the other cases as they were."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+from rsi_pipeline._util.errors import CallFailed, RsiError
+from rsi_pipeline._util.progress import in_order
+from rsi_pipeline._util.text import count, digest
+from rsi_pipeline.core.subjects import lottery
+from rsi_pipeline.core.workspace import Files, Violation
+from rsi_pipeline.golden.inject import Injector, changed
+from rsi_pipeline.golden.sets import GoldenCase, GoldenSet, Kind
+from rsi_pipeline.golden.settings import Change, Golden, Negative
+from rsi_pipeline.loop.judge.reports import report
+from rsi_pipeline.loop.judge.rules import Validator
+
+WORKERS = 8
+Made = tuple[str, list[Violation], str | None]  # the broken text, its violations, and the answer
+
+
+@dataclass(frozen=True)
+class Group:
+    kind: Kind
+    name: str
+    rules: list[str]
+    variants: int | None
+    place: str = "any"
+    prepare: Change | None = None
+    negative: Negative | None = None
+
+
+def source_of(config: Golden, validator: Validator, originals: Files) -> str:
+    settings = config.model_dump(exclude={"originals", "list_rules"}, exclude_defaults=True)
+    return digest(settings, validator.model_dump(exclude_defaults=True), originals)
+
+
+@dataclass(frozen=True)
+class Maker:
+    config: Golden
+    validator: Validator
+    originals: Files
+
+    def make(self, commit: str | None) -> GoldenSet:
+        self._require_clean()
+        groups = self._groups()
+        made = in_order(self._cases, groups, "Making cases", WORKERS)
+        return GoldenSet(
+            seed=self.config.seed,
+            commit=commit,
+            source=source_of(self.config, self.validator, self.originals),
+            originals=len(self.originals),
+            shortfalls={g.name: note for g, (_, note) in zip(groups, made, strict=True) if note},
+            cases=[case for cases, _ in made for case in cases],
+        )
+
+    def _require_clean(self) -> None:
+        names = list(self.originals)
+        reports = in_order(
+            lambda n: self._report(n, self.originals[n]), names, "Originals", WORKERS
+        )
+        if dirty := [found[0] for found in reports if found]:
+            raise RsiError(
+                f"{len(dirty)} of {count(len(names), 'original')} must be mended or moved away, "
+                f"since an original is the right answer. {'; '.join(map(str, dirty[:5]))}"
+            )
+
+    def _groups(self) -> list[Group]:
+        config = self.config
+        return [
+            *(Group("variant", code, [code], rule.variants) for code, rule in config.rules.items()),
+            *(
+                Group("combination", "+".join(c.rules), c.rules, c.variants)
+                for c in config.combinations
+            ),
+            *(Group("edge", name, **dict(edge)) for name, edge in config.edge_cases.items()),
+            *(
+                Group("negative", name, [], n.variants, negative=n)
+                for name, n in config.negatives.items()
+            ),
+        ]
+
+    def _cases(self, group: Group) -> tuple[list[GoldenCase], str | None]:
+        wanted, refused = group.variants or self.config.variants, list[list[str]]()
+        cases = list(islice(self._in_turn(group, refused), wanted))
+        if len(cases) == wanted:
+            return cases, None
+        why = "its `find` has no more places in the originals"
+        if refused:
+            codes = " and ".join(refused[0]) or "nothing"
+            tries = count(len(refused), "other change")
+            why = (
+                f"on {tries} the validator did not report just what was meant. On the first, it "
+                f"reported {codes}. Change the injection, or turn the other rule off in `command`"
+            )
+        return cases, f"{group.name} has {len(cases)} of {count(wanted, 'case')}: {why}."
+
+    def _in_turn(self, group: Group, refused: list[list[str]]) -> Iterator[GoldenCase]:
+        """No original gives a second case before each has been asked for its first."""
+        salt = f"{self.config.seed} {group.name}"
+        names = sorted(self.originals, key=partial(lottery, salt))
+        sources = [(name, self._made(group, name, f"{salt} {name}", refused)) for name in names]
+        while sources:
+            name, source = sources.pop(0)
+            if made := next(source, None):
+                sources.append((name, source))
+                text, violations, answer = made
+                yield GoldenCase(
+                    id=f"{group.name}-{digest(name, text, answer, length=8)}",
+                    kind=group.kind,
+                    group=group.name,
+                    rules=group.rules,
+                    original=name,
+                    files={name: text},
+                    violations=violations,
+                    answer=None if answer is None else {name: answer},
+                )
+
+    def _made(self, group: Group, name: str, salt: str, refused: list[list[str]]) -> Iterator[Made]:
+        text, check = self.originals[name], partial(self._report, name)
+        if negative := group.negative:
+            claimed = [Violation(file=name, code=negative.claims, line=1)]
+            for spoiled in dict.fromkeys(changed(text, negative.inject, salt)):
+                yield spoiled, check(spoiled) or claimed, None
+            return
+        if group.prepare:
+            text, plain = group.prepare.pattern.sub(group.prepare.replace, text), text
+            if text == plain:
+                return
+            if faults := check(text):
+                refused.append([fault.code for fault in faults])
+                return
+        rules = [(code, self.config.rules[code].inject) for code in group.rules]
+        for spoiled, violations in Injector(check, salt, group.place, refused).broken(text, rules):
+            yield spoiled, violations, text
+
+    def _report(self, name: str, text: str) -> list[Violation]:
+        try:
+            found = report(self.validator, {name: text})
+        except CallFailed as error:
+            raise RsiError(f"The validator failed on {name}: {error}. Check `command`.") from None
+        return sorted(found, key=lambda violation: (violation.line or 0, violation.code))

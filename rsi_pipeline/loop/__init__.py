@@ -1,0 +1,1 @@
+"""The steps from traces to a pull request. `round.py` shows them in order."""

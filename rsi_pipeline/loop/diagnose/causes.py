@@ -1,0 +1,190 @@
+"""Finds the cause of one low score."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, Literal
+
+import dspy
+
+from rsi_pipeline._util.errors import BadReply, CallFailed, Filtered
+from rsi_pipeline._util.text import digest, is_blank, quotes, shorten, strings, whole_line, words
+from rsi_pipeline._util.words import sentences
+from rsi_pipeline.core.prompts import within
+from rsi_pipeline.core.records import Cause, Diagnosis, Score, Trace
+from rsi_pipeline.core.workspace import with_diffs
+from rsi_pipeline.loop.judge.evidence import evidence_for
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.parts import narrowed
+from rsi_pipeline.loop.judge.rubric import Dimension
+from rsi_pipeline.models import limits
+from rsi_pipeline.models.tasks import ask
+
+REGRADES = 2  # a small judge fails a good output far more often than it passes a bad one
+MOST_PASSAGES, LONGEST_PASSAGE = 60, 400
+SHARED = ("agent_prompt",)
+CAUSES: dict[Cause, str] = {
+    "prompt": "the agent's prompt does not explain how to handle this case",
+    "model": "the prompt explains it, and the agent did not follow it",
+    "tool": "a tool failed or gave a wrong result",
+    "data": "the input is broken or empty, so nobody could answer it",
+    "rubric": "the rule itself is unreasonable",
+    "judge": "the output meets the rule, and was marked down by mistake",
+}
+# Accounts of single cases are too unlike each other to group.
+AS_A_RULE = (
+    "One short sentence in the form 'When ..., the agent should ...': a general rule "
+    "that would prevent this mistake for other users too."
+)
+NOT_THE_AGENTS = (
+    "One short sentence in the form 'The judge marks down ..., although ...', on the kind of "
+    "output that the first judge got wrong."
+)
+
+
+class Diagnose(dspy.Signature):
+    """An agent's output was marked down under a rule. Find out why."""
+
+    agent_prompt: str = dspy.InputField()
+    rule: str = dspy.InputField()
+    earlier_causes: list[dict[str, Any]] = dspy.InputField()
+    input: Any = dspy.InputField()
+    steps: list[str] = dspy.InputField()
+    output: Any = dspy.InputField()
+    finding: str = dspy.InputField()
+    quotation: str = dspy.OutputField(
+        desc="The few words of the input or output that show the problem, copied exactly."
+    )
+    mistake: str = dspy.OutputField(desc=AS_A_RULE)
+
+
+@cache
+def task_for(causes: tuple[Cause, ...], guidance: tuple[str, ...]) -> type[dspy.Signature]:
+    meanings = "; ".join(f"'{cause}' if {CAUSES[cause]}" for cause in causes)
+    task = Diagnose.with_instructions("\n- ".join([Diagnose.instructions, *guidance]))
+    if "judge" in causes:
+        task = task.with_updated_fields("mistake", desc=NOT_THE_AGENTS)
+    return task.append("cause", dspy.OutputField(desc=f"{meanings}."), Literal[causes])
+
+
+@dataclass(frozen=True)
+class Case:
+    """A low score, after the second look."""
+
+    trace: Trace
+    score: Score
+    finding: str
+    regrade: int | None = None
+    component: str = ""
+
+
+def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
+    """Grades again without L1's note, which L2 would only repeat. None if the model failed."""
+    dimension = judge.rubric.dimension(score.dimension)
+    if dimension.is_coded or is_blank(narrowed(dimension, trace)[1].output):
+        return Case(trace, score, score.note)
+    evidence, found = judge.evidence(trace, dimension), None
+    for sample in range(1, REGRADES + 1):
+        level, note = judge.voting.vote("l2", dimension, evidence, sample, "regrade")
+        if level is not None and not judge.rubric.is_low(level):
+            # Only now that it cannot sway the regrade: to name a judge's mistake takes its words.
+            note = f"The first judge said: {score.note} A second judge found no fault: {note}"
+            return Case(trace, score, note, level)
+        found = found or (None if level is None else Case(trace, score, note, level))
+    return found
+
+
+def alike(judge: Judge, cases: list[Case], prompt: str) -> list[list[Case]]:
+    """Cases go together only where L2 would read the very same. One finding has many causes."""
+    groups: dict[str, list[Case]] = defaultdict(list)
+    for case in cases:
+        trace, rule = case.trace, [case.score.dimension, case.score.judge]
+        read = [_source(trace), trace.reference, trace.steps_after, trace.prompt or prompt]
+        groups[digest(rule, read, case.finding, case.regrade, case.component)].append(case)
+    return list(groups.values())
+
+
+def diagnose_all(
+    judge: Judge, group: list[Case], prompt: str, memory: list[dict[str, Any]]
+) -> list[Diagnosis]:
+    """One call for a group from `alike`. Empty on an outage, so that the next run tries again."""
+    found = diagnose(judge, group[0], prompt, memory)
+    return [found.but(trace_id=case.trace.id) for case in group] if found else []
+
+
+def diagnose(
+    judge: Judge,
+    case: Case,
+    prompt: str,
+    memory: Sequence[dict[str, Any]] = (),
+    scope: str = "",
+) -> Diagnosis | None:
+    try:
+        work = partial(_diagnose, judge, case, prompt, memory, scope)
+        return limits.within(judge.view("l2"), work)
+    except CallFailed:
+        return None
+
+
+def _diagnose(
+    judge: Judge, case: Case, prompt: str, memory: Sequence[dict[str, Any]], scope: str, view: int
+) -> Diagnosis:
+    trace, dimension = case.trace, judge.rubric.dimension(case.score.dimension)
+    shown = evidence_for(dimension, trace, view).fields
+    prompt = within(trace.prompt or prompt, case.component)
+    inputs = shown | {
+        "agent_prompt": shorten(prompt, view // 2),
+        "rule": dimension.description,
+        "earlier_causes": memory or None,
+        "finding": case.finding,
+    }
+    task = task_for(_possible_causes(judge, case), tuple(judge.rubric.diagnosis_guidance))
+    about = case.score.model_dump(include={"trace_id", "dimension", "judge"})
+    about |= {"regrade": case.regrade, "component": case.component}
+    source = [*_source(trace), shown["steps"]]
+    choices = _quotable(shown) if judge.gateway.models.l2.is_local else {}
+    for attempt in ({"choices": choices}, {"sample": 1, "temperature": 0.7}):
+        try:
+            found = ask(judge.gateway, "l2", task, inputs, scope=scope, shared=SHARED, **attempt)
+        except Filtered as error:  # no other run would get an answer either
+            problem = str(error)
+            break
+        except BadReply as error:
+            problem = str(error)
+            continue
+        sentence, quotation = whole_line(found["mistake"]), found["quotation"].strip()
+        if sentence and quotes(source, quotation):
+            return Diagnosis(**about, cause=found["cause"], sentence=sentence, quotation=quotation)
+        problem = "its quotation is not in the trace" if sentence else "it gave no reason"
+    return Diagnosis(**about, cause=None, sentence=f"L2 failed: {problem}.")
+
+
+def _source(trace: Trace) -> list[Any]:
+    fields = {"input", "output", "error", "history", "steps", "parts"}
+    return [trace.model_dump(include=fields), trace.context, with_diffs(trace).output]
+
+
+def _is_its_own_doing(dimension: Dimension, trace: Trace) -> bool:
+    """Code found fault with what the agent chose to do, and no tool has failed it."""
+    on_files = dimension.validator or (dimension.check and dimension.check.kind == "keeps_words")
+    by_grader = dimension.is_about_path or bool(on_files)
+    return by_grader and not any(call.error for call in trace.tool_calls)
+
+
+def _quotable(shown: dict[str, Any]) -> dict[str, list[str]]:
+    """A short trace's sentences, to choose from. Left free, a small model quotes the finding."""
+    parts = (part for text in strings(shown) for part in sentences(text))
+    passages = list(dict.fromkeys(filter(words, parts)))
+    short = 0 < len(passages) <= MOST_PASSAGES and max(map(len, passages)) <= LONGEST_PASSAGE
+    return {"quotation": passages} if short else {}
+
+
+def _possible_causes(judge: Judge, case: Case) -> tuple[Cause, ...]:
+    """What code can rule out, the model is not offered."""
+    if case.regrade is not None and not judge.rubric.is_low(case.regrade):
+        return ("judge", "rubric")
+    dimension = judge.rubric.dimension(case.score.dimension)
+    chosen = _is_its_own_doing(dimension, case.trace)
+    tool: tuple[Cause, ...] = ("tool",) if case.trace.tool_calls and not chosen else ()
+    return ("prompt", "model", *tool, "data", "rubric")

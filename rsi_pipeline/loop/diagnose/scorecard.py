@@ -1,0 +1,114 @@
+"""Ranks issues by the subjects that they affect."""
+
+from collections.abc import Iterable
+from datetime import date
+from typing import Literal
+
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.quality import as_drawn, widened
+from rsi_pipeline.core.records import MENDABLE, FollowUp, Issue, Record, Sightings, WeekSummary
+from rsi_pipeline.core.weeks import LATE_WEEKS, WEEK, WEEKS_PER_TICK, this_week, weeks_between
+from rsi_pipeline.loop.follow.merges import recent_edits
+from rsi_pipeline.store import Store
+
+# A quiet spell shows that an issue is gone only if this many cases were due in it: at the old
+# rate, seeing none has a chance of 5%.
+CASES_MISSED = 3
+
+
+class Standing(Issue):
+    subjects: int
+    status: Literal["new", "recurring", "gone"]
+    first_week: date
+    last_week: date
+    subjects_by_week: dict[date, int]
+
+    @property
+    def mendable(self) -> bool:
+        return self.cause in MENDABLE and self.status != "gone"
+
+
+class Scorecard(Record):
+    agent: str
+    weeks: list[WeekSummary]
+    issues: list[Standing]
+    dismissed: list[Standing] = []
+    edits: list[FollowUp] = []
+
+
+def rank(
+    issues: Iterable[Issue],
+    seen: dict[str, Sightings],
+    first_weeks: dict[str, date],
+    examined: dict[tuple[str, date], float],
+    weeks_per_tick: int,
+) -> list[Standing]:
+    """`examined` counts, by dimension and week, the traces in which an issue would have shown."""
+
+    def standing(issue: Issue) -> Standing:
+        first, last = first_weeks[issue.id], max(seen[issue.id].subjects_by_week)
+        looked = {week: n for (name, week), n in examined.items() if name == issue.dimension}
+        until = sum(n for week, n in looked.items() if week <= last)
+        since = sum(n for week, n in looked.items() if week > last)
+        gone = since * seen[issue.id].cases >= CASES_MISSED * max(until, 1)
+        is_new = last - first < weeks_per_tick * WEEK
+        return Standing(
+            **issue.model_dump(),
+            subjects=seen[issue.id].subjects,
+            status="gone" if gone else "new" if is_new else "recurring",
+            first_week=first,
+            last_week=last,
+            subjects_by_week=seen[issue.id].subjects_by_week,
+        )
+
+    standings = [standing(issue) for issue in issues if issue.id in seen]
+    return sorted(standings, key=lambda s: (s.status == "gone", -s.subjects, s.id))
+
+
+def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = None) -> Scorecard:
+    first, last = weeks or store.window()
+    counts, totals = store.traces.counts(), store.totals.weeks()
+    within = {week: each for week, each in totals.items() if first <= week <= last}
+    # The quiet weeks since the newest trace are shown too, or a broken export would look healthy.
+    until = last if weeks else min(this_week(), last + LATE_WEEKS * WEEK)
+    # A window that reaches back over a gap does not list every empty week of it.
+    listed = first if weeks else last - agent.config.search.window_weeks * WEEK
+    summaries = [
+        WeekSummary(
+            week=week,
+            traces=counts[week].traces if week in counts else 0,
+            sample_rate=round(figures["judged"] / counts[week].runs, 6) if figures else None,
+            **figures,
+        )
+        for week in weeks_between(first, until)
+        if week in counts or week >= listed
+        for figures in [within[week].figures if week in within and week in counts else {}]
+    ]
+    draws = store.marks.draws()
+    summaries = [
+        as_drawn(w, draws.get(w.week), counts[w.week].subjects) if w.traces else w
+        for w in summaries
+    ]
+    if agent.config.inputs:
+        summaries = [_with_unanswered(store, week) for week in summaries]
+    decisions = store.decisions()
+    roots = {each.issue_id: decisions.root(each.issue_id) for each in store.findings.decisions()}
+    issues = rank(
+        decisions.roots(),
+        store.totals.sightings(first, last, roots),
+        {decisions.root(name): week for week in reversed(totals) for name in totals[week].issues},
+        {(name, week): n for week in within for name, n in within[week].examined.items()},
+        WEEKS_PER_TICK[agent.config.cadence],
+    )
+    return Scorecard(
+        agent=agent.name,
+        weeks=summaries if counts or weeks else [],
+        issues=[issue for issue in issues if not decisions.is_dismissed(issue.id)],
+        dismissed=[issue for issue in issues if decisions.is_dismissed(issue.id)],
+        edits=recent_edits(agent, store) if (first, last) == store.window() else [],
+    )
+
+
+def _with_unanswered(store: Store, week: WeekSummary) -> WeekSummary:
+    lost = store.marks.get(f"unanswered {week.week}") or 0
+    return widened(week, lost and lost / (lost + week.traces), "Some inputs got no answer.")

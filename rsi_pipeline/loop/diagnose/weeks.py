@@ -1,0 +1,135 @@
+"""Diagnoses a week's low scores, and groups the diagnoses into issues."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+
+from more_itertools import chunked, map_reduce
+
+from rsi_pipeline._util.errors import BadReply, CallFailed
+from rsi_pipeline._util.progress import as_finished
+from rsi_pipeline.config import AgentConfig, Component, Memory
+from rsi_pipeline.core.records import Score, Trace
+from rsi_pipeline.core.subjects import Card, in_turns, lottery
+from rsi_pipeline.loop.budget import OVERRUN, Plan
+from rsi_pipeline.loop.diagnose import memory
+from rsi_pipeline.loop.diagnose.causes import Case, alike, diagnose_all, regrade
+from rsi_pipeline.loop.diagnose.components import at_fault
+from rsi_pipeline.loop.diagnose.issues import Labeller, family
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.sample import allot
+from rsi_pipeline.models.gateway import Gateway
+from rsi_pipeline.runners.program import Program
+from rsi_pipeline.store import Store
+
+FIRST_WAVE = 32
+PAGE = 1000  # traces whose diagnoses labelling compares with each other
+MOST_OF_A_SUBJECT = 5  # traces that L2 reads in a week
+
+
+def diagnose_weeks(
+    config: AgentConfig,
+    store: Store,
+    judge: Judge,
+    program: Program,
+    plan: Plan,
+    weeks: Sequence[date],
+) -> None:
+    """Held-out traces are never diagnosed, so nothing of them can reach an issue or the memory.
+
+    The oldest week goes first, so that L2 remembers it, but each has its part of the share.
+    """
+    if not any(map(store.findings.undiagnosed, weeks)):
+        return
+    with store.working_on("L2"), plan.share("l2"):
+        for week, cards in sorted(to_diagnose(store, weeks, plan).items()):
+            store.ledger.work = f"l2_diagnoses {week}"
+            for page in store.traces.pages(cards):
+                if cases := _regraded(store, judge, config.components, week, page):
+                    groups = alike(judge, cases, program.baseline)
+                    _diagnose(store, judge, config.memory, program.baseline, week, groups)
+
+
+def _regraded(
+    store: Store, judge: Judge, components: dict[str, Component], week: date, page: list[Trace]
+) -> list[Case]:
+    traces = {trace.id: trace for trace in page}
+    findings, ids = store.findings, list(traces)
+    done = {(d.trace_id, d.dimension) for d in findings.diagnoses_of(ids)}
+    scores = [s for s in findings.scores_of(ids) if s.judge == judge.versions.get(s.dimension)]
+    low = [s for s in scores if s.low and s.trace_id in traces]
+    by_trace: dict[str, list[Score]] = defaultdict(list)
+    for score in low:
+        by_trace[score.trace_id].append(score)
+    low = [score for score in low if (score.trace_id, score.dimension) not in done]
+
+    def look_again(score: Score) -> Case | None:
+        trace = traces[score.trace_id]
+        if not (case := regrade(judge, trace, score)):
+            return None
+        try:
+            blamed = at_fault(judge, trace, score, case.finding, by_trace[trace.id], components)
+        except (CallFailed, BadReply):
+            return None
+        return replace(case, component=blamed)
+
+    return list(filter(None, judge.gateway.map(look_again, low, f"Regrading {week}")))
+
+
+def _diagnose(
+    store: Store, judge: Judge, settings: Memory, prompt: str, week: date, groups: list[list[Case]]
+) -> None:
+    """In waves that double, so that later calls know of earlier ones and batches stay full."""
+    dimensions = {group[0].score.dimension for group in groups}
+    memories = memory.memories(settings, store, judge.gateway, week, dimensions)
+    groups = sorted(groups, key=lambda group: lottery("wave", group[0].trace.id))
+    start, end = 0, FIRST_WAVE
+    while wave := groups[start:end]:
+        jobs = [(g, prompt, memories[g[0].score.dimension].recall(g[0].finding)) for g in wave]
+        label, workers = f"L2, week of {week}", judge.gateway.workers
+        for found in as_finished(lambda job: diagnose_all(judge, *job), jobs, label, workers):
+            store.findings.save_diagnoses(found)
+            for diagnosis in (each for each in found if each.cause):
+                memories[diagnosis.dimension].this_run.append((week, diagnosis))
+        start, end = end, 2 * end
+
+
+def label_week(store: Store, gateway: Gateway, plan: Plan, week: date) -> None:
+    with store.working_on(f"issue_labels {week}", lock="L2"):
+        if ids := store.findings.unlabelled(week):
+            with plan.share("l2", OVERRUN):
+                for page in chunked(ids, PAGE):
+                    _label(store, gateway, page)
+        found = store.marks.draws().get(week)
+        waits_its_turn = found and not found.size and store.traces.cards(week, week)
+        if not waits_its_turn:
+            store.traces.mark_observed(week)
+
+
+def _label(store: Store, gateway: Gateway, ids: list[str]) -> None:
+    findings = store.findings
+    labeller = Labeller(gateway, gateway.embed, store.name)
+    waiting = (each for each in findings.diagnoses_of(ids) if not each.issue_id)
+    issues = findings.issues()
+    for key, group in map_reduce(waiting, family).items():
+        labels = labeller.label(group, [issue for issue in issues if family(issue) == key])
+        labelled = [d.but(issue_id=labels[d.sentence].id) for d in group if d.sentence in labels]
+        findings.save_diagnoses(labelled, set(labels.values()))
+
+
+def to_diagnose(store: Store, weeks: Sequence[date], plan: Plan) -> dict[date, list[Card]]:
+    """Traces with a low score, a few of each subject."""
+    orders, cards, done, scores = {}, dict[str, Card](), set[str](), 0
+    for week in weeks:
+        if waiting := store.findings.undiagnosed(week):
+            done |= (earlier := store.findings.diagnosed(week, week)) - waiting.keys()
+            low = [
+                c for c in store.traces.visible(week, week) if c.id in waiting or c.id in earlier
+            ]
+            orders[week] = [card.id for card in in_turns(low, "sample", MOST_OF_A_SUBJECT)]
+            cards |= {card.id: card for card in low}
+            scores += sum(waiting.values())
+    each = plan.costs.low_score * scores / max(len(cards) - len(done), 1)
+    chosen = allot(orders, done, plan.left("l2", each), plan.has_round)
+    return {week: [cards[name] for name in ids if name not in done] for week, ids in chosen.items()}

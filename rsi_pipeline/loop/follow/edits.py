@@ -1,0 +1,176 @@
+"""Compares production before and after a merged edit."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from operator import attrgetter, itemgetter
+from statistics import fmean
+from typing import Literal
+
+from more_itertools import map_reduce
+
+from rsi_pipeline.core.prompts import UNKNOWN, version_of
+from rsi_pipeline.core.records import Baseline, Change, FollowUp, IssueTrend, Judged, Rule, Trial
+from rsi_pipeline.core.subjects import lottery
+from rsi_pipeline.loop.validate.betting import ALPHA
+from rsi_pipeline.loop.validate.gate import Paired
+
+OVERALL = "overall quality"
+
+
+def follow(
+    trial: Trial,
+    traces: Sequence[Judged],
+    baselines: Sequence[Baseline],
+    min_pairs: int,
+    root: Callable[[str], str] = str,
+) -> FollowUp:
+    """`traces` are in order of time. `root` gives the issue that one was merged into."""
+    basis, earlier, later = _sides(trial, traces, baselines)
+    before, after = _by_subject(earlier), _by_subject(later)
+    changes = _changes(before, after)
+    doubts = _doubts(changes, earlier, later)
+    widened = {name: _widened(change.change(), doubts[name]) for name, change in changes.items()}
+    tested = {name: c for name, c in changes.items() if len(changes) > 2 or name == OVERALL}
+    rules = {root(rule.issue.id): rule for rule in trial.candidate.rules}
+    return FollowUp(
+        candidate_id=trial.candidate.id,
+        basis=basis,
+        subjects_before=len(before),
+        subjects_after=len(after),
+        quality=widened.get(OVERALL),
+        dimensions={name: change for name, change in widened.items() if name != OVERALL},
+        fell=[
+            name
+            for name, change in tested.items()
+            if len(change) >= min_pairs and change.proves_below(-doubts[name], ALPHA / len(tested))
+        ],
+        unscored_before=sum(len(trace.unscored) for trace in earlier),
+        unscored_after=sum(len(trace.unscored) for trace in later),
+        issues=[_trend(rule, earlier, later, root) for rule in rules.values()],
+    )
+
+
+def reverse(change: Change) -> Change:
+    return change.but(before=change.after, after=change.before, low=-change.high, high=-change.low)
+
+
+def _sides(
+    trial: Trial, traces: Sequence[Judged], baselines: Sequence[Baseline]
+) -> tuple[Literal["prompt", "date"], list[Judged], list[Judged]]:
+    candidate, number = trial.candidate, trial.proposal.merged_in if trial.proposal else None
+    merged = [baselines[number].prompt] if number else []  # with any changes by reviewers
+    versions = {version_of(prompt) for prompt in (candidate.prompt, *merged)}
+    before = [trace for trace in traces if trace.version == version_of(candidate.baseline)]
+    after = [trace for trace in traces if trace.version in versions]
+    if before or not number:
+        return "prompt", before, after
+
+    def during(n: int, trace: Judged) -> bool:
+        """The prompt changed at some time between two rounds, so that time is left out."""
+        begun = n == 0 or trace.time >= baselines[n].first_seen
+        return begun and (n == len(baselines) - 1 or trace.time <= baselines[n].last_seen)
+
+    before = [t for t in traces if t.version not in versions and during(number - 1, t)]
+    # A label that was in use before shows that the edit is not live yet.
+    labels = {trace.version for trace in before} - {UNKNOWN}
+    after = [
+        t
+        for t in traces
+        if t.version in versions or (t.version not in labels and during(number, t))
+    ]
+    return "date", before, after
+
+
+def _by_subject(traces: list[Judged]) -> list[Judged]:
+    """Each subject's means. Its first trace would be another kind once a sample is judged."""
+
+    def means(own: list[Judged]) -> Judged:
+        values = (item for trace in own for item in trace.values.items())
+        return own[0].but(values=dict(map_reduce(values, itemgetter(0), itemgetter(1), fmean)))
+
+    scored = (trace for trace in traces if trace.values)
+    return list(map_reduce(scored, attrgetter("subject"), reducefunc=means).values())
+
+
+def _doubts(
+    changes: dict[str, Paired], before: list[Judged], after: list[Judged]
+) -> dict[str, float]:
+    """How much of each change could come from one side leaving more unscored than the other.
+
+    At worst, the scores that only one side lacks were all the best, or all the worst.
+    """
+
+    def scored(side: list[Judged], name: str) -> float:
+        asked = (trace for trace in side if name in trace.values or name in trace.unscored)
+        by_subject = map_reduce(asked, attrgetter("subject"), lambda t: name in t.values, fmean)
+        return fmean(by_subject.values())
+
+    doubts = {}
+    for name in changes.keys() - {OVERALL}:
+        less, more = sorted((scored(before, name), scored(after, name)))
+        doubts[name] = 1 - less / more
+    sizes = [len(changes[name]) for name in doubts]
+    return doubts | {OVERALL: fmean(doubts.values(), sizes)} if doubts else {}
+
+
+def _widened(change: Change, doubt: float) -> Change:
+    return change.but(low=max(change.low - doubt, -1), high=min(change.high + doubt, 1))
+
+
+def _changes(before: list[Judged], after: list[Judged]) -> dict[str, Paired]:
+    """One pair for each earlier subject: its score, and the mean of its later partners'.
+
+    That gives the gate's betting test something to bet on, and it may be looked at every week.
+    """
+    changes: dict[str, Paired] = defaultdict(Paired)
+    for old, partners in _partners(before, after):
+        both = {
+            name: (value, fmean(later))
+            for name, value in old.values.items()
+            if (later := [new.values[name] for new in partners if name in new.values])
+        }
+        for name, pair in both.items():
+            changes[name].add_mean([pair])
+        if both:
+            changes[OVERALL].add_mean(list(both.values()))
+    return changes
+
+
+def _partners(before: list[Judged], after: list[Judged]) -> list[tuple[Judged, list[Judged]]]:
+    """Deals the later subjects out like cards: each to itself if it can, or else by lot."""
+    drawn = sorted(before, key=lambda trace: lottery("partner", trace.subject))
+    hands: dict[str, list[Judged]] = {trace.subject: [] for trace in drawn}
+    waiting: dict[str, list[Judged]] = {}
+    for new in after if before else []:
+        waiting = waiting or dict(hands)
+        hand = waiting.pop(new.subject) if new.subject in waiting else waiting.popitem()[1]
+        hand.append(new)
+    return [(old, hands[old.subject]) for old in drawn]
+
+
+def _trend(
+    rule: Rule, before: list[Judged], after: list[Judged], root: Callable[[str], str]
+) -> IssueTrend:
+    from scipy.stats import fisher_exact
+
+    def counts(side: list[Judged]) -> tuple[int, int]:
+        """One trace of each subject. Where L2 read a part of the failures, as large a part of
+        the passes counts, or an issue would look rarer whenever a budget ran short."""
+        name = rule.issue.dimension
+        drawn = sorted(side, key=lambda trace: lottery("trend", f"{trace.subject} {trace.time}"))
+        found = list({t.subject: t.issues[name] for t in drawn if name in t.issues}.values())
+        read, passed = [root(each) for each in found if each], found.count(None)
+        share = len(read) / (len(found) - passed) if passed < len(found) else 1
+        return read.count(root(rule.issue.id)), len(read) + round(passed * share)
+
+    (old, old_total), (new, new_total) = counts(before), counts(after)
+    clear = fisher_exact([[old, old_total - old], [new, new_total - new]]).pvalue < ALPHA
+    rarer = new * old_total < old * new_total
+    return IssueTrend(
+        issue=rule.issue,
+        before=old,
+        examined_before=old_total,
+        after=new,
+        examined_after=new_total,
+        trend="unclear" if not clear else "rarer" if rarer else "commoner",
+    )

@@ -1,0 +1,246 @@
+"""Finds a run's input, answer, steps and parts among its spans."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
+from itertools import takewhile
+from typing import Any
+
+from more_itertools import ilen
+
+from rsi_pipeline._util.text import as_text, pick, strings
+from rsi_pipeline.core.prompts import UNKNOWN, version_of
+from rsi_pipeline.core.records import Part, Step, Trace
+from rsi_pipeline.core.spans import Span
+from rsi_pipeline.loop.ingest.assembly import exchanges as calls
+from rsi_pipeline.loop.ingest.assembly.answer import agents_calls, is_same, opening_call
+from rsi_pipeline.loop.ingest.assembly.exchanges import Exchange
+from rsi_pipeline.loop.ingest.assembly.tools import Placed, tool_steps
+from rsi_pipeline.loop.ingest.assembly.tree import Tree
+from rsi_pipeline.loop.ingest.assembly.wrappers import (
+    answer_in,
+    bare_input,
+    bare_output,
+    is_printed_object,
+)
+from rsi_pipeline.loop.ingest.chats.messages import HIDDEN
+from rsi_pipeline.loop.ingest.chats.steps import steps_of
+from rsi_pipeline.loop.ingest.values import IS_HIDDEN, storable
+
+NO_CONTENT = (
+    "its spans hold no input. Have the instrumentation record content; for OpenTelemetry's, "
+    "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+)
+
+
+def assemble(spans: Iterable[Span]) -> Trace | None:
+    """None for spans that are no agent's run, such as a health check's."""
+    tree = Tree(spans)
+    own = [span for span in tree.spans if not _is_aside(tree, span)]
+    is_run = any(span.kind in ("model", "tool") or span.input or span.asked for span in own)
+    if not (is_run or tree.hides_input):
+        return None
+    if doubt := next((span.doubt for span in own if span.doubt), None):
+        raise ValueError(doubt)
+    made = calls.exchanges(tree)
+    told = [exchange for exchange in made if not _is_aside(tree, exchange.span)]
+    told = told if any(e.asked or e.said for e in told) else _told_by_wrappers(own)
+    told, last = agents_calls(tree, told)
+    first = opening_call(told, last)
+    asker = _nearest_the_user(told, first) if first else None
+    question = _input(_around(tree, asker.span) if asker else own, asker)
+    if question is None:
+        raise ValueError(IS_HIDDEN if tree.hides_input else NO_CONTENT)
+    output, error = _outcome(_around(tree, last.span) if last else _last_first(tree, own), last)
+    is_lost = tree.hides_output and output is None and not (error or (last and last.said))
+    if is_lost or question in HIDDEN or output in HIDDEN:
+        raise ValueError(IS_HIDDEN)
+    steps, after = _steps(tree, told, last, output)
+
+    def known(name: str) -> Any:
+        return next((value for span in tree.spans if (value := getattr(span, name))), None)
+
+    prompt = (first and first.prompt) or known("template")
+    version = prompt and ((first and first.span.prompt_version) or version_of(prompt))
+    earlier = [step for _, step in steps_of(first.asked[: first.turn])] if first else []
+    answered = any(step.kind == "assistant" for step in earlier)
+    return storable(
+        Trace(
+            id=tree.spans[0].trace_id,
+            subject=known("user") or known("conversation") or tree.spans[0].trace_id,
+            time=known("start"),
+            input=question,
+            output=output,
+            error=error,
+            history=earlier if answered else [],
+            steps=steps,
+            steps_after=after,
+            parts=_parts(tree, made, told),
+            tokens=sum(exchange.span.tokens or 0 for exchange in made) or known("tokens"),
+            reference=known("reference"),
+            sample_rate=known("sample_rate"),
+            prompt=prompt,
+            prompt_version=version or known("label") or UNKNOWN,
+        )
+    )
+
+
+def _is_aside(tree: Tree, span: Span) -> bool:
+    return any(each.kind == "aside" for each in [*tree.above(span), span])
+
+
+def _told_by_wrappers(spans: list[Span]) -> list[Exchange]:
+    """With no model call logged, an agent's span may still hold the whole conversation."""
+    for span in spans:
+        exchange = calls.read(span)
+        both = exchange.said if any(m.role == "user" for m in exchange.said) else None
+        messages = both or exchange.asked + exchange.said
+        if span.kind != "tool" and (
+            users := [n for n, m in enumerate(messages) if m.role == "user"]
+        ):
+            return [Exchange(span, messages[: users[-1] + 1], messages[users[-1] + 1 :], users[-1])]
+        if span.kind != "tool" and span.said and any(message.calls for message in exchange.said):
+            return [exchange]
+    return []
+
+
+def _nearest_the_user(told: list[Exchange], first: Exchange) -> Exchange:
+    """An earlier call may have had the user's words bare, where `first` has them in a template."""
+    earlier = (e for e in takewhile(lambda e: e is not first, told) if e.prompt and e.question)
+    shown = first.question or ""
+    return next((e for e in earlier if not shown or str(e.question) in shown), first)
+
+
+def _around(tree: Tree, span: Span) -> list[Span]:
+    return [outer for outer in tree.above(span) if outer.kind != "model"]
+
+
+def _last_first(tree: Tree, spans: list[Span]) -> list[Span]:
+    own = (span for span in reversed(spans) if span.kind not in ("tool", "retrieval"))
+    return sorted(own, key=lambda span: len(tree.above(span)))
+
+
+def _input(around: list[Span], first: Exchange | None) -> Any:
+    """The outermost input. An inner span's counts only if the model was shown some of it."""
+    shown = "\n".join(message.text for message in first.asked) if first else ""
+    for span in around:
+        asked = [message for message in span.asked if pick(message, "role") != "system"]
+        given = bare_input(asked or span.input)
+        if given is None or span.kind in ("tool", "retrieval"):
+            continue
+        if not (span.parent and shown) or any(t.strip() and t in shown for t in strings(given)):
+            return given
+    return first and (first.question or bare_input(first.span.input))
+
+
+def _outcome(around: list[Span], last: Exchange | None) -> tuple[Any, str | None]:
+    for span in around:
+        output = _stated(span)
+        if last and last.said and (is_printed_object(output) or _is_the_call(output, last)):
+            output = None
+        if output is not None or span.error:
+            return output, span.error
+    if last is None:
+        return None, None
+    if last.span.kind != "model" and last.span.said:  # an agent's span that tells of it all
+        return _stated(last.span), last.span.error
+    return answer_in(last.said) if last.said else bare_output(last.span.output), last.span.error
+
+
+def _stated(span: Span) -> Any:
+    said = bare_output(span.said, span.input) if span.said else None
+    return bare_output(span.output, span.input) if said is None else said
+
+
+def _is_the_call(output: Any, last: Exchange) -> bool:
+    """Where a run ends on a call, the span around it may have only that call for an output."""
+    waiting = last.said[-1].calls if answer_in(last.said) is None else []
+    texts = [] if isinstance(output, str) else strings(output)
+    return any(
+        call.name in texts or (call.id and str(call.id) in as_text(output)) for call in waiting
+    )
+
+
+def _steps(
+    tree: Tree, told: list[Exchange], last: Exchange | None, output: Any
+) -> tuple[list[Step], int]:
+    """In their order, without the answer. Also how many of them came after it."""
+    placed = [
+        Placed(e.span, -1, Step(kind="user", result=e.asked[-1].text))
+        for e in told
+        if _is_next_turn(tree, e, told)
+    ]
+    answer = None
+    for exchange in told:
+        words = _words(exchange)
+        if exchange is last and words and _is_answer(exchange, words[-1].step, output):
+            answer = words.pop()
+        placed += words
+    placed += tool_steps(tree, told)
+    for span in tree.spans:
+        if span.kind == "retrieval" and all(s.kind != "retrieval" for s in tree.above(span)):
+            found = {"arguments": span.input, "result": span.output, "error": span.error}
+            placed.append(Placed(span, 0, Step(kind="retrieval", name=span.name, **found)))
+    order = {span.id: n for n, span in enumerate(tree.spans)}
+    placed.sort(key=lambda entry: (order[entry.span.id], entry.position))
+    after = 0
+    if answer and is_same(answer.step.result, output):  # else a span gave its own, as it ended
+        after = ilen(takewhile(partial(_follows, tree, answer), reversed(placed)))
+    return [entry.step.but(part=tree.path(entry.span)) for entry in placed], after
+
+
+def _words(exchange: Exchange) -> list[Placed]:
+    span = exchange.span
+    said = [(n, s) for n, (_, s) in enumerate(steps_of(exchange.said)) if s.kind == "assistant"]
+    said = said or [(0, Step(kind="assistant", result=""))] * bool(span.error)
+    return [Placed(span, n, step.but(name=span.agent, error=span.error)) for n, step in said]
+
+
+def _is_answer(last: Exchange, words: Step, output: Any) -> bool:
+    """Words that come with a call are a step, unless they were given as the output."""
+    if words.error:
+        return True  # the trace's own error tells of it
+    goes_on = any(message.calls for message in last.said[-1:])
+    return output is not None and (not goes_on or is_same(words.result, output))
+
+
+def _follows(tree: Tree, answer: Placed, entry: Placed) -> bool:
+    if entry.span.id == answer.span.id:
+        return entry.position > answer.position
+    is_inside = any(outer.id == answer.span.id for outer in tree.above(entry.span))
+    start, end = entry.span.start, answer.span.end
+    return bool(start and end and start >= end) and not is_inside
+
+
+def _is_next_turn(tree: Tree, exchange: Exchange, told: list[Exchange]) -> bool:
+    """Some log a whole conversation as one trace. Where a span has the input, it is one run."""
+    turns = exchange.asked[exchange.turn + 1 :]
+    if [message.role for message in turns[-2:]] != ["assistant", "user"] or turns[-2].calls:
+        return False
+    is_own_reply = any(turns[-2].text == other.text for other in told)
+    return is_own_reply and not any(
+        span.input or span.asked for span in _around(tree, exchange.span)
+    )
+
+
+def _parts(tree: Tree, made: list[Exchange], told: list[Exchange]) -> list[Part]:
+    """One for each conversation with a model. A side call is one only under a name of its own."""
+    ids, names = {e.span.id for e in told}, {tree.path(e.span) for e in told}
+    talks: dict[tuple[str, str | None], list[Exchange]] = defaultdict(list)
+    for exchange in made:
+        if (name := tree.path(exchange.span)) not in names or exchange.span.id in ids:
+            talks[name, exchange.question].append(exchange)
+    users: dict[str, set[object]] = defaultdict(set)
+    for key, talk in talks.items():
+        for span in (span for exchange in talk for span in tree.above(exchange.span)):
+            users[span.id].add(key)
+
+    def own(exchange: Exchange) -> list[Span]:
+        return [span for span in _around(tree, exchange.span) if len(users[span.id]) == 1]
+
+    parts = []
+    for (name, _), talk in talks.items():
+        output, error = _outcome(own(talk[-1]), talk[-1])
+        question, prompt = _input(own(talk[0]), talk[0]), talk[0].prompt or None
+        parts.append(Part(name=name, input=question, output=output, error=error, prompt=prompt))
+    return parts

@@ -1,0 +1,251 @@
+"""Finds trace files and reads them, row by row."""
+
+import glob
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from fnmatch import fnmatch
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from more_itertools import spy
+
+from rsi_pipeline._util.errors import BadFile
+from rsi_pipeline._util.text import count, one_line
+from rsi_pipeline.config.settings import UTF_8
+from rsi_pipeline.core.records import BadRow, Trace
+from rsi_pipeline.core.spans import Span
+from rsi_pipeline.loop.ingest.assembly.trace import assemble
+from rsi_pipeline.loop.ingest.formats import SESSIONS, bedrock, claude_code, spans_in, unwrapped
+from rsi_pipeline.loop.ingest.formats.turns import as_chats
+from rsi_pipeline.loop.ingest.readers.chains import with_earlier_items
+from rsi_pipeline.loop.ingest.readers.csv_files import NoHeader, csv_rows
+from rsi_pipeline.loop.ingest.readers.gateways import without_failed_tries, without_side_calls
+from rsi_pipeline.loop.ingest.readers.json_files import json_rows
+from rsi_pipeline.loop.ingest.readers.loops import Ends, folded
+from rsi_pipeline.loop.ingest.readers.rows import FILLED_IN, HOW_TO_MAP, Row, mapped, trace_and_chat
+from rsi_pipeline.loop.ingest.readers.tables import parquet_rows, query_rows
+from rsi_pipeline.loop.ingest.readers.text_files import Rows, live_name, suffix_of
+from rsi_pipeline.loop.ingest.values import MISSHAPEN, cause_of
+
+# Not .sql: a query is run only where a person names its file.
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+COLUMNS = ("input", "inputs", "messages", "attributes", "trace_id", "traceid", "context.trace_id")
+ID_TAKEN = "its id belongs to another trace, with a different input or output"
+NO_RUN = "holds spans, and none of a model call, a tool call or an input. Export the agent's spans."
+MOST_NAMED = 5
+FIRST_LINES = 10  # by which a session's log is known
+
+Fields = Mapping[Any, str]
+Read = Trace | Span | BadRow
+
+
+def find_files(folder: Path, patterns: list[str]) -> list[Path]:
+    """With each file come those that it was rotated to."""
+    return sorted({path for named in _named(folder, patterns) for path in files_in(named)})
+
+
+def files_in(path: Path) -> list[Path]:
+    return [p for p in _inside(path) if suffix_of(p) in SUFFIXES] if path.is_dir() else [path]
+
+
+def passed_over(folder: Path, patterns: list[str]) -> list[str]:
+    """A note on the files in these folders that are not read, if there are any."""
+    inside = {path for named in _named(folder, patterns) for path in _inside(named)}
+    if not (left := sorted(inside.difference(find_files(folder, patterns)))):
+        return []
+    names = ", ".join(one_line(path.name, 60) for path in left[:MOST_NAMED])
+    return [
+        f"Passed over {count(len(left), 'file')} whose ending is none of {', '.join(SUFFIXES)}: "
+        f"{names}{' and more' * bool(left[MOST_NAMED:])}. A file that you name is read whatever "
+        "its ending."
+    ]
+
+
+def _named(folder: Path, patterns: list[str]) -> Iterator[Path]:
+    for pattern in patterns:
+        wanted = str(Path(pattern).expanduser())
+        find = partial(glob.glob, root_dir=folder, recursive=True)
+        rotated = (
+            name
+            for name in find(f"{wanted}[._-]*")
+            if fnmatch(live_name(Path(name)).name, Path(wanted).name)
+        )
+        for path in (folder / name for name in (*find(wanted), *rotated)):
+            if (path.is_dir() or path.is_file()) and (
+                is_query(Path(pattern)) or not is_query(path)
+            ):
+                yield path
+
+
+def _inside(folder: Path) -> list[Path]:
+    found = (path for path in folder.rglob("[!.~]*") if path.is_file())
+    return sorted(
+        path for path in found if not (claude_code.is_part(path) or bedrock.is_part(path))
+    )
+
+
+def is_table(path: Path) -> bool:
+    return suffix_of(path) in (".csv", ".tsv")
+
+
+def is_query(path: Path) -> bool:
+    return path.suffix.lower() == ".sql"
+
+
+def read_file(
+    path: Path, fields: Fields | None = None, encoding: str = UTF_8
+) -> Iterator[tuple[int, Read]]:
+    """Raises BadFile where no row of the file can be told from the next."""
+    return ((row.number, row.item) for row in rows_of(path, fields or {}, encoding))
+
+
+def rows_of(
+    path: Path, fields: Fields, encoding: str, size: int | None = None, *, need_output: bool = True
+) -> Iterator[Row]:
+    """A table is read as far as `size`, in bytes."""
+    rows = without_failed_tries(_each_row(path, fields, encoding, size, need_output))
+    return without_side_calls(path, folded(rows))
+
+
+def _each_row(
+    path: Path, fields: Fields, encoding: str, size: int | None, need_output: bool
+) -> Iterator[Row]:
+    try:
+        rows, grows = _in_turns(_rows(path, fields, encoding, size), path, fields, encoding)
+        own = {name: place for name, place in fields.items() if not grows}
+        for number, given in with_earlier_items(_unwrapped(rows, own)):
+            if bodies := bedrock.bodies_beside(given, path):
+                given = given | {FILLED_IN: bodies}
+            for row in _read_row(str(path), number, given, own, need_output):
+                yield row._replace(grows=grows)
+    except MemoryError:
+        raise BadFile(f"{path} does not fit in memory. Save it as JSON Lines.") from None
+    except NoHeader as error:
+        raise BadFile(f"{error.found} {HOW_TO_MAP}.") from error
+    except MISSHAPEN as error:
+        raise BadFile(f"{path}: {cause_of(error)}.") from error
+
+
+def _in_turns(rows: Rows, path: Path, fields: Fields, encoding: str) -> tuple[Rows, bool]:
+    """A session's log gives a row for each turn, unless its lines are mapped."""
+    first, rows = spy(rows, 0 if fields.keys() & {"input", "messages"} else FIRST_LINES)
+    for each in SESSIONS:
+        if any(isinstance(line, dict) and each.recognises(line) for _, line in first):
+            return as_chats(each.turns(rows, path, partial(json_rows, encoding=encoding))), True
+    return rows, False
+
+
+def _unwrapped(rows: Rows, fields: Fields) -> Rows:
+    for number, given in rows:
+        try:
+            inside = list(unwrapped(given)) if mapped(given, fields) is given else [given]
+        except MISSHAPEN as error:
+            inside = [error]
+        yield from ((number, row) for row in inside)
+
+
+def read_rows(source: str, rows: Iterable[Any]) -> Iterator[tuple[None, Read]]:
+    """For those that come from no file, and have no number."""
+    for number, given in _unwrapped(enumerate(rows), {}):
+        for item in (row.item for row in _read_row(source, number, given, {}, True)):
+            if isinstance(item, BadRow):
+                item = item.but(row=None, cause=f"{source}: {item.cause}")
+            yield None, item
+
+
+def _read_row(source: str, number: int, given: Any, fields: Fields, need_output: bool) -> list[Row]:
+    try:
+        if isinstance(given, Exception):
+            raise given
+        if spans := spans_in(given):
+            return [Row(number, span, given) for span in spans]
+        trace, chat = trace_and_chat(mapped(given, fields), need_output=need_output)
+    except MISSHAPEN as error:
+        return [Row(number, BadRow(file=source, row=number, cause=cause_of(error)), given)]
+    return [Row(number, trace, given, chat=chat)]
+
+
+def read_files(
+    paths: list[Path], fields: Fields | None = None, encoding: str = UTF_8
+) -> tuple[list[Trace], list[BadRow]]:
+    bad: list[BadRow] = []
+    return list(each_trace(paths, fields, bad, encoding)), bad
+
+
+def each_trace(
+    paths: list[Path], fields: Fields | None, bad: list[BadRow], encoding: str = UTF_8
+) -> Iterator[Trace]:
+    """As an import would read them: what is bad is added to `bad`, and the rest goes on.
+
+    A run's spans may lie anywhere, so from the first span on, all is held until the end.
+    """
+    contents: dict[str, str] = {}
+    held: dict[str, Trace | None] = {}
+    runs: dict[str, list[Span]] = defaultdict(list)
+    starts: dict[str, tuple[str, int]] = {}
+    for file, number, row in _whole_rows(paths, fields or {}, encoding):
+        if isinstance(row, BadRow):
+            bad.append(row)
+        elif isinstance(row, Span):
+            runs[row.trace_id].append(row)
+            held.setdefault(row.trace_id)
+            starts.setdefault(row.trace_id, (file, number))
+        elif row.id not in contents:
+            contents[row.id] = row.content
+            if runs:
+                held[row.id] = row
+            else:
+                yield row
+        elif contents[row.id] != row.content:
+            bad.append(BadRow(file=file, row=number, cause=ID_TAKEN))
+    for trace_id, spans in runs.items():
+        if isinstance(made := run_of(spans, *starts[trace_id]), BadRow):
+            bad.append(made)
+        elif trace_id not in contents:
+            held[trace_id] = made
+    if runs and not (contents or any(held.values()) or bad):
+        file, _ = next(iter(starts.values()))
+        bad.append(BadRow(file=file, row=None, cause=f"{file} {NO_RUN}"))
+    yield from filter(None, held.values())
+
+
+def _whole_rows(
+    paths: list[Path], fields: Fields, encoding: str
+) -> Iterator[tuple[str, int, Read]]:
+    """One that ends on a call comes last, if no file goes on with its loop."""
+    ends, waiting = Ends(), list[tuple[Path, Row]]()
+    for path in paths:
+        try:
+            for row in filter(None, map(ends.tied, rows_of(path, fields, encoding))):
+                if row.ends_on:
+                    waiting.append((path, row._replace(given=None, chat=None, replaces=())))
+                else:
+                    yield str(path), row.number, row.item
+        except BadFile as error:
+            yield str(path), 0, BadRow(file=str(path), row=None, cause=str(error))
+    yield from ((str(p), row.number, row.item) for p, row in waiting if not ends.is_continued(row))
+
+
+def require_some(traces: Sized, bad_rows: list[BadRow]) -> None:
+    if bad_rows and not traces:
+        first = str(bad_rows[0]).rstrip(".")
+        raise BadFile(f"No row could be read. The first fault of {len(bad_rows):,}: {first}.")
+
+
+def run_of(spans: Iterable[Span], source: str, row: int | None) -> Trace | BadRow | None:
+    spans = list(spans)
+    try:
+        return assemble(spans)
+    except MISSHAPEN as error:
+        cause = f"trace {spans[0].trace_id}: {cause_of(error)}"
+        return BadRow(file=source, row=row, cause=cause if row else f"{source}, {cause}")
+
+
+def _rows(path: Path, fields: Fields, encoding: str, size: int | None) -> Rows:
+    if is_table(path):
+        own = [name.lower() for place in fields.values() for name in (place, place.split(".")[0])]
+        return csv_rows(path, *own, *COLUMNS, size=size, encoding=encoding)
+    if suffix_of(path) == ".parquet":
+        return parquet_rows(path)
+    return query_rows(path) if is_query(path) else json_rows(path, encoding)

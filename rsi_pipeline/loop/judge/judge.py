@@ -1,0 +1,159 @@
+"""Scores a trace on each dimension of a rubric."""
+
+from collections import Counter
+from copy import copy
+from statistics import median_low
+from typing import Any, Self
+
+from rsi_pipeline._util.text import CHARACTERS_PER_TOKEN, digest, is_blank
+from rsi_pipeline.config import Judging, Role
+from rsi_pipeline.core.records import Score, Trace
+from rsi_pipeline.core.workspace import files_after, original
+from rsi_pipeline.loop.judge import checks, coded
+from rsi_pipeline.loop.judge.echoes import without_echoes
+from rsi_pipeline.loop.judge.evidence import PAST_CONTEXT, Evidence, evidence_for
+from rsi_pipeline.loop.judge.parts import has_run, narrowed
+from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
+from rsi_pipeline.models.gateway import Gateway
+from rsi_pipeline.models.limits import LONG_VIEW
+
+LARGEST_CONTEXT = 1_000_000  # tokens that are tried on a model that litellm does not know
+UNSEEN = "The user sent an image, a sound or a file, which the judge cannot be shown."
+TOO_LONG = "The evidence is longer than judge.max_characters."
+
+
+class Judge:
+    def __init__(self, rubric: Rubric, settings: Judging, gateway: Gateway) -> None:
+        from rsi_pipeline.loop.judge.votes import Voting
+
+        self.rubric, self.settings, self.gateway = rubric, settings, gateway
+        self.voting = Voting(rubric, settings.votes, gateway)
+        self.versions = {d.name: self._version(d) for d in rubric.dimensions}
+        self._baseline: str | None = None
+
+    def of_edits_to(self, baseline: str) -> Self:
+        """A judge that gives nothing for repeating what was added to this prompt."""
+        judge = copy(self)
+        judge._baseline = baseline
+        return judge
+
+    def with_votes(self, votes: int) -> "Judge":
+        return Judge(self.rubric, self.settings.model_copy(update={"votes": votes}), self.gateway)
+
+    def score_all(self, trace: Trace, scope: str = "") -> list[Score]:
+        return [self.score(trace, dimension, scope) for dimension in self.dimensions_for(trace)]
+
+    def dimensions_for(self, trace: Trace) -> list[Dimension]:
+        return [d for d in self.rubric.dimensions if checks.concerns(d, trace)]
+
+    def values(
+        self, asked: Trace, rollout: Trace | None, scope: str = ""
+    ) -> dict[str, float | None]:
+        """A rollout's scores from 0 to 1, on the dimensions that apply to its input."""
+        return {
+            d.name: self.score(rollout, d, scope).value if rollout else None
+            for d in self.rubric.dimensions
+            if checks.applies(d, asked) and not (rollout and _was_passed_by(d, rollout))
+        }
+
+    def score(self, trace: Trace, dimension: Dimension, scope: str = "") -> Score:
+        found = self._score(trace, dimension, scope)
+        if not self._baseline or dimension.is_coded or found.level is None:
+            return found
+        if (bare := without_echoes(trace, self._baseline, dimension)) == trace:
+            return found
+        # An echo can cost a score, but never earn one.
+        return min(
+            found, self._score(bare, dimension, scope), key=lambda s: (s.level is not None, s.level)
+        )
+
+    def _score(self, trace: Trace, dimension: Dimension, scope: str) -> Score:
+        def result(level: int | None, note: str, **more: Any) -> Score:
+            if level is not None:
+                more |= {"value": self.rubric.value_of(level), "low": self.rubric.is_low(level)}
+            names = {"trace_id": trace.id, "dimension": dimension.name}
+            return Score(
+                **names, judge=self.versions[dimension.name], level=level, note=note, **more
+            )
+
+        if not checks.applies(dimension, trace):
+            return result(None, "The trace has no reference to check against.", applies=False)
+        if trace.unrecorded:
+            return result(None, f"It called {', '.join(trace.unrecorded)}, with nothing to replay.")
+        if trace.usage.cut:
+            return result(None, "The reply was cut off at models.agent.max_tokens.")
+        if _was_passed_by(dimension, trace):
+            return result(None, f"The component {dimension.component} did not run.", applies=False)
+        is_part = bool(dimension.component)
+        dimension, trace = narrowed(dimension, trace)
+        if is_blank(trace.output) and trace.error:
+            return result(self.rubric.levels[0], f"The agent failed: {trace.error[:300]}")
+        if is_blank(trace.output) and not (dimension.is_about_path and trace.tool_calls):
+            last = trace.tool_calls[-1:]
+            if last and (is_part or (last[0].result is None and not last[0].error)):
+                return result(None, "The trace ends in a tool call, and holds no answer.")
+            return result(self.rubric.levels[0], "The agent gave an empty answer.")
+        if dimension.is_coded:
+            share, note = coded.grade(dimension, trace)
+            return result(None if share is None else self.rubric.level_for(share), note)
+        if dimension.original_passes and files_after(trace) == original(trace):
+            return result(self.rubric.levels[-1], "The files are the originals, byte for byte.")
+
+        if trace.has_media:
+            return result(None, UNSEEN)
+        evidence = self.evidence(trace, dimension)
+        if not evidence.whole:
+            return result(None, TOO_LONG if self.settings.max_characters else PAST_CONTEXT)
+
+        ballot = self.voting.ballot(dimension, evidence, scope)
+        cast = [level for level, _ in ballot]
+        level, majority = decide(cast)
+        note = next(note for vote, note in ballot if vote == level)
+        if not majority and any(vote is not None for vote in cast):
+            note = f"The votes have no majority. {note}"
+        return result(level, note, votes=cast, majority=majority)
+
+    def evidence(self, trace: Trace, dimension: Dimension) -> Evidence:
+        """As much as the judge may be able to read. If it cannot, `vote` shows it less."""
+        found = evidence_for(dimension, trace, self.settings.short_view)
+        if self.settings.max_characters or not found.is_shortened:
+            return found
+        profile = self.gateway.profile("l1")
+        most = (profile.context or LARGEST_CONTEXT) * CHARACTERS_PER_TOKEN
+        if not profile.model.is_local:
+            found = evidence_for(dimension, trace, min(most, LONG_VIEW))
+        return found if found.whole else evidence_for(dimension, trace, most)
+
+    def view(self, role: Role) -> int:
+        """How much of a trace is shown for a task that can do without the whole of it."""
+        return self.settings.max_characters or self.gateway.view(role)
+
+    def _version(self, dimension: Dimension) -> str:
+        # Defaults are left out, so that a new optional key does not have history judged again.
+        rule = [
+            dimension.model_dump(exclude={"invariant"}, exclude_defaults=True),
+            self.rubric.scale,
+            self.rubric.passing,
+        ]
+        if dimension.is_coded:
+            return digest(rule, checks.REVISION)
+        prompt, model = self.voting.prompt_for(dimension), self.gateway.models.l1
+        return digest(
+            rule, prompt, model.name, self.settings.votes, *filter(None, [model.parameters])
+        )
+
+
+def _was_passed_by(dimension: Dimension, trace: Trace) -> bool:
+    """A run that crashed counts against the components that it never reached."""
+    has_crashed = trace.error and (is_blank(trace.output) or not trace.parts)
+    return not (has_run(dimension, trace) or has_crashed)
+
+
+def decide(votes: list[int | None]) -> tuple[int | None, bool]:
+    """The level, and whether it has a majority of all votes."""
+    cast = [vote for vote in votes if vote is not None]
+    for level, times in Counter(cast).items():
+        if times * 2 > len(votes):
+            return level, True
+    # A failed vote might have settled it, so only a complete ballot falls back on the median.
+    return (median_low(cast) if len(cast) == len(votes) else None), False

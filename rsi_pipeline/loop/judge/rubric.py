@@ -1,0 +1,181 @@
+"""What good means: dimensions on a scale."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.config.settings import FieldName, Settings, compiles
+from rsi_pipeline.loop.judge.rules import Actions, Calls, Limits, Validator
+
+KINDS = ("levels", "checklist", "check", "calls", "actions", "limits", "validator")
+
+
+class Question(Settings):
+    ask: str
+    """A question that the judge answers with yes or no."""
+    expect: bool = True
+    """The answer that a good output gets."""
+    essential: bool = False
+    """Failing this question gives the lowest level, whatever the others say."""
+
+
+class Checklist(Settings):
+    gather: list[str] = []
+    """What the judge copies out of the trace before it answers."""
+    questions: list[Question] = Field(min_length=1)
+
+
+class Check(Settings):
+    kind: Literal[
+        "equals", "same_items", "contains", "matches", "max_words", "quotes_input", "keeps_words"
+    ]
+    """What code tests the output for."""
+    reference: str = ""
+    """Dotted path to the expected value in the trace's reference. Default: all of it."""
+    input: str = ""
+    """Dotted path to the expected value in the input, in place of the reference."""
+    value: JsonValue = None
+    """A fixed expected value, pattern or limit, in place of the reference."""
+
+    @model_validator(mode="after")
+    def _has_its_value(self) -> Self:
+        if self.kind == "max_words" and not isinstance(self.value, int):
+            raise ValueError("max_words needs a whole number as its value")
+        if self.kind == "matches":
+            if not isinstance(self.value, str):
+                raise ValueError("matches needs a regular expression as its value")
+            compiles(self.value)
+        return self
+
+    @property
+    def needs_reference(self) -> bool:
+        return (
+            self.value is None
+            and not self.input
+            and self.kind not in ("quotes_input", "keeps_words")
+        )
+
+
+class Dimension(Settings):
+    name: str = Field(pattern=r"^[A-Za-z]\w*$", max_length=64)
+    description: str
+    """What a good output does, in a sentence."""
+    component: str = ""
+    """Judge this component's own input and output. Default: the whole agent's."""
+    output: str = ""
+    """Dotted path to the part of the output that is judged. Default: all of it."""
+    input: list[str] = []
+    """Dotted paths to the parts of the input that the judges see. Default: all of it."""
+    needs_steps: bool = False
+    """The steps are this dimension's evidence: if they had to be shortened, it is unscored."""
+    levels: dict[int, str] | None = None
+    """A description of each level, for a model to choose from."""
+    checklist: Checklist | None = None
+    """Questions for a model. Code turns the answers into a level."""
+    check: Check | None = None
+    """A test in code, with no model."""
+    calls: Calls | None = None
+    """Rules for the tool calls."""
+    actions: Actions | None = None
+    """The calls that changed state must be the expected ones."""
+    limits: Limits | None = None
+    """The most that a run may spend."""
+    validator: Validator | None = None
+    """A program that checks the files, before and after."""
+    when: str = ""
+    """Only for traces whose reference has a true value at this dotted path."""
+    unless: str = ""
+    """Not for traces whose reference has a true value at this dotted path."""
+    invariant: bool = False
+    """A candidate that fails this where today's prompt passes is never proposed."""
+    against_original: bool = False
+    """Show the judge the trace's reference: the right answer."""
+    original_passes: bool = False
+    """Files that come out as the originals get the top level, and no model is asked."""
+    ignore_case: bool = False
+    """Show the judge everything in lower case, so that it cannot punish letter case."""
+    guidance: list[str] = []
+    """More instructions for the model that judges. `rsi calibrate` proposes these."""
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if sum(getattr(self, kind) is not None for kind in KINDS) != 1:
+            raise ValueError(f"'{self.name}' needs exactly one of {', '.join(KINDS)}")
+        if self.is_coded and (self.against_original or self.original_passes):
+            raise ValueError(f"'{self.name}' is decided by code, so no judge is shown the original")
+        return self
+
+    @property
+    def is_coded(self) -> bool:
+        return self.levels is None and self.checklist is None
+
+    @property
+    def is_about_path(self) -> bool:
+        return bool(self.calls or self.actions or self.limits)
+
+
+class Rubric(Settings):
+    scale: dict[int, str] = Field({1: "poor", 2: "fair", 3: "very good"}, min_length=2)
+    """Each level and its name. Higher is better."""
+    passing: int | None = None
+    """Scores below this level are low, and get a diagnosis. Default: the top level."""
+    dimensions: list[Dimension] = Field(min_length=1)
+    diagnosis_guidance: list[str] = []
+    """More instructions for L2. `rsi calibrate` proposes these."""
+    fields: dict[FieldName, str] = {}
+    """Where the rows that this rubric is for keep a field, such as the reference."""
+
+    @field_validator("scale")
+    @classmethod
+    def _in_order(cls, scale: dict[int, Any]) -> dict[int, Any]:
+        return dict(sorted(scale.items()))
+
+    @model_validator(mode="after")
+    def _fits_its_scale(self) -> Self:
+        names = [dimension.name for dimension in self.dimensions]
+        for dimension in self.dimensions:
+            if names.count(dimension.name) > 1:
+                raise ValueError(f"two dimensions are named '{dimension.name}'")
+            if dimension.levels is not None and sorted(dimension.levels) != self.levels:
+                raise ValueError(f"'{dimension.name}' must describe the levels {self.levels}")
+        if self.passing is not None and self.passing not in self.levels[1:]:
+            raise ValueError(f"passing must be one of {self.levels[1:]}")
+        return self
+
+    @property
+    def levels(self) -> list[int]:
+        return list(self.scale)
+
+    @property
+    def is_coded(self) -> bool:
+        """Whether it needs no model, so that scoring costs nothing."""
+        return all(dimension.is_coded for dimension in self.dimensions)
+
+    def dimension(self, name: str) -> Dimension:
+        return {dimension.name: dimension for dimension in self.dimensions}[name]
+
+    def names(self, only: str | None = None) -> list[str]:
+        """The dimensions' names, or the one that a user chose."""
+        names = [dimension.name for dimension in self.dimensions]
+        if only and only not in names:
+            raise RsiError(f"The rubric has no dimension {only}. Choose from {', '.join(names)}.")
+        return [only] if only else names
+
+    def meanings(self, dimension: Dimension) -> dict[int, str]:
+        """Each level's name, with its description if it has one."""
+        levels = dimension.levels or {}
+        return {n: f"{name}. {levels[n]}" if levels else name for n, name in self.scale.items()}
+
+    def is_low(self, level: int) -> bool:
+        return level < (self.levels[-1] if self.passing is None else self.passing)
+
+    def value_of(self, level: int) -> float:
+        return (level - self.levels[0]) / (self.levels[-1] - self.levels[0])
+
+    def level_for(self, share: float) -> int:
+        """All right is the top level, none right the lowest, and the rest lies between."""
+        if share >= 1:
+            return self.levels[-1]
+        between = self.levels[1:-1]
+        return between[int(share * len(between))] if between and share > 0 else self.levels[0]

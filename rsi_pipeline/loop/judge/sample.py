@@ -1,0 +1,99 @@
+"""Chooses the traces that L1 judges, as far as the budget goes."""
+
+import heapq
+from collections.abc import Collection, Mapping, Sequence
+from datetime import date
+
+from rsi_pipeline._util.text import digest
+from rsi_pipeline.core.records import Draw
+from rsi_pipeline.core.subjects import Card, in_turns
+from rsi_pipeline.core.weeks import WEEK, this_week
+from rsi_pipeline.loop.budget import Plan
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.rubric import Rubric
+from rsi_pipeline.store import Store
+
+STEP = 10  # traces by which a week's sample grows, and so the smallest sample
+OLDER = 0.5  # the share of a week's sampling rate that the week before it gets
+
+
+def draw(store: Store, judge: Judge, plan: Plan, weeks: Sequence[date]) -> None:
+    """Divides L1's share among these weeks, or the first to be scored would take it all.
+
+    A week that has grown is drawn afresh. Scores of its earlier sample are used again.
+    """
+    cap, versions = plan.config.budget.traces_per_week, list(judge.versions.values())
+    basis, is_free = digest(store.ledger.run, versions), judge.rubric.is_coded
+    with store.working_on("draw"):
+        sizes, drawn = store.traces.per_week(), store.marks.draws()
+        weeks = [
+            week
+            for week in weeks
+            if week in sizes
+            if not (last := drawn.get(week)) or (last.among, last.basis) != (sizes[week], basis)
+        ]
+        samples: dict[date, list[str] | None] = dict.fromkeys(weeks)
+        if weeks and (cap or not is_free):
+            orders = {
+                w: [c.id for c in order_of(store, w)][: _capped(cap, sizes, w)] for w in weeks
+            }
+            if not is_free:
+                done = judged_in(store, judge, min(weeks), max(weeks))
+                orders = allot(orders, done, plan.left("l1", plan.costs.scoring), plan.has_round)
+            samples |= orders
+        counts = store.traces.counts()
+        for week, sample in samples.items():
+            store.findings.use(week, versions, None if sample is None else set(sample))
+            size = sizes[week] if sample is None else len(sample)
+            about = {"among": sizes[week], "subjects": counts[week].subjects}
+            store.marks.set_draw(week, Draw(size=size, basis=basis, **about))
+
+
+def judged_in(store: Store, judge: Judge, first: date, last: date) -> set[str]:
+    """The traces that today's judge has had a go at."""
+    always = {d.name for d in judge.rubric.dimensions if not (d.when or d.unless)}
+    tried = store.findings.tried(first, last, list(judge.versions.values()))
+    return {name for name, theirs in tried.items() if always <= theirs}
+
+
+def order_of(store: Store, week: date) -> list[Card]:
+    return in_turns(store.traces.cards(week, week), "sample")
+
+
+def sample_of(rubric: Rubric, store: Store, week: date) -> list[Card]:
+    if not (found := store.marks.draws().get(week)):
+        return []
+    if found.size == found.among and rubric.is_coded:
+        return sorted(store.traces.cards(week, week))  # neighbours share the pages of an index
+    return order_of(store, week)[: found.size]
+
+
+def allot(
+    orders: Mapping[date, list[str]], done: Collection[str], room: int, favour_newest: bool
+) -> dict[date, list[str]]:
+    """A start of each week's order, with no more than `room` in all that are not yet done."""
+    weeks = sorted((week for week in orders if orders[week]), reverse=True)
+    taken = dict.fromkeys(orders, 0)
+
+    def turn(age: int) -> tuple[float, int]:
+        """The week whose sample is thinnest goes next. The newest always gets a first step."""
+        week = weeks[age]
+        weight = len(orders[week]) * (OLDER**age if favour_newest else 1)
+        return (taken[week] + STEP) / max(weight, 1e-200) if age or taken[week] else 0, age
+
+    turns = sorted(map(turn, range(len(weeks))))
+    while turns:
+        week = weeks[age := heapq.heappop(turns)[1]]
+        step = orders[week][taken[week] : taken[week] + STEP]
+        if step and (cost := sum(name not in done for name in step)) <= room:
+            room -= cost
+            taken[week] += len(step)
+            heapq.heappush(turns, turn(age))
+    return {week: order[: taken[week]] for week, order in orders.items()}
+
+
+def _capped(cap: int | None, sizes: Mapping[date, int], week: date) -> int | None:
+    """A week that has only begun gets its part of the cap: the rest would be judged in vain."""
+    if cap and week == this_week() and sizes[week] < (before := sizes.get(week - WEEK, 0)) / 2:
+        return max(cap * sizes[week] // before, min(cap, 2 * STEP))
+    return cap

@@ -1,0 +1,119 @@
+"""Asks a model for its votes on a trace, in as few calls and as little paid text as will do."""
+
+from collections import Counter
+
+from rsi_pipeline._util.errors import BadReply, CallFailed, Filtered, TooLong
+from rsi_pipeline._util.text import digest, lowered
+from rsi_pipeline.config import Role
+from rsi_pipeline.config.loop import SHORT_VIEW
+from rsi_pipeline.loop.judge import criteria
+from rsi_pipeline.loop.judge.evidence import PAST_CONTEXT, Evidence
+from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
+from rsi_pipeline.models.gateway import Gateway
+from rsi_pipeline.models.tasks import ask_for_samples, instructions, schema_of_all
+
+SAMPLING_TEMPERATURE = 0.7
+FAILED = "The judge failed: "
+SHOWN_BY = {"input", "output", "component", "against_original", "ignore_case"}  # of a dimension
+Vote = tuple[int | None, str]  # a level, and a note
+
+Votes = list[int | None]  # None stands for a failed vote
+
+
+class Voting:
+    def __init__(self, rubric: Rubric, most: int, gateway: Gateway) -> None:
+        self._rubric, self._most, self._gateway = rubric, most, gateway
+        judged = [dimension for dimension in rubric.dimensions if not dimension.is_coded]
+        self.tasks = {d.name: criteria.task_for(d, rubric) for d in judged}
+        views = {d.name: digest(d.model_dump(include=SHOWN_BY)) for d in judged}
+        # The tasks that are shown the same text. A provider puts the schema in front of that.
+        self._alike = {
+            name: [self.tasks[other] for other in views if views[other] == view]
+            for name, view in views.items()
+        }
+        self._wider = {
+            name: schema_of_all(tasks, criteria.place_of) for name, tasks in self._alike.items()
+        }
+
+    def prompt_for(self, dimension: Dimension) -> str:
+        return instructions(self.tasks[dimension.name])
+
+    def ballot(self, dimension: Dimension, evidence: Evidence, scope: str) -> list[Vote]:
+        """Ends once the result is decided."""
+        ballot: list[Vote] = []
+        profile = self._gateway.profile("l1")
+        while needed := still_needed([vote for vote, _ in ballot], self._most):
+            is_likeliest = not ballot and profile.takes_temperature
+            together = needed if profile.takes_several_samples and not is_likeliest else 1
+            try:
+                ballot += self._call("l1", dimension, evidence, len(ballot), together, scope)
+            except Filtered as error:
+                return [(None, f"{FAILED}{error}.")]
+        return ballot
+
+    def vote(
+        self, role: Role, dimension: Dimension, evidence: Evidence, sample: int, scope: str
+    ) -> Vote:
+        """Sample 0 is the model's likeliest answer; the others are drawn at random."""
+        try:
+            return self._call(role, dimension, evidence, sample, 1, scope)[0]
+        except Filtered as error:
+            return None, f"{FAILED}{error}."
+
+    def fewest_calls(self, role: Role) -> int:
+        """For one score. Votes that are drawn alike can come from one call."""
+        profile, majority = self._gateway.profile(role), self._most // 2 + 1
+        together = 1 + profile.takes_temperature
+        return min(majority, together) if profile.takes_several_samples else majority
+
+    def readings(self, dimension: Dimension, role: Role) -> int:
+        """The fewest calls that start with the same text, which a provider's cache can share."""
+        return self.fewest_calls(role) * len(self._alike[dimension.name])
+
+    def _call(
+        self,
+        role: Role,
+        dimension: Dimension,
+        evidence: Evidence,
+        sample: int,
+        samples: int,
+        scope: str,
+    ) -> list[Vote]:
+        # A small model judges better with the rule first, so that order is left only for a cache.
+        shares = self._gateway.profile(role).has_cache and len(self._alike[dimension.name]) > 1
+        try:
+            found = ask_for_samples(
+                self._gateway,
+                role,
+                self.tasks[dimension.name],
+                lowered(evidence.fields) if dimension.ignore_case else evidence.fields,
+                data_first=shares,
+                wider=self._wider[dimension.name] if shares else None,
+                shared=evidence.fields if self.readings(dimension, role) > 1 else (),
+                temperature=SAMPLING_TEMPERATURE if sample else 0,
+                sample=sample,
+                samples=samples,
+                scope=scope,
+            )
+        except Filtered:
+            raise
+        except TooLong:
+            less = evidence.halved() if evidence.size > SHORT_VIEW / 4 else evidence
+            if less.whole and less.size < evidence.size:
+                return self._call(role, dimension, less, sample, samples, scope)
+            return [(None, PAST_CONTEXT)] * samples
+        except CallFailed as error:
+            return [(None, f"{FAILED}{error}.")] * samples
+        return [
+            (None, f"{FAILED}{each}.")
+            if isinstance(each, BadReply)
+            else criteria.read_answers(dimension, self._rubric, each)
+            for each in found
+        ]
+
+
+def still_needed(votes: Votes, total: int) -> int:
+    """The fewest further votes that could decide. 0 once the rest would change nothing."""
+    leading = max(Counter(vote for vote in votes if vote is not None).values(), default=0)
+    lacking, left = total // 2 + 1 - leading, total - len(votes)
+    return 0 if lacking > left and None in votes else max(min(lacking, left), 0)

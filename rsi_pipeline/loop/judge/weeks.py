@@ -1,0 +1,82 @@
+"""Scores a week's sample. Only the scores that are missing are paid for."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from datetime import date
+
+from more_itertools import divide
+
+from rsi_pipeline._util.progress import as_finished
+from rsi_pipeline.config.loop import MOST_SHARDS
+from rsi_pipeline.core.records import Score, Trace
+from rsi_pipeline.core.subjects import Card
+from rsi_pipeline.loop.budget import OVERRUN, Plan
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.sample import draw, sample_of
+from rsi_pipeline.loop.judge.tally import Tally
+from rsi_pipeline.store import Store
+
+SAVE_SECONDS = 1  # a killed run pays nothing to judge these again: the replies are stored
+
+
+def shards_of(store: Store, judge: Judge, week: date) -> list[list[Card]]:
+    """The traces to judge, in parts that can be judged side by side."""
+    cards = sample_of(judge.rubric, store, week)
+    number = min(math.ceil(len(cards) / judge.settings.shard_traces), MOST_SHARDS)
+    return [list(part) for part in divide(number, cards)] if cards else []
+
+
+def score_weeks(store: Store, judge: Judge, plan: Plan, weeks: Sequence[date]) -> None:
+    """The newest goes first."""
+    draw(store, judge, plan, weeks)
+    tallies = [score_week(store, judge, plan, week) for week in reversed(weeks)]
+    if not any(tally.has_votes for tally in tallies):
+        for tally in tallies:
+            tally.require_votes()
+
+
+def score_week(
+    store: Store, judge: Judge, plan: Plan, week: date, only: int | None = None
+) -> Tally:
+    """All of its shards, or `only` one."""
+    if only is None or week not in store.marks.draws():
+        draw(store, judge, plan, [week])
+    parts, tally = shards_of(store, judge, week), Tally(judge, store.findings, week)
+    with ExitStack() as stack:
+        if parts and not judge.rubric.is_coded:
+            stack.enter_context(plan.share("l1", OVERRUN / 2))
+        for number, cards in enumerate(parts):
+            if only in (None, number):
+                part = f", part {number + 1} of {len(parts)}" if parts[1:] else ""
+                with store.working_on(f"l1_scores {week}", lock=f"l1_scores {week} {number}"):
+                    _score(store, judge, tally, cards, f"L1, week of {week}{part}")
+        if only is None and (drawn := store.marks.draws().get(week)):
+            store.marks.set_draw(week, drawn.but(is_done=True))
+    return tally
+
+
+def _score(store: Store, judge: Judge, tally: Tally, cards: list[Card], label: str) -> None:
+    findings, week = store.findings, tally.week
+    done, dimensions = findings.scored([card.id for card in cards]), judge.rubric.dimensions
+    due = [card for card in cards if any((card.id, d.name) not in done for d in dimensions)]
+
+    def score(trace: Trace) -> list[Score]:
+        missing = [d for d in judge.dimensions_for(trace) if (trace.id, d.name) not in done]
+        return [judge.score(trace, dimension) for dimension in missing]
+
+    waits = any(d.validator or not d.is_coded for d in dimensions)  # else threads only slow it
+    unsaved: list[Score] = []
+    saved, workers = time.monotonic(), judge.gateway.workers
+    try:
+        for page in store.traces.pages(due):
+            found = store.marks.spared(page)  # an erasure may be waiting for this step
+            for scores in as_finished(score, found, label, workers) if waits else map(score, found):
+                unsaved += scores
+                tally.add(scores)
+                if time.monotonic() > saved + SAVE_SECONDS:
+                    findings.save_scores(week, unsaved)
+                    unsaved, saved = [], time.monotonic()
+    finally:
+        findings.save_scores(week, unsaved)

@@ -1,0 +1,54 @@
+"""Refuses an edit before anything is spent on it."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from functools import cache
+
+from rsi_pipeline._util.text import words
+from rsi_pipeline.core.prompts import placeholders
+from rsi_pipeline.core.records import Rule
+from rsi_pipeline.core.template_syntax import syntax_change
+from rsi_pipeline.loop.optimize.user_data import UserData
+
+LEAST_ROOM = 2000  # characters by which even a short prompt may grow: about 25 definitions
+UNFINISHED = (",", ":", "...", "…", "\uff0c", "\uff1a", "、", "\u060c")
+
+
+class Guards:
+    def __init__(
+        self, baseline: str, max_growth: float, user_data: UserData, declined: Collection[Rule] = ()
+    ) -> None:
+        """`declined` are the rules of proposals that a person closed or reverted."""
+        self._baseline, self._copied = baseline, cache(user_data.copied)
+        self._room = max(int(len(baseline) * max_growth), LEAST_ROOM)
+        self._declined, self.user_data = declined, user_data
+
+    def refusal(self, prompt: str) -> str | None:
+        before, after = placeholders(self._baseline), placeholders(prompt)
+        if before != after:
+            return f"it changes the placeholders: {_differences(before, after)}"
+        if change := syntax_change(self._baseline, prompt):
+            return change
+        if (growth := len(prompt) - len(self._baseline)) > self._room:
+            return f"it adds {growth:,} characters, and the growth limit is {self._room:,}"
+        added, removed = _new_lines(self._baseline, prompt), _new_lines(prompt, self._baseline)
+        if words(added) == words(removed):
+            return "it changes nothing"
+        if re.search(r"</?think>", added) or added.rstrip().endswith(UNFINISHED):
+            return "its text is unfinished"
+        if kind := next(filter(None, map(self._copied, added.splitlines())), None):
+            return f"it copies {kind} from a user's trace"
+        for rule in self._declined:
+            if words(rule.text or rule.replaces) in words(added if rule.text else removed):
+                return "a person closed or reverted a proposal with this edit"
+        return None
+
+
+def _new_lines(before: str, after: str) -> str:
+    return "\n".join(Counter(after.splitlines()) - Counter(before.splitlines()))
+
+
+def _differences(before: Counter[str], after: Counter[str]) -> str:
+    changes = [f"drops {p}" for p in before - after] + [f"adds {p}" for p in after - before]
+    return ", ".join(changes)

@@ -1,0 +1,68 @@
+"""The train and dev traces that the search may see. None is held out."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import TypeVar
+
+from more_itertools import unique_everseen
+
+from rsi_pipeline.config import AgentConfig
+from rsi_pipeline.core.prompts import version_of
+from rsi_pipeline.core.records import Score, Trace
+from rsi_pipeline.core.subjects import (
+    Card,
+    in_turns,
+    lottery,
+    one_per_subject,
+    question_of,
+    split_of,
+)
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.sample import judged_in
+from rsi_pipeline.loop.optimize.adapter import Result
+from rsi_pipeline.store import Store
+
+Row = TypeVar("Row", Card, Trace)
+MOST_ROWS, MOST_OF_A_SUBJECT = 2000, 10
+
+
+@dataclass(frozen=True)
+class Rows:
+    train: list[Trace]
+    dev: list[Trace]
+    results: list[Result]  # production's, where it ran under today's prompt
+
+
+def rows_among(config: AgentConfig, store: Store, judge: Judge, cards: list[Card]) -> list[Trace]:
+    """A sample that fits in memory. Those that L1 has judged come first: they show the issues."""
+    most = None if config.golden else MOST_OF_A_SUBJECT  # there, a subject is an original
+    order = judged_first(store, judge, in_turns(cards, "sample", most))
+    return sorted(store.traces.load(order, MOST_ROWS), key=lambda trace: trace.id)
+
+
+def judged_first(store: Store, judge: Judge, rows: list[Row]) -> list[Row]:
+    judged = judged_in(store, judge, *store.window())
+    return sorted(rows, key=lambda row: row.id not in judged)
+
+
+def train_and_dev(
+    config: AgentConfig, traces: list[Trace], dev_rows: int | None = None
+) -> tuple[list[Trace], list[Trace]]:
+    """Both in an order drawn by lot. None of `traces` may be held out."""
+    dev = one_per_subject((t for t in traces if split_of(t.subject) == "dev"), "dev")
+    dev = list(unique_everseen(dev, question_of))
+    train = [trace for trace in traces if split_of(trace.subject) != "dev"]
+    train.sort(key=lambda trace: lottery("train", trace.id))
+    return train, dev[: dev_rows or config.search.dev_rows]
+
+
+def rows_for_search(
+    store: Store, judge: Judge, baseline: str, train: list[Trace], dev: list[Trace]
+) -> Rows:
+    version, judges = version_of(baseline), judge.versions
+    current = [trace for trace in [*train, *dev] if trace.prompt_version == version]
+    scores: dict[str, dict[str, Score]] = defaultdict(dict)
+    for score in store.findings.scores_of([trace.id for trace in current]):
+        if score.judge == judges.get(score.dimension) and score.level is not None:
+            scores[score.trace_id][score.dimension] = score
+    return Rows(train, dev, [Result(t, t, scores[t.id]) for t in current if t.id in scores])

@@ -1,0 +1,69 @@
+"""Chooses the issues that a search answers, and their order."""
+
+from collections import Counter, defaultdict
+from itertools import zip_longest
+
+from rsi_pipeline.config import AgentConfig
+from rsi_pipeline.core.records import Issue, Round, Trace
+from rsi_pipeline.core.subjects import one_per_subject
+from rsi_pipeline.loop.diagnose.scorecard import Scorecard
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.optimize.proposer import Target
+from rsi_pipeline.store import Store
+
+
+def turns_of(
+    config: AgentConfig,
+    store: Store,
+    judge: Judge,
+    earlier: list[Round],
+    card: Scorecard,
+    train: list[Trace],
+) -> list[list[Target]]:
+    """Each dimension's largest issue comes first, then its second, up to `search.issues` in all."""
+    shown_in: dict[str, set[str]] = defaultdict(set)
+    decisions = store.decisions()
+    for diagnosis in store.findings.diagnoses_of([trace.id for trace in train]):
+        shown_in[decisions.root(diagnosis.issue_id or "")].add(diagnosis.trace_id)
+    by_dimension: dict[str, list[Target]] = defaultdict(list)
+    for standing in card.issues:
+        known = standing.dimension in judge.versions
+        if standing.mendable and known and standing.component in config.prompts:
+            showing = (trace for trace in train if trace.id in shown_in[standing.id])
+            if rows := one_per_subject(showing, "train"):
+                aside = (
+                    shown_in[d.id] for d in card.dismissed if d.dimension == standing.dimension
+                )
+                target = Target(
+                    Issue(**standing.model_dump()), standing.subjects, rows, set().union(*aside)
+                )
+                by_dimension[standing.dimension].append(target)
+    # Else a dimension that no rule mends would take the search's room in every round.
+    tries = _fruitless_rounds(store, earlier)
+    weights = {
+        name: sum(target.subjects for target in lane) / 2 ** tries[name]
+        for name, lane in by_dimension.items()
+    }
+    lanes = [by_dimension[name] for name in sorted(weights, key=lambda name: -weights[name])]
+    # One round edits one prompt: that of the component behind the largest issue.
+    lanes = [
+        [t for t in lane if t.issue.component == lanes[0][0].issue.component] for lane in lanes
+    ]
+    found, room = [], config.search.issues
+    for turn in zip_longest(*lanes):
+        if taken := list(filter(None, turn))[:room]:
+            found.append(taken)
+            room -= len(taken)
+    return found
+
+
+def _fruitless_rounds(store: Store, earlier: list[Round]) -> Counter[str]:
+    """For each dimension, the searches that it has lost since an edit of it was last kept."""
+    dimensions = {issue.id: issue.dimension for issue in store.findings.issues()}
+    tries: Counter[str] = Counter()
+    for other in earlier:
+        tries.update({dimensions[a.issue_id] for a in other.attempts if a.outcome == "lost"})
+        for attempt in other.attempts:
+            if attempt.outcome == "kept":
+                del tries[dimensions[attempt.issue_id]]
+    return tries

@@ -1,0 +1,63 @@
+"""The loop. Each step is a Dagster asset, and the store carries its result to the next."""
+
+from datetime import date
+
+from rsi_pipeline.core.records import BadRow, Round, Trial
+from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
+from rsi_pipeline.loop.diagnose.weeks import diagnose_weeks, label_week
+from rsi_pipeline.loop.follow.revert import weigh_revert
+from rsi_pipeline.loop.ingest.imports import import_traces
+from rsi_pipeline.loop.ingest.inputs import run_inputs
+from rsi_pipeline.loop.judge.weeks import score_weeks
+from rsi_pipeline.loop.optimize.candidates import seek_candidate
+from rsi_pipeline.loop.publish.proposals import propose, refresh
+from rsi_pipeline.loop.validate.retire import retire_outdated
+from rsi_pipeline.loop.validate.trial import validate_latest
+from rsi_pipeline.reviews.agreement import measured
+from rsi_pipeline.session import Session
+
+
+def ingest(run: Session, weeks: list[date]) -> list[BadRow]:
+    """Stores the new traces, and gives the rows that were set aside."""
+    bad_rows = import_traces(run.agent, run.store)
+    run_inputs(run.agent, run.store, run.gateway, run.program, run.plan(), weeks)
+    return bad_rows
+
+
+def score(run: Session, weeks: list[date]) -> None:
+    """L1: scores a sample of each week against the rubric."""
+    score_weeks(run.store, run.judge, run.plan(), weeks)
+
+
+def diagnose(run: Session, weeks: list[date]) -> None:
+    """L2: finds the cause of each low score."""
+    diagnose_weeks(run.agent.config, run.store, run.judge, run.program, run.plan(), weeks)
+
+
+def count_issues(run: Session, week: date) -> None:
+    """Groups the causes into issues that recur."""
+    label_week(run.store, run.gateway, run.plan(), week)
+
+
+def find_candidate(run: Session) -> Round:
+    """Has GEPA search for an edit that answers the top issues, or says why there is none."""
+    agent, store, judge, program, plan = run.agent, run.store, run.judge, run.program, run.plan()
+    with store.working_on("round"):
+        refresh(agent, store, program)  # learns which proposals people have merged or closed
+        flagged = measured(agent, store, judge).having("flagged")  # judges that people dispute
+        retire_outdated(agent, store, judge, program)
+        card = scorecard_of(agent, store)
+        revert = weigh_revert(agent, store, judge, program, plan, card.edits)
+        found = revert or seek_candidate(agent, store, judge, program, plan, card, flagged)
+        store.rounds.save(found)
+    return found
+
+
+def validate(run: Session) -> Trial | None:
+    """Tests the candidate on held-out subjects."""
+    return validate_latest(run.agent, run.store, run.judge, run.program, run.plan())
+
+
+def publish(run: Session, candidate_id: str | None = None) -> tuple[Trial | None, str]:
+    """Opens a pull request for an accepted candidate, and says what it did."""
+    return propose(run.agent, run.store, run.judge, run.program, candidate_id)

@@ -1,0 +1,189 @@
+"""Decides, pair by pair, whether a candidate's gain is real and does no harm."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from typing import Literal
+
+from rsi_pipeline.core.quality import MOST_UNSCORED
+from rsi_pipeline.core.records import Change, Verdict
+from rsi_pipeline.loop.validate.betting import ALPHA, Differences
+
+ENOUGH_FOR_HARM = 200  # pairs on which a dimension's mean alone says whether it is harmed
+OVERALL_ERRORS = 1.28  # standard errors by which the overall score must be up: 90%, one-sided
+SMALLEST_GAIN = 0.02  # a candidate proven to gain less is not worth more subjects
+
+Scores = float | Mapping[str, float | None] | None
+Row = Mapping[str, float | None]
+Outcome = tuple[Literal["accepted", "rejected", "undecided"], str]
+
+
+def compare(
+    baseline: Iterable[Scores],
+    candidate: Iterable[Scores],
+    *,
+    aim: Iterable[str] | None = None,
+    min_pairs: int = 32,
+    harm_margin: float = 0.05,
+) -> Verdict:
+    """Tests whether `candidate` is better than `baseline`, reading pairs until it can tell.
+
+    Each item is one subject's score from 0 to 1, None if unscored, or a mapping from dimension to
+    such a score. The order must be fixed before the scores are seen. `aim` names the dimensions
+    whose mean must rise (default: all); the others must not fall. A candidate with no true gain
+    is accepted with a chance of at most 5%, however often a growing list is passed in, and
+    whatever the unscored would have scored.
+    """
+    before, after = _checked(baseline, "baseline"), _checked(candidate, "candidate")
+    if len(before) != len(after):
+        raise ValueError(f"baseline has {len(before)} scores, and candidate has {len(after)}")
+    names = {name for scores in before + after for name in scores}
+    aimed = names if aim is None else {aim} if isinstance(aim, str) else set(aim)
+    if names and not aimed & names:
+        raise ValueError(f"aim names none of the dimensions {sorted(names)}")
+    evidence = Evidence(aimed, min_pairs, harm_margin, names)
+    for number, pair in enumerate(zip(before, after, strict=True)):
+        evidence.add(number, *pair)
+        if evidence.outcome()[0] != "undecided":
+            return evidence.verdict()
+    return evidence.verdict(used_up=names)
+
+
+def _checked(side: Iterable[Scores], label: str) -> list[dict[str, float | None]]:
+    rows = []
+    for number, item in enumerate(side):
+        scores = item if isinstance(item, Mapping) else {"score": item}
+        for value in scores.values():
+            if value is not None and not 0 <= value <= 1:
+                raise ValueError(f"{label}[{number}] is {value}; scale scores to between 0 and 1")
+        rows.append({name: None if v is None else float(v) for name, v in scores.items()})
+    return rows
+
+
+class Paired(Differences):
+    def __init__(self) -> None:
+        super().__init__()
+        self._before = 0.0
+
+    def add_mean(self, pairs: list[tuple[float, float]]) -> None:
+        before, after = (sum(side) / len(pairs) for side in zip(*pairs, strict=True))
+        self._before += before
+        self.add(round(after - before, 12))
+
+    def change(self) -> Change:
+        before, (low, high) = self._before / len(self), self.bounds()
+        return Change(before=before, after=before + self.mean, low=low, high=high, pairs=len(self))
+
+
+class Tally:
+    """The differences that were scored, and those that there are if the unscored went worst or
+    best for the edit. What looks like an outage may be its doing, such as a loop that times out.
+    """
+
+    def __init__(self) -> None:
+        self.scored, self.worst, self.best = Paired(), Differences(), Differences()
+        self.fair = Differences()  # as `worst`, without what is unscored on both sides
+
+    def add(self, pairs: list[tuple[float | None, float | None]]) -> None:
+        known = [(old, new) for old, new in pairs if old is not None and new is not None]
+        if known:
+            self.scored.add_mean(known)
+        worst = [(new or 0) - (1 if old is None else old) for old, new in pairs]
+        best = [(1 if new is None else new) - (old or 0) for old, new in pairs]
+        fair = [change for change, pair in zip(worst, pairs, strict=True) if pair != (None, None)]
+        for differences, changes in ((self.worst, worst), (self.best, best), (self.fair, fair)):
+            if changes:
+                differences.add(round(sum(changes) / len(changes), 12))
+
+    @property
+    def unscored(self) -> int:
+        return len(self.worst) - len(self.scored)
+
+    def change(self) -> Change:
+        return self.scored.change().but(low=self.worst.bounds()[0], high=self.best.bounds()[1])
+
+
+class Evidence:
+    def __init__(self, aim: set[str], min_pairs: int, margin: float, due: Iterable[str]) -> None:
+        """`due` are the dimensions that there are subjects for."""
+        self.aim, self.min_pairs, self.margin = aim, min_pairs, margin
+        self.gain, self.overall = Tally(), Tally()
+        self.dimensions = defaultdict(Tally, {name: Tally() for name in sorted(due)})
+        self._counted: set[tuple[object, str]] = set()
+
+    def add(self, subject: object, before: Row, after: Row, *, for_harm: bool = False) -> None:
+        """A pair that was drawn `for_harm` is no random subject, so it adds to no gain."""
+        pairs = {name: (before.get(name), after.get(name)) for name in {**before, **after}}
+        for name, pair in pairs.items():
+            if (subject, name) not in self._counted:
+                self._counted.add((subject, name))
+                self.dimensions[name].add([pair])
+        if not for_harm and (aimed := [pairs[name] for name in pairs if name in self.aim]):
+            self.gain.add(aimed)
+        if not for_harm and pairs:
+            self.overall.add(list(pairs.values()))
+
+    @property
+    def is_gain_proven(self) -> bool:
+        return len(self.gain.scored) >= self.min_pairs and self.gain.worst.proves_above(0)
+
+    def in_doubt(self, used_up: Collection[str] = ()) -> list[str]:
+        """The dimensions on which more pairs are needed to rule out twice the margin of harm."""
+        floor = -max(2 * self.margin, SMALLEST_GAIN)
+        return [
+            name
+            for name, tally in self.dimensions.items()
+            if name not in used_up and not (floor <= -1 or tally.fair.proves_above(floor))
+        ]
+
+    def down(self) -> list[str]:
+        return [name for name, tally in self.dimensions.items() if tally.fair.mean < -self.margin]
+
+    def outcome(self, used_up: Collection[str] = ()) -> Outcome:
+        """`used_up` are the dimensions that get no more pairs, and so go by their means."""
+        if (size := len(self.gain.scored)) < self.min_pairs:
+            return "undecided", f"A verdict needs {self.min_pairs} pairs; there are {size}."
+        for name, tally in self.dimensions.items():
+            if tally.best.proves_below(-self.margin, ALPHA / len(self.dimensions)):
+                return "rejected", f"It is proven to harm {name}."
+        if self.overall.best.proves_below(0):
+            return "rejected", "It is proven to lower the overall score."
+        if self.gain.best.proves_below(SMALLEST_GAIN):
+            return "rejected", f"Any gain is proven to be under {SMALLEST_GAIN * 100:.0f} points."
+        for name, tally in self.dimensions.items():
+            if (lost := tally.unscored) > MOST_UNSCORED * (total := len(tally.worst)):
+                return "undecided", f"{lost} of {total} pairs are unscored on {name}: too many."
+        if not self.is_gain_proven:
+            if self.gain.scored.proves_above(0):
+                return "undecided", "The gain is not proven if the unscored runs count against it."
+            return "undecided", "No gain is proven."
+        for name in self.down():
+            tally = self.dimensions[name]
+            how = ", with the unscored runs counted against it" if tally.unscored else ""
+            fall = f"{name} is down {-tally.fair.mean * 100:.1f} points{how}"
+            return "undecided", f"The gain is proven, but {fall}."
+        if doubted := self.in_doubt(used_up):
+            return "undecided", f"The gain is proven, but harm to {doubted[0]} needs more pairs."
+        if self.overall.fair.mean < OVERALL_ERRORS * self.overall.fair.standard_error:
+            return "undecided", "The gain is proven, but the overall score is not clearly up."
+        return "accepted", "The gain is proven, and no dimension is down by more than the margin."
+
+    def verdict(self, used_up: Collection[str] = ()) -> Verdict:
+        status, reason = self.outcome(used_up)
+        sizes = {name: len(tally.scored) for name, tally in self.dimensions.items()}
+        return Verdict(
+            status=status,
+            reason=reason,
+            pairs_used=len(self.gain.scored),
+            pairs_unscored=self.gain.unscored,
+            pairs_needed=self._more_needed() if status == "undecided" else None,
+            gain=self.gain.change() if self.gain.scored else None,
+            dimensions={name: t.change() for name, t in self.dimensions.items() if t.scored},
+            untested={name: size for name, size in sizes.items() if size < self.min_pairs},
+        )
+
+    def _more_needed(self) -> int | None:
+        """None where more of the same would not do: no gain shows, or something else blocks."""
+        needed = self.gain.worst.needed_to_prove_gain() if self.gain.scored else None
+        if needed is None or self.down() or self.overall.fair.mean < 0:
+            return None
+        return max(needed - len(self.gain.worst), self.min_pairs - len(self.gain.scored), 0) or None

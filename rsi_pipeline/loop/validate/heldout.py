@@ -1,0 +1,161 @@
+"""Runs a candidate and its baseline on held-out subjects until the gate decides."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from more_itertools import chunked
+
+from rsi_pipeline._util.progress import say
+from rsi_pipeline.config import Gate
+from rsi_pipeline.core.records import Pair, Trace, Trial, Verdict
+from rsi_pipeline.core.subjects import Card, lottery
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.validate import fidelity, verdicts
+from rsi_pipeline.loop.validate.gate import ENOUGH_FOR_HARM
+from rsi_pipeline.loop.validate.lineup import Lineup, Pool, distinct
+from rsi_pipeline.loop.validate.pairs import OUTAGE, Pairing, Production, no_scores
+from rsi_pipeline.runners.rollout import Runner
+
+BATCH = 16
+PLAIN_MISMATCH = 0.0005  # a chance so small that looking after each batch adds no false alarms
+SPOT_CHECK = 24
+ENOUGH_TO_TRUST = 32  # pairs of a dimension, below which those that differ are run again
+
+
+@dataclass
+class Validator:
+    runner: Runner
+    judge: Judge
+    settings: Gate
+    pool: Pool
+    production: Production = field(default=no_scores)
+    batch: int = BATCH  # smaller where the budget might not cover one
+    noisy: Collection[str] = ()  # invariants on which today's prompt also slips by chance
+
+    def __post_init__(self) -> None:
+        self._scales = verdicts.Scales(self.settings)
+
+    def run(self, trial: Trial, lineup: Lineup) -> Iterator[Trial]:
+        """Yields the trial after each batch, for saving."""
+        pairing = Pairing(self.runner, self.judge, trial.candidate)
+        for mended in self._retries(pairing, trial):
+            yield (trial := trial.but(pairs=mended))
+        verdict = self.decide(trial, lineup)
+        while verdict.status == "undecided":
+            if self.mismatch(trial, PLAIN_MISMATCH):
+                return
+            if not (pairs := self._more(pairing, trial, lineup)):
+                return
+            is_down = all(pair.missing == OUTAGE for pair in pairs[-BATCH:])
+            verdict = self.decide(trial := trial.but(pairs=pairs), lineup)
+            gain = f", {verdict.gain.mean * 100:+.1f} points" if verdict.gain else ""
+            say(f"Held-out: {len(pairs)} subjects{gain}, {verdict.status}.")
+            yield trial
+            if is_down:
+                return
+
+    def decide(self, trial: Trial, lineup: Lineup, *, is_last: bool = False) -> Verdict:
+        """`is_last` says that no more pairs will come, though there may be subjects for them."""
+        candidate, pairs = trial.candidate, verdicts.as_first_tried(trial.pairs)
+        evidence = self._scales.weigh(candidate, pairs, lineup.due)
+        enough = self.settings.min_pairs if is_last else ENOUGH_FOR_HARM
+        used_up = [
+            name
+            for name, tally in evidence.dimensions.items()
+            if len(tally.worst) >= enough or not _waiting(trial, lineup, name)
+        ]
+        verdict = evidence.verdict(used_up).but(not_rerun=lineup.not_rerun)
+        verdict = verdicts.with_invariants(verdict, pairs, self.judge.rubric, self.noisy)
+        return verdicts.checked(verdict, candidate, pairs, self.settings, lineup)
+
+    def mismatch(self, trial: Trial, alpha: float = fidelity.ALPHA) -> str | None:
+        return fidelity.mismatch([pair.match for pair in trial.pairs if pair.match], alpha)
+
+    def is_idle(self, trial: Trial) -> bool:
+        """Whether nothing could be added to its evidence."""
+        is_whole = all(pair.is_whole for pair in trial.pairs)
+        return is_whole and not distinct(self.pool.cards, after=trial.pairs)
+
+    def has_changed(self, trial: Trial, run: str) -> bool:
+        """Whether earlier pairs come out otherwise today, as after a change that no file shows."""
+        aim = trial.candidate.aim
+        old, traces = self._at_hand([p for p in trial.pairs if p.is_whole][:SPOT_CHECK])
+        new = Pairing(self.runner, self.judge, trial.candidate).run(traces, again=f" spot {run}")
+        gains = ([verdicts.gain_of(p, aim) for p in both] for both in zip(old, new, strict=True))
+        changes = [now - then for then, now in gains if then is not None and now is not None]
+        return fidelity.beyond_chance(changes, 2 * fidelity.ALPHA)
+
+    def _retries(self, pairing: Pairing, trial: Trial) -> Iterator[list[Pair]]:
+        """Each keeps its place. At the end of the line, it would leave only the good ones in."""
+        pairs = list(trial.pairs)
+        lost = [pair for pair in pairs if not pair.is_whole]
+        lost.sort(key=lambda pair: lottery(f"retry {trial.rounds}", pair.trace))
+        for batch in chunked(lost, BATCH // 2):
+            old, traces = self._at_hand(batch)
+            new = pairing.retried(old, traces)
+            yield (pairs := _replaced(pairs, old, new))
+            if new and all(pair.missing == OUTAGE for pair in new):
+                return
+
+    def _more(self, pairing: Pairing, trial: Trial, lineup: Lineup) -> list[Pair] | None:
+        """All the pairs, after the next batch. None if nothing is left to run."""
+        pairs = verdicts.as_first_tried(trial.pairs)
+        evidence = self._scales.weigh(trial.candidate, pairs, lineup.due)
+        met = {pair.trace for pair in trial.pairs if not pair.only_for}
+        main = [card for card in lineup.main.cards if card.id not in met][: self.batch]
+        for name in evidence.in_doubt() if evidence.is_gain_proven else ():
+            size, own = len(evidence.dimensions[name].worst), _waiting(trial, lineup, name)
+            is_rare = not main or name in lineup.wider or 2 * size < len(met)
+            if is_rare and own and size < ENOUGH_FOR_HARM:
+                found = self._run(pairing, own[: self.batch])
+                return [*trial.pairs, *(_only_for(name, pair) for pair in found)] if found else None
+            if not own and name in evidence.down():
+                return self._repeats(pairing, trial, name) if size < ENOUGH_TO_TRUST else None
+        # What the edit aims at is no fair sample of a wider dimension's traffic.
+        found = [_without(lineup.wider, pair) for pair in self._run(pairing, main, self.production)]
+        return [*trial.pairs, *found] if found else None
+
+    def _run(
+        self, pairing: Pairing, cards: list[Card], production: Production = no_scores
+    ) -> list[Pair]:
+        known, since = {card.id: card for card in cards}, self.pool.recent_since
+        return [
+            pair.but(question=known[pair.trace].question, recent=known[pair.trace].week >= since)
+            for pair in pairing.run(list(self.pool.read(cards)), production)
+        ]
+
+    def _repeats(self, pairing: Pairing, trial: Trial, name: str) -> list[Pair] | None:
+        """Among a few subjects, one unlucky run is a large fall."""
+        differing = (pair for pair in trial.pairs if verdicts.gain_of(pair, [name]))
+        old, traces = self._at_hand([pair for pair in differing if name not in pair.repeated])
+        if not old or name in trial.candidate.aim:  # the gain's own evidence is never redrawn
+            return None
+        return _replaced(trial.pairs, old, pairing.repeated(old, traces, name))
+
+    def _at_hand(self, pairs: Sequence[Pair]) -> tuple[list[Pair], list[Trace]]:
+        """Those whose traces are still in the pool, and these traces."""
+        wanted = {pair.trace for pair in pairs}
+        traces = {t.id: t for t in self.pool.read(c for c in self.pool.cards if c.id in wanted)}
+        kept = [pair for pair in pairs if pair.trace in traces]
+        return kept, [traces[pair.trace] for pair in kept]
+
+
+def _waiting(trial: Trial, lineup: Lineup, name: str) -> list[Card]:
+    theirs = (pair for pair in trial.pairs if pair.was_for(name))
+    return distinct(lineup.by_dimension[name].cards, after=theirs)
+
+
+def _only_for(name: str, pair: Pair) -> Pair:
+    return _without(pair.baseline.keys() - {name}, pair).but(only_for=[name], recent=False)
+
+
+def _without(names: Collection[str], pair: Pair) -> Pair:
+    sides = {"baseline": pair.baseline, "candidate": pair.candidate}
+    return pair.but(
+        **{side: {k: v for k, v in own.items() if k not in names} for side, own in sides.items()}
+    )
+
+
+def _replaced(pairs: Sequence[Pair], old: Collection[Pair], new: Collection[Pair]) -> list[Pair]:
+    changes = {id(before): after for before, after in zip(old, new, strict=True)}
+    return [changes.get(id(pair), pair) for pair in pairs]

@@ -1,0 +1,119 @@
+"""Fixes the order in which held-out subjects meet a candidate, before anything runs."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Self
+
+from rsi_pipeline._util.text import digest
+from rsi_pipeline.core.records import Pair, Trace, Trial
+from rsi_pipeline.core.subjects import Card, in_turns, is_heldout
+from rsi_pipeline.loop.judge.checks import applies
+from rsi_pipeline.loop.judge.parts import may_run
+from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
+from rsi_pipeline.loop.validate.gate import ENOUGH_FOR_HARM
+
+RECENT_WEEKS = 2  # the newest week has often only just begun
+MOST_OF_A_SUBJECT = 20  # traces that are searched for one that a dimension applies to
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The held-out traces. Their text is read only as it is needed."""
+
+    cards: list[Card]
+    read: Callable[[Iterable[Card]], Iterable[Trace]]
+
+    @classmethod
+    def of(cls, traces: Iterable[Trace]) -> Self:
+        by_id = {trace.id: trace for trace in traces if is_heldout(trace.subject)}
+        cards = list(map(Card.of, by_id.values()))
+        return cls(cards, lambda wanted: [by_id[card.id] for card in wanted])
+
+    @property
+    def recent_since(self) -> date:
+        return min(sorted({card.week for card in self.cards})[-RECENT_WEEKS:], default=date.min)
+
+
+@dataclass
+class Queue:
+    """Subjects, each once, and no two with the same input."""
+
+    room: int
+    met: set[str]
+    cards: list[Card] = field(default_factory=list)
+    has_more: bool = False  # than there was room for
+
+    def offer(self, card: Card) -> None:
+        if not self.met & (names := {f"subject {card.subject}", f"input {card.question}"}):
+            self.has_more = len(self.cards) >= self.room
+            if not self.has_more:
+                self.met |= names
+                self.cards.append(card)
+
+
+@dataclass(frozen=True)
+class Lineup:
+    main: Queue  # those that the edit aims at
+    by_dimension: dict[str, Queue]
+    shares: dict[str, float]  # of the traces, those that each dimension concerns
+    wider: set[str]  # the dimensions that also concern traces which the edit does not aim at
+    not_rerun: float  # the share that cannot be rerun, and so is in no queue
+
+    @property
+    def due(self) -> list[str]:
+        """The dimensions that there are fresh subjects for."""
+        return [name for name, queue in self.by_dimension.items() if queue.cards]
+
+
+def line_up(trial: Trial, rubric: Rubric, pool: Pool, worn: Collection[str], most: int) -> Lineup:
+    """The newest subjects go first, and those that other candidates have met go last."""
+    candidate, since = trial.candidate, pool.recent_since
+    main = Queue(most, _met(pair for pair in trial.pairs if not pair.only_for))
+    room = min(most, ENOUGH_FOR_HARM)
+    queues = {
+        d.name: Queue(room, _met(p for p in trial.pairs if p.was_for(d.name)))
+        for d in rubric.dimensions
+    }
+    # By the edit alone, so that no change to a setting draws a luckier order for it.
+    order = in_turns(pool.cards, digest(candidate.prompt), MOST_OF_A_SUBJECT)
+    order.sort(key=lambda card: (card.subject in worn, card.week < since))
+    cards = {card.id: card for card in order}
+    concerned, wider, read, not_rerun = Counter[str](), set(), 0, 0
+    for trace in pool.read(order):
+        read += 1
+        not_rerun += not trace.can_be_rerun
+        if may_run(candidate.component, trace) and trace.can_be_rerun:
+            concerned.update(names := [d.name for d in rubric.dimensions if _concerns(d, trace)])
+            for name in names:
+                queues[name].offer(cards[trace.id])
+            if set(names) & set(candidate.aim):
+                main.offer(cards[trace.id])
+            else:
+                wider.update(names)
+        if all(queue.has_more for queue in (main, *queues.values())):
+            break
+    shares = {name: n / read for name, n in concerned.items()}
+    return Lineup(main, queues, shares, wider, not_rerun / max(read, 1))
+
+
+def distinct(
+    cards: Iterable[Card], after: Iterable[Pair] = (), most: int = sys.maxsize
+) -> list[Card]:
+    """One trace of each subject and each input, apart from those that `after` has met."""
+    queue = Queue(most, _met(after))
+    for card in cards:
+        queue.offer(card)
+        if queue.has_more:
+            break
+    return queue.cards
+
+
+def _concerns(dimension: Dimension, trace: Trace) -> bool:
+    return applies(dimension, trace) and may_run(dimension.component, trace)
+
+
+def _met(pairs: Iterable[Pair]) -> set[str]:
+    return {name for p in pairs for name in (f"subject {p.subject}", f"input {p.question}")}

@@ -1,0 +1,124 @@
+"""Runs one subject under both prompts, and scores both."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from rsi_pipeline.core.records import Candidate, Pair, Trace, Usage
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.validate.fidelity import match_of
+from rsi_pipeline.runners.rollout import Runner, roll_out
+
+REPEATS = 3
+Values = dict[str, float | None]
+Side = tuple[Trace | None, Values]
+Produced = tuple[Values, bool]  # a trace's own scores, and whether its prompt may be today's
+Production = Callable[[Trace], Produced]
+
+OUTAGE = "the agent or its model gave no answer"
+CUT = "a reply was cut off at models.agent.max_tokens"
+UNRECORDED = "the agent made a call that was never recorded"
+UNJUDGED = "the judge gave no score"
+
+
+def no_scores(_: Trace) -> Produced:
+    return {}, False
+
+
+def scope_of(candidate: Candidate) -> str:
+    return f"validation {candidate.id}"
+
+
+def rerun(
+    runner: Runner, judge: Judge, prompt: str, trace: Trace, scope: str, judged_as: str = ""
+) -> Side:
+    rollout = roll_out(runner, prompt, trace, scope)
+    return rollout, judge.values(trace, rollout, judged_as or f"{scope} {trace.id}")
+
+
+def why_missing(side: Side) -> str:
+    rollout, values = side
+    if None not in values.values():
+        return ""
+    if rollout is None:
+        return OUTAGE
+    return CUT if rollout.usage.cut else UNRECORDED if rollout.unrecorded else UNJUDGED
+
+
+@dataclass(frozen=True)
+class Pairing:
+    runner: Runner
+    judge: Judge
+    candidate: Candidate
+
+    def run(
+        self, traces: Sequence[Trace], production: Production = no_scores, again: str = ""
+    ) -> list[Pair]:
+        """Hosted models drift, so the sides run interleaved, and from no other work's cache."""
+        candidate, scope = self.candidate, scope_of(self.candidate) + again
+        judge = self.judge.of_edits_to(candidate.baseline)
+        jobs = [(prompt, t) for t in traces for prompt in (candidate.baseline, candidate.prompt)]
+        sides = judge.gateway.map(
+            lambda job: rerun(self.runner, judge, *job, scope), jobs, "Held-out batch"
+        )
+        produced = judge.gateway.map(production, traces, "Scoring production's answers")
+        return list(map(_pair, traces, sides[::2], sides[1::2], produced))
+
+    def retried(self, pairs: Sequence[Pair], traces: Sequence[Trace]) -> list[Pair]:
+        """A score that was given stands, or a bad one would get a second chance."""
+
+        def filled(old: Values, new: Values) -> Values:
+            return {name: new.get(name) if value is None else value for name, value in old.items()}
+
+        found = []
+        for old, new in zip(pairs, self.run(traces), strict=True):
+            pair = old.but(
+                baseline=filled(old.baseline, new.baseline),
+                candidate=filled(old.candidate, new.candidate),
+                unrecorded=new.unrecorded,
+                usage=old.usage or _after_an_outage(old, new),
+            )
+            found.append(pair.but(missing="" if pair.is_whole else new.missing or old.missing))
+        return found
+
+    def repeated(self, pairs: Sequence[Pair], traces: Sequence[Trace], name: str) -> list[Pair]:
+        """With the means of fresh runs on one dimension: chance goes away, and harm stays."""
+        runs = [self.run(traces, again=f" repeat {n}") for n in range(REPEATS)]
+        found = []
+        for pair, *fresh in zip(pairs, *runs, strict=True):
+            sides = {"baseline": dict(pair.baseline), "candidate": dict(pair.candidate)}
+            values = {side: [getattr(p, side).get(name) for p in fresh] for side in sides}
+            if None not in (*values["baseline"], *values["candidate"]):
+                for side, scores in sides.items():
+                    scores[name] = fmean(values[side])
+            found.append(pair.but(**sides, repeated=[*pair.repeated, name]))
+        return found
+
+
+def _pair(trace: Trace, before: Side, after: Side, produced: Produced) -> Pair:
+    """A component that ran on one side only has nothing to be compared with."""
+    (old, baseline), (new, candidate) = before, after
+    names = [name for name in baseline if name in candidate]
+    match, is_todays = match_of(trace, produced[0], old, baseline), produced[1]
+    return Pair(
+        subject=trace.subject,
+        trace=trace.id,
+        baseline={name: baseline[name] for name in names},
+        candidate={name: candidate[name] for name in names},
+        unrecorded=(old.unrecorded if old else [], new.unrecorded if new else []),
+        missing=why_missing(after) or why_missing(before),
+        usage=(old.usage, new.usage) if old and new else None,
+        match=match if is_todays else None,
+        earlier=None if is_todays else match,
+    )
+
+
+def _after_an_outage(old: Pair, new: Pair) -> tuple[Usage, Usage] | None:
+    """The side that had no run has now needed a second try, like one retried at once."""
+    if not new.usage:
+        return None
+    before, after = (
+        usage.but(retried=usage.retried or set(scores.values()) == {None})
+        for usage, scores in zip(new.usage, (old.baseline, old.candidate), strict=True)
+    )
+    return before, after

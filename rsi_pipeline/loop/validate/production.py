@@ -1,0 +1,99 @@
+"""Production's own scores, for the traces that may have run under today's prompt."""
+
+import re
+from datetime import datetime
+
+from rsi_pipeline._util.text import digest
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.logged_prompts import holds, only, shared_lines, time_of, varies
+from rsi_pipeline.core.prompt_history import changed_in_git
+from rsi_pipeline.core.prompts import UNKNOWN, version_of
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.core.template_syntax import fixed_parts
+from rsi_pipeline.core.weeks import WEEK
+from rsi_pipeline.loop.judge.checks import applies
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.runners.program import Program
+from rsi_pipeline.store import Store
+
+MISMATCHED = "mismatched traces"
+
+
+class Production:
+    def __init__(self, agent: Agent, store: Store, program: Program, judge: Judge) -> None:
+        self._store, self._program, self._judge = store, program, judge
+        self._version = version_of(program.baseline)
+        last = store.window()[1]
+        newest = [t.but(steps=[], history=[]) for t in store.traces.some(last - WEEK, last, 100)]
+        labelled = [t for t in newest if not t.prompt and t.prompt_version != UNKNOWN]
+        self._label = max(labelled, key=time_of).prompt_version if labelled else None
+        self._today = store.redactor.text(program.baseline)
+        self._since = _edited(agent, store)
+        logged = sorted((trace for trace in newest if trace.prompt), key=time_of)
+        is_unclear = varies(logged) and not any(holds(self._today, str(t.prompt)) for t in logged)
+        self._shared = shared_lines(logged) if is_unclear else None
+        # Or any edit to the prompt would lift a refusal, by leaving nothing to compare.
+        self._mismatched = set(store.marks.get(MISMATCHED) or [])
+
+    def may_be_todays(self, trace: Trace) -> bool:
+        if trace.made_by not in ("", self._program.version):
+            return False
+        if trace.prompt_version == self._version:
+            return True
+        if trace.prompt:
+            is_in_it = holds(self._today, trace.prompt, by_line=self._shared is not None)
+            return is_in_it and time_of(trace) >= self._since
+        is_hash = re.fullmatch(r"[0-9a-f]{12}", trace.prompt_version)
+        is_newest = not is_hash and trace.prompt_version == (self._label or UNKNOWN)
+        return is_newest and time_of(trace) >= self._since
+
+    def prompt_to_rerun(self, trace: Trace) -> str:
+        """Without the lines that today's has no place for: no rerun in the gate gets those."""
+        prompt = trace.prompt or ""
+        return only(self._shared or (), prompt) if self.lacks_lines else prompt
+
+    @property
+    def lacks_lines(self) -> bool:
+        """Whether production's prompts have lines for each run, and today's has no placeholder."""
+        return self._shared is not None and not fixed_parts(self._today)[1:]
+
+    def has_mismatched(self, trace: Trace) -> bool:
+        return _ticket(trace) in self._mismatched and not trace.made_by
+
+    def note_mismatch(self, traces: list[Trace]) -> None:
+        self._store.marks.set(MISMATCHED, sorted(map(_ticket, traces)))
+
+    def values(self, trace: Trace) -> dict[str, float | None]:
+        return self.scores(trace) if self.may_be_todays(trace) or self.has_mismatched(trace) else {}
+
+    def answers(self, trace: Trace) -> tuple[dict[str, float | None], bool]:
+        """Its scores under whatever prompt it ran, and whether that may be today's."""
+        if found := self.values(trace):
+            return found, True
+        return ({} if trace.made_by else self.scores(trace)), False
+
+    def scores(self, trace: Trace) -> dict[str, float | None]:
+        """Those that L1 has not given, it gives now."""
+        judge = self._judge
+        stored = {
+            score.dimension: score
+            for score in self._store.findings.scores_of([trace.id])
+            if score.judge == judge.versions.get(score.dimension)
+        }
+        return {
+            d.name: (stored.get(d.name) or judge.score(trace, d)).value
+            for d in judge.rubric.dimensions
+            if applies(d, trace)
+        }
+
+
+def _edited(agent: Agent, store: Store) -> datetime:
+    """When the prompt last changed, as far as the rounds or a git checkout know."""
+    seen = store.rounds.baselines()
+    return max(
+        [*(baseline.first_seen for baseline in seen[1:]), *map(changed_in_git, agent.prompt_files)]
+    )
+
+
+def _ticket(trace: Trace) -> str:
+    return digest(trace.id, length=8)

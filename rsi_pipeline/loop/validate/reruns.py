@@ -1,0 +1,178 @@
+"""Whether a rerun is the agent. If it is not, a search would spend the budget on a fiction."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from rsi_pipeline.config import AgentConfig
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.placeholders import why_not_rendered
+from rsi_pipeline.core.quality import MOST_UNSCORED
+from rsi_pipeline.core.records import Fidelity, Match, Trace
+from rsi_pipeline.core.subjects import Card
+from rsi_pipeline.core.weeks import WEEK, week_of
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.validate import fidelity, pairs
+from rsi_pipeline.loop.validate.lineup import distinct
+from rsi_pipeline.loop.validate.production import Production
+from rsi_pipeline.runners.own import CHOOSE_TOOLS, HAS_TOOLS
+from rsi_pipeline.runners.program import NEEDS_RUNNER, Program
+from rsi_pipeline.store import Store
+
+FIRST_LOOK, SECOND_LOOK = 32, 64  # subjects
+SUSPICION = 0.3  # a difference with this chance gets the second look
+MOST_CONVERSATIONS = 0.1  # up to this share, they are left out and named
+MOST_MEDIA = 0.5
+MENDS = {
+    pairs.CUT: "Raise models.agent.max_tokens.",
+    pairs.OUTAGE: "Check the agent and its model, and run again.",
+    pairs.UNRECORDED: (
+        "Set runner.tools to `live` if the tools are safe to run again. If the agent repeats an "
+        "earlier turn's call, give it `messages`, which hold the results."
+    ),
+    pairs.UNJUDGED: "`rsi check` shows whether the judge answers.",
+}
+
+
+@dataclass(frozen=True)
+class Checked:
+    fidelity: Fidelity
+    why_not: str | None
+
+
+def unrunnable(config: AgentConfig, program: Program, traces: list[Trace]) -> str | None:
+    """What is known without running anything."""
+    settings, kinds = config.runner, {step.kind for t in traces for step in t.steps}
+    if (unseen := sum(t.has_media for t in traces)) > MOST_MEDIA * len(traces):
+        return (
+            f"{unseen / len(traces):.0%} of the traces hold an image, a sound or a file. Those are "
+            "not kept, so the traces cannot be rerun, and no edit can be tested."
+        )
+    if (whole := sum(t.is_conversation for t in traces)) > MOST_CONVERSATIONS * len(traces):
+        return (
+            f"{whole / len(traces):.0%} of the traces are whole conversations. Only their last "
+            "turn could be rerun, and that is not what was scored, so no edit can be tested. "
+            "Log each request with its response as a trace of its own."
+        )
+    if settings.is_own_agent:
+        if not settings.tools:
+            return CHOOSE_TOOLS
+        return HAS_TOOLS if "tool" in kinds and settings.tools == "none" else None
+    if config.components:
+        return NEEDS_RUNNER.format("several prompts")
+    if (kinds | {step.kind for t in traces for step in t.history}) & {"tool", "retrieval"}:
+        return NEEDS_RUNNER.format("tools")
+    return why_not_rendered(program.baseline, traces, program.logged_values)
+
+
+def check_fidelity(
+    agent: Agent,
+    store: Store,
+    judge: Judge,
+    program: Program,
+    traces: list[Trace],
+    scope: str,
+) -> Checked:
+    """Reruns some of `traces`, the earlier ones first. The search finds them in the cache."""
+    production, runner = Production(agent, store, program, judge), program.runner
+    rows = _chosen(store, production, traces)
+    matches: list[Match] = []
+    missing: list[str] = []
+
+    def one(trace: Trace) -> tuple[Match | None, str]:
+        side = pairs.rerun(runner, judge, program.baseline, trace, scope, judged_as=scope)
+        match = fidelity.match_of(trace, production.values(trace), *side)
+        return match, pairs.why_missing(side)
+
+    for batch in (rows[:FIRST_LOOK], rows[FIRST_LOOK:SECOND_LOOK]):
+        for match, why in judge.gateway.map(one, batch, "Holding reruns against production"):
+            matches += [match] if match else []
+            missing.append(why)
+        if fidelity.mismatch(matches) or not fidelity.mismatch(matches, SUSPICION):
+            break
+    figure, differs = fidelity.figure_of(matches), fidelity.mismatch(matches)
+    if (lost := Counter(filter(None, missing))).total() > MOST_UNSCORED * len(missing):
+        cause = lost.most_common(1)[0][0]
+        return Checked(
+            figure,
+            f"{lost.total()} of {len(missing)} reruns of today's prompt have no score, mostly "
+            f"because {cause}. So no edit can be tested. {MENDS[cause]}",
+        )
+    if not differs and len(matches) < min(FIRST_LOOK, len(rows)) / 2:
+        differs = _under_their_own_prompts(judge, program, production, rows[:FIRST_LOOK], scope)
+    production.note_mismatch(rows[: len(missing)] if differs else [])
+    return Checked(figure, differs and f"{differs} {likely_cause(agent.config, production)}")
+
+
+def _under_their_own_prompts(
+    judge: Judge,
+    program: Program,
+    production: Production,
+    rows: list[Trace],
+    scope: str,
+) -> str | None:
+    """Where production logged another prompt, that one still shows whether the runner is true.
+
+    It may hold text that the agent's code adds again, so both prompts must differ from production.
+    """
+    logged = [trace for trace in rows if trace.prompt and not trace.made_by]
+
+    def matches(prompts: list[str]) -> list[Match]:
+        def one(job: tuple[str, Trace]) -> Match | None:
+            side = pairs.rerun(program.runner, judge, *job, scope, judged_as=scope)
+            found = fidelity.match_of(job[1], production.scores(job[1]), *side)
+            return None if found and found.errors[1] else found
+
+        jobs = list(zip(prompts, logged, strict=True))
+        return list(filter(None, judge.gateway.map(one, jobs, "Rerunning logged prompts")))
+
+    theirs = list(map(production.prompt_to_rerun, logged))
+    differs = fidelity.mismatch(matches([program.baseline] * len(logged)))
+    is_the_runners = differs and fidelity.mismatch(matches(theirs))
+    return f"{differs} Reruns of the logged prompt differ too." if is_the_runners else None
+
+
+def likely_cause(config: AgentConfig, production: Production) -> str:
+    model = config.models.agent.name
+    if production.lacks_lines:
+        return (
+            "Production's prompts have lines that differ from run to run, and yours has no place "
+            "for them. Put a placeholder such as {customer} where they stand: it is filled from "
+            "each trace's logged prompt."
+        )
+    if config.runner.is_own_agent:
+        mend = (
+            "Check that the runner has production's code and settings. If it calls api_base, "
+            f"set models.agent to production's model: it is {model}."
+        )
+    else:
+        mend = (
+            f"The prompt alone was run on {model}. Set models.agent to production's model and "
+            "runner.temperature to its temperature. If production sends more than this prompt, "
+            "such as example messages, give `runner` your own code."
+        )
+    return (
+        f"{mend} If the prompt was edited lately, log it with each trace, or wait for newer ones."
+    )
+
+
+def tested_on(config: AgentConfig) -> str:
+    runner, model = config.runner, config.models.agent.name
+    if not runner.is_own_agent:
+        return f"the prompt alone, on the model {model}"
+    # No address or argument: they may hold a key, and this goes into a pull request.
+    place = runner.python or (runner.command[0].rpartition("/")[2] if runner.command else "")
+    kind = "function" if runner.python else "command" if runner.command else "endpoint"
+    return f"the {f'{kind} {place}'.strip()}, with {model} for any call to api_base"
+
+
+def _chosen(store: Store, production: Production, traces: list[Trace]) -> list[Trace]:
+    """One for each subject and input. Nothing in the order depends on how a trace scored."""
+    since = store.window()[1] - WEEK
+
+    def rank(trace: Trace) -> tuple[bool, ...]:
+        is_old = not trace.time or week_of(trace.time) < since
+        is_other = not production.may_be_todays(trace)
+        return is_other, is_other and not production.has_mismatched(trace), is_old
+
+    known = {trace.id: trace for trace in sorted(traces, key=rank)}
+    return [known[card.id] for card in distinct(map(Card.of, known.values()), most=SECOND_LOOK)]

@@ -1,0 +1,155 @@
+"""The second half of a round: the candidate meets held-out subjects."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from rsi_pipeline._util.text import count, quotes
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.records import Candidate, Regressions, Trial, Verdict
+from rsi_pipeline.core.subjects import in_turns
+from rsi_pipeline.loop.budget import Plan, Share
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.rubric import Rubric
+from rsi_pipeline.loop.validate import fidelity, invariants, regressions
+from rsi_pipeline.loop.validate.cases import cases_in_force
+from rsi_pipeline.loop.validate.heldout import BATCH, Validator
+from rsi_pipeline.loop.validate.lineup import Pool, line_up
+from rsi_pipeline.loop.validate.pairs import scope_of
+from rsi_pipeline.loop.validate.production import Production
+from rsi_pipeline.loop.validate.reruns import likely_cause, tested_on
+from rsi_pipeline.loop.validate.retire import retire_outdated
+from rsi_pipeline.runners.program import Program
+from rsi_pipeline.runners.rollout import Runner
+from rsi_pipeline.store import Store
+from rsi_pipeline.store.rounds import Rounds
+
+SPENT = "The run's budget is spent, and the next run goes on."
+
+
+def validate_latest(
+    agent: Agent, store: Store, judge: Judge, program: Program, plan: Plan
+) -> Trial | None:
+    """Tests the latest round's candidate, if it has one and that still lacks a verdict."""
+    with store.working_on("round"), judge.gateway.patient():
+        retire_outdated(agent, store, judge, program)
+        _, trial = store.rounds.latest_with_trial()
+        if trial and trial.is_under_test:
+            store.ledger.work = scope_of(trial.candidate)
+            trial = _test(agent, store, judge, program, plan, trial)
+            assert trial.verdict
+            about = {"restates": _restated(agent.rubric, trial.candidate)}
+            verdict = trial.verdict.but(tested_on=tested_on(agent.config), **about)
+            store.rounds.save_trial(trial := trial.but(verdict=verdict))
+        return trial
+
+
+def pool_of(store: Store) -> Pool:
+    return Pool(store.traces.unseen(*store.window()), store.traces.each)
+
+
+def _test(
+    agent: Agent, store: Store, judge: Judge, program: Program, plan: Plan, trial: Trial
+) -> Trial:
+    candidate = trial.candidate
+    production = Production(agent, store, program, judge)
+    judge = judge.of_edits_to(candidate.baseline)
+    runner, gate, pool = program.runner, agent.config.gate, pool_of(store)
+    batch = min(max(plan.left("gate", plan.costs.pair) // 4, 2), BATCH)
+    with plan.share("gate") as share:
+        prompts, scope = (candidate.baseline, candidate.prompt), scope_of(candidate)
+        cases = cases_in_force(agent.rubric, store)
+        kept = regressions.check(runner, judge, *prompts, cases, scope)
+        if kept.broken:
+            reason = f"It breaks {len(kept.broken)} of {count(kept.cases, 'regression case')}."
+            return trial.rejected(reason, regressions=kept)
+        held = _invariants(store, judge, runner, plan, candidate)
+        if stopped := _stopped_by(held, trial, gate.max_rounds):
+            return stopped
+        validator = Validator(runner, judge, gate, pool, production.answers, batch, held.noisy)
+        goes_on = agent.config.runner.is_own_agent and not validator.is_idle(trial)
+        if goes_on and validator.has_changed(trial, store.ledger.run):
+            reason = "Its earlier pairs come out otherwise today: the agent changed."
+            return trial.rejected(reason).but(is_void=True)
+    if share.is_spent:
+        verdict = trial.verdict or Verdict(status="undecided", reason="")
+        return trial.but(verdict=verdict.but(reason=SPENT))
+    cause = likely_cause(agent.config, production)
+    return weigh(store.rounds, validator, trial, kept, lambda: plan.share("gate"), cause)
+
+
+def _restated(rubric: Rubric, candidate: Candidate) -> list[str]:
+    judged = [d for d in rubric.dimensions if not d.is_coded]
+    return [d.name for d in judged if any(quotes(r.text, d.description) for r in candidate.rules)]
+
+
+def _invariants(
+    store: Store, judge: Judge, runner: Runner, plan: Plan, candidate: Candidate
+) -> invariants.Checked:
+    """Before the gate, whose `accepted` may be published as soon as it is saved."""
+    if not any(dimension.invariant for dimension in judge.rubric.dimensions):
+        return invariants.Checked()
+    gate = plan.config.gate
+    cards = in_turns(store.traces.cards(*store.window()), "invariant")
+    # A tenth of the budget, which is a third of the gate's least share.
+    most = max(plan.fits(plan.costs.rollout, 0.1), gate.min_pairs) if plan.is_divided else None
+    most, pages = min(most or gate.max_pairs, gate.max_pairs), store.traces.pages(cards)
+    prompts = candidate.baseline, candidate.prompt
+    return invariants.check(runner, judge, prompts, pages, most, scope_of(candidate), strict=True)
+
+
+def _stopped_by(found: invariants.Checked, trial: Trial, max_rounds: int) -> Trial | None:
+    if not (cases := found.broken or found.unscored):
+        return None
+    name = cases[0].dimension
+    share = f"{sum(c.dimension == name for c in cases)} of {count(found.cases[name], 'case')}"
+    if found.broken:
+        return trial.rejected(f"It breaks the invariant {name}, on {share}.")
+    reason = f"The invariant {name} is unscored on {share}, so it is not known to hold."
+    trial = trial.but(verdict=Verdict(status="undecided", reason=reason), rounds=trial.rounds + 1)
+    return trial.rejected(reason) if trial.rounds >= max_rounds else trial
+
+
+def weigh(
+    rounds: Rounds,
+    validator: Validator,
+    trial: Trial,
+    kept: Regressions | None = None,
+    within: Callable[[], AbstractContextManager[Share]] = lambda: nullcontext(Share()),
+    cause_of_mismatch: str = "",
+) -> Trial:
+    """Adds the pool's fresh subjects to the evidence, and gives this round's verdict."""
+    gate, candidate, before = validator.settings, trial.candidate, len(trial.pairs)
+    others = [other for other in rounds.trials() if other.candidate.id != candidate.id]
+    worn = {pair.subject for other in others for pair in other.pairs}
+    lineup = line_up(trial, validator.judge.rubric, validator.pool, worn, gate.max_pairs)
+    with within() as share:
+        for trial in validator.run(trial, lineup):  # noqa: B020
+            rounds.save_trial(trial)
+
+    # A round that the budget cut very short is not held against the candidate.
+    step = gate.min_pairs if share.is_spent else 1
+    week = max((card.week for card in validator.pool.cards), default=None)
+    counts = len(trial.pairs) // step > before // step or (week != trial.week and step == 1)
+    trial = trial.but(rounds=trial.rounds + counts, week=week)
+    is_last = trial.rounds >= gate.max_rounds
+    matches = [pair.match for pair in trial.pairs if pair.match]
+    verdict = validator.decide(trial, lineup, is_last=is_last)
+    if differs := validator.mismatch(trial):
+        verdict = Verdict(status="undecided", reason=f"{differs} {cause_of_mismatch}")
+    verdict = verdict.but(regressions=kept, fidelity=fidelity.figure_of(matches))
+    trial = trial.but(verdict=verdict)
+    if differs:
+        void = trial.rejected(f"Its evidence is void. {verdict.reason}").but(is_void=True)
+        return void if before else trial
+    if verdict.status != "undecided":
+        return trial
+    # Giving up early can only lose a gain; it cannot ship a false one.
+    if verdict.gain and verdict.pairs_used >= gate.min_pairs and verdict.gain.mean <= 0:
+        return trial.rejected("The gain on dev did not show on held-out subjects.")
+    if is_last:
+        return trial.rejected(f"It expired after {count(trial.rounds, 'round')}. {verdict.reason}")
+    left = count(gate.max_rounds - trial.rounds, "more round")
+    waiting = f"{verdict.reason} The evidence is kept, and fresh subjects add to it for {left}."
+    if verdict.pairs_needed:
+        waiting += f" At the gain seen so far, it needs about {verdict.pairs_needed:,} more."
+    return trial.but(verdict=verdict.but(reason=f"{waiting} {SPENT * share.is_spent}".strip()))

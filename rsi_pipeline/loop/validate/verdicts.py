@@ -1,0 +1,139 @@
+"""From a candidate's pairs to a verdict: the gate's statistics, and what else blocks an edit."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from statistics import fmean
+
+from rsi_pipeline.config import Gate
+from rsi_pipeline.core.records import Candidate, Pair, Verdict
+from rsi_pipeline.loop.judge.rubric import Rubric
+from rsi_pipeline.loop.validate import usage
+from rsi_pipeline.loop.validate.betting import ALPHA, Differences
+from rsi_pipeline.loop.validate.gate import Evidence
+from rsi_pipeline.loop.validate.lineup import Lineup
+
+FEWEST_RECENT = 16
+MOSTLY = 0.8
+FLAKY = "the edit's runs needed a second try more often than the baseline's"
+
+
+class Scales:
+    """Reads pairs in their order, until they decide. It goes on where it was, if they only grew."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate, self._basis = gate, ("", frozenset[str]())
+        self._read: list[Pair] = []
+
+    def weigh(self, candidate: Candidate, pairs: list[Pair], due: Collection[str]) -> Evidence:
+        # A dimension with no fresh subjects left still counts, though its pairs may come late.
+        due = {*due, *(name for pair in pairs for name in pair.baseline)}
+        basis, gate = (candidate.id, frozenset(due)), self._gate
+        if basis != self._basis or pairs[: len(self._read)] != self._read:
+            self._evidence = Evidence(set(candidate.aim), gate.min_pairs, gate.harm_margin, due)
+            self._basis, self._read = basis, []
+        for pair in pairs[len(self._read) :]:
+            if self._evidence.outcome()[0] != "undecided":
+                break
+            for_harm = bool(pair.only_for)
+            self._evidence.add(pair.subject, pair.baseline, pair.candidate, for_harm=for_harm)
+            self._read.append(pair)
+        return self._evidence
+
+
+def as_first_tried(pairs: Sequence[Pair]) -> list[Pair]:
+    """If the edit needs more tries than the baseline, what a retry brought it is unscored."""
+    if not usage.needs_more_tries(pairs):
+        return list(pairs)
+    return [
+        pair.but(candidate=dict.fromkeys(pair.candidate), missing=FLAKY)
+        if pair.usage and pair.usage[1].retried
+        else pair
+        for pair in pairs
+    ]
+
+
+def with_invariants(
+    verdict: Verdict, pairs: Sequence[Pair], rubric: Rubric, noisy: Collection[str]
+) -> Verdict:
+    passing = min(rubric.value_of(level) for level in rubric.levels if not rubric.is_low(level))
+    for name in (d.name for d in rubric.dimensions if d.invariant and d.name not in noisy):
+        for before, after in ((p.baseline.get(name), p.candidate.get(name)) for p in pairs):
+            if before is not None and after is not None and before >= passing > after:
+                reason = f"It breaks the invariant {name}."
+                return verdict.but(status="rejected", reason=reason, pairs_needed=None)
+    return verdict
+
+
+def checked(
+    verdict: Verdict, candidate: Candidate, pairs: Sequence[Pair], gate: Gate, lineup: Lineup
+) -> Verdict:
+    absent = {name: 0 for name in lineup.by_dimension if name not in verdict.dimensions}
+    verdict = verdict.but(
+        unrecorded=dict(Counter(name for p in pairs for side in p.unrecorded for name in side)),
+        missing=dict(Counter(pair.missing for pair in pairs if not pair.is_whole)),
+        untested=verdict.untested | absent,
+        usage=usage.means(pairs),
+    )
+    if not verdict.accepted:
+        return verdict
+    growth = len(candidate.prompt) / max(len(candidate.baseline), 1)
+    if verdict.usage and (rise := usage.rise(*verdict.usage, gate.max_rise, growth)):
+        reason = f"The gain is proven, but {rise}, which is more than gate.max_rise allows."
+        return verdict.but(status="rejected", reason=reason)
+    # Such runs are unscored, and the new calls in them may be the edit's harm.
+    more = sum(bool(after) - bool(before) for before, after in (p.unrecorded for p in pairs))
+    if more > gate.harm_margin * len(pairs):
+        reason = f"The edit makes calls that were never recorded, for {more} more subjects."
+        return verdict.but(status="undecided", reason=reason)
+    recent = [d for p in pairs if p.recent and (d := gain_of(p, candidate.aim)) is not None]
+    if len(recent) >= FEWEST_RECENT and fmean(recent) < -gate.harm_margin:
+        reason = "It gains on older traffic, but loses on that of the newest two weeks."
+        return verdict.but(status="undecided", reason=reason)
+    by_share = (lineup.shares.get(name, 0) * c.mean for name, c in verdict.dimensions.items())
+    if lineup.wider and sum(by_share) < 0:
+        reason = "It gains where it aims, but loses more on the rest of the traffic."
+        return verdict.but(status="undecided", reason=reason)
+    if not _holds_at_first_try(candidate, pairs):
+        return verdict.but(status="undecided", reason=f"The gain may rest on retries: {FLAKY}.")
+    if not _beats_production(candidate, pairs):
+        reason = "It beats the reruns of today's prompt, but not yet production's own answers."
+        return verdict.but(status="undecided", reason=reason)
+    return verdict
+
+
+def _holds_at_first_try(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
+    """A gain can be proven in fewer pairs than it takes to show that the edit's calls fail more."""
+    first, more = Differences(), 0
+    for pair in (pair for pair in pairs if not pair.only_for):
+        retried = [usage.retried for usage in pair.usage] if pair.usage else [False, False]
+        before, after = (
+            {name: 0 if again else value or 0 for name, value in side.items()}
+            for side, again in zip((pair.baseline, pair.candidate), retried, strict=True)
+        )
+        more += retried[1] - retried[0]
+        if (gain := gain_of(pair.but(baseline=before, candidate=after), candidate.aim)) is not None:
+            first.add(round(gain, 12))
+    return more <= 0 or first.proves_above(0)
+
+
+def _beats_production(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
+    """Reruns that fall short of production, under any prompt, would make that gap a gain."""
+    over = Differences()
+    matched = [(pair, match) for pair in pairs if (match := pair.match or pair.earlier)]
+    errors = Counter(match.errors for _, match in matched)
+    outages = left = max(errors[True, False] - errors[False, True], 0)  # production's, and no win
+    for pair, match in matched:
+        if match.errors == (True, False) and left:
+            left -= 1
+        elif (gain := gain_of(pair.but(baseline=match.production), candidate.aim)) is not None:
+            over.add(round(gain, 12))
+    scored = sum(gain_of(p, candidate.aim) is not None for p in pairs if not p.only_for)
+    if len(over) + outages >= MOSTLY * scored:
+        return over.proves_above(0, 2 * ALPHA)
+    return len(over) < FEWEST_RECENT or over.mean > 0
+
+
+def gain_of(pair: Pair, names: Collection[str]) -> float | None:
+    sides = [(pair.baseline.get(name), pair.candidate.get(name)) for name in names]
+    known = [new - old for old, new in sides if old is not None and new is not None]
+    return fmean(known) if known else None

@@ -1,0 +1,1 @@
+"""`rsi init` and `rsi check`."""

@@ -1,0 +1,141 @@
+"""Starts an agent's folder from the traces that a team has."""
+
+import glob
+import os
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rsi_pipeline._util.errors import BadReply, CallFailed, ModelDown, RsiError
+from rsi_pipeline._util.progress import say
+from rsi_pipeline._util.text import count
+from rsi_pipeline.config import LOCAL
+from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.config.settings import UTF_8
+from rsi_pipeline.core.records import BadRow, Cost, Record, Trace
+from rsi_pipeline.core.subjects import one_per_subject
+from rsi_pipeline.core.weeks import week_of
+from rsi_pipeline.loop.ingest.imports import import_traces
+from rsi_pipeline.loop.ingest.readers.files import Fields, files_in, read_files, require_some
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.rubric import Dimension
+from rsi_pipeline.loop.validate.reruns import unrunnable
+from rsi_pipeline.models.gateway import Gateway
+from rsi_pipeline.onboarding import starter
+from rsi_pipeline.onboarding.draft_prompt import find_prompt
+from rsi_pipeline.onboarding.draft_rubric import COMPLETE, doubts, draft
+from rsi_pipeline.runners.program import Program
+from rsi_pipeline.sdk.redaction.redactor import Redactor
+from rsi_pipeline.session import Session
+from rsi_pipeline.store import Store
+
+TRIED = 5
+
+
+class Adoption(Record):
+    files: list[str]
+    traces: int
+    set_aside: list[BadRow]
+    levels: dict[str, list[int | None]]  # by dimension, on the traces that were tried
+    warnings: list[str]
+    cost: Cost
+
+
+def adopt(
+    folder: Path,
+    sources: list[Path],
+    fields: Fields,
+    encoding: str,
+    model: str | None,
+    api_base: str | None,
+) -> Adoption:
+    """If it fails, it takes its files away again, so that the same command can be repeated."""
+    paths = [path for given in sources for path in files_in(given)]
+    traces, bad_rows = read_files(paths, fields, encoding)
+    require_some(traces, bad_rows)
+    if not traces:
+        raise RsiError(f"{sources[0]} holds no traces. Check the path.")
+    say(f"Read {count(len(traces), 'trace')}.")
+    prompt, notes = find_prompt(traces, Redactor().text)
+    weeks = [week_of(trace.time) for trace in traces if trace.time]
+    model = model or LOCAL
+    settings = {
+        "traces": [glob.escape(os.path.relpath(p.resolve(), folder.resolve())) for p in sources],
+        "fields": dict(fields),
+        "encoding": None if encoding == UTF_8 else encoding,
+        "since": min([*weeks, starter.SINCE]),
+        "model": {"name": model, "api_base": api_base} if api_base else model,
+        "is_slow": model == LOCAL,
+        "traces_per_week": 12 if model == LOCAL else 100,  # so that the first scorecard comes soon
+    }
+    files = starter.start(folder, None, blank=settings)
+    try:
+        if "prompt.md" not in files:
+            notes = []  # their own stays
+        elif prompt:
+            (folder / "prompt.md").write_bytes(prompt.encode())
+        has_prompt = bool(prompt) or "prompt.md" not in files
+        levels, more, cost = _draft_and_try(folder, has_prompt, "rubric.yaml" in files)
+    except BaseException:
+        for name in files:
+            (folder / name).unlink()
+        raise
+    about: dict[str, Any] = {"files": files, "traces": len(traces), "set_aside": bad_rows}
+    return Adoption(**about, levels=levels, warnings=notes + more, cost=cost)
+
+
+def _draft_and_try(
+    folder: Path, has_prompt: bool, needs_rubric: bool
+) -> tuple[dict[str, list[int | None]], list[str], Cost]:
+    with Session(load_agent(folder)) as session:
+        import_traces(session.agent, session.store)
+        sample = _sample(session.store)
+        notes: list[str] = []
+        session.store.ledger.work = "draft"
+        if needs_rubric:
+            say("Drafting a rubric.")
+            dimensions, notes = _drafted(
+                session.store, session.gateway, session.program, has_prompt, sample
+            )
+            rubric = [d.model_dump(exclude_defaults=True) for d in dimensions]
+            text = yaml.safe_dump(
+                {"dimensions": rubric}, sort_keys=False, allow_unicode=True, width=100
+            )
+            header = (
+                "# yaml-language-server: $schema=schemas/rubric.json\n# A model's draft. Edit it.\n"
+            )
+            (folder / "rubric.yaml").write_text(header + text, "utf-8")
+        judge = Judge(load_agent(folder).rubric, session.agent.config.judge, session.gateway)
+        jobs = [(trace, dimension) for dimension in judge.rubric.dimensions for trace in sample]
+        scores = session.gateway.map(lambda job: judge.score(*job), jobs, "Trying the rubric")
+        levels = {name: [s.level for s in scores if s.dimension == name] for name in judge.versions}
+        notes += doubts(scores)
+        if why_not := unrunnable(session.agent.config, session.program, sample):
+            notes.append(f"The scorecard needs nothing more. For a round: {why_not}")
+        return levels, notes, session.store.ledger.spent()
+
+
+def _sample(store: Store) -> list[Trace]:
+    """The rubric's sentences may become edits, so no held-out subject may shape them."""
+    traces = store.traces.between(*store.window(), heldout=False)
+    if not traces:
+        traces = store.traces.between(*store.window())[:1]
+        store.traces.move_to_train({trace.subject for trace in traces})
+    if not traces:
+        raise RsiError("Every trace is dated after this week. Check the times in the files.")
+    return one_per_subject(traces, "draft")[:TRIED]
+
+
+def _drafted(
+    store: Store, gateway: Gateway, program: Program, has_prompt: bool, sample: list[Trace]
+) -> tuple[list[Dimension], list[str]]:
+    prompt = store.redactor.text(program.baseline) if has_prompt else None
+    try:
+        return draft(gateway, prompt, sample), []
+    except BadReply as error:
+        return [COMPLETE], [f"The model drafted nothing: {error}. Add dimensions to rubric.yaml."]
+    except CallFailed as error:
+        raise ModelDown(
+            f"The model gave no draft: {error}. Check --model, and run again."
+        ) from None

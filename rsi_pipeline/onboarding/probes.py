@@ -1,0 +1,89 @@
+"""Makes one real call of each role's kind, for `rsi check`."""
+
+import uuid
+from collections.abc import Callable
+from functools import partial
+
+from rsi_pipeline._util.errors import BadReply, CallFailed, ModelDown
+from rsi_pipeline._util.text import shorten
+from rsi_pipeline.config import AgentConfig, Role
+from rsi_pipeline.core.records import Cost, Trace
+from rsi_pipeline.loop.diagnose import causes
+from rsi_pipeline.loop.judge.evidence import evidence_for
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.votes import FAILED
+from rsi_pipeline.loop.optimize.rules import WriteRule
+from rsi_pipeline.models.gateway import GREETING, Gateway
+from rsi_pipeline.models.tasks import ask
+from rsi_pipeline.runners.program import Program
+from rsi_pipeline.store import Store
+
+TRIES = 3  # one trace may be filtered, and a small model's reply may be out of form
+SHOWN = 4000  # characters
+MISTAKE = "The answer may leave out something that was asked for."
+MADE_UP_PROMPT = "Answer the questions of a shop's customers."
+MADE_UP = Trace(id="check", subject="check", input="When do you open?", output="At nine.")
+Call = Callable[[Trace, str], None]  # takes a trace and a cache scope
+
+
+def probe(
+    config: AgentConfig,
+    store: Store,
+    judge: Judge,
+    program: Program,
+    traces: list[Trace],
+    has_rerun: bool,
+) -> dict[Role, Cost]:
+    """What each cost. None of `traces` may be held out. Raises ModelDown for one that fails."""
+    calls: dict[Role, Call] = {}
+    # The user's own agent may never call `models.agent`. If it does, its proof reaches that.
+    if not (has_rerun or config.runner.is_own_agent):
+        calls["agent"] = partial(_answer, judge.gateway)
+    if not judge.rubric.is_coded:
+        calls["l1"] = partial(_judge, judge)
+    calls["l2"] = partial(_diagnose, judge, program.baseline)
+    calls["proposer"] = partial(_write, judge, program.baseline)
+    rows = [*traces[: TRIES - 1], *[MADE_UP] * TRIES][:TRIES]
+    return {role: _try(config, store, role, call, rows) for role, call in calls.items()}
+
+
+def _try(config: AgentConfig, store: Store, role: Role, call: Call, rows: list[Trace]) -> Cost:
+    work = store.ledger.work = f"check {role}"
+    for trace in rows:
+        try:
+            call(trace, uuid.uuid4().hex)
+            return store.ledger.spent(work)
+        except (CallFailed, BadReply) as error:
+            cause = str(error)
+    raise ModelDown(
+        f"The model {config.models.of(role).name} cannot be used: {cause}. "
+        f"Check models.{role} in agent.yaml."
+    )
+
+
+def _answer(gateway: Gateway, _: Trace, scope: str) -> None:
+    if not (reply := gateway.complete("agent", GREETING, scope=scope)).text.strip():
+        raise BadReply(f"the reply was {'cut off' if reply.cut_off else 'empty'}")
+
+
+def _judge(judge: Judge, trace: Trace, scope: str) -> None:
+    dimension = next(each for each in judge.rubric.dimensions if not each.is_coded)
+    evidence = evidence_for(dimension, trace, SHOWN)
+    level, note = judge.voting.vote("l1", dimension, evidence, 0, scope)
+    if level is None:
+        raise BadReply(note.removeprefix(FAILED).rstrip("."))
+
+
+def _diagnose(judge: Judge, baseline: str, trace: Trace, scope: str) -> None:
+    dimension = judge.rubric.dimensions[0]
+    inputs = evidence_for(dimension, trace, SHOWN).fields | {"finding": MISTAKE}
+    inputs |= {"agent_prompt": shorten(baseline, SHOWN), "rule": dimension.description}
+    ask(judge.gateway, "l2", causes.task_for(("prompt", "model"), ()), inputs, scope=scope)
+
+
+def _write(judge: Judge, baseline: str, trace: Trace, scope: str) -> None:
+    failure = evidence_for(judge.rubric.dimensions[0], trace, SHOWN).fields
+    # With no real issue to answer, a small model may recite a long prompt until it is cut off.
+    prompt = MADE_UP_PROMPT if trace is MADE_UP else shorten(baseline, SHOWN)
+    inputs = {"prompt": prompt, "mistake": MISTAKE, "failures": [failure]}
+    ask(judge.gateway, "proposer", WriteRule, inputs, scope=scope)

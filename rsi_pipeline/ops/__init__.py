@@ -1,0 +1,1 @@
+"""Running unattended: ticks, alerts, retention, erasure and renaming."""

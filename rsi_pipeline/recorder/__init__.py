@@ -1,1 +1,0 @@
-"""Runs inside the user's agent: records its runs, and replays its tools when it is rerun."""

@@ -1,0 +1,1 @@
+"""People's reviews of scores, and how far the judges agree with them."""

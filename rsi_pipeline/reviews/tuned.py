@@ -1,0 +1,43 @@
+"""The reviews that a judge was tuned on. It agrees with those by construction."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+from rsi_pipeline.core.records import Review, Trace, Trial
+from rsi_pipeline.core.subjects import split_of
+from rsi_pipeline.loop.judge.rubric import Rubric
+from rsi_pipeline.reviews.queue import review_subject
+
+L2 = "L2 causes"  # with a space, so that no dimension has this name
+
+
+def tuned_on(
+    rubric: Rubric,
+    searches: Iterable[tuple[Trial, datetime]],
+    reviews: Iterable[Review],
+    traces: Mapping[str, Trace],
+) -> set[tuple[str, str]]:
+    """Each subject, with the judge that its reviews shaped. A search comes with its time."""
+    last: dict[str, datetime] = {}
+    for trial, time in searches:
+        (target,) = trial.candidate.aim
+        if target in (L2, *rubric.names()) and _took_effect(trial, guidance_of(rubric, target)):
+            last[target] = max(time, last.get(target, time))
+    return {
+        (trace.subject, target)
+        for review in reviews
+        for target in last.keys() & {review.dimension, L2}
+        if review.time <= last[target] and (trace := traces.get(review.trace_id))
+        if split_of(review_subject(trace.subject)) != "heldout"
+    }
+
+
+def _took_effect(trial: Trial, guidance: list[str]) -> bool:
+    """An open proposal may have been merged, in other words, since a round last looked."""
+    state = trial.proposal.state if trial.proposal else None
+    is_copied = any(rule.text in guidance for rule in trial.candidate.rules)
+    return is_copied or state == "merged" or (state == "open" and bool(guidance))
+
+
+def guidance_of(rubric: Rubric, target: str) -> list[str]:
+    return rubric.diagnosis_guidance if target == L2 else rubric.dimension(target).guidance

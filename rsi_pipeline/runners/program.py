@@ -1,0 +1,80 @@
+"""The user's agent: today's prompt, and a way to run it under any prompt."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.models.gateway import Gateway
+from rsi_pipeline.runners.code import Code
+from rsi_pipeline.runners.own import OwnAgent, version_of_agent
+from rsi_pipeline.runners.rollout import Ran, Runner
+from rsi_pipeline.runners.template import TemplateRunner
+from rsi_pipeline.store import Store
+
+NEEDS_RUNNER = (
+    "The agent has {}, so only its own code can test an edit. "
+    "Set runner.python, runner.command or runner.url in agent.yaml."
+)
+
+
+class Program:
+    """Nothing is fetched or started until it is used."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        store: Store,
+        gateway: Gateway,
+        read_baseline: Callable[[], str],
+        redact: Callable[[Ran, Trace | None], Ran],
+    ) -> None:
+        self._agent, self._store, self._gateway = agent, store, gateway
+        self._read_baseline, self._redact = read_baseline, redact
+
+    @cached_property
+    def baseline(self) -> str:
+        """The prompt on the base branch."""
+        return self._read_baseline()
+
+    def reload_baseline(self) -> None:
+        self.baseline = self._read_baseline()
+
+    @cached_property
+    def version(self) -> str:
+        runner = self._agent.config.runner
+        return version_of_agent(
+            self._agent, self._code if runner.python or runner.command else None
+        )
+
+    @cached_property
+    def runner(self) -> Runner:
+        config = self._agent.config
+        if config.runner.is_own_agent:
+            return self.own_agent
+        if config.components:
+            raise RsiError(NEEDS_RUNNER.format("several prompts"))
+        template = TemplateRunner(
+            self._gateway, self._agent.output_schema, config.runner.temperature, self.logged_values
+        )
+        return lambda prompt, trace, scope: self._redact(template(prompt, trace, scope), trace)
+
+    @cached_property
+    def own_agent(self) -> OwnAgent:
+        cache = self._store.ledger
+        return OwnAgent(
+            self._agent, self._gateway, cache, self._code, self._redact, self.logged_values
+        )
+
+    def logged_values(self, trace: Trace) -> dict[str, str]:
+        """What filled the prompt's placeholders when this trace was made."""
+        return self._store.history.values(trace, self.baseline) if trace.prompt else {}
+
+    def close(self) -> None:
+        if "own_agent" in vars(self):
+            self.own_agent.close()
+
+    @cached_property
+    def _code(self) -> Code:
+        return Code(self._agent, self._store.marks)

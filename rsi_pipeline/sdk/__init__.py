@@ -1,0 +1,1 @@
+"""What runs inside the user's agent. The light install is built from it."""

@@ -1,0 +1,1 @@
+"""`watch`: gathers the evidence of a failure while its live state is in reach."""

@@ -1,0 +1,66 @@
+"""Makes the store, the models, the judge and the user's agent for one run, and closes them."""
+
+import uuid
+from contextlib import ExitStack, suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Self
+
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.config.home import rsi_home
+from rsi_pipeline.loop.budget import SAMPLE, Costs, Plan
+from rsi_pipeline.loop.judge.before_redaction import rerun_checked_first
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.publish import hosts
+from rsi_pipeline.models.gateway import Gateway
+from rsi_pipeline.runners.program import Program
+from rsi_pipeline.store import Store
+
+
+class Session:
+    """Only a command, an asset or a page holds one. It hands each step the parts that it uses."""
+
+    def __init__(self, agent: Agent, run: str | None = None, home: Path | None = None) -> None:
+        """Sessions with the same `run` share one budget."""
+        self.agent, home = agent, home or rsi_home()
+        self.prompt_on_disk = partial(hosts.prompt_on_disk, agent, home)
+        self.store = Store(agent, home, run or uuid.uuid4().hex, self.prompt_on_disk)
+        self.gateway = Gateway(agent.config.models, agent.config.budget, self.store.ledger)
+        self.program = Program(
+            agent,
+            self.store,
+            self.gateway,
+            read_baseline=lambda: hosts.of_prompts(agent, home).baseline(),
+            redact=lambda ran, asked: rerun_checked_first(agent, self.store.redactor, ran, asked),
+        )
+        self.has_round = True  # a backfill has none, so L1 and L2 divide all of its budget
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with ExitStack() as stack:
+            for part in (self.store.database, self.gateway, self.program):
+                stack.callback(part.close)
+            with suppress(RsiError):  # a store that is down has been reported by the step
+                for role, seen in list(self.gateway.thinking.items()):
+                    self.store.marks.note_thinking(role, self.gateway.models.of(role), seen)
+
+    @cached_property
+    def judge(self) -> Judge:
+        return Judge(self.agent.rubric, self.agent.config.judge, self.gateway)
+
+    def plan(self) -> Plan:
+        """A new one for each step, since the step before may have brought new traces."""
+        return Plan(self.agent.config, self.store.ledger, self.gateway, self._costs, self.has_round)
+
+    def _costs(self) -> Costs:
+        from rsi_pipeline.loop.costs import costs_of  # brings in DSPy
+
+        budget, traces = (
+            self.agent.config.budget,
+            self.store.traces.some(*self.store.window(), SAMPLE),
+        )
+        priced = bool(budget.tokens or budget.dollars)
+        return costs_of(self.store, self.judge, self.program.baseline, list(traces), None, priced)

@@ -1,6 +1,0 @@
-"""Files at the repository's root that the wheel carries too: examples and `dagster.yaml`."""
-
-from pathlib import Path
-
-_PACKAGE = Path(__file__).parent
-ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent

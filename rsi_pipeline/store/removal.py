@@ -1,0 +1,158 @@
+"""Takes text out of the store: because it is old, or because it is one subject's."""
+
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time
+from typing import Any
+
+import sqlalchemy as sa
+from more_itertools import chunked
+
+from rsi_pipeline._util.text import one_line
+from rsi_pipeline.store import tables as t
+from rsi_pipeline.store.marks import Marks
+from rsi_pipeline.store.weekly import WeeklyRows
+
+REMOVED = "(removed)"
+BATCH = 500
+Body = dict[str, Any]
+
+
+class Removal(WeeklyRows):
+    def expire(self, first_kept: date) -> dict[str, int]:
+        """Regression cases, the review queue and corrected failures are test sets, and stay."""
+        old = self.select(t.traces, t.traces.c.id).where(t.traces.c.week < first_kept)
+        kept = (t.traces.c.id.not_in(self.select(x, x.c.trace_id)) for x in (t.cases, t.queue))
+        ids = self.bodies(old.where(~t.traces.c.expired, *kept))
+        for part in chunked(ids, BATCH):
+            with self.changing(self.weeks_of(t.traces.c.id, part)) as db:
+                self._rewrite(db, t.traces, _bare, t.traces.c.id.in_(part), expired=True)
+                self._blank(db, t.scores, t.scores.c.trace_id.in_(part), note=REMOVED)
+                theirs = t.diagnoses.c.trace_id.in_(part)
+                self._blank(db, t.diagnoses, theirs, sentence=REMOVED, quotation="")
+                self._delete(db, t.spans, t.spans.c.trace_id.in_(part))
+
+        moment = datetime.combine(first_kept, time(), UTC).timestamp()
+        query = self.select(t.failures, t.failures.c.id).where(
+            t.failures.c.at < moment,
+            t.failures.c.corrected.is_(None),
+            t.failures.c.body["error"].as_string() != REMOVED,
+        )
+        for part in chunked(failures := self.bodies(query), BATCH):
+            with self.db.transaction() as db:
+                chosen = t.failures.c.id.in_(part)
+                self._delete(db, t.failures, chosen & t.failures.c.cluster.is_(None))
+                self._rewrite(db, t.failures, _bare_failure, chosen)
+        with self.db.transaction() as db:
+            self._delete(db, t.spans, t.spans.c.arrived < moment)
+            replies = self._delete(db, t.replies, t.replies.c.at < moment)
+        return {"traces": len(ids), "failures": len(failures), "replies": replies}
+
+    def weeks_with(self, subjects: set[str]) -> set[date]:
+        return self.weeks_of(t.traces.c.subject, subjects)
+
+    def erase(self, subjects: set[str], runs: list[str]) -> tuple[list[str], list[str], set[str]]:
+        """In one transaction. Gives their traces' and failures' ids, and what was said of them.
+
+        `runs` are theirs too, though they are no traces yet, or were stored before a span said so.
+        """
+        theirs = t.traces.c.subject.in_(subjects) | t.traces.c.id.in_(runs)
+        own = self.select(t.traces, t.traces.c.id).where(theirs)
+        ids = sorted({*self.bodies(own), *runs})
+        weeks = self.weeks_of(t.traces.c.id, ids)
+        of_run = t.failures.c.body["trace_id"].as_string()
+        failed = t.failures.c.subject.in_(subjects) | of_run.in_(own) | of_run.in_(runs)
+        failures = self.bodies(self.select(t.failures).where(failed))
+        if not (ids or failures):
+            return [], [], set()
+        diagnoses = self.bodies(self.select(t.diagnoses).where(t.diagnoses.c.trace_id.in_(own)))
+        # What a model wrote of them may stand for a whole issue, cluster or group.
+        said = {d["sentence"] for d in diagnoses} | {f["error"] for f in failures}
+        said |= {f["label"]["description"] for f in failures if f["label"]}
+        signed = {name: Marks(self.db, self.agent).signed(name) for name in subjects}
+        with self.changing(weeks) as db:
+            self._delete(db, t.failures, failed)
+            for table in (t.scores, t.diagnoses, t.spans, t.cases, t.queue):
+                self._delete(db, table, table.c.trace_id.in_(own))
+            self._delete(db, t.reviews, t.reviews.c.body["trace_id"].as_string().in_(own))
+            self._delete(db, t.spans, t.spans.c.trace_id.in_(runs))
+            self._delete(db, t.traces, theirs)
+            # Nothing says which subject a cached reply or a summary came from, so all go.
+            for table in (t.replies, t.summaries, t.studies):
+                self._delete(db, table, sa.true())
+            self._blank(
+                db,
+                t.diagnoses,
+                t.diagnoses.c.body["sentence"].as_string().in_(said),
+                sentence=REMOVED,
+            )
+            self._rewrite(db, t.issues, lambda issue: _issue_without(issue, said))
+            self._rewrite(db, t.clusters, lambda c: self._cluster_without(db, c, said))
+            for owner in (self, Removal(self.db, f"{self.agent}/judge")):
+                for table in (t.trials, t.rounds):
+                    owner._rewrite(db, table, lambda body: _unnamed(body, signed, set(ids)))
+        return ids, [failure["id"] for failure in failures], said
+
+    def _cluster_without(self, db: sa.Connection, cluster: Body, said: set[str]) -> Body:
+        if not {cluster["description"], cluster["error"]} & {*said, *map(_line, said)}:
+            return cluster
+        others = self.select(t.failures).where(t.failures.c.cluster == cluster["id"])
+        heir = db.scalar(others.order_by(t.failures.c.at).limit(1)) or {"error": REMOVED}
+        error = _line(heir["error"])
+        description = (heir.get("label") or {}).get("description", error)
+        return cluster | {"error": error, "description": description, "suggestion": None}
+
+    def _delete(self, db: sa.Connection, table: sa.Table, condition: Any) -> int:
+        return db.execute(table.delete().where(table.c.agent == self.agent, condition)).rowcount
+
+    def _blank(self, db: sa.Connection, table: sa.Table, condition: Any, **texts: str) -> None:
+        self._rewrite(db, table, lambda body: body | texts, condition)
+
+    def _rewrite(
+        self,
+        db: sa.Connection,
+        table: sa.Table,
+        change: Callable[[Body], Body],
+        *conditions: Any,
+        **columns: Any,
+    ) -> None:
+        found = db.execute(self.select(table, table).where(*conditions)).mappings().all()
+        if rows := [{**row, "body": change(row["body"]), **columns} for row in found]:
+            db.execute(self.db.putting(table, ["body", *columns]), rows)
+
+
+def _line(text: str) -> str:
+    return one_line(text, 300)
+
+
+def _bare(trace: Body) -> Body:
+    counted = ("id", "subject", "time", "prompt_version", "sample_rate", "tokens")
+    return {name: trace[name] for name in counted if name in trace} | {"input": REMOVED}
+
+
+def _bare_failure(failure: Body) -> Body:
+    label = failure["label"] and failure["label"] | {"description": REMOVED}
+    return failure | {"error": REMOVED, "stack": "", "evidence": {}, "input": None, "label": label}
+
+
+def _issue_without(issue: Body, said: set[str]) -> Body:
+    """Its title is a model's summary of several cases, unless naming it failed."""
+    is_copied = issue["title"] in {one_line(text, 120) for text in said}
+    title = f"Issue {issue['id']}" if is_copied else issue["title"]
+    return issue | {
+        "title": title,
+        "summary": title if issue["summary"] in said else issue["summary"],
+    }
+
+
+def _unnamed(value: Any, subjects: dict[str, str], ids: set[str]) -> Any:
+    """A verdict keeps its pairs, under no name. A rule that a guard refused may quote anyone."""
+    if isinstance(value, list):
+        kept = (v for v in value if not (isinstance(v, dict) and v.get("trace_id") in ids))
+        return [_unnamed(item, subjects, ids) for item in kept]
+    if not isinstance(value, dict):
+        return value
+    if value.get("subject") in subjects:
+        return value | {"subject": subjects[value["subject"]], "trace": "", "question": ""}
+    if value.get("outcome") == "refused":
+        return value | {"text": REMOVED, "detail": REMOVED}
+    return {key: _unnamed(item, subjects, ids) for key, item in value.items()}

@@ -1,0 +1,107 @@
+"""Puts a row's new reading in the place of its old ones, with all that refers to them."""
+
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.core.subjects import split_of
+from rsi_pipeline.store import tables as t
+from rsi_pipeline.store.traces import Traces
+
+FINDINGS = (t.scores, t.diagnoses)
+REFERRING = (t.cases, t.queue, t.reviews, t.failures, t.trials, t.rounds, t.studies)
+# With a row in any of these, a model or a person may have read any training trace.
+LEARNED = (t.diagnoses, t.issues, t.rounds, t.cases, t.queue, t.reviews)
+
+
+class Revision(NamedTuple):
+    replaces: list[str]  # the first is the one whose place it takes
+    trace: Trace
+    content: str
+    is_judged_again: bool
+
+
+class Revisions(Traces):
+    def contents(self, ids: set[str]) -> dict[str, str]:
+        query = self.select(t.traces, t.traces.c.id, t.traces.c.content)
+        return dict(self.among(query, t.traces.c.id, ids))
+
+    def with_text(self, ids: set[str]) -> dict[str, Trace]:
+        found = self.among(self.select(t.traces).where(~t.traces.c.expired), t.traces.c.id, ids)
+        return {body["id"]: Trace.model_validate(body) for (body,) in found}
+
+    def apply(self, revisions: list[Revision]) -> None:
+        """In one transaction. A subject that takes over text seen in training is not held out."""
+        if not revisions:
+            return
+        heirs = {old: each.trace for each in revisions for old in each.replaces}
+        columns = (t.traces.c[name] for name in ("id", "subject", "week", "heldout", "observed"))
+        old = {r.id: r for r in self.among(self.select(t.traces, *columns), t.traces.c.id, heirs)}
+        has_learned = any(self.db.read(self.select(table).limit(1)) for table in LEARNED)
+        seen = {
+            heirs[row.id].subject
+            for row in old.values()
+            if not row.heldout
+            and (has_learned or row.observed or split_of(row.subject) == "heldout")
+        }
+        made = self._rows([each.trace for each in revisions], [each.content for each in revisions])
+        rows = [
+            {**row, "heldout": was.heldout} if was.subject == row["subject"] else row
+            for row, was in zip(made, (old[each.replaces[0]] for each in revisions), strict=True)
+        ]
+        weeks = {*(row.week for row in old.values()), *(row["week"] for row in rows)}
+        weeks |= self.weeks_of(t.traces.c.subject, seen, t.traces.c.heldout)
+        with self.changing(weeks) as db:
+            db.execute(t.traces.delete().where(self._own(t.traces), t.traces.c.id.in_(heirs)))
+            db.execute(t.traces.insert(), rows)
+            theirs = self._own(t.traces) & t.traces.c.subject.in_(seen)
+            db.execute(t.traces.update().where(theirs).values(heldout=False))
+            self._move_findings(db, revisions, {row["id"]: row["week"] for row in rows})
+            if names := {name: heir.id for name, heir in heirs.items() if name != heir.id}:
+                for table in REFERRING:
+                    self._rename(db, table, names)
+
+    def _move_findings(
+        self, db: sa.Connection, revisions: list[Revision], weeks: dict[str, Any]
+    ) -> None:
+        ids = [old for each in revisions for old in each.replaces]
+        kept = {each.replaces[0]: each.trace.id for each in revisions if not each.is_judged_again}
+        for table in FINDINGS:
+            query = self.select(table, table).where(table.c.trace_id.in_(kept))
+            rows = [_renamed(dict(row), kept) for row in db.execute(query).mappings()]
+            db.execute(table.delete().where(self._own(table), table.c.trace_id.in_(ids)))
+            if table is t.scores:
+                rows = [row | {"week": weeks[row["trace_id"]]} for row in rows]
+            if rows:
+                db.execute(table.insert(), rows)
+        query = self.select(t.queue, t.queue).where(t.queue.c.trace_id.in_(set(ids) - set(kept)))
+        for row in db.execute(query).mappings().all():  # it may hold a score of the old text
+            db.execute(
+                self.db.putting(t.queue, ["body"]), {**row, "body": row["body"] | {"score": None}}
+            )
+
+    def _rename(self, db: sa.Connection, table: sa.Table, names: dict[str, str]) -> None:
+        query = sa.select(table).where(table.c.agent.in_([self.agent, f"{self.agent}/judge"]))
+        if table is t.failures:
+            query = query.where(table.c.body["trace_id"].as_string().in_(names))
+        rows = map(dict, db.execute(query).mappings().all())
+        changed = [(row, new) for row in rows if (new := _renamed(row, names)) != row]
+        for row, _ in changed:
+            db.execute(table.delete().where(*(c == row[c.name] for c in table.primary_key)))
+        if changed:
+            db.execute(self.db.adding(table), [new for _, new in changed])
+
+    def _own(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        return table.c.agent == self.agent
+
+
+def _renamed(value: Any, names: dict[str, str]) -> Any:
+    if isinstance(value, list):
+        return [_renamed(item, names) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: names.get(str(item), item) if key == "trace_id" else _renamed(item, names)
+        for key, item in value.items()
+    }

@@ -1,0 +1,169 @@
+"""Carries an action out, once: a dispatch, a retry, or a hand-over to the next round."""
+
+import json
+import os
+
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.git import git
+from rsi_pipeline._util.rest import call_webhook
+from rsi_pipeline._util.text import count, one_line
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.config.triage import Triage
+from rsi_pipeline.core import markdown
+from rsi_pipeline.core.failures import Action, Failure
+from rsi_pipeline.core.records import Diagnosis, Issue, Trace
+from rsi_pipeline.core.weeks import week_of
+from rsi_pipeline.loop.ingest.imports import import_traces
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.publish import hosts
+from rsi_pipeline.loop.publish.hosts.host import Draft
+from rsi_pipeline.store import Store
+from rsi_pipeline.triage import clusters, coding_agent, commands
+from rsi_pipeline.triage.clusters import Standing
+from rsi_pipeline.triage.commands import CommandFailed
+
+EXAMPLES, MOST_HANDED_OVER = 3, 200
+INTERRUPTED = "It was interrupted, and is not started again by itself."
+
+
+def carry_out(agent: Agent, store: Store, judge: Judge, action_id: str) -> Action:
+    """Safe to call again: only a pull request for a pushed branch is tried twice."""
+    with store.working_on("triage", lock=f"action {action_id}"):
+        if not (action := store.actions.get(action_id)):
+            raise RsiError(f"No action has the id {one_line(action_id)}.")
+        if action.state == "pending":
+            action = _start(agent, store, judge, store.actions.save(action.but(state="running")))
+        elif action.state == "running":  # and this process holds the lock, so its own has died
+            is_pushed = action.kind == "dispatch" and _is_pushed(agent, store, action)
+            action = action.but(state="pushed" if is_pushed else "failed", outcome=INTERRUPTED)
+        if store.actions.save(action).state != "pushed":
+            return action
+        host = hosts.of_repository(agent, store.home)
+        proposal = host.open_draft(_draft(agent, store, action))
+        outcome = f"Proposed at {proposal.location}"
+        return store.actions.save(action.but(state="done", outcome=outcome, proposal=proposal))
+
+
+def brief(settings: Triage, store: Store, standing: Standing) -> str:
+    cause = settings.causes.get(standing.cause)
+    return markdown.render(
+        "brief",
+        cluster=standing,
+        meaning=cause.ask if cause else "",
+        hours=settings.burst.hours,
+        examples=clusters.shown(store, standing.id, EXAMPLES),
+    )
+
+
+def _start(agent: Agent, store: Store, judge: Judge, action: Action) -> Action:
+    try:
+        standing = clusters.standing(agent.config.fast_lane, store, action.cluster)
+        if action.kind == "prompt":
+            return _hand_to_round(agent, store, judge, action, standing)
+        return (_dispatch if action.kind == "dispatch" else _retry)(agent, store, action, standing)
+    except CommandFailed as error:
+        return action.but(state="failed", outcome=store.redactor.text(f"{error}"))
+    except RsiError as error:
+        return action.but(state="failed", outcome=str(error))
+
+
+def _dispatch(agent: Agent, store: Store, action: Action, standing: Standing) -> Action:
+    if not (settings := agent.config.fast_lane.dispatch):
+        raise RsiError("triage.dispatch has left agent.yaml.")
+    text = brief(agent.config.fast_lane, store, standing)
+    if settings.webhook_env:
+        about = standing.model_dump(mode="json", exclude={"actions", "status", "suggestion"})
+        body = {"event": "dispatch", "agent": agent.name, "cluster": about, "brief": text}
+        call_webhook(settings.webhook_env, action.id, body | {"id": action.id})
+        return action.but(state="done", outcome="The webhook took the brief.")
+    host = hosts.of_repository(agent, store.home)
+    coding_agent.push_fix(settings, host.remote(), host.base, _draft(agent, store, action), text)
+    return action.but(state="pushed")
+
+
+def _draft(agent: Agent, store: Store, action: Action) -> Draft:
+    """It holds nothing that a model or a page wrote, apart from the site's name, as code."""
+    name, standing = agent.name, clusters.standing(agent.config.fast_lane, store, action.cluster)
+    return Draft(
+        branch=hosts.branch_for(agent, f"fix-{action.id}"),
+        title=f"Mend {standing.cause} failures of {name} (cluster {standing.id})",
+        description=markdown.render("fix", cluster=standing, settings=agent.config.fast_lane),
+    )
+
+
+def _is_pushed(agent: Agent, store: Store, action: Action) -> bool:
+    settings = agent.config.fast_lane.dispatch
+    if not (settings and settings.command):
+        return False
+    remote = hosts.of_repository(agent, store.home).remote()
+    branch = f"refs/heads/{_draft(agent, store, action).branch}"
+    return bool(git(store.home, "ls-remote", "--", remote.url, branch, secret=remote.header))
+
+
+def _retry(agent: Agent, store: Store, action: Action, standing: Standing) -> Action:
+    if not (settings := agent.config.fast_lane.retry):
+        raise RsiError("triage.retry has left agent.yaml.")
+    jobs = {failure.key or failure.id: failure for failure in _failures(store, action)}
+    failures = [failure.model_dump(include={"id", "key", "subject"}) for failure in jobs.values()]
+    body = {"event": "retry", "id": action.id, "agent": agent.name, "failures": failures}
+    body |= {"cause": standing.cause, "site": standing.site}
+    if settings.webhook_env:
+        call_webhook(settings.webhook_env, action.id, body)
+    else:
+        os.environ["RSI_HOME"] = str(store.home)  # the command runs in another folder
+        folder, seconds = agent.folder, settings.timeout_seconds
+        command, given = settings.command or [], json.dumps(body)
+        commands.run("retry", command, folder, given, seconds, settings.env)
+    return action.but(state="done", outcome=f"Retried {count(len(failures), 'job')}.")
+
+
+def _hand_to_round(
+    agent: Agent, store: Store, judge: Judge, action: Action, standing: Standing
+) -> Action:
+    """The cluster becomes an issue, and its failures the traces that show it."""
+    import_traces(agent, store)  # a recorded run is the better trace
+    failures = _failures(store, action)[-MOST_HANDED_OVER:]
+    stored = store.traces.by_id([failure.trace_id for failure in failures])
+    made = {f.id: stored.get(f.trace_id) or _trace_of(f) for f in failures}
+    if not (traces := {name: trace for name, trace in made.items() if trace.input is not None}):
+        raise RsiError("No failure has an input to run again. Pass `input` to `watch`.")
+    store.traces.add(list(traces.values()))
+    # They were picked for failing, and people read them, so none may be held out.
+    store.traces.move_to_train({trace.subject for trace in traces.values()})
+
+    cause, rubric = agent.config.fast_lane.causes.get(standing.cause), agent.rubric
+    dimension = rubric.dimension(rubric.names(cause.dimension if cause else None)[0])
+    issue = Issue(
+        id=standing.id,
+        dimension=dimension.name,
+        cause="prompt",
+        component=dimension.component or next(iter(agent.config.prompts)),
+        title=one_line(standing.description, 120),
+        summary=standing.description,
+    )
+    store.findings.add_issues([issue])
+    low = 0
+    for failure in (each for each in failures if each.id in traces):
+        trace, label = traces[failure.id], failure.label
+        if (score := judge.score(trace, dimension)).low:
+            store.findings.save_scores(week_of(trace.time or failure.time), [score])
+            diagnosis = Diagnosis(
+                **score.model_dump(include={"trace_id", "dimension", "judge"}),
+                **issue.model_dump(include={"cause", "component"}),
+                sentence=label.description if label else standing.description,
+                issue_id=issue.id,
+            )
+            store.findings.save_diagnoses([diagnosis])
+            low += 1
+    outcome = f"The issue {issue.id} has {count(low, 'more trace')}, for the next round."
+    return action.but(state="done", outcome=outcome)
+
+
+def _trace_of(failure: Failure) -> Trace:
+    name = failure.trace_id or failure.id
+    about = failure.model_dump(include={"input", "error", "time"})
+    return Trace(id=name, subject=failure.subject or name, **about)
+
+
+def _failures(store: Store, action: Action) -> list[Failure]:
+    return list(filter(None, map(store.failures.get, action.failures)))

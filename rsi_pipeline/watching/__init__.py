@@ -1,1 +1,0 @@
-"""Runs inside the user's agent: labels a failure while its live state is in reach."""

@@ -1,1 +1,0 @@
-"""One function per asset: load, call a step, save."""
