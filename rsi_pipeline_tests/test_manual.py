@@ -63,7 +63,7 @@ def test_the_commands_for_your_own_agent_run_in_order(endpoint, rsi):
     endpoint.script["draft"], grade = draft, endpoint.script["grade"]
     endpoint.script["grade"] = lambda r: {} if "answer_1" in r.text else grade(r)
     os.environ |= {"RSI_MODEL": "scripted", "RSI_API_BASE": endpoint.url}
-    pages = ("reviews", "calibration", "after-a-merge", "grading", "operating")
+    pages = ("reviews", "gate", "rubrics", "operating")
     lines = commands("README.md", *(f"docs/{page}.md" for page in pages))
     for _, *words in lines:
         if "--import" in words:  # the reviewer's part
