@@ -26,10 +26,12 @@ def request_for(
     messages: list[Any], schema: dict[str, Any] | None, limit: int, temperature: float = 0
 ) -> Request:
     request = {"messages": messages, "temperature": temperature, "max_tokens": limit}
-    if not schema:
-        return request
+    return request | response_format(schema) if schema else request
+
+
+def response_format(schema: dict[str, Any]) -> Request:
     form = {"name": "reply", "schema": schema} | ({"strict": True} if _is_strict(schema) else {})
-    return request | {"response_format": {"type": "json_schema", "json_schema": form}}
+    return {"response_format": {"type": "json_schema", "json_schema": form}}
 
 
 def shaped(request: Request, profile: Profile) -> Request:
