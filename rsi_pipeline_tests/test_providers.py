@@ -24,7 +24,7 @@ HOST = """
 import gc, os, sys
 import litellm
 from rsi_pipeline.config import Model
-from rsi_pipeline.models import provider, shaping
+from rsi_pipeline.models import provider, requests
 
 def state():
     known = litellm.client_session, litellm.suppress_debug_info, len(litellm.model_cost)
@@ -32,7 +32,7 @@ def state():
 
 before, model = state(), Model(name="l2", api_base=sys.argv[1])
 greeting = [{"role": "user", "content": "Reply with the word OK."}]
-assert provider.complete(model, shaping.request_for(greeting, None, 9)).text == "OK"
+assert provider.complete(model, requests.request_for(greeting, None, 9)).text == "OK"
 assert state() == before
 """
 

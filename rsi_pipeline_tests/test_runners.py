@@ -2,7 +2,9 @@ import json
 import os
 import shutil
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -66,6 +68,20 @@ def test_a_crash_or_a_hang_counts_and_an_outage_does_not(shop, kind):
     ):
         assert (each.output, words in each.error) == (None, True)
     assert (outage, good.output) == (None, {"queue": "account"})
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_agent_that_is_killed_when_the_run_ends_has_not_crashed(shop, endpoint, kind):
+    asked, closed = threading.Event(), threading.Event()
+    endpoint.script["agent"] = lambda _: asked.set() or (closed.wait() and "{}")
+    use(shop, kind)
+    with shop.session() as session, ThreadPoolExecutor() as pool:
+        running = pool.submit(roll_out, session.program.runner, PROMPT, trace())
+        asked.wait()
+        session.program.close()
+        error = running.exception()
+        closed.set()
+    assert "The run was stopped" in str(error)
 
 
 def test_waiting_for_our_model_is_not_the_agents_time_and_a_rerun_is_paid_once(shop, endpoint):

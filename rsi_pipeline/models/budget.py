@@ -7,20 +7,19 @@ from contextlib import contextmanager
 from rsi_pipeline._util.errors import BudgetSpent, RsiError
 from rsi_pipeline.config import ROLES, Budget, Model, Models
 from rsi_pipeline.core.records import Cost
-from rsi_pipeline.models.forms import Surcharges
 from rsi_pipeline.models.profiles import profile_of
 from rsi_pipeline.models.replies import Reply
 
 Caps = dict[str, float]
-STORING = 0.25  # of the price of input, which providers add for a token that goes into a cache
+STORING = 0.25  # the share of the input price that providers add for a token that they cache
 
 
 class Meter:
     def __init__(self, budget: Budget, hold: Callable[[Cost, Caps], str | None]) -> None:
-        """`hold` sets an amount aside where all workers see it, or names the unit that is short."""
+        """`hold` reserves an amount across all workers, or returns the unit that has run out."""
         self.caps = budget.model_dump(include={"calls", "tokens", "dollars"}, exclude_none=True)
         self._hold, self._in_flight = hold, 0
-        self.share = 1.0  # of the caps, which the run may have spent by the end of this step
+        self.share = 1.0  # how much of the caps the run may have spent by the end of this step
         self._changed = threading.Condition()
 
     @contextmanager
@@ -51,18 +50,6 @@ def cost_of(model: Model, reply: Reply) -> Cost:
         read = price.input * (reply.tokens_in + STORING * reply.stored) - saved
         dollars = (read + price.output * reply.tokens_out) / 1e6
     return Cost(calls=1, tokens=reply.tokens_in + reply.tokens_out, dollars=dollars)
-
-
-def price_with(model: Model, reply: Reply, more: Surcharges) -> float | None:
-    """In dollars, by litellm's table."""
-    listed, usual = profile_of(model).listed, cost_of(model, reply).dollars
-    if usual is None or not (read := listed.get("input_cost_per_token")):
-        return None
-    storing = read * (1 + STORING)
-    longer = listed.get("cache_creation_input_token_cost_above_1hr", storing) - storing
-    fee = listed.get("search_context_cost_per_query", {}).get("search_context_size_medium", 0)
-    rate = listed.get(f"input_cost_per_token_{more.tier}", read) / read
-    return rate * (usual + longer * more.stored_for_an_hour) + fee * more.searches
 
 
 def require_prices(models: Models, budget: Budget) -> None:

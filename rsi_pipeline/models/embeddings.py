@@ -13,12 +13,12 @@ from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.languages import language_of
 from rsi_pipeline._util.progress import say
 
-# The small one cannot tell two Chinese or Russian sentences apart.
+# The English model cannot tell two Chinese or Russian sentences apart.
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SIZES = {ENGLISH: " (90 MB)", MULTILINGUAL: " (480 MB)"}
 LOWER_FLOOR = {MULTILINGUAL: 0.15}  # it puts two wordings of one thing further apart
-# The second is fetched last, so a download that was cut or is under way lacks it.
+# The second file is fetched last, so an unfinished download lacks it.
 PARTS = ("model.safetensors", "1_Pooling/config.json")
 
 _IN_USE = threading.Lock()  # neither loading a model nor its tokeniser is safe across threads
@@ -31,7 +31,7 @@ class Embedder:
         self._language = cache(language_of)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        """Unit vectors, so that a dot product is a cosine. Only those of one call compare."""
+        """Unit vectors, so that a dot product is a cosine. Compare only within one call."""
         known = self._vectors[name := self._model_for(texts)]
         if new := [text for text in dict.fromkeys(texts) if text not in known]:
             with _IN_USE:

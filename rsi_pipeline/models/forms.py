@@ -1,9 +1,13 @@
 """Reads what a response cost and how it ended, in the forms that agents' own clients use."""
 
 import json
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 from rsi_pipeline._util.text import CHARACTERS_PER_TOKEN, as_data, first_of, pick, size, strings
+from rsi_pipeline.config import Model
+from rsi_pipeline.models.budget import STORING, cost_of
+from rsi_pipeline.models.profiles import profile_of
 from rsi_pipeline.models.refusals import FILTER
 from rsi_pipeline.models.replies import Reply
 
@@ -21,15 +25,13 @@ ROUTES = (*ANSWERS, "embeddings", *FREE)
 CUT = {"length", "max_tokens", "max_output_tokens"}
 
 
-class Surcharges(NamedTuple):
-    tier: str | None
-    stored_for_an_hour: int  # tokens
-    searches: int
-
-
-def read(text: str, route: str) -> Reply | None:
-    """None for what is no answer, such as a stream that broke off."""
-    is_whole, parts = isinstance(body := as_data(text), dict), _all_parts(text)
+def read(text: str, route: str, model: Model) -> Reply | None:
+    """None if the response is no answer, such as a stream that broke off."""
+    is_whole = isinstance(body := as_data(text), dict)
+    lines = (line[5:] for line in text.split("\n") if line.startswith("data:"))
+    parts = [
+        part for each in ([body] if is_whole else map(as_data, lines)) for part in _parts(each)
+    ]
     endings = {
         part.get(key) for part in parts for key in ("finish_reason", "stop_reason", "reason")
     } - {None}
@@ -39,41 +41,33 @@ def read(text: str, route: str) -> Reply | None:
     )
     if not (parts and has_answer) or any(part.get("error") for part in parts):
         return None
-    usage = _usage(parts)
+    usage = {k: v for part in parts for k, v in (part.get("usage") or {}).items() if v}
     details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
-    # Anthropic counts what it reads from its cache, or writes there, apart from the input.
-    apart = (
-        0 if details else sum(usage.get(f"cache_{k}_input_tokens", 0) for k in ("read", "creation"))
-    )
-    said = (strings(part.get("delta") or part.get("message") or {}) for part in parts)
-    tokens_in = (first_of(usage, "prompt_tokens", "input_tokens") or 0) + apart
+    cached, stored = (usage.get(f"cache_{kind}_input_tokens", 0) for kind in ("read", "creation"))
+    # Anthropic does not count the tokens read from its cache, or written there, as input.
+    tokens_in = first_of(usage, "prompt_tokens", "input_tokens") or 0
+    tokens_in += 0 if details else cached + stored
     written = first_of(usage, "completion_tokens", "output_tokens") or 0
     written = max(written, usage.get("total_tokens", 0) - tokens_in)  # with Gemini's thinking
-    return Reply(
+    if not usage:
+        said = strings([part.get("delta") or part.get("message") or {} for part in parts])
+        written = size("".join(said)) // CHARACTERS_PER_TOKEN
+    reply = Reply(
         text=text,
         cut_off=bool(endings & CUT),
         refusal=FILTER if "content_filter" in endings else "",
         tokens_in=tokens_in,
-        tokens_out=written
-        if usage
-        else size("".join(piece for each in said for piece in each)) // CHARACTERS_PER_TOKEN,
-        cached=details.get("cached_tokens") or usage.get("cache_read_input_tokens", 0),
-        stored=details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens", 0),
+        tokens_out=written,
+        cached=details.get("cached_tokens") or cached,
+        stored=details.get("cache_write_tokens") or stored,
         dollars=0 if route in FREE else usage.get("cost"),
     )
-
-
-def surcharges_in(text: str) -> Surcharges:
-    usage = _usage(parts := _all_parts(text))
-    tier = next(filter(None, (part.get("service_tier") for part in reversed(parts))), None)
-    output: list[Json] = next(filter(None, (part.get("output") for part in reversed(parts))), [])
-    searches = sum(pick(item, "type") == "web_search_call" for item in output)
-    searches += pick(usage, "server_tool_use.web_search_requests") or 0
-    return Surcharges(tier, pick(usage, "cache_creation.ephemeral_1h_input_tokens") or 0, searches)
+    is_priced = reply.dollars is not None or not tokens_in
+    return reply if is_priced else replace(reply, dollars=_price(model, reply, parts, usage))
 
 
 def without_usage(text: str) -> str:
-    """For a client that did not ask for a stream's last chunk, which has no choice in it."""
+    """Removes a stream's usage chunk, for a client that did not ask for one."""
 
     def is_usage(event: str) -> bool:
         chunk = as_data(event.strip().removeprefix("data:"))
@@ -83,7 +77,7 @@ def without_usage(text: str) -> str:
 
 
 def answer_in(text: str) -> list[Any]:
-    """Nothing for a stream, whose pieces hide what they add up to."""
+    """Empty for a stream, because text that is split across chunks cannot be checked."""
     body = as_data(text)
     return [body.get(key) for key, _ in ANSWERS.values()] if isinstance(body, dict) else []
 
@@ -99,22 +93,26 @@ def as_stream(text: str) -> str:
     return f"data: {json.dumps(body | {'object': 'chat.completion.chunk'})}\n\ndata: [DONE]\n\n"
 
 
-def event(body: Json) -> str:
-    return f"event: {body['type']}\ndata: {json.dumps(body)}\n\n"
+def _price(model: Model, reply: Reply, parts: list[Json], usage: Json) -> float | None:
+    """In dollars, with litellm's surcharges for a service tier, an hour's cache and searches."""
+    listed, usual = profile_of(model).listed, cost_of(model, reply).dollars
+    if usual is None or not (read := listed.get("input_cost_per_token")):
+        return None
+    latest = {key: value for part in parts for key, value in part.items() if value}
+    rate = listed.get(f"input_cost_per_token_{latest.get('service_tier')}", read) / read
+    storing = read * (1 + STORING)
+    longer = listed.get("cache_creation_input_token_cost_above_1hr", storing) - storing
+    usual += longer * (pick(usage, "cache_creation.ephemeral_1h_input_tokens") or 0)
+    searches = sum(pick(item, "type") == "web_search_call" for item in latest.get("output", []))
+    searches += pick(usage, "server_tool_use.web_search_requests") or 0
+    fee = pick(listed, "search_context_cost_per_query.search_context_size_medium") or 0
+    return rate * usual + fee * searches
 
 
-def _usage(parts: list[Json]) -> Json:
-    return {k: v for part in parts for k, v in (part.get("usage") or {}).items() if v}
-
-
-def _all_parts(text: str) -> list[Json]:
-    lines = (line[5:] for line in text.split("\n") if line.startswith("data:"))
-    events = [body] if isinstance(body := as_data(text), dict) else map(as_data, lines)
-    return [part for each in events if isinstance(each, dict) for part in _parts(each)]
-
-
-def _parts(body: Json) -> list[Json]:
+def _parts(body: Any) -> list[Json]:
     """The body, and each object inside it that may hold its usage or its ending."""
+    if not isinstance(body, dict):
+        return []
     inner = (body.get(key) for key in ("response", "message", "delta", "incomplete_details"))
-    found = [part for each in inner if isinstance(each, dict) for part in _parts(each)]
+    found = [part for each in inner for part in _parts(each)]
     return [body, *found, *(each for each in body.get("choices") or [] if isinstance(each, dict))]

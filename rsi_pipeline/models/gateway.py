@@ -5,9 +5,9 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
@@ -51,8 +51,8 @@ class Call:
     most_out: int
     keep: Keep
     model: Model
-    unsent: int = 0  # tokens of its input that the provider has kept
-    discarded: int = 0
+    unsent: int = 0  # input tokens that the provider holds from earlier calls, and bills again
+    discarded: int = 0  # tokens of earlier replies to it that were cut off
 
 
 class Gateway:
@@ -63,7 +63,7 @@ class Gateway:
         self._meter = Meter(budget, ledger.hold)
         self._slots = threading.Semaphore(models.concurrency)
         self.workers = 2 * models.concurrency  # so that a request is ready when a slot comes free
-        self._health: dict[Model, health.Health] = {}
+        self._health_of = cache(health.Health)
         self._lock = threading.Lock()
         self._same_request: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._servers = ExitStack()
@@ -98,32 +98,27 @@ class Gateway:
         def is_final(reply: Reply) -> bool:
             return (model.is_local or not reply.cut_off) and keep(reply)
 
-        def call(limit: int | None = None, discarded: int = 0) -> Call:
+        def attempt(limit: int | None = None, discarded: int = 0) -> Call:
             limit = limit or limits.first_limit(model, self.budget)
             sent = request | {"max_tokens": limit} | ({"shared": shared} if shared else {})
             most = limit * samples
             return Call(role, key, sent, provider.complete, most, is_final, model, 0, discarded)
 
         def fetch() -> Reply:
-            reply, made = self._insist(call)
-            while reply.cut_off and (
-                limit := limits.next_limit(model, made.request["max_tokens"], reply)
-            ):
-                try:
-                    reply, made = self._insist(
-                        partial(call, limit, made.discarded + reply.tokens_out)
-                    )
-                except CallFailed:  # a server may not allow so much
-                    break
-                if not reply.cut_off:
-                    limits.make_room(model, reply)
+            reply, made = self._retry(attempt)
+            with suppress(CallFailed):  # the server may refuse a higher limit
+                while limit := limits.next_limit(model, made.request["max_tokens"], reply):
+                    discarded = made.discarded + reply.tokens_out
+                    reply, made = self._retry(partial(attempt, limit, discarded))
+                    if not reply.cut_off:
+                        limits.make_room(model, reply)
             return reply
 
         return self._once(key, fetch, keep)
 
     def make(self, call: Call) -> Reply:
-        """For a request that is not ours."""
-        return self._once(call.key, lambda: self._insist(lambda: call)[0], call.keep)
+        """Makes a call that the user's agent wrote."""
+        return self._once(call.key, lambda: self._retry(lambda: call)[0], call.keep)
 
     def key_for(self, model: Model, request: dict[str, Any], sample: int, scope: str) -> str:
         place = filter(None, [model.api_base, model.parameters])
@@ -146,7 +141,7 @@ class Gateway:
 
     @contextmanager
     def patient(self) -> Iterator[None]:
-        """An edit may make every call with it fail. Then a model is dead only if all calls do."""
+        """A bad edit can fail every rerun, so a model is dead only if a greeting fails too."""
         self._is_patient = True
         try:
             yield
@@ -155,7 +150,7 @@ class Gateway:
 
     @property
     def tokens_used(self) -> int:
-        """With cached replies too, so that work which is resumed stops where it would have."""
+        """Includes cached replies, so that resumed work stops at the same point."""
         return sum(list(self._used.values()))
 
     def map(
@@ -164,7 +159,7 @@ class Gateway:
         return progress.in_order(work, items, label, self.workers)
 
     def stop(self) -> None:
-        """No call starts after this, whatever it waits for."""
+        """No call starts after this, including those that are already waiting."""
         self._stopped.set()
 
     def require_running(self) -> None:
@@ -187,7 +182,7 @@ class Gateway:
             raise Filtered(reply.refusal)
         return reply
 
-    def _insist(self, next_call: Callable[[], Call]) -> tuple[Reply, Call]:
+    def _retry(self, next_call: Callable[[], Call]) -> tuple[Reply, Call]:
         failures = tries = 0
         while True:
             tries += 1
@@ -229,8 +224,8 @@ class Gateway:
                 self._ledger.record(call.key, role, free, None, worst)
                 if not is_given_up:
                     raise
-                may_be_these = self._is_patient or not error.worth_retrying
-                if may_be_these and not error.mend and self._greets(call, served):
+                is_in_doubt = (self._is_patient or not error.worth_retrying) and not error.fix
+                if is_in_doubt and self._answers_a_greeting(call, served):
                     state.answered()
                     raise
             except (CallFailed, ModelDown):
@@ -249,11 +244,11 @@ class Gateway:
                 kept = reply if not reply.refusal and call.keep(reply) else None
                 self._ledger.record(call.key, role, cost_of(model, reply), kept, worst)
                 return reply
-        # Given up on: this raises, unless a call that was still in flight has been answered.
+        # The model was given up on, so `turn` raises unless a call in flight has since succeeded.
         with state.turn():
             raise Refused("it is failing")
 
-    def _greets(self, call: Call, served: Model) -> bool:
+    def _answers_a_greeting(self, call: Call, served: Model) -> bool:
         limit = limits.first_limit(call.model, self.budget)
         worst = cost_of(call.model, Reply("", tokens_in=len(str(GREETING)), tokens_out=limit))
         if self._stopped.is_set() or self._ledger.hold(worst, self._meter.caps):
@@ -267,15 +262,6 @@ class Gateway:
             return False
         finally:
             self._ledger.record("", call.role, cost, None, worst)
-
-    def _health_of(self, model: Model) -> health.Health:
-        if model not in self._health:
-            label = f"{model.name} at {model.api_base}" if model.api_base else model.name
-            self._health[model] = health.Health(label)
-            # It is known to be up, and a lone first call would take as long as a batch.
-            if model.is_local and not model.api_base:
-                self._health[model].answered()
-        return self._health[model]
 
     def _served(self, model: Model) -> Model:
         if not model.is_local or model.api_base:

@@ -7,23 +7,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rsi_pipeline._util.errors import ModelDown
+from rsi_pipeline.config import Model
 from rsi_pipeline.models.refusals import CHECK_SETTINGS, Refused
 
 FAILURES_AT_START = 5
 FAILURES_IN_A_ROW = 20
 FIRST_PAUSE_SECONDS = 0.5
-LONGEST_PAUSE, LONGEST_QUOTA = 60, 600  # times the first pause: half a minute, and five
+LONGEST_PAUSE, LONGEST_QUOTA = 60, 600  # in first pauses: half a minute, and five minutes
 
 
 class Health:
-    def __init__(self, label: str) -> None:
-        self._label = label
-        self._has_answered = False
+    def __init__(self, model: Model) -> None:
+        self._label = f"{model.name} at {model.api_base}" if model.api_base else model.name
+        # Our own server is known to be up, and a lone first call would take as long as a batch.
+        self._has_answered = model.is_local and not model.api_base
         self._failures = 0
         self._in_flight = 0
         self._not_before = 0.0
         self._cause = ""
-        self._mend = ""  # once no call could succeed
+        self._fix = ""  # what the user must do, set once no call can succeed
         self._limited_since: float | None = None
         self._width = math.inf  # calls in flight that its quota seems to allow
         self._changed = threading.Condition()
@@ -32,10 +34,10 @@ class Health:
     def turn(self) -> Iterator[None]:
         with self._changed:
             while True:
-                if self._mend or (self._spare <= 0 and not self._in_flight):
+                if self._fix or (self._spare <= 0 and not self._in_flight):
                     raise ModelDown(
                         f"The model {self._label} cannot be used: {self._cause}. "
-                        f"{self._mend or CHECK_SETTINGS}; finished work is kept."
+                        f"{self._fix or CHECK_SETTINGS}; finished work is kept."
                     )
                 pause = self._not_before - time.monotonic()
                 if pause <= 0 and self._has_room():
@@ -57,12 +59,12 @@ class Health:
     def failed(self, error: Refused) -> bool:
         """Notes a failure, and says whether the model is given up on."""
         with self._changed:
-            self._cause, self._mend = str(error), self._mend or error.mend
+            self._cause, self._fix = str(error), self._fix or error.fix
             pause = self._after_rate_limit() if error.is_rate_limit else self._after_failure()
             self._not_before = max(
                 self._not_before, time.monotonic() + (error.retry_after or pause)
             )
-            return bool(self._mend) or self._spare <= 0
+            return bool(self._fix) or self._spare <= 0
 
     def _after_failure(self) -> float:
         """The last few tries are spread out, so that a short outage does not end the run."""
@@ -76,7 +78,7 @@ class Health:
         self._limited_since = self._limited_since or time.monotonic()
         waited = (time.monotonic() - self._limited_since) / FIRST_PAUSE_SECONDS
         if waited > LONGEST_QUOTA:
-            self._mend = "Its quota has been spent for five minutes, so run again later"
+            self._fix = "Its quota has been spent for five minutes, so run again later"
         return FIRST_PAUSE_SECONDS * min(max(waited, 1), LONGEST_PAUSE)
 
     @property

@@ -1,4 +1,4 @@
-"""Loads litellm, and makes it quick."""
+"""Imports litellm without using the network, and tunes it for many calls at once."""
 
 import gc
 import os
@@ -8,7 +8,7 @@ from typing import Any
 
 @cache
 def litellm() -> Any:
-    """This may be the user's own process, under `watch`, so it is left as it was."""
+    """Restores the environment afterwards, because the user's agent inherits it."""
     # Otherwise it fetches these two tables from GitHub.
     quiet = {
         f"LITELLM_LOCAL_{name}": "True" for name in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS")

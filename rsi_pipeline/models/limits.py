@@ -12,8 +12,8 @@ from rsi_pipeline.models.profiles import profile_of
 from rsi_pipeline.models.replies import Reply
 
 LOCAL_ANSWER, ANSWER, THINKING, LONGEST_REPLY = 1024, 4096, 8192, 65_536  # tokens
-LONG_VIEW = 400_000  # characters past which a trace is shortened, for the cost's sake
-# Of a cap on tokens or dollars. A call holds the most that it may write until it ends.
+LONG_VIEW = 400_000  # characters. A longer trace is shortened to limit its cost
+# One call's share of a cap on tokens or dollars. It reserves its whole limit until it ends.
 SHARE_WRITTEN, SHARE_READ = 0.05, 0.005
 Result = TypeVar("Result")
 
@@ -33,8 +33,9 @@ def first_limit(model: Model, budget: Budget) -> int:
 
 
 def next_limit(model: Model, limit: int, reply: Reply) -> int | None:
-    """After a reply that was cut. Thinking gets more room, and so does an answer, once."""
-    if model.is_local or not (reply.thinking or (not model.max_tokens and limit <= ANSWER)):
+    """A higher limit for a reply that was cut off: repeatedly for thinking, once for an answer."""
+    may_grow = reply.thinking or (not model.max_tokens and limit <= ANSWER)
+    if model.is_local or not (reply.cut_off and may_grow):
         return None
     profile, samples = profile_of(model), 1 + len(reply.others)
     if model.max_tokens and (reply.tokens_out - reply.thinking) / samples > 4 * model.max_tokens:
@@ -45,7 +46,7 @@ def next_limit(model: Model, limit: int, reply: Reply) -> int | None:
 
 
 def make_room(model: Model, reply: Reply) -> None:
-    """After a reply that took a second try, so that the next ones are not paid for twice."""
+    """Raises the limit after a reply needed a second try, so the next is not paid for twice."""
     profile, thinking = profile_of(model), reply.thinking // (1 + len(reply.others))
     profile.room_to_think = max(profile.room_to_think, min(2 * thinking, LONGEST_REPLY // 2))
 
@@ -60,7 +61,7 @@ def view_of(model: Model, budget: Budget) -> int:
 
 
 def within(view: int, work: Callable[[int], Result]) -> Result:
-    """Shows less and less to a model whose context turns out to be smaller."""
+    """Tries `work` with ever smaller views until it fits the model's context."""
     try:
         return work(view)
     except TooLong:

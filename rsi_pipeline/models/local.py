@@ -61,15 +61,9 @@ def serve() -> Iterator[str]:
                 server.kill()
 
 
-def _setup(python: Path, model: Path) -> list[tuple[str, list[str | Path]]]:
-    pip: list[str | Path] = [python, "-m", "pip"]
-    export: list[str | Path] = [
-        python.with_name("optimum-cli"),
-        "export",
-        "openvino",
-        "-m",
-        WEIGHTS,
-    ]
+def _setup(python: Path, model: Path) -> list[tuple[str, list[Any]]]:
+    pip, converter = [python, "-m", "pip"], python.with_name("optimum-cli")
+    export = [converter, "export", "openvino", "-m", WEIGHTS]
     export += ["--task", "text-generation-with-past", "--weight-format", "int8", "--sym", model]
     return [
         ("Making an environment", [sys.executable, "-m", "venv", python.parents[1]]),

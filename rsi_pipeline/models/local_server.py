@@ -78,7 +78,7 @@ class Engine:
         }
 
     def being_read(self) -> set[int]:
-        """The prefixes that are on their way into the cache. A request that writes has read."""
+        """The prefixes that are not cached yet. A request with output has cached its own."""
         coming: set[int] = set()
         cached: set[int] = set()
         for handle, prefixes in self.running.items():

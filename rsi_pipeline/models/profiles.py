@@ -15,7 +15,7 @@ SEVERAL_SAMPLES = ("openai", "azure", "hosted_vllm")
 
 @dataclass
 class Profile:
-    """A name says little of a deployment or a server of one's own, so its answers fill this in."""
+    """Filled in from the server's answers, since a deployment's name says little about it."""
 
     model: Model
     is_plain: bool  # an OpenAI-compatible server, which gets the name as it is written
@@ -23,11 +23,11 @@ class Profile:
     refused: set[str] = field(default_factory=set)  # parameters, and the digests of schemas
     told_context: int | None = None
     told_most_written: int | None = None
-    room_to_think: int = 0  # tokens, where its thinking has been cut
+    room_to_think: int = 0  # extra tokens, after a reply was cut off while thinking
 
     @property
     def name(self) -> str:
-        """As litellm is given it."""
+        """The name that is passed to litellm."""
         return routes.name_for(self.model, self.is_plain)
 
     @property
@@ -36,7 +36,12 @@ class Profile:
         return prefix if slash else self.listed.get("litellm_provider", "")
 
     @property
+    def bare_name(self) -> str:
+        return self.name.removeprefix(f"{self.provider}/")
+
+    @property
     def listed(self) -> dict[str, Any]:
+        """Its row in litellm's table of models."""
         known, name = litellm().model_cost, self.model.name
         rows = (known.get(each, {}) for each in (name, name.partition("/")[2], self.served))
         return next((row for row in rows if row.get("max_input_tokens")), {})
@@ -95,7 +100,7 @@ class Profile:
     def takes_temperature(self) -> bool:
         if "temperature" in self.refused or "temperature" in self.model.parameters:
             return False
-        return not self.reasons or _keeps_temperature(self.name, self.provider)
+        return not self.reasons or _keeps_temperature(self.bare_name, self.provider)
 
 
 @cache
@@ -105,5 +110,5 @@ def profile_of(model: Model) -> Profile:
 
 @cache
 def _keeps_temperature(name: str, provider: str) -> bool:
-    about = {"model": name.removeprefix(f"{provider}/"), "custom_llm_provider": provider}
+    about = {"model": name, "custom_llm_provider": provider}
     return "temperature" in litellm().get_optional_params(**about, temperature=0, drop_params=True)

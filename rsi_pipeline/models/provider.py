@@ -33,9 +33,9 @@ def complete(model: Model, request: Request) -> Reply:
     route, sent = routes.route_to(model, profile.name), requests.shaped(request, profile)
     try:
         response = litellm().completion(**route, **sent, max_retries=0, drop_params=True)
-    except Exception as error:  # litellm lets errors of many families through
+    except Exception as error:  # litellm lets many kinds of error through
         failure = failure_of(error, model)
-        if not isinstance(failure, Filtered):  # that one may quote the trace
+        if not isinstance(failure, Filtered):  # a filter's message may quote the trace
             requests.learn(profile, request, getattr(error, "status_code", 0), _said(error))
         raise (failure if _known(profile) == before else Adjusted(str(failure))) from None
     choices, usage = response.choices, getattr(response, "usage", None)
@@ -92,7 +92,7 @@ def _said(error: BaseException) -> str:
 
 
 def _missing_key(model: Model, message: str) -> str | None:
-    """Asked only after a failure, as litellm knows of more ways in than it lists."""
+    """Checked only after a failure, since litellm finds more credentials than it lists."""
     provider = profile_of(model).provider
     if model.api_base or model.api_key_env or not _ABOUT_KEYS.search(message):
         return None
@@ -108,7 +108,7 @@ def _reply(response: Any, wants_json: bool) -> Reply:
     texts = [without_thinking(choice.message.content or "") for choice in choices]
     endings = {choice.finish_reason for choice in choices}
     has_refused = any(getattr(choice.message, "refusal", None) for choice in choices)
-    if "length" in endings and wants_json:  # what is not JSON yet is thinking that has no end
+    if "length" in endings and wants_json:  # text before any JSON is unfinished thinking
         texts = [text if text.lstrip().startswith(("{", "`")) else "" for text in texts]
     thinking = getattr(usage.completion_tokens_details, "reasoning_tokens", None)
     if not thinking:  # not every provider counts it apart

@@ -1,4 +1,4 @@
-"""What a provider's error means. It is told in our own words: a server's may hold a user's text."""
+"""What a provider's error means, in our own words, since a server's may quote a user's text."""
 
 import re
 from collections.abc import Mapping
@@ -27,14 +27,14 @@ class Refused(CallFailed):
     """The endpoint gave no completion."""
 
     def __init__(
-        self, cause: str, status: int | None = None, retry_after: float = 0, mend: str = ""
+        self, cause: str, status: int | None = None, retry_after: float = 0, fix: str = ""
     ) -> None:
-        """With a `mend`, no other call would get an answer either."""
+        """`fix` tells the user what to do, and is set only if every other call would fail too."""
         super().__init__(cause)
         self.status, self.retry_after = status, retry_after
-        self.mend = mend or (CHECK_SETTINGS if status in (401, 403, 404) else "")
+        self.fix = fix or (CHECK_SETTINGS if status in (401, 403, 404) else "")
         self.worth_retrying = status not in (400, 413, 422)
-        self.is_rate_limit = status == 429 and not self.mend
+        self.is_rate_limit = status == 429 and not self.fix
 
 
 class Adjusted(CallFailed):
@@ -46,16 +46,16 @@ def meaning_of(status: int, said: str, headers: Mapping[str, str]) -> CallFailed
     if status in (400, 403, 451) and _FILTER.search(said):
         return Filtered(FILTER)
     if status == 402 or (status in (400, 403, 429) and _NO_MONEY.search(said)):
-        mend = "Add credit, or raise the account's limit"
-        return Refused("its account has no credit left", status, mend=mend)
+        fix = "Add credit, or raise the account's limit"
+        return Refused("its account has no credit left", status, fix=fix)
     if status == 429 and re.search(r"per.?day", said) and "request too large" not in said:
-        return Refused("its quota for the day is spent", status, mend="Run again tomorrow")
+        return Refused("its quota for the day is spent", status, fix="Run again tomorrow")
     if status == 413 or (status in (400, 422, 429) and _TOO_LONG.search(said)):
         return TooLong("the request does not fit the model's context")
     codes = ", ".join(dict.fromkeys(_CODE.findall(said)))
     cause = f"it answered HTTP {status}" + (f" ({codes})" if codes else "")
-    mend = CHECK_SETTINGS if _NO_KEY.search(said) else ""  # Gemini's status for that is 400
-    return Refused(cause, status, min(_wait(said, headers), LONGEST_RETRY_AFTER), mend)
+    fix = CHECK_SETTINGS if _NO_KEY.search(said) else ""  # Gemini's status for that is 400
+    return Refused(cause, status, min(_wait(said, headers), LONGEST_RETRY_AFTER), fix)
 
 
 def _wait(said: str, headers: Mapping[str, str]) -> float:

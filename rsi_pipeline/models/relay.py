@@ -5,8 +5,6 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
-from typing import Any
 
 import httpx
 
@@ -14,14 +12,12 @@ from rsi_pipeline._util.errors import Filtered, ModelDown, TooLong
 from rsi_pipeline._util.text import pick
 from rsi_pipeline.config import Model
 from rsi_pipeline.models import forms, provider, requests, routes
-from rsi_pipeline.models.budget import price_with
-from rsi_pipeline.models.connections import Lanes
+from rsi_pipeline.models.forms import Json
 from rsi_pipeline.models.library import litellm
 from rsi_pipeline.models.profiles import Profile, profile_of
 from rsi_pipeline.models.refusals import NO_COMPLETION, Adjusted, Refused, meaning_of
 from rsi_pipeline.models.replies import Reply
 
-Json = dict[str, Any]
 # For each provider: the variables for its address, its usual address, and its keys' variables.
 PLACES = {
     "openai": ("OPENAI_BASE_URL OPENAI_API_BASE", "https://api.openai.com/v1", "OPENAI_API_KEY"),
@@ -40,7 +36,7 @@ PLACES = {
     "ollama_chat": ("OLLAMA_API_BASE", "http://localhost:11434", "OLLAMA_API_KEY"),
     "hosted_vllm": ("HOSTED_VLLM_API_BASE", "", "HOSTED_VLLM_API_KEY"),
 }
-BELOW = {"azure": "/openai/v1", "anthropic": "/v1", "gemini": "/openai", "ollama_chat": "/v1"}
+API_PATHS = {"azure": "/openai/v1", "anthropic": "/v1", "gemini": "/openai", "ollama_chat": "/v1"}
 KEY_HEADERS = {"azure": "api-key", "anthropic": "x-api-key"}
 KEYLESS = ("ollama_chat", "hosted_vllm")
 
@@ -58,7 +54,7 @@ def send(route: str, headers: Mapping[str, str], model: Model, body: Json) -> Re
     profile = profile_of(model)
     name = profile.name
     try:
-        text = _as_it_is(profile, route, headers, body)
+        text = _forwarded(profile, route, headers, body)
         text = text or _translated(profile, route, headers, body)
     except TooLong as error:
         said = {"error": {"message": str(error), "code": "context_length_exceeded"}}
@@ -66,11 +62,9 @@ def send(route: str, headers: Mapping[str, str], model: Model, body: Json) -> Re
     except Refused as error:
         requests.learn(profile, {}, error.status or 0, "")
         raise error if profile.name == name else Adjusted(str(error)) from None
-    if not (reply := forms.read(text, route)):
+    if not (reply := forms.read(text, route, model)):
         raise Refused(NO_COMPLETION)
     profile.served = profile.served or model.name
-    if reply.dollars is None and reply.tokens_in:
-        reply = replace(reply, dollars=price_with(model, reply, forms.surcharges_in(text)))
     if _hides_its_usage(route, body):
         text = forms.without_usage(text)
     return replace(reply, text=forms.as_stream(text) if body.get("stream") else text)
@@ -81,16 +75,17 @@ def _hides_its_usage(route: str, body: Json) -> bool:
     return is_streamed and not pick(body, "stream_options.include_usage")
 
 
-def _as_it_is(profile: Profile, route: str, headers: Mapping[str, str], body: Json) -> str | None:
-    """None where the provider has no such form."""
+def _forwarded(profile: Profile, route: str, headers: Mapping[str, str], body: Json) -> str | None:
+    """None if the provider does not serve this route."""
     lacking = f"/{route} as {profile.name}"
-    if lacking in profile.refused or not (_may_have(profile, route) and (place := _place(profile))):
+    if lacking in profile.refused or not (
+        _may_have(profile, route) and (place := _destination(profile))
+    ):
         return None
     (base, signed, timeout), body = place, _fitted(profile, route, body)
+    client, headers = litellm().client_session, {**headers, **signed}
     try:
-        response = _client().post(
-            f"{base}/{route}", json=body, headers={**headers, **signed}, timeout=timeout
-        )
+        response = client.post(f"{base}/{route}", json=body, headers=headers, timeout=timeout)
     except httpx.TimeoutException:
         raise Refused("it did not answer in time") from None
     except httpx.HTTPError:
@@ -102,7 +97,7 @@ def _as_it_is(profile: Profile, route: str, headers: Mapping[str, str], body: Js
         profile.refused.add(lacking)
         return None
     failure = meaning_of(status, said, response.headers)
-    is_lasting = isinstance(failure, Filtered) or (isinstance(failure, Refused) and failure.mend)
+    is_lasting = isinstance(failure, Filtered) or (isinstance(failure, Refused) and failure.fix)
     if status not in (400, 413, 422) or is_lasting:
         raise failure
     if "stream_options" in said and "stream_options" not in profile.refused:
@@ -115,16 +110,16 @@ def _as_it_is(profile: Profile, route: str, headers: Mapping[str, str], body: Js
 
 
 def _fitted(profile: Profile, route: str, body: Json) -> Json:
-    """A value that the provider has refused is not production's, which ran on another model."""
+    """Drops values that this model has refused, since the agent was written for another one."""
     body = dict(body)
     if route not in forms.OF_OTHER_MODELS:
-        body["model"] = profile.name.removeprefix(f"{profile.provider}/")
+        body["model"] = profile.bare_name
     if f"temperature {body.get('temperature')}" in profile.refused:
         body.pop("temperature", None)
     if f"max_tokens {body.get('max_tokens')}" in profile.refused:
         body["max_completion_tokens"] = body.pop("max_tokens", None)
     if _hides_its_usage(route, body) and "stream_options" not in profile.refused:
-        # Or thinking, which no chunk shows, would be in no budget.
+        # Without usage, the budget would miss the thinking, which no chunk shows.
         body["stream_options"] = (body.get("stream_options") or {}) | {"include_usage": True}
     if profile.model.is_local:  # its server does not stream
         return {key: value for key, value in body.items() if not key.startswith("stream")}
@@ -137,8 +132,8 @@ def _may_have(profile: Profile, route: str) -> bool:
     return profile.provider != "anthropic" or route.startswith("messages")
 
 
-def _place(profile: Profile) -> tuple[str, dict[str, str], float] | None:
-    """None where only litellm knows how to reach the provider, or to sign for it."""
+def _destination(profile: Profile) -> tuple[str, dict[str, str], float] | None:
+    """The address, key header and timeout. None if only litellm can reach the provider."""
     if profile.provider not in PLACES:
         return None
     addresses, usual, keys = PLACES[profile.provider]
@@ -147,16 +142,16 @@ def _place(profile: Profile) -> tuple[str, dict[str, str], float] | None:
     key = route["api_key"] or _first_set(keys)
     if not base or not (key or profile.provider in KEYLESS):
         return None
-    below, header = BELOW.get(profile.provider, ""), KEY_HEADERS.get(profile.provider)
+    path, header = API_PATHS.get(profile.provider, ""), KEY_HEADERS.get(profile.provider)
     signed = ({header: key} if header else {"Authorization": f"Bearer {key}"}) if key else {}
-    return base.removesuffix(below) + below, signed, route["timeout"]
+    return base.removesuffix(path) + path, signed, route["timeout"]
 
 
 def _translated(profile: Profile, route: str, headers: Mapping[str, str], body: Json) -> str:
     library, model = litellm(), profile.model
     if route not in forms.ANSWERS:
         raise ModelDown(f"The agent calls /{route} at api_base, which {model.name} does not have.")
-    # Among litellm's own arguments are other addresses and keys.
+    # The agent may not set litellm's own arguments, which include addresses and keys.
     own = {*library.utils.all_litellm_params, "base_url", "extra_headers"}
     given = {key: value for key, value in body.items() if key not in own}
     given |= routes.route_to(model, profile.name) | {"max_retries": 0, "drop_params": True}
@@ -169,16 +164,14 @@ def _translated(profile: Profile, route: str, headers: Mapping[str, str], body: 
         if route == "messages":
             return asyncio.run(_as_messages(given))
         if route == forms.CHAT:
-            return library.completion(
-                **given | {"stream": False, "stream_options": None}
-            ).model_dump_json()
+            whole = given | {"stream": False, "stream_options": None}
+            return library.completion(**whole).model_dump_json()
+        answer = library.responses(**given)
         if not body.get("stream"):
-            return library.responses(**given).model_dump_json(exclude_none=True)
-        events = library.responses(**given)
-        return "".join(
-            forms.event(each.model_dump(mode="json", exclude_none=True)) for each in events
-        )
-    except Exception as error:  # litellm lets errors of many families through
+            return answer.model_dump_json(exclude_none=True)
+        events = (each.model_dump(mode="json", exclude_none=True) for each in answer)
+        return "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events)
+    except Exception as error:  # litellm lets many kinds of error through
         raise provider.failure_of(error, model) from None
 
 
@@ -191,8 +184,3 @@ async def _as_messages(given: Json) -> str:
 
 def _first_set(names: str) -> str | None:
     return next(filter(None, map(os.environ.get, names.split())), None)
-
-
-@cache
-def _client() -> httpx.Client:
-    return litellm().client_session or Lanes(True)

@@ -41,7 +41,7 @@ def shaped(request: Request, profile: Profile) -> Request:
     if mark and shared:
         request["messages"] = list(_marked(request["messages"], shared, mark))
     if mark == "prompt_cache_breakpoint":
-        # Or the whole of each request is written to the cache, at a higher price.
+        # Otherwise the whole of each request is written to the cache, at a higher price.
         request["prompt_cache_options"] = {"mode": "explicit"}
     if "max_tokens" in refused:
         request["max_completion_tokens"] = request.pop("max_tokens")
@@ -60,7 +60,7 @@ def learn(profile: Profile, request: Request, status: int, said: str) -> None:
     said = said.lower()
     is_unknown = status in (404, 405) or (status == 400 and re.search(r"invalid model", said))
     if is_unknown and not profile.served and routes.has_prefix(profile.model):
-        profile.is_plain = False  # then the prefix is litellm's
+        profile.is_plain = False  # the prefix names a provider, and is not part of the name
     if status not in (400, 422):
         return
     profile.refused |= named_in(said)

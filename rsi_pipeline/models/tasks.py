@@ -46,12 +46,21 @@ def ask(gateway: Gateway, role: Role, task: Task, inputs: dict[str, Any], **call
 
 
 def ask_for_samples(
-    gateway: Gateway, role: Role, task: Task, inputs: dict[str, Any], **call: Any
+    gateway: Gateway,
+    role: Role,
+    task: Task,
+    inputs: dict[str, Any],
+    *,
+    choices: dict[str, list[str]] | None = None,
+    shared: Collection[str] = (),
+    data_first: bool = False,
+    wider: dict[str, Any] | None = None,
+    **call: Any,
 ) -> list[Answer | BadReply]:
-    """`call` holds the options of `StrictAdapter` and those of `Gateway.complete`."""
-    layout = {name: call.pop(name) for name in call.keys() & StrictAdapter.__annotations__}
+    """The named options go to `StrictAdapter`, and the rest to `Gateway.complete`."""
+    adapter = StrictAdapter(shared, data_first, wider, choices, keeps_bad_samples=True)
     given = {name: inputs.get(name) for name in task.input_fields}
-    with using(gateway, role, StrictAdapter(**layout, keeps_bad_samples=True)):
+    with using(gateway, role, adapter):
         fields = dict(dspy.Predict(task, **call)(**given).completions.items())
     return [
         values[0] if isinstance(values[0], BadReply) else dict(zip(fields, values, strict=True))
@@ -62,9 +71,9 @@ def ask_for_samples(
 def using(gateway: Gateway, role: Role, adapter: dspy.Adapter | None = None) -> Any:
     """A context in which DSPy's modules call this role's model, in this thread only.
 
-    It turns off DSPy's trace, callbacks and type warnings, which would keep or log users' text.
+    DSPy's trace ends with it. Callbacks and type warnings are off, since they log users' text.
     """
-    private: dict[str, Any] = {"trace": None, "callbacks": [], "warn_on_type_mismatch": False}
+    private: dict[str, Any] = {"trace": [], "callbacks": [], "warn_on_type_mismatch": False}
     return dspy.context(lm=GatewayLM(gateway, role), adapter=adapter or StrictAdapter(), **private)
 
 

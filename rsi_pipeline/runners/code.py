@@ -1,4 +1,4 @@
-"""Notices a change to the agent's own code, with which its reruns and its evidence end."""
+"""Notices a change to the agent's own code, which makes earlier reruns and evidence invalid."""
 
 import hashlib
 import os
@@ -6,20 +6,15 @@ import re
 import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Protocol
 
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.store.marks import Marks
 
-# Not data files: an agent may write those as it runs.
+# Data files are left out, because an agent may write them as it runs.
 SOURCE = re.compile(r"\.(py|[mc]?[jt]sx?|go|rs|rb|java|kt|scala|cs|php|sh|exs?|swift|c|cpp|h)$")
 NOT_ITS_OWN = {"node_modules", "site-packages", "__pycache__", "target", "vendor"}
 MARK = "imported modules"
-
-
-class Marks(Protocol):
-    def get(self, name: str) -> Any: ...
-    def set(self, name: str, value: Any) -> None: ...
 
 
 class Code:
@@ -55,7 +50,7 @@ def _sources(folder: Path) -> Iterator[Path]:
             name
             for name in folders
             if name[0] != "." and name not in NOT_ITS_OWN
-            # Nor an environment, or a store with its clones.
+            # Skip virtual environments, and stores, which hold clones of the repository.
             if not any(Path(parent, name, sign).exists() for sign in ("pyvenv.cfg", "locks"))
         ]
         yield from (Path(parent, name) for name in names if SOURCE.search(name))

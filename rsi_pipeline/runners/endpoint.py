@@ -1,7 +1,6 @@
 """An agent behind an HTTP endpoint."""
 
 import secrets
-from dataclasses import dataclass
 
 import httpx
 
@@ -14,39 +13,29 @@ REFUSALS = (401, 403, 404, 405)
 TIMEOUT = httpx.Timeout(7200, connect=10)  # only frees the thread; the time limit is `timed`
 
 
-@dataclass(frozen=True)
-class Endpoint:
-    url: str
-    token_env: str | None
+def call_endpoint(url: str, token_env: str | None, request: Json, timed: Wait) -> Json:
+    # Under a parent that is not sampled, OpenTelemetry records nothing of the rerun.
+    headers = {"traceparent": f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-00"}
+    token = secret("The runner", token_env) if token_env else None
+    headers |= {"Authorization": f"Bearer {token}"} if token else {}
 
-    def send(self, request: Json, timed: Wait) -> Json:
-        # Under a parent that is not sampled, OpenTelemetry records nothing of the rerun.
-        headers = {"traceparent": f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-00"}
-        token = secret("The runner", self.token_env) if self.token_env else None
-        headers |= {"Authorization": f"Bearer {token}"} if token else {}
+    def post() -> tuple[int, bytes]:
+        data = bytearray()
+        with httpx.stream("POST", url, json=request, headers=headers, timeout=TIMEOUT) as r:
+            for chunk in r.iter_bytes():
+                data += chunk
+                if len(data) > LONGEST_REPLY:
+                    break
+        return r.status_code, bytes(data.replace(token.encode(), b"***") if token else data)
 
-        def post() -> tuple[int, bytes]:
-            data = bytearray()
-            with httpx.stream(
-                "POST", self.url, json=request, headers=headers, timeout=TIMEOUT
-            ) as r:
-                for chunk in r.iter_bytes():
-                    data += chunk
-                    if len(data) > LONGEST_REPLY:
-                        break
-            return r.status_code, bytes(data.replace(token.encode(), b"***") if token else data)
-
-        try:
-            status, data = timed(post)
-        except httpx.HTTPError as error:
-            raise CallFailed(f"{self.url} gave no answer ({type(error).__name__})") from None
-        if status in OUTAGES:
-            raise CallFailed(f"{self.url} answered HTTP {status}")
-        if status in REFUSALS or 300 <= status < 400:
-            raise RsiError(f"{self.url} answered HTTP {status}. Check runner.url and token_env.")
-        if status >= 400:
-            return {"error": f"HTTP {status}: {data[:300].decode(errors='replace')}"}
-        return reply_in(data)
-
-    def close(self) -> None:
-        """It holds nothing open."""
+    try:
+        status, data = timed(post)
+    except httpx.HTTPError as error:
+        raise CallFailed(f"{url} gave no answer ({type(error).__name__})") from None
+    if status in OUTAGES:
+        raise CallFailed(f"{url} answered HTTP {status}")
+    if status in REFUSALS or 300 <= status < 400:
+        raise RsiError(f"{url} answered HTTP {status}. Check runner.url and token_env.")
+    if status >= 400:
+        return {"error": f"HTTP {status}: {data[:300].decode(errors='replace')}"}
+    return reply_in(data)

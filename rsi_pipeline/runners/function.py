@@ -1,10 +1,10 @@
 """An agent that is a Python function. It has its own processes, so that it can be stopped."""
 
 import json
-import subprocess
 import time
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from subprocess import DEVNULL, PIPE, Popen
 
 from rsi_pipeline._util.errors import CallFailed, RsiError
 from rsi_pipeline.runners.transport import LONGEST_REPLY, Children, Json, TimedOut, Wait, within
@@ -18,9 +18,9 @@ class Function:
         self._target, self._children = target, children
         # Passed as text: run as a file, it would put our own folder on the agent's path.
         self._command = [interpreter, "-c", WORKER.read_text(), target]
-        self._idle: SimpleQueue[subprocess.Popen[bytes]] = SimpleQueue()
+        self._idle: SimpleQueue[Popen[bytes]] = SimpleQueue()
 
-    def send(self, request: Json, timed: Wait) -> Json:
+    def __call__(self, request: Json, timed: Wait) -> Json:
         try:
             worker = self._idle.get_nowait()
         except Empty:
@@ -30,7 +30,6 @@ class Function:
             reply = timed(lambda: _exchange(worker, request))
         finally:
             self._children.end(worker) if reply is None else self._idle.put(worker)
-        self._children.require_open()
         if reply is None:
             return {"error": f"Its process ended with {worker.returncode}, or wrote too much."}
         if "broken" in reply:
@@ -39,14 +38,9 @@ class Function:
             raise CallFailed(reply["outage"])
         return reply
 
-    def close(self) -> None:
-        self._children.close()
-
-    def _started(self) -> "subprocess.Popen[bytes]":
-        """Imports take no part of a run's time limit."""
-        worker = self._children.start(
-            self._command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL
-        )
+    def _started(self) -> Popen[bytes]:
+        """The time that the agent takes to import does not count towards a run's limit."""
+        worker = self._children.start(self._command, stdin=PIPE, stderr=DEVNULL)
         until = time.monotonic() + LONGEST_IMPORT_SECONDS
         try:
             hello = within(lambda: _exchange(worker, None), lambda: time.monotonic() > until)
@@ -54,13 +48,12 @@ class Function:
             hello = None
         if hello is None or "broken" in hello:
             self._children.end(worker)
-            self._children.require_open()
             cause = hello["broken"] if hello else "it did not load. Try importing it yourself."
             raise RsiError(f"runner.python, {self._target}: {cause}")
         return worker
 
 
-def _exchange(worker: "subprocess.Popen[bytes]", request: Json | None) -> Json | None:
+def _exchange(worker: Popen[bytes], request: Json | None) -> Json | None:
     assert worker.stdin and worker.stdout
     try:
         if request is not None:

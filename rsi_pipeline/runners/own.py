@@ -6,7 +6,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, Protocol
+from functools import partial
+from typing import Any
 
 import jsonschema
 import tenacity
@@ -29,14 +30,15 @@ from rsi_pipeline.models import health
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.replies import Reply
 from rsi_pipeline.runners.code import Code
-from rsi_pipeline.runners.command import Command
-from rsi_pipeline.runners.endpoint import Endpoint
+from rsi_pipeline.runners.command import run_command
+from rsi_pipeline.runners.endpoint import call_endpoint
 from rsi_pipeline.runners.function import Function
 from rsi_pipeline.runners.proxy import Proxy, Ticket
-from rsi_pipeline.runners.rollout import Ran, as_messages, later_turns, spoken
+from rsi_pipeline.runners.rollout import Ran, as_messages, conversation, spoken
 from rsi_pipeline.runners.transport import Children, Json, TimedOut, Transport, within
 from rsi_pipeline.sdk.redaction.redactor import Redactor
 from rsi_pipeline.sdk.tools import WOULD_RUN
+from rsi_pipeline.store.ledger import Ledger
 
 ATTEMPTS = 3
 MOST_OUTAGES = 16  # runs in a row, after which the agent is taken to be down
@@ -45,7 +47,7 @@ CHOOSE_TOOLS = (
     "`replay`, to `live` if they are safe to run again, or to `none` if it has no tools."
 )
 HAS_TOOLS = "The traces hold tool calls. Set runner.tools to `replay` or `live`, and not `none`."
-QUERY = re.compile(r"(?<=[\w/])\?[\w.%\[\]-]+=[^\s\"'<>]*")  # of an address: it may hold a key
+QUERY = re.compile(r"(?<=[\w/])\?[\w.%\[\]-]+=[^\s\"'<>]*")  # a URL's query may hold a key
 
 
 def version_of_agent(agent: Agent, code: Code | None) -> str:
@@ -57,42 +59,31 @@ def version_of_agent(agent: Agent, code: Code | None) -> str:
     return digest(about, served, agent.output_schema, code and code.version)
 
 
-class Cache(Protocol):
-    run: str
-
-    def cached(self, key: str) -> Reply | None: ...
-    def keep(self, key: str, reply: Reply) -> None: ...
-
-
 class OwnAgent:
     def __init__(
         self,
         agent: Agent,
         gateway: Gateway,
-        cache: Cache,
+        ledger: Ledger,
         code: Code,
         redact: Callable[[Ran, Trace | None], Ran],
         logged_values: Callable[[Trace], dict[str, str]],
     ) -> None:
         self._agent, self._settings = agent, agent.config.runner
         self._logged_values = logged_values
-        self._cache, self._code, self._redact = cache, code, redact
-        # Nothing shows when the code behind an endpoint changes, so its reruns end with the run.
-        self._version = [version_of_agent(agent, code), cache.run if self._settings.url else ""]
+        self._ledger, self._code, self._redact = ledger, code, redact
+        # A change to the code behind an endpoint cannot be seen, so its reruns last for one run.
+        self._version = [version_of_agent(agent, code), ledger.run if self._settings.url else ""]
         self._tools = "live" if self._settings.tools == "live" else "replay"
-        self._transport = _transport(agent, self._tools)
-        # The agent may show its model live data, so a reply that needs redacting is not stored.
-        self._proxy = Proxy(
-            gateway,
-            lambda said: redact(Ran(output=said), None).output == said,
-            self._tools == "live",
-        )
+        self._children = Children(agent.folder, self._tools)
+        self._transport = _transport(agent, self._children)
+        self._proxy = Proxy(gateway, self._may_store, self._tools == "live")
         self._slots = threading.Semaphore(self._settings.concurrency)
         self._gateway, self._outages = gateway, 0
 
     def __call__(self, prompt: str, trace: Trace, scope: str) -> Ran:
         key = digest(self._version, self._request(prompt, trace), scope, trace.id, length=40)
-        if cached := self._cache.cached(key):
+        if cached := self._ledger.cached(key):
             return Ran.model_validate_json(cached.text)
         try:
             ran, _ = self.run(prompt, trace, scope)
@@ -107,11 +98,11 @@ class OwnAgent:
                 ) from None
             raise
         self._outages = 0
-        self._cache.keep(key, Reply(ran.model_dump_json()))
+        self._ledger.keep(key, Reply(ran.model_dump_json()))
         return ran
 
     def run(self, prompt: str, trace: Trace, scope: str) -> tuple[Ran, list[Json]]:
-        """Afresh. Also gives what the agent sent to `api_base`."""
+        """Runs the agent without the cache. Also returns what it sent to `api_base`."""
         if not self._settings.tools:
             raise RsiError(CHOOSE_TOOLS)
         if trace.tool_calls and self._settings.tools == "none":
@@ -119,8 +110,9 @@ class OwnAgent:
         try:
             return self._run(self._request(prompt, trace), trace, scope)
         except (CallFailed, RsiError) as error:
-            # The agent's own words go on to logs and alerts, whatever is set for traces.
-            error.args = (Redactor().text(self._without_secrets(str(error))),)
+            # The message reaches logs and alerts, so it is redacted even if traces are not.
+            said = self._redact(Ran(error=QUERY.sub("?...", str(error))), None).error
+            error.args = (Redactor().text(str(said)),)
             raise
 
     def _run(self, request: Json, trace: Trace, scope: str) -> tuple[Ran, list[Json]]:
@@ -151,16 +143,17 @@ class OwnAgent:
         error = ran.error and QUERY.sub("?...", ran.error)
         return self._redact(ran.but(error=error), trace).but(usage=usage), ticket.requests
 
-    def _without_secrets(self, text: str) -> str:
-        return str(self._redact(Ran(error=QUERY.sub("?...", text)), None).error)
+    def _may_store(self, said: Any) -> bool:
+        """The agent may show its model live data, so a reply that needs redacting is not stored."""
+        return self._redact(Ran(output=said), None).output == said
 
     def close(self) -> None:
-        self._gateway.stop()  # at once: the agent's calls may be waiting there
-        self._transport.close()
+        self._gateway.stop()  # first, because the agent's calls may be waiting there
+        self._children.close()
         self._proxy.close()
 
     def _request(self, prompt: str, trace: Trace) -> Json:
-        turns = [*trace.history, Step(kind="user", result=trace.input), *later_turns(trace)]
+        turns = conversation(trace, trace.input)
         prompts = parted(prompt) if self._agent.config.components else {"prompt": prompt}
         replays = self._settings.tools == "replay"
         calls = trace.tool_calls if replays else []
@@ -188,12 +181,15 @@ class OwnAgent:
             return took[-1] >= self._settings.timeout_seconds
 
         def timed(work: Callable[[], Any]) -> Any:
-            self._gateway.require_running()  # its process may have been long in starting
+            self._gateway.require_running()  # the run may have stopped while its process started
             return within(work, is_overdue)
 
         def send(given: Json) -> Json:
             self._gateway.require_running()
-            return self._transport.send(given | {"api_base": ticket.api_base}, timed)
+            reply = self._transport(given | {"api_base": ticket.api_base}, timed)
+            if reply.get("error"):
+                self._gateway.require_running()  # an agent that we killed has not crashed
+            return reply
 
         try:
             return _in_a_folder(send, request) if self._settings.workspace else send(request)
@@ -222,7 +218,7 @@ class OwnAgent:
             ) from None
         known = [(call["name"], call["arguments"] or {}) for call in recorded]
         other = [s for s in steps if s.kind == "tool" and (s.name, s.arguments or {}) not in known]
-        other = self._redact(Ran(steps=other), None).steps  # as the recorded ones are
+        other = self._redact(Ran(steps=other), None).steps  # the recorded calls are redacted too
         new = [s.name for s in other if (s.name, s.arguments or {}) not in known]
         if new and self._tools == "replay":
             return ran.but(unrecorded=sorted({one_line(name, 60) for name in new}))
@@ -247,10 +243,10 @@ def _in_a_folder(send: Callable[[Json], Json], request: Json) -> Json:
     return reply | {"output": {"answer": reply.get("output"), "files": changed}}
 
 
-def _transport(agent: Agent, tools: str) -> Transport:
-    settings, children = agent.config.runner, Children(agent.folder, tools)
+def _transport(agent: Agent, children: Children) -> Transport:
+    settings = agent.config.runner
     if settings.url:
-        return Endpoint(settings.url, settings.token_env)
+        return partial(call_endpoint, settings.url, settings.token_env)
     if settings.command:
-        return Command(settings.command, children)
+        return partial(run_command, settings.command, children)
     return Function(str(settings.python), settings.interpreter or sys.executable, children)

@@ -44,9 +44,8 @@ class Program:
     @cached_property
     def version(self) -> str:
         runner = self._agent.config.runner
-        return version_of_agent(
-            self._agent, self._code if runner.python or runner.command else None
-        )
+        code = self._code if runner.python or runner.command else None
+        return version_of_agent(self._agent, code)
 
     @cached_property
     def runner(self) -> Runner:
@@ -62,10 +61,8 @@ class Program:
 
     @cached_property
     def own_agent(self) -> OwnAgent:
-        cache = self._store.ledger
-        return OwnAgent(
-            self._agent, self._gateway, cache, self._code, self._redact, self.logged_values
-        )
+        parts = self._agent, self._gateway, self._store.ledger, self._code
+        return OwnAgent(*parts, self._redact, self.logged_values)
 
     def logged_values(self, trace: Trace) -> dict[str, str]:
         """What filled the prompt's placeholders when this trace was made."""

@@ -80,11 +80,11 @@ def _run_marked(
 def _by_its_answers(
     agent: OwnAgent, baseline: str, name: str, word: str, traces: list[Trace]
 ) -> str:
-    """For an agent that calls its model itself."""
+    """Proof for an agent that calls its model itself, whose requests we cannot see."""
     ordered = _with_line(baseline, name, ORDER.format(word))
 
     def answer(prompt: str, trace: Trace) -> str:
-        """Without the prompt itself, which a field for debugging may repeat."""
+        """Leaves out the prompt, which a debugging field in the answer may repeat."""
         text = _answer(_run(agent, prompt, trace)[0])
         return text.replace(json.dumps(within(prompt, name), ensure_ascii=False)[1:-1], "")
 
@@ -96,7 +96,7 @@ def _by_its_answers(
             raise RsiError(f"The agent fails on trace {trace.id}: {one_line(failed)}. Mend it.")
         old = {answer(baseline, trace) for _ in range(REPEATS)}
         differs = len(old) == 1 and all(answer(ordered, trace) not in old for _ in range(REPEATS))
-        if differs and answer(baseline, trace) in old:  # it was not the clock
+        if differs and answer(baseline, trace) in old:  # so time alone did not change it
             return "a change to it changed an answer that is otherwise always the same"
     raise RsiError(UNUSED.format(f"{name} prompt".strip()))
 

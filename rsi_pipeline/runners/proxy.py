@@ -36,14 +36,14 @@ class Ticket:
     scope: str
     api_base: str
     requests: list[Json] = field(default_factory=list)
-    failure: Exception | None = None  # ours to raise, whatever the agent made of it
-    rejection: Exception | None = None  # ours to raise if the agent then fails
+    failure: Exception | None = None  # raised after the run, even if the agent handled it
+    rejection: Exception | None = None  # raised after the run only if the agent failed
     tokens: int = 0
     written: int = 0
     longest: int = 0  # the tokens of its longest call
-    seconds: float = 0  # that the model took
+    seconds: float = 0  # the time that the model took
     retried: bool = False
-    cut: bool = False  # by our limit on a reply, and not by the agent's own
+    cut: bool = False  # a reply reached our limit on tokens, not the agent's own
     waiting: int = 0  # calls in flight
     repeats: Counter[str] = field(default_factory=Counter)
 
@@ -58,16 +58,14 @@ class Proxy:
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
-                data = self.rfile.read(
-                    min(int(self.headers.get("Content-Length", 0)), LONGEST_REPLY)
-                )
+                length = int(self.headers.get("Content-Length", 0))
+                data = self.rfile.read(min(length, LONGEST_REPLY))
                 headers = {name: self.headers[name] for name in HEADERS if name in self.headers}
                 status, body = proxy._answer(self.command, self.path, headers, data)
                 is_stream = status == 200 and not body.lstrip().startswith("{")
+                kind = "text/event-stream" if is_stream else "application/json"
                 self.send_response(status)
-                self.send_header(
-                    "Content-Type", "text/event-stream" if is_stream else "application/json"
-                )
+                self.send_header("Content-Type", kind)
                 self.send_header("Content-Length", str(len(data := body.encode())))
                 self.end_headers()
                 self.wfile.write(data)
@@ -75,7 +73,7 @@ class Proxy:
             do_GET = do_DELETE = do_POST
 
             def log_message(self, *_: Any) -> None:
-                """A path holds a ticket."""
+                """Logs nothing, because a path holds a ticket's secret name."""
 
         class Server(ThreadingHTTPServer):
             request_queue_size = 256
@@ -89,9 +87,8 @@ class Proxy:
     @contextmanager
     def ticket(self, scope: str) -> Iterator[Ticket]:
         name = secrets.token_hex(16)
-        self._tickets[name] = Ticket(
-            scope, f"http://127.0.0.1:{self._server.server_port}/{name}/v1"
-        )
+        api_base = f"http://127.0.0.1:{self._server.server_port}/{name}/v1"
+        self._tickets[name] = Ticket(scope, api_base)
         try:
             yield self._tickets[name]
         finally:
@@ -163,17 +160,16 @@ class Proxy:
         """An agent may use several of its provider's models. Any other name means models.agent."""
         model, name = self._gateway.models.agent, str(request.get("model"))
         profile = profile_of(model)
-        if model.is_local or name == profile.name.removeprefix(f"{profile.provider}/"):
+        if model.is_local or name == profile.bare_name:
             return model
         name = name if profile.is_plain else f"{profile.provider}/{name}"
         other = model.model_copy(update={"name": name, "price": None})
         is_listed = profile_of(other).listed.get("litellm_provider") == profile.provider
-        return (
-            other if route in forms.OF_OTHER_MODELS or (is_listed and not model.api_base) else model
-        )
+        is_other = route in forms.OF_OTHER_MODELS or (is_listed and not model.api_base)
+        return other if is_other else model
 
     def _limit(self, model: Model, route: str) -> dict[str, int]:
-        """Production has none, so one is added only where a setting could not hold without it."""
+        """A limit on tokens. Production sets none, so it is added only if a setting needs it."""
         budget, profile = self._gateway.budget, profile_of(model)
         if not (model.is_local or model.max_tokens or budget.tokens or budget.dollars):
             return {}

@@ -19,7 +19,7 @@ class Ran(Record):
     parts: list[Part] = []
     tokens: int | None = None
     unrecorded: list[str] = []
-    checked: dict[str, tuple[float | None, str]] = {}  # its own, and never production's
+    checked: dict[str, tuple[float | None, str]] = {}  # this run's checks, never production's
     usage: Usage = Usage()
 
 
@@ -27,6 +27,11 @@ def later_turns(trace: Trace) -> list[Step]:
     """In a chat log, what was said between the input and the user's last message."""
     last_turn = max((n + 1 for n, s in enumerate(trace.steps) if s.kind == "user"), default=0)
     return spoken(trace.steps[:last_turn])
+
+
+def conversation(trace: Trace, asked: Any) -> list[Step]:
+    """Every turn up to the user's last message, with `asked` as the input."""
+    return [*trace.history, Step(kind="user", result=asked), *later_turns(trace)]
 
 
 def spoken(steps: list[Step]) -> list[Step]:

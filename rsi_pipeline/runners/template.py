@@ -10,11 +10,11 @@ import jsonschema
 from rsi_pipeline._util.errors import BadReply, Filtered, TooLong
 from rsi_pipeline._util.text import as_text, one_line
 from rsi_pipeline.core.placeholders import fill
-from rsi_pipeline.core.records import Step, Trace, Usage
+from rsi_pipeline.core.records import Trace, Usage
 from rsi_pipeline.models.gateway import Gateway, Messages
 from rsi_pipeline.models.refusals import REFUSAL
 from rsi_pipeline.models.replies import unwrap
-from rsi_pipeline.runners.rollout import Ran, later_turns, spoken
+from rsi_pipeline.runners.rollout import Ran, as_messages, conversation, spoken
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class TemplateRunner:
         except Filtered as error:
             if str(error) != REFUSAL:
                 raise
-            return Ran(error="The model refused to answer.")  # the agent's own doing
+            return Ran(error="The model refused to answer.")  # this counts against the prompt
         written, output = reply.tokens_out + reply.discarded, reply.text
         tokens = reply.tokens_in + written
         usage = Usage(
@@ -69,6 +69,5 @@ def render(prompt: str, trace: Trace, logged: Mapping[str, str] | None = None) -
     """
     text, takes_input = fill(prompt, trace, logged or {})
     system = [] if takes_input else [{"role": "system", "content": text}]
-    asked = Step(kind="user", result=text if takes_input else trace.input)
-    turns = [*spoken(trace.history), asked, *later_turns(trace)]
-    return system + [{"role": turn.kind, "content": as_text(turn.result)} for turn in turns]
+    turns = as_messages(spoken(conversation(trace, text if takes_input else trace.input)))
+    return system + [turn | {"content": as_text(turn["content"])} for turn in turns]

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.text import as_data
+from rsi_pipeline.models.forms import Json
 from rsi_pipeline.sdk.recorder import RERUN
 
 LONGEST_REPLY = 32_000_000
@@ -23,23 +24,17 @@ NO_TRACING = {
     "LANGCHAIN_TRACING_V2": "false",
 }
 T = TypeVar("T")
-Json = dict[str, Any]
 Wait = Callable[[Callable[[], Any]], Any]  # does the work within the time limit
+# Sends one request. A crash is a reply with an `error`, and an outage raises CallFailed.
+Transport = Callable[[Json, Wait], Json]
 
 
 class TimedOut(Exception):
     pass
 
 
-class Transport(Protocol):
-    def send(self, request: Json, timed: Wait) -> Json:
-        """A crash is a reply with an `error`. An outage raises CallFailed."""
-
-    def close(self) -> None: ...
-
-
 def within(work: Callable[[], T], is_overdue: Callable[[], bool]) -> T:
-    """The limit moves while the agent waits for our own queue, so no library's timeout fits."""
+    """Polls `is_overdue`, because time that the agent waits for our model does not count."""
     result: Future[T] = Future()
 
     def run() -> None:
@@ -65,15 +60,13 @@ def reply_in(data: bytes) -> Json:
 
 
 class Children:
-    """The processes that a runner has started. Each is ended with all that it started."""
+    """The processes that a runner has started. Ending one also ends its descendants."""
 
     def __init__(self, folder: Path, tools: str) -> None:
         self._folder, self._environment = folder, NO_TRACING | {RERUN: tools}
         self._alive: set[subprocess.Popen[bytes]] = set()
-        self.closed = False
 
     def start(self, command: list[str], **streams: Any) -> "subprocess.Popen[bytes]":
-        self.require_open()
         try:
             child = subprocess.Popen(
                 command,
@@ -97,12 +90,6 @@ class Children:
             os.killpg(child.pid, signal.SIGKILL)
         child.wait()
 
-    def require_open(self) -> None:
-        """A run that we ended ourselves is no crash of the agent's."""
-        if self.closed:
-            raise RsiError("The run was stopped. Finished work is kept: run again to go on.")
-
     def close(self) -> None:
-        self.closed = True
         for child in list(self._alive):
             self.end(child)

@@ -48,8 +48,8 @@ def answer(function: Any, request: dict[str, Any]) -> dict[str, Any]:
     tools = sys.modules.get("rsi_pipeline.sdk.tools")
     needed = {step["name"] for step in request["recorded"]}
     if bare := sorted(needed - set(getattr(tools, "WRAPPED", ()))):
-        mend = "Wrap each with @rsi_pipeline.tool where its module is imported."
-        return {"broken": f"these tools would really run: {', '.join(bare)}. {mend}"}
+        fix = "Wrap each with @rsi_pipeline.tool where its module is imported."
+        return {"broken": f"these tools would really run: {', '.join(bare)}. {fix}"}
     if request.get("must_wrap") and not getattr(tools, "WRAPPED", ()):
         return {
             "broken": "no tool is wrapped, so none could be replayed. Wrap each with "
@@ -57,8 +57,8 @@ def answer(function: Any, request: dict[str, Any]) -> dict[str, Any]:
         }
     takes = list(inspect.signature(function).parameters)[1:]
     if request["history"] and not {"history", "messages"} & set(takes):
-        mend = "Give it a parameter named `history`, or `messages` to get their tool calls too."
-        return {"broken": f"the traces have earlier turns. {mend}"}
+        fix = "Give it a parameter named `history`, or `messages` to get their tool calls too."
+        return {"broken": f"the traces have earlier turns. {fix}"}
     run: Any = SimpleNamespace(output=None, steps=[], parts=[], tokens=None)
     try:
         with tools.replay(request) if tools else nullcontext(run) as run:
@@ -89,7 +89,7 @@ def is_outage(error: BaseException | None) -> bool:
 
 
 def imported() -> list[str]:
-    """The agent's own modules, whose change ends its evidence. Ours and libraries are not."""
+    """The agent's own modules, without libraries. A change to one makes its reruns invalid."""
     libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
     ours = "rsi_pipeline"
     files = (

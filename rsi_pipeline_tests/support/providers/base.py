@@ -2,6 +2,7 @@
 
 import json
 import math
+import threading
 import time
 from dataclasses import dataclass
 
@@ -70,7 +71,7 @@ class Provider(Loopback):
         self.rejections = []
         self.billed_input = self.billed_output = 0  # in dollars
         self.limited_until, self.is_broke = 0, False
-        self._cache = set()
+        self._cache, self._billing = set(), threading.Lock()
         super().__init__()
 
     def respond(self, method, path, headers, body):
@@ -115,9 +116,14 @@ class Provider(Loopback):
         self._cache.update(blocks)
         return Read(tokens(whole) - cached, 0, cached)
 
-    def charge(self, read, written):
+    def price_of(self, read, written):
+        """The dollars for one request's input, and for its output."""
         fresh, stored, cached, output = self.prices or [0] * 4
-        self.billed_input += (
-            read.fresh * fresh + read.stored * stored + read.cached * cached
-        ) / 1e6
-        self.billed_output += written * output / 1e6
+        paid = read.fresh * fresh + read.stored * stored + read.cached * cached
+        return paid / 1e6, written * output / 1e6
+
+    def charge(self, read, written):
+        for_input, for_output = self.price_of(read, written)
+        with self._billing:
+            self.billed_input += for_input
+            self.billed_output += for_output

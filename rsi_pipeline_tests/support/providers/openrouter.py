@@ -1,7 +1,7 @@
 """OpenRouter, in front of a Claude model. Pages are under https://openrouter.ai/docs/."""
 
 from rsi_pipeline_tests.support.providers.anthropic import unsupported
-from rsi_pipeline_tests.support.providers.base import FILTERED, KEY, REFUSED, Rejected, tokens
+from rsi_pipeline_tests.support.providers.base import FILTERED, KEY, REFUSED, Read, Rejected, tokens
 from rsi_pipeline_tests.support.providers.openai import OpenAI
 
 
@@ -27,10 +27,12 @@ class OpenRouter(OpenAI):
         raise rejected(429, "Rate limit exceeded.")
 
     def serve(self, path, headers, body):
-        before = self.billed_input + self.billed_output
         status, reply = super().serve(path, headers, body)
+        usage = reply["usage"]
+        cached, stored = usage["prompt_tokens_details"].values()
+        read = Read(usage["prompt_tokens"] - stored - cached, stored, cached)
         # guides/guides/usage-accounting
-        reply["usage"]["cost"] = self.billed_input + self.billed_output - before
+        usage["cost"] = sum(self.price_of(read, usage["completion_tokens"]))
         return status, reply
 
     def check_parameters(self, body):
