@@ -77,7 +77,8 @@ def test_each_role_works_and_is_booked_at_the_price_paid(shop, server):
     shop.rubric(JUDGED, LISTED)
     shop.log([row(n, input={"message": f'My "refund" {n}.\nIt is late. ' * 200}) for n in range(6)])
     with shop.session() as session:
-        assert list(checkup.check_agent(session).calls) == list(ROLES)
+        checked = checkup.check_agent(session.agent, session.store, session.judge, session.program)
+        assert list(checked.calls) == list(ROLES)
         imports.import_traces(session.agent, session.store)
         weeks.score_weeks(session.store, session.judge, session.plan(), [week(1)])
         diagnose_weeks(
