@@ -1,3 +1,4 @@
+import json
 import os
 import threading
 import time
@@ -5,7 +6,8 @@ import time
 import pytest
 
 from rsi_pipeline._util.errors import BudgetSpent, ModelDown, RsiError
-from rsi_pipeline.models import local
+from rsi_pipeline.config import Model
+from rsi_pipeline.models import forms, health, local
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import failure
@@ -173,3 +175,27 @@ def test_the_local_model_is_started_once_on_demand_and_stopped(shop, endpoint, m
         say(session.gateway, 1), say(session.gateway, 2, "l1")
         assert session.store.ledger.spent().dollars == 0
     assert events == ["start", "stop"]
+
+
+def test_our_own_server_gets_its_first_calls_together():
+    state = health.Health(Model(name="local"))
+    with state.turn():
+        assert state._has_room()
+    state = health.Health(Model(name="local", api_base="http://127.0.0.1:1"))
+    with state.turn():
+        assert not state._has_room()
+
+
+def test_a_cut_reply_stands_if_the_server_refuses_a_higher_limit(shop, endpoint):
+    cut = script.completion("Half a", "length")
+    endpoint.script["agent"] = lambda _: failure(400) if endpoint.requests[1:] else cut
+    with shop.session() as session:
+        assert say(session.gateway) == "Half a"
+    first, second = (request.body["max_tokens"] for request in endpoint.requests)
+    assert first < second
+
+
+def test_a_relayed_stream_without_usage_is_counted_by_its_text():
+    chunks = [{"delta": {"content": "word" * 50}}] * 2 + [{"delta": {}, "finish_reason": "stop"}]
+    stream = "".join(f"data: {json.dumps({'choices': [chunk]})}\n\n" for chunk in chunks)
+    assert forms.read(stream, forms.CHAT, Model(name="agent")).tokens_out == 100
