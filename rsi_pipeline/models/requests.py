@@ -26,10 +26,12 @@ def request_for(
     messages: list[Any], schema: dict[str, Any] | None, limit: int, temperature: float = 0
 ) -> Request:
     request = {"messages": messages, "temperature": temperature, "max_tokens": limit}
-    if not schema:
-        return request
+    return request | response_format(schema) if schema else request
+
+
+def response_format(schema: dict[str, Any]) -> Request:
     form = {"name": "reply", "schema": schema} | ({"strict": True} if _is_strict(schema) else {})
-    return request | {"response_format": {"type": "json_schema", "json_schema": form}}
+    return {"response_format": {"type": "json_schema", "json_schema": form}}
 
 
 def shaped(request: Request, profile: Profile) -> Request:
@@ -39,7 +41,7 @@ def shaped(request: Request, profile: Profile) -> Request:
     if mark and shared:
         request["messages"] = list(_marked(request["messages"], shared, mark))
     if mark == "prompt_cache_breakpoint":
-        # Or the whole of each request is written to the cache, at a higher price.
+        # Otherwise the whole of each request is written to the cache, at a higher price.
         request["prompt_cache_options"] = {"mode": "explicit"}
     if "max_tokens" in refused:
         request["max_completion_tokens"] = request.pop("max_tokens")
@@ -58,7 +60,7 @@ def learn(profile: Profile, request: Request, status: int, said: str) -> None:
     said = said.lower()
     is_unknown = status in (404, 405) or (status == 400 and re.search(r"invalid model", said))
     if is_unknown and not profile.served and routes.has_prefix(profile.model):
-        profile.is_plain = False  # then the prefix is litellm's
+        profile.is_plain = False  # the prefix names a provider, and is not part of the name
     if status not in (400, 422):
         return
     profile.refused |= named_in(said)
