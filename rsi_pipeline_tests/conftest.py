@@ -12,7 +12,7 @@ from more_itertools import distribute
 
 from rsi_pipeline import cli
 from rsi_pipeline.models import health, local, profiles, provider
-from rsi_pipeline.sdk.failures import delivery
+from rsi_pipeline.sdk.failures import background
 from rsi_pipeline_tests.support import client, cores, servers
 from rsi_pipeline_tests.support import github as scripted
 from rsi_pipeline_tests.support.endpoint import Endpoint
@@ -110,7 +110,7 @@ def github(shop):
 @pytest.fixture
 def lane(shop):
     yield Lane(shop)
-    delivery._this.cache_clear()  # or its counts would be written at exit, outside this test's home
+    background.this_process.cache_clear()  # or its counts would be written at exit, elsewhere
 
 
 @pytest.fixture(scope="session")

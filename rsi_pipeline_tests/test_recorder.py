@@ -10,6 +10,7 @@ import pytest
 from rsi_pipeline import part, record, replay, tool
 from rsi_pipeline.core.prompts import version_of
 from rsi_pipeline.loop.ingest.readers.files import files_in, read_files
+from rsi_pipeline.runners import worker
 from rsi_pipeline.sdk.redaction.redactor import Redactor
 
 PROMPT = "Write to help@shop.example if unsure."
@@ -119,7 +120,18 @@ def test_a_replay_gives_the_types_that_the_tool_gave():
             mail("ops@acme.example")
 
 
-def test_importing_the_recorder_is_light():
-    heavy = '{"dagster", "dspy", "litellm", "numpy", "sqlalchemy"}'
-    code = f"import sys, rsi_pipeline; sys.exit(len({heavy} & set(sys.modules)))"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+def test_the_import_loads_only_the_standard_library_and_none_of_its_slow_modules():
+    code = "import sys; old = {*sys.modules}; import rsi_pipeline; print(*sys.modules.keys() - old)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    quick = sys.stdlib_module_names - {"asyncio", "hashlib", "http", "socket", "ssl", "uuid"}
+    assert {name.partition(".")[0] for name in loaded} - quick == {"rsi_pipeline"}
+
+
+def test_the_worker_replays_through_whichever_module_holds_the_tools(monkeypatch):
+    """The agent's Python may have a release whose modules have other names."""
+    monkeypatch.setitem(sys.modules, "elsewhere", sys.modules[replay.__module__])
+    monkeypatch.delitem(sys.modules, replay.__module__)
+    monkeypatch.setattr(replay, "__module__", "elsewhere")
+    request = {"input": 7, "prompt": "", "history": [], "recorded": RECORDED, "must_wrap": True}
+    reply = worker.answer(lambda input, prompt: pay(input), request)
+    assert (reply["output"], Path("paid").exists()) == ({"paid": 1}, False)

@@ -14,14 +14,16 @@ from hypothesis import strategies as st
 from werkzeug.serving import make_server
 
 import rsi_pipeline
+from rsi_pipeline._util.errors import ModelDown
+from rsi_pipeline.config import Model
 from rsi_pipeline.config.home import rsi_home
 from rsi_pipeline.config.triage import Triage
 from rsi_pipeline.core.failures import Evidence, Failure
-from rsi_pipeline.sdk.failures import delivery
+from rsi_pipeline.sdk.failures import background, chat
 from rsi_pipeline.sdk.failures.evidence import KINDS, cleaned
 from rsi_pipeline.sdk.redaction.redactor import Redactor
 from rsi_pipeline.web import receiver
-from rsi_pipeline_tests.support.endpoint import failure
+from rsi_pipeline_tests.support.endpoint import completion, failure
 from rsi_pipeline_tests.support.lane import ORDERS
 
 log = logging.getLogger("host")
@@ -104,7 +106,9 @@ def test_an_inner_watch_keeps_the_outer_ones_secrets_and_one_object_can_nest(lan
 def test_a_timeout_during_the_label_leaves_the_exception_and_a_cancellation_still_comes(
     lane, monkeypatch
 ):
-    monkeypatch.setattr(delivery, "start", lambda *_: threading.Event())  # it never finishes
+    monkeypatch.setattr(
+        background, "start", lambda *_: threading.current_thread()
+    )  # it never finishes
 
     async def failing():
         async with rsi_pipeline.watch(lane.folder):
@@ -148,6 +152,94 @@ def test_with_the_model_and_the_store_down_it_is_labelled_later(lane, endpoint, 
     endpoint.script = script
     (cluster,) = rsi("triage", "label", lane.folder, "--json").json["clusters"]
     assert (cluster["cause"], cluster["failures"], spooled()) == ("REDESIGN", 1, [])
+
+
+OPENAI, OTHER = "https://api.openai.com/v1", "https://llm.example/v1"
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "route"),
+    [
+        ("gpt-4o", {}, (OPENAI, "gpt-4o", "openai-key")),
+        ("openai/o3", {"api_key_env": "OWN"}, (OPENAI, "o3", "own-key")),
+        ("openai/gpt-4o", {"api_base": OPENAI}, (OPENAI, "gpt-4o", "openai-key")),
+        ("openai/gpt-4o", {"api_base": OTHER}, (OTHER, "openai/gpt-4o", "none")),
+        (
+            "gpt-4o",
+            {"api_base": "http://api.openai.com"},
+            ("http://api.openai.com", "gpt-4o", "none"),
+        ),
+        ("Qwen/Qwen3", {"api_base": OTHER, "api_key_env": "OWN"}, (OTHER, "Qwen/Qwen3", "own-key")),
+        ("hosted_vllm/Qwen/Qwen3", {"api_base": OTHER}, (OTHER, "Qwen/Qwen3", "none")),
+        ("anthropic/claude", {"api_base": "https://api.anthropic.com"}, None),
+        ("azure/gpt-4o", {"api_base": OTHER}, None),
+        ("anthropic/claude", {}, None),
+        ("local", {}, None),
+    ],
+)
+def test_a_key_goes_only_where_the_pipeline_would_send_it(name, settings, route):
+    os.environ |= {"OPENAI_API_KEY": "openai-key", "OWN": "own-key"}
+    assert chat.route_to(Model(name=name, **settings)) == route
+
+
+def test_a_missing_key_is_named():
+    with pytest.raises(ModelDown, match="Set OPENAI_API_KEY"):
+        chat.route_to(Model(name="gpt-4o"))
+
+
+@pytest.mark.parametrize(
+    ("name", "limits"),
+    [
+        ("gpt-4o", {"temperature": 0, "max_tokens": 100}),
+        ("gpt-5-mini", {"max_completion_tokens": 100 + chat.THINKING_TOKENS}),
+    ],
+)
+def test_an_openai_model_is_asked_in_its_own_form(name, limits, lane, endpoint):
+    os.environ |= {"OPENAI_API_KEY": "key", "OPENAI_BASE_URL": endpoint.url}
+    more = {"seed": 1, "extra_body": {"top_k": 2}, "extra_headers": {"Team": "ops"}}
+    l2 = {"name": f"openai/{name}", "api_base": None, "max_tokens": 100, "parameters": more}
+    lane.shop.configure(models={"l2": l2})
+    fail(lane)
+    (request,) = endpoint.requests
+    rest = {k: v for k, v in request.body.items() if k not in ("messages", "response_format")}
+    assert rest == {"model": name, "seed": 1, "top_k": 2} | limits
+    assert (request.headers["Authorization"], request.headers["Team"]) == ("Bearer key", "ops")
+    assert [(each.cause, each.label.tokens) for each in lane.stored()] == [("REDESIGN", 15)]
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (completion('<think>Hm.</think>```json\n{"answer_2": "yes"}\n```'), "CAPTCHA"),
+        (completion('{"answer_2": "yes", "description": "It we', "length"), "CAPTCHA"),
+        (completion('{"answer_1": "no", "answer_2": "y', "length"), None),
+        (completion('{"answer_2": "yes"}', "content_filter"), None),
+        (completion('{"answer_2": "yes"}', refusal="No."), None),
+        (completion("It is a captcha."), None),
+        ((200, b"<html>"), None),
+        ((400, completion('{"answer_2": "yes"}')[1]), None),
+    ],
+)
+def test_only_a_plain_answer_becomes_a_label(reply, cause, lane, endpoint):
+    endpoint.always(reply)
+    fail(lane)
+    assert ([each.cause for each in lane.stored()], len(endpoint.requests)) == ([cause], 1)
+
+
+def test_no_redirect_is_followed(lane, endpoint, hook, caplog):
+    endpoint.always(failure(302, Location=hook.url))
+    fail(lane)
+    assert (hook.bodies, [each.cause for each in lane.stored()]) == ([], [None])
+    assert "answered HTTP 302" in caplog.text
+
+
+def test_beyond_a_few_at_once_a_failure_is_only_spooled(lane, endpoint, monkeypatch):
+    monkeypatch.setattr(background, "AT_ONCE", 1)
+    background.this_process.cache_clear()
+    fail(lane)
+    assert background.this_process().places.acquire(blocking=False)
+    fail(lane)
+    assert (len(endpoint.requests), len(lane.stored()), len(spooled())) == (1, 1, 1)
 
 
 def test_a_broken_config_changes_nothing_for_the_host(lane, caplog):
@@ -232,16 +324,71 @@ def test_a_real_process_loads_nothing_heavy_and_leaves_its_count(lane):
     code = """if True:
         import logging, sys, rsi_pipeline
         with rsi_pipeline.watch(sys.argv[1], site="jobs"):
-            print(*{"dagster", "torch", "litellm", "dspy", "sqlalchemy"} & sys.modules.keys())
+            print(*{"pydantic_core", "yaml", "asyncio"} & sys.modules.keys())
         print(logging.root.handlers)
         try:
             with rsi_pipeline.watch(sys.argv[1], timeout=120):
                 raise KeyError("captcha")
         except KeyError:
-            print(*{"dagster", "torch", "dspy"} & sys.modules.keys())
+            print(*{"dagster", "torch", "dspy", "litellm"} & sys.modules.keys())
         with rsi_pipeline.watch(sys.argv[1], site="jobs"):
             pass
     """
     assert subprocess.check_output([sys.executable, "-c", code, lane.folder]) == b"\n[]\n\n"
     assert [each.cause for each in lane.stored()] == ["CAPTCHA"]
     assert [[t["runs"] for t in parcel["tallies"]] for parcel in spooled()] == [[1]]
+
+
+def test_a_process_that_never_fails_still_leaves_its_count(lane):
+    code = "import sys, rsi_pipeline; rsi_pipeline.watch(sys.argv[1], site=' a\\n b')(int)()"
+    subprocess.run([sys.executable, "-c", code, lane.folder], check=True)
+    assert [(t["site"], t["runs"]) for p in spooled() for t in p["tallies"]] == [("a b", 1)]
+
+
+SLOW_IMPORT = """
+import os, sys, threading, rsi_pipeline
+importing, released = threading.Event(), threading.Event()
+
+def hold(event, about):
+    if event == "import" and about[0] == "rsi_pipeline.sdk.failures.spool":
+        importing.set()
+        released.wait()
+
+def fail(timeout):
+    try:
+        with rsi_pipeline.watch(sys.argv[1], timeout=timeout):
+            raise KeyError
+    except KeyError:
+        pass
+
+sys.addaudithook(hold)
+"""
+
+
+def failures_after(code, lane):
+    """The code starts while the imports of its first failure are held up."""
+    os.environ |= {"RSI_MODEL": "local", "RSI_RECEIVER_URL": "nowhere"}
+    program = f"{SLOW_IMPORT}fail(0)\nimporting.wait()\n{code}"
+    subprocess.run([sys.executable, "-c", program, lane.folder], check=True, timeout=300)
+    return [each for parcel in spooled() for each in parcel["failures"]]
+
+
+def test_the_first_imports_hold_nobody_and_an_exit_waits_for_the_spool(lane):
+    code = """
+import atexit
+atexit._clear()  # the count at exit would wait for the imports too
+fail(0)
+threading.Thread(target=lambda: (threading.main_thread().join(), released.set())).start()
+"""
+    assert len(failures_after(code, lane)) == 2
+
+
+def test_a_child_forked_during_the_first_imports_keeps_its_own_failures(lane):
+    code = """
+os.register_at_fork(before=released.set)
+if os.fork() == 0:
+    fail(60)
+    os._exit(0)
+os.wait()
+"""
+    assert len({each["process"] for each in failures_after(code, lane)}) == 2

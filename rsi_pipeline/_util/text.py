@@ -8,8 +8,6 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from rsi_pipeline._util.words import folded, terms
-
 CHARACTERS_PER_TOKEN = 4  # of ASCII. `size` weighs other scripts
 JOINERS = "\u200c\u200d"  # unprintable, but Persian and Indic words are spelled with them
 
@@ -97,11 +95,15 @@ def first_at(value: Any, paths: Iterable[str]) -> Any:
 
 def words(text: str) -> str:
     """Text without letter case and punctuation, for comparing. Numbers keep their meaning."""
+    from rsi_pipeline._util.words import terms  # it needs `regex`, which the light install lacks
+
     return " ".join(terms(text))
 
 
 def quotes(source: Any, quotation: str) -> bool:
     """Whether the source holds the quotation's words, in order, with or without its JSON keys."""
+    from rsi_pipeline._util.words import folded
+
     data = as_data(source)
     forms = [*strings(data), as_text(data)]
     if wanted := words(quotation):

@@ -1,41 +1,26 @@
 """Where a call goes, under which name, and with which key."""
 
 import os
-from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import urlsplit
 
 from rsi_pipeline._util.errors import ModelDown
 from rsi_pipeline.config import Model
+from rsi_pipeline.config.providers import (
+    LOCAL_TIMEOUT_SECONDS,
+    SERVERS,
+    SIGNED,
+    TIMEOUT_SECONDS,
+    is_own_host,
+)
 from rsi_pipeline.models.library import litellm
-
-AZURE = ["*.openai.azure.com", "*.cognitiveservices.azure.com", "*.ai.azure.com"]
-HOSTS = {
-    "openai": ["api.openai.com", "*.api.openai.com"],
-    "anthropic": ["api.anthropic.com"],
-    "azure": AZURE,
-    "azure_ai": AZURE,
-    "gemini": ["generativelanguage.googleapis.com"],
-    "vertex_ai": ["*aiplatform.googleapis.com"],
-    "bedrock": ["bedrock-runtime.*.amazonaws.com"],
-    "openrouter": ["openrouter.ai"],
-    "mistral": ["api.mistral.ai"],
-    "groq": ["api.groq.com"],
-    "deepseek": ["api.deepseek.com"],
-    "xai": ["api.x.ai"],
-}
-# litellm signs these providers' calls with the machine's credentials, whatever key it is given.
-SIGNED = ("vertex_ai", "sagemaker")
-# These prefixes name a kind of server. Others, such as openai/, may be part of a model's name.
-SERVERS = ("azure", "bedrock", "ollama", "hosted_vllm", "litellm_proxy", "lm_studio", *SIGNED)
-TIMEOUT_SECONDS, LOCAL_TIMEOUT_SECONDS = 600, 3600
 
 
 def may_be_plain(model: Model) -> bool:
     """Whether `api_base` is taken for an OpenAI-compatible server, until it says otherwise."""
     if not model.api_base or not has_prefix(model):
         return bool(model.api_base) or model.is_local
-    return not (model.name.startswith(SERVERS) or _is_own_host(model.name, model.api_base))
+    return not (model.name.startswith(SERVERS) or is_own_host(model.name, model.api_base))
 
 
 def has_prefix(model: Model) -> bool:
@@ -64,7 +49,7 @@ def route_to(model: Model, name: str) -> dict[str, Any]:
 
 def _key_at(name: str, api_base: str) -> str | None:
     """A provider's key goes to that provider only."""
-    if _is_own_host(name, api_base):
+    if is_own_host(name, api_base):
         return None
     if name.startswith(SIGNED):
         raise ModelDown(
@@ -72,9 +57,3 @@ def _key_at(name: str, api_base: str) -> str | None:
             "Remove api_base, or set api_key_env to say that this is meant."
         )
     return "none"  # a client wants a key even where the server does not
-
-
-def _is_own_host(name: str, api_base: str) -> bool:
-    provider, address = name.partition("/")[0], urlsplit(api_base)
-    hosts = HOSTS.get(provider, []) if address.scheme == "https" else []
-    return any(fnmatchcase(address.hostname or "", host) for host in hosts)

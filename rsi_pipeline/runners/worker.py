@@ -31,6 +31,8 @@ def load(target: str) -> Any:
     function: Any = reduce(getattr, name.split("."), importlib.import_module(place))
     if len(inspect.signature(function).parameters) < 2:
         raise TypeError("it must take the input and the prompt, as in `def run(input, prompt)`")
+    if "rsi_pipeline.sdk" in sys.modules:  # or the first run's time would include this import
+        importlib.import_module("rsi_pipeline.sdk.replaying")
     return function
 
 
@@ -45,7 +47,9 @@ def call(function: Any, request: dict[str, Any]) -> Any:
 
 
 def answer(function: Any, request: dict[str, Any]) -> dict[str, Any]:
-    tools = sys.modules.get("rsi_pipeline.sdk.tools")
+    # The agent's Python may have another release of ours, so the module is found by its function.
+    replay = getattr(sys.modules.get("rsi_pipeline"), "replay", None)
+    tools = sys.modules[replay.__module__] if replay else None
     needed = {step["name"] for step in request["recorded"]}
     if bare := sorted(needed - set(getattr(tools, "WRAPPED", ()))):
         mend = "Wrap each with @rsi_pipeline.tool where its module is imported."

@@ -1,24 +1,27 @@
-"""Records a run as one line of JSON. No fault of the recorder's reaches the agent."""
+"""Records a run as one line of JSON. The recorder never raises an error in the agent."""
 
 import json
 import logging
 import os
-import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
 from rsi_pipeline._util.errors import CallFailed, RsiError
-from rsi_pipeline.core.prompts import joined, version_of
-from rsi_pipeline.sdk.redaction.redactor import Redactor
+from rsi_pipeline.sdk.imports import QUICK_IMPORT, SLOW_IMPORT
 
 RERUN = "RSI_RERUN"  # `replay` or `live`, in a process that the pipeline started
+
+
+class NotRecorded(RuntimeError):
+    """In a replay, the agent made a call that the trace does not hold."""
+
+
+def new_id() -> str:
+    return os.urandom(16).hex()
 
 
 @dataclass
@@ -30,7 +33,7 @@ class Run:
     error: str | None = None
     steps: list[dict[str, Any]] = field(default_factory=list)
     parts: list[dict[str, Any]] = field(default_factory=list)
-    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    id: str = field(default_factory=new_id)
     is_rerun: bool = False
     recorded: list[dict[str, Any]] | None = None  # None where tools really run
 
@@ -67,6 +70,9 @@ def record(
             yield run
     finally:
         with quietly():
+            with SLOW_IMPORT:
+                from rsi_pipeline.core.prompts import joined, version_of
+                from rsi_pipeline.sdk.redaction.redactor import Redactor
             text = joined(prompt) if isinstance(prompt, Mapping) else prompt
             redactor, named = Redactor(patterns), row["subject"]
             row = redactor.value(row | run.reply() | {"prompt": text})
@@ -74,7 +80,7 @@ def record(
                 row["subject"] = redactor.subject(str(named))
             row |= {"id": run.id, "time": started.isoformat()}
             row |= {"prompt_version": version_of(text)} if text else {}
-            _append(Path(to) / f"{started:%Y-%m-%d}-{os.getpid()}.jsonl", row)
+            _append(to, f"{started:%Y-%m-%d}-{os.getpid()}.jsonl", row)
 
 
 @contextmanager
@@ -114,21 +120,23 @@ def noting_errors(run: Run) -> Iterator[None]:
 def quietly(what: str = "A run was not recorded whole") -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # only our own errors are known to hold no user's text
+    except Exception as error:  # other errors' messages may hold a user's text
         is_ours = isinstance(error, RsiError | CallFailed)
         cause = error if is_ours else getattr(error, "strerror", None) or type(error).__name__
         logging.getLogger("rsi_pipeline").warning("%s: %s", what, cause)
 
 
 def snapshot(value: Any) -> Any:
-    """As JSON, and as it is now: the agent may change it later."""
+    """A copy of the value as JSON data, since the agent may change it later."""
     with quietly():
+        with QUICK_IMPORT:
+            from pydantic_core import to_jsonable_python
         return to_jsonable_python(_unconsumed(value), fallback=repr, inf_nan_mode="null")
     return f"({type(value).__name__})"
 
 
 def _unconsumed(value: Any) -> Any:
-    """Reading a stream would take it from the agent."""
+    """Replaces each iterator with its type's name, since reading it would empty it."""
     if isinstance(value, dict):
         return {key: _unconsumed(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -136,7 +144,8 @@ def _unconsumed(value: Any) -> Any:
     return f"({type(value).__name__})" if isinstance(value, Iterator) else value
 
 
-def _append(path: Path, row: dict[str, Any]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab", buffering=0) as file:  # one write, so that threads' lines never mix
+def _append(folder: str | os.PathLike[str], name: str, row: dict[str, Any]) -> None:
+    os.makedirs(folder, exist_ok=True)
+    # One unbuffered write, so that threads' lines never mix.
+    with open(os.path.join(folder, name), "ab", buffering=0) as file:
         file.write(json.dumps(row).encode() + b"\n")

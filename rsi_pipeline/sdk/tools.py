@@ -1,27 +1,27 @@
 """Records a tool's calls. In a rerun, gives the recorded result, and never runs the tool."""
 
-import builtins
 import functools
 import inspect
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, get_type_hints
+from typing import Any
 
-from pydantic import TypeAdapter
-
-from rsi_pipeline._util.text import as_data, as_text
-from rsi_pipeline.sdk.recorder import PART, RERUN, RUN, Run, during, noting_errors, snapshot
-from rsi_pipeline.sdk.redaction.redactor import Redactor
-from rsi_pipeline.sdk.redaction.stand_ins import parts, shortened, swapped
+from rsi_pipeline.sdk.imports import SLOW_IMPORT
+from rsi_pipeline.sdk.recorder import (
+    PART,
+    RERUN,
+    RUN,
+    NotRecorded,
+    Run,
+    during,
+    noting_errors,
+    snapshot,
+)
 
 WOULD_RUN = "These tools would really run"
 WRAPPED: set[str] = set()
-_reruns: list[Run] = []  # those under way in this process
-
-
-class NotRecorded(RuntimeError):
-    """The agent made a call that the trace does not hold."""
+_reruns: list[Run] = []  # the reruns that are under way in this process
 
 
 def tool(function: Any = None, *, name: str | None = None) -> Any:
@@ -53,13 +53,13 @@ def replay(request: Mapping[str, Any]) -> Iterator[Run]:
         raise RuntimeError(f"{WOULD_RUN}: {', '.join(bare)}. Wrap each with @rsi_pipeline.tool.")
     run = Run(is_rerun=True, recorded=None if live else list(request.get("recorded") or []))
     if not live:
-        os.environ[RERUN] = "replay"  # from now on, not even a stray thread runs a tool
+        os.environ[RERUN] = "replay"  # so that not even a stray thread runs a tool later
     _reruns.append(run)
     try:
         with during(RUN, run), noting_errors(run):
             yield run
     except NotRecorded:
-        pass  # the reply's steps tell of it
+        pass  # the reply's steps report it
     finally:
         _reruns[:] = [other for other in _reruns if other is not run]
 
@@ -68,7 +68,7 @@ def replay(request: Mapping[str, Any]) -> Iterator[Run]:
 def _step(
     name: str, function: Callable[..., Any], args: Any, kwargs: Any
 ) -> Iterator[tuple[Run, Callable[[], Any] | None]]:
-    # A thread that the agent starts has no context, but with one rerun there is no doubt.
+    # A thread that the agent starts has no context. If only one rerun is under way, it is in that.
     run = RUN.get() or (_reruns[0] if len(_reruns) == 1 else None)
     is_rerun = bool(run and run.is_rerun)
     replays = run.recorded is not None if run and is_rerun else os.environ.get(RERUN) == "replay"
@@ -81,24 +81,9 @@ def _step(
     run.steps.append(entry)
 
     def replayed() -> Any:
-        redact = Redactor().value  # the record is redacted
-
-        def is_same(call: Mapping[str, Any], blur: Callable[[str], str]) -> bool:
-            asked = call.get("arguments") or {}
-            if not isinstance(asked, dict):  # a tool of one argument may be logged without its name
-                asked = dict.fromkeys(list(given)[:1], asked)
-            sides = (swapped(redact(defaults | side), blur) for side in (asked, given))
-            return call["name"] == name and next(sides) == next(sides)
-
-        # Only the store can tell whose a sealed stand-in is. So a call that matches by the kinds of
-        # its values keeps its own arguments, and the pipeline compares those with the record.
-        for blur in (shortened, _kind) if redact(given) != given else (shortened,):
-            if calls := [call for call in run.recorded or [] if is_same(call, blur)]:
-                earlier = sum(is_same(step, blur) for step in run.steps if step is not entry)
-                call = calls[min(earlier, len(calls) - 1)]
-                entry["arguments"] = call.get("arguments") if blur is shortened else given
-                return _as_it_was(function, call)
-        raise NotRecorded(f"{name} was not called like this in the recorded run")
+        with SLOW_IMPORT:
+            from rsi_pipeline.sdk import replaying
+        return replaying.replayed(run, entry, function, defaults)
 
     try:
         with noting_errors(own):
@@ -107,30 +92,8 @@ def _step(
         entry |= {"result": snapshot(own.output), "error": own.error}
 
 
-def _kind(stand_in: str) -> str:
-    return parts(stand_in)[0]
-
-
-def _as_it_was(function: Any, call: Mapping[str, Any]) -> Any:
-    """A trace holds JSON and text, so the types come from the function's own code."""
-    function = inspect.unwrap(function)
-    if error := call.get("error"):
-        name, _, said = error.partition(": ")
-        kind = (vars(builtins) | getattr(function, "__globals__", {})).get(name)
-        if isinstance(kind, type) and issubclass(kind, Exception):
-            raise kind.__new__(kind, said)  # its own constructor may want other arguments
-        raise RuntimeError(error)
-    try:
-        wanted = get_type_hints(function).get("return", Any)
-        if wanted is str:
-            return as_text(call.get("result"))
-        return TypeAdapter(wanted).validate_python(snapshot(as_data(call.get("result"))))
-    except (NameError, TypeError, ValueError, RuntimeError):
-        return snapshot(as_data(call.get("result")))
-
-
 def _arguments(function: Any, args: Any, kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Those that were given, by name, and the defaults."""
+    """The arguments that were given, by name, and the function's defaults."""
     try:
         signature = inspect.signature(function)
         given = dict(signature.bind(*args, **kwargs).arguments)

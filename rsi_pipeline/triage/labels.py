@@ -10,7 +10,9 @@ from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.core.failures import UNKNOWN, Failure, Label
 from rsi_pipeline.core.records import Record
 from rsi_pipeline.models.gateway import Gateway
+from rsi_pipeline.models.profiles import profile_of
 from rsi_pipeline.models.refusals import Refused
+from rsi_pipeline.models.replies import Reply
 from rsi_pipeline.sdk.failures import labels
 from rsi_pipeline.store import Store
 from rsi_pipeline.triage import inbox
@@ -52,14 +54,20 @@ def label_and_group(
 
 def label_of(config: AgentConfig, gateway: Gateway, failure: Failure) -> Label | None:
     settings = config.fast_lane
-    messages, schema = labels.question(failure, settings, config.models.l2)
+    can_see = bool(failure.evidence.screenshots) and profile_of(config.models.l2).can_see
+    messages, schema = labels.question(failure, settings, can_see)
     try:
-        reply = gateway.complete("l2", messages, schema=schema, keep=labels.is_in_form)
+        reply = gateway.complete("l2", messages, schema=schema, keep=_is_in_form)
     except CallFailed as error:
         if isinstance(error, Refused) and error.worth_retrying:
             return None
         return Label(cause=UNKNOWN, description=f"The model refuses its evidence: {error}.")
-    return labels.label_in(reply, failure, settings)
+    answers = labels.answers_in(reply.text, reply.cut_off)
+    return labels.label_from(answers, failure, settings, reply.tokens_in + reply.tokens_out)
+
+
+def _is_in_form(reply: Reply) -> bool:
+    return reply.cut_off or bool(labels.answers_in(reply.text, False))
 
 
 def check_corrections(config: AgentConfig, store: Store, gateway: Gateway) -> list[Checked]:

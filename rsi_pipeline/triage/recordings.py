@@ -11,8 +11,7 @@ from typing import Any
 
 from rsi_pipeline._util.errors import BadFile
 from rsi_pipeline.loop.ingest.values import MISSHAPEN
-from rsi_pipeline.sdk.failures.browser import MOST_NODES, Request, Seen
-from rsi_pipeline.sdk.failures.evidence import MOST_SCREENSHOTS
+from rsi_pipeline.sdk.failures.browser import MOST_NODES, MOST_SCREENSHOTS, Request, Seen
 
 MAX_UNPACKED_BYTES = 200_000_000  # of the parts that are read
 TYPING = {"fill": "value", "type": "text", "keyboardType": "text", "keyboardInsertText": "text"}

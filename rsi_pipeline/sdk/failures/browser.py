@@ -6,13 +6,14 @@ A page is a tree as Playwright saves it: text, or `[TAG, attributes, *children]`
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from rsi_pipeline.core.failures import Evidence
+if TYPE_CHECKING:
+    from rsi_pipeline.core.failures import Evidence
 
 SLOW_SECONDS, UNANSWERED_SECONDS = 2, 0.5
-MOST_OPTIONS, MOST_NODES = 25, 50_000
+MOST_OPTIONS, MOST_NODES, MOST_SCREENSHOTS = 25, 50_000, 3
 VALUE = "__playwright_value_"
 UNSEEN = {"SCRIPT", "STYLE", "NOSCRIPT", "TEMPLATE", "SVG", "META", "LINK", "BASE"}
 INLINE = {"A", "B", "I", "U", "EM", "STRONG", "SPAN", "SMALL", "CODE", "SUB", "SUP", "LABEL"}
@@ -49,19 +50,21 @@ class Seen:
         fields = (_attributes(node) for node in _nodes(self.tree))
         return self.typed | {str(f[VALUE]) for f in fields if VALUE in f and _takes_text(f)}
 
-    def evidence(self) -> Evidence:
-        # The browser repeats each failed request there.
+    def evidence(self) -> "Evidence":
+        from rsi_pipeline.core.failures import Evidence  # a run that succeeds needs no pydantic
+
+        # The console repeats each failed request.
         said = [(k, text) for k, text in self.console if not text.startswith("Failed to load res")]
         return Evidence(
             url=self.url,
-            network=list(filter(None, map(self._told, self.requests))),
+            network=list(filter(None, map(self._line, self.requests))),
             console=[f"{k}: {text}" for k, text in said if k in ("uncaught", "error")],
             page=outline(self.tree) if self.tree else ["(The page cannot be read.)"],
             screenshots=self.screenshots,
         )
 
-    def _told(self, request: Request) -> str | None:
-        """Only those that failed, were slow, or sent something."""
+    def _line(self, request: Request) -> str | None:
+        """None unless the request failed, was slow, or sent something."""
         if request.kind in DECORATION:
             return None
         address = urlsplit(request.url)
@@ -90,7 +93,7 @@ def outline(tree: Any) -> list[str]:
 
 
 def _nodes(tree: Any) -> Iterator[Any]:
-    """The visible ones in reading order, with a line break after each block."""
+    """The visible nodes in reading order, with a line break after each block."""
     stack = [tree] if tree else []
     for _ in range(MOST_NODES):
         if not stack:

@@ -1,171 +1,111 @@
-"""Takes a failure off the host's thread: to disk, to the model, and then to the store."""
+"""Takes a failure to the spool, to the model, and then to the receiver or the store."""
 
-import atexit
+import logging
 import os
-import secrets
-import socket
-import threading
-import time
-import uuid
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
-from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.errors import CallFailed, RsiError
+from rsi_pipeline._util.text import as_text, one_line, strings
 from rsi_pipeline.config import AgentConfig, load_config
 from rsi_pipeline.config.home import rsi_home
-from rsi_pipeline.core.failures import Failure, Parcel, Tally
-from rsi_pipeline.models import library, limits, provider, requests
-from rsi_pipeline.sdk.failures import labels
+from rsi_pipeline.core.failures import Evidence, Failure, Parcel, Tally
+from rsi_pipeline.sdk.failures import chat, http
+from rsi_pipeline.sdk.failures.background import DATABASE_URL, RECEIVER_URL
+from rsi_pipeline.sdk.failures.browser import Seen
 from rsi_pipeline.sdk.failures.evidence import cleaned
 from rsi_pipeline.sdk.failures.spool import Spool
-from rsi_pipeline.sdk.recorder import quietly
+from rsi_pipeline.sdk.imports import IS_FULL_INSTALL, STORE_IMPORT
+from rsi_pipeline.sdk.recorder import new_id, quietly
 from rsi_pipeline.sdk.redaction.redactor import Redactor
 
-RECEIVER_URL, RECEIVER_TOKEN = "RSI_RECEIVER_URL", "RSI_RECEIVER_TOKEN"
-AT_ONCE = 4  # beyond these, a failure is only kept, so that a hung model holds up few callers
-TALLY_SECONDS, SENDING_SECONDS = 60, 5
-_IMPORTING = threading.RLock()  # a child forked in the middle of an import could never finish it
+RECEIVER_TOKEN = "RSI_RECEIVER_TOKEN"
+SENDING_SECONDS = 5
+NO_STORE = f"The light install cannot open the store, so failures stay on disk. Set {RECEIVER_URL}."
 
 
-class _Process:
-    """A forked child starts with a new one."""
-
-    def __init__(self) -> None:
-        # In containers, the host's name and the pid may both repeat.
-        self.name = f"{socket.gethostname()[:100]} {os.getpid()} {uuid.uuid4().hex[:6]}"
-        self.runs: Counter[tuple[str, str, int]] = Counter()  # by folder, site and minute
-        self.tallied = time.monotonic()
-        self.lock, self.places = threading.Lock(), threading.Semaphore(AT_ONCE)
-
-
-@cache
-def _this() -> _Process:
-    return _Process()
-
-
-def process() -> str:
-    return _this().name
+def keep(
+    folder: str, seen: Seen | None, logs: list[str], state: Any, private: Any, **fields: Any
+) -> tuple[AgentConfig, Failure]:
+    """Redacts what a watched block caught, and writes it to the spool."""
+    named = state if isinstance(state, dict) else {"state": state}
+    lines = None if state is None else [f"{k}: {as_text(v)}" for k, v in named.items()]
+    evidence = (seen.evidence() if seen else Evidence()).but(logs=logs, state=lines)
+    fields |= {name: one_line(fields[name]) for name in ("site", "key", "subject")}
+    config, hidden = _config(folder), {*strings(private), *(seen.private if seen else ())}
+    failure = Failure(id=new_id(), evidence=evidence, **fields)
+    failure = cleaned(failure, config.fast_lane, Redactor(**config.redact.model_dump()), hidden)
+    with quietly("A failure was not kept on disk"):
+        _spool(config).keep(failure.id, Parcel(failures=[failure]))
+    return config, failure
 
 
-def count(folder: str, site: str) -> None:
-    this = _this()
-    with this.lock:
-        this.runs[folder, site, int(time.time() // 60)] += 1
-        if is_due := time.monotonic() > this.tallied + TALLY_SECONDS:
-            this.tallied = time.monotonic()
-    if is_due:
-        threading.Thread(target=_tally, args=[True], daemon=True).start()
+def label(config: AgentConfig, failure: Failure) -> None:
+    # The store's key is not available here, and the model does not need stable stand-ins.
+    shown, model = Redactor(seal=new_id()).sealed(failure), config.models.l2
+    try:
+        if found := chat.label(failure, shown, config.fast_lane, model):
+            _spool(config).keep(failure.id, Parcel(failures=[failure.but(label=found)]))
+    except CallFailed as error:
+        raise RsiError(f"The model {model.name} {error}.") from None
 
 
-def start(folder: Path, failure: Failure, typed: set[str]) -> threading.Event:
-    """The event is set once nothing is left to wait for."""
-    done = threading.Event()
+def keep_counts(folder: str, runs: Mapping[tuple[str, str, int], int]) -> AgentConfig:
+    """`runs` is by folder, site and minute."""
+    config = _config(folder)
+    redactor = Redactor(**config.redact.model_dump())
+    tallies = [
+        Tally(
+            id=new_id(),
+            time=datetime.fromtimestamp(minute * 60, UTC),
+            site=redactor.text(one_line(site)),
+            runs=number,
+        )
+        for (own, site, minute), number in runs.items()
+        if own == folder
+    ]
+    _spool(config).keep(tallies[0].id, Parcel(tallies=tallies))
+    return config
 
-    def work() -> None:
-        with quietly("A failure was not kept"):
-            _hand_over(folder, failure, typed)
-        done.set()
 
-    threading.Thread(target=work, name="rsi-triage", daemon=True).start()
-    return done
+def forward(config: AgentConfig) -> None:
+    """As `send`, but a light install with no receiver leaves the spool to the pipeline."""
+    if IS_FULL_INSTALL or os.environ.get(RECEIVER_URL):
+        send(config)
+    elif os.environ.get(DATABASE_URL):
+        _warn_once(NO_STORE)
 
 
 def send(config: AgentConfig) -> int:
     """Empties the spool into the receiver or the store. Gives the number of failures."""
-    spool = Spool(rsi_home(), config.name)
     if url := os.environ.get(RECEIVER_URL):
-        return spool.drain(_poster(f"{url.rstrip('/')}/{config.name}/v1/failures"))
-    with _IMPORTING:
-        from rsi_pipeline.triage.inbox import into_store  # SQLAlchemy is slow to import
+        return _spool(config).drain(partial(_post, f"{url.rstrip('/')}/{config.name}/v1/failures"))
+    if not IS_FULL_INSTALL:
+        raise RsiError(NO_STORE)
+    with STORE_IMPORT:
+        from rsi_pipeline.triage.inbox import into_store
+    return into_store(_spool(config), config)
 
-    return into_store(spool, config)
 
-
-def _hand_over(folder: Path, failure: Failure, typed: set[str]) -> None:
-    config, places = _config(folder), _this().places
-    settings, model, spool = config.fast_lane, config.models.l2, Spool(rsi_home(), config.name)
-    failure = cleaned(failure, settings, Redactor(**config.redact.model_dump()), typed)
-    with quietly("A failure was not kept on disk"):
-        spool.keep(failure.id, Parcel(failures=[failure]))
-    if not places.acquire(blocking=False):
-        return
+def _post(url: str, parcel: Parcel) -> None:
+    token = os.environ.get(RECEIVER_TOKEN, "")
     try:
-        if not model.is_local or model.api_base:  # no host would wait for that one to start
-            with quietly("A failure waits for its label"):
-                with _IMPORTING:
-                    library.litellm()
-                # The store's key is not at hand, and the model needs no name that lasts.
-                shown = Redactor(seal=secrets.token_hex()).sealed(failure)
-                limit = limits.first_limit(model, config.budget)
-                request = requests.request_for(*labels.question(shown, settings, model), limit)
-                reply = provider.complete_alone(model, request)
-                # The pipeline can give its thinking more room, and tells of a refusal.
-                if not (reply.refusal or (reply.cut_off and not reply.text)):
-                    label = labels.label_in(reply, failure, settings)
-                    spool.keep(failure.id, Parcel(failures=[failure.but(label=label)]))
-        _tally(False)
-        with quietly(f"A failure waits in {spool.folder}"):
-            send(config)
-    finally:
-        places.release()
+        http.post(url, parcel.model_dump(mode="json"), token, SENDING_SECONDS)
+    except CallFailed as error:
+        raise RsiError(
+            f"The receiver {error}. Check {RECEIVER_URL} and {RECEIVER_TOKEN}."
+        ) from None
 
 
-def _tally(and_send: bool) -> None:
-    this = _this()
-    with this.lock:
-        runs, this.runs = this.runs, Counter()
-    for folder in {folder for folder, _, _ in runs}:
-        with quietly("The count of watched runs was not stored"):
-            config = _config(Path(folder))
-            redactor = Redactor(**config.redact.model_dump())
-            tallies = [
-                Tally(
-                    id=uuid.uuid4().hex,
-                    time=datetime.fromtimestamp(minute * 60, UTC),
-                    site=redactor.text(site),
-                    runs=number,
-                )
-                for (own, site, minute), number in runs.items()
-                if own == folder
-            ]
-            Spool(rsi_home(), config.name).keep(tallies[0].id, Parcel(tallies=tallies))
-            # With the default store, the sensor shares this disk and reads the spool itself.
-            if and_send and (os.environ.get(RECEIVER_URL) or os.environ.get("RSI_DATABASE_URL")):
-                send(config)
+_warn_once = cache(logging.getLogger("rsi_pipeline").warning)
 
 
-def _poster(url: str) -> Callable[[Parcel], None]:
-    import httpx
-
-    def post(parcel: Parcel) -> None:
-        token = os.environ.get(RECEIVER_TOKEN, "").strip()
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
-        try:
-            body = parcel.model_dump(mode="json")
-            status = httpx.post(
-                url, json=body, headers=headers, timeout=SENDING_SECONDS
-            ).status_code
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise RsiError(
-                f"The receiver gave no answer ({type(error).__name__}). Check {RECEIVER_URL}."
-            ) from None
-        if status != 200:
-            raise RsiError(
-                f"The receiver answered HTTP {status}. Check {RECEIVER_URL} and {RECEIVER_TOKEN}."
-            )
-
-    return post
+def _spool(config: AgentConfig) -> Spool:
+    return Spool(rsi_home(), config.name)
 
 
-def _config(folder: Path) -> AgentConfig:
-    return load_config(folder, os.environ.get("RSI_MODEL"), os.environ.get("RSI_API_BASE"))
-
-
-os.register_at_fork(after_in_child=_this.cache_clear)
-os.register_at_fork(
-    before=_IMPORTING.acquire, after_in_parent=_IMPORTING.release, after_in_child=_IMPORTING.release
-)
-atexit.register(lambda: _tally(bool(os.environ.get(RECEIVER_URL))))
+def _config(folder: str) -> AgentConfig:
+    return load_config(Path(folder), os.environ.get("RSI_MODEL"), os.environ.get("RSI_API_BASE"))

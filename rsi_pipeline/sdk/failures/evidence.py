@@ -7,13 +7,14 @@ from typing import Any
 from rsi_pipeline._util.text import CHARACTERS_PER_TOKEN, as_text, one_line, shorten, size
 from rsi_pipeline.config.triage import Triage
 from rsi_pipeline.core.failures import Evidence, Failure
+from rsi_pipeline.sdk.failures.browser import MOST_SCREENSHOTS
 from rsi_pipeline.sdk.redaction.redactor import Redactor
 
 KINDS = ("state", "logs", "page", "network", "console")
 TYPED = "[TYPED]"
 LONGEST_LINE, LONGEST_STACK, LONGEST_INPUT = 300, 4000, 100_000
 LONGEST_READ = 20_000  # characters of one text that are redacted. Far fewer are kept
-MOST_SCREENSHOTS, LARGEST_SCREENSHOT = 3, 1_000_000
+LARGEST_SCREENSHOT = 1_000_000
 # Playwright's errors repeat what it was about to type.
 ABOUT_TO_TYPE = re.compile(r"""\b((?:fill|type|press_?[sS]equentially)\()(["']).*\2\)""")
 HEADER = re.compile(r"""(?i)\b((?:cookies?|authorization)["']? *[:=] *).+""")
@@ -23,7 +24,7 @@ QUERY = re.compile(r"""(https?://[^\s?#;"']+)[?#;][^\s"']+""")
 def cleaned(
     failure: Failure, settings: Triage, redactor: Redactor, typed: Iterable[str] = ()
 ) -> Failure:
-    """`typed` is what went into a form. No pattern finds a name, so those go wherever they show."""
+    """`typed` is what went into a form. It is removed everywhere, as no pattern finds names."""
     private = _pattern(typed)
 
     def clean(text: str) -> str:
@@ -100,7 +101,7 @@ def _worth_reading(kind: str, lines: list[str]) -> list[str]:
 
 
 def _from_the_start(kind: str, lines: list[str]) -> list[str]:
-    """A page matters most at its top, and events at their end. Undoes itself."""
+    """Puts first what matters most: a page's top, or the last events. It is its own inverse."""
     return lines if kind in ("page", "state") else lines[::-1]
 
 

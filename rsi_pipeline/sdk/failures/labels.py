@@ -1,14 +1,11 @@
-"""One model call names a failure's cause. It may run in the user's process, so without DSPy."""
+"""The question that names a failure's cause. The light install asks it too, so it uses no DSPy."""
 
 import json
 from typing import Any
 
-from rsi_pipeline._util.text import as_data, lowered, one_line
-from rsi_pipeline.config import Model
+from rsi_pipeline._util.text import as_answer, lowered, one_line
 from rsi_pipeline.config.triage import Triage
 from rsi_pipeline.core.failures import UNKNOWN, Failure, Label
-from rsi_pipeline.models.profiles import profile_of
-from rsi_pipeline.models.replies import Reply, unwrap
 from rsi_pipeline.sdk.failures.evidence import KINDS, LONGEST_LINE
 
 # Asked to choose among eight causes, a 3B model was right on 2 of 14 failures: it read only the
@@ -21,7 +18,7 @@ ASKING = "Answer each question with yes or no, in JSON."
 DESCRIBING = "description: Last, say what went wrong, in one short sentence."
 
 
-def question(failure: Failure, settings: Triage, model: Model) -> tuple[list[Any], dict[str, Any]]:
+def question(failure: Failure, settings: Triage, can_see: bool) -> tuple[list[Any], dict[str, Any]]:
     """The messages, and the reply's schema."""
     gathered = {kind: getattr(failure.evidence, kind) for kind in KINDS}
     shown = {"error": failure.error} | {k: v for k, v in gathered.items() if v is not None}
@@ -31,7 +28,7 @@ def question(failure: Failure, settings: Triage, model: Model) -> tuple[list[Any
     lines += ["", ASKING, *(f"{key}: {ask}" for key, ask in asked.items()), DESCRIBING]
     content: Any = "\n".join(lines)
     pictures = failure.evidence.screenshots
-    if pictures and (profile_of(model).can_see if settings.vision is None else settings.vision):
+    if pictures and (can_see if settings.vision is None else settings.vision):
         content = [{"type": "text", "text": content}] + [
             {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{picture}"}}
             for picture in pictures
@@ -43,16 +40,15 @@ def question(failure: Failure, settings: Triage, model: Model) -> tuple[list[Any
     return messages, schema | {"additionalProperties": False}
 
 
-def is_in_form(reply: Reply) -> bool:
-    return reply.cut_off or isinstance(as_data(unwrap(reply.text)), dict)
-
-
-def label_in(reply: Reply, failure: Failure, settings: Triage) -> Label:
-    """The first cause with a yes. With none, or a reply out of form, it is UNKNOWN."""
-    text = unwrap(reply.text)
-    if reply.cut_off:  # the answers come first, and may be whole
+def answers_in(text: str, is_cut: bool) -> dict[str, Any]:
+    """Empty for a reply that is not a JSON object."""
+    if is_cut:  # the answers come first, and may be whole
         text = text.partition('"description"')[0].rstrip().removesuffix(",") + "}"
-    answers = data if isinstance(data := as_data(text), dict) else {}
+    return data if isinstance(data := as_answer(text), dict) else {}
+
+
+def label_from(answers: dict[str, Any], failure: Failure, settings: Triage, tokens: int) -> Label:
+    """The first cause with a yes, or else UNKNOWN."""
     fitting = (
         c for n, c in enumerate(settings.causes, 1) if lowered(answers.get(f"answer_{n}")) == "yes"
     )
@@ -60,5 +56,5 @@ def label_in(reply: Reply, failure: Failure, settings: Triage) -> Label:
     return Label(
         cause=next(fitting, UNKNOWN),
         description=one_line(description, LONGEST_LINE),
-        tokens=reply.tokens_in + reply.tokens_out,
+        tokens=tokens,
     )

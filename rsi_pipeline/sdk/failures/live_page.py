@@ -13,8 +13,14 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from rsi_pipeline._util.text import as_data, strings
-from rsi_pipeline.sdk.failures.browser import MOST_NODES, NOT_TYPED, VALUE, Request, Seen
-from rsi_pipeline.sdk.failures.evidence import MOST_SCREENSHOTS
+from rsi_pipeline.sdk.failures.browser import (
+    MOST_NODES,
+    MOST_SCREENSHOTS,
+    NOT_TYPED,
+    VALUE,
+    Request,
+    Seen,
+)
 
 MOST_EVENTS = 500
 FIELDS = "input, textarea, [contenteditable]"
@@ -34,7 +40,7 @@ TREE = f"""() => {{
     .map(field => field.value ?? field.textContent);
   return JSON.stringify([tree(document.documentElement), typed]);
 }}"""
-# Yields each of Playwright's calls and is sent its result, so that one text serves both APIs.
+# Yields each of Playwright's calls and is sent its result, so that it serves sync and async.
 Steps = Generator[Any, Any, None]
 
 
@@ -75,7 +81,13 @@ class PageWatch:
     def site(self) -> str:
         return Seen(url=self._page.url).site
 
-    def read(self, seconds: float) -> Steps:
+    def read(self, seconds: float) -> None:
+        at_once(self._reading(seconds))
+
+    async def read_async(self, seconds: float) -> None:
+        await awaited(self._reading(seconds))
+
+    def _reading(self, seconds: float) -> Steps:
         """`evaluate` has no time limit, and would wait for ever on a page whose script spins."""
         handle = yield self._page.wait_for_function(TREE, timeout=seconds * 500)
         self._seen.tree, typed = json.loads(str(handle))  # `json_value` would ask the page again
@@ -123,7 +135,7 @@ class PageWatch:
                 self._requests[request] = started, replace(noted, seconds=took, **how)
 
     def _loaded(self) -> Any:
-        """What a listener raises, Playwright raises in the host's next call."""
+        """Raises nothing, since Playwright would raise a listener's error in the program."""
 
         async def later() -> None:
             with suppress(Exception):

@@ -1,12 +1,12 @@
 """Parcels on disk, from the moment of a failure until the store has them."""
 
+import logging
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from rsi_pipeline._util.progress import say
 from rsi_pipeline.config.settings import explain
 from rsi_pipeline.core.failures import Parcel
 
@@ -30,7 +30,10 @@ class Spool:
             except FileNotFoundError:
                 continue
             except ValidationError as error:
-                say(f"Set aside as {path.replace(path.with_suffix('.bad'))}: {explain(error)}")
+                moved = path.replace(path.with_suffix(".bad"))
+                logging.getLogger("rsi_pipeline").warning(
+                    "Set aside as %s: %s", moved, explain(error)
+                )
                 continue
             deliver(parcel)
             path.unlink(missing_ok=True)

@@ -1,6 +1,5 @@
-"""The context manager and decorator. No fault of theirs reaches the host."""
+"""The context manager and decorator. They never raise an error in the watched program."""
 
-import asyncio
 import functools
 import inspect
 import logging
@@ -13,7 +12,7 @@ from copy import copy
 from typing import Any, TypeVar
 
 from rsi_pipeline.sdk.failures.blocks import Block
-from rsi_pipeline.sdk.failures.live_page import PageWatch, at_once, awaited
+from rsi_pipeline.sdk.imports import QUICK_IMPORT
 from rsi_pipeline.sdk.recorder import quietly
 
 READING_SECONDS = 3
@@ -42,7 +41,7 @@ class watch:
         page: Any = None,
         timeout: float = 10,
     ) -> None:
-        self._folder, self._timeout = os.path.abspath(agent), float(timeout)  # noqa: PTH100
+        self._folder, self._timeout = os.path.abspath(agent), float(timeout)
         self._given = {"site": site, "key": key, "subject": subject, "input": input}
         self._given |= {"state": state, "private": private, "page": page}
 
@@ -82,23 +81,25 @@ class watch:
                 deadline = time.monotonic() + self._timeout
                 with quietly():
                     if block.page and not block.page.is_async:
-                        at_once(block.page.read(min(READING_SECONDS, self._timeout / 2)))
-                block.hand_over(error).wait(deadline - time.monotonic())
+                        block.page.read(min(READING_SECONDS, self._timeout / 2))
+                block.hand_over(error).join(deadline - time.monotonic())
 
     async def __aenter__(self) -> None:
         self.__enter__()
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
+        import asyncio  # slow to import, and already loaded by a program that awaits
+
         with quietly(), _cancelling_later():
             if block := self._failed(error):
                 deadline = time.monotonic() + self._timeout
                 try:
                     with quietly():
                         if block.page:
-                            await awaited(block.page.read(min(READING_SECONDS, self._timeout / 2)))
+                            await block.page.read_async(min(READING_SECONDS, self._timeout / 2))
                 finally:
-                    done = block.hand_over(error)
-                while not done.is_set() and time.monotonic() < deadline:
+                    delivery = block.hand_over(error)
+                while delivery.is_alive() and time.monotonic() < deadline:
                     await asyncio.sleep(0.02)
 
     def _failed(self, error: BaseException | None) -> Block | None:
@@ -113,13 +114,15 @@ class watch:
 @contextmanager
 def _cancelling_later() -> Iterator[None]:
     """A cancellation that comes while we wait must not take the place of the host's exception."""
+    import asyncio
+
     try:
         yield
     except asyncio.CancelledError:
         task = asyncio.current_task()
 
         def again() -> None:
-            if task and task.cancelling():  # no timeout around the watch has taken it back
+            if task and task.cancelling():  # else a timeout around the watch has withdrawn it
                 task.uncancel()
                 task.cancel()
 
@@ -130,12 +133,14 @@ def watch_page(page: Any, *, screenshots: bool = False) -> None:
     """Adds a Playwright page to the watch around it. `screenshots` takes one at each load too."""
     with quietly():
         if block := BLOCK.get():
+            with QUICK_IMPORT:
+                from rsi_pipeline.sdk.failures.live_page import PageWatch
             block.listen(PageWatch(page, screenshots))
 
 
 @functools.cache
 def _hear_logs() -> None:
-    """Through the record factory: a handler would switch off `basicConfig` for the host."""
+    """Uses the record factory, since a handler would switch off the program's `basicConfig`."""
     make = logging.getLogRecordFactory()
 
     def factory(*args: Any, **kwargs: Any) -> logging.LogRecord:

@@ -32,7 +32,7 @@ VALUE = r"(?P<value>[^\s\"',;{<*](?:(?!&\w+=)[^\s\"',;]){5,})"
 LABELLED = rf"(?i)(?:{NAMES})(?:[\"'*]* *[:=]| is:?)[ \"'*]*{VALUE}"
 MORE_LABELLED = rf"(?i)(?:{MORE_NAMES})(?:[\"'*]* *[:=是は]| (?:is|ist|es|est|é):?)[ \"'*]*"
 MORE_LABELLED += r"(?P<value>[!#-&(-+\--:=-z|~]{6,})"
-# These words have other meanings too, so the value must look drawn by lot.
+# These words have other meanings too, so the value must look random.
 WEAK_NAMES = r"(?i:(?<!page)(?<!page_)(?<!next)(?<!next_)token|signature|session_?id|accountkey)"
 WEAK_NAMES += r"|[A-Z]_KEY|(?<=[?&])(?:key|sig)"
 WEAK_HINTS = ["token", "_key", "key=", "accountkey", "sig=", "signature", "session"]
@@ -72,7 +72,7 @@ def _fit_labelled(text: str, before: str) -> str:
 
 
 def _any_code(_: str) -> str:
-    """All get one stand-in: there are so few that a hash would give each away."""
+    """All short codes get one stand-in: there are so few that a hash would reveal each."""
     return "code"
 
 

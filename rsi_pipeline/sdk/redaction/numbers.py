@@ -11,7 +11,7 @@ from stdnum.us import ssn
 from rsi_pipeline.sdk.redaction.pattern import DIGITS, Pattern, either
 from rsi_pipeline.sdk.redaction.stand_ins import CARD, PHONE
 
-# No part of an id or a decimal. A word of a script without spaces may touch it.
+# A number must not be part of an id or a decimal. A word in a script without spaces may touch it.
 ALONE, ENDS = r"(?<![A-Za-z\d_+])(?<!\d[.-])", r"(?:(?=x\d)|(?![A-Za-z\d_]|[.-]\d))"
 GAP = r"[ \xa0\u202f\u2010-\u2013.-]"
 ANY_GAP = r"[\s\u2010-\u2015._/-]{0,3}"
@@ -48,7 +48,7 @@ PHONE_FIELD = re.compile(r"(?i)(?:phone|mobile|(?<![a-z])tel|fax)s?(?:[ _-]?(?:n
 CARDS = either(
     r"[2-6]\d{12,18}", rf"[2-6]\d{{3}}(?:{GAP}\d{{4}}){{3}}", rf"3\d{{3}}{GAP}\d{{6}}{GAP}\d{{4,5}}"
 )
-# By each network's first digits and lengths.
+# The first digits and the lengths that each card network uses.
 ISSUED = re.compile(
     either(
         r"(?:4\d|5[1-5]|2[2-7]|35|6[0245])\d{14}",
@@ -76,7 +76,7 @@ def _digits(text: str) -> str:
 
 
 def _starts(text: str) -> list[str]:
-    """Up to the end of each group, the longest first: another number may follow the value."""
+    """The text up to the end of each group, longest first, since another number may follow."""
     return [text[: group.end()] for group in re.finditer(r"[A-Z\d]+", text)][::-1]
 
 
@@ -104,7 +104,7 @@ def _fit_card(text: str, before: str) -> str:
 
 
 def _phone(text: str) -> str:
-    """With the country's code where that is known. Ten digits alone are North American."""
+    """The digits, with the country's code if it is known. Ten alone are North American."""
     if re.fullmatch(r"\+\d+\.\d+", text):
         return ""
     text = text.replace("%2B", "+")
@@ -131,7 +131,7 @@ def _fit_phone(text: str, before: str) -> str:
             if phonenumbers.is_valid_number(phonenumbers.parse(f"+{_phone(start)}")):
                 return start
             has_country = True
-    # A range that is newer than the library, or a slip of the finger, is still someone's.
+    # A range that is newer than the library, or a mistyped number, is still private.
     return text if has_country and not (text.startswith("00") or AMOUNT.fullmatch(text)) else ""
 
 

@@ -25,8 +25,8 @@ class Pattern:
     hints: Sequence[str] = ("",)  # in lower case. Text with none of these cannot match
     near: re.Pattern[str] | None = None  # a part of every match that is quick to find
     spans_lines: bool = False
-    custom: bool = False  # a user's, which reads the text itself and not its narrow form
-    # Stored ids and subjects were named by these, without `fit`, so what they match must stay.
+    custom: bool = False  # a user's pattern, which reads the text itself and not its narrow form
+    # Whether it also renames ids and subjects, without `fit`. What these match must not change.
     names: bool = False
 
     def spans(self, text: str, field: str = "") -> Iterator[tuple[int, int]]:

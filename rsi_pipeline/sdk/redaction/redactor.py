@@ -37,7 +37,7 @@ class Redactor:
         own: Iterable[str] = (),
         known: Known = lambda subject, name, short: name,
     ) -> None:
-        """`seal` is the store's key. What the team's `own` texts hold is kept, secrets apart."""
+        """`seal` is the store's key. Values in the team's `own` texts are kept, except secrets."""
         self._custom = [
             Pattern(name.upper(), re.compile(regex), custom=True)
             for name, regex in (patterns or {}).items()
@@ -53,7 +53,7 @@ class Redactor:
             for whole in [stand_ins.portable(self._key, kind, plain)]
             for form in (whole, stand_ins.shortened(whole))
             for seal in ("", self._seal)
-            if kind != CARD  # its stand-in is other cards' too
+            if kind != CARD  # several cards share one stand-in
         }
         self._scan = lru_cache(256)(self._scanned)  # spans repeat the history
         self.subject = lru_cache(100_000)(self._subject)
@@ -107,7 +107,7 @@ class Redactor:
         return self._scan(text, "")[0] if self._enabled else text
 
     def restored(self, record: R) -> R:
-        """With the values that are kept today, though they were redacted when it was stored."""
+        """Puts back the values that were redacted in the record, but are kept by this redactor."""
         return swapped(record, lambda s: self._values.get(s, s)) if self._values else record
 
     def sealed(self, value: T) -> T:
@@ -124,14 +124,14 @@ class Redactor:
         return name if subject == name == short else self._known(subject, name, short)
 
     def _id(self, name: str | None) -> str | None:
-        """Ids must stay apart, and one of only letters and digits is no card but by chance."""
+        """Keeps ids distinct. One of only letters and digits is left, even if it looks private."""
         patterns = [*NAMING, *(self._patterns if self._seal else self._custom)]
         if not name or name.isalnum() or self._name(name, patterns) == name:
             return name
         return self.sealed(stand_ins.portable(self._key, "ID", name))
 
     def _name(self, name: str, patterns: Sequence[Pattern]) -> str:
-        """It owes nothing to the prompt or the rubric, so that no edit of those renames anyone."""
+        """Ignores the values in the prompt and the rubric, so that editing those renames nobody."""
 
         def stand_in(pattern: Pattern, value: str) -> str:
             plain = plain_form(pattern, value)

@@ -24,7 +24,7 @@ OURS |= {"process", "cause", "screenshots"}
 def portable(
     key: str, kind: str, plain: str, *, in_name: bool = False, custom: bool = False
 ) -> str:
-    """A long one starts with the short one, by which stores and recorder files may know it."""
+    """A long stand-in starts with the short one, which stores and recorder files may hold."""
     whole = _signed(key, f"{kind} {plain}")
     if kind == PHONE and not custom:
         code = _signed(key, f"{kind} {plain[-9:]}")[:PORTABLE] + whole[PORTABLE:LONG]
