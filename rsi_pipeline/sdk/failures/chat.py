@@ -65,7 +65,7 @@ def _request(name: str, model: Model, messages: list[Any], schema: Any) -> dict[
         "type": "json_schema",
         "json_schema": {"name": "reply", "schema": schema, "strict": True},
     }
-    body = {"model": name, "messages": messages, "response_format": form}
+    body: dict[str, Any] = {"model": name, "messages": messages, "response_format": form}
     limit = model.max_tokens or ANSWER_TOKENS
     if REASONS.match(name.removeprefix("openai/")):  # these refuse `temperature` and `max_tokens`
         body["max_completion_tokens"] = limit + THINKING_TOKENS
