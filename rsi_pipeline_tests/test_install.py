@@ -26,7 +26,7 @@ FULL, LIGHT = "rsi-pipeline", "rsi-pipeline-sdk"
 HOST = ROOT / "rsi_pipeline_tests/support/light_host.py"
 TEXTS = [*HARMLESS, *(text for forms in SAME.values() for text in forms)]
 PINNED = ("--constraint", ROOT / "constraints.txt")
-MODULE_OF = {"phonenumberslite": "phonenumbers", "python-stdnum": "stdnum", "pyyaml": "yaml"}
+MODULE_OF = {"python-stdnum": "stdnum", "pyyaml": "yaml"}
 
 
 def run(*command, succeeds=True, **variables):

@@ -2,8 +2,12 @@
 
 The wheel shares no file with the full install, so that either can be removed without the other.
 Its package is in a private folder, and `entry.py`, installed as `rsi_pipeline.py`, loads that.
+
+phonenumberslite is copied into that folder. As a dependency, it would overwrite the files of a
+host that uses `phonenumbers`, since both install a package of that name.
 """
 
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -25,3 +29,6 @@ class LightInstall(BuildHookInterface):
                 files[str(file)] = f"{folder}/{file.relative_to(package)}"
         if self.target_name == "wheel":
             files[str(root / "entry.py")] = "rsi_pipeline.py"
+            for file in metadata.files("phonenumberslite") or ():
+                if file.suffix == ".py" or file.name == "LICENSE":
+                    files[str(file.locate())] = "/".join([folder, "_phonenumbers", *file.parts[1:]])

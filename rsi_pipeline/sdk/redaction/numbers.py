@@ -3,14 +3,18 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 from stdnum import iban, luhn
 from stdnum.us import ssn
 
+from rsi_pipeline.sdk.imports import IS_FULL_INSTALL
 from rsi_pipeline.sdk.redaction.pattern import DIGITS, Pattern, either
 from rsi_pipeline.sdk.redaction.stand_ins import CARD, PHONE
 
+# The light install has a private copy, so that it never replaces the host's own.
+PHONE_LIBRARY = "phonenumbers" if IS_FULL_INSTALL else "rsi_pipeline._phonenumbers"
 # A number must not be part of an id or a decimal. A word in a script without spaces may touch it.
 ALONE, ENDS = r"(?<![A-Za-z\d_+])(?<!\d[.-])", r"(?:(?=x\d)|(?![A-Za-z\d_]|[.-]\d))"
 GAP = r"[ \xa0\u202f\u2010-\u2013.-]"
@@ -117,8 +121,7 @@ def _phone(text: str) -> str:
 
 
 def _fit_phone(text: str, before: str) -> str:
-    import phonenumbers
-
+    phonenumbers = import_module(PHONE_LIBRARY)
     if not text.startswith(("+", "00", "%2B")):
         return "" if OTHER_NUMBER.search(before) else text
     if text.startswith("00") and OTHER_NUMBER.search(before):
@@ -141,8 +144,7 @@ def _fit_worded(text: str, before: str) -> str:
 
 def national(phone: str) -> str:
     """A plain phone number as it is dialled at home, where that is with a leading 0."""
-    import phonenumbers
-
+    phonenumbers = import_module(PHONE_LIBRARY)
     try:
         return f"0{phonenumbers.parse(f'+{phone}').national_number}"
     except phonenumbers.NumberParseException:
