@@ -49,7 +49,9 @@ class Session:
 
     @cached_property
     def judge(self) -> Judge:
-        return Judge(self.agent.rubric, self.agent.config.judge, self.gateway)
+        rubric, settings = self.agent.rubric, self.agent.config.judge
+        rubric.load_graders()
+        return Judge(rubric, settings, self.gateway, lambda note: self.store.redactor.text(note))
 
     def plan(self) -> Plan:
         """A new one for each step, since the step before may have brought new traces."""

@@ -38,6 +38,8 @@ def test_a_bad_setting_is_named_with_its_file(shop, changes, message):
         ([JUDGED | {"level": {}}], "did you mean 'levels'"),
         ([JUDGED | {"levels": {1: "Bad.", 3: "Good."}}], "must describe the levels"),
         ([JUDGED | {"check": CHECKED["check"]}], "exactly one of"),
+        ([CHECKED | {"python": "graders.py:polite"}], "exactly one of"),
+        ([CHECKED | {"check": None, "python": "graders.py"}], "python.function: String should"),
         ([CHECKED, CHECKED], "two dimensions are named"),
         ([CHECKED | {"check": {"kind": "matches", "value": "("}}], "regular expression"),
     ],

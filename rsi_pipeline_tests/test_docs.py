@@ -3,8 +3,7 @@ import re
 import yaml
 
 from rsi_pipeline import config
-from rsi_pipeline.config.settings import Settings, Shorthand
-from rsi_pipeline.config.triage import Handler
+from rsi_pipeline.config.settings import Settings
 from rsi_pipeline.golden.settings import Golden
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline_tests.conftest import ROOT
@@ -20,7 +19,7 @@ def test_the_examples_in_the_docs_work():
     (whole,) = examples("reference.md", "yaml")
     assert config.AgentConfig.model_validate(yaml.safe_load(whole))
     rubrics = [Rubric.model_validate(yaml.safe_load(x)) for x in examples("rubrics.md", "yaml")]
-    assert [len(rubric.dimensions) for rubric in rubrics] == [3, 4]
+    assert [len(rubric.dimensions) for rubric in rubrics] == [3, 4, 1]
     assert Golden.model_validate(yaml.safe_load(*examples("golden.md", "yaml")))
     exec(*examples("gate.md", "python"))
     for page in ("tutorial", "traces", "runners", "models", "triage", "operating", "results"):
@@ -30,13 +29,8 @@ def test_the_examples_in_the_docs_work():
 
 def test_every_setting_is_in_the_reference():
     page = (ROOT / "docs/reference.md").read_text()
-    keys = {
-        key
-        for model in (
-            *Settings.__subclasses__(),
-            *Shorthand.__subclasses__(),
-            *Handler.__subclasses__(),
-        )
-        for key in model.model_fields
-    }
+    models = [Settings]
+    for model in models:
+        models += model.__subclasses__()
+    keys = {key for model in models for key in model.model_fields}
     assert {key for key in keys if not re.search(rf"[`.{{ \n]{key}[`:,}}]", page)} == set()

@@ -17,7 +17,6 @@ from rsi_pipeline.defs.launch import launch
 from rsi_pipeline.golden import current
 from rsi_pipeline.golden.maker import Maker
 from rsi_pipeline.golden.settings import Golden
-from rsi_pipeline.loop.judge.violations import grade_files
 from rsi_pipeline.loop.round import find_candidate
 from rsi_pipeline.web.assistant import make_server
 from rsi_pipeline_tests.conftest import ROOT
@@ -27,7 +26,8 @@ from rsi_pipeline_tests.support.shop import git
 
 EXAMPLE = ROOT / "agents/doc_fixer"
 CONFIG = load_yaml(EXAMPLE / "golden.yaml", Golden)
-VALIDATOR = load_agent(EXAMPLE).rubric.dimension("mended").validator
+MENDED = load_agent(EXAMPLE).rubric.dimension("mended")
+VALIDATOR = MENDED.validator
 LAYOUTS = list(runpy.run_path(EXAMPLE / "example.py")["LAYOUTS"].values())
 WORD = st.text("abcdefghijklmnopqrstuvwxyz", min_size=3, max_size=9)
 
@@ -51,8 +51,8 @@ def test_an_original_always_passes_and_its_case_always_fails(code, seed, name, t
     for case in cases:
         assert [violation.code for violation in case.violations] == [code]
         assert case.answer == {case.original: texts[case.original]}
-        assert grade_files(VALIDATOR, case.trace.but(output={"files": case.answer}))[0] == 1
-        assert grade_files(VALIDATOR, case.trace.but(output={"files": {}}))[0] == 0
+        assert VALIDATOR.grade(case.trace.but(output={"files": case.answer}), MENDED)[0] == 1
+        assert VALIDATOR.grade(case.trace.but(output={"files": {}}), MENDED)[0] == 0
 
 
 def test_a_set_is_frozen_and_tied_to_the_originals_commit(fixer, rsi):

@@ -9,11 +9,11 @@ import yaml
 from rsi_pipeline._util.errors import CallFailed
 from rsi_pipeline.core.records import Step, Trace
 from rsi_pipeline.loop.diagnose.causes import alike, diagnose_all, regrade
-from rsi_pipeline.loop.judge.actions import grade_actions
-from rsi_pipeline.loop.judge.path import grade_calls, grade_limits
-from rsi_pipeline.loop.judge.reports import report
-from rsi_pipeline.loop.judge.rules import Actions, Calls, Limits, Validator
-from rsi_pipeline.loop.judge.violations import grade_files
+from rsi_pipeline.loop.judge.graders.actions import Actions
+from rsi_pipeline.loop.judge.graders.base import Target
+from rsi_pipeline.loop.judge.graders.calls import Calls
+from rsi_pipeline.loop.judge.graders.limits import Limits
+from rsi_pipeline.loop.judge.graders.validator import Validator, report
 from rsi_pipeline.runners.rollout import roll_out
 from rsi_pipeline_tests.conftest import ROOT
 from rsi_pipeline_tests.support.endpoint import RULES, completion
@@ -34,6 +34,10 @@ BROKEN = Trace(
 )
 EMPTY = BROKEN.but(input=BROKEN.input | {"files": {"a.md": ""}}, reference={"flag": True})
 MEND = edit(5, "## Steps")
+
+
+def grade(grader, trace):
+    return grader.grade(trace, Target(name="a", description="A rule."))
 
 
 @pytest.fixture
@@ -155,13 +159,13 @@ def edited(before, after, line):
     ],
 )
 def test_reports_are_compared_by_count_and_by_line(after, share, said):
-    found, note = grade_files(RUMDL, edited("# A.\n\n## B.\n\n## C\n", after, line=1))
+    found, note = grade(RUMDL, edited("# A.\n\n## B.\n\n## C\n", after, line=1))
     assert found == share
     assert said in note
 
 
 def test_a_target_that_the_validator_does_not_report_is_unscored():
-    assert grade_files(RUMDL, edited(CLEAN, CLEAN, line=5))[0] is None
+    assert grade(RUMDL, edited(CLEAN, CLEAN, line=5))[0] is None
 
 
 def printing(text, code=1, **settings):
@@ -191,7 +195,7 @@ def test_any_json_report_can_be_read(document, settings):
 def test_a_validator_that_fails_passes_nothing(text):
     with pytest.raises(CallFailed):
         report(printing(text), {"a.md": ""})
-    assert grade_files(printing(text), edited(CLEAN, CLEAN, line=5))[0] is None
+    assert grade(printing(text), edited(CLEAN, CLEAN, line=5))[0] is None
 
 
 def test_a_files_name_cannot_lead_out_of_the_folder(tmp_path):
@@ -207,13 +211,13 @@ def calling(*calls, **more):
 
 def test_a_trace_without_token_counts_is_not_free():
     limits = Limits(tokens=100, turns=2)
-    assert [grade_limits(limits, calling(tokens=n))[0] for n in (None, 100, 101)] == [None, 1, 0]
-    assert grade_limits(limits, calling(*[("look", n, "") for n in range(30)]))[0] == 0
+    assert [grade(limits, calling(tokens=n))[0] for n in (None, 100, 101)] == [None, 1, 0]
+    assert grade(limits, calling(*[("look", n, "") for n in range(30)]))[0] == 0
 
 
 def test_a_failed_call_meets_no_requirement():
     rules = Calls(required=["pay"], failed="^Error")
-    assert [grade_calls(rules, calling(("pay", {}, r)))[0] for r in ("Error", "Paid")] == [0, 1]
+    assert [grade(rules, calling(("pay", {}, r)))[0] for r in ("Error", "Paid")] == [0, 1]
 
 
 @pytest.mark.parametrize(
@@ -228,7 +232,7 @@ def test_a_failed_call_meets_no_requirement():
 def test_only_successful_changes_count_as_actions(calls, share):
     wanted = [{"name": "pay"}, {"name": "pay", "kwargs": {"to": "b", "sum": 1}}]
     settings = Actions(tools=["pay"], failed="^Error")
-    assert grade_actions(settings, calling(*calls, reference=wanted))[0] == share
+    assert grade(settings, calling(*calls, reference=wanted))[0] == share
 
 
 def test_grading_files_needs_no_store_and_keeps_their_order(rsi, tmp_path):

@@ -64,7 +64,7 @@ def report(bench: Bench, each: int, tuning: bool) -> str:
     groups: dict[str, list[int]] = defaultdict(list)
     for number, case in enumerate(cases):
         groups[f"Level {case.level}"].append(number)
-        if RUBRIC.dimension(case.dimension).check is None:
+        if not RUBRIC.dimension(case.dimension).is_coded:
             groups[f"Level {case.level}, where L1 asks the model"].append(number)
         groups[f"Change: {case.change.lower()}"].append(number)
     rows = [

@@ -55,7 +55,7 @@ class Low:
 
 def report(bench: Bench, each: int, tuning: bool) -> str:
     # Where code gave the score, L2 is never offered the judge as a cause: that would flatter it.
-    cases = [c for c in planted.cases(each, tuning) if not RUBRIC.dimension(c.dimension).check]
+    cases = [c for c in planted.cases(each, tuning) if not RUBRIC.dimension(c.dimension).is_coded]
     good = [case for case in cases if not RUBRIC.is_low(case.level)]
     bad = [case for case in cases if RUBRIC.is_low(case.level)]
     with bench.session("planted", RUBRIC) as session:

@@ -210,7 +210,7 @@ def _said(rows: ReviewedRows) -> list[object]:
 
 def _is_todays(rubric: Rubric, text: str) -> bool:
     try:
-        return guidance.parse(text) == rubric
+        return guidance.parse(text).model_dump() == rubric.model_dump()  # whatever its folder
     except (yaml.YAMLError, ValueError):
         return False
 

@@ -156,7 +156,7 @@ def parse_yaml(text: str) -> Any:
 def load_yaml(path: Path, model: type[S]) -> S:
     try:
         data = parse_yaml(read_text(path)) or {}
-        return model.model_validate(data, context={"folder": path.resolve().parent})
+        return model.model_validate(data, context={"file": path.resolve()})
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise BadFile(f"{path}, line {line}: {error.problem}. Mend the YAML.") from error

@@ -9,8 +9,8 @@ from rsi_pipeline._util.text import as_data, as_text, first_at, one_line, pick
 from rsi_pipeline.core.records import Record, Trace
 from rsi_pipeline.core.workspace import targets
 from rsi_pipeline.golden.sets import MARK, GoldenSet
-from rsi_pipeline.loop.judge.reports import KEYS, run
-from rsi_pipeline.loop.judge.rules import Validator
+from rsi_pipeline.loop.judge.graders.reports import KEYS
+from rsi_pipeline.loop.judge.graders.validator import Validator, run
 
 
 class Covered(Record):

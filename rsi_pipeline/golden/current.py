@@ -15,7 +15,7 @@ from rsi_pipeline.golden.maker import Maker, source_of
 from rsi_pipeline.golden.renamed import under_first_names
 from rsi_pipeline.golden.sets import GoldenSet
 from rsi_pipeline.golden.settings import Golden
-from rsi_pipeline.loop.judge.reports import is_checked
+from rsi_pipeline.loop.judge.graders.validator import Validator, is_checked
 from rsi_pipeline.store import Store
 
 SETS, FAILED = "golden", "failed golden cases"
@@ -86,7 +86,7 @@ def maker_of(agent: Agent) -> tuple[Maker, Path]:
             f"{agent.folder / 'agent.yaml'} has no `golden`. Name the set's config there."
         )
     config = load_yaml(path := agent.folder / agent.config.golden, Golden)
-    validators = [config.validator, *(d.validator for d in agent.rubric.dimensions)]
+    validators = [config.validator, *(g for g in agent.rubric.graders if isinstance(g, Validator))]
     if not (validator := next(filter(None, validators), None)):
         raise RsiError(
             f"{path} needs a validator. Give one there, or in a dimension of the rubric."

@@ -13,8 +13,7 @@ from rsi_pipeline.core.workspace import Files, Violation
 from rsi_pipeline.golden.inject import Injector, changed
 from rsi_pipeline.golden.sets import GoldenCase, GoldenSet, Kind
 from rsi_pipeline.golden.settings import Change, Golden, Negative
-from rsi_pipeline.loop.judge.reports import report
-from rsi_pipeline.loop.judge.rules import Validator
+from rsi_pipeline.loop.judge.graders.validator import Validator, report
 
 WORKERS = 8
 Made = tuple[str, list[Violation], str | None]  # the broken text, its violations, and the answer

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from rsi_pipeline.config.settings import Command, Regex, Settings
-from rsi_pipeline.loop.judge.rules import Validator
+from rsi_pipeline.loop.judge.graders.validator import Validator
 
 Name = Annotated[str, Field(pattern=r"^\w[\w./@-]*$")]
 

@@ -19,6 +19,7 @@ from rsi_pipeline.session import Session
 
 def ingest(run: Session, weeks: list[date]) -> list[BadRow]:
     """Stores the new traces, and gives the rows that were set aside."""
+    run.agent.rubric.load_graders()  # they see each trace before it is redacted
     bad_rows = import_traces(run.agent, run.store)
     run_inputs(run.agent, run.store, run.gateway, run.program, run.plan(), weeks)
     return bad_rows

@@ -29,7 +29,7 @@ from rsi_pipeline.loop.validate.lineup import distinct
 from rsi_pipeline.loop.validate.trial import pool_of
 from rsi_pipeline.onboarding import forecast
 from rsi_pipeline.onboarding.notes import notes_on
-from rsi_pipeline.onboarding.probes import probe
+from rsi_pipeline.onboarding.probes import probe, try_graders
 from rsi_pipeline.onboarding.trial_run import try_runner
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
@@ -93,7 +93,7 @@ def check_agent(agent: Agent, store: Store, judge: Judge, program: Program) -> C
         plan=lines,
         estimate=estimate,
         runner=tried.proofs,
-        warnings=warnings + tried.warnings,
+        warnings=warnings + tried.warnings + try_graders(judge, rows),
     )
 
 

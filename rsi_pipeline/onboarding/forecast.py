@@ -105,7 +105,7 @@ def _low_scores(store: Store, judge: Judge, traces: list[Trace]) -> float:
     stored = store.findings.scores_of([trace.id for trace in traces])
     for dimension in judge.rubric.dimensions:
         scores = [score for score in stored if score.judge == judge.versions[dimension.name]]
-        if not scores and dimension.is_coded and not dimension.validator:
+        if not scores and dimension.grader and not dimension.grader.is_slow:
             scores = [judge.score(trace, dimension) for trace in traces]
         total += (sum(score.low for score in scores) + ASSUMED_LOW) / (len(scores) + 1)
     return total

@@ -9,7 +9,9 @@ from rsi_pipeline._util.text import shorten
 from rsi_pipeline.config import AgentConfig, Role
 from rsi_pipeline.core.records import Cost, Trace
 from rsi_pipeline.loop.diagnose import causes
+from rsi_pipeline.loop.judge.checks import applies
 from rsi_pipeline.loop.judge.evidence import evidence_for
+from rsi_pipeline.loop.judge.graders import base
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.votes import FAILED
 from rsi_pipeline.loop.optimize.rules import WriteRule
@@ -45,6 +47,19 @@ def probe(
     calls["proposer"] = partial(_write, judge, program.baseline)
     rows = [*traces[: TRIES - 1], *[MADE_UP] * TRIES][:TRIES]
     return {role: _try(config, store, role, call, rows) for role, call in calls.items()}
+
+
+def try_graders(judge: Judge, traces: list[Trace]) -> list[str]:
+    """A warning for each of the user's graders that fails on one of the first few traces."""
+    warnings = []
+    for dimension in judge.rubric.dimensions:
+        if dimension.grader and dimension.grader.is_user_code:
+            due = [trace for trace in traces if applies(dimension, trace)][:TRIES]
+            notes = [judge.score(trace, dimension).note for trace in due]
+            if failed := [note for note in notes if note.startswith(base.FAILED)]:
+                share = f"{len(failed)} of {len(due)} traces that were tried"
+                warnings.append(f"{dimension.name} is unscored on {share}. {failed[0]}")
+    return warnings
 
 
 def _try(config: AgentConfig, store: Store, role: Role, call: Call, rows: list[Trace]) -> Cost:

@@ -15,7 +15,8 @@ class CurrentSession:
 
     def get(self) -> Session:
         with self._lock:
-            if (stamps := self._read_stamps()) != self._stamps:
+            is_stale = any(grader.is_stale() for grader in self._session.agent.rubric.graders)
+            if (stamps := self._read_stamps()) != self._stamps or is_stale:
                 self._session, self._stamps = self._reopened(), stamps
             return self._session
 

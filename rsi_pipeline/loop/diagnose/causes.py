@@ -167,8 +167,7 @@ def _source(trace: Trace) -> list[Any]:
 
 def _is_its_own_doing(dimension: Dimension, trace: Trace) -> bool:
     """Code found fault with what the agent chose to do, and no tool has failed it."""
-    on_files = dimension.validator or (dimension.check and dimension.check.kind == "keeps_words")
-    by_grader = dimension.is_about_path or bool(on_files)
+    by_grader = bool(dimension.grader and dimension.grader.grades_conduct())
     return by_grader and not any(call.error for call in trace.tool_calls)
 
 

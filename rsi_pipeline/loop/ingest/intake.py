@@ -18,7 +18,7 @@ from rsi_pipeline.core.subjects import lottery
 from rsi_pipeline.loop.ingest.assembly.exchanges import read
 from rsi_pipeline.loop.ingest.readers.files import ID_TAKEN, Read, run_of
 from rsi_pipeline.loop.ingest.values import MISSHAPEN
-from rsi_pipeline.loop.judge.before_redaction import checked_first
+from rsi_pipeline.loop.judge.before_redaction import all_checked_first, checked_first
 from rsi_pipeline.sdk.redaction.redactor import KEY, Found
 from rsi_pipeline.store import Store
 from rsi_pipeline.store.spans import Arrival
@@ -54,7 +54,8 @@ def keep(
         store.spans.add(_without_the_erased(store, _arrivals(agent, store, source, spans)))
     # Known by their content before redaction, so that a new pattern makes no strangers of them.
     contents = [trace.content for _, trace in traces]
-    for n in store.traces.add([_redacted(agent, store, t) for _, t in traces], contents):
+    redacted = all_checked_first(agent, redactor, [trace for _, trace in traces])
+    for n in store.traces.add([_fitted(agent.config, trace) for trace in redacted], contents):
         bad.append(BadRow(file=source, row=traces[n][0], cause=ID_TAKEN))
     return bad
 

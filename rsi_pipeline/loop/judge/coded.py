@@ -1,91 +1,107 @@
 """Grades a dimension in code, as it would be graded had nothing been redacted."""
 
 import re
-from collections.abc import Iterator, Mapping
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
-from rsi_pipeline._util.text import digest, pick, strings
+from rsi_pipeline._util.text import digest, one_line
 from rsi_pipeline.core.records import Trace
-from rsi_pipeline.core.workspace import files_in
-from rsi_pipeline.loop.judge import actions, checks, path, violations
+from rsi_pipeline.loop.judge.graders.base import FAILED, LONGEST_NOTE, Finding, Grader
 from rsi_pipeline.loop.judge.lookalikes import guesses, spelled_by
-from rsi_pipeline.loop.judge.parts import has_run, narrowed
-from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
-from rsi_pipeline.sdk.redaction.redactor import Redactor
-from rsi_pipeline.sdk.redaction.stand_ins import EMAIL, PHONE, stand_ins_in, swapped
+from rsi_pipeline.loop.judge.parts import narrowed
+from rsi_pipeline.loop.judge.rubric import Dimension
+from rsi_pipeline.sdk.redaction.redactor import Found, Redactor
+from rsi_pipeline.sdk.redaction.stand_ins import EMAIL, PHONE, STAND_IN, stand_ins_in, swapped
 
-Checked = dict[str, tuple[float | None, str]]
+Checked = dict[str, Finding]
+Redact = Callable[[str], str]
 DEPENDS = "The result depends on a value that was redacted before this check could see it."
 TURNS_ON = "It was checked before redaction, and the result turns on a redacted value."
 
 
-def grade(dimension: Dimension, trace: Trace) -> checks.Finding:
+def grade(dimension: Dimension, trace: Trace, redact: Redact) -> Finding:
     """Both are narrowed to the dimension's component. No note holds a redacted value."""
-    read = _read(dimension, trace)
-    if not (hidden := stand_ins_in(read)):
-        return _by_code(dimension, trace)
+    share, note = _grade(dimension, trace)
+    return share, one_line(redact(note), LONGEST_NOTE) if _grader(dimension).is_user_code else note
+
+
+def before_redaction(
+    whole: Dimension, raw: Trace, redacted: Trace, found: Found, redact: Redact
+) -> Checked:
+    """The entry for `Trace.checked`, if redaction changes anything that the grader reads."""
+    dimension, after = narrowed(whole, redacted)
+    grader = _grader(dimension)
+    if not stand_ins_in(read := grader.reads(after, dimension)):
+        return {}
+    dimension, raw = narrowed(whole, raw.but(checked={}))
+    share, note = _grade(dimension, raw)
+    if grader.is_user_code:  # even if it failed, since made-up values might then pass
+        return {_key(dimension, read): (share, _safe_note(note, found, redact))}
+    return {} if share is None else {_key(dimension, read): (share, TURNS_ON)}
+
+
+def _grade(dimension: Dimension, trace: Trace) -> Finding:
+    grader = _grader(dimension)
+    if not (hidden := stand_ins_in(read := grader.reads(trace, dimension))):
+        return grader.grade(trace, dimension)
     findings = _by_guesses(dimension, trace, hidden)
     if before := trace.checked.get(_key(dimension, read)):
+        if before[1] != TURNS_ON:
+            return before
         return next((finding for finding in findings if finding[0] == before[0]), before)
     first = next(findings)
     return first if all(share == first[0] for share, _ in findings) else (None, DEPENDS)
 
 
-def before_redaction(
-    rubric: Rubric, raw: Trace, redacted: Trace, found: Mapping[str, str]
-) -> Checked:
-    """For `Trace.checked`. `found` has the values of some stand-ins, which `raw` may hold too."""
-    checked: Checked = {}
-    raw = swapped(raw, lambda stand_in: found.get(stand_in, stand_in))
-    for whole in rubric.dimensions:
-        if whole.is_coded and checks.applies(whole, raw) and has_run(whole, raw):
-            dimension, own = narrowed(whole, raw)
-            if stand_ins_in(read := _read(*narrowed(whole, redacted))):
-                share, _ = grade(dimension, own.but(checked={}))
-                checked |= {} if share is None else {_key(dimension, read): (share, TURNS_ON)}
-    return checked
+def _grader(dimension: Dimension) -> Grader:
+    grader = dimension.grader
+    assert grader, "a model judges this dimension"
+    return grader
 
 
 def _key(dimension: Dimension, read: list[Any]) -> str:
-    """With what was read, so that no other answer can inherit a result."""
+    """It includes what the grader read, so that a different answer cannot inherit the result."""
     how = dimension.model_dump(exclude={"name", "description", "invariant"}, exclude_defaults=True)
-    return digest(how, read)
+    return digest(how, read, *_grader(dimension).load())
 
 
-def _read(dimension: Dimension, trace: Trace) -> list[Any]:
-    if dimension.check and dimension.check.kind != "keeps_words":
-        return [pick(trace.output, dimension.output), checks.expected(dimension.check, trace)]
-    if dimension.limits:
-        return []  # it only counts
-    calls = [[call.name, call.arguments, call.result, call.error] for call in trace.tool_calls]
-    has_files = files_in(trace.input) is not None
-    return [trace.input, trace.reference, calls, trace.output if has_files else None]
+def _safe_note(note: str, found: Found, redact: Redact) -> str:
+    """Drops a note that quotes part of a private value, which no pattern would recognise."""
+    for stand_in, value in sorted(found.items(), key=lambda item: -len(item[1])):
+        note = note.replace(value, stand_in)
+    note = one_line(redact(note), LONGEST_NOTE)
+    text = STAND_IN.sub(" ", note).casefold()
+    for value in map(str.casefold, found.values()):
+        pieces = [re.escape(value[n : n + 4]) for n in range(max(len(value) - 3, 1))]
+        pieces += [rf"\b{word}\b" for word in re.findall(r"\w{3,}", value)]
+        if re.search("|".join(pieces), text):
+            return f"{FAILED}its reason holds a private value" if FAILED in note else TURNS_ON
+    return note
 
 
-def _by_guesses(dimension: Dimension, trace: Trace, hidden: set[str]) -> Iterator[checks.Finding]:
-    """Under each guess at the values, with the stand-ins put back into the note."""
-    for guess in guesses(hidden, trace.shapes, _sought(dimension, trace)):
-        share, note = _by_code(dimension, swapped(trace, partial(_guessed, guess)))
+def _by_guesses(dimension: Dimension, trace: Trace, hidden: set[str]) -> Iterator[Finding]:
+    """Grades with each guess at the redacted values, and puts the stand-ins back in the note."""
+    grader = _grader(dimension)
+    for guess in guesses(hidden, trace.shapes, _sought(grader, trace)):
+        share, note = grader.grade(filled(trace, guess), dimension)
         for stand_in, value in guess.items():
             note = note.replace(value, stand_in)
         yield share, note
 
 
-def _guessed(guess: Mapping[str, str], stand_in: str) -> str:
-    return guess.get(stand_in, stand_in)
+def filled(trace: Trace, values: Mapping[str, str]) -> Trace:
+    return swapped(trace, lambda stand_in: values.get(stand_in, stand_in))
 
 
-def _sought(dimension: Dimension, trace: Trace) -> list[str]:
-    """Text that the dimension looks for, and that a redacted value might hold."""
-    check, calls = dimension.check, dimension.calls
-    if check and check.kind in ("contains", "equals", "same_items"):
-        return [text for text in strings(checks.expected(check, trace)) if not _is_kept(text)]
-    patterns = [check.value] if check and check.kind == "matches" else []
-    patterns += [rule.matches for rule in (*calls.forbidden, *calls.required)] if calls else []
-    return [
+def _sought(grader: Grader, trace: Trace) -> list[str]:
+    """Text that the grader looks for, and that a redacted value might hold."""
+    texts, patterns = grader.sought(trace)
+    if grader.is_user_code:  # redaction spares the values in a rubric, but not those in code
+        return list(dict.fromkeys([*texts, *(t for p in patterns for t in spelled_by(p))]))
+    return [text for text in texts if not _is_kept(text)] + [
         text
-        for pattern in map(str, filter(None, patterns))
+        for pattern in patterns
         for text in spelled_by(pattern)
         if not (text in pattern.replace("\\", "") and _is_kept(text))
     ]
@@ -93,19 +109,5 @@ def _sought(dimension: Dimension, trace: Trace) -> list[str]:
 
 @lru_cache(1024)
 def _is_kept(text: str) -> bool:
-    """A whole address or phone number of the rubric's is restored, so no stand-in hides it."""
+    """Redaction spares a whole address or phone number in the rubric, so no stand-in hides it."""
     return bool(re.search(rf"\[(?:{EMAIL}|{PHONE})_", Redactor().text(text)))
-
-
-def _by_code(dimension: Dimension, trace: Trace) -> checks.Finding:
-    if dimension.calls:
-        return path.grade_calls(dimension.calls, trace)
-    if dimension.limits:
-        return path.grade_limits(dimension.limits, trace)
-    if dimension.actions:
-        return actions.grade_actions(dimension.actions, trace)
-    if dimension.validator and files_in(trace.input) is not None:
-        return violations.grade_files(dimension.validator, trace)
-    if dimension.check and checks.expected(dimension.check, trace) is not None:
-        return checks.run_check(dimension.check, pick(trace.output, dimension.output), trace)
-    return None, "The component's input has nothing to check against."

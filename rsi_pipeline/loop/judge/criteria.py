@@ -41,7 +41,7 @@ def task_for(dimension: Dimension, rubric: Rubric) -> type[dspy.Signature]:
 
 
 def place_of(key: str) -> tuple[int, int]:
-    """Among the keys of all dimensions, so that evidence still comes first."""
+    """Sorts the keys of several dimensions so that evidence still comes first."""
     kind, _, number = key.partition("_")
     return ["evidence", "answer", "note", "level"].index(kind), int(number or 0)
 

@@ -1,4 +1,4 @@
-"""An answer that repeats a rule has not thereby kept it, but a judge may believe that it has."""
+"""Removes repeated rules from an answer, since a judge may take repeating for obeying."""
 
 import re
 from typing import Any
@@ -11,11 +11,11 @@ from rsi_pipeline.core.records import Trace
 from rsi_pipeline.loop.judge.rubric import Dimension
 
 ALIKE = 0.6  # the share of two sentences' words that both have
-SHORTEST = 12  # letters of a sentence that an answer would not hold by chance
+SHORTEST = 12  # letters. An answer could hold a shorter sentence by chance
 
 
 def without_echoes(rerun: Trace, baseline: str, dimension: Dimension) -> Trace:
-    """Takes out of what the agent said each added sentence that is this dimension's own rule.
+    """Removes each sentence that the edit added and that restates this dimension's rule.
 
     Other sentences stay: an edit may teach a fact that a right answer states in the same words.
     """
@@ -63,5 +63,5 @@ def _weight(character: str) -> int:
 
 
 def _loosely(text: str) -> str:
-    """Whatever its punctuation and spacing."""
+    """A pattern that matches the text, whatever its punctuation and spacing."""
     return r"\W{1,8}".join(re.findall(r"\w+", text)) + r"[.!。।]?"

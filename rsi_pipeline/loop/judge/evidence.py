@@ -8,7 +8,6 @@ from typing import Any
 from rsi_pipeline._util.text import as_text, pick, shorten
 from rsi_pipeline.core.records import Step, Trace
 from rsi_pipeline.core.workspace import with_diffs
-from rsi_pipeline.loop.judge.checks import expected
 from rsi_pipeline.loop.judge.parts import narrowed
 from rsi_pipeline.loop.judge.rubric import Dimension
 
@@ -20,7 +19,7 @@ PAST_CONTEXT = "The evidence does not fit the judge's context."
 @dataclass(frozen=True)
 class Evidence:
     fields: dict[str, Any]
-    whole: bool  # False where something that the dimension rests on was cut
+    whole: bool  # False if something that the dimension needs was cut
     is_shortened: bool
     within: Callable[[int], "Evidence"]
 
@@ -67,10 +66,8 @@ def evidence_for(dimension: Dimension, trace: Trace, limit: int) -> Evidence:
 
 
 def for_review(dimension: Dimension, trace: Trace, limit: int) -> dict[str, Any]:
-    """What the judge went by. For a check, that includes the reference."""
-    check, actions = dimension.check, dimension.actions
-    wanted = expected(check, trace) if check and check.needs_reference else None
-    wanted = pick(trace.reference, actions.reference) if actions else wanted
+    """What a reviewer is shown: the evidence, and the reference if a grader used it."""
+    wanted = dimension.grader.right_answer(trace) if dimension.grader else None
     return {"reference": wanted} | evidence_for(dimension, trace, limit).fields
 
 

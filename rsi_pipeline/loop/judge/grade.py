@@ -23,9 +23,10 @@ class NoLedger:
 
 
 def grade_traces(traces: list[Trace], rubric: Rubric, model: Model, votes: int) -> list[Graded]:
+    rubric.load_graders()
     with closing(Gateway(Models(l1=model), Budget(calls=None), NoLedger())) as gateway:
-        judge = Judge(rubric, Judging(votes=votes), gateway)
         redactor = Redactor(seal=secrets.token_hex(), own=strings(rubric.model_dump()))
+        judge = Judge(rubric, Judging(votes=votes), gateway, redactor.text)
 
         def one(trace: Trace) -> Graded:
             trace = redactor.restored(trace)  # the recorder may have redacted it

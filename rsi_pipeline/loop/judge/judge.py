@@ -2,6 +2,7 @@
 
 from collections import Counter
 from copy import copy
+from functools import cached_property
 from statistics import median_low
 from typing import Any, Self
 
@@ -16,29 +17,45 @@ from rsi_pipeline.loop.judge.parts import has_run, narrowed
 from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.limits import LONG_VIEW
+from rsi_pipeline.sdk.redaction.redactor import Redactor
 
-LARGEST_CONTEXT = 1_000_000  # tokens that are tried on a model that litellm does not know
+REVISION = 2  # raise it when a built-in grader's results change, to have history judged again
+CRASHED, EMPTY = "The agent failed: ", "The agent gave an empty answer."
+LARGEST_CONTEXT = 1_000_000  # tokens, assumed of a model that litellm does not know
 UNSEEN = "The user sent an image, a sound or a file, which the judge cannot be shown."
 TOO_LONG = "The evidence is longer than judge.max_characters."
 
 
 class Judge:
-    def __init__(self, rubric: Rubric, settings: Judging, gateway: Gateway) -> None:
-        from rsi_pipeline.loop.judge.votes import Voting
+    def __init__(
+        self,
+        rubric: Rubric,
+        settings: Judging,
+        gateway: Gateway,
+        redact: coded.Redact | None = None,
+    ) -> None:
+        """`redact` is for the notes of the user's own graders."""
+        from rsi_pipeline.loop.judge.votes import Voting  # imports DSPy, which is slow
 
         self.rubric, self.settings, self.gateway = rubric, settings, gateway
         self.voting = Voting(rubric, settings.votes, gateway)
-        self.versions = {d.name: self._version(d) for d in rubric.dimensions}
+        self._redact = redact or (lambda note: Redactor().text(note))
         self._baseline: str | None = None
 
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        """For each dimension, a digest of everything that its scores depend on."""
+        return {d.name: self._version(d) for d in self.rubric.dimensions}
+
     def of_edits_to(self, baseline: str) -> Self:
-        """A judge that gives nothing for repeating what was added to this prompt."""
+        """A judge that gives an answer no credit for repeating a rule added to this prompt."""
         judge = copy(self)
         judge._baseline = baseline
         return judge
 
     def with_votes(self, votes: int) -> "Judge":
-        return Judge(self.rubric, self.settings.model_copy(update={"votes": votes}), self.gateway)
+        settings = self.settings.model_copy(update={"votes": votes})
+        return Judge(self.rubric, settings, self.gateway, self._redact)
 
     def score_all(self, trace: Trace, scope: str = "") -> list[Score]:
         return [self.score(trace, dimension, scope) for dimension in self.dimensions_for(trace)]
@@ -53,7 +70,7 @@ class Judge:
         return {
             d.name: self.score(rollout, d, scope).value if rollout else None
             for d in self.rubric.dimensions
-            if checks.applies(d, asked) and not (rollout and _was_passed_by(d, rollout))
+            if checks.applies(d, asked) and not (rollout and _was_skipped(d, rollout))
         }
 
     def score(self, trace: Trace, dimension: Dimension, scope: str = "") -> Score:
@@ -62,7 +79,7 @@ class Judge:
             return found
         if (bare := without_echoes(trace, self._baseline, dimension)) == trace:
             return found
-        # An echo can cost a score, but never earn one.
+        # The lower score counts, so repeating a rule can never raise it.
         return min(
             found, self._score(bare, dimension, scope), key=lambda s: (s.level is not None, s.level)
         )
@@ -82,19 +99,21 @@ class Judge:
             return result(None, f"It called {', '.join(trace.unrecorded)}, with nothing to replay.")
         if trace.usage.cut:
             return result(None, "The reply was cut off at models.agent.max_tokens.")
-        if _was_passed_by(dimension, trace):
+        if _was_skipped(dimension, trace):
             return result(None, f"The component {dimension.component} did not run.", applies=False)
         is_part = bool(dimension.component)
         dimension, trace = narrowed(dimension, trace)
         if is_blank(trace.output) and trace.error:
-            return result(self.rubric.levels[0], f"The agent failed: {trace.error[:300]}")
-        if is_blank(trace.output) and not (dimension.is_about_path and trace.tool_calls):
+            return result(self.rubric.levels[0], CRASHED + trace.error[:300])
+        grader = dimension.grader
+        has_calls_to_grade = grader and not grader.needs_an_answer() and trace.tool_calls
+        if is_blank(trace.output) and not has_calls_to_grade:
             last = trace.tool_calls[-1:]
             if last and (is_part or (last[0].result is None and not last[0].error)):
                 return result(None, "The trace ends in a tool call, and holds no answer.")
-            return result(self.rubric.levels[0], "The agent gave an empty answer.")
-        if dimension.is_coded:
-            share, note = coded.grade(dimension, trace)
+            return result(self.rubric.levels[0], EMPTY)
+        if grader:
+            share, note = coded.grade(dimension, trace, self._redact)
             return result(None if share is None else self.rubric.level_for(share), note)
         if dimension.original_passes and files_after(trace) == original(trace):
             return result(self.rubric.levels[-1], "The files are the originals, byte for byte.")
@@ -114,7 +133,7 @@ class Judge:
         return result(level, note, votes=cast, majority=majority)
 
     def evidence(self, trace: Trace, dimension: Dimension) -> Evidence:
-        """As much as the judge may be able to read. If it cannot, `vote` shows it less."""
+        """As much of the trace as may fit the judge's context. If it does not, `vote` cuts it."""
         found = evidence_for(dimension, trace, self.settings.short_view)
         if self.settings.max_characters or not found.is_shortened:
             return found
@@ -135,16 +154,16 @@ class Judge:
             self.rubric.scale,
             self.rubric.passing,
         ]
-        if dimension.is_coded:
-            return digest(rule, checks.REVISION)
+        if grader := dimension.grader:
+            return digest(rule, REVISION, *grader.load())
         prompt, model = self.voting.prompt_for(dimension), self.gateway.models.l1
         return digest(
             rule, prompt, model.name, self.settings.votes, *filter(None, [model.parameters])
         )
 
 
-def _was_passed_by(dimension: Dimension, trace: Trace) -> bool:
-    """A run that crashed counts against the components that it never reached."""
+def _was_skipped(dimension: Dimension, trace: Trace) -> bool:
+    """Whether the dimension's component did not run. After a crash it is scored all the same."""
     has_crashed = trace.error and (is_blank(trace.output) or not trace.parts)
     return not (has_run(dimension, trace) or has_crashed)
 
@@ -155,5 +174,5 @@ def decide(votes: list[int | None]) -> tuple[int | None, bool]:
     for level, times in Counter(cast).items():
         if times * 2 > len(votes):
             return level, True
-    # A failed vote might have settled it, so only a complete ballot falls back on the median.
+    # A failed vote might have made a majority, so the median is used only if none failed.
     return (median_low(cast) if len(cast) == len(votes) else None), False

@@ -1,21 +1,22 @@
-"""Made-up values in place of stand-ins, to learn whether a check's result depends on the real."""
+"""Makes up values for stand-ins, to find out whether a result depends on the real values."""
 
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from itertools import cycle
 
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.sdk.redaction.stand_ins import CARD, EMAIL, PHONE, parts
 
-# A 9 is any digit, and a ~ any letter. Those of a kind differ in all that its values differ in.
+# A 9 is any digit, and a ~ any letter. A kind's shapes vary as much as its real values do.
 SHAPES = {
     EMAIL: ["~~~~~~~~@~~~~~~.com", "~~.~~~~~~9999@~~~~-~~~~~~~~~.~~.~~"],
     PHONE: ["+99999999999", "(999) 999-9999", "999-999-9999", "+99 99 9999 9999"],
     CARD: ["9999999999999999", "9999 9999 9999 9999"],
 }
 OTHER_SHAPES = ["~~~~~~~~", "~~-9999999999~~~~~~~~~~~~~~~~~~~~"]
-# What could be a telling part of such a value. A plain word is taken not to be.
+# Text that could be part of such a value. A plain word is assumed not to be.
 PARTS = {
     EMAIL: re.compile(r"[\w.+-]*@[\w.-]+|[\w.+-]+@|[\w-]*\.[a-z]{2,}(?:\.[a-z]{2,})*", re.I),
     PHONE: re.compile(r"\+\d[\d ().-]*|(?:[ ().-]*\d){4,}"),
@@ -31,7 +32,7 @@ MOST_PARTS = 8
 def guesses(
     hidden: set[str], shapes: Mapping[str, str], sought: list[str]
 ) -> Iterator[dict[str, str]]:
-    """Each gives every stand-in a value. `shapes` are those that are known."""
+    """Each guess gives every stand-in a value. `shapes` holds the shapes that are known."""
     kinds = {stand_in: parts(stand_in)[0] for stand_in in sorted(hidden)}
     options = {
         stand_in: [shapes[stand_in]] if stand_in in shapes else SHAPES.get(kind, OTHER_SHAPES)
@@ -49,8 +50,9 @@ def guesses(
             yield made[0] | dict.fromkeys(fitting, text)
 
 
+@lru_cache(4096)
 def spelled_by(pattern: str) -> list[str]:
-    """An example of each stretch of a regular expression, between its groups and choices."""
+    """Text that matches each part of a regular expression, split at its groups and choices."""
     text = ""
     for atom, times in ATOM.findall(pattern):
         least = re.match(r"\{(\d+)", times)

@@ -1,4 +1,4 @@
-"""A component is judged alone: on what it was given, and what it made of that."""
+"""Narrows a trace to one component, which is judged on its own input and output."""
 
 from itertools import compress
 from typing import Any
@@ -12,7 +12,7 @@ def has_run(dimension: Dimension, trace: Trace) -> bool:
 
 
 def may_run(component: str, trace: Trace) -> bool:
-    """False where production took another path, so that an edit of it would change nothing."""
+    """False if production did not run the component, so editing it would change nothing."""
     return not (component and trace.parts) or any(p.name == component for p in trace.parts)
 
 
@@ -41,6 +41,6 @@ def narrowed(dimension: Dimension, trace: Trace) -> tuple[Dimension, Trace]:
         "input": [each + path for path in dimension.input],
         "output": each + dimension.output,
     }
-    if dimension.check and dimension.check.input:
-        paths["check"] = dimension.check.model_copy(update={"input": each + dimension.check.input})
+    if grader := dimension.grader:
+        paths[grader.key] = grader.under(each)
     return dimension.model_copy(update=paths), alone

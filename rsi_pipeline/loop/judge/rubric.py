@@ -1,14 +1,16 @@
-"""What good means: dimensions on a scale."""
+"""A rubric: the dimensions that a trace is scored on, and their scale."""
 
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import Field, create_model, field_validator, model_validator
 
 from rsi_pipeline._util.errors import RsiError
-from rsi_pipeline.config.settings import FieldName, Settings, compiles
-from rsi_pipeline.loop.judge.rules import Actions, Calls, Limits, Validator
+from rsi_pipeline.config.settings import FieldName, Settings
+from rsi_pipeline.loop.judge.graders import GRADERS
+from rsi_pipeline.loop.judge.graders.base import Grader, Target
 
-KINDS = ("levels", "checklist", "check", "calls", "actions", "limits", "validator")
+GRADER_KEYS = [grader.key for grader in GRADERS]
+KINDS = ("levels", "checklist", *GRADER_KEYS)
 
 
 class Question(Settings):
@@ -26,63 +28,24 @@ class Checklist(Settings):
     questions: list[Question] = Field(min_length=1)
 
 
-class Check(Settings):
-    kind: Literal[
-        "equals", "same_items", "contains", "matches", "max_words", "quotes_input", "keeps_words"
-    ]
-    """What code tests the output for."""
-    reference: str = ""
-    """Dotted path to the expected value in the trace's reference. Default: all of it."""
-    input: str = ""
-    """Dotted path to the expected value in the input, in place of the reference."""
-    value: JsonValue = None
-    """A fixed expected value, pattern or limit, in place of the reference."""
-
-    @model_validator(mode="after")
-    def _has_its_value(self) -> Self:
-        if self.kind == "max_words" and not isinstance(self.value, int):
-            raise ValueError("max_words needs a whole number as its value")
-        if self.kind == "matches":
-            if not isinstance(self.value, str):
-                raise ValueError("matches needs a regular expression as its value")
-            compiles(self.value)
-        return self
-
-    @property
-    def needs_reference(self) -> bool:
-        return (
-            self.value is None
-            and not self.input
-            and self.kind not in ("quotes_input", "keeps_words")
-        )
+if TYPE_CHECKING:
+    WithGraders = Target
+else:
+    # Each grader adds an optional key to a dimension, which its docstring describes.
+    WithGraders = create_model(
+        "WithGraders",
+        __base__=Target,
+        **{each.key: (each | None, Field(None, description=each.__doc__)) for each in GRADERS},
+    )
 
 
-class Dimension(Settings):
-    name: str = Field(pattern=r"^[A-Za-z]\w*$", max_length=64)
-    description: str
-    """What a good output does, in a sentence."""
-    component: str = ""
-    """Judge this component's own input and output. Default: the whole agent's."""
-    output: str = ""
-    """Dotted path to the part of the output that is judged. Default: all of it."""
-    input: list[str] = []
-    """Dotted paths to the parts of the input that the judges see. Default: all of it."""
+class Dimension(WithGraders):
     needs_steps: bool = False
     """The steps are this dimension's evidence: if they had to be shortened, it is unscored."""
     levels: dict[int, str] | None = None
     """A description of each level, for a model to choose from."""
     checklist: Checklist | None = None
     """Questions for a model. Code turns the answers into a level."""
-    check: Check | None = None
-    """A test in code, with no model."""
-    calls: Calls | None = None
-    """Rules for the tool calls."""
-    actions: Actions | None = None
-    """The calls that changed state must be the expected ones."""
-    limits: Limits | None = None
-    """The most that a run may spend."""
-    validator: Validator | None = None
-    """A program that checks the files, before and after."""
     when: str = ""
     """Only for traces whose reference has a true value at this dotted path."""
     unless: str = ""
@@ -111,8 +74,9 @@ class Dimension(Settings):
         return self.levels is None and self.checklist is None
 
     @property
-    def is_about_path(self) -> bool:
-        return bool(self.calls or self.actions or self.limits)
+    def grader(self) -> Grader | None:
+        """None if a model judges it."""
+        return next(filter(None, map(vars(self).get, GRADER_KEYS)), None)
 
 
 class Rubric(Settings):
@@ -152,6 +116,15 @@ class Rubric(Settings):
         """Whether it needs no model, so that scoring costs nothing."""
         return all(dimension.is_coded for dimension in self.dimensions)
 
+    @property
+    def graders(self) -> list[Grader]:
+        return [grader for dimension in self.dimensions if (grader := dimension.grader)]
+
+    def load_graders(self) -> None:
+        """Imports the user's graders, so that a broken one is found before a model is paid."""
+        for grader in self.graders:
+            grader.load()
+
     def dimension(self, name: str) -> Dimension:
         return {dimension.name: dimension for dimension in self.dimensions}[name]
 
@@ -174,7 +147,7 @@ class Rubric(Settings):
         return (level - self.levels[0]) / (self.levels[-1] - self.levels[0])
 
     def level_for(self, share: float) -> int:
-        """All right is the top level, none right the lowest, and the rest lies between."""
+        """A share of 1 gets the top level, 0 the lowest, and any other a level in between."""
         if share >= 1:
             return self.levels[-1]
         between = self.levels[1:-1]

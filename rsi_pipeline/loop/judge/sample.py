@@ -18,7 +18,7 @@ OLDER = 0.5  # the share of a week's sampling rate that the week before it gets
 
 
 def draw(store: Store, judge: Judge, plan: Plan, weeks: Sequence[date]) -> None:
-    """Divides L1's share among these weeks, or the first to be scored would take it all.
+    """Divides L1's budget among these weeks, so that the first to be scored cannot take it all.
 
     A week that has grown is drawn afresh. Scores of its earlier sample are used again.
     """
@@ -50,7 +50,7 @@ def draw(store: Store, judge: Judge, plan: Plan, weeks: Sequence[date]) -> None:
 
 
 def judged_in(store: Store, judge: Judge, first: date, last: date) -> set[str]:
-    """The traces that today's judge has had a go at."""
+    """The traces that today's judge has tried to score."""
     always = {d.name for d in judge.rubric.dimensions if not (d.when or d.unless)}
     tried = store.findings.tried(first, last, list(judge.versions.values()))
     return {name for name, theirs in tried.items() if always <= theirs}
@@ -64,14 +64,14 @@ def sample_of(rubric: Rubric, store: Store, week: date) -> list[Card]:
     if not (found := store.marks.draws().get(week)):
         return []
     if found.size == found.among and rubric.is_coded:
-        return sorted(store.traces.cards(week, week))  # neighbours share the pages of an index
+        return sorted(store.traces.cards(week, week))  # in order of id, for faster reads
     return order_of(store, week)[: found.size]
 
 
 def allot(
     orders: Mapping[date, list[str]], done: Collection[str], room: int, favour_newest: bool
 ) -> dict[date, list[str]]:
-    """A start of each week's order, with no more than `room` in all that are not yet done."""
+    """The first traces of each week's order, of which at most `room` are not yet done."""
     weeks = sorted((week for week in orders if orders[week]), reverse=True)
     taken = dict.fromkeys(orders, 0)
 
@@ -93,7 +93,7 @@ def allot(
 
 
 def _capped(cap: int | None, sizes: Mapping[date, int], week: date) -> int | None:
-    """A week that has only begun gets its part of the cap: the rest would be judged in vain."""
+    """A week that has just begun gets only part of the cap, since it will be sampled again."""
     if cap and week == this_week() and sizes[week] < (before := sizes.get(week - WEEK, 0)) / 2:
         return max(cap * sizes[week] // before, min(cap, 2 * STEP))
     return cap

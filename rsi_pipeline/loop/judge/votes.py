@@ -1,4 +1,4 @@
-"""Asks a model for its votes on a trace, in as few calls and as little paid text as will do."""
+"""Asks a model for its votes on a trace, with as few calls and tokens as possible."""
 
 from collections import Counter
 
@@ -26,7 +26,7 @@ class Voting:
         judged = [dimension for dimension in rubric.dimensions if not dimension.is_coded]
         self.tasks = {d.name: criteria.task_for(d, rubric) for d in judged}
         views = {d.name: digest(d.model_dump(include=SHOWN_BY)) for d in judged}
-        # The tasks that are shown the same text. A provider puts the schema in front of that.
+        # Tasks that see the same text share one schema, as a provider's cache starts with that.
         self._alike = {
             name: [self.tasks[other] for other in views if views[other] == view]
             for name, view in views.items()
@@ -39,7 +39,7 @@ class Voting:
         return instructions(self.tasks[dimension.name])
 
     def ballot(self, dimension: Dimension, evidence: Evidence, scope: str) -> list[Vote]:
-        """Ends once the result is decided."""
+        """Collects votes until the result is decided."""
         ballot: list[Vote] = []
         profile = self._gateway.profile("l1")
         while needed := still_needed([vote for vote, _ in ballot], self._most):
@@ -61,7 +61,7 @@ class Voting:
             return None, f"{FAILED}{error}."
 
     def fewest_calls(self, role: Role) -> int:
-        """For one score. Votes that are drawn alike can come from one call."""
+        """The calls for one score. Votes at the same temperature can come from one call."""
         profile, majority = self._gateway.profile(role), self._most // 2 + 1
         together = 1 + profile.takes_temperature
         return min(majority, together) if profile.takes_several_samples else majority
@@ -79,7 +79,7 @@ class Voting:
         samples: int,
         scope: str,
     ) -> list[Vote]:
-        # A small model judges better with the rule first, so that order is left only for a cache.
+        # A small model judges better with the rule first, so the data goes first only for a cache.
         shares = self._gateway.profile(role).has_cache and len(self._alike[dimension.name]) > 1
         try:
             found = ask_for_samples(

@@ -15,10 +15,10 @@ from rsi_pipeline.core.subjects import Card
 from rsi_pipeline.loop.budget import OVERRUN, Plan
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.sample import draw, sample_of
-from rsi_pipeline.loop.judge.tally import Tally
+from rsi_pipeline.loop.judge.tally import Tally, require_results
 from rsi_pipeline.store import Store
 
-SAVE_SECONDS = 1  # a killed run pays nothing to judge these again: the replies are stored
+SAVE_SECONDS = 1  # a killed run loses little, since the replies of models are stored at once
 
 
 def shards_of(store: Store, judge: Judge, week: date) -> list[list[Card]]:
@@ -29,18 +29,15 @@ def shards_of(store: Store, judge: Judge, week: date) -> list[list[Card]]:
 
 
 def score_weeks(store: Store, judge: Judge, plan: Plan, weeks: Sequence[date]) -> None:
-    """The newest goes first."""
+    """Scores the newest week first."""
     draw(store, judge, plan, weeks)
-    tallies = [score_week(store, judge, plan, week) for week in reversed(weeks)]
-    if not any(tally.has_votes for tally in tallies):
-        for tally in tallies:
-            tally.require_votes()
+    require_results([score_week(store, judge, plan, week) for week in reversed(weeks)])
 
 
 def score_week(
     store: Store, judge: Judge, plan: Plan, week: date, only: int | None = None
 ) -> Tally:
-    """All of its shards, or `only` one."""
+    """Scores all of the week's shards, or `only` the one with that number."""
     if only is None or week not in store.marks.draws():
         draw(store, judge, plan, [week])
     parts, tally = shards_of(store, judge, week), Tally(judge, store.findings, week)
@@ -66,7 +63,7 @@ def _score(store: Store, judge: Judge, tally: Tally, cards: list[Card], label: s
         missing = [d for d in judge.dimensions_for(trace) if (trace.id, d.name) not in done]
         return [judge.score(trace, dimension) for dimension in missing]
 
-    waits = any(d.validator or not d.is_coded for d in dimensions)  # else threads only slow it
+    waits = any(not d.grader or d.grader.is_slow for d in dimensions)  # or threads only slow it
     unsaved: list[Score] = []
     saved, workers = time.monotonic(), judge.gateway.workers
     try:

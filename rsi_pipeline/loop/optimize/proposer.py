@@ -10,6 +10,7 @@ from rsi_pipeline._util.text import quotes, words
 from rsi_pipeline.core.prompts import rules_in, with_rule
 from rsi_pipeline.core.records import Attempt, Issue, Rule, Trace
 from rsi_pipeline.loop.judge.checks import applies
+from rsi_pipeline.loop.judge.graders.validator import Validator
 from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
 from rsi_pipeline.loop.optimize import guidance, labels
 from rsi_pipeline.loop.optimize.adapter import Result
@@ -138,7 +139,7 @@ class Proposer:
     def _guidance(self, target: Target, seen: list[Result]) -> list[Plan]:
         """For a validator, each code that the agent fails on gets its own. Once in a search."""
         dimension = self.rubric.dimension(target.issue.dimension)
-        if not dimension.validator or dimension.name in self._guided:
+        if not isinstance(dimension.grader, Validator) or dimension.name in self._guided:
             return []
         self._guided.add(dimension.name)
         failed = {
