@@ -1,6 +1,7 @@
 """The graders of an agent's path and files."""
 
 import json
+import subprocess
 import sys
 
 import pytest
@@ -275,3 +276,42 @@ def test_no_gain_makes_up_for_a_broken_invariant(shop, endpoint, invariant, stat
     _, trial = shop.round()
     assert trial.verdict.status == status
     assert ("the invariant safe, on 1 of 50 cases" in trial.verdict.reason) == invariant
+
+
+NEW_GRADER = '''
+from rsi_pipeline.loop.judge.graders.base import Grader
+
+class EndsWith(Grader):
+    """The answer's last words."""
+
+    key = "ends_with"
+    text: str
+
+    def grade(self, trace, target):
+        return trace.output.endswith(self.text), "It was checked."
+'''
+USES_IT = """
+import sys
+from pathlib import Path
+from rsi_pipeline.loop.judge import graders
+graders.GRADERS += (EndsWith,)
+from rsi_pipeline.config.agent import load_agent
+agent = load_agent(Path(sys.argv[1]))
+assert not {"dspy", "numpy", "scipy", "sqlalchemy"} & sys.modules.keys()
+assert "last words" in str(agent.rubric.model_json_schema()["$defs"]["Dimension"])
+
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.loop.judge import coded
+from rsi_pipeline.loop.judge.before_redaction import checked_first
+from rsi_pipeline.sdk.redaction.redactor import Redactor
+trace = Trace(id="t", subject="s", input="Who?", output="ada@mail.example")
+trace = checked_first(agent, Redactor(), trace)
+print("@" in trace.output, [coded.grade(d, trace, str)[0] for d in agent.rubric.dimensions])
+"""
+
+
+def test_a_new_kind_of_grader_needs_only_its_class_and_its_place_in_the_list(shop):
+    shop.rubric(*({"name": t, "description": "", "ends_with": {"text": t}} for t in ("ple", "com")))
+    command = [sys.executable, "-c", NEW_GRADER + USES_IT, shop.folder]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
+    assert done.stdout == "False [True, False]\n", done.stderr

@@ -125,9 +125,15 @@ def test_it_sees_the_documented_names_and_cannot_spoil_the_trace(shop):
     call = {"kind": "tool", "name": "look", "arguments": {"a": 1}, "result": 2, "error": None}
     more = {"steps": [Step(kind="assistant"), call], "history": [Step(kind="user", result="Hi")]}
     mine, other = scores(shop, trace(3, input={"message": "Help", "age": 3}, **more))
-    names = ["error", "history", "input", "output", "reference", "steps", "tokens", "tool_calls"]
-    assert json.loads(mine.note) == [names, {"message": "Help"}, call, "Hi"]
+    names = ["error", "history", "input", "output", "reference", "steps", "text", "tokens"]
+    assert json.loads(mine.note) == [[*names, "tool_calls"], {"message": "Help"}, call, "Hi"]
     assert other.level == 3
+
+
+def test_json_is_parsed_and_its_text_is_kept(shop):
+    use(shop, "return trace.output == {'a': 1}, trace.text")
+    found = scores(shop, trace(output={"a": 1}), trace(output='```json {"a":1}```'))
+    assert [(s.level, s.note) for s in found] == [(3, '{"a": 1}'), (3, '```json {"a":1}```')]
 
 
 def test_it_grades_a_components_own_work_where_it_applies(shop):
@@ -350,4 +356,5 @@ def test_a_failure_on_the_edits_side_never_helps_it(shop, endpoint, on_harm, acc
 
     endpoint.script["agent"] = agent
     shop.traffic(200)
-    assert shop.round()[1].verdict.accepted == accepted
+    verdict = shop.round()[1].verdict
+    assert (verdict.accepted, verdict.pairs_unscored > 0) == (accepted, not accepted)

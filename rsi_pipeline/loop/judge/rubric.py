@@ -29,7 +29,8 @@ class Checklist(Settings):
 
 
 if TYPE_CHECKING:
-    WithGraders = Target
+
+    class WithGraders(Target): ...
 else:
     # Each grader adds an optional key to a dimension, which its docstring describes.
     WithGraders = create_model(

@@ -19,7 +19,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, PrivateAttr
 from pydantic_core import to_jsonable_python
 
 from rsi_pipeline._util.errors import CallFailed, RsiError
-from rsi_pipeline._util.text import pick
+from rsi_pipeline._util.text import as_answer, as_text, pick
 from rsi_pipeline.config.settings import Shorthand
 from rsi_pipeline.core.records import Step, Trace
 from rsi_pipeline.loop.judge.graders import python_worker
@@ -66,9 +66,11 @@ class Python(Grader, Shorthand):
         def plain(steps: list[Step]) -> list[dict[str, Any]]:
             return [step.model_dump(exclude={"part"}) for step in steps]
 
+        output = pick(trace.output, target.output)
         shown = {
             "input": {path: pick(trace.input, path) for path in target.input} or trace.input,
-            "output": pick(trace.output, target.output),
+            "output": as_answer(output),  # a rerun gives as text what a log may hold as JSON
+            "text": "" if output is None else as_text(output),
             "history": plain(trace.history),
             "steps": plain(trace.steps),
         }

@@ -41,7 +41,7 @@ class Function:
         self.function = attrgetter(name)(module)
         inspect.signature(self.function).bind("trace")
         imported = (getattr(sys.modules[n], "__dict__", {}) for n in set(sys.modules) - before)
-        files = {Path(file) for each in imported if (file := each.get("__file__"))}
+        files = {Path(each["__file__"]) for each in imported if each.get("__file__")}
         return _code_in([Path(inspect.getfile(module)), *sorted(filter(_is_local, files))])
 
     def grade(self, fields: dict[str, Any]) -> dict[str, Any]:
