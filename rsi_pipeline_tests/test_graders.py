@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from rsi_pipeline._util.errors import CallFailed
-from rsi_pipeline.core.records import Step, Trace
+from rsi_pipeline.core.records import Part, Step, Trace
 from rsi_pipeline.loop.diagnose.causes import alike, diagnose_all, regrade
 from rsi_pipeline.loop.judge.graders.actions import Actions
 from rsi_pipeline.loop.judge.graders.base import Target
@@ -234,6 +234,28 @@ def test_only_successful_changes_count_as_actions(calls, share):
     wanted = [{"name": "pay"}, {"name": "pay", "kwargs": {"to": "b", "sum": 1}}]
     settings = Actions(tools=["pay"], failed="^Error")
     assert grade(settings, calling(*calls, reference=wanted))[0] == share
+
+
+@pytest.mark.parametrize("in_order, share", [(True, 0), (False, 1)])
+def test_the_order_of_actions_counts_only_on_request(in_order, share):
+    ran = calling(("b", {}, ""), ("a", {}, ""), reference=[{"name": "a"}, {"name": "b"}])
+    assert grade(Actions(in_order=in_order), ran)[0] == share
+
+
+def test_actions_do_not_apply_to_a_trace_that_expects_none(shop):
+    shop.rubric({"name": "acts", "description": "A rule.", "actions": {}})
+    with shop.session() as session:
+        found = [session.judge.score_all(calling(reference=r))[0] for r in (None, [])]
+    assert [(score.applies, score.level) for score in found] == [(False, None), (True, 3)]
+
+
+def test_a_check_reads_the_input_of_each_call_of_a_component(shop):
+    shop.configure(components={"echo": "prompt.md"})
+    check = {"kind": "equals", "input": "text"}
+    shop.rubric({"name": "same", "description": "A rule.", "component": "echo", "check": check})
+    parts = [Part(name="echo", input={"text": text}, output=text) for text in "ab"]
+    with shop.session() as session:
+        assert session.judge.score_all(calling(parts=parts))[0].level == 3
 
 
 def test_grading_files_needs_no_store_and_keeps_their_order(rsi, tmp_path):

@@ -251,8 +251,7 @@ def test_slow_graders_run_side_by_side(shop):
         "while len(list(folder.iterdir())) < 2: time.sleep(0.01)",
         "return 1",
     )
-    settings = {"function": MINE["python"], "timeout_seconds": 30}
-    use(shop, *lines, head="import os, pathlib, time", python=settings)
+    use(shop, *lines, head="import os, pathlib, time")
     log_rows(shop, [ADA, ADA, "Hello", "Hello"])
     shop.observe()
     with shop.session() as session:
@@ -322,6 +321,13 @@ def test_a_run_in_which_it_always_fails_is_an_error(shop, size, works_on, stops)
         else:
             score_weeks(session.store, session.judge, session.plan(), [week(1)])
         assert len(session.store.findings.scores(week(1))) == 2 * (size + 1)
+
+
+def test_a_grader_that_always_fails_is_not_tried_on_the_whole_week(shop):
+    use(shop, "raise OSError")
+    shop.traffic(40)
+    with pytest.raises(RsiError, match="failed on every trace, 20 in all"):
+        shop.observe()
 
 
 def test_check_warns_of_a_grader_that_fails(shop, rsi):

@@ -98,6 +98,15 @@ def test_a_check_that_is_added_later_is_right_or_unscored(shop):
         assert "redacted" in session.judge.score_all(numbered(session)[-1])[-1].note
 
 
+def test_a_later_rule_for_calls_about_part_of_a_value_is_unscored(shop):
+    shop.log([row(0, **mailed(ADA))])
+    with shop.session() as session:
+        stored(session)
+    use(shop, {"calls": {"forbidden": [{"name": "mail", "matches": r"@mail\."}]}})
+    with shop.session() as session:
+        assert scores(session, stored(session)) == [None]
+
+
 def test_a_check_of_a_recorded_run_is_the_same(shop):
     use(shop, NO_ADDRESS, check("contains", HELP))
     for n, address in enumerate([ADA, HELP]):
