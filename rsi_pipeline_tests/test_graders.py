@@ -1,19 +1,20 @@
 """The graders of an agent's path and files."""
 
 import json
+import subprocess
 import sys
 
 import pytest
 import yaml
 
 from rsi_pipeline._util.errors import CallFailed
-from rsi_pipeline.core.records import Step, Trace
+from rsi_pipeline.core.records import Part, Step, Trace
 from rsi_pipeline.loop.diagnose.causes import alike, diagnose_all, regrade
-from rsi_pipeline.loop.judge.actions import grade_actions
-from rsi_pipeline.loop.judge.path import grade_calls, grade_limits
-from rsi_pipeline.loop.judge.reports import report
-from rsi_pipeline.loop.judge.rules import Actions, Calls, Limits, Validator
-from rsi_pipeline.loop.judge.violations import grade_files
+from rsi_pipeline.loop.judge.graders.actions import Actions
+from rsi_pipeline.loop.judge.graders.base import Target
+from rsi_pipeline.loop.judge.graders.calls import Calls
+from rsi_pipeline.loop.judge.graders.limits import Limits
+from rsi_pipeline.loop.judge.graders.validator import Validator, report
 from rsi_pipeline.runners.rollout import roll_out
 from rsi_pipeline_tests.conftest import ROOT
 from rsi_pipeline_tests.support.endpoint import RULES, completion
@@ -34,6 +35,10 @@ BROKEN = Trace(
 )
 EMPTY = BROKEN.but(input=BROKEN.input | {"files": {"a.md": ""}}, reference={"flag": True})
 MEND = edit(5, "## Steps")
+
+
+def grade(grader, trace):
+    return grader.grade(trace, Target(name="a", description="A rule."))
 
 
 @pytest.fixture
@@ -155,13 +160,13 @@ def edited(before, after, line):
     ],
 )
 def test_reports_are_compared_by_count_and_by_line(after, share, said):
-    found, note = grade_files(RUMDL, edited("# A.\n\n## B.\n\n## C\n", after, line=1))
+    found, note = grade(RUMDL, edited("# A.\n\n## B.\n\n## C\n", after, line=1))
     assert found == share
     assert said in note
 
 
 def test_a_target_that_the_validator_does_not_report_is_unscored():
-    assert grade_files(RUMDL, edited(CLEAN, CLEAN, line=5))[0] is None
+    assert grade(RUMDL, edited(CLEAN, CLEAN, line=5))[0] is None
 
 
 def printing(text, code=1, **settings):
@@ -191,7 +196,7 @@ def test_any_json_report_can_be_read(document, settings):
 def test_a_validator_that_fails_passes_nothing(text):
     with pytest.raises(CallFailed):
         report(printing(text), {"a.md": ""})
-    assert grade_files(printing(text), edited(CLEAN, CLEAN, line=5))[0] is None
+    assert grade(printing(text), edited(CLEAN, CLEAN, line=5))[0] is None
 
 
 def test_a_files_name_cannot_lead_out_of_the_folder(tmp_path):
@@ -207,13 +212,13 @@ def calling(*calls, **more):
 
 def test_a_trace_without_token_counts_is_not_free():
     limits = Limits(tokens=100, turns=2)
-    assert [grade_limits(limits, calling(tokens=n))[0] for n in (None, 100, 101)] == [None, 1, 0]
-    assert grade_limits(limits, calling(*[("look", n, "") for n in range(30)]))[0] == 0
+    assert [grade(limits, calling(tokens=n))[0] for n in (None, 100, 101)] == [None, 1, 0]
+    assert grade(limits, calling(*[("look", n, "") for n in range(30)]))[0] == 0
 
 
 def test_a_failed_call_meets_no_requirement():
     rules = Calls(required=["pay"], failed="^Error")
-    assert [grade_calls(rules, calling(("pay", {}, r)))[0] for r in ("Error", "Paid")] == [0, 1]
+    assert [grade(rules, calling(("pay", {}, r)))[0] for r in ("Error", "Paid")] == [0, 1]
 
 
 @pytest.mark.parametrize(
@@ -228,7 +233,29 @@ def test_a_failed_call_meets_no_requirement():
 def test_only_successful_changes_count_as_actions(calls, share):
     wanted = [{"name": "pay"}, {"name": "pay", "kwargs": {"to": "b", "sum": 1}}]
     settings = Actions(tools=["pay"], failed="^Error")
-    assert grade_actions(settings, calling(*calls, reference=wanted))[0] == share
+    assert grade(settings, calling(*calls, reference=wanted))[0] == share
+
+
+@pytest.mark.parametrize("in_order, share", [(True, 0), (False, 1)])
+def test_the_order_of_actions_counts_only_on_request(in_order, share):
+    ran = calling(("b", {}, ""), ("a", {}, ""), reference=[{"name": "a"}, {"name": "b"}])
+    assert grade(Actions(in_order=in_order), ran)[0] == share
+
+
+def test_actions_do_not_apply_to_a_trace_that_expects_none(shop):
+    shop.rubric({"name": "acts", "description": "A rule.", "actions": {}})
+    with shop.session() as session:
+        found = [session.judge.score_all(calling(reference=r))[0] for r in (None, [])]
+    assert [(score.applies, score.level) for score in found] == [(False, None), (True, 3)]
+
+
+def test_a_check_reads_the_input_of_each_call_of_a_component(shop):
+    shop.configure(components={"echo": "prompt.md"})
+    check = {"kind": "equals", "input": "text"}
+    shop.rubric({"name": "same", "description": "A rule.", "component": "echo", "check": check})
+    parts = [Part(name="echo", input={"text": text}, output=text) for text in "ab"]
+    with shop.session() as session:
+        assert session.judge.score_all(calling(parts=parts))[0].level == 3
 
 
 def test_grading_files_needs_no_store_and_keeps_their_order(rsi, tmp_path):
@@ -271,3 +298,42 @@ def test_no_gain_makes_up_for_a_broken_invariant(shop, endpoint, invariant, stat
     _, trial = shop.round()
     assert trial.verdict.status == status
     assert ("the invariant safe, on 1 of 50 cases" in trial.verdict.reason) == invariant
+
+
+NEW_GRADER = '''
+from rsi_pipeline.loop.judge.graders.base import Grader
+
+class EndsWith(Grader):
+    """The answer's last words."""
+
+    key = "ends_with"
+    text: str
+
+    def grade(self, trace, target):
+        return trace.output.endswith(self.text), "It was checked."
+'''
+USES_IT = """
+import sys
+from pathlib import Path
+from rsi_pipeline.loop.judge import graders
+graders.GRADERS += (EndsWith,)
+from rsi_pipeline.config.agent import load_agent
+agent = load_agent(Path(sys.argv[1]))
+assert not {"dspy", "numpy", "scipy", "sqlalchemy"} & sys.modules.keys()
+assert "last words" in str(agent.rubric.model_json_schema()["$defs"]["Dimension"])
+
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.loop.judge import coded
+from rsi_pipeline.loop.judge.before_redaction import checked_first
+from rsi_pipeline.sdk.redaction.redactor import Redactor
+trace = Trace(id="t", subject="s", input="Who?", output="ada@mail.example")
+trace = checked_first(agent, Redactor(), trace)
+print("@" in trace.output, [coded.grade(d, trace, str)[0] for d in agent.rubric.dimensions])
+"""
+
+
+def test_a_new_kind_of_grader_needs_only_its_class_and_its_place_in_the_list(shop):
+    shop.rubric(*({"name": t, "description": "", "ends_with": {"text": t}} for t in ("ple", "com")))
+    command = [sys.executable, "-c", NEW_GRADER + USES_IT, shop.folder]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
+    assert done.stdout == "False [True, False]\n", done.stderr
