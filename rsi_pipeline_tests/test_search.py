@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rsi_pipeline.core.prompts import rules_in, version_of
-from rsi_pipeline.loop.optimize.race import Edit, Sample
+from rsi_pipeline.loop.optimize.rows import Sample
 from rsi_pipeline.onboarding import checkup
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import QUEUES, RULES
@@ -55,7 +55,7 @@ def test_a_rare_issue_is_seen_in_the_sample_and_weighed_by_its_share():
     sample = Sample(rows, aimed)
     seen = [item.id for item in sample.rows[:12]]
     assert len(aimed.intersection(seen)) == 4
-    assert sample.gain(Edit(None, [], {name: name in aimed for name in seen})) == 0.05
+    assert sample.gain({name: name in aimed for name in seen}) == 0.05
 
 
 @pytest.mark.parametrize("logged_truly", [True, False])
@@ -178,7 +178,8 @@ def test_the_estimate_counts_a_definition_for_each_label(shop, endpoint, labels)
 
     def calls():
         with shop.session() as session:
-            return checkup.check_agent(session).estimate["round"].calls
+            parts = session.agent, session.store, session.judge, session.program
+            return checkup.check_agent(*parts).estimate["round"].calls
 
     listed = calls()
     (shop.folder / "prompt.md").write_text(PROMPT)
@@ -187,8 +188,10 @@ def test_the_estimate_counts_a_definition_for_each_label(shop, endpoint, labels)
 
 def test_rules_follow_definitions_that_gain_nothing(shop, endpoint, labels):
     endpoint.script["agent"] = lambda _: {"queue": labels[0]}
-    assert shop.round()[1] is None
+    round_, trial = shop.round()
+    assert trial is None
     assert endpoint.made("propose")
+    assert sum(attempt.detail.startswith("had no rival") for attempt in round_.attempts) == 1
 
 
 def test_a_definition_that_copies_a_trace_is_written_again(shop, endpoint, labels):

@@ -10,6 +10,7 @@ from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.text import as_text
 from rsi_pipeline.loop.optimize.adapter import PROMPT, Adapter, Result
 from rsi_pipeline.loop.optimize.rows import rows_for_search, train_and_dev
+from rsi_pipeline.loop.optimize.strategies import Quiet
 from rsi_pipeline.session import Session
 
 MOST_ITERATIONS = 500  # where the prompt passes every row, no iteration spends anything
@@ -37,11 +38,6 @@ class StockAdapter(Adapter):
             for result in eval_batch.trajectories or []
         ]
         return {PROMPT: records}
-
-
-class Quiet:
-    def log(self, message: str) -> None:
-        pass
 
 
 def optimize(session: Session, tokens: int, seed: int) -> tuple[str, float, float]:

@@ -21,7 +21,8 @@ from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.optimize.adapter import Adapter
 from rsi_pipeline.loop.optimize.candidates import record, unfinished
-from rsi_pipeline.loop.optimize.proposer import Target
+from rsi_pipeline.loop.optimize.history import history_of
+from rsi_pipeline.loop.optimize.problem import Problem, Target
 from rsi_pipeline.loop.optimize.rows import Rows, train_and_dev
 from rsi_pipeline.loop.optimize.search import optimize
 from rsi_pipeline.loop.publish import hosts, proposals
@@ -105,7 +106,7 @@ def _round(
         return _idle("No judge is edited.\n\n" + "\n".join(f"- {reason}" for reason in reasons))
     # A judge that no edit mended on these reviews lets the others go first.
     name = min(ready, key=lambda name: store.judge_rounds.get(name) is not None)
-    return _search(agent, store, judge, program, name, text, ready[name], rows[ready[name]])
+    return _search(agent, store, judge, name, text, ready[name], rows[ready[name]])
 
 
 def _obstacle(
@@ -149,33 +150,23 @@ def _shortage(
 
 
 def _search(
-    agent: Agent,
-    store: Store,
-    judge: Judge,
-    program: Program,
-    name: str,
-    text: str,
-    target: str,
-    rows: ReviewedRows,
+    agent: Agent, store: Store, judge: Judge, name: str, text: str, target: str, rows: ReviewedRows
 ) -> Round:
     referee, rounds = Referee(judge, target, rows), store.judge_rounds
     surveyed = disagreements.survey(referee)
     train, dev = train_and_dev(agent.config, [result.asked for result in surveyed])
     if not (turns := _turns(agent.config, store, target, train)) or not dev:
         return _idle(f"{target} has too few train or dev reviews to try an edit. Review more.")
-    found = optimize(
-        agent,
-        store,
-        judge,
-        program,
-        rounds,
-        name,
-        Adapter(referee.run_instructions, referee, f"search {name}"),
-        referee.instructions(),
-        turns,
-        Rows(train, dev, surveyed),
-        [row.trace for row in rows.values()],
+    problem = Problem(
+        adapter=Adapter(referee.run_instructions, referee, f"search {name}"),
+        baseline=referee.instructions(),
+        turns=turns,
+        rows=Rows(train, dev, surveyed),
+        history=history_of(rounds, name),
+        settings=agent.config.search,
+        budget=agent.config.budget,
     )
+    found = optimize(agent, store, problem, private=[row.trace for row in rows.values()])
     if found.rules:
         edited = guidance.rewritten(text, target, rules_in(found.prompt))
         reason = found.reason.replace("quality", f"agreement on {target}")

@@ -23,8 +23,8 @@ from rsi_pipeline.loop.judge.checks import applies
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.parts import has_run, narrowed
 from rsi_pipeline.loop.optimize.candidates import untestable
+from rsi_pipeline.loop.optimize.problem import require_budget
 from rsi_pipeline.loop.optimize.rows import rows_among, train_and_dev
-from rsi_pipeline.loop.optimize.searcher import require_budget
 from rsi_pipeline.loop.validate.lineup import distinct
 from rsi_pipeline.loop.validate.trial import pool_of
 from rsi_pipeline.onboarding import forecast

@@ -15,7 +15,7 @@ from rsi_pipeline.loop.costs import as_cost, times
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.judge.sample import judged_in
-from rsi_pipeline.loop.optimize.labels import traces_by_label
+from rsi_pipeline.loop.optimize.edits.labels import traces_by_label
 from rsi_pipeline.loop.validate.cases import cases_in_force
 from rsi_pipeline.loop.validate.reruns import FIRST_LOOK
 from rsi_pipeline.store import Store

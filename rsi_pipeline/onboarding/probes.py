@@ -12,7 +12,7 @@ from rsi_pipeline.loop.diagnose import causes
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.votes import FAILED
-from rsi_pipeline.loop.optimize.rules import WriteRule
+from rsi_pipeline.loop.optimize.edits.rules import WriteRule
 from rsi_pipeline.models.gateway import GREETING, Gateway
 from rsi_pipeline.models.tasks import ask
 from rsi_pipeline.runners.program import Program

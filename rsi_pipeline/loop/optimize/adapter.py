@@ -1,4 +1,4 @@
-"""GEPA's view of the agent: the prompt that is measured is the prompt that is shipped."""
+"""Runs and scores prompts for GEPA. It runs exactly the text that would be shipped."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -35,20 +35,24 @@ class Result:
 
 
 class Adapter:
-    """A crash of the agent is a score of 0. An outage is neutral. A dead model raises."""
+    """A crash of the agent scores 0, a failed call is unscored, and a model that is down raises."""
 
     propose_new_texts = None
 
     def __init__(self, runner: Runner, judge: Judge, scope: str) -> None:
         self._runner, self.judge, self.scope = runner, judge, scope
-        # Keyed by trace, where GEPA's own cache would confuse a training row with a dev row.
+        # By prompt and trace id. GEPA's own cache goes by position, and confuses train with dev.
         self.results: dict[tuple[str, str], Result] = {}
-        self.rollouts = 0
+        self.rollouts, self._tokens_before = 0, judge.gateway.tokens_used
         self._first_values: dict[str, dict[str, float]] = defaultdict(dict)
         self._tokens_beside_prompt = 0.0
 
+    @property
+    def tokens_spent(self) -> int:
+        return self.judge.gateway.tokens_used - self._tokens_before
+
     def learn(self, prompt: str, production: Sequence[Result]) -> None:
-        """Takes production's results under this prompt as its own, if a few reruns match them."""
+        """Reuses production's results under this prompt, if a few reruns match them."""
         if len(production) < 2 * SPOT_ROWS:
             return
         spot = production[:SPOT_ROWS]
@@ -95,7 +99,7 @@ class Adapter:
             self._tokens_beside_prompt = max(self._tokens_beside_prompt, beside / len(jobs))
 
     def tokens_for(self, prompt: str) -> float:
-        """About what one rollout takes with its judging, going by the dearest batch so far."""
+        """About what one rollout takes with its judging, going by the costliest batch so far."""
         return self._tokens_beside_prompt + size(prompt) / CHARACTERS_PER_TOKEN
 
     def change(self, parent: str, prompt: str, row: Trace, dimension: str) -> float | None:
@@ -103,7 +107,7 @@ class Adapter:
         return None if old is None or new is None else new - old
 
     def score(self, prompt: str, row: Trace) -> float:
-        """GEPA needs a number, so what is unscored takes the value that the row had first."""
+        """GEPA needs a number, so an unscored dimension takes the first score that the row had."""
         values, first = self.results[prompt, row.id].values, self._first_values[row.id]
         return fmean(values.get(name, value) for name, value in first.items()) if first else 0.0
 
@@ -128,7 +132,7 @@ class Adapter:
         eval_batch: EvaluationBatch[Result, None],
         components_to_update: list[str],
     ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
-        return {PROMPT: [{"result": result} for result in eval_batch.trajectories or []]}
+        return {}  # the proposer reads `results`, which holds more than the minibatch
 
     def _keep(self, prompt: str, result: Result) -> None:
         row = result.asked.id

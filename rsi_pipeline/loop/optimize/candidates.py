@@ -4,13 +4,15 @@ from rsi_pipeline._util.text import digest
 from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.records import Candidate, EditedFile, Round, Trial
+from rsi_pipeline.core.subjects import Card
 from rsi_pipeline.loop.budget import OVERRUN, Plan
 from rsi_pipeline.loop.diagnose.scorecard import Scorecard
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
+from rsi_pipeline.loop.optimize.choice import Found
+from rsi_pipeline.loop.optimize.problem import require_budget
 from rsi_pipeline.loop.optimize.rows import judged_first, rows_among, train_and_dev
 from rsi_pipeline.loop.optimize.search import search_edits
-from rsi_pipeline.loop.optimize.searcher import Found, require_budget
 from rsi_pipeline.loop.optimize.targets import turns_of
 from rsi_pipeline.loop.publish import proposals
 from rsi_pipeline.loop.validate.cases import cases_in_force
@@ -49,23 +51,12 @@ def seek_candidate(
     train, dev = train_and_dev(agent.config, traces)
     setup, config = setup_of(agent, judge, program), agent.config
     round_id = digest(
-        program.baseline,
-        setup,
-        [
-            config.models.proposer.name,
-            config.search,
-            config.budget.rollouts,
-            config.budget.search_tokens,
-        ],
-        sorted(each.id for each in cards),
-        sorted(issue.id for issue in card.issues if issue.mendable),
-        [case for case, _ in cases_in_force(agent.rubric, store)],
-        length=12,
+        program.baseline, setup, *_search_inputs(agent, store, cards, card), length=12
     )
     turns = turns_of(config, store, judge, store.rounds.others(round_id), card, train)
     if not turns or not dev:
         return Round(id=f"{round_id} idle", reason=_why_no_search(card, bool(turns), doubted))
-    # Searching again on the same data until something passes would void the 5%.
+    # Searching again on the same data until something passes would raise the gate's error rate.
     if (same := store.rounds.get(round_id)) and same.candidate_id:
         return same.but(reason="Nothing has changed since this candidate was found and tested.")
     if why_not := untestable(config, len(distinct(pool_of(store).cards))):
@@ -85,6 +76,17 @@ def seek_candidate(
     return Round(id=round_id, reason=why)
 
 
+def _search_inputs(agent: Agent, store: Store, cards: list[Card], card: Scorecard) -> list[object]:
+    """A change in any of these makes a new round, which may search again."""
+    config, budget = agent.config, agent.config.budget
+    return [
+        [config.models.proposer.name, config.search, budget.rollouts, budget.search_tokens],
+        sorted(each.id for each in cards),
+        sorted(issue.id for issue in card.issues if issue.mendable),
+        [case for case, _ in cases_in_force(agent.rubric, store)],
+    ]
+
+
 def _waiting_for_a_person(rubric: Rubric, store: Store) -> Round | None:
     if held := why_held(rubric, store):
         return Round(id="renamed", reason=held)
@@ -95,7 +97,7 @@ def _waiting_for_a_person(rubric: Rubric, store: Store) -> Round | None:
 
 
 def untestable(config: AgentConfig, heldout: int) -> str | None:
-    """Later rounds add subjects, but at this pace a candidate would expire before its verdict."""
+    """With too few held-out subjects, a candidate would expire before enough new ones came."""
     gate = config.gate
     if heldout >= gate.min_pairs / 3:
         return None

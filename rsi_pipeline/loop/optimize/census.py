@@ -1,4 +1,4 @@
-"""Remembers what subjects wrote, in bounded memory. Where it errs, a text seems rarer."""
+"""Counts who wrote what, in bounded memory. An error can only make a text seem rarer."""
 
 from collections.abc import Collection, Iterable
 
@@ -9,7 +9,7 @@ MOST_COUNTED = 200_000
 
 
 class Seen:
-    """A Bloom filter: it may claim a key that it never met, and never denies one that it did."""
+    """A Bloom filter: it has every key that was added, and may seem to have a few others."""
 
     def __init__(self, megabytes: int) -> None:
         self._bytes = np.zeros(megabytes * 2**20, np.uint8)
@@ -29,7 +29,7 @@ class Seen:
 
 
 class Census:
-    """Counts each key's subjects, up to `enough`."""
+    """Counts the subjects who wrote each key, up to `enough`."""
 
     def __init__(self, enough: int) -> None:
         self._enough, self._seen = enough, Seen(megabytes=16)

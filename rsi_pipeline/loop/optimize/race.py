@@ -1,17 +1,20 @@
-"""Races edits on growing samples of training rows, and stops spending on the losers."""
+"""The contests in which rival edits are compared on training rows, before any runs on dev."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from statistics import fmean
 
+from more_itertools import map_reduce
+
+from rsi_pipeline._util.text import count
 from rsi_pipeline.core.prompts import edited
 from rsi_pipeline.core.records import Issue, Rule, Trace
+from rsi_pipeline.loop.judge.checks import concerns
 from rsi_pipeline.loop.optimize.adapter import Adapter
+from rsi_pipeline.loop.optimize.problem import Problem, Target
 
-LEAST_AIMED = 1 / 3  # of a sample, so that a rare issue is seen in it
-PATIENCE = 4  # times the first sample
+PATIENCE = 4  # a leader that has no gain runs on this many times the first rows
 
 
 @dataclass(eq=False)
@@ -20,9 +23,10 @@ class Edit:
 
     issue: Issue
     rules: list[Rule]
+    contest: "Contest"
+    rows: Sequence[Trace]
     changes: dict[str, float] = field(default_factory=dict)
-    sweeping: bool = False  # it answers all the issues of its dimension, and has no rival
-    own_rows: list[Trace] = field(default_factory=list)  # for guidance on one code, those with it
+    detail: str = "not measured"  # how it did in its contest, for the round's report
 
     @property
     def text(self) -> str:
@@ -32,102 +36,101 @@ class Edit:
     def growth(self) -> int:
         return sum(len(rule.text) - len(rule.replaces) for rule in self.rules)
 
+    def measure(self, adapter: Adapter, parent: str, prompt: str, rows: Sequence[Trace]) -> None:
+        found = {row.id: adapter.change(parent, prompt, row, self.issue.dimension) for row in rows}
+        self.changes |= {row: change for row, change in found.items() if change is not None}
 
-def applied(prompt: str, edits: Iterable[Edit]) -> str:
-    for edit in edits:
-        for rule in edit.rules:
-            prompt = edited(prompt, rule.text, rule.replaces)
+    def report(self, gain: float) -> None:
+        if self.changes:
+            self.detail = f"{gain * 100:+.0f} on {count(len(self.changes), 'training row')}"
+
+
+@dataclass(frozen=True)
+class Contest:
+    winners: Callable[[Problem, list[Target], str, list[Edit]], list[Edit]]
+    sweeps: bool = False  # its winners answer all the issues of their dimension
+    dev_note: str = ""  # follows an edit's gain on dev in the round's report
+
+
+def applied(prompt: str, rules: Iterable[Rule]) -> str:
+    for rule in rules:
+        prompt = edited(prompt, rule.text, rule.replaces)
     return prompt
 
 
-class Sample:
-    """Rows that an edit should mend, mixed with rows that it might break."""
-
-    def __init__(self, rows: Sequence[Trace], aimed: set[str]) -> None:
-        self._strata = [[r for r in rows if (r.id in aimed) == side] for side in (True, False)]
-        share = max(len(self._strata[0]) / len(rows), LEAST_AIMED)
-        places = [
-            ((number + 0.5) / max(rate, 1e-9), row)
-            for stratum, rate in zip(self._strata, (share, 1 - share), strict=True)
-            for number, row in enumerate(stratum)
-        ]
-        self.rows = [row for _, row in sorted(places, key=lambda place: place[0])]
-
-    def gain(self, edit: Edit) -> float:
-        """Over all traffic. A plain mean would count the issue's own rows too heavily."""
-        return sum(
-            fmean(changes) * len(stratum) / len(self.rows)
-            for stratum in self._strata
-            if (changes := [edit.changes[row.id] for row in stratum if row.id in edit.changes])
-        )
+def rules_of(edits: Iterable[Edit]) -> list[Rule]:
+    return [rule for edit in edits for rule in edit.rules]
 
 
-def race(
-    adapter: Adapter,
-    parent: str,
-    edits: list[Edit],
-    sample: Sample,
-    first_rows: int,
-    affordable: Callable[[list[str], list[Trace]], bool],
-) -> list[Edit]:
+def _race(problem: Problem, turn: list[Target], parent: str, edits: list[Edit]) -> list[Edit]:
     """Gives the best edit for each dimension, where that gains, the largest gain first.
 
-    One prompt carries an edit for every dimension, and each edit answers for its own. So three
-    dimensions race for the price of one.
+    The better half of the edits go on to twice as many rows. One prompt carries an edit for every
+    dimension, and each edit is measured on its own, so three dimensions race for the price of one.
     """
-    names = list(dict.fromkeys(edit.issue.dimension for edit in edits))
-    lanes = [[edit for edit in edits if edit.issue.dimension == name] for name in names]
+    by_name = map_reduce(edits, lambda edit: edit.issue.dimension)
+    lanes, dimensions = list(by_name.values()), list(map(problem.rubric.dimension, by_name))
+    relevant = [row for row in problem.rows.train if any(concerns(d, row) for d in dimensions)]
+    sample, first_rows = problem.sample(turn, relevant), problem.settings.train_rows
+
+    def gain(edit: Edit) -> float:
+        return sample.gain(edit.changes)
+
+    def better_half(lane: list[Edit]) -> list[Edit]:
+        ranked = sorted(lane, key=lambda edit: (-round(gain(edit), 9), edit.growth))
+        return ranked[: (len(ranked) + 1) // 2]
+
     start, end = 0, first_rows
-    while lanes and (rows := sample.rows[start:end]):
-        heats = [[lane[n] for lane in lanes if lane[n:]] for n in range(max(map(len, lanes)))]
-        prompts = [applied(parent, heat) for heat in heats]
-        while prompts and not affordable([parent, *prompts], rows):
+    while rows := sample.rows[start:end]:
+        heats = _heats(lanes)
+        prompts = [applied(parent, rules_of(heat)) for heat in heats]
+        while prompts and not problem.affords([parent, *prompts], rows, turn):
             prompts.pop()
         if len(prompts) < (min(2, len(heats)) if start else 1):
             break
-        adapter.run([parent, *prompts], rows, names)
+        problem.adapter.run([parent, *prompts], rows, by_name)
         for prompt, heat in zip(prompts, heats, strict=False):
             for edit in heat:
-                _measure(adapter, parent, prompt, edit, rows)
-        lanes = [_better_half(lane[: len(prompts)], sample) for lane in lanes]
+                edit.measure(problem.adapter, parent, prompt, rows)
+                edit.report(gain(edit))
+        lanes = [better_half(lane[: len(prompts)]) for lane in lanes]
         # A few rows cannot show that an edit is useless, so a leader with no gain runs on.
         patient = end < PATIENCE * first_rows
-        if all(len(lane) == 1 if sample.gain(lane[0]) > 0 else not patient for lane in lanes):
+        if all(len(lane) == 1 if gain(lane[0]) > 0 else not patient for lane in lanes):
             break
         start, end = end, 2 * end
-    winners = [lane[0] for lane in lanes if sample.gain(lane[0]) > 0]
-    return sorted(winners, key=sample.gain, reverse=True)
+    return sorted((lane[0] for lane in lanes if gain(lane[0]) > 0), key=gain, reverse=True)
 
 
-def race_by_code(
-    adapter: Adapter,
-    parent: str,
-    edits: list[Edit],
-    affordable: Callable[[list[str], list[Trace]], bool],
+def _on_own_rows(
+    problem: Problem, turn: list[Target], parent: str, edits: list[Edit]
 ) -> list[Edit]:
-    """The best guidance for each code, where that gains. Each is run on its code's rows alone."""
-    lanes: dict[str, list[Edit]] = defaultdict(list)
-    for edit in edits:
-        lanes[edit.own_rows[0].id].append(edit)
-    for entrants in zip_longest(*lanes.values()):
-        heat = list(filter(None, entrants))
-        prompt, rows = applied(parent, heat), [row for edit in heat for row in edit.own_rows]
-        if not affordable([parent, prompt], rows):
+    """Edits with the same rows are rivals. Gives the best of each such group, where that gains."""
+    lanes = map_reduce(edits, lambda edit: edit.rows[0].id).values()
+    for heat in _heats(lanes):
+        prompt, rows = applied(parent, rules_of(heat)), [row for e in heat for row in e.rows]
+        if not problem.affords([parent, prompt], rows, turn):
             break
-        adapter.run([parent, prompt], rows, {edit.issue.dimension for edit in heat})
+        problem.adapter.run([parent, prompt], rows, {edit.issue.dimension for edit in heat})
         for edit in heat:
-            _measure(adapter, parent, prompt, edit, edit.own_rows)
-    best = (
-        max(lane, key=lambda e: (sum(e.changes.values()), -e.growth)) for lane in lanes.values()
-    )
+            edit.measure(problem.adapter, parent, prompt, edit.rows)
+            edit.report(fmean(edit.changes.values() or [0]))
+    best = (max(lane, key=lambda e: (sum(e.changes.values()), -e.growth)) for lane in lanes)
     return [edit for edit in best if sum(edit.changes.values()) > 0]
 
 
-def _measure(adapter: Adapter, parent: str, prompt: str, edit: Edit, rows: list[Trace]) -> None:
-    found = {row.id: adapter.change(parent, prompt, row, edit.issue.dimension) for row in rows}
-    edit.changes |= {row: change for row, change in found.items() if change is not None}
+def _unopposed(problem: Problem, turn: list[Target], parent: str, edits: list[Edit]) -> list[Edit]:
+    for edit in edits:
+        edit.detail = "had no rival"
+    return edits
 
 
-def _better_half(lane: list[Edit], sample: Sample) -> list[Edit]:
-    ranked = sorted(lane, key=lambda edit: (-round(sample.gain(edit), 9), edit.growth))
-    return ranked[: (len(ranked) + 1) // 2]
+def _heats(lanes: Iterable[list[Edit]]) -> list[list[Edit]]:
+    """The first edit of each lane, then the second of each, and so on."""
+    return [list(filter(None, heat)) for heat in zip_longest(*lanes)]
+
+
+RACE = Contest(_race)
+ON_OWN_ROWS = Contest(_on_own_rows, True, ", together with the other codes' guidance")
+UNOPPOSED = Contest(_unopposed, sweeps=True)
+CONTESTS = (UNOPPOSED, ON_OWN_ROWS, RACE)  # in the order in which they spend and add their winners

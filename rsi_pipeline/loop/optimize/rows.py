@@ -1,7 +1,9 @@
 """The train and dev traces that the search may see. None is held out."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import TypeVar
 
 from more_itertools import unique_everseen
@@ -24,6 +26,7 @@ from rsi_pipeline.store import Store
 
 Row = TypeVar("Row", Card, Trace)
 MOST_ROWS, MOST_OF_A_SUBJECT = 2000, 10
+LEAST_AIMED = 1 / 3  # the least share of a sample that shows the issues, so that a rare one is seen
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,31 @@ class Rows:
     results: list[Result]  # production's, where it ran under today's prompt
 
 
+class Sample:
+    """Rows that an edit should fix, evenly mixed with rows that it might break."""
+
+    def __init__(self, rows: Sequence[Trace], aimed: set[str]) -> None:
+        self._strata = [[r for r in rows if (r.id in aimed) == side] for side in (True, False)]
+        share = max(len(self._strata[0]) / len(rows), LEAST_AIMED)
+        places = [
+            ((number + 0.5) / max(rate, 1e-9), row)
+            for stratum, rate in zip(self._strata, (share, 1 - share), strict=True)
+            for number, row in enumerate(stratum)
+        ]
+        self.rows = [row for _, row in sorted(places, key=lambda place: place[0])]
+
+    def gain(self, changes: Mapping[str, float]) -> float:
+        """Over all traffic. A plain mean would count the issue's own rows too heavily."""
+        return sum(
+            fmean(found) * len(stratum) / len(self.rows)
+            for stratum in self._strata
+            if (found := [changes[row.id] for row in stratum if row.id in changes])
+        )
+
+
 def rows_among(config: AgentConfig, store: Store, judge: Judge, cards: list[Card]) -> list[Trace]:
     """A sample that fits in memory. Those that L1 has judged come first: they show the issues."""
-    most = None if config.golden else MOST_OF_A_SUBJECT  # there, a subject is an original
+    most = None if config.golden else MOST_OF_A_SUBJECT  # a golden subject is a whole file
     order = judged_first(store, judge, in_turns(cards, "sample", most))
     return sorted(store.traces.load(order, MOST_ROWS), key=lambda trace: trace.id)
 
@@ -48,7 +73,7 @@ def judged_first(store: Store, judge: Judge, rows: list[Row]) -> list[Row]:
 def train_and_dev(
     config: AgentConfig, traces: list[Trace], dev_rows: int | None = None
 ) -> tuple[list[Trace], list[Trace]]:
-    """Both in an order drawn by lot. None of `traces` may be held out."""
+    """Both in a fixed random order. None of `traces` may be held out."""
     dev = one_per_subject((t for t in traces if split_of(t.subject) == "dev"), "dev")
     dev = list(unique_everseen(dev, question_of))
     train = [trace for trace in traces if split_of(trace.subject) != "dev"]

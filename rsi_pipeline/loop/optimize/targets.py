@@ -8,7 +8,7 @@ from rsi_pipeline.core.records import Issue, Round, Trace
 from rsi_pipeline.core.subjects import one_per_subject
 from rsi_pipeline.loop.diagnose.scorecard import Scorecard
 from rsi_pipeline.loop.judge.judge import Judge
-from rsi_pipeline.loop.optimize.proposer import Target
+from rsi_pipeline.loop.optimize.problem import Target
 from rsi_pipeline.store import Store
 
 
@@ -31,14 +31,10 @@ def turns_of(
         if standing.mendable and known and standing.component in config.prompts:
             showing = (trace for trace in train if trace.id in shown_in[standing.id])
             if rows := one_per_subject(showing, "train"):
-                aside = (
-                    shown_in[d.id] for d in card.dismissed if d.dimension == standing.dimension
-                )
-                target = Target(
-                    Issue(**standing.model_dump()), standing.subjects, rows, set().union(*aside)
-                )
-                by_dimension[standing.dimension].append(target)
-    # Else a dimension that no rule mends would take the search's room in every round.
+                issue, name = Issue(**standing.model_dump()), standing.dimension
+                aside = {t for d in card.dismissed if d.dimension == name for t in shown_in[d.id]}
+                by_dimension[name].append(Target(issue, standing.subjects, rows, aside))
+    # Each lost search halves a dimension's weight, or one that no rule fixes would always go first.
     tries = _fruitless_rounds(store, earlier)
     weights = {
         name: sum(target.subjects for target in lane) / 2 ** tries[name]

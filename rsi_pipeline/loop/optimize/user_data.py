@@ -18,7 +18,7 @@ from rsi_pipeline.loop.optimize.census import Census, Seen
 LEAST_FEW, MOST_FEW, FEW_SHARE = 2, 4, 0.02  # subjects
 PASSAGE_WORDS, PASSAGE_CHARACTERS, SHORTEST_MESSAGE = 6, 10, 4
 LONGEST_UNSPACED_WORD = 6
-# Every word is counted. Phrases are many more, so past this much text each trace gives an excerpt.
+# Every word is counted. Past this much text, phrases are counted only in an excerpt of each trace.
 ALL_PHRASES_CHARACTERS, EXCERPT_CHARACTERS = 10_000_000, 12_000
 # An address, a link, or any token with four digits or with a mix of letters and digits.
 IDENTIFIER = re.compile(
@@ -32,15 +32,15 @@ _THAI_LIKE = regex.compile(f"[{THAI_LIKE}]")
 
 @dataclass(frozen=True)
 class Word:
-    """One of the model's text, with what is known of it."""
+    """A word of the model's text, with what is known about it."""
 
     written: str
     place: int
-    capital: bool  # inside a sentence
+    capital: bool  # capitalised, and not at the start of a sentence
     zipf: int  # how frequent it is in its language; 0 below EVERYDAY
-    public: bool
+    public: bool  # in the team's own text
     common: bool  # in the team's text, or among the subjects
-    rare_key: str  # under which a few subjects wrote it; empty if none did, or many
+    rare_key: str  # the form in which a few subjects wrote it; empty if none did, or many
 
     @property
     def everyday(self) -> bool:
@@ -48,13 +48,13 @@ class Word:
 
     @property
     def telling(self) -> bool:
-        """Beside another word, it may name a person or a place."""
+        """Whether, beside another word, it may name a person or a place."""
         return bool(self.rare_key and self.zipf < BASIC) or not (self.everyday or self.public)
 
 
 class UserData:
     def __init__(self, traces: Iterable[Trace], public: str) -> None:
-        """Reads `traces` once. `public` is the team's own text, such as the prompt: no leak."""
+        """Reads `traces` once. `public` is the team's own text, which an edit may repeat."""
         self._words, self._pairs = Census(MOST_FEW + 1), Census(MOST_FEW + 1)
         self._passages = Seen(megabytes=64)
         subjects, tools, read = set(), set(), 0
@@ -75,11 +75,11 @@ class UserData:
         return next((kind for kind, _ in self._copies(text)), None)
 
     def to_avoid(self, text: str) -> list[str]:
-        """What was copied, for the model that wrote it and for nobody else."""
+        """What was copied. Only the model that wrote the text may be shown this."""
         return list(dict.fromkeys(piece for _, piece in self._copies(text)))
 
     def masked(self, text: str) -> str:
-        """For a text that was written from other traces: only words known to be harmless stay."""
+        """Keeps only words known to be harmless, in a text that was written from other traces."""
         for word in self._read(text):
             if not word.common and (word.capital or not word.everyday):
                 text = text.replace(word.written, "…")
@@ -96,7 +96,7 @@ class UserData:
         for found in IDENTIFIER.findall(folded(text)):
             plain = _plain(found)
             seen = all(p in self._pairs for p in _pairs(plain)) and plain[0] in self._words
-            # An address was redacted in the traces, so none shows it. A made-up one is no better.
+            # Traces have their email addresses redacted, so any address counts as copied.
             if (seen or "@" in found) and not self._is_public(" ".join(plain)):
                 yield "an identifier", found
         plain = _plain(text)
@@ -147,21 +147,21 @@ class UserData:
                 zipf = _zipf(word, languages)
                 public = self._is_public(" ".join(_plain(word)))
                 if zipf >= COMMONEST or (public and not capital) or _is_one_character(word):
-                    continue  # it tells of nobody
-                common, rare_key = self._standing(word, zipf >= EVERYDAY, capital)
+                    continue  # it identifies nobody
+                common, rare_key = self._frequency(word, zipf >= EVERYDAY, capital)
                 rare_key = "" if public else rare_key
                 words.append(Word(word, place, capital, zipf, public, common or public, rare_key))
         return words
 
-    def _standing(self, word: str, everyday: bool, capital: bool) -> tuple[bool, str]:
-        """Whether it is common, and otherwise the key under which a few wrote it."""
+    def _frequency(self, word: str, everyday: bool, capital: bool) -> tuple[bool, str]:
+        """Whether the word is common, and if it is not, the form in which a few wrote it."""
         plain = _plain(word)
         if is_unspaced(word):
             keys = list(_character_keys(plain))
             rare = [key for key in keys if self._is_rare(self._words, key)]
             return all(map(self._is_common, keys)), next(iter(rare), "")
         forms = _stems(plain[0])
-        # Refunds is as common as refund, but Parker is no form of parked.
+        # "Refunds" is as common as "refund", but the name "Parker" is no form of "parked".
         if any(map(self._is_common, forms[:1] if capital else forms)):
             return True, ""
         forms = forms[:1] if everyday and not capital else forms
@@ -218,7 +218,7 @@ def _content(trace: Trace) -> list[Any]:
 
 
 def _texts(content: list[Any]) -> Iterator[str]:
-    """In order. Keys too, and the text inside a string of JSON, where escapes would hide it."""
+    """Every value and key, in order. A string of JSON is parsed, since escapes hide its words."""
     waiting = content[::-1]
     while waiting:
         value = waiting.pop()
@@ -259,14 +259,14 @@ def _word_keys(plain: list[str], distinct: set[str]) -> set[str]:
 
 
 def _stems(word: str) -> list[str]:
-    """The word first. Many languages put endings on names."""
+    """The word, then the word without its last letters: many languages put endings on names."""
     shortest = max(len(word) - (2 if len(word) < 9 else 3), 4 if len(word) < 6 else 5)
     ends = range(len(word) - 1, shortest - 1, -1) if word.isalpha() else ()
     return [word, *(word[:end] for end in ends)]
 
 
 def _character_keys(plain: list[str]) -> Iterator[str]:
-    """Where no space shows the words, every run of a short word's length stands for one."""
+    """In a script without spaces, each run of a short word's length counts as a word."""
     for start, character in enumerate(plain):
         if is_unspaced(character):
             length = 4 if _THAI_LIKE.match(character) else 2

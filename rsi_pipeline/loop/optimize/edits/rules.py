@@ -1,0 +1,83 @@
+"""Adds a rule that a model writes from the issue's failures."""
+
+from functools import partial
+from typing import Any
+
+import dspy
+
+from rsi_pipeline._util.errors import BadReply
+from rsi_pipeline._util.text import one_line, whole_line
+from rsi_pipeline.core.records import Rule
+from rsi_pipeline.loop.judge.evidence import evidence_for
+from rsi_pipeline.loop.optimize.edits import statement
+from rsi_pipeline.loop.optimize.edits.kind import TRIES, Brief, Draft, examples_for
+from rsi_pipeline.models import limits
+
+EXAMPLES, PARTS_OF_A_VIEW = 3, 12  # each example gets one part
+FAILED_EDITS_SHOWN, FAILED_EDIT_CHARACTERS = 3, 300
+
+
+class WriteRule(dspy.Signature):
+    """An agent keeps making one mistake. Write one new instruction for its prompt that stops it.
+    Say exactly what to do and when, so that it works on new cases. Do not repeat the prompt.
+    Do not copy names, numbers or sentences from the failures."""
+
+    prompt: str = dspy.InputField()
+    did_not_help: list[str] = dspy.InputField()
+    mistake: str = dspy.InputField()
+    failures: list[dict[str, Any]] = dspy.InputField()
+    good_output: str = dspy.InputField()
+    do_not_use: list[str] = dspy.InputField()
+    instruction: str = dspy.OutputField(desc="One or two short sentences, addressed to the agent.")
+
+
+# A small model writes long rules badly. Any other model may write a paragraph.
+WriteFullRule = WriteRule.with_updated_fields(
+    "instruction",
+    desc="One paragraph in the prompt's language, addressed to the agent: as long as it takes to "
+    "say when the instruction applies, what to do, and any exception.",
+)
+
+
+def drafts(brief: Brief) -> list[Draft]:
+    """The rubric's own sentence counts as one of the wordings."""
+    wordings = brief.problem.settings.wordings - len(statement.drafts(brief))
+    return [Draft([partial(write_rule, brief, sample)]) for sample in range(wordings)]
+
+
+def write_rule(brief: Brief, sample: int) -> Rule:
+    """A rule that uses a subject's own words is asked for again, without them."""
+    avoid: list[str] = []
+    for _ in range(TRIES):
+        text = limits.within(
+            brief.problem.gateway.view("proposer"), partial(_ask, brief, sample, avoid)
+        )
+        if not (copied := brief.guards.user_data.to_avoid(text)):
+            break
+        avoid = list(dict.fromkeys(avoid + copied))
+    return brief.rule(text)
+
+
+def _ask(brief: Brief, sample: int, avoid: list[str], view: int) -> str:
+    problem, issue, dimension = brief.problem, brief.target.issue, brief.dimension
+    lost = [a.text for a in problem.history.lost if a.issue_id == issue.id][-FAILED_EDITS_SHOWN:]
+    examples = [
+        {name: value for name, value in shown.fields.items() if value is not None}
+        | {"feedback": failure.scores[dimension.name].note}
+        for failure in examples_for(sample, brief.failures, EXAMPLES)
+        if failure.rollout
+        and (shown := evidence_for(dimension, failure.rollout, view // PARTS_OF_A_VIEW))
+    ]
+    inputs = {
+        "prompt": brief.prompt,
+        "did_not_help": [one_line(text, FAILED_EDIT_CHARACTERS) for text in lost] or None,
+        "mistake": issue.summary,
+        "failures": examples,
+        "good_output": f"{dimension.name}: {dimension.description}",
+        "do_not_use": avoid or None,
+    }
+    task = WriteRule if problem.gateway.models.proposer.is_local else WriteFullRule
+    answer = brief.ask(task, inputs, sample, shared=["prompt"])
+    if not (line := whole_line(answer["instruction"]).removeprefix("- ")):
+        raise BadReply("the rule is empty")
+    return line
