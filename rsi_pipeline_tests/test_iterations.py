@@ -15,7 +15,7 @@ from rsi_pipeline.loop.optimize.rows import Rows
 from rsi_pipeline.loop.optimize.search import optimize
 from rsi_pipeline_tests.support.shop import CHECKED, PROMPT, trace
 
-TRAIN = [trace(n, "refund", reference={"queue": "billing", "in_train": True}) for n in range(12)]
+TRAIN = [trace(n, reference={"queue": "billing", "in_train": True}) for n in range(12)]
 DEV = [trace(n) for n in range(12, 20)]
 A, B, C = RULES = ["Be calm.", "Be quick.", "Be sure."]
 SHOWING = {A: TRAIN[:4], B: TRAIN[4:8], C: TRAIN[8:]}
@@ -41,7 +41,7 @@ class World:
 
     def runner(self, prompt, row, scope):
         self.runs.append((rules := rules_in(prompt), row.id))
-        fixed = self.right + [each for rule in rules for each in self.fixes[rule]]
+        fixed = self.right + [each for rule in rules for each in self.fixes.get(rule, [])]
         broken = [each for rule in rules for each in self.breaks.get(rule, [])]
         return row.reference if row.id in ids(fixed) - ids(broken) else {"queue": "general"}
 
@@ -138,6 +138,7 @@ def test_a_sweep_that_gains_ends_its_dimensions_turns(world, contest):
 
 def test_an_edit_that_gains_nothing_on_dev_is_dropped_from_the_best_prompt(world, shop):
     shop.rubric(CHECKED, CHECKED | {"name": "desk", "when": "in_train"})
+    world.fixes[B] = SHOWING[B]
     world.turns = [[world.target(A), world.target(B, "desk")]]
     found = world.search()
     assert ids(DEV) <= world.ran(A, B) | world.ran(B, A)
@@ -151,6 +152,16 @@ def test_later_kinds_leave_an_issue_alone_once_half_of_it_is_covered(world, cove
     world.turns, world.drafts = world.turns[:1], lambda _, line: [Draft([line], covers=covers)]
     world.search()
     assert len(world.parents) == asked
+
+
+def test_two_winners_that_are_too_long_together_are_not_joined(world, shop):
+    shop.rubric(CHECKED, CHECKED | {"name": "desk"})
+    world.turns = [[world.target(A), world.target(B, "desk")]]
+    world.drafts = lambda brief, _: [
+        Draft([lambda: brief.rule(brief.target.issue.id * 150)], UNOPPOSED)
+    ]
+    world.search()
+    assert {tuple(rules) for rules, _ in world.runs} == {(), (A * 150,)}
 
 
 def test_a_prompt_that_the_gate_rejected_gives_way_to_the_next_best(world):

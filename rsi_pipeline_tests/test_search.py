@@ -129,6 +129,7 @@ def test_a_merged_rule_that_has_begun_to_hurt_is_deleted(shop, endpoint):
     shop.configure(search={"window_weeks": 1})
     shop.traffic(start=120, ago=0, prompt=merged.prompt)
     candidate = shop.round()[1].candidate
+    assert rollouts(endpoint)[USELESS[0],], "a rewording raced too"
     assert [(rule.text, rule.replaces) for rule in candidate.rules] == [("", RULES["refund"])]
     assert rules_in(candidate.prompt) == []
 
@@ -201,6 +202,16 @@ def test_a_definition_that_copies_a_trace_is_written_again(shop, endpoint, label
     rules = rules_in(shop.round()[1].candidate.prompt)
     assert len(rules) == len(labels)
     assert all("Questions on" in rule for rule in rules)
+
+
+def test_the_definitions_of_a_few_labels_race_against_rules(shop, endpoint):
+    prompt = f"Queues: {', '.join(QUEUES.values())}.\n\nMessage: {{message}}"
+    (shop.folder / "prompt.md").write_text(prompt)
+    shop.traffic()
+    *rules, definitions = shop.round()[0].attempts
+    assert [rule.text for rule in rules if rule.outcome == "kept"] == [RULES["refund"]]
+    assert "billing: Questions on a refund" in definitions.text
+    assert (definitions.outcome, "training rows" in definitions.detail) == ("lost", True)
 
 
 def test_the_search_ends_within_its_tokens(shop, endpoint):

@@ -49,11 +49,9 @@ class Proposer:
         for kind in KINDS:
             covered = {failure for _, draft in found for failure in draft.covers}
             for target in turn:
-                dimension = problem.rubric.dimension(name := target.issue.dimension)
+                name = target.issue.dimension
                 first = (kind, name) not in self._asked
-                brief = Brief(
-                    problem, self.guards, parent, target, dimension, seen, self.turns, first
-                )
+                brief = Brief(problem, self.guards, parent, target, seen, self.turns, first)
                 answered = sum((row.id, name) in covered for row in target.rows)
                 if brief.failures and 2 * answered < len(target.rows):
                     self._asked.add((kind, name))

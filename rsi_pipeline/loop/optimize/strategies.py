@@ -65,10 +65,8 @@ class Improver:
             for edit in contest.winners(problem, turn, parent, entrants[contest]):
                 if not self.proposer.guards.refusal(applied(parent, rules_of([*winners, edit]))):
                     winners.append(edit)
-        prompt, ahead = (
-            applied(parent, rules_of(winners)),
-            problem.rows.dev + problem.minibatch(turn),
-        )
+        prompt = applied(parent, rules_of(winners))
+        ahead = problem.rows.dev + problem.minibatch(turn)
         # A sweep can make a longer prompt than any that the contests kept room for.
         if any(contest.sweeps for contest in entrants) and not problem.affords([prompt], ahead):
             return parent

@@ -24,12 +24,15 @@ class Brief:
     guards: Guards
     prompt: str
     target: Target
-    dimension: Dimension
     seen: list[Result]  # what is known of this prompt on the training rows
     turn: int  # the search's iteration, from 0
     is_first: (
         bool  # whether this search is asking this kind about this dimension for the first time
     )
+
+    @property
+    def dimension(self) -> Dimension:
+        return self.problem.rubric.dimension(self.target.issue.dimension)
 
     @property
     def failures(self) -> list[Result]:
