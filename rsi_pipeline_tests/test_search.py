@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rsi_pipeline.core.prompts import rules_in, version_of
-from rsi_pipeline.loop.optimize.race import Edit, Sample
+from rsi_pipeline.loop.optimize.rows import Sample
 from rsi_pipeline.onboarding import checkup
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import QUEUES, RULES
@@ -55,7 +55,7 @@ def test_a_rare_issue_is_seen_in_the_sample_and_weighed_by_its_share():
     sample = Sample(rows, aimed)
     seen = [item.id for item in sample.rows[:12]]
     assert len(aimed.intersection(seen)) == 4
-    assert sample.gain(Edit(None, [], {name: name in aimed for name in seen})) == 0.05
+    assert sample.gain({name: name in aimed for name in seen}) == 0.05
 
 
 @pytest.mark.parametrize("logged_truly", [True, False])
@@ -129,6 +129,7 @@ def test_a_merged_rule_that_has_begun_to_hurt_is_deleted(shop, endpoint):
     shop.configure(search={"window_weeks": 1})
     shop.traffic(start=120, ago=0, prompt=merged.prompt)
     candidate = shop.round()[1].candidate
+    assert rollouts(endpoint)[USELESS[0],], "a rewording raced too"
     assert [(rule.text, rule.replaces) for rule in candidate.rules] == [("", RULES["refund"])]
     assert rules_in(candidate.prompt) == []
 
@@ -178,7 +179,8 @@ def test_the_estimate_counts_a_definition_for_each_label(shop, endpoint, labels)
 
     def calls():
         with shop.session() as session:
-            return checkup.check_agent(session).estimate["round"].calls
+            parts = session.agent, session.store, session.judge, session.program
+            return checkup.check_agent(*parts).estimate["round"].calls
 
     listed = calls()
     (shop.folder / "prompt.md").write_text(PROMPT)
@@ -187,8 +189,10 @@ def test_the_estimate_counts_a_definition_for_each_label(shop, endpoint, labels)
 
 def test_rules_follow_definitions_that_gain_nothing(shop, endpoint, labels):
     endpoint.script["agent"] = lambda _: {"queue": labels[0]}
-    assert shop.round()[1] is None
+    round_, trial = shop.round()
+    assert trial is None
     assert endpoint.made("propose")
+    assert sum(attempt.detail.startswith("had no rival") for attempt in round_.attempts) == 1
 
 
 def test_a_definition_that_copies_a_trace_is_written_again(shop, endpoint, labels):
@@ -198,6 +202,16 @@ def test_a_definition_that_copies_a_trace_is_written_again(shop, endpoint, label
     rules = rules_in(shop.round()[1].candidate.prompt)
     assert len(rules) == len(labels)
     assert all("Questions on" in rule for rule in rules)
+
+
+def test_the_definitions_of_a_few_labels_race_against_rules(shop, endpoint):
+    prompt = f"Queues: {', '.join(QUEUES.values())}.\n\nMessage: {{message}}"
+    (shop.folder / "prompt.md").write_text(prompt)
+    shop.traffic()
+    *rules, definitions = shop.round()[0].attempts
+    assert [rule.text for rule in rules if rule.outcome == "kept"] == [RULES["refund"]]
+    assert "billing: Questions on a refund" in definitions.text
+    assert (definitions.outcome, "training rows" in definitions.detail) == ("lost", True)
 
 
 def test_the_search_ends_within_its_tokens(shop, endpoint):
