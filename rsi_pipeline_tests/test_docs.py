@@ -33,6 +33,7 @@ def test_every_setting_is_in_the_reference():
     keys = {
         key
         for model in (
+            config.AgentConfig,
             *Settings.__subclasses__(),
             *Shorthand.__subclasses__(),
             *Handler.__subclasses__(),

@@ -140,7 +140,7 @@ def test_a_damaged_export_gives_traces_or_causes(document, rng, values):
     for value in values:
         holder, key = rng.choice(list(places(document)))
         holder[key] = json.loads(json.dumps(value))
-    found = [item for _, item in files.read_rows("a", [document])]
+    found = list(files.read_rows("a", [document]))
     if spans := [item for item in found if isinstance(item, Span)]:
         found.append(files.run_of(spans, "a", 1))
     assert all(item.cause for item in found if isinstance(item, BadRow))

@@ -26,7 +26,7 @@ ROWS = [
 
 
 def read(path, encoding="UTF-8"):
-    return [item for _, item in files.read_file(path, None, known_encoding(encoding))]
+    return [row.item for row in files.rows_of(path, {}, known_encoding(encoding))]
 
 
 def essentials(path, encoding="UTF-8"):

@@ -12,9 +12,11 @@ from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.defs.agents import definitions_for
 from rsi_pipeline.loop.ingest import intake
 from rsi_pipeline.loop.ingest.sources import langfuse as pull
-from rsi_pipeline.loop.ingest.sources.langfuse import pull_langfuse
+from rsi_pipeline.loop.ingest.sources.polling import Poller
 from rsi_pipeline_tests.support import runs
 from rsi_pipeline_tests.support.http import Loopback
+
+pull_langfuse = Poller("langfuse", pull).pull
 
 
 class Langfuse(Loopback):

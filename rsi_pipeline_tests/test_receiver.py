@@ -121,7 +121,7 @@ def test_an_erasure_counts_a_run_that_is_no_trace_yet_and_bars_its_late_spans(
 def test_a_subject_may_have_more_runs_than_a_query_takes_parameters(session, monkeypatch):
     monkeypatch.setattr(erasure, "MOST_PARAMETERS", 40)
     spans = [Span(trace_id=f"run-{n}", id="root", user="pat") for n in range(120)]
-    intake.keep(session.agent, session.store, intake.RECEIVER, enumerate(spans))
+    intake.keep(session.agent, session.store, "a file", enumerate(spans))
 
     def limit(connection, *_):
         connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 130)

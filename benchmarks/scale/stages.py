@@ -22,7 +22,7 @@ from rsi_pipeline.core.records import Diagnosis, Issue
 from rsi_pipeline.core.weeks import WEEK, this_week
 from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
 from rsi_pipeline.loop.ingest import imports
-from rsi_pipeline.loop.ingest.readers.files import read_file
+from rsi_pipeline.loop.ingest.readers.files import rows_of
 from rsi_pipeline.loop.ingest.reread import BATCH
 from rsi_pipeline.ops import ticks
 from rsi_pipeline.reviews.agreement import flag_notes
@@ -80,7 +80,8 @@ def imported(session: Session) -> Work:
 
 
 def redacted(session: Session) -> Work:
-    rows = [row for _, row in islice(read_file(session.agent.folder / "traces.jsonl"), REDACTED)]
+    read = rows_of(session.agent.folder / "traces.jsonl", {}, session.agent.config.encoding)
+    rows = [row.item for row in islice(read, REDACTED)]
     return lambda: list(map(Redactor().record, rows))
 
 

@@ -10,8 +10,8 @@ from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config.alerts import Alerts
 from rsi_pipeline.config.loop import MIN_KAPPA, Budget, Calibration, Gate, Judging, Memory, Search
 from rsi_pipeline.config.models import LOCAL, ROLES, Model, Models, Price, Role
-from rsi_pipeline.config.settings import UTF_8, Encoding, FieldName, Settings, load_yaml
-from rsi_pipeline.config.sources import Langfuse, Redaction
+from rsi_pipeline.config.settings import UTF_8, Encoding, FieldName, load_yaml
+from rsi_pipeline.config.sources import PolledSources, Redaction
 from rsi_pipeline.config.team import Component, Repository, Runner
 from rsi_pipeline.config.triage import Triage
 from rsi_pipeline.core.weeks import Cadence
@@ -19,7 +19,7 @@ from rsi_pipeline.core.weeks import Cadence
 __all__ = ["LOCAL", "MIN_KAPPA", "ROLES", "Model", "Price", "Role"]
 
 
-class AgentConfig(Settings):
+class AgentConfig(PolledSources):
     name: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=64)
     """Names the agent's assets, jobs and stored rows."""
     prompt: str = "prompt.md"
@@ -33,8 +33,6 @@ class AgentConfig(Settings):
     """For rows in no known format: the dotted path to each field."""
     encoding: Encoding = UTF_8
     """Of the files under `traces` and `inputs`, such as cp1252 or utf-16."""
-    langfuse: Langfuse | None = None
-    """A Langfuse project to pull traces from."""
     sample_rate: float = Field(1, gt=0, le=1)
     """The share of runs that is stored."""
     redact: Redaction = Redaction()

@@ -35,3 +35,10 @@ class Langfuse(Settings):
     """Lower it if a page passes Langfuse's 5 MB."""
     public_key_env: Variable = "LANGFUSE_PUBLIC_KEY"
     secret_key_env: Variable = "LANGFUSE_SECRET_KEY"
+
+
+class PolledSources(Settings):
+    """These keys of `agent.yaml` each turn on the module of that name in `loop/ingest/sources`."""
+
+    langfuse: Langfuse | None = None
+    """A Langfuse project to pull traces from."""

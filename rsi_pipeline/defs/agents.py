@@ -122,6 +122,6 @@ def _definitions(agent: Agent) -> dg.Definitions:
             automation.improve_sensor(agent, observe_job, improve_job),
             automation.publish_sensor(agent, publish_job),
             watchdog.sensor(agent.name, [agent.folder]),
-            *([automation.langfuse_sensor(agent)] if agent.config.langfuse else []),
+            *automation.source_sensors(agent),
         ],
     )

@@ -17,7 +17,8 @@ from rsi_pipeline.core.weeks import Cadence, is_due, this_week, week_of
 from rsi_pipeline.defs import resources, timetable
 from rsi_pipeline.defs.observe import FIRST_WEEK_TAG, range_tags
 from rsi_pipeline.defs.resources import BUDGET_TAG, open_session
-from rsi_pipeline.loop.ingest.sources.langfuse import pull_langfuse
+from rsi_pipeline.loop.ingest.sources import SOURCES
+from rsi_pipeline.loop.ingest.sources.polling import Poller
 from rsi_pipeline.loop.publish.proposals import awaiting
 from rsi_pipeline.ops import ticks
 from rsi_pipeline.ops.ticks import Tick, weeks_to_observe
@@ -167,19 +168,24 @@ def _pause(failures: int, longest: float) -> float:
     return min(FIRST_RETRY_SECONDS * 2 ** max(failures - 1, 0), longest)
 
 
-def langfuse_sensor(agent: Agent) -> dg.SensorDefinition:
+def source_sensors(agent: Agent) -> list[dg.SensorDefinition]:
+    pollers = (source for source in SOURCES if isinstance(source, Poller))
+    return [_source_sensor(agent, each) for each in pollers if getattr(agent.config, each.key)]
+
+
+def _source_sensor(agent: Agent, source: Poller) -> dg.SensorDefinition:
     @dg.sensor(
-        name=f"{agent.name}_from_langfuse",
+        name=f"{agent.name}_from_{source.key}",
         minimum_interval_seconds=60,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
-    def from_langfuse() -> dg.SkipReason:
+    def from_source() -> dg.SkipReason:
         """Pulls new traces into the store. They are judged at the next tick."""
         with open_session(agent.folder) as session:
-            rows = pull_langfuse(session.agent, session.store, PULL_SECONDS, PULL_EVERY)
+            rows = source.pull(session.agent, session.store, PULL_SECONDS, PULL_EVERY)
         return dg.SkipReason(f"Pulled {rows:,} rows.")
 
-    return from_langfuse
+    return from_source
 
 
 def publish_sensor(agent: Agent, publish: dg.JobDefinition) -> dg.SensorDefinition:

@@ -14,11 +14,8 @@ from rsi_pipeline.core.subjects import Card, split_of
 from rsi_pipeline.golden.runs import waiting_cases
 from rsi_pipeline.loop.budget import SAMPLE, Plan
 from rsi_pipeline.loop.costs import costs_of
-from rsi_pipeline.loop.ingest import intake
+from rsi_pipeline.loop.ingest.imports import preview_traces
 from rsi_pipeline.loop.ingest.inputs import waiting_inputs
-from rsi_pipeline.loop.ingest.readers.files import find_files, read_files
-from rsi_pipeline.loop.ingest.sources import files
-from rsi_pipeline.loop.ingest.sources.langfuse import pull_langfuse
 from rsi_pipeline.loop.judge.checks import applies
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.parts import has_run, narrowed
@@ -33,8 +30,6 @@ from rsi_pipeline.onboarding.probes import probe
 from rsi_pipeline.onboarding.trial_run import try_runner
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
-
-LONGEST_PULL_SECONDS = 20
 
 
 class Checkup(Record):
@@ -54,8 +49,6 @@ class Checkup(Record):
 
 def check_agent(agent: Agent, store: Store, judge: Judge, program: Program) -> Checkup:
     config = agent.config
-    pull_langfuse(agent, store, LONGEST_PULL_SECONDS)
-    intake.settle(config, store)
     new, inputs, bad_rows = _not_yet_stored(agent, store, program)
     fresh, (first, last) = _as_cards(store, new), store.window()
     shown, cards = {card.id for card in fresh[False]}, store.traces.visible(first, last)
@@ -101,15 +94,7 @@ def _not_yet_stored(
     agent: Agent, store: Store, program: Program
 ) -> tuple[list[Trace], int, list[BadRow]]:
     """The traces, how many of them the agent is still to be run on, and the rows set aside."""
-    paths = find_files(agent.folder, agent.config.traces)
-    changed = files.changed(agent, store, paths)
-    read, bad_rows = read_files(changed, agent.fields, agent.config.encoding)
-    read = [trace for trace in read if intake.is_sampled(agent.config, trace.id)]
-    read = [intake.as_stored(agent, store, trace) for trace in read]
-    read = files.under_stored_ids(agent, store, store.marks.spared(read))
-    unchanged = [str(path) for path in paths if path not in changed]
-    bad_rows += store.traces.bad_rows(unchanged)
-    bad_rows += store.spans.faults([*unchanged, intake.RECEIVER, intake.LANGFUSE])
+    read, bad_rows = preview_traces(agent, store)
     inputs = waiting_inputs(agent, store) + waiting_cases(agent, store, program)
     known = store.traces.ids()
     new = {trace.id: trace for trace in [*read, *inputs] if trace.id not in known}

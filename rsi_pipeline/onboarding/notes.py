@@ -5,7 +5,7 @@ from pathlib import Path
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.config.settings import read_text
 from rsi_pipeline.core.weeks import this_week
-from rsi_pipeline.loop.ingest.sources.files import files_passed_over
+from rsi_pipeline.loop.ingest.readers.files import passed_over
 from rsi_pipeline.loop.publish import hosts
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
@@ -33,7 +33,8 @@ def notes_on(agent: Agent, store: Store, program: Program) -> list[str]:
         f"Traces dated after this week wait until their week comes ({late}).": late,
         f"Runs with no root span yet wait ten minutes for more spans ({open_}).": open_,
     }
-    return [note for note, number in found.items() if number] + files_passed_over(agent)
+    notes = [note for note, number in found.items() if number]
+    return notes + passed_over(agent.folder, agent.config.traces)
 
 
 def _behind(agent: Agent, store: Store) -> bool:

@@ -41,7 +41,7 @@ def erase(store: Store, subject: str, *, everywhere: bool = False) -> Erased:
     # Work under way may hold their text, and would write of it afterwards.
     weeks = store.removal.weeks_with(names)
     shards = (f"l1_scores {week} {n}" for week in weeks for n in range(MOST_SHARDS))
-    for work in ("import", "spans", "traces", "agreement", "triage", *shards):
+    for work in ("import", "pull", "spans", "traces", "agreement", "triage", *shards):
         with store.working_on(work):
             pass
     with store.working_on("round"), store.working_on("L2"):

@@ -23,7 +23,7 @@ from rsi_pipeline.config.settings import explain
 from rsi_pipeline.core.failures import Parcel
 from rsi_pipeline.loop.ingest import intake
 from rsi_pipeline.loop.ingest.formats import otlp
-from rsi_pipeline.loop.ingest.readers.files import read_rows
+from rsi_pipeline.loop.ingest.sources.otlp import receive_spans
 from rsi_pipeline.loop.ingest.values import MISSHAPEN, loosely
 from rsi_pipeline.session import Session
 from rsi_pipeline.triage import inbox
@@ -80,12 +80,7 @@ def make_app(sessions: list[Session], token: str, is_whole: bool = True) -> Flas
         signal: str, agent: str = "" if sessions[1:] else sessions[0].agent.name
     ) -> Response:
         session, (export, response, unit) = admitted(agent, signal), SIGNALS[signal]
-        bad = intake.keep(
-            session.agent,
-            session.store,
-            intake.RECEIVER,
-            read_rows(intake.RECEIVER, _records(export)),
-        )
+        bad = receive_spans(session.agent, session.store, _records(export))
         if not bad:
             return _answer(response())
         say(one_line(f"{len(bad)} refused. {bad[0]}"))

@@ -13,7 +13,7 @@ from rsi_pipeline.core.weeks import this_week, week_due
 from rsi_pipeline.golden.runs import make_traces
 from rsi_pipeline.loop.budget import Plan
 from rsi_pipeline.loop.ingest import mappings
-from rsi_pipeline.loop.ingest.readers.files import find_files, rows_of
+from rsi_pipeline.loop.ingest.readers.files import rows_of
 from rsi_pipeline.loop.ingest.reread import Rereader
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.runners.program import Program
@@ -27,8 +27,7 @@ def waiting_inputs(agent: Agent, store: Store) -> list[Trace]:
         return []
     done, waiting = store.traces.ids(), []
     path = agent.folder / agent.config.inputs
-    paths = find_files(agent.folder, agent.config.traces)
-    reader = Rereader(agent, store, mappings.known(agent, store, paths))
+    reader = Rereader(agent, store, mappings.known(agent, store))
     for row in rows_of(path, agent.fields, agent.config.encoding, need_output=False):
         if isinstance(row.item, BadRow):
             raise RsiError(f"{row.item}. Mend the row.")
@@ -37,7 +36,7 @@ def waiting_inputs(agent: Agent, store: Store) -> list[Trace]:
         if done.isdisjoint((reading := reader.reading(row.item, row)).own):
             waiting.append(reading)
     erased = reader.erased(waiting)
-    traces = [store.redactor.record(each.trace) for each in waiting if each.name not in erased]
+    traces = [store.redactor.record(each.trace) for each in waiting if each.id not in erased]
     return store.marks.spared(traces)
 
 
@@ -56,21 +55,18 @@ def run_inputs(
         ):
             raise RsiError(why)
         for week in reversed(weeks):
-            _run_week(store, gateway, program, week, [t for t in waiting if week_due(t) == week])
+            if due := [trace for trace in waiting if week_due(trace) == week]:
+                _run_week(store, program, gateway.workers, week, due)
         if this_week() in weeks:
             store.ledger.work = f"traces {this_week()}"
             make_traces(agent, store, gateway, program)
 
 
-def _run_week(
-    store: Store, gateway: Gateway, program: Program, week: date, due: list[Trace]
-) -> None:
-    if not due:
-        return
+def _run_week(store: Store, program: Program, workers: int, week: date, due: list[Trace]) -> None:
     store.ledger.work, unanswered = f"traces {week}", 0
     run = partial(roll_out, program.runner, program.baseline)
-    due.sort(key=lambda trace: lottery("sample", trace.id))  # the budget may end before they do
-    for trace in as_finished(run, due, f"Running the agent, week of {week}", gateway.workers):
+    due.sort(key=lambda trace: lottery("sample", trace.id))  # at random: the budget may run out
+    for trace in as_finished(run, due, f"Running the agent, week of {week}", workers):
         unanswered += trace is None
         if trace:
             store.traces.add([store.redactor.record(trace.but(made_by=program.version))])

@@ -1,10 +1,15 @@
-"""The one way into the store for what was read or received: sampled, then redacted."""
+"""The one way into the store for every source: rows are sampled, redacted and checked for erasure.
+
+An origin names where a row came from: a file's path, or a source's name.
+"""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
-from more_itertools import map_reduce
+from more_itertools import chunked, map_reduce
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.text import digest
@@ -16,61 +21,72 @@ from rsi_pipeline.core.records import BadRow, Trace
 from rsi_pipeline.core.spans import Span
 from rsi_pipeline.core.subjects import lottery
 from rsi_pipeline.loop.ingest.assembly.exchanges import read
-from rsi_pipeline.loop.ingest.readers.files import ID_TAKEN, Read, run_of
+from rsi_pipeline.loop.ingest.readers.files import ID_TAKEN, Read, read_rows, run_of
 from rsi_pipeline.loop.ingest.values import MISSHAPEN
 from rsi_pipeline.loop.judge.before_redaction import checked_first
 from rsi_pipeline.sdk.redaction.redactor import KEY, Found
 from rsi_pipeline.store import Store
 from rsi_pipeline.store.spans import Arrival
 
-RECEIVER, LANGFUSE = "The receiver", "Langfuse"
-QUIET_SECONDS = 600  # after which a run with no root span is taken as it is
+QUIET_SECONDS = 600  # a run with no root span is taken as it is, this long after its last span
 BATCH = 200
+Clock = Callable[[Span], float]  # gives the time from which those seconds count
 
 
 def is_sampled(config: AgentConfig, trace_id: str) -> bool:
     """By id, so that all spans of a run go the same way, wherever and whenever they arrive."""
-    rate = config.sample_rate
-    return rate == 1 or lottery("keep", trace_id) < rate
+    return config.sample_rate == 1 or lottery("keep", trace_id) < config.sample_rate
 
 
 def keep(
-    agent: Agent, store: Store, source: str, items: Iterable[tuple[int | None, Read]]
+    agent: Agent,
+    store: Store,
+    origin: str,
+    items: Iterable[tuple[int | None, Read]],
+    clock: Clock | None = None,
 ) -> list[BadRow]:
-    """Gives the rows that were set aside. All else is stored, or left out by the sample."""
+    """Stores numbered rows, and returns those set aside. With no `clock`, no run waits."""
     require_same_key(store)
-    rate, redactor = agent.config.sample_rate, store.redactor
-    bad, traces, spans = [], [], []
+    bad, traces, arrivals = [], [], []
     for row, item in items:
         if isinstance(item, BadRow):
-            bad.append(item.but(cause=redactor.text(item.cause)))
+            bad.append(item.but(cause=store.redactor.text(item.cause)))
         elif isinstance(item, Trace):
-            traces += (
-                [(row, item.but(sample_rate=rate))] if is_sampled(agent.config, item.id) else []
-            )
+            if is_sampled(agent.config, item.id):
+                traces.append((row, item.but(sample_rate=agent.config.sample_rate)))
         elif is_sampled(agent.config, item.trace_id):
-            spans.append((row, item))
-    if spans:
-        store.spans.add(_without_the_erased(store, _arrivals(agent, store, source, spans)))
-    # Known by their content before redaction, so that a new pattern makes no strangers of them.
+            due = clock(item) + QUIET_SECONDS if clock and not item.ends_the_run else 0
+            key = digest(item.model_dump(mode="json", exclude={"checked", "shapes"}))
+            arrivals.append(Arrival(item, key, due, origin, row))
+    if arrivals:
+        runs = map_reduce(arrivals, lambda each: each.span.trace_id).values()
+        arrivals = [each for run in runs for each in _redacted_run(agent, store, run)]
+        # Not by conversation, which is the subject only if no span of the run names a user.
+        erased = drop_erased(store, [(each.span.user, each.span.trace_id) for each in arrivals])
+        store.spans.add([each for each in arrivals if each.span.trace_id not in erased])
+    # Taken before redaction, so that a row is still recognised after the patterns have changed.
     contents = [trace.content for _, trace in traces]
     for n in store.traces.add([_redacted(agent, store, t) for _, t in traces], contents):
-        bad.append(BadRow(file=source, row=traces[n][0], cause=ID_TAKEN))
+        bad.append(BadRow(file=origin, row=traces[n][0], cause=ID_TAKEN))
     return bad
 
 
+def keep_rows(agent: Agent, store: Store, origin: str, rows: Any, clock: Clock) -> list[BadRow]:
+    """As `keep`, for JSON rows that come from no file, and so have no number."""
+    bad = keep(agent, store, origin, ((None, item) for item in read_rows(origin, rows)), clock)
+    return [each.but(row=None, cause=f"{origin}: {each.cause}") for each in bad]
+
+
 def settle(config: AgentConfig, store: Store) -> None:
-    """Makes traces of the spans that have come, and makes again those that a late one joins."""
+    """Makes a trace of each run whose spans are ready, and again when a late span joins it."""
     with store.working_on("spans"):
-        ready = store.spans.ready(time.time())
-        for start in range(0, len(ready), BATCH):
-            runs = store.spans.of(ready[start : start + BATCH])
+        for runs in map(store.spans.of, chunked(store.spans.ready(time.time()), BATCH)):
             made = list(map(_assembled, runs))
-            store.traces.replace([_fitted(config, t) for t in made if isinstance(t, Trace)])
+            traces = [each for each in made if isinstance(each, Trace)]
+            store.traces.replace([_fitted(config, trace) for trace in traces])
             faults = [each.cause if isinstance(each, BadRow) else None for each in made]
             store.spans.settle(list(zip(runs, faults, strict=True)))
-            erased = store.marks.erased((t.subject, t.id) for t in made if isinstance(t, Trace))
-            erase_runs(store, [name for _, name in erased])
+            drop_erased(store, [(trace.subject, trace.id) for trace in traces])
         store.spans.forget_old()
 
 
@@ -90,31 +106,33 @@ def as_stored(agent: Agent, store: Store, trace: Trace) -> Trace:
     return with_components(agent.config.components, _redacted(agent, store, trace))
 
 
+def drop_erased(store: Store, runs: list[tuple[str, str]]) -> set[str]:
+    """Takes (subject, id) pairs, and erases the runs of erased subjects. Returns their ids."""
+    ids = {name for _, name in store.marks.erased(runs)}
+    erase_runs(store, list(ids))
+    return ids
+
+
+def erase_runs(store: Store, ids: list[str]) -> None:
+    store.marks.erase_runs(ids)
+    store.spans.forget(ids)
+    if stored := store.traces.by_id(ids):  # stored before their subject was known
+        store.removal.erase(set(), list(stored))
+
+
 def _redacted(agent: Agent, store: Store, trace: Trace) -> Trace:
     return _fitted(agent.config, checked_first(agent, store.redactor, trace))
 
 
-def _arrivals(
-    agent: Agent, store: Store, source: str, spans: list[tuple[int | None, Span]]
-) -> list[Arrival]:
-    """Checks in code see as much of each run as has come together, before it is redacted."""
-    arrivals = []
+def _redacted_run(agent: Agent, store: Store, run: list[Arrival]) -> list[Arrival]:
+    """Checks in code first see the spans that came together. The last span carries the result."""
+    raw, rate, found = [each.span for each in run], agent.config.sample_rate, Found()
+    spans = [span.but(prompt_version=_prompt_version(span), sample_rate=rate) for span in raw]
+    spans = [store.redactor.record(span, found) for span in spans]
     is_coded = any(dimension.is_coded for dimension in agent.rubric.dimensions)
-    for run in map_reduce(spans, lambda each: each[1].trace_id).values():
-        found: Found = {}
-        for row, raw in run:
-            span = raw.but(prompt_version=_version(raw), sample_rate=agent.config.sample_rate)
-            span, key = store.redactor.record(span, found), _key(raw)
-            arrivals.append(Arrival(span, key, _due(raw, source), source, row))
-        made = run_of((raw for _, raw in run), source, None) if found and is_coded else None
-        if isinstance(made, Trace):
-            span = span.but(checked=_redacted(agent, store, made).checked)
-            arrivals[-1] = replace(arrivals[-1], span=span)
-    return arrivals
-
-
-def _key(span: Span) -> str:
-    return digest(span.model_dump(mode="json", exclude={"checked", "shapes"}))
+    if found and is_coded and isinstance(made := run_of(raw, "", None), Trace):
+        spans[-1] = spans[-1].but(checked=_redacted(agent, store, made).checked)
+    return [replace(each, span=span) for each, span in zip(run, spans, strict=True)]
 
 
 def _assembled(run: list[Arrival]) -> Trace | BadRow | None:
@@ -127,40 +145,16 @@ def _assembled(run: list[Arrival]) -> Trace | BadRow | None:
     )
 
 
-def _without_the_erased(store: Store, arrivals: list[Arrival]) -> list[Arrival]:
-    """Often one span alone names the subject, and the rest of its run comes before or after it."""
-    # Not by conversation, which is the subject only if no span of the run names a user.
-    runs = ((arrival.span.user, arrival.span.trace_id) for arrival in arrivals)
-    theirs = {name for _, name in store.marks.erased(runs)}
-    erase_runs(store, list(theirs))
-    return [arrival for arrival in arrivals if arrival.span.trace_id not in theirs]
-
-
-def erase_runs(store: Store, ids: list[str]) -> None:
-    store.marks.erase_runs(ids)
-    store.spans.forget(ids)
-    if stored := store.traces.by_id(ids):  # before any span said whose they are
-        store.removal.erase(set(), list(stored))
-
-
 def _fitted(config: AgentConfig, trace: Trace) -> Trace:
+    """Without what does not fit the agent: a lone part, or one prompt for several components."""
     if not config.components:
-        return trace.but(parts=[]) if len(trace.parts) == 1 else trace  # it repeats the whole
-    # One logged prompt says nothing of the other components'.
+        return trace.but(parts=[]) if len(trace.parts) == 1 else trace
     is_one = trace.prompt and "" in parted(trace.prompt)
     return trace.but(prompt=None, prompt_version=UNKNOWN) if is_one else trace
 
 
-def _due(span: Span, source: str) -> float:
-    if span.ends_the_run or source not in (RECEIVER, LANGFUSE):
-        return 0
-    ended = span.end or span.start
-    return (ended.timestamp() if ended and source == LANGFUSE else time.time()) + QUIET_SECONDS
-
-
-def _version(span: Span) -> str:
-    try:
-        prompt = read(span).prompt
-    except MISSHAPEN:  # reported with its trace
-        return ""
-    return version_of(prompt) if prompt else ""
+def _prompt_version(span: Span) -> str:
+    with suppress(*MISSHAPEN):  # reported when its trace is assembled
+        if prompt := read(span).prompt:
+            return version_of(prompt)
+    return ""

@@ -1,8 +1,10 @@
-"""Times, ids and token counts, as exports write them."""
+"""Times, ids, token counts and keys, as exports write them."""
 
 import base64
 import json
 import re
+from collections import defaultdict
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -16,12 +18,13 @@ from rsi_pipeline.core.records import Record
 from rsi_pipeline.loop.ingest.readers.text_files import NAME_THE_ENCODING
 
 MAX_ID_CHARACTERS = 255
-# What a reader raises on a row that has a format's keys and not its shape.
+# What a reader raises on a row that has a format's keys, with values of the wrong shape.
 MISSHAPEN = (ValueError, RecursionError, TypeError, AttributeError, OverflowError)
 IS_HIDDEN = (
     "its tracer hid the input or the answer. Unset OpenInference's OPENINFERENCE_HIDE_ "
     "variables, or LiteLLM's turn_off_message_logging"
 )
+Json = dict[str, Any]
 R = TypeVar("R", bound=Record)
 
 
@@ -43,7 +46,7 @@ def cause_of(error: Exception) -> str:
 def storable(record: R) -> R:
     try:
         record.model_dump_json()
-    except ValueError as error:  # found now, and not when it is stored or sent to a model
+    except ValueError as error:  # here it stops one row; later it would stop a whole step
         if "surrogate" not in str(error):
             raise RecursionError from error
         return storable(_without_halves(record))
@@ -61,7 +64,7 @@ def _without_halves(value: Any) -> Any:
     return re.sub("[\ud800-\udfff]", "\ufffd", value) if isinstance(value, str) else value
 
 
-def loosely(row: dict[str, Any]) -> dict[str, Any]:
+def loosely(row: Json) -> Json:
     """The row with keys such that `traceId`, `trace_id` and `Trace ID` are one."""
     return {_loose(key): value for key, value in row.items()}
 
@@ -71,7 +74,34 @@ def _loose(key: Any) -> str:
     return re.sub(r"[\W_]", "", str(key).lower())
 
 
-def objects(value: Any) -> list[dict[str, Any]]:
+def under(values: Json, prefix: str) -> Json:
+    """Attributes are flat, so conventions spell an object as dotted keys with one prefix."""
+    start = f"{prefix}."
+    return {key[len(start) :]: value for key, value in values.items() if key.startswith(start)}
+
+
+def listed(values: Json, prefix: str) -> list[Json]:
+    """The items of `prefix.0.key`, `prefix.1.key` and so on. A number may be left out."""
+    items: dict[int, Json] = defaultdict(dict)
+    for key, value in under(values, prefix).items():
+        number, _, rest = key.partition(".")
+        if number.isdecimal():
+            items[int(number)][rest] = value
+    return [items[number] for number in sorted(items)]
+
+
+def as_dict(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def loaded(value: Any) -> Any:
+    """Any value that a text spells in JSON, or else the value itself."""
+    with suppress(ValueError, TypeError):
+        return json.loads(value)
+    return value
+
+
+def objects(value: Any) -> list[Json]:
     value = as_data(value) or []
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
         raise ValueError(
@@ -113,7 +143,7 @@ def tokens_in(usage: Any) -> int | None:
     written = first_of(
         counts, "outputtokens", "completiontokens", "candidatestokencount", "completion", "output"
     )
-    # Anthropic counts what its cache served or stored apart from the input.
+    # Anthropic's count of input leaves out the tokens that its cache served or stored.
     cached = [counts.get(f"cache{use}inputtokens") for use in ("read", "creation")]
     total = first_of(counts, "totaltokens", "total", "totaltokencount")
     numbers: list[Any] = [total] if total else [read, written, *cached]
@@ -136,29 +166,22 @@ def time_in(value: Any) -> datetime | None:
     if is_blank(value):
         return None
     text = f"{value:f}" if isinstance(value, float) else as_text(value).strip()
-    try:
+    with suppress(ValueError, OverflowError):
         if number := re.fullmatch(r"(\d{9,19})(\.\d+)?", text):
             # Seconds, milliseconds, microseconds or nanoseconds, by the number of digits.
             return datetime.fromtimestamp(float(text) / 1000 ** ((len(number[1]) - 9) // 3), UTC)
-        if moment := _iso(text) or _written_out(text):
+        if moment := _parsed(text):
             return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
-    except (ValueError, OverflowError):
-        pass
     raise ValueError(
         f"its time '{one_line(text, 40)}' is unreadable or ambiguous; "
         "write it like 2026-11-01T23:30:00Z"
     )
 
 
-def _iso(text: str) -> datetime | None:
-    try:
+def _parsed(text: str) -> datetime | None:
+    with suppress(ValueError):
         return datetime.fromisoformat(text)
-    except ValueError:
-        return None
-
-
-def _written_out(text: str) -> datetime | None:
-    """Reads twice with opposite assumptions: a time is sure only if it needs none of them."""
+    # Parsed twice, with opposite assumptions. If the results differ, the text is ambiguous.
     year_first = bool(re.match(r"\d{4}", text))
     first, second = (
         parser.parse(text, dayfirst=day_first, default=default, tzinfos=_zone)

@@ -10,7 +10,7 @@ from rsi_pipeline.loop.ingest.assembly.tree import NO_TIME, Tree
 from rsi_pipeline.loop.ingest.assembly.wrappers import answer_in, bare_output
 from rsi_pipeline.loop.ingest.chats.side_calls import is_side_name, is_side_task, quotable
 
-Talk = list[Exchange]  # those under one prompt, in the order in which they ended
+Talk = list[Exchange]  # the calls under one prompt, in the order in which they ended
 WORDS_COMPARED, ALIKE = 300, 0.85
 
 
@@ -22,8 +22,10 @@ def agents_calls(tree: Tree, told: list[Exchange]) -> tuple[list[Exchange], Exch
     if not outer:
         return [], None
     shared = set.intersection(*({span.id for span in tree.above(e.span)} for e in outer))
-    stated = _stated(tree, outer[0], shared)
-    last = next((e for e in reversed(outer) if stated is not None and says(e, stated)), None)
+    around_all = (s for s in tree.above(outer[0].span) if s.id in shared and s.kind != "model")
+    outputs = (bare_output(span.said or span.output, span.input) for span in around_all)
+    stated = next((output for output in outputs if output is not None), None)
+    last = next((e for e in reversed(outer) if stated is not None and _says(e, stated)), None)
     talks = _talks(outer)
     named = [talk for talk in talks if last not in talk and _is_named_side(tree, talk, shared)]
     talks = [talk for talk in talks if talk not in named] or talks
@@ -36,7 +38,7 @@ def agents_calls(tree: Tree, told: list[Exchange]) -> tuple[list[Exchange], Exch
 
 
 def opening_call(told: list[Exchange], last: Exchange | None) -> Exchange | None:
-    """The first with a prompt that led to the answer. A check on the input leads to nothing."""
+    """The first call with a prompt that led to the answer, unlike a check on the input."""
     for exchange in (e for e in told if e.prompt and last):
         is_read = any(_was_shown(exchange, other) for other in told if other is not exchange)
         acts = any(message.calls for message in exchange.said)
@@ -45,7 +47,7 @@ def opening_call(told: list[Exchange], last: Exchange | None) -> Exchange | None
     return next(iter(told), None)
 
 
-def says(exchange: Exchange, output: Any) -> bool:
+def _says(exchange: Exchange, output: Any) -> bool:
     texts = [message.text for message in exchange.said if message.role == "assistant"]
     spoken = [*texts[-1:], answer_in(exchange.said)]
     return any(is_same(text, output) for text in spoken if text)
@@ -55,15 +57,8 @@ def is_same(text: Any, output: Any) -> bool:
     return as_text(as_data(text)).strip() == as_text(as_data(output)).strip()
 
 
-def _stated(tree: Tree, exchange: Exchange, shared: set[str]) -> Any:
-    """The output of a span around all the calls."""
-    around = (s for s in tree.above(exchange.span) if s.id in shared and s.kind != "model")
-    outputs = (bare_output(span.said or span.output, span.input) for span in around)
-    return next((output for output in outputs if output is not None), None)
-
-
 def _talks(exchanges: list[Exchange]) -> list[Talk]:
-    """A call that is handed a tool's result goes on with the same talk, as after a handoff."""
+    """Groups calls by prompt. One that gets a tool's result continues the talk that called it."""
     talks: list[Talk] = []
     for exchange in exchanges:
         same = [n for n, talk in enumerate(talks) if _alike(talk[-1].prompt, exchange.prompt)]
@@ -75,7 +70,7 @@ def _talks(exchanges: list[Exchange]) -> list[Talk]:
 
 @lru_cache(256)
 def _alike(one: str, other: str) -> bool:
-    """A prompt may hold the time, or the state of the run."""
+    """Allows small differences, since a prompt may hold the time or the state of the run."""
     first, second = (prompt.split()[:WORDS_COMPARED] for prompt in (one, other))
     return one == other or SequenceMatcher(None, first, second, autojunk=False).ratio() >= ALIKE
 
@@ -84,15 +79,14 @@ def _is_named_side(tree: Tree, talk: Talk, shared: set[str]) -> bool:
     first = talk[0]
     own = [span for span in (*tree.above(first.span), first.span) if span.id not in shared]
     is_named = any(is_side_name(name) for span in own for name in (span.name, span.agent))
-    return not _used_tools(talk) and (
-        is_named or is_side_task(first.prompt or first.question or "")
-    )
+    is_side = is_named or is_side_task(first.prompt or first.question or "")
+    return is_side and not _used_tools(talk)
 
 
 def _lead(tree: Tree, earlier: Talk, later: Talk) -> int:
-    """How many more signs of being the agent the earlier has. None of them needs a language.
+    """Positive if the earlier talk has more signs of being the agent. No sign needs a language.
 
-    The later may comment on the earlier's answer, or else the earlier prepared the later's.
+    Either the later talk comments on the agent's answer, or the earlier one prepared it.
     """
     before, after = earlier[-1], later[-1]
     lead = _used_tools(earlier) - _used_tools(later)
@@ -103,14 +97,15 @@ def _lead(tree: Tree, earlier: Talk, later: Talk) -> int:
     if not (before.span.error or after.span.error):
         sizes = _size(before), _size(after)
         lead += _longer(*sizes, 2) + _longer(*sizes, 6)
-    if _fetched_between(tree, before, later[0]):
-        return lead - 1
+    between = tree.spans[tree.order[before.span.id] : tree.order[later[0].span.id]]
+    if any(span.kind == "retrieval" for span in between):
+        return lead - 1  # it probably wrote the query
     is_next_agent = after.span.agent not in ("", before.span.agent)
     return lead - 2 if is_next_agent else lead + _was_shown(before, later[0])
 
 
 def _used_tools(talk: Talk) -> bool:
-    """A side call may be shown the agent's calls, or give its reply as one, and runs none."""
+    """Ignores the last reply, since a side call may give its result as a tool call."""
     return any(message.calls for exchange in talk[:-1] for message in exchange.said)
 
 
@@ -126,12 +121,3 @@ def _size(exchange: Exchange) -> int:
 def _was_shown(reply: Exchange, to: Exchange) -> bool:
     text = quotable(reply.text)
     return bool(text) and any(text in message.text for message in to.asked)
-
-
-def _fetched_between(tree: Tree, before: Exchange, after: Exchange) -> bool:
-    between = tree.spans[_place(tree, before) : _place(tree, after)]
-    return any(span.kind == "retrieval" for span in between)
-
-
-def _place(tree: Tree, exchange: Exchange) -> int:
-    return next(n for n, span in enumerate(tree.spans) if span.id == exchange.span.id)

@@ -8,8 +8,8 @@ from rsi_pipeline.core.spans import Span
 from rsi_pipeline.loop.ingest.assembly.tree import Tree
 from rsi_pipeline.loop.ingest.chats.messages import HIDDEN, Message, messages_in, system_prompt
 
-SHORTEST_ECHO = 40  # characters by which an earlier reply is known again inside a message
-MOST_AT_ONCE = 50  # model calls, among which one that two layers recorded is looked for
+SHORTEST_ECHO = 40  # characters that a reply needs to be recognised in a later message
+MOST_AT_ONCE = 50  # recent model calls that are searched for a second record of the same call
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def exchanges(tree: Tree) -> list[Exchange]:
 
 
 def _is_twin(one: list[Exchange], other: list[Exchange]) -> bool:
-    """A framework's span may lie beside its SDK's. Samples that agree have one layer's name."""
+    """Whether two layers recorded one call. Spans with the same name are separate samples."""
     first, second = one[-1], other[0]
     if not first.span.overlaps(second.span) or second.span.name in (e.span.name for e in one):
         return False

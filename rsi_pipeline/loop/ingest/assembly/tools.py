@@ -1,7 +1,8 @@
-"""Every tool call once. A model's request, the tool's span and later histories all tell of it."""
+"""Every tool call once. A model's request, the tool's span and later histories all record it."""
 
 import ast
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -71,7 +72,7 @@ def _requests(exchanges: list[Exchange]) -> list[Request]:
             if step.arguments is None:
                 _answer(known, exchange, call_id, step)
                 continue
-            # Ids may be missing, reused or rewritten, so equal calls are told by their count too.
+            # Ids may be missing, reused or rewritten, so equal calls are also told apart by count.
             earlier = equal[key := _key(step)][seen[key] :]
             seen[key] += 1
             own = [request for request in earlier if call_id and request.id == call_id]
@@ -90,7 +91,7 @@ def _calls(exchange: Exchange) -> list[tuple[Any, Step, int]]:
 
 
 def _answer(known: list[Request], exchange: Exchange, call_id: Any, step: Step) -> None:
-    """Takes a result that came without its call. With no id, only the newest can be placed."""
+    """Matches a result that came without its call. With no id, it must be the last message."""
     waiting = [request for request in known if request.step.result is None]
     if call_id:
         waiting = [request for request in waiting if request.id == call_id]
@@ -112,17 +113,15 @@ def _tool_spans(tree: Tree, requested: set[str]) -> list[Span]:
         return (span.kind == "tool" or unmarked) and not span.name.startswith("(merged")
 
     def repeats(span: Span) -> bool:
-        """Such as a client's span and its server's."""
-        around = [outer for outer in tree.above(span) if outer.kind == "model" or is_tool(outer)]
-        return bool(around) and around[-1].kind != "model" and _is_named(around[-1], span)
+        """Whether an outer span records the same call, as a client's does for its server's."""
+        around = [each for each in tree.above(span) if each.kind == "model" or is_tool(each)]
+        if not around or (outer := around[-1]).kind == "model":
+            return False
+        # A span's name may have a word before the tool's, as in `tools/call track`.
+        is_same_tool = outer.name.rpartition(" ")[2] == span.name.rpartition(" ")[2]
+        return is_same_tool or (bool(outer.call_id) and outer.call_id == span.call_id)
 
     return [span for span in tree.spans if is_tool(span) and not repeats(span)]
-
-
-def _is_named(outer: Span, inner: Span) -> bool:
-    """A span's name may have a word before the tool's, as in `tools/call track`."""
-    is_same_call = bool(outer.call_id) and outer.call_id == inner.call_id
-    return is_same_call or outer.name.rpartition(" ")[2] == inner.name.rpartition(" ")[2]
 
 
 def _is_twin(one: Ran, other: Ran) -> bool:
@@ -131,7 +130,7 @@ def _is_twin(one: Ran, other: Ran) -> bool:
 
 
 def _has_recorded(request: Request, span: Span, call_id: Any, step: Step) -> bool:
-    """As `_is_twin`, for a span with no id that no request is left for."""
+    """Whether a span with no id is a second record of a request that has its span already."""
     is_alike = request.ran and not call_id and request.ran.overlaps(span)
     return bool(is_alike) and _same_arguments(request, call_id, step)
 
@@ -156,10 +155,8 @@ def _ran(span: Span) -> tuple[Any, Step]:
 def _arguments(given: Any) -> Any:
     bare = "{}" if given == {"input": "{}"} else bare_input(given)
     if isinstance(bare, str) and bare.startswith("{") and len(bare) < LONGEST_LITERAL:
-        try:  # LangChain logs Python's spelling of them
-            return ast.literal_eval(bare)
-        except (ValueError, SyntaxError, MemoryError, TypeError):
-            pass
+        with suppress(ValueError, SyntaxError, MemoryError, TypeError):
+            return ast.literal_eval(bare)  # LangChain logs them as Python prints a dict
     is_call = isinstance(given, dict) and "kwargs" in given
     return bare if is_call and isinstance(bare, dict) else given
 

@@ -64,25 +64,24 @@ def assemble(spans: Iterable[Span]) -> Trace | None:
     version = prompt and ((first and first.span.prompt_version) or version_of(prompt))
     earlier = [step for _, step in steps_of(first.asked[: first.turn])] if first else []
     answered = any(step.kind == "assistant" for step in earlier)
-    return storable(
-        Trace(
-            id=tree.spans[0].trace_id,
-            subject=known("user") or known("conversation") or tree.spans[0].trace_id,
-            time=known("start"),
-            input=question,
-            output=output,
-            error=error,
-            history=earlier if answered else [],
-            steps=steps,
-            steps_after=after,
-            parts=_parts(tree, made, told),
-            tokens=sum(exchange.span.tokens or 0 for exchange in made) or known("tokens"),
-            reference=known("reference"),
-            sample_rate=known("sample_rate"),
-            prompt=prompt,
-            prompt_version=version or known("label") or UNKNOWN,
-        )
+    trace = Trace(
+        id=tree.spans[0].trace_id,
+        subject=known("user") or known("conversation") or tree.spans[0].trace_id,
+        time=known("start"),
+        input=question,
+        output=output,
+        error=error,
+        history=earlier if answered else [],
+        steps=steps,
+        steps_after=after,
+        parts=_parts(tree, made, told),
+        tokens=sum(exchange.span.tokens or 0 for exchange in made) or known("tokens"),
+        reference=known("reference"),
+        sample_rate=known("sample_rate"),
+        prompt=prompt,
+        prompt_version=version or known("label") or UNKNOWN,
     )
+    return storable(trace)
 
 
 def _is_aside(tree: Tree, span: Span) -> bool:
@@ -93,19 +92,19 @@ def _told_by_wrappers(spans: list[Span]) -> list[Exchange]:
     """With no model call logged, an agent's span may still hold the whole conversation."""
     for span in spans:
         exchange = calls.read(span)
-        both = exchange.said if any(m.role == "user" for m in exchange.said) else None
-        messages = both or exchange.asked + exchange.said
-        if span.kind != "tool" and (
-            users := [n for n, m in enumerate(messages) if m.role == "user"]
-        ):
+        if span.kind == "tool":
+            continue
+        has_both = any(message.role == "user" for message in exchange.said)
+        messages = exchange.said if has_both else exchange.asked + exchange.said
+        if users := [n for n, message in enumerate(messages) if message.role == "user"]:
             return [Exchange(span, messages[: users[-1] + 1], messages[users[-1] + 1 :], users[-1])]
-        if span.kind != "tool" and span.said and any(message.calls for message in exchange.said):
+        if span.said and any(message.calls for message in exchange.said):
             return [exchange]
     return []
 
 
 def _nearest_the_user(told: list[Exchange], first: Exchange) -> Exchange:
-    """An earlier call may have had the user's words bare, where `first` has them in a template."""
+    """`first` may wrap the user's words in a template, while an earlier call has them as typed."""
     earlier = (e for e in takewhile(lambda e: e is not first, told) if e.prompt and e.question)
     shown = first.question or ""
     return next((e for e in earlier if not shown or str(e.question) in shown), first)
@@ -142,7 +141,7 @@ def _outcome(around: list[Span], last: Exchange | None) -> tuple[Any, str | None
             return output, span.error
     if last is None:
         return None, None
-    if last.span.kind != "model" and last.span.said:  # an agent's span that tells of it all
+    if last.span.kind != "model" and last.span.said:  # an agent's span that holds the whole chat
         return _stated(last.span), last.span.error
     return answer_in(last.said) if last.said else bare_output(last.span.output), last.span.error
 
@@ -164,7 +163,7 @@ def _is_the_call(output: Any, last: Exchange) -> bool:
 def _steps(
     tree: Tree, told: list[Exchange], last: Exchange | None, output: Any
 ) -> tuple[list[Step], int]:
-    """In their order, without the answer. Also how many of them came after it."""
+    """The steps in order, without the answer, and how many of them came after it."""
     placed = [
         Placed(e.span, -1, Step(kind="user", result=e.asked[-1].text))
         for e in told
@@ -181,10 +180,9 @@ def _steps(
         if span.kind == "retrieval" and all(s.kind != "retrieval" for s in tree.above(span)):
             found = {"arguments": span.input, "result": span.output, "error": span.error}
             placed.append(Placed(span, 0, Step(kind="retrieval", name=span.name, **found)))
-    order = {span.id: n for n, span in enumerate(tree.spans)}
-    placed.sort(key=lambda entry: (order[entry.span.id], entry.position))
+    placed.sort(key=lambda entry: (tree.order[entry.span.id], entry.position))
     after = 0
-    if answer and is_same(answer.step.result, output):  # else a span gave its own, as it ended
+    if answer and is_same(answer.step.result, output):  # else an outer span's output came last
         after = ilen(takewhile(partial(_follows, tree, answer), reversed(placed)))
     return [entry.step.but(part=tree.path(entry.span)) for entry in placed], after
 
@@ -199,7 +197,7 @@ def _words(exchange: Exchange) -> list[Placed]:
 def _is_answer(last: Exchange, words: Step, output: Any) -> bool:
     """Words that come with a call are a step, unless they were given as the output."""
     if words.error:
-        return True  # the trace's own error tells of it
+        return True  # it is the trace's own error, and no step
     goes_on = any(message.calls for message in last.said[-1:])
     return output is not None and (not goes_on or is_same(words.result, output))
 
@@ -213,18 +211,16 @@ def _follows(tree: Tree, answer: Placed, entry: Placed) -> bool:
 
 
 def _is_next_turn(tree: Tree, exchange: Exchange, told: list[Exchange]) -> bool:
-    """Some log a whole conversation as one trace. Where a span has the input, it is one run."""
+    """Whether the user spoke again, in a trace that holds a conversation and states no input."""
     turns = exchange.asked[exchange.turn + 1 :]
     if [message.role for message in turns[-2:]] != ["assistant", "user"] or turns[-2].calls:
         return False
     is_own_reply = any(turns[-2].text == other.text for other in told)
-    return is_own_reply and not any(
-        span.input or span.asked for span in _around(tree, exchange.span)
-    )
+    return is_own_reply and not any(s.input or s.asked for s in _around(tree, exchange.span))
 
 
 def _parts(tree: Tree, made: list[Exchange], told: list[Exchange]) -> list[Part]:
-    """One for each conversation with a model. A side call is one only under a name of its own."""
+    """A part for each conversation with a model. A side call counts if it has its own name."""
     ids, names = {e.span.id for e in told}, {tree.path(e.span) for e in told}
     talks: dict[tuple[str, str | None], list[Exchange]] = defaultdict(list)
     for exchange in made:

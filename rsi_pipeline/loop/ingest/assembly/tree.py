@@ -19,7 +19,7 @@ class Tree:
             by_id[span.id] = span.over(by_id[span.id]) if span.id in by_id else span
         self.hides_output = any(span.output in HIDDEN for span in by_id.values())
         self.hides_input = any(span.input in HIDDEN for span in by_id.values())
-        by_id = {name: _as_meant(span) for name, span in by_id.items()}
+        by_id = {name: _cleaned(span) for name, span in by_id.items()}
         logs: dict[str, list[Span]] = defaultdict(list)
         for span in sorted(by_id.values(), key=lambda span: span.start or NO_TIME):
             if span.role == "log":
@@ -38,15 +38,13 @@ class Tree:
             while outer.parent in by_id and outer.parent not in chain:
                 outer = by_id[outer.parent]
                 chain[outer.id] = outer
-            self._above[span.id] = (
-                [] if span.role == "run" else [*run, *reversed(chain.values())][:-1]
-            )
-        self.spans = sorted(
-            by_id.values(), key=lambda span: (span.start or NO_TIME, len(self.above(span)))
-        )
+            above = [*run, *reversed(chain.values())][:-1]
+            self._above[span.id] = [] if span.role == "run" else above
+        self.spans = sorted(by_id.values(), key=lambda s: (s.start or NO_TIME, len(self.above(s))))
+        self.order = {span.id: n for n, span in enumerate(self.spans)}
 
     def above(self, span: Span) -> list[Span]:
-        """Outermost first."""
+        """Its ancestors, outermost first."""
         return self._above[span.id]
 
     def path(self, span: Span) -> str:
@@ -54,8 +52,8 @@ class Tree:
         return PATH.join(dict.fromkeys(filter(None, names)))
 
 
-def _as_meant(span: Span) -> Span:
-    """A pause is no failure, and the mark for a hidden value is no value."""
+def _cleaned(span: Span) -> Span:
+    """Clears an error that is only a pause, and a value that is only a tracer's mark."""
     hidden = {side: None for side in ("input", "output") if getattr(span, side) in HIDDEN}
     changes = hidden | ({"error": None} if is_pause(span.error) else {})
     return span.but(**changes) if changes else span

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from contextlib import suppress
 from typing import Any
 
 from rsi_pipeline._util.text import as_data, is_blank, pick, strings
@@ -12,7 +13,7 @@ PLUMBING |= {"chat_history", "agent_scratchpad", "callbacks", "config", "remaini
 PLUMBING |= {"reset", "max_steps", "return_full_result"}  # smolagents'
 INPUTS = ("input", "inputs", "message", "new_message", "user_msg", "task", "prompt", "prompts")
 ANSWERS = ("output", "outputs", "answer", "result", "response", "raw", "content")
-# Beside one of these, an answer's neighbours are the framework's, and not part of the answer.
+# One of these keys marks a framework's own object, of which only the answer is taken.
 MARKS = {"tasks_output", "content_type", "source_nodes", "source_documents", "intermediate_steps"}
 MARKS |= {"kwargs"}  # OpenLLMetry's
 ECHOES = {"input", "context", "query", "question", "chat_history"}
@@ -65,7 +66,7 @@ def is_printed_object(value: Any) -> bool:
 
 
 def answer_in(messages: list[Message]) -> Any:
-    """None where the model's last act was to call a tool."""
+    """The model's final answer, or None if its last act was to call a tool."""
     replies = [n for n, message in enumerate(messages) if message.role == "assistant"]
     if not replies or any(message.role == "user" for message in messages[replies[-1] :]):
         return None
@@ -79,8 +80,6 @@ def answer_in(messages: list[Message]) -> Any:
 def _from_code(text: str) -> str | None:
     """An agent that acts in code gives its answer by calling a function."""
     if call := re.search(r"\nfinal_answer\((?:answer=)?([\"'].*[\"'])\s*\)", text, re.DOTALL):
-        try:
+        with suppress(ValueError, SyntaxError, MemoryError):
             return str(ast.literal_eval(call[1]))
-        except (ValueError, SyntaxError, MemoryError):
-            pass
     return text or None

@@ -1,6 +1,7 @@
 """Chat logs: the messages of a request, with or without the response."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from rsi_pipeline._util.text import as_data, first_at, first_of, is_blank, pick
@@ -16,9 +17,8 @@ from rsi_pipeline.loop.ingest.chats.messages import (
 from rsi_pipeline.loop.ingest.chats.side_calls import is_side_task
 from rsi_pipeline.loop.ingest.chats.steps import steps_of
 from rsi_pipeline.loop.ingest.chats.streams import joined
-from rsi_pipeline.loop.ingest.values import IS_HIDDEN, text_or_none, tokens_in
+from rsi_pipeline.loop.ingest.values import IS_HIDDEN, Json, as_dict, text_or_none, tokens_in
 
-NAME = "Chat logs"
 MESSAGE_KEYS = ("messages", "traj", "trajectory", "conversation", "contents")
 RESPONSES = ("response.body", "response.chunks", "response", "chunks")
 RESPONSE_KEYS = {"choices", "candidates", "content", "output", "message", "error"}
@@ -39,15 +39,19 @@ class Chat:
     tokens: int | None = None
     response: Any = None  # as it was logged, with any chunks joined
 
+    @cached_property
+    def steps(self) -> list[tuple[Any, Step]]:
+        return steps_of(self.asked + self.said)
 
-def is_chat(row: dict[str, Any]) -> bool:
+
+def is_chat(row: Json) -> bool:
     request = request_in(row)
     if "input" in request:  # a request to OpenAI's Responses API, or else a plain row
         return request is not row or row.get("object") == "response" or "instructions" in row
     return "messages" in request or bool(messages_in(first_of(request, *MESSAGE_KEYS)))
 
 
-def chat_in(row: dict[str, Any]) -> Chat:
+def chat_in(row: Json) -> Chat:
     asked, logged = _asked(request_in(row)), response_in(row)
     response = {"role": "assistant", "content": logged} if isinstance(logged, str) else logged
     said = messages_in(response)
@@ -63,14 +67,14 @@ def chat_in(row: dict[str, Any]) -> Chat:
     if is_run and not (said or is_known or output):
         raise ValueError(UNKNOWN_RESPONSE)
     usages = (pick(response, key) for key in ("usage", "usageMetadata", "usage_metadata"))
-    tokens = next(filter(None, map(tokens_in, [*usages, _ollamas_usage(response)])), None)
-    return Chat(
-        asked if is_run else _without_side_calls(asked), said, is_run, output, error, tokens, logged
-    )
+    ollamas = {"input": pick(response, "prompt_eval_count"), "output": pick(response, "eval_count")}
+    tokens = next(filter(None, map(tokens_in, [*usages, ollamas])), None)
+    asked = asked if is_run else _without_side_calls(asked)
+    return Chat(asked, said, is_run, output, error, tokens, logged)
 
 
 def chat_between(given: Any, made: Any) -> Chat | None:
-    """For a row whose input is messages. A graph's output repeats them, and earlier turns."""
+    """For a row whose input is messages. A graph's output may repeat them and earlier turns."""
     asked = messages_in(given)
     if not (questions := [message for message in asked if message.role == "user"]):
         return None
@@ -81,19 +85,20 @@ def chat_between(given: Any, made: Any) -> Chat | None:
     return Chat(asked, said, output=None if said or repeats else made)
 
 
-def fields_of(chat: Chat) -> dict[str, Any]:
-    steps = [step for _, step in steps_of(chat.asked + chat.said)]
+def fields_of(chat: Chat) -> Json:
+    steps = [step for _, step in chat.steps]
     asked = _start(steps[: len(steps_of(chat.asked))] if chat.said else steps, chat.is_run)
     before, own = steps[:asked], steps[asked + 1 :]
     place = None if chat.error else _place_of_answer(chat, own)
-    after = 0 if place is None else len(own) - place - 1
+    output, after = None, 0
     if place is not None:
-        output = own.pop(place).result
-    else:
-        output = None if chat.error else _given_by_a_call(chat.said) or chat.output
+        output, after = own.pop(place).result, len(own) - place
+    elif not chat.error:  # the answer may be the arguments of a call such as final_answer
+        replies = [message for message in chat.said if message.role == "assistant"]
+        output = (answer_in(chat.said) if replies and replies[-1].calls else None) or chat.output
     if steps[asked].result in HIDDEN or output in HIDDEN:
         raise ValueError(IS_HIDDEN)
-    # A call that opens a conversation is this run's, and graders must see it.
+    # A call before the user's first words belongs to this run, and graders must see it.
     is_first_turn = not any(step.kind == "user" for step in before)
     opening = [step for step in before if step.kind == "tool" and is_first_turn]
     return {
@@ -108,28 +113,27 @@ def fields_of(chat: Chat) -> dict[str, Any]:
     }
 
 
-def request_in(row: dict[str, Any]) -> dict[str, Any]:
-    for request in (pick(row, "request.body"), pick(row, "request"), pick(row, "body")):
-        request = as_data(request)
-        keys = {"messages", "model"} | ({"input"} if pick(row, "response.output") else set())
-        if isinstance(request, dict) and keys & request.keys() and "input" not in row:
+def request_in(row: Json) -> Json:
+    if "input" in row:
+        return row
+    keys = {"messages", "model"} | ({"input"} if pick(row, "response.output") else set())
+    for path in ("request.body", "request", "body"):
+        if keys & (request := as_dict(as_data(pick(row, path)))).keys():
             return request
     return row
 
 
-def response_in(row: dict[str, Any]) -> Any:
+def response_in(row: Json) -> Any:
     beside = {key: row.get(key) for key in ("choices", "output")}
     logged = first_at(row, RESPONSES) or beside
     whole = joined(data := as_data(logged))
-    is_answer = isinstance(logged, str) and whole is data and not _is_response(data)
-    return logged if is_answer else whole  # an answer may be JSON too
+    if not isinstance(logged, str) or whole is not data:
+        return whole
+    is_response = messages_in(data) or pick(data, "choices") or pick(data, "error")
+    return data if is_response else logged  # else it is the answer, which may be JSON too
 
 
-def _is_response(value: Any) -> bool:
-    return bool(messages_in(value) or pick(value, "choices") or pick(value, "error"))
-
-
-def _asked(request: dict[str, Any]) -> list[Message]:
+def _asked(request: Json) -> list[Message]:
     listed = first_of(request, "messages", "input", *MESSAGE_KEYS)
     if isinstance(listed, str) and "input" in request:
         listed = [{"role": "user", "content": listed}]
@@ -140,21 +144,14 @@ def _asked(request: dict[str, Any]) -> list[Message]:
     if request.get("previous_response_id") or "item_reference" in kinds or is_a_result:
         raise ValueError(NO_START)
     for message in listed:
-        if message.get("content") and "type" not in message and not _has_role(message):
+        needs_role = message.get("content") and "type" not in message
+        if needs_role and not messages_in({"role": message.get("role"), "content": "?"}):
             raise ValueError("a message has no role among system, user, assistant and tool")
     return system_in(request) + messages_in(listed)
 
 
-def _has_role(message: dict[str, Any]) -> bool:
-    return bool(messages_in({"role": message.get("role"), "content": "?"}))
-
-
-def _ollamas_usage(response: Any) -> dict[str, Any]:
-    return {"input": pick(response, "prompt_eval_count"), "output": pick(response, "eval_count")}
-
-
 def _start(steps: list[Step], is_run: bool) -> int:
-    """A run begins at the user's last turn. Words that come with a tool's result begin none."""
+    """A run begins at the user's last turn. Text sent with a tool's result is no new turn."""
     if not (questions := [n for n, step in enumerate(steps) if step.kind == "user"]):
         raise ValueError("its messages hold nothing from the user")
     start, earlier = questions[0], None
@@ -166,13 +163,8 @@ def _start(steps: list[Step], is_run: bool) -> int:
     return start
 
 
-def _given_by_a_call(said: list[Message]) -> Any:
-    replies = [message for message in said if message.role == "assistant"]
-    return answer_in(said) if replies and replies[-1].calls else None
-
-
 def _place_of_answer(chat: Chat, own: list[Step]) -> int | None:
-    """What the model said on its way to a call that it still waits for is no answer."""
+    """The answer's position. Words before a call that still has no result are no answer."""
     spoken = [n for n, step in enumerate(own) if step.kind == "assistant"]
     if chat.is_run:
         is_answered = any(message.role == "assistant" for message in chat.said)
@@ -184,7 +176,7 @@ def _place_of_answer(chat: Chat, own: list[Step]) -> int | None:
 
 
 def _without_side_calls(messages: list[Message]) -> list[Message]:
-    """Some add a call for a title, with its own system message, to the conversation's list."""
+    """Some apps add a call for a title, with its own system message, to the conversation's list."""
     for n in reversed(range(1, len(messages))):
         if messages[n].role == "system":
             replies = [message for message in messages[n:] if message.role == "assistant"]

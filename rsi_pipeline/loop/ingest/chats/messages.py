@@ -7,7 +7,7 @@ from rsi_pipeline._util.text import as_data, first_at, first_of, pick
 from rsi_pipeline.loop.ingest.chats import parts
 from rsi_pipeline.loop.ingest.chats.parts import Call, Piece, Result, text_of
 from rsi_pipeline.loop.ingest.chats.streams import joined
-from rsi_pipeline.loop.ingest.values import loosely
+from rsi_pipeline.loop.ingest.values import Json, as_dict, loosely
 
 ROLES = {
     "system": "system",
@@ -24,7 +24,7 @@ SYSTEM_KEYS = ("system", "instructions", "systeminstruction", "systemprompt")
 LIST_KEYS = ("messages", "contents", "choices", "candidates", "generations", "input", "output")
 WRAPPER_KEYS = ("message", "kwargs", "data", "content", "output", "body", "update")
 SEARCHES = ("groundingMetadata.webSearchQueries", "grounding_metadata.web_search_queries")
-HIDDEN = ("__REDACTED__", "redacted-by-litellm")  # in place of what a tracer is set to leave out
+HIDDEN = ("__REDACTED__", "redacted-by-litellm")  # what tracers write in place of hidden content
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ class Message:
 
 
 def messages_in(value: Any) -> list[Message]:
-    """Those of a message, a list of them, a request or a response. None, if it is none of these."""
-    if not (value := joined(as_data(value))):
+    """The messages in a message, a list, a request or a response. Anything else gives []."""
+    if not (value and (value := joined(as_data(value)))):
         return []
     if isinstance(value, list):
         if len(value) == 2 and isinstance(value[0], str) and value[0] in ROLES:
@@ -66,54 +66,50 @@ def system_prompt(messages: list[Message]) -> str:
     return "\n\n".join(dict.fromkeys(texts))
 
 
-def system_in(request: dict[str, Any]) -> list[Message]:
-    """The prompt that stands beside the messages."""
+def system_in(request: Json) -> list[Message]:
+    """The system prompt, where the request has a separate key for it."""
     text = first_of(loosely(request), *SYSTEM_KEYS)
     text = text or pick(request, "config.system_instruction")
     text = text or pick(request, "config.systemInstruction")
     return [Message("system", text_of(pick(text, "parts") or text))] if text else []
 
 
-def _searches(candidate: dict[str, Any]) -> list[Message]:
-    """Gemini tells of its searches beside its reply."""
+def _searches(candidate: Json) -> list[Message]:
+    """Gemini lists its web searches apart from its reply. They become a tool call."""
     queries = first_at(candidate, SEARCHES)
     call = Call(None, "google_search", {"queries": queries}, is_hosted=True)
     return _in_order("assistant", [call, Result("", name=call.name)]) if queries else []
 
 
 def _without_approvals(items: list[Any]) -> list[Any]:
-    """A request for approval stands for its call only until that is made."""
+    """Drops a request for approval once its call is made, so that the call counts once."""
     calls = (item for item in items if isinstance(item, dict) and item.get("type") == "mcp_call")
     made = [call["approval_request_id"] for call in calls if call.get("approval_request_id")]
     return [item for item in items if pick(item, "id") not in made] if made else items
 
 
-def _role(value: dict[str, Any]) -> str | None:
+def _role(value: Json) -> str | None:
     name = str(value.get("role") or value.get("type")).lower().rpartition(".")[2]
     holds = {"content", "parts", "blocks", "tool_calls", "function_call"} & value.keys()
     return ROLES.get(name.removesuffix("chunk").removesuffix("message")) if holds else None
 
 
-def _message(role: str, value: dict[str, Any]) -> list[Message]:
+def _message(role: str, value: Json) -> list[Message]:
     content = first_of(value, "parts", "blocks", "content", "refusal")
     pieces = parts.pieces_of(content)
     if role == "tool":
         if pick(content, "type") == "function" and "tool_call_id" not in value:
             return []  # a tool's definition
         results = [piece for piece in pieces if isinstance(piece, Result)]
-        return _in_order(role, [*results] or [parts.result_in(value | _as_result(content))])
-    extra = value.get("additional_kwargs")
-    if listed := _listed_calls(value) or (_listed_calls(extra) if isinstance(extra, dict) else []):
+        whole = value | {"content": content, "id": None}  # a message's own id is not its call's
+        return _in_order(role, [*results] or [parts.result_in(whole)])
+    if listed := _listed_calls(value) or _listed_calls(as_dict(value.get("additional_kwargs"))):
         # LangChain keeps a provider's own blocks beside its list.
         hosted = [piece.id for piece in pieces if isinstance(piece, Call) and piece.is_hosted]
         pieces = [piece for piece in pieces if not isinstance(piece, Call) or piece.is_hosted]
         pieces += [call for call in listed if not (call.id and call.id in hosted)]
     is_geminis = value.get("role") == "model"  # its SDK joins a reply's parts with nothing
     return _in_order(role, pieces, "" if is_geminis or parts.is_cited(content) else "\n")
-
-
-def _as_result(content: Any) -> dict[str, Any]:
-    return {"content": content, "id": None}  # a message's own id is not its call's
 
 
 def _in_order(role: str, pieces: list[Piece], between: str = "\n") -> list[Message]:
@@ -143,6 +139,6 @@ def _in_order(role: str, pieces: list[Piece], between: str = "\n") -> list[Messa
     return found
 
 
-def _listed_calls(message: dict[str, Any]) -> list[Call]:
+def _listed_calls(message: Json) -> list[Call]:
     calls = as_data(message.get("tool_calls") or message.get("function_call") or [])
     return [parts.call_in(call) for call in (calls if isinstance(calls, list) else [calls])]

@@ -10,6 +10,7 @@ from typing import Any
 
 from rsi_pipeline._util.text import as_data, as_text, first_of, is_blank, pick
 from rsi_pipeline.core.records import MEDIA
+from rsi_pipeline.loop.ingest.values import Json, as_dict
 
 CALLS = ("tool_call", "tool_use", "function_call", "custom_tool_call", "mcp_approval_request")
 HOSTED_CALLS = ("server_tool_use", "mcp_tool_use", "server_tool_call")
@@ -25,17 +26,12 @@ BOOKKEEPING = {"type", "id", "call_id", "status", "error", *OUTCOMES}
 # Gemini and Bedrock give a part no type. Its key says what it is.
 CALL_KEYS = ("function_call", "functionCall", "toolUse")
 HOSTED_KEYS = ("executable_code", "executableCode", "tool_call", "toolCall")
-RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
-HOSTED_RESULT_KEYS = (
-    "code_execution_result",
-    "codeExecutionResult",
-    "tool_response",
-    "toolResponse",
-)
+RESULT_KEYS: tuple[str, ...] = ("function_response", "functionResponse", "toolResult")
+RESULT_KEYS += ("code_execution_result", "codeExecutionResult", "tool_response", "toolResponse")
 FILE_KEYS = ("inline_data", "inlineData", "file_data", "fileData")
 PART_KEYS = {"type", "text", "json", "reasoningContent", "thoughtSignature", "thought_signature"}
 PART_KEYS |= {"cachePoint", "citationsContent", "guardContent", *FILE_KEYS}
-PART_KEYS |= {*CALL_KEYS, *HOSTED_KEYS, *RESULT_KEYS, *HOSTED_RESULT_KEYS}
+PART_KEYS |= {*CALL_KEYS, *HOSTED_KEYS, *RESULT_KEYS}
 ILLEGIBLE = ("encrypted_content", "thoughtSignature", "thought_signature", "cachePoint")
 
 
@@ -69,14 +65,12 @@ def text_of(content: Any) -> str:
 
 
 def is_cited(content: Any) -> bool:
-    """Then a sentence is cut into parts wherever a citation begins or ends."""
-    parts = (
-        (part for part in content if isinstance(part, dict)) if isinstance(content, list) else ()
-    )
+    """Citations cut a sentence into parts, which must be joined with nothing between them."""
+    parts = map(as_dict, content if isinstance(content, list) else ())
     return any(part.get("citations") or "citationsContent" in part for part in parts)
 
 
-def item_pieces(item: dict[str, Any]) -> list[Piece] | None:
+def item_pieces(item: Json) -> list[Piece] | None:
     """For a call or a result that stands among messages, as in the Responses API."""
     kind = kind_of(item)
     if kind in (*CALLS, *HOSTED_CALLS, *UNSPOKEN) or kind.endswith(RESULTS) or _is_built_in(kind):
@@ -85,7 +79,7 @@ def item_pieces(item: dict[str, Any]) -> list[Piece] | None:
     return list(_built_in(item)) if is_newer_tool else None
 
 
-def kind_of(part: dict[str, Any]) -> str:
+def kind_of(part: Json) -> str:
     return str(part.get("type") or "").replace("-", "_")
 
 
@@ -99,17 +93,12 @@ def call_in(call: Any, *, is_hosted: bool = False) -> Call:
     return Call(call_id, str(name), {} if arguments is None else arguments, is_hosted)
 
 
-def result_in(body: dict[str, Any]) -> Result:
+def result_in(body: Json) -> Result:
     content = first_of(body, "response", "result", "output", "content", "server_tool_call_response")
     is_error = isinstance(content, dict) and kind_of(content).endswith("_tool_result_error")
-    return Result(
-        text_of(content),
-        call_id=first_of(body, *CALL_IDS),
-        name=str(first_of(body, "name", "toolName") or ""),
-        failed=is_error
-        or body.get("is_error") is True
-        or body.get("status") in ("error", "failed"),
-    )
+    failed = is_error or body.get("is_error") is True or body.get("status") in ("error", "failed")
+    name = str(first_of(body, "name", "toolName") or "")
+    return Result(text_of(content), first_of(body, *CALL_IDS), name, failed)
 
 
 def _is_part(item: Any) -> bool:
@@ -122,7 +111,7 @@ def _is_built_in(kind: str) -> bool:
     return kind.endswith("_call") and kind.removesuffix("_call") in BUILT_IN
 
 
-def _pieces(part: str | dict[str, Any]) -> Iterator[Piece]:
+def _pieces(part: str | Json) -> Iterator[Piece]:
     if isinstance(part, str):
         yield part
     elif (kind := kind_of(part)) in (*CALLS, *HOSTED_CALLS):
@@ -136,18 +125,18 @@ def _pieces(part: str | dict[str, Any]) -> Iterator[Piece]:
     elif body := _body(part, HOSTED_KEYS):
         code = {"name": "code_execution", "args": body, "id": body.get("id")}
         yield call_in(code if "code" in body else body, is_hosted=True)
-    elif body := _body(part, RESULT_KEYS + HOSTED_RESULT_KEYS):
+    elif body := _body(part, RESULT_KEYS):
         yield result_in(body)
     elif not (kind in UNSPOKEN or part.get("thought") or "reasoningContent" in part):
         yield from filter(None, [_words(part)])
 
 
-def _body(part: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any] | None:
+def _body(part: Json, keys: tuple[str, ...]) -> Json | None:
     return next((part[key] for key in keys if isinstance(part.get(key), dict)), None)
 
 
-def _built_in(item: dict[str, Any]) -> Iterator[Piece]:
-    """One with a `call_id` is answered by another item. Any other holds its own result."""
+def _built_in(item: Json) -> Iterator[Piece]:
+    """A built-in tool's call holds its own result, unless it has a `call_id`."""
     kind, call_id = kind_of(item), first_of(item, "call_id", "id")
     rest = {key: value for key, value in item.items() if key not in BOOKKEEPING and value}
     action = item["action"] if isinstance(item.get("action"), dict) else rest
@@ -160,13 +149,13 @@ def _built_in(item: dict[str, Any]) -> Iterator[Piece]:
         yield Result(text_of(item.get("error") or outcome), call_id, name, failed)
 
 
-def _medium(part: dict[str, Any]) -> str | None:
+def _medium(part: Json) -> str | None:
     if any(part.get(key) for key in FILE_KEYS):
         return "file"
     return next((kind for kind in MEDIA if kind in part and pick(part[kind], "source")), None)
 
 
-def _words(part: dict[str, Any]) -> str:
+def _words(part: Json) -> str:
     kind = kind_of(part)
     if "json" in part:
         return as_text(part["json"])

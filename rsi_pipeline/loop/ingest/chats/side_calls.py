@@ -24,17 +24,17 @@ _NAME = re.compile(
 
 @lru_cache(256)
 def is_side_task(prompt: str) -> bool:
-    """Going by its first two sentences."""
+    """Whether the first two sentences of a prompt ask for a title, a summary or the like."""
     opening = re.split(r"(?<=[.!?])\s+|\n+", prompt.strip()[:OPENING])[:2]
     return any(_TASK.search(sentence) for sentence in opening)
 
 
 def quotable(text: Any) -> str:
-    """Enough of a text to know it again inside another call, or nothing."""
+    """The start of a text, if it is long enough to recognise inside another call."""
     start = text.strip()[:100] if isinstance(text, str) else ""
     return start if len(start) >= SHORTEST_QUOTE else ""
 
 
 def is_side_name(name: str) -> bool:
-    """Of a span, an agent or a step."""
+    """Whether the name of a span, an agent or a step is that of a side call."""
     return bool(_NAME.search(re.sub(r"[\W_]", "", name.lower())))

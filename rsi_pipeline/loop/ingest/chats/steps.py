@@ -5,7 +5,7 @@ from typing import Any
 from rsi_pipeline._util.text import as_data, first_of, one_line
 from rsi_pipeline.core.records import Step
 from rsi_pipeline.loop.ingest.chats.messages import Message, messages_in
-from rsi_pipeline.loop.ingest.values import text_or_none
+from rsi_pipeline.loop.ingest.values import Json, text_or_none
 
 KINDS = {"user": "user", "human": "user", "retrieval": "retrieval", "retriever": "retrieval"}
 KINDS |= dict.fromkeys(["assistant", "ai", "model", "llm", "chat", "generation"], "assistant")
@@ -25,10 +25,8 @@ def steps_of(messages: list[Message]) -> list[tuple[Any, Step]]:
     waiting: list[int] = []  # logs reuse ids, so a result goes to the first open call
     for message in messages:
         if message.role == "tool":
-            outcome = {
-                "result": message.text,
-                "error": message.text or "failed" if message.failed else None,
-            }
+            error = (message.text or "failed") if message.failed else None
+            outcome = {"result": message.text, "error": error}
             named = [n for n in waiting if message.name in ("", steps[n][1].name)]
             own = [n for n in waiting if steps[n][0] == message.call_id and n in named]
             if found := own or named:
@@ -49,26 +47,25 @@ def steps_of(messages: list[Message]) -> list[tuple[Any, Step]]:
     return steps
 
 
-def steps_in(value: Any, kind: str = "") -> list[Step]:
-    """`kind` is that of all, where their key says so."""
-    listed = value or []
+def steps_in(listed: Any, kind: str = "") -> list[Step]:
+    """Pass `kind` where the list's key gives it, as `tool_calls` does."""
+    if not listed:
+        return []
     if not isinstance(listed, list) or not all(isinstance(step, dict) for step in listed):
         raise ValueError("steps must be a JSON list of objects")
-    messages = messages_in(listed) if all(map(_is_message, listed)) else []
+    are_messages = all(
+        "role" in step or (step.get("type") and step.keys() & {"content", "call_id"})
+        for step in listed
+    )
+    messages = messages_in(listed) if are_messages else []
     if any(message.calls for message in messages):
         return [step for _, step in steps_of(messages)]
-    return [each for step in listed for each in (_step(step, kind), *_calls_beside(step))]
+    return [
+        each for s in listed for each in (_step(s, kind), *steps_in(s.get("tool_calls"), "tool"))
+    ]
 
 
-def _is_message(step: dict[str, Any]) -> bool:
-    return "role" in step or bool(step.get("type") and step.keys() & {"content", "call_id"})
-
-
-def _calls_beside(step: dict[str, Any]) -> list[Step]:
-    return steps_in(step.get("tool_calls"), "tool")
-
-
-def _step(step: dict[str, Any], kind: str) -> Step:
+def _step(step: Json, kind: str) -> Step:
     stated = kind or str(first_of(step, "kind", "type", "role") or "").strip().lower()
     call = step["function"] if isinstance(step.get("function"), dict) else step
     name = text_or_none(first_of(call, "name", *TOOL_NAMES)) or ""

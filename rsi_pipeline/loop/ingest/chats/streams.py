@@ -5,29 +5,33 @@ ConverseStream and Ollama's /api/chat.
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from rsi_pipeline._util.text import as_data, first_of, pick
+from more_itertools import map_reduce
 
-NAME = "Streamed responses"
+from rsi_pipeline._util.text import as_data, first_of, pick
+from rsi_pipeline.loop.ingest.values import Json
+
 EVENT_STREAM = re.compile(r"\s*(?:data|event):")
-Json = dict[str, Any]
 
 
 def joined(value: Any) -> Any:
     """Anything but a stream comes back as it is."""
-    read = _chunks(value)
-    if read and pick(read[0], "type") == "chunk":  # OpenAI's helper adds events of its own
+    if not (read := _chunks(value)):
+        return value
+    if pick(read[0], "type") == "chunk":  # OpenAI's helper adds events of its own
         read = [pick(event, "chunk") for event in read if pick(event, "type") == "chunk"]
     chunks = [chunk for chunk in read if isinstance(chunk, dict)]
     if not (join := next(filter(None, map(_joiner, chunks[:3])), None)):
         return value
     if len(chunks) < len(read):
         raise ValueError("a chunk of its streamed response is not whole JSON")
-    error = next((c.get("error") or c for c in chunks if _is_error(c)), None)
-    return join(chunks) | ({"error": error} if error else {})
+    for chunk in chunks:
+        is_exception = any(key.endswith("Exception") for key in chunk)  # Bedrock's
+        if chunk.get("error") or chunk.get("type") == "error" or is_exception:
+            return join(chunks) | {"error": chunk.get("error") or chunk}
+    return join(chunks)
 
 
 def _chunks(value: Any) -> list[Any]:
@@ -55,11 +59,6 @@ def _joiner(chunk: Json) -> Callable[[list[Json]], Json] | None:
     if "candidates" in chunk and pick(chunk, "candidates.0.content.parts"):
         return _gemini
     return _ollama if {"message", "done"} <= chunk.keys() else None
-
-
-def _is_error(chunk: Json) -> bool:
-    is_exception = any(key.endswith("Exception") for key in chunk)  # Bedrock's
-    return bool(chunk.get("error")) or chunk.get("type") == "error" or is_exception
 
 
 def _each(chunks: list[Json], path: str) -> list[Any]:
@@ -98,7 +97,7 @@ def _chat_completion(chunks: list[Json]) -> Json:
 
 
 def _response(chunks: list[Json]) -> Json:
-    """Its last event repeats the whole, if the stream got so far."""
+    """For the Responses API. The last event repeats the whole response, if the stream finished."""
     whole = _last(chunks, "response") or {}
     done = [c["item"] for c in chunks if c.get("type") == "response.output_item.done"]
     deltas = [c for c in chunks if c.get("type") == "response.output_text.delta"]
@@ -108,12 +107,9 @@ def _response(chunks: list[Json]) -> Json:
 
 
 def _anthropic(chunks: list[Json]) -> Json:
-    blocks: dict[Any, list[Json]] = defaultdict(list)
-    for chunk in chunks:
-        if str(chunk.get("type")).startswith("content_block"):
-            blocks[chunk.get("index")].append(chunk)
+    of_blocks = (chunk for chunk in chunks if str(chunk.get("type")).startswith("content_block"))
     content = []
-    for events in blocks.values():
+    for events in map_reduce(of_blocks, lambda chunk: chunk.get("index")).values():
         block = dict(events[0].get("content_block") or {"type": "text"})
         if block.get("type") == "text":
             block["text"] = (block.get("text") or "") + "".join(_each(events, "delta.text"))
@@ -127,10 +123,8 @@ def _anthropic(chunks: list[Json]) -> Json:
 
 
 def _converse(chunks: list[Json]) -> Json:
-    blocks: dict[Any, list[Json]] = defaultdict(list)
-    for chunk in chunks:
-        if event := first_of(chunk, "contentBlockStart", "contentBlockDelta"):
-            blocks[event.get("contentBlockIndex")].append(event)
+    of_blocks = (first_of(chunk, "contentBlockStart", "contentBlockDelta") for chunk in chunks)
+    blocks = map_reduce(filter(None, of_blocks), lambda event: event.get("contentBlockIndex"))
     content = [
         {"toolUse": call | {"input": "".join(_each(events, "delta.toolUse.input"))}}
         if (call := _last(events, "start.toolUse"))

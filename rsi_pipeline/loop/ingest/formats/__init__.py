@@ -21,8 +21,7 @@ from rsi_pipeline.loop.ingest.formats import (
     sharegpt,
     span_lists,
 )
-from rsi_pipeline.loop.ingest.formats.dotted import under
-from rsi_pipeline.loop.ingest.values import loosely, storable
+from rsi_pipeline.loop.ingest.values import Json, loosely, storable, under
 
 # Each has a NAME, which is its row in docs/traces.md, and `recognises(row)`.
 SPANS = (otlp, jaeger, langfuse, langsmith, mlflow, braintrust, span_lists)  # with `spans(row)`
@@ -70,8 +69,8 @@ def unwrapped(value: Any, depth: int = 4) -> Iterator[Any]:
             yield from unwrapped(item, depth - 1)
 
 
-def as_chat(row: dict[str, Any]) -> dict[str, Any]:
-    """As a chat log, if it is one in a format of its own. What it says under our names stays."""
+def as_chat(row: Json) -> Json:
+    """Converts a row in one of CHATS to a plain chat log. The keys in OWN keep their values."""
     for each in CHATS:
         if each.recognises(row):
             rest = {key: value for key, value in row.items() if key not in REPLACED}

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import takewhile
-from typing import Any
 
 from rsi_pipeline._util.text import pick
 from rsi_pipeline.loop.ingest.chats.parts import text_of
-from rsi_pipeline.loop.ingest.values import objects, tokens_in
+from rsi_pipeline.loop.ingest.values import Json, objects, tokens_in
 
 NAME = "ATIF"
-Json = dict[str, Any]
+CALL = {"id": "tool_call_id", "name": "function_name", "args": "arguments"}
 
 
 def recognises(row: Json) -> bool:
@@ -40,7 +39,7 @@ def _text(step: Json) -> str:
 
 
 def _messages(trajectory: Json, steps: list[Json], *, has_words: bool = True) -> Iterator[Json]:
-    """A subagent's calls are the run's, and its words are not."""
+    """A subagent's tool calls count as the run's. Its words are left out."""
     inner = {s.get("trajectory_id"): s for s in objects(trajectory.get("subagent_trajectories"))}
     for step in steps:
         if step.get("source") == "user" and has_words:
@@ -48,12 +47,8 @@ def _messages(trajectory: Json, steps: list[Json], *, has_words: bool = True) ->
         if step.get("source") != "agent" or step.get("is_copied_context"):
             continue
         calls = [
-            {
-                "id": c.get("tool_call_id"),
-                "name": c.get("function_name"),
-                "args": c.get("arguments"),
-            }
-            for c in objects(step.get("tool_calls"))
+            {ours: call.get(key) for ours, key in CALL.items()}
+            for call in objects(step.get("tool_calls"))
         ]
         yield {"role": "assistant", "content": _text(step) * has_words, "tool_calls": calls}
         for result in objects(pick(step, "observation.results")):

@@ -12,7 +12,7 @@ from typing import Any
 from rsi_pipeline._util.errors import BadFile
 from rsi_pipeline._util.text import as_data, first_of, pick
 from rsi_pipeline.loop.ingest.readers.text_files import whole
-from rsi_pipeline.loop.ingest.values import MISSHAPEN, tokens_in
+from rsi_pipeline.loop.ingest.values import MISSHAPEN, Json, as_dict, tokens_in
 
 NAME = "Bedrock"
 COUNTS = {
@@ -21,6 +21,7 @@ COUNTS = {
     "cache_creation_input_tokens": "input.cacheWriteInputTokenCount",
     "output": "output.outputTokenCount",
 }
+INPUT_KEYS = {"inputBodyJson", "inputContentType", "inputTokenCount", "inputBodyS3Path"}
 # Of the models that take one text and no messages: Llama, Titan and Mistral.
 TEXTS = ("generation", "results.0.outputText", "outputText", "outputs.0.text")
 NO_BODY = (
@@ -30,7 +31,7 @@ NO_BODY = (
 BODY = re.compile(r"[0-9a-f-]{36}_(?:in|out)put\.json(?:\.gz)?")
 
 
-def recognises(row: dict[str, Any]) -> bool:
+def recognises(row: Json) -> bool:
     return _entry(row) is not None
 
 
@@ -39,7 +40,7 @@ def is_part(path: Path) -> bool:
     return path.parent.name == "data" and bool(BODY.fullmatch(path.name))
 
 
-def bodies_beside(row: Any, log: Path) -> dict[str, Any]:
+def bodies_beside(row: Any, log: Path) -> Json:
     """The row's input or output, where its body is in a file of its own."""
     found = {}
     for side in ("input", "output") if isinstance(row, dict) and "modelId" in row else ():
@@ -50,7 +51,7 @@ def bodies_beside(row: Any, log: Path) -> dict[str, Any]:
     return found
 
 
-def as_chat(row: dict[str, Any]) -> dict[str, Any]:
+def as_chat(row: Json) -> Json:
     entry = _entry(row) or {}
     request, response = pick(entry, "input.inputBodyJson"), pick(entry, "output.outputBodyJson")
     error = first_of(entry, "errorCode", "errorcode")
@@ -71,22 +72,17 @@ def as_chat(row: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _entry(row: dict[str, Any]) -> dict[str, Any] | None:
-    """CloudWatch has it as the text of an event."""
-    for entry in (row, *(pick(row, key) for key in ("message", "@message"))):
-        entry = as_data(entry)
-        is_entry = isinstance(entry, dict) and entry.keys() & {"modelId", "modelid"}
-        if is_entry and "operation" in entry and _is_bedrocks(entry.get("input")):
+def _entry(row: Json) -> Json | None:
+    """The log entry: the row itself, or in CloudWatch the text of its message."""
+    for place in (row, row.get("message"), row.get("@message")):
+        entry = as_dict(as_data(place))
+        is_call = "operation" in entry and entry.keys() & {"modelId", "modelid"}
+        if is_call and (entry.get("input") is None or INPUT_KEYS & as_dict(entry["input"]).keys()):
             return entry
     return None
 
 
-def _is_bedrocks(given: Any) -> bool:
-    keys = {"inputBodyJson", "inputContentType", "inputTokenCount", "inputBodyS3Path"}
-    return given is None or (isinstance(given, dict) and bool(keys & given.keys()))
-
-
-def _from_texts(request: dict[str, Any], response: Any) -> tuple[dict[str, Any], str]:
+def _from_texts(request: Json, response: Any) -> tuple[Json, str]:
     chunks = response if isinstance(response, list) else [response]
     texts = [text for chunk in chunks for path in TEXTS if (text := pick(chunk, path)) is not None]
     if not (question := first_of(request, "prompt", "inputText")) or (response and not texts):

@@ -4,28 +4,28 @@ From braintrust/logger.py and braintrust/span_types.py.
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 from rsi_pipeline._util.text import as_data, first_of, pick
 from rsi_pipeline.core.spans import Kind, Span
-from rsi_pipeline.loop.ingest.values import loosely, name_in, text_or_none, time_in, tokens_in
+from rsi_pipeline.loop.ingest.values import Json, loosely, name_in, text_or_none, time_in, tokens_in
 
 NAME = "Braintrust"
 KINDS: dict[str, Kind] = {"llm": "model", "tool": "tool"}
 ASIDES = ("score", "classifier", "review", "facet", "preprocessor", "automation")
 
 
-def recognises(row: dict[str, Any]) -> bool:
+def recognises(row: Json) -> bool:
     return "spanid" in row and "rootspanid" in row
 
 
-def spans(row: dict[str, Any]) -> Iterator[Span]:
+def spans(row: Json) -> Iterator[Span]:
     about, metrics, metadata = (
         loosely(as_data(row.get(key)) or {}) for key in ("spanattributes", "metrics", "metadata")
     )
     is_aside = about.get("type") in ASIDES or about.get("purpose") == "scorer"
     kind = "aside" if is_aside else KINDS.get(str(about.get("type")))
     prompt = first_of(metadata, "instructions", "system") if kind == "model" else None
+    conversation = first_of(metadata, "sessionid", "conversationid", "threadid")
     yield Span(
         trace_id=name_in(row["rootspanid"], "root span id"),
         id=name_in(row["spanid"], "span id"),
@@ -41,8 +41,6 @@ def spans(row: dict[str, Any]) -> Iterator[Span]:
         error=text_or_none(row.get("error")),
         tokens=tokens_in(metrics | {"total": metrics.get("tokens")}),
         user=name_in(metadata.get("userid"), "user"),
-        conversation=name_in(
-            first_of(metadata, "sessionid", "conversationid", "threadid"), "conversation"
-        ),
+        conversation=name_in(conversation, "conversation"),
         reference=None if is_aside else first_of(row, "expected"),
     )

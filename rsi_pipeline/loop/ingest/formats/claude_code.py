@@ -10,13 +10,12 @@ from rsi_pipeline._util.text import first_of, pick
 from rsi_pipeline.loop.ingest.chats.parts import kind_of, text_of
 from rsi_pipeline.loop.ingest.formats.turns import AGENT_ID, Reader, Turn
 from rsi_pipeline.loop.ingest.readers.text_files import Rows
-from rsi_pipeline.loop.ingest.values import MISSHAPEN, objects, tokens_in
+from rsi_pipeline.loop.ingest.values import MISSHAPEN, Json, objects, tokens_in
 
 NAME = "Claude Code"
 NO_SUBAGENT = (
     "the log of a subagent that it ran is missing. Keep a session's folder beside its file"
 )
-Json = dict[str, Any]
 
 
 def recognises(row: Json) -> bool:
@@ -77,7 +76,7 @@ def _question(line: Json) -> str:
 
 
 def _add(turn: Turn, line: Json, path: Path, read: Reader, seen: set[Any]) -> None:
-    """A subagent's calls are the turn's, and its words are not."""
+    """Adds a line to the turn. Of a subagent, only the tool calls are added."""
     message, blocks = line["message"], _blocks(line)
     if line.get("isApiErrorMessage"):
         turn.error = turn.error if _is_subagents(line) else text_of(blocks)
@@ -103,7 +102,7 @@ def _add(turn: Turn, line: Json, path: Path, read: Reader, seen: set[Any]) -> No
 
 
 def _stopped_agent(turn: Turn, line: Json, path: Path, read: Reader, seen: set[Any]) -> str | None:
-    """The result of one that was interrupted does not name it. Its log opens with its task."""
+    """Finds an interrupted subagent by its task, since the result does not name it."""
     if not isinstance(line.get("toolUseResult"), str):
         return None
     call_id, said = pick(line, "message.content.0.tool_use_id"), reversed(turn.said)

@@ -11,7 +11,7 @@ from rsi_pipeline._util.text import as_data, digest, pick
 from rsi_pipeline.loop.ingest.chats.parts import text_of
 from rsi_pipeline.loop.ingest.formats.turns import AGENT_ID, Reader, Turn
 from rsi_pipeline.loop.ingest.readers.text_files import Rows
-from rsi_pipeline.loop.ingest.values import MISSHAPEN, objects, tokens_in
+from rsi_pipeline.loop.ingest.values import MISSHAPEN, Json, objects, tokens_in
 
 NAME = "Codex"
 # What Codex itself sends in the user's name.
@@ -26,7 +26,6 @@ CONTEXT = (
 KINDS = "internal_chat_message_metadata_passthrough.content_item_kinds"
 NO_QUESTION = "`codex exec --json` does not print what the user asked. Read ~/.codex/sessions"
 NO_SUBAGENT = "the log of a subagent that it ran is not found. Keep all of ~/.codex/sessions"
-Json = dict[str, Any]
 
 
 def recognises(row: Json) -> bool:
@@ -45,7 +44,7 @@ def turns(rows: Rows, path: Path, read: Reader) -> Iterator[Turn]:
 
 
 def _add_subagents(turn: Turn, path: Path, read: Reader, seen: set[Any]) -> None:
-    """Their calls are the turn's, and their words are not. A fork repeats its parent's calls."""
+    """Adds their tool calls to the turn, apart from those that a fork repeats from its parent."""
     seen.update(item.get("call_id") for item in turn.said)
     starts = [item.get("call_id") for item in turn.said if item.get("name") == "spawn_agent"]
     said, turn.said = turn.said, []
@@ -115,7 +114,6 @@ def _question(item: Json) -> str:
         return ""
     parts = objects(item.get("content"))
     if len(kinds := pick(item, KINDS) or []) == len(parts) and "unknown" not in kinds:
-        return text_of(
-            [p for p, kind in zip(parts, kinds, strict=True) if kind.startswith("user.")]
-        )
+        typed = [part for part, kind in zip(parts, kinds, strict=True) if kind.startswith("user.")]
+        return text_of(typed)
     return text_of([part for part in parts if not text_of([part]).lstrip().startswith(CONTEXT)])

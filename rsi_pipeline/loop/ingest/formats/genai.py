@@ -4,17 +4,17 @@ import re
 from typing import Any
 
 from rsi_pipeline._util.text import as_data, as_text, first_of, pick
-from rsi_pipeline.loop.ingest.formats.dotted import listed, under
-from rsi_pipeline.loop.ingest.values import text_or_none, tokens_in
+from rsi_pipeline.loop.ingest.values import Json, as_dict, listed, text_or_none, tokens_in, under
 
 MODEL_CALLS = ("chat", "generate_content", "text_completion", "call_llm")  # the last is any-agent's
+START_OF_LIST = re.compile(r'\[\s*\{\s*"')
 IS_CUT = (
     "the tracer cut a model call's messages, at its limit for a value. "
     "Raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"
 )
 
 
-def read(values: dict[str, Any], events: list[tuple[Any, dict[str, Any]]]) -> dict[str, Any]:
+def read(values: Json, events: list[tuple[Any, Json]]) -> Json:
     asked, said = [], []
     for name, event in events:
         if role := re.fullmatch(r"gen_ai\.(system|user|assistant|tool)\.message", str(name)):
@@ -29,31 +29,27 @@ def read(values: dict[str, Any], events: list[tuple[Any, dict[str, Any]]]) -> di
     if system := own.get("system_instructions"):
         asked = [{"role": "system", "content": as_data(system)}, *asked]
     usage = {name: n for name, n in under(own, "usage").items() if "cache" not in name}
-    found = {"agent": text_or_none(own.get("agent.name")), "tokens": tokens_in(usage)}
-    kind = _kind(own, bool(asked or said))
+    kind, agent = _kind(own, bool(asked or said)), text_or_none(own.get("agent.name"))
+    found = {"kind": kind, "agent": agent, "tokens": tokens_in(usage)}
     if kind == "retrieval":
         query, documents = own.get("retrieval.query.text"), as_data(own.get("retrieval.documents"))
-        return found | {"kind": kind, "input": query, "output": documents}
+        return found | {"input": query, "output": documents}
     if kind != "tool":
         said = said or (_reply(own.get("output")) if kind == "model" else [])
-        is_cut = any(_is_cut(own.get(f"{side}.messages")) for side in ("input", "output"))
-        return found | {
-            "kind": kind,
-            "asked": asked,
-            "said": said,
-            "doubt": IS_CUT * is_cut or None,
-        }
+        texts = (as_data(own.get(f"{side}.messages")) for side in ("input", "output"))
+        is_cut = any(isinstance(text, str) and START_OF_LIST.match(text) for text in texts)
+        return found | {"asked": asked, "said": said, "doubt": IS_CUT if is_cut else None}
     arguments = first_of(own, "tool.call.arguments", "tool.args")
+    result = own.get("tool.call.result", own.get("output"))
     return found | {
-        "kind": kind,
         "name": text_or_none(own.get("tool.name")),
         "call_id": text_or_none(own.get("tool.call.id")),
-        "input": _first_known(arguments, [pick(m, "content") for m in asked]),
-        "output": _first_known(own.get("tool.call.result", own.get("output")), said),
+        "input": as_data(pick(asked, "0.content") if arguments is None else arguments),
+        "output": as_data(pick(said, "0") if result is None else result),
     }
 
 
-def _kind(own: dict[str, Any], has_messages: bool) -> str | None:
+def _kind(own: Json, has_messages: bool) -> str | None:
     operation = own.get("operation.name")
     if operation == "execute_tool" or (not operation and "tool.name" in own):
         return "tool"
@@ -64,7 +60,7 @@ def _kind(own: dict[str, Any], has_messages: bool) -> str | None:
     return "model" if has_messages and "agent.name" not in own else None
 
 
-def _messages(own: dict[str, Any], key: str, old_key: str, role: str) -> list[Any]:
+def _messages(own: Json, key: str, old_key: str, role: str) -> list[Any]:
     whole = as_data(first_of(own, key, old_key))
     if isinstance(whole, str):
         return [{"role": role, "content": whole}]
@@ -76,10 +72,6 @@ def _messages(own: dict[str, Any], key: str, old_key: str, role: str) -> list[An
     ]
 
 
-def _is_cut(messages: Any) -> bool:
-    return isinstance(as_data(messages), str) and bool(re.match(r'\[\s*\{\s*"', messages))
-
-
 def _reply(output: Any) -> list[Any]:
     """As any-agent writes it, in any_agent/callbacks/span_generation/."""
     listed = as_data(output)
@@ -89,13 +81,10 @@ def _reply(output: Any) -> list[Any]:
     return [] if output is None else [{"role": "assistant", "content": output}]
 
 
-def _from_event(role: str, event: dict[str, Any]) -> dict[str, Any]:
-    body = as_data(event.get("gen_ai.event.content"))
-    event = event | (body if isinstance(body, dict) else {})
+def _from_event(role: str, event: Json) -> Json:
+    event = event | as_dict(as_data(event.get("gen_ai.event.content")))
     message = as_data(event.get("message"))
-    event = event | (
-        message if isinstance(message, dict) else {"content": message or event.get("content")}
-    )
+    event |= message if isinstance(message, dict) else {"content": message or event.get("content")}
     content = as_data(event.get("content"))
     return {
         "role": role,
@@ -103,7 +92,3 @@ def _from_event(role: str, event: dict[str, Any]) -> dict[str, Any]:
         "tool_calls": event.get("tool_calls"),
         "tool_call_id": event.get("id"),
     }
-
-
-def _first_known(value: Any, others: list[Any]) -> Any:
-    return as_data(value if value is not None else next(iter(others), None))

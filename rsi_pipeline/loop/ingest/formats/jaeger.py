@@ -7,17 +7,16 @@ from typing import Any
 from rsi_pipeline._util.text import first_of
 from rsi_pipeline.core.spans import Span
 from rsi_pipeline.loop.ingest.formats import attributes
-from rsi_pipeline.loop.ingest.formats.dotted import under
-from rsi_pipeline.loop.ingest.values import loosely, objects, otel_id, time_in
+from rsi_pipeline.loop.ingest.values import Json, loosely, objects, otel_id, time_in, under
 
 NAME = "Jaeger"
 
 
-def recognises(row: dict[str, Any]) -> bool:
+def recognises(row: Json) -> bool:
     return "operationname" in row and "spanid" in row
 
 
-def spans(row: dict[str, Any]) -> Iterator[Span]:
+def spans(row: Json) -> Iterator[Span]:
     tags, start = _pairs(row.get("tags")), time_in(row.get("starttime"))
     logs = [_pairs(log.get("fields")) for log in objects(row.get("logs"))]
     parents = [link.get("spanID") for link in objects(row.get("references"))]
@@ -35,5 +34,5 @@ def spans(row: dict[str, Any]) -> Iterator[Span]:
     yield attributes.read(span, tags, events, attributes.has_dropped(loosely(under(tags, "otel"))))
 
 
-def _pairs(tags: Any) -> dict[str, Any]:
+def _pairs(tags: Any) -> Json:
     return {str(tag.get("key")): tag.get("value") for tag in objects(tags)}

@@ -1,6 +1,5 @@
 """Langfuse: a downloaded trace, a dump of its API, or the rows of an export."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,20 +7,29 @@ from rsi_pipeline._util.text import as_data, first_of, pick
 from rsi_pipeline.core.spans import Span
 from rsi_pipeline.loop.ingest.chats.messages import messages_in
 from rsi_pipeline.loop.ingest.formats import attributes
-from rsi_pipeline.loop.ingest.formats.dotted import under
-from rsi_pipeline.loop.ingest.values import loosely, name_in, objects, time_in, tokens_in
+from rsi_pipeline.loop.ingest.values import (
+    Json,
+    as_dict,
+    loaded,
+    loosely,
+    name_in,
+    objects,
+    time_in,
+    tokens_in,
+    under,
+)
 
 NAME = "Langfuse"
 KINDS = {"GENERATION": "model", "TOOL": "tool", "RETRIEVER": "retrieval"}
 KINDS |= dict.fromkeys(["EMBEDDING", "GUARDRAIL", "EVALUATOR"], "aside")
 
 
-def recognises(row: dict[str, Any]) -> bool:
+def recognises(row: Json) -> bool:
     is_trace = "id" in row and "timestamp" in row and ("bookmarked" in row or "observations" in row)
     return is_trace or _is_observation(row) or ("trace" in row and "observations" in row)
 
 
-def spans(row: dict[str, Any]) -> Iterator[Span]:
+def spans(row: Json) -> Iterator[Span]:
     if _is_observation(row):
         yield _observation(row)
         return
@@ -43,12 +51,12 @@ def spans(row: dict[str, Any]) -> Iterator[Span]:
         yield from (_observation({"traceid": trace_id} | loosely(o)) for o in objects(listed))
 
 
-def _is_observation(row: dict[str, Any]) -> bool:
+def _is_observation(row: Json) -> bool:
     own = "parentobservationid" in row or {"type", "level"} <= row.keys()
     return own and {"id", "traceid", "starttime"} <= row.keys()
 
 
-def _observation(row: dict[str, Any]) -> Span:
+def _observation(row: Json) -> Span:
     span = Span(
         trace_id=name_in(row["traceid"], "trace id"),
         id=name_in(row.get("id"), "id"),
@@ -58,7 +66,9 @@ def _observation(row: dict[str, Any]) -> Span:
         end=time_in(row.get("endtime")),
         error=attributes.failure(row.get("level"), row.get("statusmessage")),
     )
-    span = attributes.read(span, _attributes(row.get("metadata")), [])
+    metadata = as_dict(_decoded(row.get("metadata")))
+    nested = under(metadata, "attributes") | as_dict(as_data(metadata.get("attributes")))
+    span = attributes.read(span, metadata | nested, [])
     given, got = _decoded(row.get("input")), _decoded(row.get("output"))
     usage = tokens_in(row.get("usagedetails")) or tokens_in(row.get("usage"))
     # The API cuts metadata short, so the attributes serve only where the columns do not.
@@ -80,20 +90,9 @@ def _roles(value: Any) -> set[str]:
     return {message.role for message in messages_in(value)}
 
 
-def _attributes(metadata: Any) -> dict[str, Any]:
-    metadata = _decoded(metadata)
-    if not isinstance(metadata, dict):
-        return {}
-    nested = as_data(metadata.get("attributes"))
-    return metadata | under(metadata, "attributes") | (nested if isinstance(nested, dict) else {})
-
-
 def _decoded(value: Any) -> Any:
     """Exports wrap a value in a JSON string, and some do so twice."""
     for _ in range(2):
         if isinstance(value, str) and (value.startswith('"') or value == "null"):
-            try:
-                value = json.loads(value)
-            except ValueError:
-                break
+            value = loaded(value)
     return None if value == "" else as_data(value)

@@ -1,11 +1,12 @@
 """LangSmith's runs: exported, or in the two halves in which its SDK sends them."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from rsi_pipeline._util.text import as_data, first_of, pick
 from rsi_pipeline.core.spans import Kind, Span
 from rsi_pipeline.loop.ingest.values import (
+    Json,
+    as_dict,
     loosely,
     name_in,
     objects,
@@ -24,12 +25,12 @@ USAGES = (
 )
 
 
-def recognises(row: dict[str, Any]) -> bool:
+def recognises(row: Json) -> bool:
     is_run = "input" not in row and ("runtype" in row or "dottedorder" in row)
     return is_run or (bool(row) and row.keys() <= {"post", "patch"})
 
 
-def spans(row: dict[str, Any], parent: Span | None = None) -> Iterator[Span]:
+def spans(row: Json, parent: Span | None = None) -> Iterator[Span]:
     if row.keys() <= {"post", "patch"}:
         for run in objects(row.get("post")) + objects(row.get("patch")):
             yield from spans(loosely(run))
@@ -38,8 +39,9 @@ def spans(row: dict[str, Any], parent: Span | None = None) -> Iterator[Span]:
     above = [segment.partition("Z")[2] for segment in str(row.get("dottedorder") or "").split(".")]
     trace_id = row.get("traceid") or above[0] or (parent.trace_id if parent else identity)
     parent_id = row.get("parentrunid") or (parent.id if parent else "".join(above[-2:-1]))
-    metadata, outputs = pick(row, "extra.metadata") or {}, as_data(row.get("outputs"))
-    about = metadata if isinstance(metadata, dict) else {}
+    about, outputs = as_dict(pick(row, "extra.metadata")), as_data(row.get("outputs"))
+    # Not the run's own `session_id`, which names its project.
+    thread = first_of(about, "thread_id", "session_id", "conversation_id")
     usages = [{"total": row.get("totaltokens")}, *(pick(outputs, path) for path in USAGES)]
     span = Span(
         trace_id=name_in(trace_id, "trace id"),
@@ -54,10 +56,7 @@ def spans(row: dict[str, Any], parent: Span | None = None) -> Iterator[Span]:
         error=text_or_none(row.get("error")),
         tokens=next(filter(None, map(tokens_in, usages)), None),
         user=name_in(about.get("user_id"), "user"),
-        # A run's own `session_id` is its project.
-        conversation=name_in(
-            first_of(about, "thread_id", "session_id", "conversation_id"), "thread"
-        ),
+        conversation=name_in(thread, "thread"),
     )
     yield span
     for child in objects(row.get("childruns")):

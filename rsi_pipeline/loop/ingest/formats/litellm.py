@@ -21,7 +21,7 @@ USERS = (
     "model_parameters.user",
     "model_parameters.safety_identifier",
 )
-ADMIN = "default_user_id"  # the proxy's own, and nobody's who wrote
+ADMIN = "default_user_id"  # the proxy's administrator, who is no end user
 NO_MESSAGES = "it holds no messages. Set store_prompts_in_spend_logs in LiteLLM's proxy"
 TEXTS = ("messages", "input", "system", "instructions")
 CUTS = {

@@ -1,16 +1,13 @@
 """The OpenInference convention."""
 
-from typing import Any
-
 from rsi_pipeline._util.text import as_data, first_of
-from rsi_pipeline.loop.ingest.formats.dotted import listed, under
-from rsi_pipeline.loop.ingest.values import text_or_none, tokens_in
+from rsi_pipeline.loop.ingest.values import Json, listed, text_or_none, tokens_in, under
 
 KINDS = {"LLM": "model", "TOOL": "tool", "RETRIEVER": "retrieval"}
 KINDS |= dict.fromkeys(["EMBEDDING", "GUARDRAIL", "EVALUATOR"], "aside")
 
 
-def read(values: dict[str, Any]) -> dict[str, Any]:
+def read(values: Json) -> Json:
     kind = KINDS.get(str(values.get("openinference.span.kind")).upper())
     documents = [item.get("document.content") for item in listed(values, "retrieval.documents")]
     is_tool = kind == "tool"
@@ -28,11 +25,11 @@ def read(values: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _messages(values: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
+def _messages(values: Json, prefix: str) -> list[Json]:
     return [_message(under(item, "message")) for item in listed(values, prefix)]
 
 
-def _message(message: dict[str, Any]) -> dict[str, Any]:
+def _message(message: Json) -> Json:
     parts = [under(part, "message_content") for part in listed(message, "contents")]
     calls = [under(call, "tool_call") for call in listed(message, "tool_calls")]
     made = [under(call, "function") | {"id": call.get("id")} for call in calls]

@@ -6,17 +6,17 @@ from typing import Any
 from rsi_pipeline._util.text import digest, first_of, pick
 from rsi_pipeline.core.spans import Span
 from rsi_pipeline.loop.ingest.formats import attributes
-from rsi_pipeline.loop.ingest.values import loosely, objects, otel_id, time_in
+from rsi_pipeline.loop.ingest.values import Json, as_dict, loosely, objects, otel_id, time_in
 
 NAME = "OTLP"
 RESOURCES = ("resourcespans", "batches", "resourcelogs")
 
 
-def is_export(row: dict[str, Any]) -> bool:
+def is_export(row: Json) -> bool:
     return any(key in row for key in RESOURCES) or bool(pick(row, "trace.resourceSpans"))
 
 
-def records(export: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def records(export: Json) -> Iterator[Json]:
     """Each span and log record alone, so that a bad one takes no other with it."""
     for resource in objects(first_of(export, *RESOURCES) or pick(export, "trace.resourceSpans")):
         scopes = ("scopespans", "instrumentationlibraryspans", "scopelogs")
@@ -26,52 +26,47 @@ def records(export: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield from ({"logRecord": log} for log in logs if otel_id(log.get("traceid")))
 
 
-def recognises(row: dict[str, Any]) -> bool:
+def recognises(row: Json) -> bool:
     return "starttimeunixnano" in row or row.keys() == {"logrecord"}
 
 
-def spans(row: dict[str, Any]) -> Iterator[Span]:
+def spans(row: Json) -> Iterator[Span]:
     yield _log(row["logrecord"]) if "logrecord" in row else _span(row)
 
 
-def _span(raw: dict[str, Any]) -> Span:
+def _span(raw: Json) -> Span:
     events = [(e.get("name"), pairs(e.get("attributes"))) for e in objects(raw.get("events"))]
-    return attributes.read(
-        Span(
-            trace_id=otel_id(raw.get("traceid")),
-            id=otel_id(raw.get("spanid")),
-            parent=otel_id(raw.get("parentspanid")),
-            name=str(raw.get("name") or ""),
-            start=time_in(_nonzero(raw.get("starttimeunixnano"))),
-            end=time_in(_nonzero(raw.get("endtimeunixnano"))),
-            error=attributes.failure(pick(raw, "status.code"), pick(raw, "status.message")),
-        ),
-        pairs(raw.get("attributes")),
-        events,
-        attributes.has_dropped(raw),
+    span = Span(
+        trace_id=otel_id(raw.get("traceid")),
+        id=otel_id(raw.get("spanid")),
+        parent=otel_id(raw.get("parentspanid")),
+        name=str(raw.get("name") or ""),
+        start=time_in(_nonzero(raw.get("starttimeunixnano"))),
+        end=time_in(_nonzero(raw.get("endtimeunixnano"))),
+        error=attributes.failure(pick(raw, "status.code"), pick(raw, "status.message")),
     )
+    return attributes.read(span, pairs(raw.get("attributes")), events, attributes.has_dropped(raw))
 
 
-def pairs(listed: Any) -> dict[str, Any]:
+def pairs(listed: Any) -> Json:
     if isinstance(listed, dict):
         return listed
     return {str(pair.get("key")): _value(pair.get("value")) for pair in objects(listed)}
 
 
-def _log(raw: dict[str, Any]) -> Span:
+def _log(raw: Json) -> Span:
     """Some instrumentations send a model's messages as log records, apart from its span."""
     values, body = pairs(raw.get("attributes")), _value(raw.get("body"))
     name = raw.get("eventname") or values.get("event.name")
+    time = _nonzero(raw.get("timeunixnano")) or _nonzero(raw.get("observedtimeunixnano"))
     record = Span(
         trace_id=otel_id(raw.get("traceid")),
         id=f"log {digest(raw)}",
         parent=otel_id(raw.get("spanid")),
         role="log",
-        start=time_in(
-            _nonzero(raw.get("timeunixnano")) or _nonzero(raw.get("observedtimeunixnano"))
-        ),
+        start=time_in(time),
     )
-    return attributes.read(record, {}, [(name, values | (body if isinstance(body, dict) else {}))])
+    return attributes.read(record, {}, [(name, values | as_dict(body))])
 
 
 def _value(value: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 from rsi_pipeline._util.text import as_data, first_of, one_line, pick
 from rsi_pipeline.loop.ingest.chats.messages import ROLES
-from rsi_pipeline.loop.ingest.values import objects
+from rsi_pipeline.loop.ingest.values import Json, objects
 
 NAME = "ShareGPT"
 SPEAKERS = ROLES | dict.fromkeys(["gpt", "chatgpt", "bing", "bard"], "assistant")
@@ -15,18 +15,18 @@ CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 RESULT = re.compile(r"<tool_response>(.*?)(?:</tool_response>|\Z)", re.DOTALL)
 
 
-def recognises(row: dict[str, Any]) -> bool:
+def recognises(row: Json) -> bool:
     first = pick(row, "conversations.0")
     is_turn = isinstance(first, dict) and bool(first.keys() & {"from", "role"})
     return is_turn and not row.keys() & {"input", "messages"}
 
 
-def as_chat(row: dict[str, Any]) -> dict[str, Any]:
+def as_chat(row: Json) -> Json:
     turns = objects(row["conversations"]) + [row.get("chosen")] * bool(pick(row, "chosen.value"))
     return {"messages": [message for turn in turns for message in _messages(turn)]}
 
 
-def _messages(turn: Any) -> list[dict[str, Any]]:
+def _messages(turn: Any) -> list[Json]:
     speaker, value = str(first_of(turn, "from", "role")).lower(), first_of(turn, "value", "content")
     if speaker in CALLERS:
         return [{"role": "assistant", "content": None, "tool_calls": _calls(value)}]

@@ -1,22 +1,21 @@
 """Spans one after another: from an SDK's console exporter, Phoenix, or a team's own dump."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from rsi_pipeline._util.text import as_data, first_of, pick
 from rsi_pipeline.core.spans import Span
 from rsi_pipeline.loop.ingest.formats import attributes, otlp
-from rsi_pipeline.loop.ingest.values import loosely, objects, otel_id, time_in
+from rsi_pipeline.loop.ingest.values import Json, loosely, objects, otel_id, time_in
 
 NAME = "Lists of spans"
 
 
-def recognises(row: dict[str, Any]) -> bool:
+def recognises(row: Json) -> bool:
     holds_attributes = "input" not in row and any(key.startswith("attributes") for key in row)
     return bool(holds_attributes and _id(row, "span") and _id(row, "trace"))
 
 
-def spans(row: dict[str, Any]) -> Iterator[Span]:
+def spans(row: Json) -> Iterator[Span]:
     values = _flat(otlp.pairs(as_data(row.get("attributes"))))
     if kind := row.get("spankind"):  # Phoenix lifts it out of the attributes
         values.setdefault("openinference.span.kind", kind)
@@ -36,11 +35,11 @@ def spans(row: dict[str, Any]) -> Iterator[Span]:
     yield attributes.read(span, values, named, attributes.has_dropped(row))
 
 
-def _id(row: dict[str, Any], of: str) -> str:
+def _id(row: Json, of: str) -> str:
     return otel_id(first_of(row, f"{of}id", f"context{of}id") or pick(row, f"context.{of}_id"))
 
 
-def _flat(values: dict[str, Any]) -> dict[str, Any]:
+def _flat(values: Json) -> Json:
     """Some stores nest the dotted names. What is nested stays under its own name too."""
     found = dict(values)
     for key, value in values.items():

@@ -1,10 +1,10 @@
-"""Where frameworks put the content that the conventions have no place for, or had none."""
+"""The attributes in which frameworks put content, outside of the conventions."""
 
-import json
 from typing import Any
 
 from rsi_pipeline._util.text import as_data
-from rsi_pipeline.loop.ingest.values import text_or_none, tokens_in
+from rsi_pipeline.loop.ingest.formats import openinference
+from rsi_pipeline.loop.ingest.values import Json, loaded, text_or_none, tokens_in
 
 # Google's ADK, Pydantic AI, OpenLLMetry, Langfuse, MLflow and Vercel's AI SDK.
 INPUTS = (
@@ -34,29 +34,20 @@ OUTPUTS = (
 )
 MLFLOW_TEXTS = ("mlflow.spanType", "mlflow.traceRequestId")
 TYPES = ("traceloop.span.kind", "langfuse.observation.type", "mlflow.spanType")
-KINDS = {"tool": "tool", "generation": "model", "llm": "model", "chat_model": "model"}
-KINDS |= {"retriever": "retrieval"} | dict.fromkeys(
-    ["embedding", "guardrail", "evaluator"], "aside"
-)
+KINDS = {"generation": "model", "chat_model": "model"}
+KINDS |= {kind.lower(): ours for kind, ours in openinference.KINDS.items()}
 CALL_IDS = ("ai.toolCall.id", "tool_call_id")
 USAGES = ("langfuse.observation.usage_details", "mlflow.chat.tokenUsage")
 
 
-def decoded(values: dict[str, Any]) -> dict[str, Any]:
+def decoded(values: Json) -> Json:
     """MLflow writes every attribute as JSON, so a text has quotes around it."""
     if not any(str(values.get(key)).startswith('"') for key in MLFLOW_TEXTS):
         return values
-    return {key: _loaded(value) for key, value in values.items()}
+    return {key: loaded(value) for key, value in values.items()}
 
 
-def _loaded(value: Any) -> Any:
-    try:
-        return json.loads(value)
-    except (ValueError, TypeError):
-        return value
-
-
-def read(values: dict[str, Any]) -> dict[str, Any]:
+def read(values: Json) -> Json:
     def first(keys: tuple[str, ...]) -> Any:
         return next((as_data(values[key]) for key in keys if key in values), None)
 

@@ -1,26 +1,25 @@
-"""Where OpenAI keeps a conversation's state, a request holds only what is new."""
+"""Completes requests to OpenAI's Responses API, which may hold only what is new."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rsi_pipeline._util.text import pick
 from rsi_pipeline.loop.ingest.chats.logs import request_in, response_in
 from rsi_pipeline.loop.ingest.readers.rows import FILLED_IN, identity_of
 from rsi_pipeline.loop.ingest.readers.text_files import Rows
-from rsi_pipeline.loop.ingest.values import MISSHAPEN
+from rsi_pipeline.loop.ingest.values import MISSHAPEN, Json
 
 MOST_KNOWN = 20_000  # ids
-Json = dict[str, Any]
 
 
 class Earlier(NamedTuple):
-    items: list[Json]  # those that it was asked, and those that it made
+    items: list[Json]  # of the request, and then of the response
     row: str
     conversation: str | None  # the row that ended the first turn, if this is of a later one
 
 
 def with_earlier_items(rows: Rows) -> Rows:
-    """Gives each request the rest, from the rows before it."""
+    """Adds to each request the items of the earlier rows that it continues."""
     known: dict[str, Earlier] = {}  # by the ids of a response, its items and its conversation
     for number, row in rows:
         with suppress(*MISSHAPEN):  # reported when the row is read

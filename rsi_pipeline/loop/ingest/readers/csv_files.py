@@ -43,9 +43,9 @@ def _to_a_whole_character(data: bytes) -> bytes:
 def csv_cells(
     path: Path, *columns: str, by_line: bool = True, size: int | None = None, encoding: str = UTF_8
 ) -> Rows:
-    """Any of `columns` marks the header, and gives the delimiter away. None pads a row.
+    """The header is the first row with one of `columns`, and the delimiter is what borders it.
 
-    Rows are numbered by their first line, or else as a spreadsheet numbers them.
+    A short row is padded with None. Without `by_line`, rows are numbered as in a spreadsheet.
     """
     data = _to_a_whole_character(whole(path, size)) if encoding == UTF_8 else whole(path, size)
     text = decoded(data, path, encoding, NAME_THE_ENCODING)
@@ -72,10 +72,8 @@ def csv_cells(
         except StopIteration:
             return
         except csv.Error as error:
-            yield (
-                number,
-                ValueError(f"its quotes do not match, up to line {reader.line_num}: {error}"),
-            )
+            cause = f"its quotes do not match, up to line {reader.line_num}: {error}"
+            yield number, ValueError(cause)
             continue
         names = [cell.strip().lower() for cell in cells]
         if not header or names == header:

@@ -16,6 +16,7 @@ from rsi_pipeline.config.settings import UTF_8
 from rsi_pipeline.core.records import BadRow, Trace
 from rsi_pipeline.core.spans import Span
 from rsi_pipeline.loop.ingest.assembly.trace import assemble
+from rsi_pipeline.loop.ingest.chats.logs import Chat
 from rsi_pipeline.loop.ingest.formats import SESSIONS, bedrock, claude_code, spans_in, unwrapped
 from rsi_pipeline.loop.ingest.formats.turns import as_chats
 from rsi_pipeline.loop.ingest.readers.chains import with_earlier_items
@@ -25,7 +26,7 @@ from rsi_pipeline.loop.ingest.readers.json_files import json_rows
 from rsi_pipeline.loop.ingest.readers.loops import Ends, folded
 from rsi_pipeline.loop.ingest.readers.rows import FILLED_IN, HOW_TO_MAP, Row, mapped, trace_and_chat
 from rsi_pipeline.loop.ingest.readers.tables import parquet_rows, query_rows
-from rsi_pipeline.loop.ingest.readers.text_files import Rows, live_name, suffix_of
+from rsi_pipeline.loop.ingest.readers.text_files import Rows, is_table, live_name, suffix_of
 from rsi_pipeline.loop.ingest.values import MISSHAPEN, cause_of
 
 # Not .sql: a query is run only where a person names its file.
@@ -34,14 +35,14 @@ COLUMNS = ("input", "inputs", "messages", "attributes", "trace_id", "traceid", "
 ID_TAKEN = "its id belongs to another trace, with a different input or output"
 NO_RUN = "holds spans, and none of a model call, a tool call or an input. Export the agent's spans."
 MOST_NAMED = 5
-FIRST_LINES = 10  # by which a session's log is known
+FIRST_LINES = 10  # a coding agent's log is recognised by one of these
 
 Fields = Mapping[Any, str]
 Read = Trace | Span | BadRow
 
 
 def find_files(folder: Path, patterns: list[str]) -> list[Path]:
-    """With each file come those that it was rotated to."""
+    """Includes the rotated copies of each file, such as log.jsonl.1."""
     return sorted({path for named in _named(folder, patterns) for path in files_in(named)})
 
 
@@ -72,38 +73,24 @@ def _named(folder: Path, patterns: list[str]) -> Iterator[Path]:
             if fnmatch(live_name(Path(name)).name, Path(wanted).name)
         )
         for path in (folder / name for name in (*find(wanted), *rotated)):
-            if (path.is_dir() or path.is_file()) and (
-                is_query(Path(pattern)) or not is_query(path)
-            ):
+            is_unasked_query = is_query(path) and not is_query(Path(pattern))
+            if (path.is_dir() or path.is_file()) and not is_unasked_query:
                 yield path
 
 
 def _inside(folder: Path) -> list[Path]:
-    found = (path for path in folder.rglob("[!.~]*") if path.is_file())
-    return sorted(
-        path for path in found if not (claude_code.is_part(path) or bedrock.is_part(path))
-    )
-
-
-def is_table(path: Path) -> bool:
-    return suffix_of(path) in (".csv", ".tsv")
+    found = filter(Path.is_file, folder.rglob("[!.~]*"))
+    return sorted(p for p in found if not (claude_code.is_part(p) or bedrock.is_part(p)))
 
 
 def is_query(path: Path) -> bool:
     return path.suffix.lower() == ".sql"
 
 
-def read_file(
-    path: Path, fields: Fields | None = None, encoding: str = UTF_8
-) -> Iterator[tuple[int, Read]]:
-    """Raises BadFile where no row of the file can be told from the next."""
-    return ((row.number, row.item) for row in rows_of(path, fields or {}, encoding))
-
-
 def rows_of(
     path: Path, fields: Fields, encoding: str, size: int | None = None, *, need_output: bool = True
 ) -> Iterator[Row]:
-    """A table is read as far as `size`, in bytes."""
+    """A table is read as far as `size` bytes. Raises BadFile if rows cannot be told apart."""
     rows = without_failed_tries(_each_row(path, fields, encoding, size, need_output))
     return without_side_calls(path, folded(rows))
 
@@ -113,12 +100,12 @@ def _each_row(
 ) -> Iterator[Row]:
     try:
         rows, grows = _in_turns(_rows(path, fields, encoding, size), path, fields, encoding)
-        own = {name: place for name, place in fields.items() if not grows}
+        own = {} if grows else fields
         for number, given in with_earlier_items(_unwrapped(rows, own)):
             if bodies := bedrock.bodies_beside(given, path):
                 given = given | {FILLED_IN: bodies}
-            for row in _read_row(str(path), number, given, own, need_output):
-                yield row._replace(grows=grows)
+            for item, chat in _read_row(str(path), number, given, own, need_output):
+                yield Row(number, item, given, chat=chat, grows=grows)
     except MemoryError:
         raise BadFile(f"{path} does not fit in memory. Save it as JSON Lines.") from None
     except NoHeader as error:
@@ -128,7 +115,7 @@ def _each_row(
 
 
 def _in_turns(rows: Rows, path: Path, fields: Fields, encoding: str) -> tuple[Rows, bool]:
-    """A session's log gives a row for each turn, unless its lines are mapped."""
+    """Turns a coding agent's log into a row for each turn, and says whether it is such a log."""
     first, rows = spy(rows, 0 if fields.keys() & {"input", "messages"} else FIRST_LINES)
     for each in SESSIONS:
         if any(isinstance(line, dict) and each.recognises(line) for _, line in first):
@@ -145,25 +132,23 @@ def _unwrapped(rows: Rows, fields: Fields) -> Rows:
         yield from ((number, row) for row in inside)
 
 
-def read_rows(source: str, rows: Iterable[Any]) -> Iterator[tuple[None, Read]]:
-    """For those that come from no file, and have no number."""
+def read_rows(source: str, rows: Iterable[Any]) -> Iterator[Read]:
+    """For JSON rows that come from no file."""
     for number, given in _unwrapped(enumerate(rows), {}):
-        for item in (row.item for row in _read_row(source, number, given, {}, True)):
-            if isinstance(item, BadRow):
-                item = item.but(row=None, cause=f"{source}: {item.cause}")
-            yield None, item
+        yield from (item for item, _ in _read_row(source, number, given, {}, need_output=True))
 
 
-def _read_row(source: str, number: int, given: Any, fields: Fields, need_output: bool) -> list[Row]:
+def _read_row(
+    source: str, number: int, given: Any, fields: Fields, need_output: bool
+) -> list[tuple[Read, Chat | None]]:
     try:
         if isinstance(given, Exception):
             raise given
         if spans := spans_in(given):
-            return [Row(number, span, given) for span in spans]
-        trace, chat = trace_and_chat(mapped(given, fields), need_output=need_output)
+            return [(span, None) for span in spans]
+        return [trace_and_chat(mapped(given, fields), need_output=need_output)]
     except MISSHAPEN as error:
-        return [Row(number, BadRow(file=source, row=number, cause=cause_of(error)), given)]
-    return [Row(number, trace, given, chat=chat)]
+        return [(BadRow(file=source, row=number, cause=cause_of(error)), None)]
 
 
 def read_files(
@@ -176,9 +161,9 @@ def read_files(
 def each_trace(
     paths: list[Path], fields: Fields | None, bad: list[BadRow], encoding: str = UTF_8
 ) -> Iterator[Trace]:
-    """As an import would read them: what is bad is added to `bad`, and the rest goes on.
+    """Yields the traces that an import would read, and adds the rows set aside to `bad`.
 
-    A run's spans may lie anywhere, so from the first span on, all is held until the end.
+    A run's spans may lie anywhere, so every trace after the first span is held until the end.
     """
     contents: dict[str, str] = {}
     held: dict[str, Trace | None] = {}
@@ -213,11 +198,11 @@ def each_trace(
 def _whole_rows(
     paths: list[Path], fields: Fields, encoding: str
 ) -> Iterator[tuple[str, int, Read]]:
-    """One that ends on a call comes last, if no file goes on with its loop."""
+    """A row that ends on a tool call comes last, and only if no other file continues it."""
     ends, waiting = Ends(), list[tuple[Path, Row]]()
     for path in paths:
         try:
-            for row in filter(None, map(ends.tied, rows_of(path, fields, encoding))):
+            for row in ends.linked(rows_of(path, fields, encoding)):
                 if row.ends_on:
                     waiting.append((path, row._replace(given=None, chat=None, replaces=())))
                 else:
@@ -233,8 +218,7 @@ def require_some(traces: Sized, bad_rows: list[BadRow]) -> None:
         raise BadFile(f"No row could be read. The first fault of {len(bad_rows):,}: {first}.")
 
 
-def run_of(spans: Iterable[Span], source: str, row: int | None) -> Trace | BadRow | None:
-    spans = list(spans)
+def run_of(spans: list[Span], source: str, row: int | None) -> Trace | BadRow | None:
     try:
         return assemble(spans)
     except MISSHAPEN as error:

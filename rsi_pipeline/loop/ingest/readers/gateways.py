@@ -1,4 +1,4 @@
-"""A gateway logs each model call as a row, and not each of them is a run of the agent."""
+"""A gateway logs each model call as a row, including retries and side calls, which are no runs."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -38,14 +38,14 @@ def without_failed_tries(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def _has_failed(row: Row) -> bool:
-    return bool(row.chat and not row.chat.said and isinstance(row.item, Trace) and row.item.error)
+    return bool(row.chat and not row.chat.said and row.trace and row.trace.error)
 
 
 def _retries(row: Row, failed: Row) -> bool:
-    new, old = row.item, failed.item
-    if not (row.chat and failed.chat and isinstance(new, Trace) and isinstance(old, Trace)):
+    if not (_has_failed(failed) and row.chat and failed.chat):
         return False
-    if not (_has_failed(failed) and (row.chat.said or new.error) and new.time and old.time):
+    new, old = row.trace, failed.trace
+    if not (new and old and new.time and old.time and (row.chat.said or new.error)):
         return False
     is_same_user = named_subject(new) == named_subject(old)
     is_soon = timedelta(0) <= new.time - old.time <= LONGEST_RETRY
@@ -58,12 +58,12 @@ def _in_place_of(row: Row, tries: list[Row]) -> Row:
 
 
 def without_side_calls(path: Path, rows: Iterable[Row]) -> Iterator[Row]:
-    """Sets aside a row that is about a run near it. A title is often ready before the answer."""
+    """Sets aside a call that is about a run before or after it, such as one for its title."""
     before: deque[Row] = deque(maxlen=MOST_BEFORE)
     after: deque[Row] = deque()
 
     def settled(row: Row) -> Row:
-        if not (isinstance(trace := row.item, Trace) and trace.prompt):
+        if not ((trace := row.trace) and trace.prompt):
             return row
         if about := _about(trace, chain(before, after)):
             cause = SIDE_CALL.format(about)
@@ -80,14 +80,14 @@ def without_side_calls(path: Path, rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def _about(side: Trace, others: Iterable[Row]) -> int | None:
-    """In English, its prompt tells. In any language, it has another prompt and says less."""
+    """The row that `side` quotes, if it asks for a side task, or says less under another prompt."""
     prompt, said = str(side.prompt), len(as_text(side.output))
     is_named = is_side_task(prompt)
     if not is_named and (said > LONGEST_TITLE or is_blank(side.output) or side.tool_calls):
         return None
     shown = ""
     for row in others:
-        if not (isinstance(run := row.item, Trace) and run.prompt):
+        if not ((run := row.trace) and run.prompt):
             continue
         if (is_named or len(prompt) < len(run.prompt)) and not is_side_task(run.prompt):
             # A conversation's next turn holds the last one too, in its history.

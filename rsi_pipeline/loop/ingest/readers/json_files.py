@@ -28,7 +28,8 @@ NEXT_VALUE = re.compile(r"\S")
 def json_rows(path: Path, encoding: str = UTF_8) -> Rows:
     named_lines = suffix_of(path) in (".jsonl", ".ndjson")
     with opened(path) as file:
-        first = _first_line(file.read(4096).decode(encoding, errors="replace"))
+        start = file.read(4096).decode(encoding, errors="replace").removeprefix("\ufeff")
+        first = start.lstrip().partition("\n")[0].strip()
         file.seek(0)
         is_spread = first == "{" or first.startswith("[")
         is_lines = isinstance(as_data(first), dict) or (named_lines and not is_spread)
@@ -52,10 +53,6 @@ def json_rows(path: Path, encoding: str = UTF_8) -> Rows:
     else:
         is_rows = isinstance(document, list) and not is_one_chat(document)
         yield from enumerate(document if is_rows else [document], 1)
-
-
-def _first_line(start: str) -> str:
-    return start.removeprefix("\ufeff").lstrip().partition("\n")[0].strip()
 
 
 def _lines(file: BinaryIO) -> Rows:

@@ -1,4 +1,4 @@
-"""A tool loop that was logged request by request is one run, and its last row holds it all."""
+"""A tool loop that was logged request by request is one run, which its last row holds in full."""
 
 import re
 from collections import deque
@@ -9,11 +9,10 @@ from itertools import takewhile
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.core.records import BadRow, Trace
 from rsi_pipeline.loop.ingest.chats.parts import Call
-from rsi_pipeline.loop.ingest.chats.steps import steps_of
 from rsi_pipeline.loop.ingest.readers.rows import Row, named_subject
 
 MOST_WAITING = 2000  # some agents answer with a call, and nothing ever follows
-MOST_AHEAD = 100  # rows by which a log that is newest first may give a loop's end before its start
+MOST_AHEAD = 100  # rows. A log that is newest first has a loop's end before its start
 MOST_ENDS = 2000
 MOST_WORDS = 100_000
 HANDOFF = "transfer_to_"
@@ -21,13 +20,13 @@ UNIQUE_ID = 16  # characters. A shorter one, such as call_0, may be in any run
 
 
 def folded(rows: Iterable[Row]) -> Iterator[Row]:
-    """One that ends on a call waits for the next, and comes last if there is none."""
+    """Joins the rows of each loop. A row whose call is never answered comes last."""
     waiting: list[Row] = []
     ready: deque[Row] = deque()
     set_aside = SetAside()
     for row in map(_with_its_ends, rows):
         set_aside.note(row)
-        # A row that answers no call can only follow a handoff, and that is near.
+        # A row that answers no call can only continue a handoff, and only a recent one.
         first = 0 if row.lacks else max(len(waiting) - MOST_AHEAD, 0)
         for n in reversed(range(first, len(waiting))):
             if not waiting[n].ends_on.isdisjoint(row.lacks) or _hands_over(waiting[n], row):
@@ -36,7 +35,7 @@ def folded(rows: Iterable[Row]) -> Iterator[Row]:
             row = row._replace(lacks=())
         if not row.ends_on:
             ready.append(row)
-        elif not (_give(row, ready) or _give(row, waiting)):
+        elif not (_join_to_later(row, ready) or _join_to_later(row, waiting)):
             waiting.append(row)
         while ready and (not ready[0].lacks or len(ready) > MOST_AHEAD):
             yield ready.popleft()
@@ -66,31 +65,34 @@ class SetAside:
 
 @dataclass
 class Ends:
-    """The loose ends of loops that run from one file into another. Both are by a call's key."""
+    """Tracks the loops that run from one file into another, by the keys of their calls."""
 
     open: dict[str, tuple[str, int]] = field(default_factory=dict)  # a trace's id and tokens
     continued: dict[str, None] = field(default_factory=dict)
 
-    def tied(self, row: Row) -> Row | None:
-        """The row with the traces that it completes. None if another row has completed it."""
-        if not (isinstance(trace := row.item, Trace) and (row.lacks or row.ends_on)):
-            return row
-        earlier = dict(self.open[key] for key in row.lacks if key in self.open)
-        trace = trace.but(tokens=(trace.tokens or 0) + sum(earlier.values()) or None)
-        self.open |= dict.fromkeys(row.ends_on, (trace.id, trace.tokens or 0))
-        self.continued |= dict.fromkeys(row.lacks)
-        for known in (self.open, self.continued):
-            while len(known) > MOST_ENDS:
-                del known[next(iter(known))]
-        return None if self.is_continued(row) else row._replace(item=trace, completes=(*earlier,))
+    def linked(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """Each row with the traces that it completes, unless another row has completed it."""
+        for row in rows:
+            if (trace := row.trace) and (row.lacks or row.ends_on):
+                earlier = dict(self.open[key] for key in row.lacks if key in self.open)
+                trace = trace.but(tokens=(trace.tokens or 0) + sum(earlier.values()) or None)
+                row = row._replace(item=trace, completes=(*earlier,))
+                self.open |= dict.fromkeys(row.ends_on, (trace.id, trace.tokens or 0))
+                self.continued |= dict.fromkeys(row.lacks)
+                for known in (self.open, self.continued):
+                    while len(known) > MOST_ENDS:
+                        del known[next(iter(known))]
+            if not self.is_continued(row):
+                yield row
 
     def is_continued(self, row: Row) -> bool:
         return any(key in self.continued for key in row.ends_on)
 
 
 def _with_its_ends(row: Row) -> Row:
-    chat, trace = row.chat, row.item
-    if row.grows or not (chat and isinstance(trace, Trace) and trace.tool_calls):
+    """Notes which of the row's calls have their results in it, and which still wait for them."""
+    chat, trace = row.chat, row.trace
+    if row.grows or not (chat and trace and trace.tool_calls):
         return row
     calls = [call for message in chat.asked + chat.said for call in message.calls]
     own = [call for call in calls[-len(trace.tool_calls) :] if not call.is_hosted]
@@ -101,7 +103,7 @@ def _with_its_ends(row: Row) -> Row:
         last = chat.asked[-1:]
     keys = [_key(trace, call, position) for position, call in enumerate(own)]
     answered = len(keys) - sum(not call.is_hosted for message in last for call in message.calls)
-    ids = [name for name, step in steps_of(chat.asked + chat.said) if step.kind == "tool"]
+    ids = [name for name, step in chat.steps if step.kind == "tool"]
     return row._replace(
         lacks=tuple(keys[:answered]),
         ends_on=frozenset(keys[answered:]),
@@ -110,9 +112,9 @@ def _with_its_ends(row: Row) -> Row:
 
 
 def _hands_over(earlier: Row, later: Row) -> bool:
-    """The next agent may be shown the question alone."""
-    old, new = earlier.item, later.item
-    if later.lacks or later.replaces or not (isinstance(old, Trace) and isinstance(new, Trace)):
+    """After a handoff, the next agent's request may hold the question and none of the calls."""
+    old, new = earlier.trace, later.trace
+    if later.lacks or later.replaces or not (old and new):
         return False
     is_same = old.input == new.input and named_subject(old) == named_subject(new)
     return is_same and old.prompt != new.prompt and old.tool_calls[-1].name.startswith(HANDOFF)
@@ -124,8 +126,8 @@ def _key(trace: Trace, call: Call, position: int) -> str:
     return digest(named_subject(trace), trace.input, len(trace.history), position, call)
 
 
-def _give(row: Row, others: list[Row] | deque[Row]) -> bool:
-    """To a later row of its loop that came before it, if there is one."""
+def _join_to_later(row: Row, others: list[Row] | deque[Row]) -> bool:
+    """Whether the next row of its loop was among `others`, and has absorbed it."""
     for n, later in enumerate(others):
         if not row.ends_on.isdisjoint(later.lacks):
             others[n] = _joined(row, later)

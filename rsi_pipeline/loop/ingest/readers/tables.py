@@ -32,7 +32,7 @@ def parquet_rows(path: Path) -> Rows:
             batches = table.iter_batches(BATCH)
             rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="lossy"))
             yield from _numbered({key: _unpadded(v) for key, v in row.items()} for row in rows)
-        except MemoryError:  # pyarrow's own is one of its exceptions too
+        except MemoryError:  # ArrowMemoryError is an ArrowException too, and has another cause
             raise
         except (pyarrow.ArrowException, ValueError) as error:
             raise BadFile(f"{path} is not whole Parquet: {error} Export it again.") from error

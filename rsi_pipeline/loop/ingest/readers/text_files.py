@@ -1,4 +1,4 @@
-"""Opens a file of rows, within the limits."""
+"""Opens a file of rows, plain or gzipped, and refuses one that is too large."""
 
 import gzip
 import re
@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 from rsi_pipeline._util.errors import BadFile
 
 MAX_ROW_CHARACTERS = 32_000_000
-MAX_ROW_VALUES = 1_000_000  # each takes far more memory than its two characters
+MAX_ROW_VALUES = 1_000_000  # objects and lists: each takes far more memory than its brackets
 MAX_WHOLE_FILE_BYTES = 512_000_000  # JSON and CSV are held in memory; JSON Lines is not
 # Logs pack to a tenth or a fiftieth. JSON Lines is streamed, so only the ratio marks a bomb.
 MAX_PACKING, ALWAYS_UNPACKED = 500, 50_000_000
@@ -35,6 +35,10 @@ def suffix_of(path: Path) -> str:
     return live_name(path).suffix.lower()
 
 
+def is_table(path: Path) -> bool:
+    return suffix_of(path) in (".csv", ".tsv")
+
+
 @contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
@@ -48,14 +52,13 @@ def opened(path: Path) -> Iterator[BinaryIO]:
 
 
 def refuse_a_bomb(path: Path) -> None:
-    """Unpacking alone is far quicker than reading rows, so this is known before any is read."""
+    """Refuses a gzip bomb before any row is read. Unpacking is far quicker than reading rows."""
     if path.suffix.lower() == ".gz":
         with opened(path) as file, suppress(EOFError, gzip.BadGzipFile, zlib.error):
             unpacked, packed = 0, file.fileobj  # type: ignore[attr-defined]
             while piece := file.read(10_000_000):
-                if (unpacked := unpacked + len(piece)) > max(
-                    packed.tell() * MAX_PACKING, ALWAYS_UNPACKED
-                ):
+                unpacked += len(piece)
+                if unpacked > max(packed.tell() * MAX_PACKING, ALWAYS_UNPACKED):
                     raise BadFile(
                         f"{path} unpacks to over {MAX_PACKING} times its size. "
                         "If it is a real log, unpack it first."
@@ -63,7 +66,7 @@ def refuse_a_bomb(path: Path) -> None:
 
 
 def whole(path: Path, size: int | None = None) -> bytes:
-    """With a `size`, as it was when it had that many bytes."""
+    """The unpacked bytes of a file, up to `size`."""
     with opened(path) as file:
         if path.stat().st_size <= MAX_WHOLE_FILE_BYTES:
             data = file.read(MAX_WHOLE_FILE_BYTES + 1)
