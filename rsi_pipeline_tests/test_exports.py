@@ -13,6 +13,7 @@ from rsi_pipeline._util.text import as_text
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.loop.ingest import formats
 from rsi_pipeline.loop.ingest.readers import files
+from rsi_pipeline.ops import erasure
 from rsi_pipeline_tests.support import exports, runs
 from rsi_pipeline_tests.support.exports import EXPORTS, claude_line
 from rsi_pipeline_tests.support.runs import ANSWER, ASKED, CALLS, PROMPT, QUESTION
@@ -301,6 +302,7 @@ UNSURE = {
     "in S3": [exports.bedrock()[1] | {"output": {"outputBodyS3Path": "s3://logs/1"}}],
     "store_prompts_in_spend_logs": [exports.litellm()[1] | {"messages": "{}"}],
     "no known form": [{"request": {"messages": ASKED}, "response": {"words": ANSWER}}],
+    "has no message": [*exports.claude_code(), {"type": "assistant", "uuid": "last"}],
     "does not print what the user asked": [{"type": "thread.started"}],
 }
 
@@ -319,11 +321,45 @@ def test_inspect_and_check_count_what_was_set_aside_by_cause(shop, rsi, command)
     assert re.search(r"7 +its count of tokens.*\n +1 +its response is not in the log", summary[2])
 
 
-def test_spans_that_the_release_stored_as_a_trace_each_become_one(shop):
+@pytest.fixture
+def pieces(shop):
+    """The spans of a run, which the first release stored as a trace each."""
     rows = [row | {"id": row["span_id"]} for row in exports.braintrust()[:5]]
     write(shop.folder / "traces/log.jsonl", rows)
     plain = ({key: row[key] for key in ("id", "input", "output")} for row in rows)
     stored = [Trace(subject=row["id"], time=exports.TIME, **row) for row in plain]
     as_the_first_release_left_it(shop, stored, {})
+    return stored
+
+
+def test_spans_that_the_release_stored_as_a_trace_each_become_one(shop, pieces):
     (trace,) = imported(shop)
     assert_is_the_run(trace)
+
+
+def test_pieces_become_one_though_the_run_has_less_than_the_first_of_them(shop, pieces):
+    with shop.session() as session:
+        session.store.traces.replace([piece.but(tokens=1000) for piece in pieces])
+    assert [trace.tokens for trace in imported(shop)] == [30]
+
+
+def test_a_run_stays_erased_if_one_of_its_pieces_was(shop, pieces):
+    with shop.session() as session:
+        erasure.erase(session.store, pieces[1].subject)
+    assert "pat" not in {trace.subject for trace in imported(shop)}
+
+
+def test_a_loops_start_is_not_stored_if_its_end_was_imported_first(shop):
+    first, second = exports.gateway()
+    write(shop.folder / "traces/next.jsonl", [second])
+    imported(shop)
+    write(shop.folder / "traces/log.jsonl", [first])
+    assert [trace.output for trace in imported(shop)] == [ANSWER]
+
+
+def test_a_tools_span_inside_another_for_the_same_tool_is_the_same_call(one):
+    tool = {"openinference.span.kind": "TOOL", "tool.name": "weather"}
+    outer = runs.spans()[2] | {"attributes": tool}
+    root = runs.spans()[0] | {"attributes": {"input.value": QUESTION, "output.value": ANSWER}}
+    inner = outer | {"id": "ab", "parent": outer["id"]}
+    assert len(one([runs.otlp([root, outer, inner])]).tool_calls) == 1

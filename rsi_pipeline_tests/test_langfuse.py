@@ -1,7 +1,7 @@
 import base64
 import os
 import time
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from urllib.parse import parse_qsl, urlsplit
 
 import dagster as dg
@@ -129,3 +129,12 @@ def test_a_wrong_key_is_named_and_not_shown(shop, langfuse, rsi):
     os.environ["LANGFUSE_SECRET_KEY"] = "mistyped"
     error = rsi("check", shop.folder).error
     assert ("LANGFUSE_SECRET_KEY" in error, "mistyped" in error) == (True, False)
+
+
+def test_a_cursor_that_the_first_release_saved_is_continued(shop, langfuse):
+    hour_ago = (datetime.now(UTC) - timedelta(hours=1)).isoformat()
+    saved = {"start": hour_ago, "end": None, "finished": hour_ago, "route": 0, "page": None}
+    with shop.session() as session:
+        session.store.marks.set(f"{langfuse.url} 4 None LANGFUSE_PUBLIC_KEY", saved)
+        pull_langfuse(session.agent, session.store)
+    assert stored(shop).keys() == {"new"}

@@ -221,3 +221,26 @@ def test_a_container_on_the_same_machine_can_send_and_another_site_cannot(shop):
         hosts = ("host.docker.internal:4318", "elsewhere.example")
         answers = [client.post("/v1/traces", json={}, headers={"Host": host}) for host in hosts]
     assert [answer.status_code for answer in answers] == [200, 400]
+
+
+def test_a_run_whose_subject_is_an_erased_conversation_leaves_no_span(session, client):
+    erasure.erase(session.store, "chat-7")
+    root, *children = runs.spans()
+    spans = [root | {"attributes": {"session.id": "chat-7"}}, *children]
+    client.post("/v1/traces", json=runs.otlp(spans))
+    assert (traces(session), session.store.spans.of([runs.TRACE])) == ([], [])
+
+
+def test_the_spans_of_a_run_outside_the_sample_are_not_stored(shop):
+    shop.configure(sample_rate=1e-9)
+    with shop.session() as session:
+        client = receiver.make_app([session], "").test_client()
+        assert client.post("/v1/traces", json=runs.otlp(runs.spans())).status_code == 200
+        assert session.store.spans.of([runs.TRACE]) == []
+
+
+def test_a_received_run_that_gives_no_trace_is_reported_by_an_import(session, client):
+    empty = runs.spans()[0] | {"attributes": {"gen_ai.operation.name": "chat"}}
+    client.post("/v1/traces", json=runs.otlp([empty]))
+    (bad,) = import_traces(session.agent, session.store)
+    assert str(bad).startswith(f"The receiver, trace {runs.TRACE}: its spans hold no input")

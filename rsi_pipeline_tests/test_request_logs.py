@@ -306,3 +306,9 @@ def test_tries_that_all_fail_are_one_run(tmp_path):
     failed = logged([USER], FINAL) | {"response": {"error": {"message": "429"}}}
     traces, _ = read(tmp_path, [failed | {"id": n} for n in "abc"])
     assert [trace.error for trace in traces] == ["429"]
+
+
+def test_another_users_request_is_no_retry_of_a_failure(tmp_path):
+    failed = logged([USER], FINAL, user="pat") | {"response": {"error": {"message": "429"}}}
+    traces, _ = read(tmp_path, [failed, logged([USER], FINAL, user="sam")])
+    assert [(trace.subject, trace.error) for trace in traces] == [("pat", "429"), ("sam", None)]

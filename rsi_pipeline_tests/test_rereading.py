@@ -271,3 +271,14 @@ def test_check_counts_the_files_passed_over_and_no_remapped_row_as_new(shop, rsi
     checkup = rsi("check", shop.folder, "--json").json
     assert (checkup["traces"], checkup["new_traces"]) == (6, 0)
     assert any("Passed over 1 file " in warning for warning in checkup["warnings"])
+
+
+def test_a_stored_run_is_not_revised_from_a_file_that_lacks_some_of_its_spans(shop):
+    shop.log([runs.otlp(runs.spans())])
+    (whole,) = imported(shop)
+    with shop.session() as session:
+        session.store.database.write(tables.marks.delete())
+        session.store.spans.forget([runs.TRACE])
+    (shop.folder / "traces/log.jsonl").write_text(json.dumps(runs.otlp(runs.spans()[:3])))
+    as_the_first_release_left_it(shop, [], {})
+    assert imported(shop) == [whole]

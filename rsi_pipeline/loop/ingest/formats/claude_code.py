@@ -63,6 +63,8 @@ def _is_subagents(line: Json) -> bool:
 
 
 def _blocks(line: Json) -> list[Json]:
+    if "message" not in line:
+        raise ValueError("it has no message")
     content = line["message"].get("content")
     return [{"type": "text", "text": content}] if isinstance(content, str) else objects(content)
 
