@@ -121,7 +121,7 @@ def test_an_erasure_counts_a_run_that_is_no_trace_yet_and_bars_its_late_spans(
 def test_a_subject_may_have_more_runs_than_a_query_takes_parameters(session, monkeypatch):
     monkeypatch.setattr(erasure, "MOST_PARAMETERS", 40)
     spans = [Span(trace_id=f"run-{n}", id="root", user="pat") for n in range(120)]
-    intake.keep(session.agent, session.store, intake.RECEIVER, enumerate(spans))
+    intake.keep(session.agent, session.store, "a file", enumerate(spans))
 
     def limit(connection, *_):
         connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 130)
@@ -221,3 +221,26 @@ def test_a_container_on_the_same_machine_can_send_and_another_site_cannot(shop):
         hosts = ("host.docker.internal:4318", "elsewhere.example")
         answers = [client.post("/v1/traces", json={}, headers={"Host": host}) for host in hosts]
     assert [answer.status_code for answer in answers] == [200, 400]
+
+
+def test_a_run_whose_subject_is_an_erased_conversation_leaves_no_span(session, client):
+    erasure.erase(session.store, "chat-7")
+    root, *children = runs.spans()
+    spans = [root | {"attributes": {"session.id": "chat-7"}}, *children]
+    client.post("/v1/traces", json=runs.otlp(spans))
+    assert (traces(session), session.store.spans.of([runs.TRACE])) == ([], [])
+
+
+def test_the_spans_of_a_run_outside_the_sample_are_not_stored(shop):
+    shop.configure(sample_rate=1e-9)
+    with shop.session() as session:
+        client = receiver.make_app([session], "").test_client()
+        assert client.post("/v1/traces", json=runs.otlp(runs.spans())).status_code == 200
+        assert session.store.spans.of([runs.TRACE]) == []
+
+
+def test_a_received_run_that_gives_no_trace_is_reported_by_an_import(session, client):
+    empty = runs.spans()[0] | {"attributes": {"gen_ai.operation.name": "chat"}}
+    client.post("/v1/traces", json=runs.otlp([empty]))
+    (bad,) = import_traces(session.agent, session.store)
+    assert str(bad).startswith(f"The receiver, trace {runs.TRACE}: its spans hold no input")
