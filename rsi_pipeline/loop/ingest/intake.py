@@ -66,7 +66,7 @@ def keep(
         store.spans.add([each for each in arrivals if each.span.trace_id not in erased])
     # Taken before redaction, so that a row is still recognised after the patterns have changed.
     contents = [trace.content for _, trace in traces]
-    redacted = all_checked_first(agent, redactor, [trace for _, trace in traces])
+    redacted = all_checked_first(agent, store.redactor, [trace for _, trace in traces])
     for n in store.traces.add([_fitted(agent.config, trace) for trace in redacted], contents):
         bad.append(BadRow(file=origin, row=traces[n][0], cause=ID_TAKEN))
     return bad
