@@ -19,7 +19,7 @@ import typer
 from scipy.stats import binomtest
 
 import rsi_pipeline
-from rsi_pipeline.cli.common import ApiBase, Model
+from rsi_pipeline.cli.options import ApiBase, Model
 from rsi_pipeline.config import shipped
 from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.core.failures import Evidence, Failure, Label

@@ -18,13 +18,13 @@ from rsi_pipeline.defs.agents import definitions_for, find_agents
 from rsi_pipeline.defs.instance import open_instance
 from rsi_pipeline.defs.observe import range_tags
 from rsi_pipeline.defs.resources import BUDGET_TAG
-from rsi_pipeline.loop.ingest import inputs
-from rsi_pipeline.ops import erasure
+from rsi_pipeline.loop.round import ingest
+from rsi_pipeline.ops import alerts, erasure
 from rsi_pipeline.store import tables
 from rsi_pipeline_tests.support.deployment import COMPOSE
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.servers import free_port
-from rsi_pipeline_tests.support.shop import JUDGED, Shop, numbers, row, week
+from rsi_pipeline_tests.support.shop import JUDGED, Shop, numbers, row, trace, week
 from rsi_pipeline_tests.test_dagster import execute, sense
 
 TICK = range_tags(week(1), week(0)) | {automation.TICK_TAG: "true", BUDGET_TAG: "tick"}
@@ -138,14 +138,7 @@ def test_the_agent_is_not_run_again_on_an_erased_subjects_input(shop, endpoint, 
     shop.configure(inputs="inputs.jsonl")
     assert not rsi("store", "erase", "customer-3", shop.folder).error
     with shop.session() as session:
-        inputs.run_inputs(
-            session.agent,
-            session.store,
-            session.gateway,
-            session.program,
-            session.plan(),
-            [week(0)],
-        )
+        ingest(session, [week(0)])
     assert endpoint.requests == []
 
 
@@ -174,6 +167,24 @@ def test_retention_removes_old_text_and_keeps_the_counts(each_store, lane, rsi):
     shop.observe()
     assert rsi("issues", shop.folder, "--json").json["weeks"][0]["scored"] == 30
     assert not rsi("report", shop.folder).error
+
+
+def test_the_last_kept_week_keeps_its_text(shop):
+    shop.configure(retention_weeks=2)
+    with shop.session() as session:
+        session.store.traces.add([trace(2, ago=2), trace(3, ago=3)])
+        erasure.remove_old_text(session.agent, session.store)
+        assert [each.id for each in session.store.traces.between(week(3), week(0))] == ["t2"]
+
+
+def test_a_webhook_hears_only_of_its_events_and_of_what_is_late_enough(shop, hook):
+    events = ["proposal", "run_overdue"]
+    shop.configure(alerts={"webhook_env": "HOOK", "events": events, "overdue_hours": 5})
+    due = [alerts.Alert(event, "one", "Text.") for event in ("run_failed", "proposal")]
+    due += [alerts.Alert("run_overdue", str(hours), "Text.", hours=hours) for hours in (4, 5)]
+    with shop.session() as session:
+        alerts.send(session.agent, session.store, due)
+    assert [body["event"] for body in hook.bodies] == events
 
 
 def test_each_event_is_sent_once_even_if_the_webhook_was_down(shop, github, endpoint, hook, rsi):

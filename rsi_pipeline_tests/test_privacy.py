@@ -179,7 +179,7 @@ def test_an_erased_subject_stays_out_of_an_agent_that_is_added_later(shop, endpo
 
 def test_the_receiver_applies_a_new_pattern_without_a_restart(shop):
     with shop.session() as session:
-        client = receiver.make_app([session], "").test_client()
+        client = receiver.make_app([session.agent], "").test_client()
         shop.configure(redact={"patterns": {"city": "Oslo"}})
         assert client.post("/v1/traces", json=runs.otlp(runs.spans())).status_code == 200
         stored = str(

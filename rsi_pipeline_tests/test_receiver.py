@@ -36,7 +36,7 @@ def session(shop):
 
 @pytest.fixture
 def client(session):
-    return receiver.make_app([session], "").test_client()
+    return receiver.make_app([session.agent], "").test_client()
 
 
 def traces(session):
@@ -152,7 +152,7 @@ def test_a_stored_run_goes_when_a_late_span_names_an_erased_user(
 
 
 def test_an_exporter_is_asked_to_try_again_while_an_agent_does_not_load(session, client):
-    partial = receiver.make_app([session], "", is_whole=False).test_client()
+    partial = receiver.make_app([session.agent], "", is_whole=False).test_client()
     replies = [each.post("/other/v1/traces", json={}) for each in (client, partial)]
     assert [reply.status_code for reply in replies] == [404, 503]
 
@@ -197,7 +197,7 @@ def test_only_what_is_stored_is_acknowledged(session, client, monkeypatch):
 def test_a_bad_request_is_refused(session, monkeypatch, body, headers, status):
     monkeypatch.setattr(receiver, "MAX_BYTES", 2000)
     client, headers = (
-        receiver.make_app([session], "").test_client(),
+        receiver.make_app([session.agent], "").test_client(),
         {"Content-Type": receiver.JSON} | headers,
     )
     assert client.post("/v1/traces", data=body, headers=headers).status_code == status
@@ -205,8 +205,11 @@ def test_a_bad_request_is_refused(session, monkeypatch, body, headers, status):
 
 def test_beyond_loopback_it_needs_a_token(session):
     with pytest.raises(RsiError, match="RSI_RECEIVER_TOKEN"):
-        receiver.listen([session], "0.0.0.0", 0)
-    client, export = receiver.make_app([session], TOKEN).test_client(), runs.otlp(runs.spans())
+        receiver.listen([session.agent], "0.0.0.0", 0)
+    client, export = (
+        receiver.make_app([session.agent], TOKEN).test_client(),
+        runs.otlp(runs.spans()),
+    )
     for token, status, stored in (("wrong", 401, 0), (TOKEN, 200, 1)):
         reply = client.post("/v1/traces", json=export, headers={"Authorization": f"Bearer {token}"})
         assert (reply.status_code, len(traces(session))) == (status, stored)
@@ -215,7 +218,7 @@ def test_beyond_loopback_it_needs_a_token(session):
 
 def test_a_container_on_the_same_machine_can_send_and_another_site_cannot(shop):
     with shop.session() as session:
-        server = receiver.listen([session], "127.0.0.1", 0)
+        server = receiver.listen([session.agent], "127.0.0.1", 0)
         client = server.app.test_client()
         server.listener.close()
         hosts = ("host.docker.internal:4318", "elsewhere.example")

@@ -14,7 +14,7 @@ from rsi_pipeline_tests.support.browser import chromium, serving
 from rsi_pipeline_tests.support.endpoint import RULES, completion, failure
 from rsi_pipeline_tests.support.github import TOKEN
 from rsi_pipeline_tests.support.lane import CAUSES, MENDS, ORDERS, python
-from rsi_pipeline_tests.support.shop import HELDOUT, git, row
+from rsi_pipeline_tests.support.shop import HELDOUT, git, row, trace
 
 
 @pytest.fixture
@@ -132,7 +132,7 @@ def test_plain_git_gets_a_branch_and_a_killed_dispatch_is_not_repeated(lane, rsi
     lane.fail("ababa", site="other")
     rsi("triage", "label", lane.folder)
     with lane.shop.session() as session:
-        decisions.plan(session.agent.config.fast_lane, session.store)
+        decisions.plan(session.agent.config.require_triage(), session.store)
         for action in session.store.actions.all():  # one died after its push, and one before
             session.store.actions.save(action.but(state="running", proposal=None))
     assert ([a.state for a in lane.tick()], len(lane.noted())) == (["done", "failed"], 1)
@@ -209,6 +209,17 @@ def test_a_failure_with_only_an_input_becomes_a_trace_of_an_issue(lane, rsi):
     assert sorted(action.state for action in lane.tick()) == ["done", "failed"]
     (issue,) = rsi("issues", lane.folder, "--json").json["issues"]
     assert (issue["subjects"], issue["cause"]) == (1, "prompt")  # five times one input, by nobody
+
+
+def test_showing_a_cluster_ends_the_holding_out_of_its_subjects(lane, rsi):
+    hidden = [trace(n) for n in HELDOUT[:2]]
+    lane.fail("a", subject=hidden[0].subject)
+    lane.tick()
+    with lane.shop.session() as session:
+        session.store.traces.add(hidden)
+        assert not rsi("triage", "show", lane.folder, lane.clusters()[0].id).error
+        visible = session.store.traces.by_id([each.id for each in hidden], heldout=False)
+    assert list(visible) == [hidden[0].id]
 
 
 def test_a_refused_or_cut_off_label_blocks_nothing(lane, endpoint):

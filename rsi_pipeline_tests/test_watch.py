@@ -159,7 +159,7 @@ def test_a_broken_config_changes_nothing_for_the_host(lane, caplog):
 @contextmanager
 def receiving(shop, token):
     with shop.session() as session:
-        server = make_server("127.0.0.1", 0, receiver.make_app([session], token))
+        server = make_server("127.0.0.1", 0, receiver.make_app([session.agent], token))
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:
             yield f"http://127.0.0.1:{server.port}"
@@ -190,7 +190,7 @@ def test_the_receiver_redacts_and_takes_no_senders_decision(lane):
     }
     sent |= {"corrected": "CAPTCHA", "label": {"cause": "MINE", "description": "x"}}
     with lane.shop.session() as session:
-        client = receiver.make_app([session], "").test_client()
+        client = receiver.make_app([session.agent], "").test_client()
         assert client.post("/shop/v1/failures", json={"failures": [{}]}).status_code == 400
         assert client.post("/shop/v1/failures", json={"failures": [sent]}).status_code == 200
     (stored,) = lane.stored()

@@ -8,15 +8,14 @@ import typer
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.text import one_line
 from rsi_pipeline.cli import (
+    diagnose,
     follow,
     golden,
     ingest,
-    issues,
     judge,
     loop,
     onboarding,
     ops,
-    rename,
     reviews,
     triage,
     web,
@@ -35,13 +34,13 @@ for command in (
     onboarding.check,
     loop.run,
     loop.backfill,
-    issues.issues,
+    diagnose.issues,
     follow.slope,
     follow.regressions,
     reviews.reviews,
     reviews.agreement,
     reviews.calibrate,
-    rename.rename,
+    ops.rename,
     ingest.inspect,
     judge.grade,
     web.report,
@@ -65,5 +64,5 @@ def main() -> None:
         sys.exit(f"Error: {one_line(str(error), 2000)}")
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        mend = "Make room on the disk; finished work is kept" if is_full else "Check the path"
-        sys.exit(f"Error: {error.filename or 'a file'}: {error.strerror or error}. {mend}.")
+        advice = "Make room on the disk; finished work is kept" if is_full else "Check the path"
+        sys.exit(f"Error: {error.filename or 'a file'}: {error.strerror or error}. {advice}.")

@@ -3,16 +3,16 @@
 import glob
 import sys
 from collections import Counter
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from more_itertools import spy
+from typer import Argument, Option
 
 from rsi_pipeline._util.text import as_text, count, one_line
-from rsi_pipeline.cli import common
-from rsi_pipeline.cli.common import Fields, Json, print_json, warn
+from rsi_pipeline.cli import options, output
+from rsi_pipeline.cli.options import Encoding, Fields, Files, Json
+from rsi_pipeline.cli.output import tell, warn
 from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.core.records import BadRow, Trace
 
@@ -22,16 +22,13 @@ NOT_SHOWN = {"id", "history", "steps", "steps_after", "parts", "unrecorded", "sa
 
 def receive(
     folders: Annotated[
-        list[Path] | None, typer.Argument(metavar="[DIR]...", help="Default: as `rsi ui`.")
+        list[Path] | None, Argument(metavar="[DIR]...", help="Default: as `rsi ui`.")
     ] = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 4318,
-    host: Annotated[
-        str, typer.Option(help="Beyond loopback, set RSI_RECEIVER_TOKEN.")
-    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 4318,
+    host: Annotated[str, Option(help="Beyond loopback, set RSI_RECEIVER_TOKEN.")] = "127.0.0.1",
     as_json: Json = False,
 ) -> None:
     """Take OpenTelemetry spans over OTLP/HTTP, and failures from `watch`, and store them."""
-    from rsi_pipeline.session import Session
     from rsi_pipeline.web import receiver
 
     if folders:
@@ -41,47 +38,36 @@ def receive(
 
         agents, faults = agents_to_serve()
         is_whole = not faults
-    with ExitStack() as stack:
-        sessions = [stack.enter_context(Session(agent)) for agent in agents]
-        server = receiver.listen(sessions, host, port, is_whole)
-        endpoints = {
-            session.agent.name: f"{server.url}/{session.agent.name}" for session in sessions
-        }
-        if as_json:
-            print_json({"url": server.url, "endpoints": endpoints})
-        else:
-            print("Receiving spans until you press Ctrl-C. Where the agent runs, set:")
-            for endpoint in endpoints.values():
-                print(f"OTEL_EXPORTER_OTLP_ENDPOINT={endpoint}")
-        sys.stdout.flush()
-        server.serve()
+    server = receiver.listen(agents, host, port, is_whole)
+    endpoints = {agent.name: f"{server.url}/{agent.name}" for agent in agents}
+    heading = "Receiving spans until you press Ctrl-C. Where the agent runs, set:"
+    settings = [f"OTEL_EXPORTER_OTLP_ENDPOINT={endpoint}" for endpoint in endpoints.values()]
+    tell({"url": server.url, "endpoints": endpoints}, as_json, heading, *settings)
+    sys.stdout.flush()
+    server.serve()
 
 
 def inspect(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Trace files or folders.")],
+    files: Files,
     field: Fields = None,
-    encoding: common.Encoding = None,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Show how trace files are read. Needs no agent, store or model."""
-    from rsi_pipeline.loop.ingest.readers.files import (
-        each_trace,
-        files_in,
-        passed_over,
-        require_some,
-    )
+    from rsi_pipeline.loop.ingest.readers import files as readers
 
-    paths, bad_rows = [path for given in files for path in files_in(given)], list[BadRow]()
-    warn(passed_over(Path(), [glob.escape(str(given)) for given in files]), [])
-    found = each_trace(paths, common.fields_of(field), bad_rows, common.encoding_of(encoding))
+    paths, bad_rows = [path for given in files for path in readers.files_in(given)], list[BadRow]()
+    warn(*readers.passed_over(Path(), [glob.escape(str(given)) for given in files]))
+    fields = options.fields_of(field)
+    found = readers.each_trace(paths, fields, bad_rows, options.encoding_of(encoding))
     first, traces = spy(found, SHOWN_TRACES)
-    require_some(first, bad_rows)
+    readers.require_some(first, bad_rows)
     if as_json:
-        common.print_json_list(map(_with_tool_calls, traces))
-        warn([], bad_rows, most=None)
-        return common.say_why_set_aside(bad_rows)
+        output.print_json_list(map(_with_tool_calls, traces))
+        warn(rows=bad_rows, most=None)
+        return output.say_why_set_aside(bad_rows)
     subjects = Counter(trace.subject for trace in traces)
-    warn([], bad_rows, most=None)
+    warn(rows=bad_rows, most=None)
     for trace in first:
         print(one_line(trace.id))
         for name, value in _outline(trace).items():
@@ -90,7 +76,7 @@ def inspect(
     print(f"{read}; {count(len(bad_rows), 'row')} set aside.")
     if subjects.total() > SHOWN_TRACES:
         print(f"The first {SHOWN_TRACES} are shown; --json gives them all.")
-    common.say_why_set_aside(bad_rows)
+    output.say_why_set_aside(bad_rows)
 
 
 def _outline(trace: Trace) -> dict[str, Any]:

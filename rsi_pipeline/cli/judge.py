@@ -1,32 +1,24 @@
 """The command that scores trace files."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import typer
+from typer import Option
 
 from rsi_pipeline import config
-from rsi_pipeline.cli import common
-from rsi_pipeline.cli.common import (
-    MOST_FAILURES,
-    ApiBase,
-    Fields,
-    Json,
-    Model,
-    print_json,
-    print_page,
-    warn,
-)
+from rsi_pipeline.cli import options
+from rsi_pipeline.cli.options import ApiBase, Encoding, Fields, Files, Json, Model
+from rsi_pipeline.cli.output import MOST_FAILURES, show, warn
 from rsi_pipeline.config.settings import load_yaml
 from rsi_pipeline.loop.judge.rubric import Rubric
 
 
 def grade(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Trace files or folders.")],
-    rubric: Annotated[Path, typer.Option(metavar="FILE", help="The rubric.")],
+    files: Files,
+    rubric: Annotated[Path, Option(metavar="FILE", help="The rubric.")],
     field: Fields = None,
-    encoding: common.Encoding = None,
-    votes: Annotated[int, typer.Option(min=1, help="Judgments for each score by a model.")] = 3,
+    encoding: Encoding = None,
+    votes: Annotated[int, Option(min=1, help="Judgments for each score by a model.")] = 3,
     model: Model = None,
     api_base: ApiBase = None,
     as_json: Json = False,
@@ -38,11 +30,10 @@ def grade(
     from rsi_pipeline.loop.judge.grade import grade_traces
 
     paths = [path for given in files for path in files_in(given)]
-    traces, bad_rows = read_files(
-        paths, {**rules.fields, **common.fields_of(field)}, common.encoding_of(encoding)
-    )
+    fields: dict[Any, str] = {**rules.fields, **options.fields_of(field)}
+    traces, bad_rows = read_files(paths, fields, options.encoding_of(encoding))
     require_some(traces, bad_rows)
-    warn([], bad_rows, most=None)
+    warn(rows=bad_rows, most=None)
     judge = config.Model(name=model or config.LOCAL, api_base=api_base)
     graded = grade_traces(traces, rules, judge, votes)
-    print_json(graded) if as_json else print_page("grades", graded=graded, most=MOST_FAILURES)
+    show(graded, as_json, "grades", graded=graded, most=MOST_FAILURES)

@@ -5,19 +5,20 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.progress import say
-from rsi_pipeline.cli import common
-from rsi_pipeline.cli.common import ApiBase, Folder, Json, Model, Seed, print_json, print_page, warn
+from rsi_pipeline.cli import options, output
+from rsi_pipeline.cli.options import ApiBase, Folder, Json, Model, Seed
+from rsi_pipeline.cli.output import TOP_ISSUES, ending, show, warn
 from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.core.weeks import this_week, week_of
 
 
 def demo(
     folder: Annotated[
-        Path | None, typer.Argument(metavar="[DIR]", help="Default: rsi-demo-SEED.")
+        Path | None, Argument(metavar="[DIR]", help="Default: rsi-demo-SEED.")
     ] = None,
     seed: Seed = 0,
     model: Model = None,
@@ -41,51 +42,40 @@ def run(
     folder: Folder, model: Model = None, api_base: ApiBase = None, as_json: Json = False
 ) -> None:
     """Observe new traces, run a round, and propose the edit if its gain is proven."""
-    agent = load_agent(folder, model, api_base)
+    agent = load_agent(folder, model, api_base)  # a typo is reported before the slow imports
     from rsi_pipeline.defs.launch import launch
     from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
     from rsi_pipeline.loop.ingest.imports import import_traces
     from rsi_pipeline.loop.publish import proposals
     from rsi_pipeline.onboarding.notes import notes_on
-    from rsi_pipeline.ops import ticks
+    from rsi_pipeline.ops.ticks import weeks_to_observe
     from rsi_pipeline.reviews import agreement
     from rsi_pipeline.session import Session
 
-    common.pass_to_jobs(model, api_base)
+    options.pass_to_jobs(model, api_base)
     with Session(agent) as session:
-        bad_rows = import_traces(session.agent, session.store)
-        warn(notes_on(session.agent, session.store, session.program), bad_rows)
-        budget = session.store.ledger.run
-        launch(
-            agent,
-            "observe",
-            budget,
-            ticks.weeks_to_observe(session.agent, session.store, this_week(), imported=True),
-        )
+        store, budget = session.store, session.store.ledger.run
+        bad_rows = import_traces(agent, store)
+        warn(*notes_on(agent, store, session.program), rows=bad_rows)
+        launch(agent, "observe", budget, weeks_to_observe(agent, store, this_week(), imported=True))
         launch(agent, "improve", budget)
-        if session.store.rounds.awaiting_proposal():
+        if store.rounds.awaiting_proposal():
             launch(agent, "publish", budget)
 
-        warn(agreement.flag_notes(session.agent, session.store), [])
-        card, cost = (
-            scorecard_of(session.agent, session.store),
-            session.store.ledger.spent(),
-        )
-        round_, trial = session.store.rounds.latest_with_trial()
-        outcome = common.outcome(round_, trial)
-        if as_json:
-            about = {"agent": agent.name, "set_aside": bad_rows, "scorecard": card}
-            return print_json(about | outcome | {"cost": cost})
-        submission = proposals.submission(session.agent, session.store, trial) if trial else None
-    title = submission.title if submission else None
-    print_page("run", card=card, most=common.TOP_ISSUES, title=title, **outcome)
-    common.print_ending(trial, cost)
+        warn(*agreement.flag_notes(agent, store))
+        card, cost = scorecard_of(agent, store), store.ledger.spent()
+        round_, trial = store.rounds.latest_with_trial()
+        submission = proposals.submission(agent, store, trial) if trial and not as_json else None
+    outcome, title = output.outcome(round_, trial), submission.title if submission else None
+    found = {"agent": agent.name, "set_aside": bad_rows, "scorecard": card, **outcome, "cost": cost}
+    page = {"card": card, "most": TOP_ISSUES, "title": title, **outcome}
+    show(found, as_json, "run", ending(cost, trial), **page)
 
 
 def backfill(
     folder: Folder,
-    first: Annotated[datetime, typer.Option("--from", formats=["%Y-%m-%d"], metavar="DATE")],
-    last: Annotated[datetime, typer.Option("--to", formats=["%Y-%m-%d"], metavar="DATE")],
+    first: Annotated[datetime, Option("--from", formats=["%Y-%m-%d"], metavar="DATE")],
+    last: Annotated[datetime, Option("--to", formats=["%Y-%m-%d"], metavar="DATE")],
     model: Model = None,
     api_base: ApiBase = None,
     as_json: Json = False,
@@ -103,17 +93,11 @@ def backfill(
     from rsi_pipeline.loop.ingest.imports import import_traces
     from rsi_pipeline.session import Session
 
-    common.pass_to_jobs(model, api_base)
+    options.pass_to_jobs(model, api_base)
     with Session(agent) as session:
-        bad_rows = import_traces(session.agent, session.store)
-        warn([], bad_rows)
-        launch(agent, "observe", session.store.ledger.run, weeks, {OWN_BACKFILL_TAG: "true"})
-        card, cost = (
-            scorecard_of(session.agent, session.store, weeks),
-            session.store.ledger.spent(),
-        )
-    if as_json:
-        about = {"agent": agent.name, "set_aside": bad_rows}
-        return print_json(about | {"scorecard": card, "cost": cost})
-    print_page("scorecard", card=card, most=common.TOP_ISSUES)
-    print(f"\nThis run: {cost}.")
+        store = session.store
+        warn(rows=(bad_rows := import_traces(agent, store)))
+        launch(agent, "observe", store.ledger.run, weeks, {OWN_BACKFILL_TAG: "true"})
+        card, cost = scorecard_of(agent, store, weeks), store.ledger.spent()
+    found = {"agent": agent.name, "set_aside": bad_rows, "scorecard": card, "cost": cost}
+    show(found, as_json, "scorecard", ending(cost), card=card, most=TOP_ISSUES)

@@ -4,10 +4,11 @@ import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from rsi_pipeline._util.errors import RsiError
-from rsi_pipeline.cli.common import (
+from rsi_pipeline.cli import options, output
+from rsi_pipeline.cli.options import (
     ApiBase,
     Encoding,
     Fields,
@@ -15,37 +16,30 @@ from rsi_pipeline.cli.common import (
     Json,
     Model,
     Seed,
-    encoding_of,
-    fields_of,
-    print_json,
-    print_page,
-    say_why_set_aside,
-    warn,
+    open_session,
 )
-from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.cli.output import show, tell, warn
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to start.")],
-    more: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder to start.")],
+    more: Annotated[list[Path] | None, Argument(hidden=True, metavar="")] = None,
     sources: Annotated[
         list[Path] | None,
-        typer.Option("--from", metavar="FILE...", help="Traces to draft the rubric from."),
+        Option("--from", metavar="FILE...", help="Traces to draft the rubric from."),
     ] = None,
     field: Fields = None,
     encoding: Encoding = None,
     example: Annotated[
         str | None,
-        typer.Option(
+        Option(
             metavar="NAME",
             help="user_understanding, support_routing, hiring_assistant, doc_fixer or form_filler.",
         ),
     ] = None,
     data: Annotated[
         Path | None,
-        typer.Option(
-            help="For support_routing, the folder with train.csv; for doc_fixer, originals."
-        ),
+        Option(help="For support_routing, the folder with train.csv; for doc_fixer, originals."),
     ] = None,
     seed: Seed = 0,
     model: Model = None,
@@ -56,38 +50,32 @@ def init(
     if (sources and example) or ((more or field or encoding) and not sources):
         raise RsiError("Give one DIR, and then either --from FILE... or --example NAME.")
     about: dict[str, Any] = {"folder": folder.resolve(), "example": example}
+    quoted = shlex.quote(str(folder))
+    next_step = f"Next: `rsi check {quoted}` for the cost, then `rsi run {quoted}`."
     if sources:
         from rsi_pipeline.onboarding.from_traces import adopt
 
-        paths = [*sources, *(more or [])]
-        made = adopt(folder, paths, fields_of(field), encoding_of(encoding), model, api_base)
-        print_json(about | dict(made)) if as_json else print_page("draft", made=made, folder=folder)
-        warn(made.warnings, made.set_aside)
-    else:
-        from rsi_pipeline.onboarding.starter import start
+        paths, fields = [*sources, *(more or [])], options.fields_of(field)
+        made = adopt(folder, paths, fields, options.encoding_of(encoding), model, api_base)
+        show(about | dict(made), as_json, "draft", next_step, made=made, folder=folder)
+        return warn(*made.warnings, rows=made.set_aside)
+    from rsi_pipeline.onboarding.starter import start
 
-        files = start(folder, example, seed, data)
-        if as_json:
-            return print_json(about | {"files": files})
-        tops = dict.fromkeys("".join(name.partition("/")[:2]) for name in files)
-        print(f"Wrote {', '.join(tops)} in {folder}.")
-        if not example:
-            print("Put your prompt in prompt.md and your traces in traces/, and edit rubric.yaml.")
-    if not as_json:
-        quoted = shlex.quote(str(folder))
-        print(f"Next: `rsi check {quoted}` for the cost, then `rsi run {quoted}`.")
+    files = start(folder, example, seed, data)
+    tops = dict.fromkeys("".join(name.partition("/")[:2]) for name in files)
+    blank = "Put your prompt in prompt.md and your traces in traces/, and edit rubric.yaml."
+    said = f"Wrote {', '.join(tops)} in {folder}.", "" if example else blank, next_step
+    tell(about | {"files": files}, as_json, *said)
 
 
 def check(
     folder: Folder, model: Model = None, api_base: ApiBase = None, as_json: Json = False
 ) -> None:
     """Validate the files, reach each model once, and estimate calls and cost."""
-    agent = load_agent(folder, model, api_base)
-    from rsi_pipeline.onboarding.checkup import check_agent
-    from rsi_pipeline.session import Session
+    with open_session(folder, model, api_base) as session:
+        from rsi_pipeline.onboarding.checkup import check_agent
 
-    with Session(agent) as session:
-        checkup = check_agent(agent, session.store, session.judge, session.program)
-    print_json(checkup) if as_json else print_page("check", checkup=checkup)
-    warn(checkup.warnings, checkup.set_aside)
-    say_why_set_aside(checkup.set_aside)
+        checkup = check_agent(session.agent, session.store, session.judge, session.program)
+    show(checkup, as_json, "check", checkup=checkup)
+    warn(*checkup.warnings, rows=checkup.set_aside)
+    output.say_why_set_aside(checkup.set_aside)

@@ -1,4 +1,4 @@
-"""Commands for a deployment: its services, its alerts and its store."""
+"""Commands for a deployment: its services, its alerts, its store and its agents' names."""
 
 import os
 import signal
@@ -6,27 +6,28 @@ import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
+from typer import Argument, Option, Typer
 
 from rsi_pipeline._util.errors import RsiError, StorageFailed
 from rsi_pipeline._util.text import count
-from rsi_pipeline.cli.common import Folder, Json, print_json
+from rsi_pipeline.cli.options import Folder, Json, Model, open_session
+from rsi_pipeline.cli.output import print_json, tell
 from rsi_pipeline.config.agent import load_agent
 
-store = typer.Typer(help="Move the store, prune it, or erase a subject.", no_args_is_help=True)
+store = Typer(help="Move the store, prune it, or erase a subject.", no_args_is_help=True)
 PORTS = {"code": 4000, "webserver": 3000}
 
 
 def serve(
     service: Literal["code", "webserver", "daemon", "worker"],
-    host: Annotated[str, typer.Option(help="Where code or webserver listens.")] = "127.0.0.1",
-    port: Annotated[int | None, typer.Option(help="Default: 4000 for code, else 3000.")] = None,
+    host: Annotated[str, Option(help="Where code or webserver listens.")] = "127.0.0.1",
+    port: Annotated[int | None, Option(help="Default: 4000 for code, else 3000.")] = None,
     code: Annotated[
-        str, typer.Option(envvar="RSI_CODE_SERVER", metavar="HOST:PORT", help="The code server.")
+        str, Option(envvar="RSI_CODE_SERVER", metavar="HOST:PORT", help="The code server.")
     ] = "127.0.0.1:4000",
-    steps: Annotated[int, typer.Option(min=1, help="That a worker runs at once.")] = 1,
+    steps: Annotated[int, Option(min=1, help="That a worker runs at once.")] = 1,
     check: Annotated[
-        bool, typer.Option("--check", help="Start nothing. Fail unless it is healthy.")
+        bool, Option("--check", help="Start nothing. Fail unless it is healthy.")
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -42,8 +43,7 @@ def serve(
     port = port or PORTS.get(service, 0)
     if check:
         services.require_healthy(service, port)
-        said = f"The service `{service}` is healthy."
-        return print_json({"healthy": True}) if as_json else print(said)
+        return tell({"healthy": True}, as_json, f"The service `{service}` is healthy.")
     command = services.prepare(service, host, port, (code_host, code_port), steps)
     if as_json:
         print_json({"service": service, "command": command})
@@ -55,7 +55,7 @@ def serve(
 
 def alerts(
     folder: Folder,
-    test: Annotated[bool, typer.Option("--test", help="Only try each webhook.")] = False,
+    test: Annotated[bool, Option("--test", help="Only try each webhook.")] = False,
     as_json: Json = False,
 ) -> None:
     """Send the alerts that are due. From cron, this also notices a daemon or store that is down."""
@@ -74,39 +74,90 @@ def alerts(
         except StorageFailed as error:
             tell_without_the_store(agent, error)
             raise
-    print_json({"sent": sent}) if as_json else print(f"Sent {count(len(sent), 'alert')}.")
+    tell({"sent": sent}, as_json, f"Sent {count(len(sent), 'alert')}.")
+
+
+def rename(
+    folder: Folder,
+    old: Annotated[
+        str | None, Option("--agent", metavar="OLD", help="The agent's former name.")
+    ] = None,
+    dimension: Annotated[
+        tuple[str, str] | None, Option(metavar="OLD NEW", help="A dimension's two names.")
+    ] = None,
+    new_agent: Annotated[
+        bool, Option("--new-agent", help="It is another agent, and starts with nothing.")
+    ] = False,
+    drop: Annotated[
+        str | None, Option(metavar="NAME", help="A dimension that is gone on purpose.")
+    ] = None,
+    model: Model = None,
+    as_json: Json = False,
+) -> None:
+    """Carry the store over to a new name that you have given an agent or a dimension."""
+    from rsi_pipeline.loop.validate import orphans
+    from rsi_pipeline.ops.rename import rename_agent, rename_dimension, start_anew
+    from rsi_pipeline.session import Session
+
+    if sum(map(bool, (old, dimension, new_agent, drop))) != 1:
+        raise RsiError("Give one of --agent, --dimension, --new-agent and --drop.")
+    agent, moved, left, logs = load_agent(folder, model), dict[str, int](), dict[str, int](), 0
+    if old:
+        moved, logs = rename_agent(agent, old), _forget_runs(old)
+        said = f"{agent.name} has all that {old} had."
+    elif new_agent:
+        former = ", ".join(start_anew(agent)) or "other agents"
+        said = f"{agent.name} is apart from {former}. Proposals under another name stay open."
+    elif dimension:
+        with Session(agent) as session:
+            moved = rename_dimension(agent, session.store, *dimension)
+        said = "{1} has all that {0} had.".format(*dimension)
+    elif drop:
+        with Session(agent) as session:
+            left = orphans.drop(agent.rubric, session.store, drop)
+        told = ", ".join(count(number, kind) for kind, number in left.items())
+        said = f"Rounds go on without {drop}. Kept, and not counted: {told}."
+    rows = ", ".join(f"{table} {number:,}" for table, number in moved.items())
+    deleted = f"Deleted Dagster's logs of {count(logs, 'run')}, which showed users' text."
+    found = {"agent": agent.name, "rows": moved, "left": left, "logs_deleted": logs}
+    tell(found, as_json, said, rows and f"Rows: {rows}", deleted if logs else "")
+
+
+def _forget_runs(name: str) -> int:
+    """Deletes Dagster's logs: it cannot rename an asset, so a later erasure would miss them."""
+    from rsi_pipeline.defs import instance, retention
+
+    with instance.open_instance() as dagster:
+        return retention.forget_runs(dagster, name, lambda _: True)
 
 
 @store.command()
 def move(as_json: Json = False) -> None:
     """Copy the SQLite store in RSI_HOME to the empty Postgres database at RSI_DATABASE_URL."""
-    from rsi_pipeline.ops.move import move_to_postgres
+    from rsi_pipeline.store.move import move_to_postgres
 
     rows = move_to_postgres()
-    if as_json:
-        return print_json({"rows": rows})
-    print(f"Copied {count(sum(rows.values()), 'row')}, of which {rows['traces']:,} are traces.")
-    print("Once you trust the copy, delete rsi.db and dagster/ in RSI_HOME. Both hold users' text.")
+    said = f"Copied {count(sum(rows.values()), 'row')}, of which {rows['traces']:,} are traces."
+    rest = "Once you trust the copy, delete rsi.db and dagster/ in RSI_HOME. Both hold users' text."
+    tell({"rows": rows}, as_json, said, rest)
 
 
 @store.command()
 def prune(folder: Folder, as_json: Json = False) -> None:
     """Remove the text that is older than retention_weeks, as the daily job does."""
     from rsi_pipeline.defs import instance, retention
-    from rsi_pipeline.session import Session
 
-    with Session(load_agent(folder)) as session, instance.open_instance() as dagster:
+    with open_session(folder) as session, instance.open_instance() as dagster:
         removed = retention.forget_old(dagster, session.agent, session.store)
     told = ", ".join(f"{name}: {number:,}" for name, number in removed.items())
-    print_json(removed) if as_json else print(f"Removed old text ({told}).")
+    tell(removed, as_json, f"Removed old text ({told}).")
 
 
 @store.command()
 def erase(
     subject: str,
     folders: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[DIR]...", help="Default: every agent of the store."),
+        list[Path] | None, Argument(metavar="[DIR]...", help="Default: every agent of the store.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -114,6 +165,7 @@ def erase(
     from rsi_pipeline.defs import instance, retention
     from rsi_pipeline.ops import erasure
     from rsi_pipeline.session import Session
+    from rsi_pipeline.store.database import open_database
 
     if not subject.strip():
         raise RsiError("The subject is empty. Give it as the traces do.")
@@ -123,12 +175,10 @@ def erase(
             with Session(agent) as session:
                 erased = erasure.erase(session.store, subject.strip(), everywhere=not folders)
                 runs = retention.forget_runs(dagster, agent.name, retention.showing(erased.marks))
-            found[agent.name] = {
-                "traces": len(erased.traces),
-                "failures": len(erased.failures),
-                "runs": runs,
-            }
-    erasure.compact()
+            traces, failures = len(erased.traces), len(erased.failures)
+            found[agent.name] = {"traces": traces, "failures": failures, "runs": runs}
+    with open_database() as database:
+        database.compact()
     retention.compact()
     if as_json:
         return print_json(found)

@@ -32,7 +32,7 @@ class AgentConfig(Settings):
     fields: dict[FieldName, str] = {}
     """For rows in no known format: the dotted path to each field."""
     encoding: Encoding = UTF_8
-    """Of the files under `traces` and `inputs`, such as cp1252 or utf-16."""
+    """The encoding of the files under `traces` and `inputs`, such as cp1252 or utf-16."""
     langfuse: Langfuse | None = None
     """A Langfuse project to pull traces from."""
     sample_rate: float = Field(1, gt=0, le=1)
@@ -91,8 +91,7 @@ class AgentConfig(Settings):
             raise ValueError(f"{token} opens pull requests, so no command of triage may see it")
         return self
 
-    @property
-    def fast_lane(self) -> Triage:
+    def require_triage(self) -> Triage:
         if not self.triage:
             raise RsiError(f"{self.name} lists no causes. Set triage.causes in its agent.yaml.")
         return self.triage

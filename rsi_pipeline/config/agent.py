@@ -61,7 +61,7 @@ def load_agent(folder: Path, model: str | None = None, api_base: str | None = No
 
 
 def unloaded_agent(folder: Path, **config: Any) -> Agent:
-    """For one whose files cannot be read. It reaches the agent's rows, and cannot run."""
+    """Stands in for an agent whose files cannot be read. It opens the store, but cannot run."""
     return Agent(folder, AgentConfig(**config), Rubric.model_construct(dimensions=[]), None)
 
 

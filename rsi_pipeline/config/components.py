@@ -9,7 +9,7 @@ from rsi_pipeline.core.records import PATH
 
 
 def with_components(components: Mapping[str, Component], trace: Any) -> Any:
-    """Takes a trace, or a rerun's result."""
+    """Names each part of a trace, or of a rerun's result, after its component."""
     if not components:
         return trace
 

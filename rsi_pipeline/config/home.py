@@ -1,4 +1,4 @@
-"""Where state lives on this machine. It holds users' text, so it is its owner's alone."""
+"""The folder where state is kept. It holds users' text, so only its owner may read it."""
 
 import os
 import stat
@@ -20,7 +20,7 @@ def rsi_home() -> Path:
 
 
 def make_private(home: Path) -> None:
-    """Of a folder that holds other things too, only what is ours. A shared one is left as it is."""
+    """Makes our files private, and the folder too if it has no others. Skips a shared folder."""
     with suppress(OSError):  # another user's, or on a disk without modes
         if _is_shared(home.stat()):
             return

@@ -67,7 +67,7 @@ class Gate(Settings):
     harm_margin: float = Field(0.05, ge=0, lt=1)
     """Nothing is accepted while a dimension is down by more than this."""
     max_rise: PositiveFloat = 1
-    """Nor while a run's tokens or time are up by more than this share. 1 is twice as much."""
+    """Nothing is accepted if a run's tokens or time rise by more than this share. 1 is double."""
     max_rounds: PositiveInt = 3
     """Rounds after which an undecided candidate expires."""
 

@@ -43,7 +43,7 @@ class Model(Settings):
     timeout_seconds: PositiveFloat | None = None
     """Default: ten minutes, or an hour for the local model."""
     calls_per_minute: PositiveFloat | None = None
-    """Over all workers and agents that use this name and address."""
+    """A limit shared by all workers and agents that use this name and address."""
     price: Price | None = None
     """For a model whose price litellm does not know."""
 
@@ -56,7 +56,7 @@ class Model(Settings):
 
     @property
     def is_local(self) -> bool:
-        """That model is small and slow, so it is shown less and writes less."""
+        """The local model is small and slow, so it is shown less and writes less."""
         return self.name == LOCAL
 
     def __hash__(self) -> int:

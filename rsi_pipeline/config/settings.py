@@ -85,7 +85,7 @@ class Settings(BaseModel):
             if key not in cls.model_fields:
                 wanted = str(key).lower()
                 nearest = difflib.get_close_matches(wanted, cls.model_fields, 1, 0)[0]
-                for section, field in cls.model_fields.items():  # a right key, a level too high
+                for section, field in cls.model_fields.items():  # it may belong in a section
                     if wanted in getattr(field.annotation, "model_fields", ()):
                         nearest = f"{section}.{wanted}"
                 raise ValueError(f"unknown key '{key}'; did you mean '{nearest}'?")
@@ -118,7 +118,7 @@ def read_text(path: Path) -> str:
 def decoded(
     data: bytes, path: Path, encoding: str = UTF_8, advice: str = "Save it as UTF-8"
 ) -> str:
-    """Nothing is guessed: a wrong guess garbles text, and nobody is told."""
+    """Never guesses the encoding, because a wrong guess would garble text silently."""
     try:
         return data.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
@@ -132,7 +132,7 @@ def database_url(url: str) -> str:
 
 
 class _EachKeyOnce(yaml.SafeLoader):
-    """PyYAML keeps the last of two equal keys, and says nothing."""
+    """Refuses a key that is given twice. PyYAML would silently keep the last."""
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         # Here a mapping is still as it was written: a key may override one that is merged in.
@@ -149,7 +149,7 @@ class _EachKeyOnce(yaml.SafeLoader):
 
 
 def parse_yaml(text: str) -> Any:
-    """For every file that a person writes."""
+    """Parses YAML that a person wrote, and refuses repeated keys."""
     return yaml.load(text, _EachKeyOnce)
 
 

@@ -1,4 +1,4 @@
-"""The fast lane: the causes of failures, and what a burst of them sets off."""
+"""Triage: the causes of failures, and what a burst of them sets off."""
 
 from typing import Annotated, Literal, Self
 
@@ -54,7 +54,7 @@ class Retry(Handler):
     limit: PositiveInt = 3
     """Retries that run by themselves, for one cluster within `burst.hours`."""
     wait_minutes: NonNegativeFloat = 10
-    """Between two of those."""
+    """The pause between two automatic retries."""
     timeout_seconds: PositiveFloat = 60
 
 
@@ -69,7 +69,7 @@ class Triage(Settings):
     """`masked` keeps none that shows what was typed into a form's field."""
     burst: Burst = Burst()
     cooldown_hours: PositiveFloat = 168
-    """After which a cluster that goes on is dispatched again."""
+    """Hours after which a cluster that keeps failing is dispatched again."""
     deploy_hours: NonNegativeFloat = 1
     """How long after its merge a fix is taken to be live."""
     per_day: PositiveInt = 3

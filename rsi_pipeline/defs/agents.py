@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
@@ -32,9 +33,9 @@ from rsi_pipeline.store.agents import known_folders
 
 
 def find_agents() -> tuple[list[Agent], dict[Path, str]]:
-    """The folders in $RSI_AGENTS. Without it, those at hand and those that have run before.
+    """The agents in $RSI_AGENTS, or else those in this folder and those that have run before.
 
-    Also gives the faults of those that do not load: one agent's typo must not stop the others.
+    Also gives the error of each folder that does not load, so that a typo stops only one agent.
     """
     folders = [Path(name) for name in os.environ.get("RSI_AGENTS", "").split(os.pathsep) if name]
     if not folders:
@@ -68,7 +69,7 @@ def agents_to_serve() -> tuple[list[Agent], dict[Path, str]]:
 
 def definitions_for(agents: list[Agent], faults: Mapping[Path, str] = {}) -> dg.Definitions:
     warnings.filterwarnings("ignore", category=dg.BetaWarning)  # nothing that a user can act on
-    # Dagster loads this once, so an agent that is mended later needs its sensors from the start.
+    # Dagster loads this once, so an agent that is fixed later needs its sensors from the start.
     stand_ins = {each.name: each for each in map(_stand_in, faults) if each}
     agents = list((stand_ins | {agent.name: agent for agent in agents}).values())
     sessions = Sessions(folders={agent.name: str(agent.folder) for agent in agents})
@@ -84,7 +85,7 @@ def definitions_for(agents: list[Agent], faults: Mapping[Path, str] = {}) -> dg.
 
 
 def _stand_in(folder: Path) -> Agent | None:
-    """Enough of an agent for its definitions. Each sensor and step reads the folder again."""
+    """Enough of a broken agent to define its jobs and sensors, which read its folder again."""
     try:
         config = load_config(folder).model_copy(update={"cron": None})
     except RsiError:
@@ -101,18 +102,14 @@ def _unloaded(faults: Mapping[Path, str]) -> dg.Definitions:
 def _definitions(agent: Agent) -> dg.Definitions:
     observing = observe.assets(agent)
     calibrating = calibrate.assets(agent, after=observing[-1])
-    improving = improve.assets(agent, observing[-1], calibrating[0])
-    observe_job = dg.define_asset_job(
-        f"{agent.name}_observe", observing, description="Scores and diagnoses weeks of traces."
-    )
-    improve_job = dg.define_asset_job(
-        f"{agent.name}_improve",
-        [calibrating[0], *improving],
-        description="One round: from issues to a verdict.",
-    )
-    calibrate_job = dg.define_asset_job(
-        f"{agent.name}_calibrate", calibrating, description="Measures and mends the judges."
-    )
+    improving = improve.assets(agent, observing[-1], agreement := calibrating[0])
+
+    def job(name: str, assets: list[dg.AssetsDefinition], description: str) -> Any:
+        return dg.define_asset_job(f"{agent.name}_{name}", assets, description=description)
+
+    observe_job = job("observe", observing, "Scores and diagnoses weeks of traces.")
+    improve_job = job("improve", [agreement, *improving], "One round: from issues to a verdict.")
+    calibrate_job = job("calibrate", calibrating, "Measures and corrects the judges.")
     publish_job = steps.job(agent, "publish", improve.propose)
     return dg.Definitions(
         assets=[*observing, *improving, *calibrating],

@@ -1,4 +1,4 @@
-"""A tick observes; a round follows if that succeeded; a proposal follows an accepted verdict.
+"""Schedules and sensors. A tick observes, then runs a round, which may lead to a proposal.
 
 The store says what is due and what is left to run. Dagster is asked only how a run ended, and
 always within one job, so that no agent sees another's runs.
@@ -22,6 +22,7 @@ from rsi_pipeline.loop.publish.proposals import awaiting
 from rsi_pipeline.ops import ticks
 from rsi_pipeline.ops.ticks import Tick, weeks_to_observe
 from rsi_pipeline.session import Session
+from rsi_pipeline.store import Store
 
 TICK_TAG, ROUND_TAG, CANDIDATE_TAG = "rsi/tick", "rsi/round", "rsi/candidate"
 SENSING: dict[str, Any] = {
@@ -29,14 +30,14 @@ SENSING: dict[str, Any] = {
     "default_status": dg.DefaultSensorStatus.RUNNING,
 }
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS, LONGEST_TICK_RETRY_SECONDS = 15, 3600, 6 * 3600
-SCHEDULES_TURN = timedelta(seconds=30)  # the sensor begins a tick that is later than this
+SCHEDULE_GRACE = timedelta(seconds=30)  # a tick that is later than this is begun by the sensor
 LAUNCH_SECONDS = 120  # a run that was asked for, and is not there by then, is asked for again
 PULL_SECONDS = 30  # Dagster gives a sensor 60
 PULL_EVERY = timedelta(minutes=15)  # once it has caught up
 
 
 def schedules(agent: Agent, observe: Any) -> list[dg.ScheduleDefinition]:
-    """One for each cadence. The one that agent.yaml names is running."""
+    """A schedule for each cadence. Only the one that agent.yaml names is turned on."""
     return [_schedule(agent, observe, cadence) for cadence in get_args(Cadence)]
 
 
@@ -54,7 +55,7 @@ def _schedule(agent: Agent, observe: Any, cadence: Cadence) -> dg.ScheduleDefini
     def on_time(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Observes every week since the last tick, and the last few again for late traces."""
         due = context.scheduled_execution_time.astimezone(UTC)
-        with _open_or_owe(agent, due) as session, ticks.held(session.store) as tick:
+        with _open_for_tick(agent, due) as session, ticks.held(session.store) as tick:
             today = session.agent
             if (today.config.cadence, timetable.cron_of(today)) != (cadence, cron):
                 return dg.SkipReason("agent.yaml gives another cadence or cron, which is followed.")
@@ -62,7 +63,7 @@ def _schedule(agent: Agent, observe: Any, cadence: Cadence) -> dg.ScheduleDefini
                 return dg.SkipReason("This is the week between two biweekly ticks.")
             if ticks.is_begun(tick, due):
                 return dg.SkipReason("The sensor has begun this tick.")
-            # Nothing more is noted until there is a run: Dagster's preview comes here too.
+            # Dagster's preview also runs this, so the tick is begun only once its run exists.
             tick.schedule_asked = time.time()
             weeks = weeks_to_observe(session.agent, session.store, week_of(due), imported=False)
         return dg.RunRequest(tags=_observing(*weeks, ticks.budget_of(agent.name, due)))
@@ -70,8 +71,8 @@ def _schedule(agent: Agent, observe: Any, cadence: Cadence) -> dg.ScheduleDefini
     return on_time
 
 
-def _open_or_owe(agent: Agent, due: datetime) -> Session:
-    """While the agent's files do not load, the tick is left for the sensor to make up."""
+def _open_for_tick(agent: Agent, due: datetime) -> Session:
+    """If the agent's files do not load, notes the missed tick so that the sensor makes it up."""
     try:
         return open_session(agent.folder)
     except RsiError:
@@ -99,7 +100,7 @@ def improve_sensor(agent: Agent, observe: Any, improve: Any) -> dg.SensorDefinit
                     return dg.SkipReason("A run of the tick is under way.")
                 _note_end(tick, observed, improved)
             if tick.job != "improve" or tick.failures:  # a tick gets its round before the next
-                _make_up(context, session, tick, observed)
+                _make_up(context, session.agent, session.store, tick, observed)
             if not tick.job:
                 return dg.SkipReason("No tick is due.")
             if time.time() < tick.not_before:
@@ -127,7 +128,7 @@ def _observing(first: date, last: date, budget: str) -> dict[str, str]:
 
 
 def _note_end(tick: Tick, observed: dg.RunRecord, improved: dg.RunRecord | None) -> None:
-    """A newer run that the sensor did not ask for, a schedule's or a re-executed one, leads."""
+    """Notes how the newest run ended. If a schedule or a person started it, the tick adopts it."""
     record = improved or observed
     run, budget = record.dagster_run, resources.budget_of(record.dagster_run)
     if run.run_id == tick.last_run:
@@ -146,13 +147,17 @@ def _note_end(tick: Tick, observed: dg.RunRecord, improved: dg.RunRecord | None)
 
 
 def _make_up(
-    context: dg.SensorEvaluationContext, session: Session, tick: Tick, observed: dg.RunRecord | None
+    context: dg.SensorEvaluationContext,
+    agent: Agent,
+    store: Store,
+    tick: Tick,
+    observed: dg.RunRecord | None,
 ) -> None:
-    """For a tick that no schedule began: the files did not load, or the cadence has changed."""
+    """Begins a tick that its schedule missed, because of a typo or a change of cadence."""
     if time.time() < tick.schedule_asked + LAUNCH_SECONDS:
         return
-    until = (datetime.now(UTC) - SCHEDULES_TURN).replace(second=0, microsecond=0)
-    after, agent = tick.looked_until or until, session.agent
+    until = (datetime.now(UTC) - SCHEDULE_GRACE).replace(second=0, microsecond=0)
+    after = tick.looked_until or until
     tick.looked_until = max(after, until)
     if not (due := timetable.last_due(agent, after, until)) or ticks.is_begun(tick, due):
         return
@@ -160,7 +165,7 @@ def _make_up(
         observed and observed.create_timestamp >= due
     )
     if not (has_run or timetable.is_paused(context, agent)):
-        ticks.begin(session.agent, session.store, tick, due)
+        ticks.begin(agent, store, tick, due)
 
 
 def _pause(failures: int, longest: float) -> float:
@@ -199,7 +204,7 @@ def publish_sensor(agent: Agent, publish: dg.JobDefinition) -> dg.SensorDefiniti
 def next_try(
     context: dg.SensorEvaluationContext, tag: str, work: str, job: str, tags: dict[str, str]
 ) -> dg.RunRequest | None:
-    """None while a run for this work is under way, or has failed a short while ago."""
+    """Asks for a run, unless one for this work is under way or ended a short while ago."""
     wanted = dg.RunsFilter(job_name=job, tags={tag: work})
     tries = context.instance.get_run_records(wanted, limit=10)
     if tries:
@@ -208,6 +213,6 @@ def next_try(
         is_early = time.time() < tries[0].update_timestamp.timestamp() + pause
         if is_early or not tries[0].dagster_run.is_finished:  # the watchdog ends one that has died
             return None
-    # A run key is spent even when its run fails, so each try has its own.
+    # Dagster never reuses a run key, even after a failure, so each try has its own.
     key = f"{work} after {tries[0].dagster_run.run_id if tries else 'none'}"
     return dg.RunRequest(run_key=key, job_name=job, tags={tag: work} | tags)

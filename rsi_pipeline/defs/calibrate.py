@@ -7,7 +7,7 @@ import dagster as dg
 
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.defs import checks, display, steps
-from rsi_pipeline.defs.improve import PASSED_OVER, is_backfill
+from rsi_pipeline.defs.improve import SKIPPED, is_backfill
 from rsi_pipeline.defs.resources import Sessions
 from rsi_pipeline.reviews.agreement import measured
 
@@ -43,7 +43,7 @@ def judge_edits(context: dg.AssetExecutionContext, sessions: Sessions) -> dg.Mat
     from rsi_pipeline.calibrate.judge_round import calibrate
 
     with sessions.of(context) as run:
-        store, only, round_ = run.store, context.run.tags.get(JUDGE_TAG), PASSED_OVER
+        store, only, round_ = run.store, context.run.tags.get(JUDGE_TAG), SKIPPED
         if not is_backfill(context):
             round_ = calibrate(run.agent, store, run.judge, run.program, only)
         trial = store.judge_rounds.trial(round_.candidate_id)

@@ -1,4 +1,4 @@
-"""Asset checks. They show the gates in the UI; the workflow is what enforces them."""
+"""Asset checks. They only show the gates in the UI, and the loop's own code enforces them."""
 
 from collections.abc import Callable
 
@@ -9,6 +9,8 @@ from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.quality import MOST_UNSCORED
 from rsi_pipeline.core.records import BadRow, Round, Trial, WeekSummary
 from rsi_pipeline.reviews.study import Agreement
+
+WARN = dg.AssetCheckSeverity.WARN
 
 
 def rows_readable(bad_rows: list[BadRow]) -> dg.AssetCheckResult:
@@ -36,10 +38,8 @@ def all_labelled(lost: int) -> dg.AssetCheckResult:
 
 def rules_usable(round_: Round) -> dg.AssetCheckResult:
     """If the proposer was asked for rules, at least one was whole and passed the guards."""
-    usable, tried = (
-        sum(a.outcome in ("kept", "lost") for a in round_.attempts),
-        len(round_.attempts),
-    )
+    tried = len(round_.attempts)
+    usable = sum(attempt.outcome in ("kept", "lost") for attempt in round_.attempts)
     return _result(rules_usable, bool(usable or not tried), f"{usable} of {tried} were usable.")
 
 
@@ -84,8 +84,5 @@ def specs(agent: Agent, asset: str) -> list[dg.AssetCheckSpec]:
 
 def _result(check: Callable[..., object], passed: bool, description: str) -> dg.AssetCheckResult:
     return dg.AssetCheckResult(
-        check_name=check.__name__,
-        passed=passed,
-        description=description,
-        severity=dg.AssetCheckSeverity.WARN,
+        check_name=check.__name__, passed=passed, description=description, severity=WARN
     )

@@ -57,10 +57,8 @@ def scores(store: Store, week: date) -> Metadata:
 
 
 def diagnoses(store: Store, week: date) -> Metadata:
-    totals, shown = (
-        store.totals.weeks().get(week),
-        store.findings.diagnoses(week, week, MOST_ROWS),
-    )
+    totals = store.totals.weeks().get(week)
+    shown = store.findings.diagnoses(week, week, MOST_ROWS)
     causes = totals.causes if totals else {}
     return {
         "dagster/row_count": sum(causes.values()),
@@ -130,7 +128,7 @@ def agreement(store: Store, found: Agreement) -> Metadata:
 
 
 def study(store: Store, work: str, **found: Any) -> Metadata:
-    """The keyword names the template."""
+    """Takes one keyword argument, whose name is also the template's."""
     return {"report": _page(*found, **found), **_cost(store, work)}
 
 

@@ -1,4 +1,4 @@
-"""A round and its proposal. They have no partitions, and a backfill passes them over."""
+"""A round and its proposal. They have no partitions, and a backfill skips them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +11,7 @@ from rsi_pipeline.defs import checks, display, steps
 from rsi_pipeline.defs.observe import FIRST_WEEK_TAG
 from rsi_pipeline.defs.resources import BACKFILL_TAG, Sessions
 
-PASSED_OVER = Round(id="backfill", reason="A backfill only observes, so no edit was sought.")
+SKIPPED = Round(id="backfill", reason="A backfill only observes, so no edit was sought.")
 
 
 class Choice(dg.Config):
@@ -29,7 +29,7 @@ def gepa_candidates(context: dg.AssetExecutionContext, sessions: Sessions) -> It
     from rsi_pipeline.loop.round import find_candidate
 
     with sessions.of(context) as session:
-        round_ = PASSED_OVER if is_backfill(context) else find_candidate(session)
+        round_ = SKIPPED if is_backfill(context) else find_candidate(session)
         trial = session.store.rounds.trial(round_.candidate_id)
         shown = display.candidate(session.store, round_, trial)
         yield dg.MaterializeResult(metadata=shown, check_results=[checks.rules_usable(round_)])
@@ -64,7 +64,7 @@ def propose(context: dg.OpExecutionContext, sessions: Sessions, config: Choice) 
 
 
 def is_backfill(context: dg.AssetExecutionContext) -> bool:
-    """Also where one run takes weeks and a round together, or repeats a backfill's run."""
+    """Also true of a run that selects weeks along with a round, and of a re-executed backfill."""
     root = context.run.root_run_id and context.instance.get_run_by_id(context.run.root_run_id)
     tags = {*context.run.tags, *(root.tags if root else ())}
     return bool(tags & {BACKFILL_TAG, "dagster/partition", FIRST_WEEK_TAG})

@@ -10,9 +10,9 @@ from rsi_pipeline._util.locks import exclusively
 from rsi_pipeline.config import shipped
 from rsi_pipeline.config.home import rsi_home
 from rsi_pipeline.config.settings import database_url
-from rsi_pipeline.store.database import postgres_url, store_lock
+from rsi_pipeline.store.database import open_database, postgres_url
 
-URL = "RSI_DAGSTER_URL"  # the store's, with its driver named. No file may hold its password
+URL = "RSI_DAGSTER_URL"  # holds the store's URL, so that its password is written to no file
 # Dagster would pipe the terminal through a file, and the progress bars would lose it.
 NO_CAPTURE = {"module": "dagster._core.storage.noop_compute_log_manager"}
 NO_CAPTURE["class"] = "NoOpComputeLogManager"
@@ -30,7 +30,9 @@ def dagster_home() -> Path:
             del settings["storage"]  # it is a relative path to this same folder
             if url:
                 settings["storage"] = {"postgres": {"postgres_url": {"env": URL}}}
-                settings["compute_logs"] = NO_CAPTURE  # they would lie on each worker's own disk
+                settings["compute_logs"] = (
+                    NO_CAPTURE  # or they would be spread over the workers' disks
+                )
             home.mkdir(exist_ok=True)
             (home / "dagster.yaml").write_text(yaml.safe_dump(settings))
     return home
@@ -38,5 +40,6 @@ def dagster_home() -> Path:
 
 def open_instance() -> dg.DagsterInstance:
     home = dagster_home()
-    with store_lock("dagster", "Dagster's storage"):  # the first to open it makes its tables
+    # The first process to open Dagster's storage creates its tables, so others must wait.
+    with open_database() as database, database.lock("dagster", "Dagster's storage"):
         return dg.DagsterInstance.local_temp(str(home), overrides={"compute_logs": NO_CAPTURE})

@@ -1,7 +1,5 @@
 """Runs the jobs from the command line, on the instance that the UI shows."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import date
 
 import dagster as dg
@@ -27,17 +25,16 @@ def launch(
     assets: list[str] | None = None,
 ) -> None:
     """Raises RsiError with the failed step's one line."""
-    with _explained(), open_instance() as instance:
-        definition = definitions_for([agent]).resolve_job_def(f"{agent.name}_{job}")
-        result = definition.execute_in_process(
-            run_config=QUIET,
-            instance=instance,
-            tags={BUDGET_TAG: budget} | (range_tags(*weeks) if weeks else {}) | (tags or {}),
-            asset_selection=[dg.AssetKey([agent.name, name]) for name in assets]
-            if assets
-            else None,
-            raise_on_error=False,
-        )
+    tags = {BUDGET_TAG: budget} | (range_tags(*weeks) if weeks else {}) | (tags or {})
+    keys = [dg.AssetKey([agent.name, name]) for name in assets] if assets else None
+    try:
+        with open_instance() as instance:
+            definition = definitions_for([agent]).resolve_job_def(f"{agent.name}_{job}")
+            result = definition.execute_in_process(
+                QUIET, instance, tags=tags, asset_selection=keys, raise_on_error=False
+            )
+    except DBAPIError as error:
+        raise StorageFailed("Dagster's storage", error.orig) from error
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
         if failure.user_failure_data:
@@ -48,11 +45,3 @@ def launch(
         raise RuntimeError(f"A fault in rsi-pipeline:\n{failure.error}")
     if not result.success:
         raise RsiError(f"The run {result.run_id} did not finish. Its log is in `rsi ui`.")
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except DBAPIError as error:
-        raise StorageFailed("Dagster's storage", error.orig) from error

@@ -45,7 +45,7 @@ def l1_scores(context: dg.AssetExecutionContext, sessions: Sessions) -> Iterator
     from rsi_pipeline.loop.round import score
 
     with sessions.of(context) as session:
-        score(session, weeks := _weeks(context))  # after the shards, only what they left
+        score(session, weeks := _weeks(context))  # with workers, only what their shards left undone
         for week in weeks:
             _show(context, week, display.scores(session.store, week))
         card = scorecard_of(session.agent, session.store, (weeks[0], weeks[-1]))

@@ -21,7 +21,7 @@ from rsi_pipeline.session import Session
 AGENT_TAG = "rsi/agent"  # on each op, the agent that it works for
 BUDGET_TAG = "rsi/budget"  # runs with the same value share one budget
 BACKFILL_TAG, OWN_BACKFILL_TAG = "dagster/backfill", "rsi/backfill"
-# These are kept out of the UI by their prefix.
+# Dagster's UI hides tags with this prefix.
 CAUSE_TAG, SPENT_TAG, ALIVE_TAG = ".dagster/rsi-cause", ".dagster/rsi-spent", ".dagster/rsi-alive"
 DIED = "Its process showed no sign of life."
 BROKER = "RSI_BROKER_URL"
@@ -40,7 +40,7 @@ def open_session(folder: Path, budget: str | None = None) -> Session:
 
 
 def budget_of(run: dg.DagsterRun) -> str:
-    """A person who re-executes a run means it to go on, though it copies the tags."""
+    """The name of the run's budget. A run that a person re-executes gets a fresh one."""
     if run.parent_run_id and "dagster/retry_number" not in run.tags:
         return run.run_id
     return run.tags.get(BUDGET_TAG) or run.tags.get(BACKFILL_TAG) or run.run_id
@@ -52,7 +52,7 @@ def _has_round(run: dg.DagsterRun) -> bool:
 
 
 def is_spent(run: dg.DagsterRun) -> bool:
-    """The tag names its run, so that a copy says nothing. Runs stored earlier say `true`."""
+    """The tag holds its run's id, because re-execution copies tags. Old stores hold `true`."""
     return run.tags.get(SPENT_TAG) in (run.run_id, "true")
 
 
@@ -74,7 +74,7 @@ class Sessions(dg.ConfigurableResource):
 
     @contextmanager
     def of(self, context: dg.AssetExecutionContext | dg.OpExecutionContext) -> Iterator[Session]:
-        """The first step opens it, so that a failure to do so is shown as that step's one line."""
+        """The step's session. It is opened here, so that an error shows as the step's failure."""
         name, instance, run = context.op_def.tags[AGENT_TAG], context.instance, context.run
         try:
             if name not in self._open:
@@ -95,7 +95,7 @@ class Sessions(dg.ConfigurableResource):
 def _stopping_with_its_run(
     instance: dg.DagsterInstance, run_id: str, gateway: Gateway
 ) -> Iterator[None]:
-    """Dagster takes a while to close the session, and sends a worker's step no signal at all."""
+    """Stops model calls when the run stops. Dagster does so late, and on a worker not at all."""
 
     def stop_if_ended() -> None:
         run = instance.get_run_by_id(run_id)

@@ -13,7 +13,7 @@ from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.defs import steps
 from rsi_pipeline.defs.instance import dagster_home
 from rsi_pipeline.defs.resources import Sessions
-from rsi_pipeline.ops.retention import first_kept, remove_old_text
+from rsi_pipeline.ops.erasure import first_kept, remove_old_text
 from rsi_pipeline.store import Store
 
 
@@ -36,17 +36,15 @@ def forget_old(instance: dg.DagsterInstance, agent: Agent, store: Store) -> dict
     first = datetime.combine(first_kept(agent), datetime.min.time(), UTC)
 
     def is_old(record: dg.EventLogRecord) -> bool:
-        shows_rows = (
-            record.asset_materialization and "rows" in record.asset_materialization.metadata
-        )
+        shown = record.asset_materialization.metadata if record.asset_materialization else {}
         is_old_week = (record.partition_key or "9") < str(first.date())
-        return record.timestamp < first.timestamp() or (is_old_week and bool(shows_rows))
+        return record.timestamp < first.timestamp() or (is_old_week and "rows" in shown)
 
     return removed | {"runs": forget_runs(instance, agent.name, is_old)}
 
 
-def forget_runs(instance: dg.DagsterInstance, agent: str, is_doomed: Callable[[Any], bool]) -> int:
-    """A materialisation shows some rows of text, and only its run's whole log can be deleted.
+def forget_runs(instance: dg.DagsterInstance, agent: str, must_go: Callable[[Any], bool]) -> int:
+    """Deletes the log of each run that shows text which must go. Dagster cannot delete less.
 
     The run itself stays: it may be under way, and the sensors go by its status.
     Each week's latest is reported again with its numbers alone. That keeps the week's status, and
@@ -57,7 +55,7 @@ def forget_runs(instance: dg.DagsterInstance, agent: str, is_doomed: Callable[[A
         page = None
         while page is None or page.has_more:
             page = instance.fetch_materializations(key, 200, page and page.cursor, ascending=True)
-            runs |= {each.run_id for each in page.records if each.run_id and is_doomed(each)}
+            runs |= {each.run_id for each in page.records if each.run_id and must_go(each)}
             latest |= {(key, record.partition_key): record for record in page.records}
     for (key, week), record in latest.items():
         if record.run_id in runs and record.asset_materialization:
@@ -73,13 +71,12 @@ def forget_runs(instance: dg.DagsterInstance, agent: str, is_doomed: Callable[[A
 
 
 def showing(marks: set[str]) -> Callable[[Any], bool]:
-    """A short mark also matches by chance, which deletes a log too many and misses none."""
+    """Tests whether a record shows any of these texts. A chance match only costs a spare log."""
     starts = {one_line(mark, 400)[:80] for mark in marks} - {""}
 
     def shows(record: Any) -> bool:
-        values = [
-            getattr(each, "value", "") for each in record.asset_materialization.metadata.values()
-        ]
+        shown = record.asset_materialization.metadata.values()
+        values = [getattr(each, "value", "") for each in shown]
         rows = [row.data for value in values for row in getattr(value, "records", [])]
         text = "\n".join(strings([rows, [value for value in values if isinstance(value, str)]]))
         return any(start in text for start in starts)

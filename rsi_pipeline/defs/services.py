@@ -7,6 +7,7 @@ import time
 from contextlib import redirect_stdout
 
 import httpx
+from dagster._grpc.client import DagsterGrpcClient
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.rest import webhook_address
@@ -15,7 +16,7 @@ from rsi_pipeline.defs import resources, workers
 from rsi_pipeline.defs.agents import agents_to_serve
 from rsi_pipeline.defs.instance import dagster_home, open_instance
 
-SILENT_DAEMON_SECONDS = 180  # each of its loops beats every 30
+SILENT_DAEMON_SECONDS = 180  # each of its loops sends a heartbeat every 30
 
 
 def prepare(service: str, host: str, port: int, code: tuple[str, str], steps: int) -> list[str]:
@@ -28,7 +29,7 @@ def prepare(service: str, host: str, port: int, code: tuple[str, str], steps: in
             webhook_address(hook.webhook_env)
     open_instance().dispose()
     os.environ["DAGSTER_HOME"] = str(dagster_home())
-    os.environ["REMAP_SIGTERM"] = "SIGQUIT"  # or a worker's steps would go on paying after SIGTERM
+    os.environ["REMAP_SIGTERM"] = "SIGQUIT"  # or a worker would keep calling models after SIGTERM
     listen = ["--host", host, "--port", str(port)]
     location = ["--grpc-host", code[0], "--grpc-port", code[1]]
     commands = {
@@ -43,10 +44,9 @@ def prepare(service: str, host: str, port: int, code: tuple[str, str], steps: in
 
 
 def require_healthy(service: str, port: int) -> None:
-    checks = {"code": _code, "webserver": _webserver, "daemon": _daemon, "worker": _worker}
     try:
         with redirect_stdout(None):
-            is_healthy = checks[service](port)
+            is_healthy = _is_healthy(service, port)
     except RsiError:
         raise
     except Exception:  # each client has its own errors, and some quote a password
@@ -65,24 +65,16 @@ def _require_no_disk(agent: Agent) -> None:
         )
 
 
-def _code(port: int) -> bool:
-    from dagster._grpc.client import DagsterGrpcClient
-
-    return DagsterGrpcClient(port=port, host="127.0.0.1").health_check_query() == "SERVING"
-
-
-def _webserver(port: int) -> bool:
-    return httpx.get(f"http://127.0.0.1:{port}/server_info", trust_env=False).is_success
-
-
-def _daemon(_: int) -> bool:
-    with open_instance() as instance:
-        beats, since = instance.get_daemon_heartbeats(), time.time() - SILENT_DAEMON_SECONDS
-        needed = instance.get_required_daemon_types()
-    return all(name in beats and beats[name].timestamp > since for name in needed)
-
-
-def _worker(_: int) -> bool:
+def _is_healthy(service: str, port: int) -> bool:
+    if service == "code":
+        return DagsterGrpcClient(port=port, host="127.0.0.1").health_check_query() == "SERVING"
+    if service == "webserver":
+        return httpx.get(f"http://127.0.0.1:{port}/server_info", trust_env=False).is_success
+    if service == "daemon":
+        with open_instance() as instance:
+            beats, since = instance.get_daemon_heartbeats(), time.time() - SILENT_DAEMON_SECONDS
+            needed = instance.get_required_daemon_types()
+        return all(name in beats and beats[name].timestamp > since for name in needed)
     from rsi_pipeline.defs.worker import app
 
     names = (name for reply in app.control.ping(timeout=3) for name in reply)

@@ -31,7 +31,7 @@ def op(agent: Agent, compute: Callable[..., Any], **more: Any) -> dg.OpDefinitio
 
 
 def job(agent: Agent, name: str, compute: Callable[..., Any]) -> dg.JobDefinition:
-    """Of one op, whose docstring describes it."""
+    """A job of one op, described by that op's docstring."""
     only = op(agent, compute)
     graph = dg.GraphDefinition(f"{agent.name}_{name}", node_defs=[only])
     return graph.to_job(description=only.description)

@@ -21,11 +21,11 @@ def definitions(agent: Agent) -> dg.Definitions:
 
     @dg.sensor(name=f"{agent.name}_on_failures", jobs=[sort, act], **SENSING)
     def on_failures(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        """Has new failures sorted, and acts on each burst once."""
+        """Starts the labelling of new failures, and acts on each burst once."""
         with open_session(agent.folder) as session:
             inbox.collect(store := session.store, PARCELS_A_TICK)
             has_work = labels.has_work(store) or decisions.is_time_to_follow(store)
-            planned = decisions.plan(session.agent.config.fast_lane, store)
+            planned = decisions.plan(session.agent.config.require_triage(), store)
         due = [(act.name, ACTION_TAG, action.id) for action in planned]
         due += [(sort.name, SORTING_TAG, agent.name)] if has_work else []
         budget = {BUDGET_TAG: f"triage {datetime.now(UTC).date()}"}  # one for a whole day
@@ -42,7 +42,7 @@ def failure_clusters(context: dg.AssetExecutionContext, sessions: Sessions) -> d
         config, patient = run.agent.config, SORTING_TAG in context.run.tags
         labels.label_and_group(config, run.store, run.gateway, patient=patient)
         decisions.follow(run.agent, run.store)
-        board = clusters.board(config.fast_lane, run.store)
+        board = clusters.board(config.require_triage(), run.store)
         return dg.MaterializeResult(metadata=display.failures(run.store, board))
 
 

@@ -1,4 +1,4 @@
-"""For running unattended: ends runs that have died, and sends alerts."""
+"""The watchdog sensor, which fails the runs whose process has died, and sends alerts."""
 
 import os
 import time
@@ -12,17 +12,11 @@ from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.config.alerts import Event
 from rsi_pipeline.core.weeks import Cadence
-from rsi_pipeline.defs.resources import (
-    ALIVE_TAG,
-    BUDGET_TAG,
-    CAUSE_TAG,
-    DIED,
-    budget_of,
-    is_spent,
-    stall_seconds,
-)
+from rsi_pipeline.defs import resources
+from rsi_pipeline.defs.resources import ALIVE_TAG, BUDGET_TAG, CAUSE_TAG, DIED, stall_seconds
 from rsi_pipeline.ops.alerts import Alert, Sent, load_or_tell, proposed, send
 from rsi_pipeline.session import Session
+from rsi_pipeline.store import Store
 
 Status = dg.DagsterRunStatus
 UNDER_WAY = [Status.NOT_STARTED, Status.STARTING, Status.STARTED, Status.CANCELING]
@@ -57,13 +51,13 @@ def watch(instance: dg.DagsterInstance, agent: Agent) -> list[Sent]:
     alerts = _unfinished(instance, agent.name)
     with Session(agent) as session:
         if agent.config.alerts:
-            alerts += [*_failed(instance, agent.name), _late_tick(instance, session)]
+            alerts += [*_failed(instance, agent.name), _late_tick(instance, agent, session.store)]
             alerts += proposed(session.store)
-        return send(session.agent, session.store, alerts)
+        return send(agent, session.store, alerts)
 
 
 def _unfinished(instance: dg.DagsterInstance, name: str) -> list[Alert]:
-    """Fails those that have died."""
+    """Fails the runs whose process has died, and gives an alert for each of the others."""
     now, alerts = time.time(), []
     for record in _runs(instance, name, statuses=[Status.QUEUED, *UNDER_WAY]):
         run, hours = record.dagster_run, (now - record.create_timestamp.timestamp()) / 3600
@@ -82,10 +76,10 @@ def _failed(instance: dg.DagsterInstance, name: str) -> list[Alert]:
         run = record.dagster_run
         cause = run.tags.get(CAUSE_TAG, "Its log is in Dagster's UI.")
         # The tries of one tick share a budget, and one alert.
-        shared = budget_of(run) if BUDGET_TAG in run.tags else record.create_timestamp.date()
-        about = f"{run.job_name} {shared}"
+        day = record.create_timestamp.date()
+        about = f"{run.job_name} {resources.budget_of(run) if BUDGET_TAG in run.tags else day}"
         said = f"The run {run.run_id} of {run.job_name} failed. {cause}"
-        event: Event = "budget_spent" if is_spent(run) else "run_failed"
+        event: Event = "budget_spent" if resources.is_spent(run) else "run_failed"
         alerts.append(Alert(event, about, said, _url(run)))
     return alerts
 
@@ -95,23 +89,19 @@ def _url(run: dg.DagsterRun) -> str | None:
     return f"{webserver.rstrip('/')}/runs/{run.run_id}" if webserver else None
 
 
-def _late_tick(instance: dg.DagsterInstance, session: Session) -> Alert:
-    if not (first := session.store.marks.get(WATCHED_SINCE)):
-        session.store.marks.set(WATCHED_SINCE, first := time.time())
-    job, period = (
-        f"{session.agent.name}_observe",
-        DAYS_A_TICK[session.agent.config.cadence] * 86_400,
-    )
-    done = dg.RunsFilter(job_name=job, statuses=[Status.SUCCESS])
-    last = max(
-        [first, *(r.create_timestamp.timestamp() for r in instance.get_run_records(done, 1))]
-    )
+def _late_tick(instance: dg.DagsterInstance, agent: Agent, store: Store) -> Alert:
+    if not (first := store.marks.get(WATCHED_SINCE)):
+        store.marks.set(WATCHED_SINCE, first := time.time())
+    period = DAYS_A_TICK[agent.config.cadence] * 86_400
+    done = dg.RunsFilter(job_name=f"{agent.name}_observe", statuses=[Status.SUCCESS])
+    newest = instance.get_run_records(done, 1)
+    last = max([first, *(record.create_timestamp.timestamp() for record in newest)])
     said = f"Nothing has been observed since {datetime.fromtimestamp(last, UTC):%Y-%m-%d}."
     return Alert("run_overdue", str(last), said, hours=(time.time() - last - period) / 3600)
 
 
 def _runs(instance: dg.DagsterInstance, agent: str, **wanted: Any) -> list[dg.RunRecord]:
-    """A run from the UI's asset pages belongs to no job of ours, so its assets tell whose it is."""
+    """The agent's runs. One started from an asset's page has no job, so its assets decide."""
     return [
         record
         for record in instance.get_run_records(dg.RunsFilter(**wanted), MOST_RUNS)

@@ -1,4 +1,4 @@
-"""Past one machine, steps run on Celery, and hand each other nothing but the store."""
+"""Runs steps on Celery workers. They share their results only through the store."""
 
 import os
 import threading
@@ -64,7 +64,7 @@ def _exit_once_given_up(instance: dg.DagsterInstance, run_id: str) -> None:
     """Celery would wait for ever for the step of a worker that was killed."""
     while True:
         time.sleep(resources.stall_seconds() / 5)
-        with suppress(Exception):  # a storage that is down says nothing of the run
+        with suppress(Exception):  # the storage may be down while the run is alive
             run = instance.get_run_by_id(run_id)
             if run and run.is_finished and run.tags.get(resources.CAUSE_TAG) == resources.DIED:
                 os._exit(1)
@@ -99,4 +99,4 @@ def judge(context: dg.OpExecutionContext, sessions: Sessions, shard: Any) -> Any
 
 
 def join(shards: list[Any]) -> None:
-    """Waits for them all."""
+    """Waits for all the shards."""

@@ -11,8 +11,7 @@ from rsi_pipeline.config.settings import load_yaml, read_text
 from rsi_pipeline.core.records import Record
 from rsi_pipeline.golden import sets
 from rsi_pipeline.golden.coverage import Coverage, coverage, listed_rules
-from rsi_pipeline.golden.maker import Maker, source_of
-from rsi_pipeline.golden.renamed import under_first_names
+from rsi_pipeline.golden.maker import Maker
 from rsi_pipeline.golden.sets import GoldenSet
 from rsi_pipeline.golden.settings import Golden
 from rsi_pipeline.loop.judge.reports import is_checked
@@ -33,7 +32,7 @@ class Summary(Record):
 
 
 def make_set(agent: Agent) -> Summary:
-    made = _made(agent)
+    made = _freeze(agent)
     groups = {case.group: dict.fromkeys(SPLITS, 0) for case in made.cases}
     for case in made.cases:
         groups[case.group][case.split] += 1
@@ -50,26 +49,26 @@ def make_set(agent: Agent) -> Summary:
 
 
 def set_of(agent: Agent, name: str | None = None) -> GoldenSet:
-    """The one named, or the current one. That is made again if its sources have changed."""
+    """The named set, or else the current one, which is made again if its sources changed."""
     if name:
         return sets.load(agent.folder / SETS, name)
-    maker, found = maker_of(agent)[0], sets.current(agent.folder / SETS)
-    if found and found.source == source_of(maker.config, maker.validator, maker.originals):
+    maker, found = _maker_of(agent)[0], sets.current(agent.folder / SETS)
+    if found and found.source == maker.source:
         return found
-    made = _made(agent)
+    made = _freeze(agent)
     say(f"Made the golden set {made.name}.")
     return made
 
 
 def coverage_of(agent: Agent, store: Store, name: str | None = None) -> Coverage:
-    maker = maker_of(agent)[0]
-    command, folder = maker.config.list_rules, agent.folder
-    known = listed_rules(maker.validator, command, folder) if command else None
+    maker = _maker_of(agent)[0]
+    command = maker.config.list_rules
+    known = listed_rules(maker.validator, command, agent.folder) if command else None
     return coverage(set_of(agent, name), known, store.traces.between(*store.window()))
 
 
-def _made(agent: Agent) -> GoldenSet:
-    maker, folder = maker_of(agent)
+def _freeze(agent: Agent) -> GoldenSet:
+    maker, folder = _maker_of(agent)
     is_clean = git(folder, "status", "--porcelain", "--", ".", check=False) == ""
     commit = git(folder, "log", "-1", "--format=%H", "--", ".", check=False) if is_clean else None
     made = maker.make((commit or "").strip() or None)
@@ -79,27 +78,24 @@ def _made(agent: Agent) -> GoldenSet:
     return made
 
 
-def maker_of(agent: Agent) -> tuple[Maker, Path]:
+def _maker_of(agent: Agent) -> tuple[Maker, Path]:
     """Also gives the originals' folder."""
     if not agent.config.golden:
-        raise RsiError(
-            f"{agent.folder / 'agent.yaml'} has no `golden`. Name the set's config there."
-        )
+        file = agent.folder / "agent.yaml"
+        raise RsiError(f"{file} has no `golden`. Name the set's config there.")
     config = load_yaml(path := agent.folder / agent.config.golden, Golden)
     validators = [config.validator, *(d.validator for d in agent.rubric.dimensions)]
     if not (validator := next(filter(None, validators), None)):
-        raise RsiError(
-            f"{path} needs a validator. Give one there, or in a dimension of the rubric."
-        )
+        advice = "Give one there, or in a dimension of the rubric."
+        raise RsiError(f"{path} needs a validator. {advice}")
     folder = path.parent / Path(config.originals).expanduser()
     names = sorted(f.relative_to(folder).as_posix() for f in folder.rglob("*") if f.is_file())
-    # A copy of an original would be a second subject, perhaps on the other side of the gate.
+    # Equal files count once. As two subjects, one could be in train and the other held out.
     by_text = {read_text(folder / n): n for n in reversed(names) if is_checked(validator, n)}
-    if not (
-        originals := dict(sorted((name, text) for text, name in by_text.items() if text.strip()))
-    ):
+    originals = dict(sorted((name, text) for text, name in by_text.items() if text.strip()))
+    if not originals:
         raise RsiError(f"{folder} has no file that matches {validator.include}. Check `originals`.")
-    with suppress(BadFile):  # a spoiled set is made again
+    with suppress(BadFile):  # a damaged set is made again
         if earlier := sets.current(agent.folder / SETS):
-            originals = under_first_names(originals, earlier)
+            originals = sets.under_first_names(originals, earlier)
     return Maker(config, validator, originals), folder

@@ -15,7 +15,7 @@ Report = Callable[[str], list[Violation]]
 
 
 def changed(text: str, change: Change, salt: str, place: str = "any") -> list[str]:
-    """The text with the change made in one place, for each place, in an order drawn by lot."""
+    """The text with the change made in one place, for each place, in a seeded random order."""
     plain = text.replace("\r\n", "\n")
     places: list[re.Match[str]] = list(change.pattern.finditer(plain))
     places = {"first": places[:1], "last": places[-1:]}.get(place, places)
@@ -31,7 +31,7 @@ def changed(text: str, change: Change, salt: str, place: str = "any") -> list[st
 
 @dataclass
 class Injector:
-    """For one original."""
+    """Injects violations into one original."""
 
     report: Report
     salt: str

@@ -1,4 +1,4 @@
-"""Makes a set. Each group draws its own lots, so a new rule leaves the other cases as they were."""
+"""Makes a golden set. Each group has its own seed, so a new rule changes no other case."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -31,16 +31,18 @@ class Group:
     negative: Negative | None = None
 
 
-def source_of(config: Golden, validator: Validator, originals: Files) -> str:
-    settings = config.model_dump(exclude={"originals", "list_rules"}, exclude_defaults=True)
-    return digest(settings, validator.model_dump(exclude_defaults=True), originals)
-
-
 @dataclass(frozen=True)
 class Maker:
     config: Golden
     validator: Validator
     originals: Files
+
+    @property
+    def source(self) -> str:
+        """A digest of everything that the cases depend on."""
+        ignored = {"originals", "list_rules"}
+        settings = self.config.model_dump(exclude=ignored, exclude_defaults=True)
+        return digest(settings, self.validator.model_dump(exclude_defaults=True), self.originals)
 
     def make(self, commit: str | None) -> GoldenSet:
         self._require_clean()
@@ -49,20 +51,18 @@ class Maker:
         return GoldenSet(
             seed=self.config.seed,
             commit=commit,
-            source=source_of(self.config, self.validator, self.originals),
+            source=self.source,
             originals=len(self.originals),
             shortfalls={g.name: note for g, (_, note) in zip(groups, made, strict=True) if note},
             cases=[case for cases, _ in made for case in cases],
         )
 
     def _require_clean(self) -> None:
-        names = list(self.originals)
-        reports = in_order(
-            lambda n: self._report(n, self.originals[n]), names, "Originals", WORKERS
-        )
+        files = list(self.originals.items())
+        reports = in_order(lambda file: self._report(*file), files, "Originals", WORKERS)
         if dirty := [found[0] for found in reports if found]:
             raise RsiError(
-                f"{len(dirty)} of {count(len(names), 'original')} must be mended or moved away, "
+                f"{len(dirty)} of {count(len(files), 'original')} must be mended or moved away, "
                 f"since an original is the right answer. {'; '.join(map(str, dirty[:5]))}"
             )
 
@@ -97,10 +97,10 @@ class Maker:
         return cases, f"{group.name} has {len(cases)} of {count(wanted, 'case')}: {why}."
 
     def _in_turn(self, group: Group, refused: list[list[str]]) -> Iterator[GoldenCase]:
-        """No original gives a second case before each has been asked for its first."""
+        """Takes cases from the originals in turn, so that they spread over as many as possible."""
         salt = f"{self.config.seed} {group.name}"
         names = sorted(self.originals, key=partial(lottery, salt))
-        sources = [(name, self._made(group, name, f"{salt} {name}", refused)) for name in names]
+        sources = [(name, self._breaks(group, name, f"{salt} {name}", refused)) for name in names]
         while sources:
             name, source = sources.pop(0)
             if made := next(source, None):
@@ -117,7 +117,9 @@ class Maker:
                     answer=None if answer is None else {name: answer},
                 )
 
-    def _made(self, group: Group, name: str, salt: str, refused: list[list[str]]) -> Iterator[Made]:
+    def _breaks(
+        self, group: Group, name: str, salt: str, refused: list[list[str]]
+    ) -> Iterator[Made]:
         text, check = self.originals[name], partial(self._report, name)
         if negative := group.negative:
             claimed = [Violation(file=name, code=negative.claims, line=1)]

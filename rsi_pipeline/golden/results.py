@@ -1,8 +1,8 @@
 """What a run of cases gave: pass rates, a drop against an earlier run, and JUnit XML."""
 
-from collections import defaultdict
 from xml.etree import ElementTree
 
+from more_itertools import map_reduce
 from pydantic import computed_field
 
 from rsi_pipeline._util.text import count, one_line
@@ -40,10 +40,7 @@ class Results(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def by_rule(self) -> dict[str, Rate]:
-        groups: dict[str, list[CaseResult]] = defaultdict(list)
-        for case in self.cases:
-            groups[case.group].append(case)
-        return {name: rate_of(cases) for name, cases in groups.items()}
+        return dict(map_reduce(self.cases, lambda case: case.group, reducefunc=rate_of))
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -61,7 +58,7 @@ def rate_of(cases: list[CaseResult]) -> Rate:
 def objection(
     now: Results, least: float | None, earlier: Results | None, margin: float
 ) -> str | None:
-    """Why CI should fail. An unscored case has not passed: the change may be what stopped it."""
+    """Why CI should fail. An unscored case counts as failed, as the change may be the cause."""
     total = now.total
     if total.unscored > MOST_UNSCORED * len(now.cases):
         return (

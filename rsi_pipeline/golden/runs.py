@@ -25,6 +25,7 @@ class Choice:
     rules: Collection[str] = ()
     splits: Collection[str] = ()
     last_failed: bool = False
+    set_name: str | None = None  # None is the current set
 
 
 def waiting_cases(agent: Agent, store: Store, program: Program) -> list[Trace]:
@@ -55,12 +56,10 @@ def run_cases(
     program: Program,
     choice: Choice,
     prompt: str,
-    *,
-    name: str | None = None,
     scope: str = "",
 ) -> Results:
-    frozen = set_of(agent, name)
-    # By case, the cache that holds its failure: an older pass must not hide one seen with --fresh.
+    frozen = set_of(agent, choice.set_name)
+    # Each failed case maps to its cache scope, so that a cached pass hides no --fresh failure.
     failed: dict[str, str] = store.marks.get(FAILED) or {}
     chosen = _chosen(frozen, choice, failed)
     scopes = {case.id: scope or failed.get(case.id, "") for case in chosen}

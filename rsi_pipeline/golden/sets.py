@@ -2,7 +2,7 @@
 
 import hashlib
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
 from pydantic import ValidationError
@@ -14,7 +14,8 @@ from rsi_pipeline.core.subjects import Split, split_of
 from rsi_pipeline.core.workspace import Files, Violation
 
 Kind = Literal["variant", "combination", "edge", "negative"]
-MARK = "golden"  # in a trace's reference, where it is no production trace
+MARK = "golden"  # a key in the reference of each trace that was made from a case
+LEAST_SHARED = 0.5  # the share of lines that a renamed file keeps, as in git
 
 
 class GoldenCase(Record):
@@ -59,27 +60,51 @@ class GoldenSet(Record):
         return hashlib.sha256(self.data).hexdigest()[:12]
 
 
-def save(made: GoldenSet, folder: Path) -> Path:
+def save(made: GoldenSet, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     for name, data in ((f"{made.name}.json", made.data), ("current", f"{made.name}\n".encode())):
         if not (folder / name).is_file() or (folder / name).read_bytes() != data:
             (partial := folder / f".{name}.partial").write_bytes(data)
             partial.replace(folder / name)
-    return folder / f"{made.name}.json"
 
 
 def load(folder: Path, name: str) -> GoldenSet:
     path = folder / f"{name}.json"
-    mend = "Restore it, or run `rsi golden make`."
+    advice = "Restore it, or run `rsi golden make`."
     try:
         found = GoldenSet.model_validate_json(read_text(path))
     except ValidationError as error:
-        raise BadFile(f"{path} is no golden set ({explain(error)}). {mend}") from error
+        raise BadFile(f"{path} is no golden set ({explain(error)}). {advice}") from error
     if found.name != name:
-        raise BadFile(f"{path} has been changed since it was frozen. {mend}")
+        raise BadFile(f"{path} has been changed since it was frozen. {advice}")
     return found
 
 
 def current(folder: Path) -> GoldenSet | None:
     name = read_text(folder / "current").strip() if (folder / "current").is_file() else ""
     return load(folder, name) if (folder / f"{name}.json").is_file() else None
+
+
+def under_first_names(originals: Files, earlier: GoldenSet) -> Files:
+    """Gives a renamed original its first name back, since the name decides its split."""
+    cases = sorted(earlier.cases, key=lambda case: case.kind == "variant")  # last, so they win
+    known = {case.original: (case.answer or case.files)[case.original] for case in cases}
+    gone = {name: _lines(text) for name, text in known.items() if name not in originals}
+    new = {name: _lines(text) for name, text in originals.items() if name not in known}
+    likeness = [
+        (len(before & after) / len(before | after), first, name)
+        for first, before in gone.items()
+        for name, after in new.items()
+        if PurePosixPath(first).suffix
+        == PurePosixPath(name).suffix  # validators choose rules by it
+    ]
+    first_names: dict[str, str] = {}
+    for shared, first, name in sorted(likeness, reverse=True):
+        if shared >= LEAST_SHARED and name not in first_names and first in gone:
+            first_names[name] = first
+            del gone[first]
+    return dict(sorted((first_names.get(name, name), text) for name, text in originals.items()))
+
+
+def _lines(text: str) -> set[str]:
+    return set(filter(None, map(str.strip, text.splitlines())))

@@ -65,7 +65,7 @@ class EdgeCase(Settings):
 
 class Negative(Settings):
     inject: Change
-    """Spoils the file so that only a person can mend it."""
+    """Damages the file so that only a person can repair it."""
     claims: str
     """The code that the task names, where the validator reports nothing."""
     variants: PositiveInt | None = None

@@ -29,8 +29,7 @@ from rsi_pipeline.loop.validate.lineup import distinct
 from rsi_pipeline.loop.validate.trial import pool_of
 from rsi_pipeline.onboarding import forecast
 from rsi_pipeline.onboarding.notes import notes_on
-from rsi_pipeline.onboarding.probes import probe
-from rsi_pipeline.onboarding.trial_run import try_runner
+from rsi_pipeline.onboarding.probes import probe, try_runner
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 
@@ -57,20 +56,20 @@ def check_agent(agent: Agent, store: Store, judge: Judge, program: Program) -> C
     pull_langfuse(agent, store, LONGEST_PULL_SECONDS)
     intake.settle(config, store)
     new, inputs, bad_rows = _not_yet_stored(agent, store, program)
-    fresh, (first, last) = _as_cards(store, new), store.window()
-    shown, cards = {card.id for card in fresh[False]}, store.traces.visible(first, last)
+    (visible, unseen), (first, last) = _as_cards(store, new), store.window()
+    shown, cards = {card.id for card in visible}, store.traces.visible(first, last)
     usable = rows_among(config, store, judge, cards) + [t for t in new if t.id in shown]
     traces = usable + [trace for trace in new if trace.id not in shown]
     traces = traces or list(store.traces.some(first, last, SAMPLE))
-    units = {card.unit: card for card in cards + fresh[False]}.values()
+    units = {card.unit: card for card in cards + visible}.values()
     subjects = Counter("dev" if split_of(card.subject) == "dev" else "train" for card in units)
-    subjects["heldout"] = heldout = len(distinct(pool_of(store).cards + fresh[True]))
+    subjects["heldout"] = heldout = len(distinct(pool_of(store).cards + unseen))
     train, dev = train_and_dev(config, usable)
     require_budget(config.budget.rollouts, config.search, len(train), len(dev))
     with store.working_on("check agent"):
         tried = try_runner(config, store, program, train + dev)
         rows = [t for t in [tried.rerun, *train, *dev] if t and not is_blank(t.output)]
-        calls = probe(config, store, judge, program, rows, has_rerun=bool(tried.rerun))
+        calls = probe(config, store, judge, program.baseline, rows, ran=bool(tried.rerun))
         calls = {"agent": store.ledger.spent("check agent"), **calls}
 
     sizes = Counter({w: n for w, n in store.traces.per_week().items() if first <= w <= last})
@@ -116,18 +115,13 @@ def _not_yet_stored(
     return list(new.values()), len(inputs), bad_rows
 
 
-def _as_cards(store: Store, new: list[Trace]) -> dict[bool, list[Card]]:
-    """By whether an import would hold them out, less those that neither side could use."""
-    cards = list(map(Card.of, new))
-    heldout = store.traces.sides_of(new)
-    shown = [card for card, is_out in zip(cards, heldout, strict=True) if not is_out]
+def _as_cards(store: Store, new: list[Trace]) -> tuple[list[Card], list[Card]]:
+    """The cards that an import would show to the search, and those that the gate could use."""
+    sides = list(zip(map(Card.of, new), store.traces.sides_of(new), strict=True))
+    shown = [card for card, is_heldout in sides if not is_heldout]
     seen = {card.question for card in shown + store.traces.visible(date.min, date.max)}
-    unseen = [
-        card
-        for card, is_out in zip(cards, heldout, strict=True)
-        if is_out and card.may_be_tested and card.question not in seen
-    ]
-    return {False: shown, True: unseen}
+    heldout = [card for card, is_heldout in sides if is_heldout and card.may_be_tested]
+    return shown, [card for card in heldout if card.question not in seen]
 
 
 def _warnings(agent: Agent, traces: list[Trace], heldout: int, plan: Plan) -> list[str]:

@@ -25,7 +25,7 @@ FIELDS = {
     "question": "A yes-or-no question on that rule, which a good run answers with yes.",
     "name": "One or two words.",
 }
-# Every agent owes its user this much, whatever else its prompt asks.
+# This dimension suits every agent, so every draft starts with it.
 COMPLETE = Dimension(
     name="completeness",
     description="The answer deals with everything that the user asked.",
@@ -63,7 +63,7 @@ def draft(gateway: Gateway, prompt: str | None, traces: list[Trace]) -> list[Dim
             gateway, "proposer", task, inputs, sample=sample, temperature=0.7 if sample else 0
         )
 
-    # The rubric goes into the repository.
+    # The rubric goes into the repository, so it must copy no user's data.
     user_data = UserData(traces, prompt or "")
     for sample in range(TRIES):
         try:

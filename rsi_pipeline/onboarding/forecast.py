@@ -100,7 +100,7 @@ def _search(
 
 
 def _low_scores(store: Store, judge: Judge, traces: list[Trace]) -> float:
-    """For each trace: as stored scores show, or as checks in code find now."""
+    """The expected low scores of one trace, from stored scores or by running checks in code."""
     traces, total = traces[:SAMPLE], 0.0
     stored = store.findings.scores_of([trace.id for trace in traces])
     for dimension in judge.rubric.dimensions:

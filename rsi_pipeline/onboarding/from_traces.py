@@ -19,18 +19,17 @@ from rsi_pipeline.core.weeks import week_of
 from rsi_pipeline.loop.ingest.imports import import_traces
 from rsi_pipeline.loop.ingest.readers.files import Fields, files_in, read_files, require_some
 from rsi_pipeline.loop.judge.judge import Judge
-from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.loop.validate.reruns import unrunnable
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.onboarding import starter
 from rsi_pipeline.onboarding.draft_prompt import find_prompt
 from rsi_pipeline.onboarding.draft_rubric import COMPLETE, doubts, draft
-from rsi_pipeline.runners.program import Program
 from rsi_pipeline.sdk.redaction.redactor import Redactor
 from rsi_pipeline.session import Session
 from rsi_pipeline.store import Store
 
 TRIED = 5
+HEADER = "# yaml-language-server: $schema=schemas/rubric.json\n# A model's draft. Edit it.\n"
 
 
 class Adoption(Record):
@@ -89,31 +88,21 @@ def _draft_and_try(
     folder: Path, has_prompt: bool, needs_rubric: bool
 ) -> tuple[dict[str, list[int | None]], list[str], Cost]:
     with Session(load_agent(folder)) as session:
-        import_traces(session.agent, session.store)
-        sample = _sample(session.store)
-        notes: list[str] = []
-        session.store.ledger.work = "draft"
+        config, store, gateway = session.agent.config, session.store, session.gateway
+        import_traces(session.agent, store)
+        sample, notes = _sample(store), list[str]()
+        store.ledger.work = "draft"
         if needs_rubric:
-            say("Drafting a rubric.")
-            dimensions, notes = _drafted(
-                session.store, session.gateway, session.program, has_prompt, sample
-            )
-            rubric = [d.model_dump(exclude_defaults=True) for d in dimensions]
-            text = yaml.safe_dump(
-                {"dimensions": rubric}, sort_keys=False, allow_unicode=True, width=100
-            )
-            header = (
-                "# yaml-language-server: $schema=schemas/rubric.json\n# A model's draft. Edit it.\n"
-            )
-            (folder / "rubric.yaml").write_text(header + text, "utf-8")
-        judge = Judge(load_agent(folder).rubric, session.agent.config.judge, session.gateway)
+            prompt = store.redactor.text(session.program.baseline) if has_prompt else None
+            notes = _draft_into(folder / "rubric.yaml", gateway, prompt, sample)
+        judge = Judge(load_agent(folder).rubric, config.judge, gateway)
         jobs = [(trace, dimension) for dimension in judge.rubric.dimensions for trace in sample]
-        scores = session.gateway.map(lambda job: judge.score(*job), jobs, "Trying the rubric")
+        scores = gateway.map(lambda job: judge.score(*job), jobs, "Trying the rubric")
         levels = {name: [s.level for s in scores if s.dimension == name] for name in judge.versions}
         notes += doubts(scores)
-        if why_not := unrunnable(session.agent.config, session.program, sample):
+        if why_not := unrunnable(config, session.program, sample):
             notes.append(f"The scorecard needs nothing more. For a round: {why_not}")
-        return levels, notes, session.store.ledger.spent()
+        return levels, notes, store.ledger.spent()
 
 
 def _sample(store: Store) -> list[Trace]:
@@ -127,15 +116,18 @@ def _sample(store: Store) -> list[Trace]:
     return one_per_subject(traces, "draft")[:TRIED]
 
 
-def _drafted(
-    store: Store, gateway: Gateway, program: Program, has_prompt: bool, sample: list[Trace]
-) -> tuple[list[Dimension], list[str]]:
-    prompt = store.redactor.text(program.baseline) if has_prompt else None
+def _draft_into(path: Path, gateway: Gateway, prompt: str | None, sample: list[Trace]) -> list[str]:
+    """Gives a warning if the model drafted nothing."""
+    say("Drafting a rubric.")
     try:
-        return draft(gateway, prompt, sample), []
+        dimensions, notes = draft(gateway, prompt, sample), []
     except BadReply as error:
-        return [COMPLETE], [f"The model drafted nothing: {error}. Add dimensions to rubric.yaml."]
+        dimensions = [COMPLETE]
+        notes = [f"The model drafted nothing: {error}. Add dimensions to rubric.yaml."]
     except CallFailed as error:
-        raise ModelDown(
-            f"The model gave no draft: {error}. Check --model, and run again."
-        ) from None
+        advice = "Check --model, and run again."
+        raise ModelDown(f"The model gave no draft: {error}. {advice}") from None
+    rubric = {"dimensions": [each.model_dump(exclude_defaults=True) for each in dimensions]}
+    text = yaml.safe_dump(rubric, sort_keys=False, allow_unicode=True, width=100)
+    path.write_text(HEADER + text, "utf-8")
+    return notes

@@ -12,7 +12,6 @@ from rsi_pipeline.store import Store
 
 
 def notes_on(agent: Agent, store: Store, program: Program) -> list[str]:
-    """What a user would not expect a run to leave out."""
     files = agent.prompt_files
     edited = all(map(Path.is_file, files)) and (
         hosts.prompt_on_disk(agent, store.home).split() != program.baseline.split()
@@ -23,11 +22,10 @@ def notes_on(agent: Agent, store: Store, program: Program) -> list[str]:
     late = sum(n for week, n in weeks.items() if week > this_week())
     open_ = store.spans.waiting()
     kept, window = agent.config.retention_weeks, agent.config.search.window_weeks
+    is_behind = _lacks_merged_rubric(agent, store)
     found = {
         f"A round reads {window} weeks, and only {kept} keep their text.": kept and kept < window,
-        "An edit to the rubric was merged, and is not in this folder. Pull it.": _behind(
-            agent, store
-        ),
+        "An edit to the rubric was merged, and is not in this folder. Pull it.": is_behind,
         f"{name} differs from the base branch's. The base branch's is the baseline.": edited,
         f"Traces before `since` in agent.yaml are not observed ({early}). Set it earlier.": early,
         f"Traces dated after this week wait until their week comes ({late}).": late,
@@ -36,7 +34,7 @@ def notes_on(agent: Agent, store: Store, program: Program) -> list[str]:
     return [note for note, number in found.items() if number] + files_passed_over(agent)
 
 
-def _behind(agent: Agent, store: Store) -> bool:
+def _lacks_merged_rubric(agent: Agent, store: Store) -> bool:
     text, trials = read_text(agent.rubric_file), store.judge_rounds.trials()
     merged = [t.candidate for t in trials if t.proposal and t.proposal.state == "merged"]
     return any(text == candidate.baseline for candidate in merged[-1:])

@@ -1,24 +1,30 @@
-"""Makes one real call of each role's kind, for `rsi check`."""
+"""Tries the runner, and makes one real call of each role's kind, for `rsi check`."""
 
 import uuid
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 
 from rsi_pipeline._util.errors import BadReply, CallFailed, ModelDown
-from rsi_pipeline._util.text import shorten
+from rsi_pipeline._util.text import one_line, shorten
 from rsi_pipeline.config import AgentConfig, Role
 from rsi_pipeline.core.records import Cost, Trace
 from rsi_pipeline.loop.diagnose import causes
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.parts import may_run
 from rsi_pipeline.loop.judge.votes import FAILED
 from rsi_pipeline.loop.optimize.rules import WriteRule
+from rsi_pipeline.loop.validate.reruns import unrunnable
 from rsi_pipeline.models.gateway import GREETING, Gateway
 from rsi_pipeline.models.tasks import ask
 from rsi_pipeline.runners.program import Program
+from rsi_pipeline.runners.proof import prove
+from rsi_pipeline.runners.rollout import roll_out
 from rsi_pipeline.store import Store
 
 TRIES = 3  # one trace may be filtered, and a small model's reply may be out of form
+MOST_TRACES = 24  # that the runner is tried on, for each component
 SHOWN = 4000  # characters
 MISTAKE = "The answer may leave out something that was asked for."
 MADE_UP_PROMPT = "Answer the questions of a shop's customers."
@@ -26,23 +32,65 @@ MADE_UP = Trace(id="check", subject="check", input="When do you open?", output="
 Call = Callable[[Trace, str], None]  # takes a trace and a cache scope
 
 
+@dataclass(frozen=True)
+class Tried:
+    warnings: list[str]
+    proofs: dict[str, str] = field(default_factory=dict)
+    rerun: Trace | None = None
+    can_run: bool = True
+
+
+def try_runner(config: AgentConfig, store: Store, program: Program, traces: list[Trace]) -> Tried:
+    """None of `traces` may be held out."""
+    if why_not := unrunnable(config, program, traces):
+        return Tried([f"No round can run. {why_not}"], can_run=False)
+    if not config.runner.is_own_agent:
+        return Tried([], rerun=_prompt_alone(store, program, traces))
+    if not traces:
+        return Tried(["The runner was not tried: there is no train or dev trace to try it on."])
+    names, baseline, own = list(config.prompts), program.baseline, program.own_agent
+    size = MOST_TRACES if config.components else 2
+    proofs = prove(own, baseline, {n: [t for t in traces if may_run(n, t)][:size] for n in names})
+    warnings = [
+        f"The component {name} ran on none of the traces tried, so its prompt is unproven."
+        for name in names
+        if name not in proofs
+    ]
+    rerun = roll_out(own, baseline, traces[0], "check")
+    if rerun and rerun.error:
+        warnings.append(f"Under today's prompt, the agent fails: {one_line(rerun.error)}")
+    elif rerun and rerun.unrecorded:
+        calls = ", ".join(rerun.unrecorded)
+        warnings.append(f"Under today's prompt, it calls {calls} otherwise than was recorded.")
+    elif rerun and traces[0].tool_calls and not rerun.tool_calls:
+        warnings.append("A rerun tells of no tool call. Wrap each tool with @rsi_pipeline.tool.")
+    elif rerun and config.components and not rerun.parts:
+        warnings.append("A rerun tells of no component. Wrap each in rsi_pipeline.part.")
+    return Tried(warnings, {name or "prompt": how for name, how in proofs.items()}, rerun)
+
+
+def _prompt_alone(store: Store, program: Program, traces: list[Trace]) -> Trace | None:
+    """Reruns one trace. If that gives no answer, `probe` tries the model with a plainer call."""
+    scope = f"check {store.ledger.run}"
+    rerun = roll_out(program.runner, program.baseline, traces[0], scope) if traces else None
+    return rerun if rerun and not rerun.error else None
+
+
 def probe(
-    config: AgentConfig,
-    store: Store,
-    judge: Judge,
-    program: Program,
-    traces: list[Trace],
-    has_rerun: bool,
+    config: AgentConfig, store: Store, judge: Judge, baseline: str, traces: list[Trace], ran: bool
 ) -> dict[Role, Cost]:
-    """What each cost. None of `traces` may be held out. Raises ModelDown for one that fails."""
+    """Gives each role's cost, or raises ModelDown. None of `traces` may be held out.
+
+    `ran` says that a rerun has reached the agent's model already.
+    """
     calls: dict[Role, Call] = {}
     # The user's own agent may never call `models.agent`. If it does, its proof reaches that.
-    if not (has_rerun or config.runner.is_own_agent):
+    if not (ran or config.runner.is_own_agent):
         calls["agent"] = partial(_answer, judge.gateway)
     if not judge.rubric.is_coded:
         calls["l1"] = partial(_judge, judge)
-    calls["l2"] = partial(_diagnose, judge, program.baseline)
-    calls["proposer"] = partial(_write, judge, program.baseline)
+    calls["l2"] = partial(_diagnose, judge, baseline)
+    calls["proposer"] = partial(_write, judge, baseline)
     rows = [*traces[: TRIES - 1], *[MADE_UP] * TRIES][:TRIES]
     return {role: _try(config, store, role, call, rows) for role, call in calls.items()}
 

@@ -3,7 +3,7 @@
 import html
 import time
 import uuid
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,7 +14,6 @@ from rsi_pipeline._util.rest import call_webhook, webhook_address
 from rsi_pipeline._util.text import digest, one_line
 from rsi_pipeline.config.agent import Agent, load_agent, unloaded_agent
 from rsi_pipeline.config.alerts import Alerts, Event
-from rsi_pipeline.config.home import rsi_home
 from rsi_pipeline.loop.publish import proposals
 from rsi_pipeline.session import Session
 from rsi_pipeline.store import Store, agents
@@ -22,14 +21,14 @@ from rsi_pipeline.store.database import open_database
 from rsi_pipeline.store.marks import Marks
 
 SENDING_SECONDS = 25  # Dagster gives a sensor 60
-HOOKS = "webhooks"  # their variables' names, for when agent.yaml cannot be read
+HOOKS = "webhooks"  # a mark that holds their settings, for when agent.yaml cannot be read
 Sent = dict[str, str | None]
 
 
 @dataclass(frozen=True)
 class Alert:
     event: Event | Literal["test"]
-    about: str  # one alert for each
+    about: str  # alerts with the same event and `about` are sent only once
     text: str
     url: str | None = None
     hours: float = 0  # for what is overdue: by how many
@@ -56,6 +55,16 @@ def load_or_tell(folder: Path) -> Agent:
         raise
 
 
+def last_known(folder: Path) -> list[Agent]:
+    """The agents that the store has for this folder, with only their names and webhooks."""
+    with open_database() as database:
+        return [
+            unloaded_agent(folder, name=name, alerts=Marks(database, name).get(HOOKS) or [])
+            for name, own in agents.folders(database).items()
+            if own == folder
+        ]
+
+
 def send(agent: Agent, store: Store, alerts: list[Alert]) -> list[Sent]:
     """Gives what was sent. Raises, after trying the others, if a webhook is down or unset."""
     sent, fault, until = [], None, time.monotonic() + SENDING_SECONDS
@@ -65,7 +74,9 @@ def send(agent: Agent, store: Store, alerts: list[Alert]) -> list[Sent]:
             store.marks.set(HOOKS, hooks)
         for hook in agent.config.alerts:
             try:
-                webhook_address(hook.webhook_env)  # known now, and not at the first alert
+                webhook_address(
+                    hook.webhook_env
+                )  # raises if it is unset, even with nothing to send
                 for alert in alerts:
                     body = _body(agent, hook, alert)
                     is_new = _is_due(hook, alert) and not store.marks.get(f"alert {body['id']}")
@@ -80,7 +91,7 @@ def send(agent: Agent, store: Store, alerts: list[Alert]) -> list[Sent]:
 
 
 def tell_without_the_store(agent: Agent, error: RsiError) -> None:
-    """Nothing can note that this was sent, so it goes each time."""
+    """Reports that the store is down. That cannot be noted there, so it is sent every time."""
     alert = _cannot_run(error)
     for hook in agent.config.alerts:
         if _is_due(hook, alert):
@@ -104,15 +115,6 @@ def try_webhooks(agent: Agent) -> list[Sent]:
 
 def _cannot_run(error: RsiError) -> Alert:
     return Alert("run_failed", f"cannot run {datetime.now(UTC).date()}", f"It cannot run. {error}")
-
-
-def last_known(folder: Path) -> list[Agent]:
-    with closing(open_database(rsi_home())) as database:
-        return [
-            unloaded_agent(folder, name=name, alerts=Marks(database, name).get(HOOKS) or [])
-            for name, own in agents.folders(database).items()
-            if own == folder
-        ]
 
 
 def _is_due(hook: Alerts, alert: Alert) -> bool:

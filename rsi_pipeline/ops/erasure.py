@@ -1,7 +1,8 @@
-"""Erases one subject from the store."""
+"""Removes text from the store: one subject's, or all that is older than `retention_weeks`."""
 
 import os
-from contextlib import closing, suppress
+from contextlib import suppress
+from datetime import date
 from pathlib import Path
 
 from more_itertools import chunked
@@ -9,9 +10,9 @@ from more_itertools import chunked
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.progress import say
 from rsi_pipeline.config.agent import Agent, load_agent, unloaded_agent
-from rsi_pipeline.config.home import rsi_home
 from rsi_pipeline.config.loop import MOST_SHARDS
 from rsi_pipeline.core.records import Record
+from rsi_pipeline.core.weeks import WEEK, this_week
 from rsi_pipeline.loop.ingest import intake
 from rsi_pipeline.sdk.redaction.redactor import KEY, Redactor
 from rsi_pipeline.store import Store, agents
@@ -23,7 +24,7 @@ from rsi_pipeline.triage import inbox
 
 
 class Erased(Record):
-    marks: set[str]  # whatever shows one of these, shows the subject
+    marks: set[str]  # names, ids and sentences by which a log can show the subject
     traces: list[str]
     failures: list[str]
 
@@ -32,13 +33,13 @@ def erase(store: Store, subject: str, *, everywhere: bool = False) -> Erased:
     """`everywhere` also keeps them out of the agents that are added later."""
     intake.require_same_key(store)  # or the subject's stand-in would be another
     names = _names_of(store, subject)
-    # With the key outside the store, a mark of the subject as typed would be the weaker hash.
+    # If the redaction key is kept outside the store, a hash of the raw name would weaken it.
     hidden = os.environ.get(KEY) and store.redactor.names(subject)[0] != subject
     store.marks.erase(names - {subject} if hidden else names)
     if everywhere:
         name, _ = Redactor(seal=key_of(store.database)).names(subject)
         Marks(store.database, EVERY_AGENT).erase({name} if hidden else {name, subject})
-    # Work under way may hold their text, and would write of it afterwards.
+    # Wait for work under way, which may hold their text and would store it after the erasure.
     weeks = store.removal.weeks_with(names)
     shards = (f"l1_scores {week} {n}" for week in weeks for n in range(MOST_SHARDS))
     for work in ("import", "spans", "traces", "agreement", "triage", *shards):
@@ -54,20 +55,19 @@ def erase(store: Store, subject: str, *, everywhere: bool = False) -> Erased:
 
 
 def _names_of(store: Store, subject: str) -> set[str]:
-    """A short name goes too, unless it is known to be another's."""
+    """The subject's stored names. Its short name counts, unless another subject claimed it."""
     name, short = store.redactor.names(subject)
     is_theirs = short != name and Names(store.database, store.name).claim(short, name)
     return {subject, name, short} if is_theirs else {subject, name}
 
 
 def every_agent() -> list[Agent]:
-    """One whose folder is gone, or on another machine, still has rows."""
-    with closing(open_database(rsi_home())) as database:
+    """Every agent in the store, even one whose folder is gone or on another machine."""
+    with open_database() as database:
         folders = agents.folders(database)
     if not folders:
-        raise RsiError(
-            f"The store at {database.place} is empty. Check RSI_HOME and RSI_DATABASE_URL."
-        )
+        place = database.place
+        raise RsiError(f"The store at {place} is empty. Check RSI_HOME and RSI_DATABASE_URL.")
 
     def agent(name: str, folder: Path) -> Agent:
         with suppress(RsiError):
@@ -79,6 +79,12 @@ def every_agent() -> list[Agent]:
     return [agent(name, folder) for name, folder in folders.items()]
 
 
-def compact() -> None:
-    with closing(open_database(rsi_home())) as database:
-        database.compact()
+def first_kept(agent: Agent) -> date:
+    if not (weeks := agent.config.retention_weeks):
+        raise RsiError(f"{agent.name} keeps all text. Set retention_weeks in agent.yaml.")
+    return this_week() - weeks * WEEK
+
+
+def remove_old_text(agent: Agent, store: Store) -> dict[str, int]:
+    with store.working_on("round"), store.working_on("L2"):
+        return store.removal.expire(first_kept(agent))

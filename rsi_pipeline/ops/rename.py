@@ -1,6 +1,6 @@
 """Carries what is stored over to an agent's or a dimension's new name."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -14,9 +14,9 @@ from rsi_pipeline.loop.validate.orphans import require_gone
 from rsi_pipeline.loop.validate.retire import setup_of
 from rsi_pipeline.sdk.failures.spool import Spool
 from rsi_pipeline.session import Session
-from rsi_pipeline.store import agents, claims
+from rsi_pipeline.store import Store, agents
 from rsi_pipeline.store.database import open_database
-from rsi_pipeline.store.rename import Names, Renaming
+from rsi_pipeline.store.rename import Renaming, Substitution
 
 NAMING = ("dimension", "only_for", "repeated", "restates")  # keys whose values are dimensions
 LOCKS = ("round", "import", "L2", "agreement", "reviews", "issues")  # in the order that runs nest
@@ -25,7 +25,7 @@ LOCKS = ("round", "import", "L2", "agreement", "reviews", "issues")  # in the or
 def rename_agent(agent: Agent, old: str) -> dict[str, int]:
     """Gives the rows that moved, by table."""
     home = rsi_home()
-    with closing(open_database(home)) as database, ExitStack() as locks:
+    with open_database(home) as database, ExitStack() as locks:
         theirs, folders = Renaming(database, old), agents.folders(database)
         if old == agent.name:
             raise RsiError(f"The agent is still named {old}. Change `name` in agent.yaml first.")
@@ -33,7 +33,7 @@ def rename_agent(agent: Agent, old: str) -> dict[str, int]:
             known = ", ".join(folders) or "no agent"
             raise RsiError(f"The store has nothing of {one_line(old)}. It knows {known}.")
         for name in (old, agent.name):
-            if folders.get(name) != agent.folder and claims.is_in_use(name, folders.get(name)):
+            if folders.get(name) != agent.folder and agents.is_in_use(name, folders.get(name)):
                 raise RsiError(f"{name} is the agent in {folders[name]}. Choose another name.")
         has_run = "traces" in Renaming(database, agent.name).tables_in_use()
         if has_run and "traces" in used:
@@ -53,23 +53,22 @@ def rename_agent(agent: Agent, old: str) -> dict[str, int]:
 
 
 def start_anew(agent: Agent) -> list[str]:
-    """Gives the former names. Their rows stay, and whom they erased is erased here too."""
+    """Gives the former names. Their rows stay, and their erasures apply to the new agent too."""
     on_disk = partial(hosts.prompt_on_disk, agent, home := rsi_home())
-    with closing(open_database(home)) as database:
-        for name in (former := claims.former_names(database, agent, on_disk)):
+    with open_database(home) as database:
+        for name in (former := agents.former_names(database, agent, on_disk)):
             Renaming(database, name).copy_erasures(agent.name)
         if agent.name not in agents.folders(database):
             agents.register(database, agent.name, agent.folder)
     return former
 
 
-def rename_dimension(session: Session, old: str, new: str) -> dict[str, int]:
+def rename_dimension(agent: Agent, store: Store, old: str, new: str) -> dict[str, int]:
     """Gives the rows that changed, by table."""
-    store, rubric = session.store, session.agent.rubric
-    rows = Renaming(store.database, store.name)
-    rubric.names(new)
+    rubric, rows = agent.rubric, Renaming(store.database, store.name)
+    rubric.names(new)  # raises if the rubric lacks it
     require_gone(rubric, old, known := rows.dimensions())
-    values = {key: {old: new} for key in NAMING} | _fingerprints(session, old, new)
+    values = {key: {old: new} for key in NAMING} | _digests(agent, old, new)
     with ExitStack() as locks:
         for lock in LOCKS:
             locks.enter_context(store.working_on(lock))
@@ -78,19 +77,18 @@ def rename_dimension(session: Session, old: str, new: str) -> dict[str, int]:
         twins = [pair for pair in rows.same_issues(old, new).items() if pair[0] not in decided]
         queued = [item for item in store.reviews.queue().values() if item.dimension == old]
         store.reviews.enqueue([item.but(drawn_as=item.drawn_as or old) for item in queued])
-        changed = rows.dimension_to(old, Names(values, {*known, *rubric.names()}))
+        changed = rows.dimension_to(old, Substitution(values, {*known, *rubric.names()}))
         store.findings.decide([Decision(issue_id=twin, merged_into=to) for twin, to in twins])
     return changed
 
 
-def _fingerprints(session: Session, old: str, new: str) -> dict[str, dict[str, str]]:
-    """Those that hold the name. Scores and evidence stand if nothing else has changed."""
-    rubric = session.agent.rubric
+def _digests(agent: Agent, old: str, new: str) -> dict[str, dict[str, str]]:
+    """Maps each digest that includes the name to its new value, so that scores stay valid."""
     dimensions = [
-        d.model_copy(update={"name": old}) if d.name == new else d for d in rubric.dimensions
+        d.model_copy(update={"name": old}) if d.name == new else d for d in agent.rubric.dimensions
     ]
-    agent = replace(session.agent, rubric=rubric.model_copy(update={"dimensions": dimensions}))
-    with Session(agent) as before:
-        was, now = (setup_of(each.agent, each.judge, each.program) for each in (before, session))
-        judges = {before.judge.versions[old]: session.judge.versions[new]}
+    former = replace(agent, rubric=agent.rubric.model_copy(update={"dimensions": dimensions}))
+    with Session(former) as before, Session(agent) as after:
+        was, now = (setup_of(each.agent, each.judge, each.program) for each in (before, after))
+        judges = {before.judge.versions[old]: after.judge.versions[new]}
     return {"judge": judges, "setup": {was: now}}

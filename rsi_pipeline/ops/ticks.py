@@ -22,7 +22,7 @@ class Tick(BaseModel):
 
     looked_until: AwareDatetime | None = None  # no tick from before this is made up
     due: AwareDatetime | None = None  # of the newest one that was made up
-    schedule_asked: float = 0  # when it last asked for a run
+    schedule_asked: float = 0  # when the schedule last asked for a run
     began: float = 0
     budget: str = ""  # all its runs share this
     first_week: date | None = None
@@ -51,7 +51,7 @@ def budget_of(agent: str, due: datetime) -> str:
 
 
 def begin(agent: Agent, store: Store, tick: Tick, due: datetime) -> None:
-    """It takes over whatever the last tick left undone."""
+    """Begins a tick, which takes over whatever the last one left undone."""
     tick.due, tick.began, tick.budget = due, time.time(), budget_of(agent.name, due)
     tick.first_week = weeks_to_observe(agent, store, week_of(due), imported=False)[0]
     tick.job, tick.failures, tick.not_before = "observe", 0, 0

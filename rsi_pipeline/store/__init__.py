@@ -15,20 +15,18 @@ from rsi_pipeline.core.prompt_history import History, texts_in_git
 from rsi_pipeline.core.records import Decision, Trace
 from rsi_pipeline.core.weeks import this_week, window_start
 from rsi_pipeline.sdk.redaction.redactor import Redactor
-from rsi_pipeline.store.actions import Actions
-from rsi_pipeline.store.cases import Cases
-from rsi_pipeline.store.claims import claim_name
+from rsi_pipeline.store.agents import claim_name
 from rsi_pipeline.store.coverage import Coverage
 from rsi_pipeline.store.database import open_database
-from rsi_pipeline.store.failures import Failures
+from rsi_pipeline.store.failures import Actions, Failures
 from rsi_pipeline.store.findings import Findings
 from rsi_pipeline.store.ledger import Ledger
 from rsi_pipeline.store.marks import Marks
-from rsi_pipeline.store.redaction import redactor_of
+from rsi_pipeline.store.names import redactor_of
 from rsi_pipeline.store.removal import Removal
 from rsi_pipeline.store.reviews import Reviews
 from rsi_pipeline.store.revisions import Revisions
-from rsi_pipeline.store.rounds import Rounds
+from rsi_pipeline.store.rounds import Cases, Rounds
 from rsi_pipeline.store.spans import Spans
 from rsi_pipeline.store.totals import Totals
 from rsi_pipeline.store.traces import Traces
@@ -57,7 +55,7 @@ class Store:
 
     @contextmanager
     def working_on(self, work: str, lock: str | None = None) -> Iterator[None]:
-        """Books calls to `work`, and keeps other processes from paying for the same."""
+        """Charges model calls to `work`, and locks it so that no other process pays for it too."""
         name = lock or work
         with self.database.lock(f"{self.name} {name}", name):
             self.ledger.work = work
@@ -74,12 +72,12 @@ class Store:
         return Decisions(self.findings.issues(), self.findings.decisions())
 
     def decide(self, choose: Callable[[Decisions], Decision]) -> None:
-        with self.working_on("issues"):  # or two merges at once could form a ring
+        with self.working_on("issues"):  # or two merges at once could form a cycle
             self.findings.decide([choose(self.decisions())])
 
     @cached_property
     def redactor(self) -> Redactor:
-        """It spares the values that the team's own rubric and prompt hold."""
+        """Redacts users' text, but keeps the values that the team's own rubric and prompt hold."""
         rubric = strings(self._agent.rubric.model_dump())
         unescaped = [text.replace("\\", "") for text in rubric]  # as in help@acme\.com
         own = [*rubric, *unescaped, *self._own_prompts(1)]

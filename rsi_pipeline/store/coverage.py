@@ -30,7 +30,7 @@ class Coverage(WeeklyRows):
         return {week: [Tally(*row) for row in rows] for week, rows in found if rows}
 
     def judged(self, week: date) -> list[str]:
-        """Traces' ids: one of each subject's by lot, then a second of each, and so on."""
+        """The judged traces' ids: one of each subject at random, then a second, and so on."""
         ids = self._of(week, scores.c.trace_id)
         query = self.select(traces, traces.c.id, traces.c.subject).where(traces.c.id.in_(ids))
         turns, seen = {}, Counter[str]()

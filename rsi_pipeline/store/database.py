@@ -5,9 +5,9 @@ import os
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import sqlalchemy as sa
 from alembic import command
@@ -31,14 +31,13 @@ _MIGRATING = threading.Lock()  # Alembic keeps its context in globals, whatever 
 
 
 def _without_nul(value: Any) -> str:
-    """Postgres stores that character in JSON, and then fails to read any key of the document."""
+    """JSON without NUL. Postgres would store it, and then fail to read any key of the document."""
     text = json.dumps(value)
     return NUL.sub(r"\1\\ufffd", text) if "\\u0000" in text else text
 
 
 ENGINES: dict[str, dict[str, Any]] = {
-    # Each connection fills a large cache of its own, so the last one used is used again.
-    "sqlite": {"connect_args": {"timeout": 120}, "pool_timeout": 600, "pool_use_lifo": True},
+    "sqlite": {"connect_args": {"timeout": 120}, "pool_timeout": 600},
     "postgresql": {
         # Keep-alives free the locks of a machine that has vanished, within minutes.
         "connect_args": {"connect_timeout": 20, "options": "-c tcp_keepalives_idle=60"},
@@ -56,7 +55,7 @@ def migrations(connection: sa.Connection) -> Config:
 
 
 def _for_large_stores(connection: Any, _: object) -> None:
-    """Ids are random, so each batch touches pages all over an index."""
+    """Enlarges SQLite's cache: ids are random, so each batch touches pages all over an index."""
     connection.executescript("PRAGMA cache_size = -128000; PRAGMA wal_autocheckpoint = 50000")
 
 
@@ -71,9 +70,8 @@ class Database:
         except (sa.exc.ArgumentError, ValueError, KeyError):
             raise RsiError("RSI_DATABASE_URL is not a SQLite or Postgres URL.") from None
         except ImportError:
-            raise RsiError(
-                "RSI_DATABASE_URL names a driver. Start it with postgresql://."
-            ) from None
+            advice = "Start it with postgresql://."
+            raise RsiError(f"RSI_DATABASE_URL names a driver. {advice}") from None
         self.is_sqlite = backend == "sqlite"
         if self.is_sqlite:
             sa.event.listen(self.engine, "connect", _for_large_stores)
@@ -91,6 +89,12 @@ class Database:
                 ) from error
         make_private(home)
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def close(self) -> None:
         self.engine.dispose()
 
@@ -105,7 +109,7 @@ class Database:
 
     @contextmanager
     def lock(self, name: str, what: str) -> Iterator[None]:
-        """One process at a time, on any machine. That of a process that dies is freed."""
+        """A lock across processes and machines. It is freed if its holder dies."""
         if self.is_sqlite:
             with exclusively(self._home / "locks" / name, what):
                 yield
@@ -125,7 +129,7 @@ class Database:
             raise StorageFailed(f"The store at {self.place}", error.orig) from error
 
     def compact(self) -> None:
-        """Deleted rows stay in the file until this is done."""
+        """Rewrites the database's files, which hold deleted rows until then."""
         sweeps = ["VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"]
         sweeps = sweeps if self.is_sqlite else ["VACUUM (FULL, ANALYZE)"]
         with self._explained(), self.engine.connect() as connection:
@@ -142,7 +146,7 @@ class Database:
             connection.execute(statement, rows)
 
     def add(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        """Leaves alone the rows that are there."""
+        """Inserts the rows, and skips any whose key exists."""
         if rows:
             self.write(self.adding(table), rows)
 
@@ -150,7 +154,7 @@ class Database:
         return self.insert(table).on_conflict_do_nothing()
 
     def put(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        """Replaces the given columns of the rows that are there."""
+        """Inserts the rows, and updates the given columns of any whose key exists."""
         if rows:
             self.write(self.putting(table, rows[0]), rows)
 
@@ -168,6 +172,12 @@ class AgentRows:
 
     def select(self, table: sa.Table, *columns: Any) -> sa.Select:
         return sa.select(*columns or [table.c.body]).where(table.c.agent == self.agent)
+
+    def update(self, table: sa.Table, *conditions: Any) -> sa.Update:
+        return table.update().where(table.c.agent == self.agent, *conditions)
+
+    def delete(self, table: sa.Table, *conditions: Any) -> sa.Delete:
+        return table.delete().where(table.c.agent == self.agent, *conditions)
 
     def bodies(self, query: sa.Select) -> list[Any]:
         return [row[0] for row in self.db.read(query)]
@@ -192,11 +202,5 @@ def postgres_url() -> str | None:
     return url if url.startswith("postgres") else None
 
 
-def open_database(home: Path) -> Database:
-    return Database(home, os.environ.get("RSI_DATABASE_URL"))
-
-
-@contextmanager
-def store_lock(name: str, what: str) -> Iterator[None]:
-    with closing(open_database(rsi_home())) as database, database.lock(name, what):
-        yield
+def open_database(home: Path | None = None) -> Database:
+    return Database(home or rsi_home(), os.environ.get("RSI_DATABASE_URL"))

@@ -1,14 +1,14 @@
-"""Failures and their clusters."""
+"""Failures, their clusters, and the actions taken on them."""
 
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from rsi_pipeline.core.failures import Cluster, Failure, Parcel
+from rsi_pipeline.core.failures import Action, Cluster, Failure, Parcel
 from rsi_pipeline.store.database import AgentRows, Row
 from rsi_pipeline.store.marks import Marks
-from rsi_pipeline.store.tables import clusters, failures, tallies
+from rsi_pipeline.store.tables import actions, clusters, failures, tallies
 
 EVER = datetime.fromtimestamp(0, UTC)
 
@@ -35,16 +35,16 @@ class Failures(AgentRows):
         self.db.add(tallies, rows)
 
     def label(self, failure: Failure) -> None:
-        """The first label stands."""
+        """Stores its label, unless it has one already."""
         if failure.label:
             self.change(failure, failures.c.cause.is_(None))
 
     def change(self, failure: Failure, *only_if: sa.ColumnElement[bool]) -> None:
-        own = (failures.c.agent == self.agent) & (failures.c.id == failure.id)
-        self.db.write(failures.update().where(own, *only_if).values(self._row(failure)))
+        change = self.update(failures, failures.c.id == failure.id, *only_if)
+        self.db.write(change.values(self._row(failure)))
 
     def place(self, failure: Failure, cluster: Cluster) -> None:
-        """Unless a person has corrected it meanwhile."""
+        """Puts it in the cluster, unless a person has corrected its cause meanwhile."""
         self.db.add(clusters, [self.row(cluster, "id")])
         self.change(failure.but(cluster=cluster.id), failures.c.cause == failure.cause)
 
@@ -81,11 +81,10 @@ class Failures(AgentRows):
         found = count(), count(failures.c.process.distinct()), sa.func.min(at), sa.func.max(at)
         wanted = failures.c.cluster == cluster if cluster else failures.c.cluster.is_not(None)
         query = self.select(failures, failures.c.cluster, *found).group_by(failures.c.cluster)
+        rows = self.db.read(query.where(wanted, at >= since.timestamp()))
         return {
             name: Size(n, processes, *(datetime.fromtimestamp(end, UTC) for end in ends))
-            for name, n, processes, *ends in self.db.read(
-                query.where(wanted, at >= since.timestamp())
-            )
+            for name, n, processes, *ends in rows
         }
 
     def runs(self, site: str | None, start: datetime, end: datetime) -> int:
@@ -107,3 +106,18 @@ class Failures(AgentRows):
     def _row(self, failure: Failure) -> Row:
         columns = ("id", "process", "subject", "cause", "corrected", "cluster")
         return self.row(failure, *columns, at=failure.time.timestamp())
+
+
+class Actions(AgentRows):
+    """Each decision about a cluster, with who made it and when."""
+
+    def save(self, action: Action) -> Action:
+        self.db.put(actions, [self.row(action, "id", at=action.time.timestamp())])
+        return action
+
+    def get(self, action_id: str) -> Action | None:
+        return self.first(Action, self.select(actions).where(actions.c.id == action_id))
+
+    def all(self) -> list[Action]:
+        """Oldest first."""
+        return self.records(Action, self.select(actions).order_by(actions.c.at))

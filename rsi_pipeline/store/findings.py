@@ -16,6 +16,9 @@ KEY = ("trace_id", "dimension", "judge")
 SCORED = scores.join(
     traces, (traces.c.agent == scores.c.agent) & (traces.c.id == scores.c.trace_id)
 ).outerjoin(diagnoses, sa.and_(*(diagnoses.c[key] == scores.c[key] for key in ("agent", *KEY))))
+# A score is due unless its dimension does not apply to the trace.
+APPLIES = sa.func.coalesce(scores.c.body["applies"].as_boolean(), sa.true())
+IS_DUE = scores.c.value.is_not(None) | APPLIES
 
 
 class Findings(WeeklyRows):
@@ -34,17 +37,16 @@ class Findings(WeeklyRows):
         ]
         if rows:
             its = [column == sa.bindparam(f"its_{column.name}") for column in key]
-            change = scores.update().where(scores.c.agent == self.agent, *its)
+            change = self.update(scores, *its).values(in_force=~scores.c.in_force)
             with self.changing([week]) as connection:
-                connection.execute(change.values(in_force=~scores.c.in_force), rows)
+                connection.execute(change, rows)
 
     def tried(self, first: date, last: date, versions: list[str]) -> dict[str, set[str]]:
-        """By trace, the dimensions that these judges have had a go at."""
+        """By trace, the dimensions that these judges have tried to score."""
         query = self.select(scores, scores.c.trace_id, scores.c.dimension)
+        query = query.where(scores.c.week.between(first, last), scores.c.judge.in_(versions))
         found = defaultdict(set)
-        for name, dimension in self.db.read(
-            query.where(scores.c.week.between(first, last), scores.c.judge.in_(versions))
-        ):
+        for name, dimension in self.db.read(query):
             found[name].add(dimension)
         return dict(found)
 
@@ -62,9 +64,8 @@ class Findings(WeeklyRows):
         return sorted(self.records(Score, query), key=_order)
 
     def scores_of(self, trace_ids: list[str]) -> list[Score]:
-        rows = self.among(
-            self.select(scores).where(scores.c.in_force), scores.c.trace_id, trace_ids
-        )
+        query = self.select(scores).where(scores.c.in_force)
+        rows = self.among(query, scores.c.trace_id, trace_ids)
         return sorted((Score.model_validate(body) for (body,) in rows), key=_order)
 
     def scored(self, trace_ids: list[str]) -> set[tuple[str, str]]:
@@ -74,7 +75,7 @@ class Findings(WeeklyRows):
         return set(map(tuple, self.among(query, scores.c.trace_id, trace_ids)))
 
     def worst(self, week: date, most: int) -> list[Score]:
-        """The unscored first, and none that is held out."""
+        """The lowest scores, with the unscored first. None is of a held-out trace."""
         query = self.in_force(week, week, scores.c.body).where(~traces.c.heldout)
         query = query.order_by(scores.c.value.nulls_first(), scores.c.dimension, scores.c.trace_id)
         return self.records(Score, query.limit(most))
@@ -103,7 +104,7 @@ class Findings(WeeklyRows):
         return Counter(self.bodies(query))
 
     def unlabelled(self, week: date) -> list[str]:
-        """The traces' ids."""
+        """The ids of the traces with a diagnosis that belongs to no issue."""
         query = self.in_force(week, week, scores.c.trace_id).where(~traces.c.expired)
         query = query.where(diagnoses.c.cause.is_not(None), diagnoses.c.issue_id.is_(None))
         return sorted(set(self.bodies(query)))
@@ -134,14 +135,13 @@ class Findings(WeeklyRows):
         return self.records(Decision, self.select(decisions))
 
     def judged(self, trace_ids: list[str]) -> list[Judged]:
-        """With their scores that are in force, oldest first."""
+        """These traces with their scores that are in force, oldest first."""
         about = [traces.c.body[key].as_string() for key in ("time", "prompt_version")]
-        applies = sa.func.coalesce(scores.c.body["applies"].as_boolean(), sa.true())
         query = (
             self.select(scores, traces.c.id, UNIT, *about, traces.c.heldout)
             .add_columns(scores.c.dimension, scores.c.value, scores.c.low, diagnoses.c.issue_id)
             .select_from(SCORED)
-            .where(scores.c.in_force, scores.c.value.is_not(None) | applies)
+            .where(scores.c.in_force, IS_DUE)
         )
         found: dict[str, Judged] = {}
         rows = self.among(query, scores.c.trace_id, trace_ids)

@@ -1,4 +1,4 @@
-"""The store's own random key. It lies in the store, so that every worker has it."""
+"""The store's own random key. It is kept in the store, so that every worker has it."""
 
 import hmac
 import secrets
@@ -13,10 +13,10 @@ EVERY_AGENT = ""
 
 
 def key_of(db: Database) -> str:
-    """Made at first use."""
+    """The store's key, which is made at first use."""
     if not (key := _mark(db, EVERY_AGENT, KEY)):
         with db.lock(KEY, "the store's key"):
-            key = _mark(db, EVERY_AGENT, KEY) or _made(db)
+            key = _mark(db, EVERY_AGENT, KEY) or _make_key(db)
     return str(key)
 
 
@@ -24,9 +24,8 @@ def seal_of(db: Database, agent: str) -> str:
     """The key, or "" for an agent whose stored subjects were named without it."""
     key = key_of(db)
     if _mark(db, agent, SEALS) is None:
-        held = [
-            sa.select(x.c.agent).where(x.c.agent == agent) for x in (t.traces, t.spans, t.failures)
-        ]
+        tables = t.traces, t.spans, t.failures
+        held = [sa.select(table.c.agent).where(table.c.agent == agent) for table in tables]
         erased = (t.marks.c.agent == agent) & t.marks.c.name.startswith(ERASED)
         held.append(sa.select(t.marks.c.agent).where(erased))
         is_new = not any(db.read(query.limit(1)) for query in held)
@@ -35,7 +34,7 @@ def seal_of(db: Database, agent: str) -> str:
 
 
 def erased_name(key: str, hashed: str) -> str:
-    """Takes a name's digest, which is all that a store without a key has kept of it."""
+    """The mark of an erased name. It takes the name's digest, as old stores kept only that."""
     return ERASED + hmac.digest(key.encode(), hashed.encode(), "sha256").hex()[:24]
 
 
@@ -44,8 +43,8 @@ def _mark(db: Database, agent: str, name: str) -> object:
     return next((body for (body,) in db.read(query)), None)
 
 
-def _made(db: Database) -> str:
-    """Signs the hashes that earlier erasures left, in the same transaction."""
+def _make_key(db: Database) -> str:
+    """Makes the key, and in the same transaction signs the digests that old erasures left."""
     key, is_erased = secrets.token_hex(32), t.marks.c.name.startswith(ERASED)
 
     def signed(name: str) -> str:

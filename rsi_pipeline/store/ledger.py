@@ -25,13 +25,11 @@ class Ledger(AgentRows):
         # Built once, because every model call runs them.
         self._find_reply = self.select(replies).where(replies.c.key == sa.bindparam("key"))
         self._add_reply, self._add_call = database.putting(replies, ["at", "body"]), calls.insert()
-        self._of_run = (budgets.c.agent == agent) & (budgets.c.run == run)
         more = {unit: budgets.c[unit] + sa.bindparam(f"more_{unit}") for unit in UNITS}
-        self._charge = budgets.update().where(self._of_run).values(more)
+        self._charge = self.update(budgets, budgets.c.run == run).values(more)
         self._held = self._charge.returning(*(budgets.c[unit] for unit in UNITS))
-        self._find_pause = sa.select(paces.c.paused_until).where(
-            paces.c.model == sa.bindparam("name")
-        )
+        of_model = paces.c.model == sa.bindparam("name")
+        self._find_pause = sa.select(paces.c.paused_until).where(of_model)
 
     def cached(self, key: str) -> Reply | None:
         with self.db.transaction() as connection:
@@ -40,14 +38,16 @@ class Ledger(AgentRows):
         return Reply(**{name: body[name] for name in known}) if body else None
 
     def hold(self, worst: Cost, caps: dict[str, float]) -> str | None:
-        """A killed process's hold stays, as its calls may have been billed."""
+        """Reserves a call's worst cost, or names the cap that it would pass.
+
+        What a killed process had reserved stays reserved, as its calls may have been billed.
+        """
         with self._writing, self.db.transaction() as connection:
             while not (row := connection.execute(self._held, _more(worst, Cost())).first()):
                 start = {"agent": self.agent, "run": self.run} | dict.fromkeys(UNITS, 0)
                 connection.execute(self.db.adding(budgets), start)
-            if short := next(
-                (u for u, cap in caps.items() if round(getattr(row, u), 9) > cap), None
-            ):
+            passed = (unit for unit, cap in caps.items() if round(getattr(row, unit), 9) > cap)
+            if short := next(passed, None):
                 connection.rollback()
         return short
 
@@ -60,21 +60,20 @@ class Ledger(AgentRows):
             connection.execute(self._charge, _more(cost, held))
 
     def release(self, held: Cost) -> None:
-        """For a call that was not made."""
+        """Gives back what was reserved for a call that was not made."""
         with self._writing, self.db.transaction() as connection:
             connection.execute(self._charge, _more(Cost(), held))
 
     def keep(self, key: str, reply: Reply) -> None:
-        """For a run of the user's own agent, whose cost is not known here."""
+        """Caches a run of the user's own agent, whose cost is not known here."""
         self.db.add(replies, [self._reply(key, reply)])
 
     def wait_for_turn(self, model: Model, stopped: threading.Event) -> None:
         while not stopped.is_set():
             if model.calls_per_minute:
                 gap = 60 / model.calls_per_minute
-                stopped.wait(
-                    max(self._push(model, "next_turn", time.time(), gap) - gap - time.time(), 0)
-                )
+                turn = self._push(model, "next_turn", time.time(), gap) - gap
+                stopped.wait(max(turn - time.time(), 0))
             with self.db.transaction() as connection:
                 until = connection.scalar(self._find_pause, {"name": _name(model)}) or 0
             if (left := until - time.time()) <= 0:
@@ -96,13 +95,12 @@ class Ledger(AgentRows):
         return {"agent": self.agent, "key": key, "at": time.time(), "body": asdict(reply)}
 
     def spent(self, work: str | None = None) -> Cost:
-        """In this run."""
-        return self._sum(
-            calls.c.run == self.run, sa.true() if work is None else calls.c.work == work
-        )
+        """What this run has spent, in all or on one piece of work."""
+        of_work = sa.true() if work is None else calls.c.work == work
+        return self._sum(calls.c.run == self.run, of_work)
 
     def cost_of(self, works: list[str]) -> Cost:
-        """In all runs."""
+        """What all runs have spent on these pieces of work."""
         return self._sum(calls.c.work.in_(works))
 
     def _sum(self, *conditions: sa.ColumnElement[bool]) -> Cost:
@@ -110,9 +108,8 @@ class Ledger(AgentRows):
         sums = [sa.func.sum(calls.c.tokens), sa.func.sum(calls.c.dollars)]
         query = self.select(calls, *totals, *sums).where(*conditions)
         made, priced, tokens, dollars = self.db.read(query)[0]
-        return Cost(
-            calls=made, tokens=tokens or 0, dollars=(dollars or 0) if priced == made else None
-        )
+        dollars = (dollars or 0) if priced == made else None
+        return Cost(calls=made, tokens=tokens or 0, dollars=dollars)
 
 
 def _more(cost: Cost, less: Cost) -> dict[str, float]:

@@ -52,7 +52,7 @@ class Marks(AgentRows):
         return [trace for trace in traces if (trace.subject, trace.id) not in erased]
 
     def erased(self, runs: Iterable[Run]) -> frozenset[Run]:
-        """Those that must not come back when they are read or sent again."""
+        """The runs among these that were erased, and so must not be stored again."""
         theirs = {run: {run[0], _run(run[1])} for run in runs}
         known = self.erased_among(name for pair in theirs.values() for name in pair)
         return frozenset(run for run, pair in theirs.items() if pair & known)
@@ -66,7 +66,7 @@ class Marks(AgentRows):
         return frozenset(signed[row.name] for row in self.among(query, marks.c.name, signed))
 
     def signed(self, name: str) -> str:
-        """All that an erasure leaves of a name."""
+        """The name's keyed hash, which is all that an erasure leaves of it."""
         return erased_name(self._key, digest(name))
 
     @cached_property

@@ -4,16 +4,26 @@ import sqlalchemy as sa
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.progress import bar
+from rsi_pipeline.config.home import rsi_home
 from rsi_pipeline.store import tables
-from rsi_pipeline.store.database import Database
+from rsi_pipeline.store.database import Database, open_database, postgres_url
 
 BATCH = 500
-# Starting the services writes these, so they do not make a store anyone's.
+# Merely starting the services writes to these tables, so the target may have rows in them.
 INCIDENTAL = (tables.agents, tables.marks, tables.paces, tables.summaries)
 
 
-def copy(source: Database, target: Database) -> dict[str, int]:
-    """Gives each table's rows."""
+def move_to_postgres() -> dict[str, int]:
+    """Gives the number of rows copied, by table."""
+    home = rsi_home()
+    if not (home / "rsi.db").is_file():
+        raise RsiError(f"{home} holds no SQLite store. Set RSI_HOME to the folder with rsi.db.")
+    if not postgres_url():
+        raise RsiError("There is nowhere to move to. Set RSI_DATABASE_URL to a Postgres URL.")
+    return _copy(Database(home), open_database(home))
+
+
+def _copy(source: Database, target: Database) -> dict[str, int]:
     copied = {}
     with source.transaction() as old, target.transaction() as new:
         old.exec_driver_sql("BEGIN IMMEDIATE")  # so that nothing is written behind the copy

@@ -29,7 +29,7 @@ class Removal(WeeklyRows):
                 self._blank(db, t.scores, t.scores.c.trace_id.in_(part), note=REMOVED)
                 theirs = t.diagnoses.c.trace_id.in_(part)
                 self._blank(db, t.diagnoses, theirs, sentence=REMOVED, quotation="")
-                self._delete(db, t.spans, t.spans.c.trace_id.in_(part))
+                db.execute(self.delete(t.spans, t.spans.c.trace_id.in_(part)))
 
         moment = datetime.combine(first_kept, time(), UTC).timestamp()
         query = self.select(t.failures, t.failures.c.id).where(
@@ -40,20 +40,20 @@ class Removal(WeeklyRows):
         for part in chunked(failures := self.bodies(query), BATCH):
             with self.db.transaction() as db:
                 chosen = t.failures.c.id.in_(part)
-                self._delete(db, t.failures, chosen & t.failures.c.cluster.is_(None))
+                db.execute(self.delete(t.failures, chosen & t.failures.c.cluster.is_(None)))
                 self._rewrite(db, t.failures, _bare_failure, chosen)
         with self.db.transaction() as db:
-            self._delete(db, t.spans, t.spans.c.arrived < moment)
-            replies = self._delete(db, t.replies, t.replies.c.at < moment)
+            db.execute(self.delete(t.spans, t.spans.c.arrived < moment))
+            replies = db.execute(self.delete(t.replies, t.replies.c.at < moment)).rowcount
         return {"traces": len(ids), "failures": len(failures), "replies": replies}
 
     def weeks_with(self, subjects: set[str]) -> set[date]:
         return self.weeks_of(t.traces.c.subject, subjects)
 
     def erase(self, subjects: set[str], runs: list[str]) -> tuple[list[str], list[str], set[str]]:
-        """In one transaction. Gives their traces' and failures' ids, and what was said of them.
+        """Erases in one transaction. Gives the traces' and failures' ids, and texts about them.
 
-        `runs` are theirs too, though they are no traces yet, or were stored before a span said so.
+        `runs` are the ids that only their spans show to belong to these subjects.
         """
         theirs = t.traces.c.subject.in_(subjects) | t.traces.c.id.in_(runs)
         own = self.select(t.traces, t.traces.c.id).where(theirs)
@@ -65,26 +65,22 @@ class Removal(WeeklyRows):
         if not (ids or failures):
             return [], [], set()
         diagnoses = self.bodies(self.select(t.diagnoses).where(t.diagnoses.c.trace_id.in_(own)))
-        # What a model wrote of them may stand for a whole issue, cluster or group.
+        # A model's sentence about them may have been copied to an issue or a cluster.
         said = {d["sentence"] for d in diagnoses} | {f["error"] for f in failures}
         said |= {f["label"]["description"] for f in failures if f["label"]}
         signed = {name: Marks(self.db, self.agent).signed(name) for name in subjects}
         with self.changing(weeks) as db:
-            self._delete(db, t.failures, failed)
+            db.execute(self.delete(t.failures, failed))
             for table in (t.scores, t.diagnoses, t.spans, t.cases, t.queue):
-                self._delete(db, table, table.c.trace_id.in_(own))
-            self._delete(db, t.reviews, t.reviews.c.body["trace_id"].as_string().in_(own))
-            self._delete(db, t.spans, t.spans.c.trace_id.in_(runs))
-            self._delete(db, t.traces, theirs)
+                db.execute(self.delete(table, table.c.trace_id.in_(own)))
+            db.execute(self.delete(t.reviews, t.reviews.c.body["trace_id"].as_string().in_(own)))
+            db.execute(self.delete(t.spans, t.spans.c.trace_id.in_(runs)))
+            db.execute(self.delete(t.traces, theirs))
             # Nothing says which subject a cached reply or a summary came from, so all go.
             for table in (t.replies, t.summaries, t.studies):
-                self._delete(db, table, sa.true())
-            self._blank(
-                db,
-                t.diagnoses,
-                t.diagnoses.c.body["sentence"].as_string().in_(said),
-                sentence=REMOVED,
-            )
+                db.execute(self.delete(table))
+            repeats_it = t.diagnoses.c.body["sentence"].as_string().in_(said)
+            self._blank(db, t.diagnoses, repeats_it, sentence=REMOVED)
             self._rewrite(db, t.issues, lambda issue: _issue_without(issue, said))
             self._rewrite(db, t.clusters, lambda c: self._cluster_without(db, c, said))
             for owner in (self, Removal(self.db, f"{self.agent}/judge")):
@@ -96,13 +92,10 @@ class Removal(WeeklyRows):
         if not {cluster["description"], cluster["error"]} & {*said, *map(_line, said)}:
             return cluster
         others = self.select(t.failures).where(t.failures.c.cluster == cluster["id"])
-        heir = db.scalar(others.order_by(t.failures.c.at).limit(1)) or {"error": REMOVED}
-        error = _line(heir["error"])
-        description = (heir.get("label") or {}).get("description", error)
+        oldest = db.scalar(others.order_by(t.failures.c.at).limit(1)) or {"error": REMOVED}
+        error = _line(oldest["error"])
+        description = (oldest.get("label") or {}).get("description", error)
         return cluster | {"error": error, "description": description, "suggestion": None}
-
-    def _delete(self, db: sa.Connection, table: sa.Table, condition: Any) -> int:
-        return db.execute(table.delete().where(table.c.agent == self.agent, condition)).rowcount
 
     def _blank(self, db: sa.Connection, table: sa.Table, condition: Any, **texts: str) -> None:
         self._rewrite(db, table, lambda body: body | texts, condition)
@@ -135,17 +128,15 @@ def _bare_failure(failure: Body) -> Body:
 
 
 def _issue_without(issue: Body, said: set[str]) -> Body:
-    """Its title is a model's summary of several cases, unless naming it failed."""
+    """Removes the erased sentences. A title holds one only if naming the issue failed."""
     is_copied = issue["title"] in {one_line(text, 120) for text in said}
     title = f"Issue {issue['id']}" if is_copied else issue["title"]
-    return issue | {
-        "title": title,
-        "summary": title if issue["summary"] in said else issue["summary"],
-    }
+    summary = title if issue["summary"] in said else issue["summary"]
+    return issue | {"title": title, "summary": summary}
 
 
 def _unnamed(value: Any, subjects: dict[str, str], ids: set[str]) -> Any:
-    """A verdict keeps its pairs, under no name. A rule that a guard refused may quote anyone."""
+    """Makes a verdict's pairs anonymous, and blanks refused rules, which may quote anyone."""
     if isinstance(value, list):
         kept = (v for v in value if not (isinstance(v, dict) and v.get("trace_id") in ids))
         return [_unnamed(item, subjects, ids) for item in kept]

@@ -1,7 +1,7 @@
 """Moves rows to an agent's or a dimension's new name. It goes by columns, so it misses no table."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,21 +13,21 @@ from rsi_pipeline.store.weekly import WeeklyRows
 
 BATCH = 500
 OWNED = [table for table in t.metadata.sorted_tables if "agent" in table.c]
-# A key named `dimension` in these is some user's or model's, and none of ours.
+# These tables hold outside data, in which a key named `dimension` must not be changed.
 FOREIGN = (t.traces, t.spans, t.replies, t.failures)
 
 
 @dataclass(frozen=True)
-class Names:
-    """What changes with a dimension's name."""
+class Substitution:
+    """Replaces names throughout a row and its JSON."""
 
     values: Mapping[str, Mapping[str, str]]  # by key or column, each old value and its new one
-    dimensions: set[str]  # all that there are or were
+    dimensions: Set[str] = frozenset()  # a dict with only these keys has its keys replaced too
 
     def applied(self, value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
             is_by_dimension = value.keys() <= self.dimensions
-            keys = self.values["dimension"] if is_by_dimension else {}
+            keys = self.values.get("dimension", {}) if is_by_dimension else {}
             return {
                 keys.get(name, name): self.applied(item, "" if is_by_dimension else name)
                 for name, item in value.items()
@@ -54,16 +54,16 @@ class Renaming(WeeklyRows):
     def agent_to(self, new: str, *, replace: bool) -> dict[str, int]:
         """Gives the rows moved, by table. `replace` says who wins where both names have a row."""
         moved = Counter[str]()
-        with self.db.transaction() as connection:
+        with self.db.transaction() as db:
             for table in OWNED:
                 owners = sa.select(table.c.agent).where(self._own(table)).distinct()
-                for owner in connection.scalars(owners).all():
-                    heir = new + owner.removeprefix(self.agent)
-                    loser, winner = (heir, owner) if replace else (owner, heir)
-                    connection.execute(_doubles(table, loser, winner))
-                    change = table.update().where(table.c.agent == owner).values(agent=heir)
-                    moved[table.name] += connection.execute(change).rowcount
-            connection.execute(t.summaries.delete().where(t.summaries.c.agent == new))
+                for owner in db.scalars(owners).all():
+                    target = new + owner.removeprefix(self.agent)
+                    loser, winner = (target, owner) if replace else (owner, target)
+                    db.execute(_delete_duplicates(table, loser, winner))
+                    change = table.update().where(table.c.agent == owner).values(agent=target)
+                    moved[table.name] += db.execute(change).rowcount
+            db.execute(t.summaries.delete().where(t.summaries.c.agent == new))
         return {name: n for name, n in moved.items() if name != t.summaries.name}
 
     def copy_erasures(self, new: str) -> None:
@@ -82,40 +82,40 @@ class Renaming(WeeklyRows):
         )
         return dict(self.db.read(query.group_by(*pair).order_by(sa.func.count(), *pair)))
 
-    def dimension_to(self, old: str, names: Names) -> dict[str, int]:
+    def dimension_to(self, old: str, names: Substitution) -> dict[str, int]:
         """Gives the rows changed, by table. Where the new name has a row already, that stays."""
         changed = {}
-        with self.changing(self._versions()) as connection:
-            connection.execute(t.summaries.delete().where(self._own(t.summaries)))
+        with self.changing(self._versions()) as db:
+            db.execute(t.summaries.delete().where(self._own(t.summaries)))
             for table in OWNED:
                 if "dimension" in table.primary_key.columns:
-                    changed[table.name] = self._move(connection, table, old, names)
+                    changed[table.name] = self._move(db, table, old, names)
                 elif "body" in table.c and table not in FOREIGN:
-                    changed[table.name] = self._rewrite(connection, table, names)
+                    changed[table.name] = self._rewrite(db, table, names)
         return {name: n for name, n in changed.items() if n}
 
-    def _move(self, connection: sa.Connection, table: sa.Table, old: str, names: Names) -> int:
+    def _move(self, db: sa.Connection, table: sa.Table, old: str, names: Substitution) -> int:
         theirs = self._own(table) & (table.c.dimension == old)
-        found = connection.execute(table.select().where(theirs).execution_options(yield_per=BATCH))
+        found = db.execute(table.select().where(theirs).execution_options(yield_per=BATCH))
         for rows in found.mappings().partitions():
-            connection.execute(self.db.adding(table), [names.applied(dict(row)) for row in rows])
-        return connection.execute(table.delete().where(theirs)).rowcount
+            db.execute(self.db.adding(table), [names.applied(dict(row)) for row in rows])
+        return db.execute(table.delete().where(theirs)).rowcount
 
-    def _rewrite(self, connection: sa.Connection, table: sa.Table, names: Names) -> int:
-        found = connection.execute(table.select().where(self._own(table))).mappings().all()
+    def _rewrite(self, db: sa.Connection, table: sa.Table, names: Substitution) -> int:
+        found = db.execute(table.select().where(self._own(table))).mappings().all()
         rows = [new for row in found if (new := names.applied(dict(row))) != dict(row)]
         if rows:
-            connection.execute(self.db.putting(table, rows[0]), rows)
+            db.execute(self.db.putting(table, rows[0]), rows)
         return len(rows)
 
     def _own(self, table: sa.Table) -> sa.ColumnElement[bool]:
-        """With the rows of its judges, whose owner is the agent's name, a slash and a word."""
+        """Selects the agent's rows, and its judges', which are stored under `NAME/judge`."""
         # Not LIKE, which ignores case on SQLite.
         start = sa.func.substr(table.c.agent, 1, len(self.agent) + 1)
         return (table.c.agent == self.agent) | (start == f"{self.agent}/")
 
 
-def _doubles(table: sa.Table, loser: str, winner: str) -> sa.Delete:
+def _delete_duplicates(table: sa.Table, loser: str, winner: str) -> sa.Delete:
     other = table.alias()
     same = [other.c[key.name] == key for key in table.primary_key if key.name != "agent"]
     twin = sa.exists().where(other.c.agent == winner, *same)

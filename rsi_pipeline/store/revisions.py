@@ -1,4 +1,4 @@
-"""Puts a row's new reading in the place of its old ones, with all that refers to them."""
+"""Replaces traces when their source rows are read differently, and updates what refers to them."""
 
 from typing import Any, NamedTuple
 
@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.core.subjects import split_of
 from rsi_pipeline.store import tables as t
+from rsi_pipeline.store.rename import Substitution
 from rsi_pipeline.store.traces import Traces
 
 FINDINGS = (t.scores, t.diagnoses)
@@ -32,15 +33,16 @@ class Revisions(Traces):
         return {body["id"]: Trace.model_validate(body) for (body,) in found}
 
     def apply(self, revisions: list[Revision]) -> None:
-        """In one transaction. A subject that takes over text seen in training is not held out."""
+        """Applies all or none. A subject that gets text seen in training is moved to train."""
         if not revisions:
             return
-        heirs = {old: each.trace for each in revisions for old in each.replaces}
+        successors = {old: each.trace for each in revisions for old in each.replaces}
         columns = (t.traces.c[name] for name in ("id", "subject", "week", "heldout", "observed"))
-        old = {r.id: r for r in self.among(self.select(t.traces, *columns), t.traces.c.id, heirs)}
+        query = self.select(t.traces, *columns)
+        old = {row.id: row for row in self.among(query, t.traces.c.id, successors)}
         has_learned = any(self.db.read(self.select(table).limit(1)) for table in LEARNED)
         seen = {
-            heirs[row.id].subject
+            successors[row.id].subject
             for row in old.values()
             if not row.heldout
             and (has_learned or row.observed or split_of(row.subject) == "heldout")
@@ -53,12 +55,11 @@ class Revisions(Traces):
         weeks = {*(row.week for row in old.values()), *(row["week"] for row in rows)}
         weeks |= self.weeks_of(t.traces.c.subject, seen, t.traces.c.heldout)
         with self.changing(weeks) as db:
-            db.execute(t.traces.delete().where(self._own(t.traces), t.traces.c.id.in_(heirs)))
+            db.execute(self.delete(t.traces, t.traces.c.id.in_(successors)))
             db.execute(t.traces.insert(), rows)
-            theirs = self._own(t.traces) & t.traces.c.subject.in_(seen)
-            db.execute(t.traces.update().where(theirs).values(heldout=False))
+            db.execute(self.update(t.traces, t.traces.c.subject.in_(seen)).values(heldout=False))
             self._move_findings(db, revisions, {row["id"]: row["week"] for row in rows})
-            if names := {name: heir.id for name, heir in heirs.items() if name != heir.id}:
+            if names := {name: new.id for name, new in successors.items() if name != new.id}:
                 for table in REFERRING:
                     self._rename(db, table, names)
 
@@ -67,41 +68,28 @@ class Revisions(Traces):
     ) -> None:
         ids = [old for each in revisions for old in each.replaces]
         kept = {each.replaces[0]: each.trace.id for each in revisions if not each.is_judged_again}
+        renamed = Substitution({"trace_id": kept}).applied
         for table in FINDINGS:
             query = self.select(table, table).where(table.c.trace_id.in_(kept))
-            rows = [_renamed(dict(row), kept) for row in db.execute(query).mappings()]
-            db.execute(table.delete().where(self._own(table), table.c.trace_id.in_(ids)))
+            rows = [renamed(dict(row)) for row in db.execute(query).mappings()]
+            db.execute(self.delete(table, table.c.trace_id.in_(ids)))
             if table is t.scores:
                 rows = [row | {"week": weeks[row["trace_id"]]} for row in rows]
             if rows:
                 db.execute(table.insert(), rows)
         query = self.select(t.queue, t.queue).where(t.queue.c.trace_id.in_(set(ids) - set(kept)))
         for row in db.execute(query).mappings().all():  # it may hold a score of the old text
-            db.execute(
-                self.db.putting(t.queue, ["body"]), {**row, "body": row["body"] | {"score": None}}
-            )
+            unscored = {**row, "body": row["body"] | {"score": None}}
+            db.execute(self.db.putting(t.queue, ["body"]), unscored)
 
     def _rename(self, db: sa.Connection, table: sa.Table, names: dict[str, str]) -> None:
         query = sa.select(table).where(table.c.agent.in_([self.agent, f"{self.agent}/judge"]))
         if table is t.failures:
             query = query.where(table.c.body["trace_id"].as_string().in_(names))
         rows = map(dict, db.execute(query).mappings().all())
-        changed = [(row, new) for row in rows if (new := _renamed(row, names)) != row]
+        renamed = Substitution({"trace_id": names}).applied
+        changed = [(row, new) for row in rows if (new := renamed(row)) != row]
         for row, _ in changed:
             db.execute(table.delete().where(*(c == row[c.name] for c in table.primary_key)))
         if changed:
             db.execute(self.db.adding(table), [new for _, new in changed])
-
-    def _own(self, table: sa.Table) -> sa.ColumnElement[bool]:
-        return table.c.agent == self.agent
-
-
-def _renamed(value: Any, names: dict[str, str]) -> Any:
-    if isinstance(value, list):
-        return [_renamed(item, names) for item in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: names.get(str(item), item) if key == "trace_id" else _renamed(item, names)
-        for key, item in value.items()
-    }

@@ -1,11 +1,11 @@
-"""Rounds, and each candidate's way from the gate to a proposal."""
+"""Rounds, their candidates, and the regression cases that every candidate must keep."""
 
 import time
 from datetime import UTC, date, datetime
 
-from rsi_pipeline.core.records import Baseline, Round, Trial
+from rsi_pipeline.core.records import Baseline, Case, Round, Trial
 from rsi_pipeline.store.database import AgentRows
-from rsi_pipeline.store.tables import baselines, rounds, trials
+from rsi_pipeline.store.tables import baselines, cases, rounds, trials
 
 
 class Rounds(AgentRows):
@@ -30,10 +30,8 @@ class Rounds(AgentRows):
     def save_trial(self, trial: Trial) -> None:
         verdict = trial.verdict.status if trial.verdict else None
         proposal = trial.proposal.state if trial.proposal else None
-        row = self.row(
-            trial, id=trial.candidate.id, at=time.time(), verdict=verdict, proposal=proposal
-        )
-        self.db.put(trials, [row])
+        row = self.row(trial, id=trial.candidate.id, verdict=verdict, proposal=proposal)
+        self.db.put(trials, [{**row, "at": time.time()}])
 
     def trials(self) -> list[Trial]:
         return self.records(Trial, self.select(trials).order_by(trials.c.at))
@@ -69,3 +67,16 @@ class Rounds(AgentRows):
         baseline = Baseline(prompt=prompt, first_seen=since, last_seen=now)
         self.db.put(baselines, [self.row(baseline, number=len(seen))])
         return len(seen)
+
+
+class Cases(AgentRows):
+    def add(self, new: list[Case]) -> None:
+        """A case that a person retired stays retired."""
+        self.db.add(cases, [self.row(case, "trace_id", "dimension") for case in new])
+
+    def save(self, changed: list[Case]) -> None:
+        self.db.put(cases, [self.row(case, "trace_id", "dimension") for case in changed])
+
+    def all(self) -> list[Case]:
+        query = self.select(cases).order_by(cases.c.trace_id, cases.c.dimension)
+        return self.records(Case, query)

@@ -18,7 +18,7 @@ NEVER_SHOWN = [
 
 
 def sides(rows: AgentRows, new: list[Trace], questions: list[str]) -> list[bool]:
-    """Whether each is held out: for its subject's sake, or for an equal input's."""
+    """Whether each trace is held out, either by its subject or because an equal input is."""
     drawn = {name for name in {trace.subject for trace in new} if is_heldout(name)}
     query = rows.select(traces, traces.c.subject).where(~traces.c.heldout).distinct()
     subjects = drawn - {name for (name,) in rows.among(query, traces.c.subject, drawn)}
@@ -26,13 +26,9 @@ def sides(rows: AgentRows, new: list[Trace], questions: list[str]) -> list[bool]
     ids = {trace.id for trace in new}
     about = traces.c.question, sa.func.min(sa.cast(traces.c.heldout, sa.Integer))
     query = rows.select(traces, *about, sa.func.min(traces.c.id), sa.func.count())
-    known = {
-        question: bool(heldout)
-        for question, heldout, name, n in rows.among(
-            query.group_by(about[0]), about[0], {*questions}
-        )
-        if n > 1 or name not in ids  # a trace that is made again is not its own equal
-    }
+    stored = rows.among(query.group_by(traces.c.question), traces.c.question, {*questions})
+    # A trace that is being stored again does not count as an earlier one with its input.
+    known = {asked: bool(heldout) for asked, heldout, name, n in stored if n > 1 or name not in ids}
     found = []
     for trace, question in zip(new, questions, strict=True):
         own = trace.subject in subjects

@@ -25,13 +25,11 @@ class Arrival:
 
 class Spans(AgentRows):
     def add(self, arrivals: list[Arrival]) -> None:
-        """A trace whose spans are no longer kept stays as it is: a few could only spoil it."""
+        """Ignores a span whose trace's other spans are deleted: alone, it would spoil the trace."""
         ids = {arrival.span.trace_id for arrival in arrivals}
         kept = self.select(spans, spans.c.trace_id).where(spans.c.trace_id.in_(ids))
-        closed = self.select(traces, traces.c.id).where(
-            traces.c.id.in_(ids), traces.c.id.not_in(kept)
-        )
-        ids -= set(self.bodies(closed))
+        stored = self.select(traces, traces.c.id).where(traces.c.id.in_(ids))
+        ids -= set(self.bodies(stored.where(traces.c.id.not_in(kept))))
         about = {"arrived": time.time(), "settled": False}
         rows = [
             self.row(a.span, "trace_id", key=a.key, due=a.due, source=a.source, row=a.row, **about)
@@ -70,34 +68,28 @@ class Spans(AgentRows):
         return list(found.values())
 
     def settle(self, runs: list[tuple[list[Arrival], str | None]]) -> None:
-        """Each run's first span holds its fault. By key, since more may have come meanwhile."""
+        """Marks only these spans, as more may have come. A run's first span holds its fault."""
         own = (spans.c.trace_id == sa.bindparam("run")) & (spans.c.key == sa.bindparam("span"))
         rows = [
             {"run": each.span.trace_id, "span": each.key, "fault": None if n else fault}
             for arrivals, fault in runs
             for n, each in enumerate(arrivals)
         ]
-        self.db.write(
-            spans.update().where(spans.c.agent == self.agent, own).values(settled=True), rows
-        )
+        self.db.write(self.update(spans, own).values(settled=True), rows)
 
     def unsettle(self) -> None:
-        """Has their traces made again."""
-        self.db.write(spans.update().where(spans.c.agent == self.agent).values(settled=False))
+        """Marks all spans as new, so that their traces are assembled again."""
+        self.db.write(self.update(spans).values(settled=False))
 
     def faults(self, sources: list[str]) -> list[BadRow]:
         query = self.select(spans, spans.c.source, spans.c.row, spans.c.fault)
-        rows = self.db.read(
-            query.where(spans.c.fault.is_not(None)).order_by(spans.c.arrived, spans.c.row)
-        )
-        return [
-            BadRow(file=file, row=row, cause=cause) for file, row, cause in rows if file in sources
-        ]
+        query = query.where(spans.c.fault.is_not(None)).order_by(spans.c.arrived, spans.c.row)
+        rows = (BadRow(file=file, row=row, cause=cause) for file, row, cause in self.db.read(query))
+        return [row for row in rows if row.file in sources]
 
     def forget(self, trace_ids: list[str]) -> None:
         if trace_ids:
-            theirs = spans.c.trace_id.in_(trace_ids)
-            self.db.write(spans.delete().where(spans.c.agent == self.agent, theirs))
+            self.db.write(self.delete(spans, spans.c.trace_id.in_(trace_ids)))
 
     def forget_old(self) -> None:
         unsettled = sa.func.count().filter(~spans.c.settled)
@@ -106,4 +98,4 @@ class Spans(AgentRows):
             .group_by(spans.c.trace_id)
             .having(sa.func.max(spans.c.arrived) < time.time() - KEPT_SECONDS, unsettled == 0)
         )
-        self.db.write(spans.delete().where(spans.c.agent == self.agent, spans.c.trace_id.in_(old)))
+        self.db.write(self.delete(spans, spans.c.trace_id.in_(old)))

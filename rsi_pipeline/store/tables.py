@@ -1,4 +1,4 @@
-"""Columns are what queries filter on; `body` holds the whole record. Change them by migration."""
+"""The tables. A value has its own column only if queries use it. Any change needs a migration."""
 
 import sqlalchemy as sa
 
@@ -13,27 +13,22 @@ def _required(name: str, kind: type[sa.types.TypeEngine]) -> sa.Column:
     return sa.Column(name, kind, nullable=False)
 
 
-agents = sa.Table(
-    "agents",
-    metadata,
-    _key("agent"),
-    _required("folder", sa.Text),
-    sa.Column("observed_until", sa.Date),
-)
+def _table(name: str, *parts: sa.schema.SchemaItem) -> sa.Table:
+    """A table whose primary key starts with the agent's name."""
+    return sa.Table(name, metadata, _key("agent"), *parts)
 
-files = sa.Table(
-    "files",
-    metadata,
-    _key("agent"),
-    _key("path"),
-    _required("stamp", sa.Text),
-    _required("bad_rows", sa.JSON),
-)
 
-traces = sa.Table(
+def _records(name: str, *parts: sa.schema.SchemaItem) -> sa.Table:
+    """Such a table, with the whole record as JSON in its last column."""
+    return _table(name, *parts, _required("body", sa.JSON))
+
+
+agents = _table("agents", _required("folder", sa.Text), sa.Column("observed_until", sa.Date))
+
+files = _table("files", _key("path"), _required("stamp", sa.Text), _required("bad_rows", sa.JSON))
+
+traces = _records(
     "traces",
-    metadata,
-    _key("agent"),
     _key("id"),
     _required("week", sa.Date),
     _required("subject", sa.Text),
@@ -44,124 +39,66 @@ traces = sa.Table(
     sa.Column("expired", sa.Boolean, nullable=False, server_default=sa.false()),  # it has no text
     sa.Column("question", sa.Text, nullable=False, server_default=""),  # a digest of its input
     sa.Column("size", sa.Integer, nullable=False, server_default="0"),
-    _required("body", sa.JSON),
     sa.Index("traces_by_week", "agent", "week"),
     sa.Index("traces_by_subject", "agent", "subject"),
     sa.Index("traces_by_question", "agent", "question", "heldout"),
 )
 
-spans = sa.Table(
+spans = _records(
     "spans",
-    metadata,
-    _key("agent"),
     _key("trace_id"),
     _key("key"),
     _required("arrived", sa.Float),
-    _required("due", sa.Float),  # when its trace stops waiting for more
+    _required("due", sa.Float),  # when its trace stops waiting for more spans
     _required("settled", sa.Boolean),
     _required("source", sa.Text),
     sa.Column("row", sa.Integer),
     sa.Column("fault", sa.Text),
-    _required("body", sa.JSON),
     sa.Index("spans_to_settle", "agent", "settled"),
 )
 
-marks = sa.Table(
-    "marks",
-    metadata,
-    _key("agent"),
-    _key("name"),
-    _required("body", sa.JSON),
-)
+marks = _records("marks", _key("name"))
 
-scores = sa.Table(
+scores = _records(
     "scores",
-    metadata,
-    _key("agent"),
     _key("trace_id"),
     _key("dimension"),
     _key("judge"),
     _required("week", sa.Date),
-    _required("in_force", sa.Boolean),  # given by the judge that last observed this week
+    _required("in_force", sa.Boolean),  # true if its judge is the one that last scored the week
     sa.Column("value", sa.Float),
     _required("low", sa.Boolean),
-    _required("body", sa.JSON),
     sa.Index("scores_by_week", "agent", "week"),
 )
 
-diagnoses = sa.Table(
+diagnoses = _records(
     "diagnoses",
-    metadata,
-    _key("agent"),
     _key("trace_id"),
     _key("dimension"),
     _key("judge"),
     sa.Column("cause", sa.Text),
     sa.Column("issue_id", sa.Text),
-    _required("body", sa.JSON),
 )
 
-issues = sa.Table(
-    "issues",
-    metadata,
-    _key("agent"),
-    _key("id"),
-    _required("body", sa.JSON),
-)
+issues = _records("issues", _key("id"))
 
-rounds = sa.Table(
-    "rounds",
-    metadata,
-    _key("agent"),
-    _key("id"),
-    _required("at", sa.Float),
-    _required("body", sa.JSON),
-)
+rounds = _records("rounds", _key("id"), _required("at", sa.Float))
 
-trials = sa.Table(
+trials = _records(
     "trials",
-    metadata,
-    _key("agent"),
     _key("id"),
     _required("at", sa.Float),
     sa.Column("verdict", sa.Text),
     sa.Column("proposal", sa.Text),
-    _required("body", sa.JSON),
 )
 
-cases = sa.Table(
-    "cases",
-    metadata,
-    _key("agent"),
-    _key("trace_id"),
-    _key("dimension"),
-    _required("body", sa.JSON),
-)
+cases = _records("cases", _key("trace_id"), _key("dimension"))
 
-baselines = sa.Table(
-    "baselines",
-    metadata,
-    _key("agent"),
-    sa.Column("number", sa.Integer, primary_key=True),
-    _required("body", sa.JSON),
-)
+baselines = _records("baselines", sa.Column("number", sa.Integer, primary_key=True))
 
-decisions = sa.Table(
-    "decisions",
-    metadata,
-    _key("agent"),
-    _key("issue_id"),
-    _required("body", sa.JSON),
-)
+decisions = _records("decisions", _key("issue_id"))
 
-queue = sa.Table(
-    "queue",
-    metadata,
-    _key("agent"),
-    _key("trace_id"),
-    _key("dimension"),
-    _required("body", sa.JSON),
-)
+queue = _records("queue", _key("trace_id"), _key("dimension"))
 
 reviews = sa.Table(
     "reviews",
@@ -171,21 +108,10 @@ reviews = sa.Table(
     _required("body", sa.JSON),
 )
 
-studies = sa.Table(
-    "studies",
-    metadata,
-    _key("agent"),
-    _key("kind"),
-    _required("body", sa.JSON),
-)
+studies = _records("studies", _key("kind"))
 
-replies = sa.Table(
-    "replies",
-    metadata,
-    _key("agent"),
-    _key("key"),
-    sa.Column("at", sa.Float, nullable=False, server_default="0"),
-    _required("body", sa.JSON),
+replies = _records(
+    "replies", _key("key"), sa.Column("at", sa.Float, nullable=False, server_default="0")
 )
 
 calls = sa.Table(
@@ -202,10 +128,8 @@ calls = sa.Table(
     sa.Index("calls_by_work", "agent", "work"),
 )
 
-failures = sa.Table(
+failures = _records(
     "failures",
-    metadata,
-    _key("agent"),
     _key("id"),
     _required("at", sa.Float),
     _required("process", sa.Text),
@@ -213,15 +137,12 @@ failures = sa.Table(
     sa.Column("cause", sa.Text),
     sa.Column("corrected", sa.Text),
     sa.Column("cluster", sa.Text),
-    _required("body", sa.JSON),
     sa.Index("failures_by_cluster", "agent", "cluster", "at"),
     sa.Index("failures_by_time", "agent", "at"),
 )
 
-tallies = sa.Table(
+tallies = _table(
     "tallies",
-    metadata,
-    _key("agent"),
     _key("id"),
     _required("at", sa.Float),
     _required("site", sa.Text),
@@ -229,49 +150,29 @@ tallies = sa.Table(
     sa.Index("tallies_by_time", "agent", "at"),
 )
 
-clusters = sa.Table(
-    "clusters",
-    metadata,
-    _key("agent"),
-    _key("id"),
-    _required("body", sa.JSON),
-)
+clusters = _records("clusters", _key("id"))
 
-actions = sa.Table(
-    "actions",
-    metadata,
-    _key("agent"),
-    _key("id"),
-    _required("at", sa.Float),
-    _required("body", sa.JSON),
-)
+actions = _records("actions", _key("id"), _required("at", sa.Float))
 
-weeks = sa.Table(
+weeks = _table(
     "weeks",
-    metadata,
-    _key("agent"),
     sa.Column("week", sa.Date, primary_key=True),
     _required("version", sa.Integer),  # goes up with each change to the week's rows
 )
 
-summaries = sa.Table(
+summaries = _records(
     "summaries",
-    metadata,
-    _key("agent"),
     _key("name"),
     _required("inputs", sa.Text),  # a digest of what it was made from
-    _required("body", sa.JSON),
 )
 
-budgets = sa.Table(  # what a run has spent, with the most that its calls in flight could cost
-    "budgets",
-    metadata,
-    _key("agent"),
-    _key("run"),
-    *(_required(unit, sa.Float) for unit in ("calls", "tokens", "dollars")),
+# What each run has spent, plus the most that its calls in flight could cost.
+budgets = _table(
+    "budgets", _key("run"), *(_required(unit, sa.Float) for unit in ("calls", "tokens", "dollars"))
 )
 
-paces = sa.Table(  # by model, for all agents
+# When each model may next be called. All agents share it.
+paces = sa.Table(
     "paces",
     metadata,
     _key("model"),

@@ -10,12 +10,13 @@ import sqlalchemy as sa
 from rsi_pipeline.core.quality import quality_of
 from rsi_pipeline.core.records import Record, Sightings
 from rsi_pipeline.core.weeks import WEEK
-from rsi_pipeline.store.findings import Findings
+from rsi_pipeline.store.findings import IS_DUE, Findings
 from rsi_pipeline.store.sides import UNIT
 from rsi_pipeline.store.tables import diagnoses, scores, traces
 
 MOST_REASONS = 50
 count = sa.func.count
+REASON = scores.c.body["note"].as_string().label("reason")
 FIGURES = {
     "judged": count(scores.c.trace_id.distinct()),
     "scored": count(scores.c.value),
@@ -99,7 +100,6 @@ class Totals:
             for only in (sa.true(), scores.c.low, is_labelled)
         )
         causes = counted(diagnoses.c.cause, only=diagnoses.c.judge.is_not(None))
-        note = scores.c.body["note"].as_string().label("reason")
         return Week(
             figures=dict(zip(FIGURES, figures, strict=True)) | self._quality(week),
             scored=dict(counted(scores.c.dimension, only=has_level)),
@@ -110,20 +110,18 @@ class Totals:
             },
             causes={cause or "undiagnosed": n for cause, n in causes},
             issues=dict(counted(diagnoses.c.issue_id, only=is_labelled)),
-            unscored=counted(scores.c.dimension, note, only=~has_level)[:MOST_REASONS],
+            unscored=counted(scores.c.dimension, REASON, only=~has_level)[:MOST_REASONS],
         )
 
     def _quality(self, week: date) -> dict[str, Any]:
         """A trace's mean over its dimensions, then a subject's over its traces."""
-        applies = sa.func.coalesce(scores.c.body["applies"].as_boolean(), sa.true())
         value, avg = scores.c.value, sa.func.avg
         means = [avg(value), avg(sa.func.coalesce(value, 0)), avg(sa.func.coalesce(value, 1))]
         named = [mean.label(f"mean_{n}") for n, mean in enumerate(means)]
-        due = self._findings.in_force(week, week).where(value.is_not(None) | applies)
+        due = self._findings.in_force(week, week).where(IS_DUE)
         by_trace = due.with_only_columns(sa.func.min(UNIT).label("unit"), *named)
         each = by_trace.group_by(scores.c.trace_id).subquery()
         by_subject = sa.select(*(avg(each.c[m.name]) for m in named)).group_by(each.c.unit)
-        note = scores.c.body["note"].as_string().label("reason")
-        reasons = due.with_only_columns(note).where(value.is_(None)).group_by(note)
-        commonest = self._read(reasons.order_by(count().desc(), note).limit(1))
+        reasons = due.with_only_columns(REASON).where(value.is_(None)).group_by(REASON)
+        commonest = self._read(reasons.order_by(count().desc(), REASON).limit(1))
         return quality_of(self._read(by_subject)) | {"why_left_out": "".join(*commonest or [""])}

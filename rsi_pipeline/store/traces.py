@@ -20,7 +20,8 @@ from rsi_pipeline.store.sides import NEVER_SHOWN, UNIT, sides
 from rsi_pipeline.store.tables import agents, diagnoses, files, scores, traces
 from rsi_pipeline.store.weekly import WeeklyRows
 
-# Traces, and characters. A character of a run with many steps takes six bytes once it is read.
+# The most traces and characters to load.
+# A character of a run with many steps takes six bytes once it is read.
 MOST_IN_MEMORY, MEMORY = 20_000, 20_000_000
 PAGE, PAGE_SIZE = 1000, 4_000_000
 
@@ -35,11 +36,11 @@ class Counts(NamedTuple):
 
 class Traces(WeeklyRows):
     def __init__(
-        self, database: Database, agent: str, named: Callable[[Trace], Trace] = lambda trace: trace
+        self, database: Database, agent: str, on_read: Callable[[Trace], Trace] = lambda t: t
     ) -> None:
-        """`named` gives a trace's parts their components, as agent.yaml has them today."""
+        """`on_read` applies today's settings to each trace that is read."""
         super().__init__(database, agent)
-        self._named = named
+        self._on_read = on_read
 
     def add(self, new: list[Trace], contents: list[str] | None = None) -> set[int]:
         """Gives the positions of those whose id belongs to a different trace already."""
@@ -59,7 +60,7 @@ class Traces(WeeklyRows):
         return {n for n, t in enumerate(new) if stored.get(t.id, contents[n]) != contents[n]}
 
     def replace(self, new: list[Trace]) -> None:
-        """For those made of spans. One that a late span has changed is judged again."""
+        """Stores traces made of spans. One that a late span has changed is judged again."""
         query = self.select(traces, traces).where(~traces.c.expired)
         found = self.among(query, traces.c.id, [trace.id for trace in new])
         old = {row.id: Trace.model_validate(row.body) for row in found}
@@ -72,7 +73,7 @@ class Traces(WeeklyRows):
             with self.changing(weeks) as connection:
                 for table in (scores, diagnoses):
                     theirs = table.c.trace_id.in_([trace.id for trace in changed])
-                    connection.execute(table.delete().where(table.c.agent == self.agent, theirs))
+                    connection.execute(self.delete(table, theirs))
                 connection.execute(self.db.putting(traces, rows[0]), rows)
         # A late root may name another subject, for text that L2 has read already.
         self.move_to_train({trace.subject for trace in changed if trace.id in seen})
@@ -99,43 +100,44 @@ class Traces(WeeklyRows):
         ]
 
     def move_to_train(self, subjects: set[str]) -> None:
-        """For those whose text a person has seen. Their later traces follow."""
+        """Stops holding out subjects whose text a person has seen. Their later traces follow."""
         query = self.select(traces, traces.c.subject).where(traces.c.heldout).distinct()
         if moved := len(self.among(query, traces.c.subject, subjects)):
             say(f"Moved to train, as their text was shown: {count(moved, 'held-out subject')}.")
-        theirs = (traces.c.agent == self.agent) & (traces.c.subject == sa.bindparam("shown"))
+        change = self.update(traces, traces.c.subject == sa.bindparam("shown"))
         if weeks := self.weeks_of(traces.c.subject, subjects, traces.c.heldout):
             rows = [{"shown": subject} for subject in subjects]
             with self.changing(weeks) as connection:
-                connection.execute(traces.update().where(theirs).values(heldout=False), rows)
+                connection.execute(change.values(heldout=False), rows)
 
     def ids(self) -> set[str]:
         return set(self.bodies(self.select(traces, traces.c.id)))
 
     def by_id(self, ids: list[str], *, heldout: bool = True) -> dict[str, Trace]:
-        """`heldout` says whether those are given too."""
+        """`heldout` says whether held-out traces are included."""
         query = self.select(traces).where(sa.true() if heldout else ~traces.c.heldout)
         found = (self._trace(body) for (body,) in self.among(query, traces.c.id, ids))
         return {trace.id: trace for trace in found}
 
     def cards(self, first: date, last: date, *conditions: sa.ColumnElement[bool]) -> list[Card]:
-        """Those that still have their text."""
+        """A card for each trace of these weeks that still has its text."""
+        return [Card(*row) for row in self.db.read(self._cards(first, last).where(*conditions))]
+
+    def _cards(self, first: date, last: date) -> sa.Select:
         query = self.select(traces, *(traces.c[name] for name in Card._fields))
-        query = query.where(traces.c.week.between(first, last), ~traces.c.expired, *conditions)
-        return [Card(*row) for row in self.db.read(query)]
+        return query.where(traces.c.week.between(first, last), ~traces.c.expired)
 
     def some(self, first: date, last: date, most: int) -> Iterator[Trace]:
-        """A quick sample, for estimates. A digest's order is as good as a lot's."""
-        query = self.select(traces, *(traces.c[name] for name in Card._fields))
-        query = query.where(traces.c.week.between(first, last), ~traces.c.expired)
-        rows = self.db.read(query.order_by(traces.c.question, traces.c.id).limit(most))
+        """A quick sample for estimates. It is ordered by a digest, which is as good as random."""
+        query = self._cards(first, last).order_by(traces.c.question, traces.c.id)
+        rows = self.db.read(query.limit(most))
         return self.each(_fitting((Card(*row) for row in rows), most))
 
     def visible(self, first: date, last: date) -> list[Card]:
         return self.cards(first, last, ~traces.c.heldout)
 
     def unseen(self, first: date, last: date) -> list[Card]:
-        """Those that the gate may use: nobody was shown their subject, or their input."""
+        """The cards that the gate may use: nobody was shown their subject or their input."""
         cards = self.cards(first, last, traces.c.heldout, *NEVER_SHOWN)
         return [card for card in cards if card.may_be_tested]
 
@@ -159,7 +161,7 @@ class Traces(WeeklyRows):
     def between(
         self, first: date, last: date, *, heldout: bool | None = None, most: int = MOST_IN_MEMORY
     ) -> list[Trace]:
-        """Of more than `most`, or than fit in memory, a random sample."""
+        """The traces of these weeks, or a random sample if they exceed `most` or the memory."""
         side = sa.true() if heldout is None else traces.c.heldout == heldout
         found = self.load(in_turns(self.cards(first, last, side), "sample"), most)
         return sorted(found, key=lambda trace: trace.id)
@@ -184,14 +186,12 @@ class Traces(WeeklyRows):
 
     def mark_observed(self, week: date) -> None:
         if self.counts().get(week, Counts()).unobserved:
-            of_week = (traces.c.agent == self.agent) & (traces.c.week == week)
+            change = self.update(traces, traces.c.week == week, ~traces.c.observed)
             with self.changing([week]) as connection:
-                connection.execute(
-                    traces.update().where(of_week, ~traces.c.observed).values(observed=True)
-                )
+                connection.execute(change.values(observed=True))
         until = agents.c.observed_until
-        behind = (agents.c.agent == self.agent) & (until.is_(None) | (until < week))
-        self.db.write(agents.update().where(behind).values(observed_until=week))
+        behind = until.is_(None) | (until < week)
+        self.db.write(self.update(agents, behind).values(observed_until=week))
 
     def observed_until(self) -> date | None:
         return next(iter(self.bodies(self.select(agents, agents.c.observed_until))), None)
@@ -208,7 +208,7 @@ class Traces(WeeklyRows):
         return [BadRow(**row) for path in paths for row in noted.get(path, [])]
 
     def _trace(self, body: Any) -> Trace:
-        return self._named(Trace.model_validate(body))
+        return self._on_read(Trace.model_validate(body))
 
 
 def _fitting(cards: Iterable[Card], most: int) -> Iterable[Card]:

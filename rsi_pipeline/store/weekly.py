@@ -1,6 +1,6 @@
 """Summaries that are made once, and made again only when their weeks have changed."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date
 from functools import partial
@@ -17,7 +17,7 @@ from rsi_pipeline.store.tables import summaries, traces, weeks
 class WeeklyRows(AgentRows):
     @contextmanager
     def changing(self, changed: Iterable[date]) -> Iterator[sa.Connection]:
-        """Every write to traces, scores and diagnoses goes through this, or a summary would lie."""
+        """Every write to traces, scores and diagnoses must use this, or summaries go stale."""
         bump = self.db.insert(weeks).on_conflict_do_update(
             index_elements=weeks.primary_key.columns, set_={"version": weeks.c.version + 1}
         )
@@ -35,10 +35,8 @@ class WeeklyRows(AgentRows):
         self, kind: str, make: Callable[[date], Any], first: date = date.min, last: date = date.max
     ) -> dict[date, Any]:
         versions = {week: n for week, n in self._versions().items() if first <= week <= last}
-        found = self._made(
-            {f"{kind} {week}": (str(n), partial(make, week)) for week, n in versions.items()}
-        )
-        return dict(zip(versions, found, strict=True))
+        wanted = {f"{kind} {week}": (str(n), partial(make, week)) for week, n in versions.items()}
+        return dict(zip(versions, self._made(wanted), strict=True))
 
     def summary(
         self, kind: str, span: tuple[date, date], more: Any, make: Callable[[], Any]
@@ -51,11 +49,10 @@ class WeeklyRows(AgentRows):
         query = self.select(weeks, weeks.c.week, weeks.c.version).order_by(weeks.c.week)
         return dict(self.db.read(query))
 
-    def _made(self, wanted: dict[str, tuple[str, Callable[[], Any]]]) -> list[Any]:
+    def _made(self, wanted: Mapping[str, tuple[str, Callable[[], Any]]]) -> list[Any]:
         query = self.select(summaries, summaries.c.name, summaries.c.inputs, summaries.c.body)
-        kept = {
-            (n, inputs): body for n, inputs, body in self.among(query, summaries.c.name, wanted)
-        }
+        rows = self.among(query, summaries.c.name, wanted)
+        kept = {(name, inputs): body for name, inputs, body in rows}
         for name, (inputs, make) in wanted.items():
             if (name, inputs) not in kept:
                 body = kept[name, inputs] = to_jsonable_python(make())

@@ -1,1 +1,1 @@
-"""The fast lane: a label for each failure, clusters of siblings, and acts on bursts."""
+"""Labels failures as they happen, groups them into clusters, and acts on bursts."""

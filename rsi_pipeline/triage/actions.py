@@ -33,7 +33,7 @@ def carry_out(agent: Agent, store: Store, judge: Judge, action_id: str) -> Actio
             raise RsiError(f"No action has the id {one_line(action_id)}.")
         if action.state == "pending":
             action = _start(agent, store, judge, store.actions.save(action.but(state="running")))
-        elif action.state == "running":  # and this process holds the lock, so its own has died
+        elif action.state == "running":  # we hold the lock, so the process that ran it has died
             is_pushed = action.kind == "dispatch" and _is_pushed(agent, store, action)
             action = action.but(state="pushed" if is_pushed else "failed", outcome=INTERRUPTED)
         if store.actions.save(action).state != "pushed":
@@ -57,20 +57,21 @@ def brief(settings: Triage, store: Store, standing: Standing) -> str:
 
 def _start(agent: Agent, store: Store, judge: Judge, action: Action) -> Action:
     try:
-        standing = clusters.standing(agent.config.fast_lane, store, action.cluster)
+        standing = clusters.standing(agent.config.require_triage(), store, action.cluster)
         if action.kind == "prompt":
             return _hand_to_round(agent, store, judge, action, standing)
         return (_dispatch if action.kind == "dispatch" else _retry)(agent, store, action, standing)
     except CommandFailed as error:
-        return action.but(state="failed", outcome=store.redactor.text(f"{error}"))
+        return action.but(state="failed", outcome=store.redactor.text(str(error)))
     except RsiError as error:
         return action.but(state="failed", outcome=str(error))
 
 
 def _dispatch(agent: Agent, store: Store, action: Action, standing: Standing) -> Action:
-    if not (settings := agent.config.fast_lane.dispatch):
+    triage = agent.config.require_triage()
+    if not (settings := triage.dispatch):
         raise RsiError("triage.dispatch has left agent.yaml.")
-    text = brief(agent.config.fast_lane, store, standing)
+    text = brief(triage, store, standing)
     if settings.webhook_env:
         about = standing.model_dump(mode="json", exclude={"actions", "status", "suggestion"})
         body = {"event": "dispatch", "agent": agent.name, "cluster": about, "brief": text}
@@ -82,17 +83,18 @@ def _dispatch(agent: Agent, store: Store, action: Action, standing: Standing) ->
 
 
 def _draft(agent: Agent, store: Store, action: Action) -> Draft:
-    """It holds nothing that a model or a page wrote, apart from the site's name, as code."""
-    name, standing = agent.name, clusters.standing(agent.config.fast_lane, store, action.cluster)
+    """The pull request. Its only untrusted text is the site's name, which is quoted as code."""
+    settings = agent.config.require_triage()
+    standing = clusters.standing(settings, store, action.cluster)
     return Draft(
         branch=hosts.branch_for(agent, f"fix-{action.id}"),
-        title=f"Mend {standing.cause} failures of {name} (cluster {standing.id})",
-        description=markdown.render("fix", cluster=standing, settings=agent.config.fast_lane),
+        title=f"Mend {standing.cause} failures of {agent.name} (cluster {standing.id})",
+        description=markdown.render("fix", cluster=standing, settings=settings),
     )
 
 
 def _is_pushed(agent: Agent, store: Store, action: Action) -> bool:
-    settings = agent.config.fast_lane.dispatch
+    settings = agent.config.require_triage().dispatch
     if not (settings and settings.command):
         return False
     remote = hosts.of_repository(agent, store.home).remote()
@@ -101,7 +103,7 @@ def _is_pushed(agent: Agent, store: Store, action: Action) -> bool:
 
 
 def _retry(agent: Agent, store: Store, action: Action, standing: Standing) -> Action:
-    if not (settings := agent.config.fast_lane.retry):
+    if not (settings := agent.config.require_triage().retry):
         raise RsiError("triage.retry has left agent.yaml.")
     jobs = {failure.key or failure.id: failure for failure in _failures(store, action)}
     failures = [failure.model_dump(include={"id", "key", "subject"}) for failure in jobs.values()]
@@ -131,7 +133,7 @@ def _hand_to_round(
     # They were picked for failing, and people read them, so none may be held out.
     store.traces.move_to_train({trace.subject for trace in traces.values()})
 
-    cause, rubric = agent.config.fast_lane.causes.get(standing.cause), agent.rubric
+    cause, rubric = agent.config.require_triage().causes.get(standing.cause), agent.rubric
     dimension = rubric.dimension(rubric.names(cause.dimension if cause else None)[0])
     issue = Issue(
         id=standing.id,

@@ -9,15 +9,11 @@ UNFINISHED = ("pending", "running", "pushed")
 
 
 def kind_for(cluster: Cluster, settings: Triage) -> Kind | None:
-    """None for UNKNOWN, and for a cause that has left the list."""
+    """What a burst sets off. Nothing for UNKNOWN, or for a cause that is not listed."""
     cause = settings.causes.get(cluster.cause)
-    if (
-        not cause
-        or cause.action == "none"
-        or (cause.action == "dispatch" and not settings.dispatch)
-    ):
+    if not cause or cause.action == "none":
         return None
-    return cause.action
+    return None if cause.action == "dispatch" and not settings.dispatch else cause.action
 
 
 def is_dismissed(history: list[Action]) -> bool:
@@ -29,7 +25,7 @@ def is_open(action: Action) -> bool:
 
 
 def fixes(history: list[Action], settings: Triage) -> list[datetime]:
-    """When each went live. A person who says `fixed` means now; a merge is still to be deployed."""
+    """When each fix went live: at once if a person said so, or `deploy_hours` after a merge."""
     deploy = timedelta(hours=settings.deploy_hours)
     return [a.time + deploy * (a.by == PIPELINE) for a in history if a.kind == "fixed"]
 
@@ -37,7 +33,7 @@ def fixes(history: list[Action], settings: Triage) -> list[datetime]:
 def counted_from(
     kind: Kind, history: list[Action], settings: Triage, now: datetime
 ) -> datetime | None:
-    """From when a cluster's failures count towards a burst. None while it rests."""
+    """From when a cluster's failures count towards a burst. None while no action may start."""
     window = now - timedelta(hours=settings.burst.hours)
     fixed = fixes(history, settings)[-1:]
     earlier = [action for action in history if action.kind == kind]

@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from datetime import UTC, date, datetime, timedelta
 
+from more_itertools import map_reduce
+
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.text import one_line
 from rsi_pipeline.config.triage import Triage
@@ -46,10 +48,8 @@ class Board(Record):
 
 
 def histories(actions: list[Action]) -> dict[str, list[Action]]:
-    found = defaultdict(list)
-    for action in actions:
-        found[action.cluster].append(action)
-    return found
+    """By cluster. One with no action has an empty list."""
+    return defaultdict(list, map_reduce(actions, lambda action: action.cluster))
 
 
 def board(settings: Triage, store: Store, only: str | None = None) -> Board:
@@ -110,16 +110,15 @@ def _status(history: list[Action], fixed: list[datetime], last: datetime) -> str
 
 
 def _fix(store: Store, cluster: Cluster, time: datetime, all_: list[datetime]) -> Fix:
-    """A week on each side, or up to the next fix. Runs are counted by the minute."""
+    """The failure rates for a week before and after a fix, or up to the neighbouring fix."""
     site = None if cluster.cause == UNKNOWN else cluster.site
 
     def rate(*ends: datetime) -> Rate:
         start, end = (each.replace(second=0, microsecond=0) for each in ends)
         failures = sum(t < end for t in store.failures.times(cluster.id, start).values())
         runs = store.failures.runs(site, start, end)
-        return Rate(
-            failures=failures, runs=runs, rate=failures / runs if runs >= max(failures, 1) else None
-        )
+        share = failures / runs if runs >= max(failures, 1) else None
+        return Rate(failures=failures, runs=runs, rate=share)
 
     start = max([time - AROUND_A_FIX, *(other for other in all_ if other < time)])
     end = min([time + AROUND_A_FIX, *(other for other in all_ if other > time)])

@@ -22,12 +22,12 @@ def push_fix(settings: Dispatch, remote: Remote, base: str, draft: Draft, brief:
     its files are read, into a bare copy from which the push is made.
     """
     with TemporaryDirectory(prefix="rsi-", ignore_cleanup_errors=True) as scratch:
-        top = Path(scratch)
-        ours, work, tested, paper = (top / n for n in ("ours.git", "work", "tested", "brief.md"))
-        paper.write_text(brief, "utf-8")
+        top, brief_file = Path(scratch), Path(scratch, "brief.md")
+        ours, work, tested = top / "ours.git", top / "work", top / "tested"
+        brief_file.write_text(brief, "utf-8")
 
         def step(name: str, command: list[str] | None, folder: Path, stdin: str = "") -> None:
-            words = [word.replace("{brief}", str(paper)) for word in command or []]
+            words = [word.replace("{brief}", str(brief_file)) for word in command or []]
             run(name, words, folder, stdin, settings.timeout_seconds, settings.env)
 
         only_base = ("--quiet", "--single-branch", f"--branch={base}")
@@ -56,10 +56,8 @@ def _commit(ours: Path, work: Path, base: str, draft: Draft, shown: list[str]) -
     for name in set(shown) - {"HOME"}:
         value = os.environ.get(name, "")
         search = (f"--git-dir={ours}", "grep", "--cached", "--quiet", "-F", "-f", "-")
-        if (
-            len(value) >= SHORTEST_SECRET
-            and git(ours, *search, stdin=value, check=False) is not None
-        ):
+        is_secret = len(value) >= SHORTEST_SECRET
+        if is_secret and git(ours, *search, stdin=value, check=False) is not None:
             raise CommandFailed(f"The coding agent's files hold the value of {name}")
     message = f"{draft.title}\n\nBranch: {draft.branch}"
     commit = own("commit-tree", own("write-tree"), "-p", base, "-m", message)

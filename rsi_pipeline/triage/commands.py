@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -19,14 +18,9 @@ class CommandFailed(Exception):
 
 
 def run(
-    what: str,
-    command: Sequence[str],
-    folder: Path,
-    stdin: str,
-    seconds: float,
-    shown: Sequence[str],
+    what: str, command: list[str], folder: Path, stdin: str, seconds: float, shown: list[str]
 ) -> None:
-    """`shown` names the variables that it may see. A home of its own hides git's credentials."""
+    """`shown` names the variables that it may see. An empty HOME hides git's credentials."""
     given = {name: os.environ[name] for name in (*HARMLESS, *shown) if name in os.environ}
     with TemporaryDirectory() as home, TemporaryFile() as reads, TemporaryFile() as writes:
         reads.write(stdin.encode())
@@ -42,9 +36,8 @@ def run(
                 start_new_session=True,
             )
         except OSError as error:
-            raise CommandFailed(
-                f"The {what} cannot be started: {command[0]}: {error.strerror}"
-            ) from None
+            why = f"{command[0]}: {error.strerror}"
+            raise CommandFailed(f"The {what} cannot be started: {why}") from None
         try:
             status = child.wait(seconds)
         except subprocess.TimeoutExpired:
@@ -58,6 +51,5 @@ def run(
             said = writes.read()[-TAIL_BYTES * 10 :].decode(errors="replace")
             for name in given.keys() - set(HARMLESS):
                 said = said.replace(given[name], "***") if given[name] else said
-            raise CommandFailed(
-                f"The {what} exited with {status}: {one_line(said[-TAIL_BYTES:], TAIL_BYTES)}"
-            )
+            tail = one_line(said[-TAIL_BYTES:], TAIL_BYTES)
+            raise CommandFailed(f"The {what} exited with {status}: {tail}")

@@ -37,7 +37,7 @@ def plan(settings: Triage, store: Store) -> list[Action]:
                 continue
             if kind == "dispatch" and bursts.is_capped(actions, settings, now):
                 continue
-            # Even a failed retry may have run, and a corrected failure brings its past along.
+            # Skip failures already acted on, even by a failed retry or in another cluster.
             acted = {f for a in actions if a.kind == kind for f in a.failures}
             due = [failure for failure in failures.times(name, since) if failure not in acted]
             if len(due) >= (1 if kind == "retry" else burst.failures):
@@ -103,18 +103,12 @@ def correct(
         outcome, person = f"From {failure.cause or 'no label'} to {cause}.", _person(by)
         cluster = failure.cluster if cause == failure.cause else None
         store.failures.change(failure.but(corrected=cause, cluster=cluster))
-        return _record(
-            store,
-            failure.cluster or "",
-            "correct",
-            person,
-            outcome=outcome,
-            failures=[failure.id],
-        )
+        left = failure.cluster or ""
+        return _record(store, left, "correct", person, outcome=outcome, failures=[failure.id])
 
 
-def told_of_correction(store: Store, action: Action) -> str:
-    """Grouping may call a model, so it is left to a run."""
+def describe_correction(store: Store, action: Action) -> str:
+    """Says what was corrected. Regrouping may call a model, so it waits for a run."""
     failure = store.failures.get(action.failures[0])
     waits = " It is in no cluster until the sensor or `rsi triage label` has grouped it."
     return f"{action.outcome} It is now a test case.{'' if failure and failure.cluster else waits}"

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from rsi_pipeline._util.errors import BadFile
 from rsi_pipeline._util.text import as_text, digest, one_line
 from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.config.home import rsi_home
 from rsi_pipeline.config.triage import Triage
 from rsi_pipeline.core.failures import UNKNOWN, Evidence, Failure, Parcel
 from rsi_pipeline.core.records import BadRow, Step, Trace
@@ -20,28 +18,28 @@ from rsi_pipeline.sdk.failures.spool import Spool
 from rsi_pipeline.store import Store
 from rsi_pipeline.store.database import open_database
 from rsi_pipeline.store.failures import Failures
-from rsi_pipeline.store.redaction import redactor_of
+from rsi_pipeline.store.names import redactor_of
 from rsi_pipeline.triage.recordings import read_recording
 
-SAVED = "a saved file"  # one process for all, so that reading history sets nothing off
+SAVED = "a saved file"  # all files count as one process, so that reading them starts no burst
 STEPS_BEFORE = 3
 
 
 def into_store(spool: Spool, config: AgentConfig) -> int:
-    """For a watched process, which has no session: it may lack the rubric and the prompt."""
-    with closing(open_database(rsi_home())) as database:
+    """Empties a watched process's spool. It opens no session, as it may lack the rubric."""
+    with open_database() as database:
         redactor, failures = redactor_of(database, config), Failures(database, config.name)
         return spool.drain(lambda parcel: failures.add(redactor.record(parcel)))
 
 
 def collect(store: Store, most: int | None = None) -> int:
-    """The spool holds portable stand-ins, which are sealed here."""
+    """Empties the spool into the store, and seals its stand-ins with the store's key."""
     spool = Spool(store.home, store.name)
     return spool.drain(lambda parcel: store.failures.add(store.redactor.record(parcel)), most)
 
 
 def receive(settings: Triage, store: Store, parcel: Parcel) -> None:
-    """A sender may have another config, or a wrong clock, and takes no decisions."""
+    """Stores a sender's failures, without trusting its causes, its clock or its corrections."""
     now = datetime.now(UTC)
 
     def admitted(failure: Failure) -> Failure:
@@ -63,7 +61,7 @@ def read_saved(
     encoding: str | None,
 ) -> tuple[int, list[BadRow]]:
     """Takes each trace.zip, and each failed run or tool call in trace files. Gives their number."""
-    settings, bad = agent.config.fast_lane, []
+    settings, bad = agent.config.require_triage(), []
     archives = [p for path in given for p in (sorted(path.rglob("*.zip")) or [path]) if _is_zip(p)]
     found: list[tuple[Failure, set[str]]] = []
     for path in archives:
@@ -74,9 +72,8 @@ def read_saved(
             continue
         about = {"time": time, "error": error, "site": seen.site, "key": one_line(path.stem)}
         name = digest(time, seen.url, error)
-        found.append(
-            (Failure(id=name, process=SAVED, evidence=seen.evidence(), **about), seen.private)
-        )
+        failure = Failure(id=name, process=SAVED, evidence=seen.evidence(), **about)
+        found.append((failure, seen.private))
     files = [file for path in given if not _is_zip(path) for file in files_in(path)]
     traces, bad_rows = read_files(files, agent.fields, encoding or agent.config.encoding)
     found += [(failure, set()) for trace in traces for failure in _failures_in(trace, failed)]
@@ -100,7 +97,7 @@ def _failures_in(trace: Trace, failed: re.Pattern[str] | None) -> Iterator[Failu
             time=trace.time or datetime.now(UTC),
             process=SAVED,
             error=error,
-            evidence=Evidence.model_validate(evidence | {"logs": list(map(_told, earlier))}),
+            evidence=Evidence.model_validate(evidence | {"logs": list(map(_log_line, earlier))}),
             key=one_line(trace.id, 200),
             subject=one_line(trace.subject, 200),
             trace_id=one_line(trace.id, 200),
@@ -116,5 +113,5 @@ def _failures_in(trace: Trace, failed: re.Pattern[str] | None) -> Iterator[Failu
         yield failure(len(trace.steps), trace.error)
 
 
-def _told(step: Step) -> str:
+def _log_line(step: Step) -> str:
     return f"{step.name or step.kind}: {step.error or as_text(step.result)}"

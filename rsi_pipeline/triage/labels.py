@@ -17,7 +17,7 @@ from rsi_pipeline.triage import inbox
 
 BATCH = 1000
 RECURRING = 3  # unknown failures, from which a new cause is suggested
-HOSTS_TURN = timedelta(seconds=60)  # its own process may still be labelling a failure
+SENDER_GRACE = timedelta(seconds=60)  # the process that met a failure may still be labelling it
 
 
 class Checked(Record):
@@ -29,18 +29,18 @@ class Checked(Record):
 
 
 def has_work(store: Store) -> bool:
-    old_enough = datetime.now(UTC) - HOSTS_TURN
+    old_enough = datetime.now(UTC) - SENDER_GRACE
     return bool(store.failures.ungrouped(1) or store.failures.unlabelled(old_enough, 1))
 
 
 def label_and_group(
     config: AgentConfig, store: Store, gateway: Gateway, *, patient: bool = False
 ) -> None:
-    """`patient` leaves the newest failures to the processes that met them."""
+    """With `patient`, the newest failures are left for their own processes to label."""
     with store.working_on("triage"):
         inbox.collect(store)
         _group(store, gateway)  # first, since a burst need not wait for the model
-        before = datetime.now(UTC) - HOSTS_TURN * patient
+        before = datetime.now(UTC) - SENDER_GRACE * patient
         lost = 0
         while not lost and (waiting := store.failures.unlabelled(before, BATCH)):
             lost = _label(config, store, gateway, waiting)
@@ -51,7 +51,7 @@ def label_and_group(
 
 
 def label_of(config: AgentConfig, gateway: Gateway, failure: Failure) -> Label | None:
-    settings = config.fast_lane
+    settings = config.require_triage()
     messages, schema = labels.question(failure, settings, config.models.l2)
     try:
         reply = gateway.complete("l2", messages, schema=schema, keep=labels.is_in_form)
@@ -63,6 +63,8 @@ def label_of(config: AgentConfig, gateway: Gateway, failure: Failure) -> Label |
 
 
 def check_corrections(config: AgentConfig, store: Store, gateway: Gateway) -> list[Checked]:
+    config.require_triage()  # even if nothing is corrected, so that CI cannot pass by mistake
+
     def check(failure: Failure) -> Checked:
         label = label_of(config, gateway, failure)
         return Checked(id=failure.id, expected=failure.corrected or "", found=label and label.cause)

@@ -17,6 +17,7 @@ from rsi_pipeline.sdk.failures.evidence import MOST_SCREENSHOTS
 MAX_UNPACKED_BYTES = 200_000_000  # of the parts that are read
 TYPING = {"fill": "value", "type": "text", "keyboardType": "text", "keyboardInsertText": "text"}
 NO_ERROR = "The trace was saved, and none of its actions failed."
+BROKEN = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, LookupError, *MISSHAPEN)
 Event = dict[str, Any]
 
 
@@ -36,14 +37,7 @@ def read_recording(path: Path, unmasked: bool) -> tuple[Seen, str, datetime]:
             return found
     except OSError as error:
         raise BadFile(f"{path}: {error.strerror or error}. Check the path.") from error
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        RuntimeError,
-        EOFError,
-        LookupError,
-        *MISSHAPEN,
-    ) as error:
+    except BROKEN as error:
         raise BadFile(f"{path} is not a whole Playwright trace. Save it again.") from error
 
 
@@ -125,7 +119,7 @@ def _console(event: Event) -> tuple[str, str] | None:
 
 
 def _whole(snapshots: list[Any]) -> Any:
-    """The last one. `[[back, n]]` stands for node n, in post-order, of one `back` before."""
+    """Expands the last snapshot. `[[back, n]]` is node n, in post-order, of an earlier one."""
     numbered: dict[int, list[Any]] = {}
     room = 4 * MOST_NODES  # references can multiply
 

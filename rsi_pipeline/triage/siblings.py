@@ -61,7 +61,7 @@ class Grouper:
         family = [other for other in known if (other.cause, other.site) == (cause, site)]
         notes = list(map(_note, family))
         near = [family[n] for n in self.embed.nearest(_note(new), notes, SHORTLIST, LEAST_COSINE)]
-        # With the same cause, site and error, a likeness in words is enough.
+        # With the same cause, site and error, the embeddings' match needs no model to confirm it.
         twins = (c for c in near if cause != UNKNOWN and shape_of(c.error) == shape_of(error))
         return next(twins, None) or next((c for c in near if self._same(c, new)), new)
 

@@ -1,4 +1,7 @@
-"""Offers the skills over the Model Context Protocol."""
+"""Offers the loop's steps to a person's assistant, as tools of the Model Context Protocol.
+
+The tools' docstrings are sent to the assistant's model.
+"""
 
 import subprocess
 import sys
@@ -15,7 +18,10 @@ from pydantic_core import to_jsonable_python
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config.agent import load_agent
-from rsi_pipeline.golden.runs import Choice
+from rsi_pipeline.core.prompts import parted
+from rsi_pipeline.golden import current
+from rsi_pipeline.golden.results import Results
+from rsi_pipeline.golden.runs import Choice, run_cases
 from rsi_pipeline.session import Session
 from rsi_pipeline.web import skills
 from rsi_pipeline.web.skills import Json
@@ -27,10 +33,11 @@ INSTRUCTIONS = (
 READS = ToolAnnotations(read_only_hint=True)
 SPENDS = ToolAnnotations(read_only_hint=False, destructive_hint=False)
 Most = Annotated[int, Field(ge=1, le=100)]
+Work = Callable[[Session], Any]
 
 
 class Rounds:
-    """A round outlasts any client's patience, so it is `rsi run` in a process of its own."""
+    """Runs a round as `rsi run` in the background, because it takes longer than clients wait."""
 
     def __init__(self, folder: Path) -> None:
         self._command = [sys.executable, "-m", "rsi_pipeline", "run", str(folder), "--json"]
@@ -40,10 +47,8 @@ class Rounds:
         if self.state()["state"] != "running":
             log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
             quiet: Any = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
-            self._last = (
-                subprocess.Popen(self._command, **quiet, stderr=log, start_new_session=True),
-                log,
-            )
+            process = subprocess.Popen(self._command, **quiet, stderr=log, start_new_session=True)
+            self._last = process, log
 
     def state(self) -> Json:
         if not self._last:
@@ -53,54 +58,51 @@ class Rounds:
             return {"state": "finished"}
         log.seek(0)
         said = log.read().decode(errors="replace").strip().rpartition("\n")[2]
-        return (
-            {"state": "running", "progress": said}
-            if status is None
-            else {"state": "failed", "error": said}
-        )
+        if status is None:
+            return {"state": "running", "progress": said}
+        return {"state": "failed", "error": said}
 
 
 def make_server(folder: Path, model: str | None, api_base: str | None) -> MCPServer:
-    server, rounds = (
-        MCPServer("rsi-pipeline", instructions=INSTRUCTIONS, log_level="ERROR"),
-        Rounds(folder.resolve()),
-    )
+    server = MCPServer("rsi-pipeline", instructions=INSTRUCTIONS, log_level="ERROR")
+    rounds = Rounds(folder.resolve())
 
-    def do(skill: Callable[..., Json], *arguments: Any) -> Json:
+    def do(work: Work) -> Json:
+        """Each call reads the agent's folder again."""
         try:
             with Session(load_agent(folder, model, api_base)) as session:
-                return to_jsonable_python(skill(session, *arguments))
+                return to_jsonable_python(work(session))
         except RsiError as error:
             raise ToolError(str(error)) from None
 
     @server.tool(annotations=READS)
     def list_issues() -> Json:
         """The agent's recurring issues, ranked by the subjects that they affect."""
-        return do(skills.issues)
+        return do(lambda s: skills.issues(s.agent, s.store))
 
     @server.tool(annotations=READS)
     def read_evidence(issue_id: str, most: Most = 5) -> Json:
         """Traces that show an issue, each with its diagnosis and quotation."""
-        return do(skills.evidence, issue_id, most)
+        return do(lambda s: skills.evidence(s.agent.rubric, s.store, issue_id, most))
 
     @server.tool(annotations=READS)
     def read_prompts() -> Json:
         """Today's prompts by component, and the rubric. A lone prompt's name is empty."""
-        return do(skills.prompts)
+        return do(lambda s: {"prompts": parted(s.program.baseline), "rubric": s.agent.rubric})
 
     @server.tool(annotations=SPENDS)
     def grade(
         trace_id: str | None = None, input: Any = None, output: Any = None, reference: Any = None
     ) -> Json:
         """Scores a stored trace, another output for it, or your own input and output."""
-        return do(
-            skills.grade, trace_id, {"input": input, "output": output, "reference": reference}
-        )
+        given = {"input": input, "output": output, "reference": reference}
+        return do(lambda s: skills.grade(s.agent, s.store, s.judge, trace_id, given))
 
     @server.tool(annotations=SPENDS)
     def try_prompt(prompt: str, component: str = "", most: Most = 12) -> Json:
         """Runs the agent on dev subjects, under today's prompt and under yours."""
-        return do(skills.try_prompt, prompt, component, most)
+        wanted = prompt, component, most
+        return do(lambda s: skills.try_prompt(s.agent.config, s.store, s.judge, s.program, *wanted))
 
     @server.tool(annotations=SPENDS)
     def start_round() -> Json:
@@ -113,23 +115,25 @@ def make_server(folder: Path, model: str | None, api_base: str | None) -> MCPSer
     def read_verdict() -> Json:
         """The latest round's edit, verdict and proposal, or the progress of one that runs."""
         state = rounds.state()
-        return state if state["state"] in ("running", "failed") else state | do(skills.verdict)
+        if state["state"] in ("running", "failed"):
+            return state
+        return state | do(lambda s: skills.verdict(s.store))
 
     if load_agent(folder).config.golden:
         _offer_golden(server, do)
     return server
 
 
-def _offer_golden(server: MCPServer, do: Callable[..., Json]) -> None:
+def _offer_golden(server: MCPServer, do: Callable[[Work], Json]) -> None:
     @server.tool(annotations=SPENDS)
     def make_golden_set() -> Json:
         """Checks the originals, injects each rule's violation, and freezes the set."""
-        return do(skills.make_set)
+        return do(lambda s: current.make_set(s.agent))
 
     @server.tool(annotations=READS)
     def read_coverage() -> Json:
         """The validator's rules, and the codes seen in production, that have no golden case."""
-        return do(skills.coverage)
+        return do(lambda s: skills.coverage(s.agent, s.store))
 
     @server.tool(annotations=SPENDS)
     def run_golden_cases(
@@ -141,10 +145,18 @@ def _offer_golden(server: MCPServer, do: Callable[..., Json]) -> None:
     ) -> Json:
         """Runs and grades train and dev cases, under today's guidance or under `prompt`. To have
         new guidance written, tested and proposed, call start_round."""
-        choice = Choice(cases or (), rules or (), last_failed=last_failed)
-        return do(skills.run_cases, choice, prompt, component)
+        choice = Choice(cases or (), rules or (), ("train", "dev"), last_failed)
+
+        def run(s: Session) -> Results:
+            if prompt is None:
+                text = s.prompt_on_disk()
+            else:
+                text = skills.edited(s.agent.config, s.program.baseline, prompt, component)
+            return run_cases(s.agent, s.store, s.judge, s.program, choice, text)
+
+        return do(run)
 
     @server.tool(annotations=READS)
     def read_golden_case(case_id: str) -> Json:
         """A train or dev case: its files, its violations and its right answer."""
-        return do(skills.read_case, case_id)
+        return do(lambda s: skills.read_case(s.agent, s.store, case_id))

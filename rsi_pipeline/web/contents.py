@@ -2,8 +2,9 @@
 
 import threading
 from collections import defaultdict
-from functools import partial
 from typing import Any
+
+from more_itertools import map_reduce
 
 from rsi_pipeline.calibrate.faults import Faults
 from rsi_pipeline.calibrate.variance import Variance
@@ -12,14 +13,13 @@ from rsi_pipeline.core.records import MENDABLE, Cause, Diagnosis, Issue, Trial
 from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
 from rsi_pipeline.loop.follow.plot import draw
 from rsi_pipeline.loop.follow.slope import slope_of
-from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.publish import proposals
 from rsi_pipeline.reviews import agreement as judges
 from rsi_pipeline.store import Store
 from rsi_pipeline.web import plots
 
 Values = dict[str, Any]
-MENDERS: dict[Cause, str] = {
+WHO_CAN_FIX: dict[Cause, str] = {
     "prompt": "A prompt edit",
     "model": "A prompt edit, or a stronger model",
     "tool": "The tool's owner",
@@ -36,29 +36,22 @@ def scorecard(agent: Agent, store: Store) -> Values:
 
 def issues(agent: Agent, store: Store) -> Values:
     flagged = judges.flagged(agent, store)
-    return {
-        "card": scorecard_of(agent, store),
-        "is_blocked": partial(_is_blocked, flagged),
-        "mender": partial(_mender, agent.rubric, flagged),
-    }
 
+    def is_blocked(issue: Issue) -> bool:
+        return issue.cause in MENDABLE and issue.dimension in flagged
 
-def _is_blocked(flagged: list[str], issue: Issue) -> bool:
-    return issue.cause in MENDABLE and issue.dimension in flagged
+    def who_can_fix(issue: Issue) -> str:
+        if not is_blocked(issue):
+            return WHO_CAN_FIX[issue.cause]
+        is_check = agent.rubric.dimension(issue.dimension).is_coded
+        return f"The judge is flagged: {'mend its check' if is_check else 'calibrate it'} first"
 
-
-def _mender(rubric: Rubric, flagged: list[str], issue: Issue) -> str:
-    if not _is_blocked(flagged, issue):
-        return MENDERS[issue.cause]
-    is_check = rubric.dimension(issue.dimension).is_coded
-    return f"The judge is flagged: {'mend its check' if is_check else 'calibrate it'} first"
+    return {"card": scorecard_of(agent, store), "is_blocked": is_blocked, "mender": who_can_fix}
 
 
 def diagnoses_by_issue(store: Store) -> dict[str, list[Diagnosis]]:
-    decisions, found = store.decisions(), defaultdict(list)
-    for diagnosis in store.findings.diagnoses(*store.window()):
-        found[decisions.root(diagnosis.issue_id or "")].append(diagnosis)
-    return found
+    root, found = store.decisions().root, store.findings.diagnoses(*store.window())
+    return defaultdict(list, map_reduce(found, lambda diagnosis: root(diagnosis.issue_id or "")))
 
 
 def issue(store: Store, board: Values, issue_id: str, shown: list[Diagnosis]) -> Values:
@@ -85,11 +78,8 @@ def trials(store: Store) -> Values:
     found = [*reversed(store.rounds.trials()), *reversed(store.judge_rounds.trials())]
     found.sort(key=lambda trial: not (trial.is_pending or trial.is_under_test))
     dates = store.rounds.dates() | store.judge_rounds.dates()
-    return {
-        "trials": found,
-        "dates": dates,
-        "rounds": {name: round_ for name, round_ in latest.items() if round_},
-    }
+    rounds = {name: round_ for name, round_ in latest.items() if round_}
+    return {"trials": found, "dates": dates, "rounds": rounds}
 
 
 def trial(agent: Agent, store: Store, found: Trial) -> Values:

@@ -22,13 +22,9 @@ Span = tuple[float, float, float, str]  # an estimate, its two bounds, and a col
 def evidence(trial: Trial, verdict: Verdict) -> bytes:
     figure = _figure(len(verdict.dimensions))
     changes, *growth = figure.subplots(1, 2 if trial.pairs else 1, squeeze=False)[0]
+    aim = trial.candidate.aim
     spans = {
-        name: (
-            c.mean * 100,
-            c.low * 100,
-            c.high * 100,
-            BLUE if name in trial.candidate.aim else GREY,
-        )
+        name: (c.mean * 100, c.low * 100, c.high * 100, BLUE if name in aim else GREY)
         for name, c in verdict.dimensions.items()
     }
     _intervals(changes, spans)
@@ -76,11 +72,9 @@ def _intervals(axes: Axes, spans: Mapping[str, Span]) -> None:
 
 
 def _growth(axes: Axes, trial: Trial, used: int) -> None:
-    seen, looks = Differences(), []
+    seen, looks, aim = Differences(), [], trial.candidate.aim
     for pair in trial.pairs:
-        sides = [
-            (pair.baseline.get(name), pair.candidate.get(name)) for name in trial.candidate.aim
-        ]
+        sides = [(pair.baseline.get(name), pair.candidate.get(name)) for name in aim]
         changes = [new - old for old, new in sides if old is not None and new is not None]
         if changes and len(seen) < used:
             seen.add(fmean(changes))

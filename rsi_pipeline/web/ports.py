@@ -1,4 +1,4 @@
-"""Opens a port. Beyond loopback that needs a token."""
+"""Opens a server's port. Any address but loopback needs a token."""
 
 import ipaddress
 import os
@@ -11,7 +11,7 @@ from flask import Flask
 from rsi_pipeline._util.errors import RsiError
 
 SHORTEST_TOKEN = 16
-# No site can own a name under .internal.
+# These hosts are safe to trust, because no website can own a name under .internal.
 FROM_CONTAINERS = ["host.docker.internal", "host.containers.internal"]
 
 
@@ -38,7 +38,7 @@ def token_for(host: str, variable: str, why: str) -> str:
 def bind(app: Flask, host: str, ports: list[int], token: str, option: str) -> Server:
     """Takes the first of `ports` that is free."""
     family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
-    if not token:  # or another site could point its own name at this machine
+    if not token:  # against DNS rebinding: another site could point its own name here
         app.config["TRUSTED_HOSTS"] = [name, "127.0.0.1", "localhost", *FROM_CONTAINERS]
     app.add_url_rule("/health", "health", lambda: {"healthy": True})
     for port in ports:

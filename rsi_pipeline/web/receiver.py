@@ -3,7 +3,9 @@
 import gzip
 import json
 import secrets
+import threading
 import zlib
+from pathlib import Path
 from typing import Any
 
 from flask import Flask, abort, request
@@ -19,6 +21,7 @@ from werkzeug.exceptions import HTTPException
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.progress import say
 from rsi_pipeline._util.text import one_line
+from rsi_pipeline.config.agent import Agent, load_agent
 from rsi_pipeline.config.settings import explain
 from rsi_pipeline.core.failures import Parcel
 from rsi_pipeline.loop.ingest import intake
@@ -26,8 +29,8 @@ from rsi_pipeline.loop.ingest.formats import otlp
 from rsi_pipeline.loop.ingest.readers.files import read_rows
 from rsi_pipeline.loop.ingest.values import MISSHAPEN, loosely
 from rsi_pipeline.session import Session
+from rsi_pipeline.store import Store
 from rsi_pipeline.triage import inbox
-from rsi_pipeline.web.current import CurrentSession
 from rsi_pipeline.web.ports import Server, bind, token_for
 
 TOKEN = "RSI_RECEIVER_TOKEN"
@@ -39,53 +42,76 @@ SIGNALS: dict[str, tuple[Any, Any, str]] = {
 }
 
 
-def listen(sessions: list[Session], host: str, port: int, is_whole: bool = True) -> Server:
+class Destination:
+    """An agent and its store. Edits to its files apply at once, such as a new redaction pattern."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent, self._store, self._lock = agent, Session(agent).store, threading.Lock()
+        self._stamps = self._read_stamps()
+
+    def current(self) -> tuple[Agent, Store]:
+        with self._lock:
+            if (stamps := self._read_stamps()) != self._stamps:
+                self._reload()
+                self._stamps = stamps
+            return self._agent, self._store
+
+    def _reload(self) -> None:
+        try:
+            agent = load_agent(self._agent.folder)
+        except RsiError as error:
+            return say(f"{self._agent.name} keeps its earlier settings. {error}")
+        if agent.name == self._agent.name:  # a rename is ignored, since senders use the old name
+            self._store.database.close()  # a request that is under way keeps its connection
+            self._agent, self._store = agent, Session(agent, home=self._store.home).store
+
+    def _read_stamps(self) -> list[tuple[int, int]]:
+        files = filter(Path.is_file, (self._agent.folder / "agent.yaml", self._agent.rubric_file))
+        return [(status.st_mtime_ns, status.st_size) for status in map(Path.stat, files)]
+
+
+def listen(agents: list[Agent], host: str, port: int, is_whole: bool = True) -> Server:
     token = token_for(host, TOKEN, "Anyone could send traces. To receive them")
-    for session in sessions:
-        intake.require_same_key(session.store)
-    return bind(make_app(sessions, token, is_whole), host, [port], token, "--port")
+    for agent in agents:
+        with Session(agent) as session:
+            intake.require_same_key(session.store)
+    return bind(make_app(agents, token, is_whole), host, [port], token, "--port")
 
 
-def make_app(sessions: list[Session], token: str, is_whole: bool = True) -> Flask:
-    """`is_whole` is false where some agent's files do not load."""
+def make_app(agents: list[Agent], token: str, is_whole: bool = True) -> Flask:
+    """`is_whole` is false if some agent's files do not load."""
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_BYTES
-    agents = {session.agent.name: CurrentSession(session) for session in sessions}
+    known = {agent.name: Destination(agent) for agent in agents}
 
-    def admitted(agent: str, route: str) -> Session:
+    def admitted(name: str, route: str) -> tuple[Agent, Store]:
         given = request.headers.get("Authorization", "").encode()
         if token and not secrets.compare_digest(given, f"Bearer {token}".encode()):
             abort(401, f"Send the header `Authorization: Bearer`, with the value of {TOKEN}.")
-        if agent and agent not in agents and not is_whole:  # exporters retry this, and not a 404
+        if name and name not in known and not is_whole:  # exporters retry this, and not a 404
             abort(503, "That agent is unknown, or its files do not load. Read the receiver's log.")
-        if agent not in agents:
-            abort(404, f"Send to /AGENT/v1/{route}, for one of {', '.join(agents)}.")
-        return agents[agent].get()
+        if name not in known:
+            abort(404, f"Send to /AGENT/v1/{route}, for one of {', '.join(known)}.")
+        return known[name].current()
 
-    @app.post("/<agent>/v1/failures")
-    def receive_failures(agent: str) -> dict[str, int]:
-        session = admitted(agent, "failures")
+    @app.post("/<name>/v1/failures")
+    def receive_failures(name: str) -> dict[str, int]:
+        agent, store = admitted(name, "failures")
         if request.mimetype != JSON:  # a page of another site can post any simpler type
             abort(415, f"Send {JSON}.")
         try:
             parcel = Parcel.model_validate_json(request.get_data())
         except ValidationError as error:
             abort(400, f"The body is not what `watch` sends: {explain(error)}.")
-        inbox.receive(session.agent.config.fast_lane, session.store, parcel)
+        inbox.receive(agent.config.require_triage(), store, parcel)
         return {"failures": len(parcel.failures)}
 
     @app.post("/v1/<any(traces, logs):signal>")
-    @app.post("/<agent>/v1/<any(traces, logs):signal>")
-    def receive(
-        signal: str, agent: str = "" if sessions[1:] else sessions[0].agent.name
-    ) -> Response:
-        session, (export, response, unit) = admitted(agent, signal), SIGNALS[signal]
-        bad = intake.keep(
-            session.agent,
-            session.store,
-            intake.RECEIVER,
-            read_rows(intake.RECEIVER, _records(export)),
-        )
+    @app.post("/<name>/v1/<any(traces, logs):signal>")
+    def receive(signal: str, name: str = "" if agents[1:] else agents[0].name) -> Response:
+        (agent, store), (export, response, unit) = admitted(name, signal), SIGNALS[signal]
+        rows = read_rows(intake.RECEIVER, _records(export))
+        bad = intake.keep(agent, store, intake.RECEIVER, rows)
         if not bad:
             return _answer(response())
         say(one_line(f"{len(bad)} refused. {bad[0]}"))

@@ -20,7 +20,7 @@ def render(template: str, **values: Any) -> str:
 
 
 def shared(template: str, **values: Any) -> Markup:
-    """A report that the terminal and Dagster show too."""
+    """Renders one of the Markdown reports that the terminal and Dagster also show."""
     return from_markdown(markdown.render(template, **values))
 
 
@@ -42,7 +42,7 @@ def readable(value: Any, depth: int = 0) -> str:
 
 
 def marked(value: Any, quotation: str = "") -> Markup:
-    """As in L2's check, letter case and punctuation need not match."""
+    """The text around the quotation, with that highlighted. Case and punctuation may differ."""
     text, wanted = readable(value), re.findall(r"[^\W_]+", quotation)
     pattern = r"(?<![^\W_])" + r"[\W_]+".join(wanted) + r"(?![^\W_])"
     found = re.search(pattern, text, re.IGNORECASE) if wanted else None

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from flask import abort, flash, g, redirect, request
+from flask import abort, flash, redirect, request
 from flask import session as cookie
 from werkzeug import Response
 
@@ -14,10 +14,10 @@ from rsi_pipeline.loop.judge.evidence import for_review
 from rsi_pipeline.reviews import agreement, answers
 from rsi_pipeline.reviews.queue import Key, ticket
 from rsi_pipeline.web.contents import Values
-from rsi_pipeline.web.pages import pages
-from rsi_pipeline.web.shell import link, page
+from rsi_pipeline.web.shell import agent, agent_pages, link, page, store
 
 ANSWER_STANDS = "You have seen the judge's score, so your first answer stands."
+pages = agent_pages("reviews")
 
 
 @pages.get("/review")
@@ -25,7 +25,7 @@ def review() -> str:
     reviewer = cookie.get("reviewer")
     if not reviewer or "rename" in request.args:
         return page("Review", "reviewer", reviewer=reviewer or "", longest=answers.LONGEST_NAME)
-    waiting = answers.waiting(g.session.agent.rubric, g.session.store, reviewer)
+    waiting = answers.waiting(agent().rubric, store(), reviewer)
     state = {"reviewer": reviewer, "waiting": len(waiting), "draw": answers.USUAL_DRAW}
     if not waiting:
         return page("Review", "review_done", **state)
@@ -40,7 +40,7 @@ def start() -> Response:
         cookie["reviewer"] = request.form["reviewer"].strip()[: answers.LONGEST_NAME]
     else:
         try:
-            if not answers.draw_queue(g.session.agent.rubric, g.session.store):
+            if not answers.draw_queue(agent().rubric, store()):
                 flash("Every score in the window is in the queue already.")
         except RsiError as error:
             flash(str(error))
@@ -51,24 +51,20 @@ def start() -> Response:
 def answer(name: str) -> Response:
     key, form = _key(name), request.form
     note = form.get("note", "").strip()
-    if "reviewer" in form:  # the name that this page showed, whatever another tab has done since
+    if "reviewer" in form:  # keep the name that this page showed, even if another tab changed it
         cookie["reviewer"] = form["reviewer"][: answers.LONGEST_NAME]
     if (own := _own_review(key)) is None:
         if form.get("seen", rule := _rule(key)) != rule:
             abort(409, "The review was not saved: its rule has changed since you loaded the page.")
+        reviewer = cookie.get("reviewer", "")
         try:
-            given = answers.review_of(
-                g.session.agent.rubric,
-                key,
-                cookie.get("reviewer", ""),
-                float(form["level"]),
-                note=note,
-            )
+            level = float(form["level"])
+            given = answers.review_of(agent().rubric, key, reviewer, level, note=note)
         except ValueError as error:
             abort(400, f"The review was not saved: {error}.")
-        answers.add(g.session.agent.rubric, g.session.store, [given])
+        answers.add(agent().rubric, store(), [given])
     elif form.get("cause") in get_args(Cause):
-        answers.add(g.session.agent.rubric, g.session.store, [own.but(cause=form["cause"])])
+        answers.add(agent().rubric, store(), [own.but(cause=form["cause"])])
     elif note and note != own.note:
         abort(409, ANSWER_STANDS)
     elif "level" in form:
@@ -82,10 +78,10 @@ def answered(name: str) -> str | Response:
     key = _key(name)
     if (own := _own_review(key)) is None:
         return redirect(link("review"))
-    stored = g.session.store.reviews.scored_in_queue().get(key)
-    score = agreement.todays_scores(g.session.store).get(key) or (stored.score if stored else None)
+    stored = store().reviews.scored_in_queue().get(key)
+    score = agreement.todays_scores(store()).get(key) or (stored.score if stored else None)
     values = {"own": own, "score": score, "causes": CAUSES, "skipped": _skipped()}
-    prompt = "".join(latest.prompt for latest in g.session.store.rounds.baselines()[-1:])
+    prompt = "".join(latest.prompt for latest in store().rounds.baselines()[-1:])
     return page("Review", "review_answered", prompt=prompt, **values, **_row(key))
 
 
@@ -94,33 +90,31 @@ def _skipped() -> int:
 
 
 def _key(name: str) -> Key:
-    names = g.session.agent.rubric.names()
-    keys = {ticket(key): key for key in g.session.store.reviews.queue() if key[1] in names}
+    names = agent().rubric.names()
+    keys = {ticket(key): key for key in store().reviews.queue() if key[1] in names}
     return keys.get(name) or abort(404)
 
 
 def _own_review(key: Key) -> Review | None:
-    given, name = (
-        answers.standing(g.session.agent.rubric, g.session.store).get(key, []),
-        cookie.get("reviewer", ""),
-    )
+    given = answers.standing(agent().rubric, store()).get(key, [])
+    name = cookie.get("reviewer", "")
     return next((r for r in given if r.reviewer.casefold() == name.casefold()), None)
 
 
 def _rule(key: Key) -> str:
-    rubric = g.session.agent.rubric
+    rubric = agent().rubric
     dimension = rubric.dimension(key[1])
     return digest(dimension.description, list(rubric.meanings(dimension).items()))
 
 
 def _row(key: Key) -> Values:
-    session, rubric = g.session, g.session.agent.rubric
-    trace, dimension = session.store.traces.by_id([key[0]])[key[0]], rubric.dimension(key[1])
+    rubric = agent().rubric
+    trace, dimension = store().traces.by_id([key[0]])[key[0]], rubric.dimension(key[1])
     return {
         "ticket": ticket(key),
         "seen": _rule(key),
         "trace": trace,
         "dimension": dimension,
         "meanings": rubric.meanings(dimension),
-        "shown": for_review(dimension, trace, session.agent.config.judge.short_view),
+        "shown": for_review(dimension, trace, agent().config.judge.short_view),
     }

@@ -1,6 +1,9 @@
-"""Guards the pages against other sites and other machines."""
+"""The server of the pages, and its guards against other sites and other machines."""
 
+import hmac
+import os
 import secrets
+from functools import partial
 
 from flask import Flask, current_app, redirect, request, url_for
 from flask import session as cookie
@@ -9,10 +12,11 @@ from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
 from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.locks import exclusively
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.web import reviews, triage  # noqa: F401  (both add to one blueprint)
+from rsi_pipeline.config.home import rsi_home
+from rsi_pipeline.web import pages, reviews, triage
 from rsi_pipeline.web.ports import Server, bind, token_for
-from rsi_pipeline.web.secret import signing_key
 from rsi_pipeline.web.shell import page, typed
 
 TOKEN = "RSI_UI_TOKEN"
@@ -39,12 +43,13 @@ def make_app(agents: list[Agent], token: str, dagster: str | None) -> Flask:
         "AGENTS": {agent.name: agent.folder for agent in agents},
         "DAGSTER_URL": dagster,
         "MAX_CONTENT_LENGTH": 1_000_000,
-        "SECRET_KEY": signing_key(token),
+        "SECRET_KEY": _signing_key(token),
         "SESSION_COOKIE_SAMESITE": "Lax",
         "WTF_CSRF_TIME_LIMIT": None,  # a reviewer may leave the page open overnight
     }
     CSRFProtect(app)
-    app.register_blueprint(reviews.pages)
+    for module in (pages, reviews, triage):
+        app.register_blueprint(module.pages)
     app.add_url_rule("/", view_func=_first_agent)
     for failure in (HTTPException, RsiError):
         app.register_error_handler(failure, _failed)
@@ -65,6 +70,16 @@ def make_app(agents: list[Agent], token: str, dagster: str | None) -> Flask:
         return response
 
     return app
+
+
+def _signing_key(token: str) -> bytes:
+    """Signs cookies and forms. It survives a restart, and a new token signs everyone out."""
+    path = rsi_home() / "pages.key"
+    with exclusively(rsi_home() / "locks/pages-key", "the pages' key"):
+        if not (path.exists() and path.stat().st_size):
+            with open(path, "wb", opener=partial(os.open, mode=0o600)) as file:
+                file.write(secrets.token_bytes())
+        return hmac.digest(path.read_bytes(), token.encode(), "sha256")
 
 
 def _first_agent() -> Response:

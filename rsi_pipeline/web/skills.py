@@ -1,50 +1,47 @@
-"""The loop's steps, one at a time, for a person's own assistant. None gives a held-out trace."""
+"""The work behind the assistant's tools. None of it reveals a held-out trace."""
 
-from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.text import digest, one_line
-from rsi_pipeline.core.prompts import diff_of, parted, placeholders, with_component, within
+from rsi_pipeline.config import AgentConfig
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.prompts import diff_of, placeholders, with_component, within
 from rsi_pipeline.core.records import Score, Trace
-from rsi_pipeline.golden import current, runs
+from rsi_pipeline.golden import current
 from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
 from rsi_pipeline.loop.ingest.imports import import_traces
 from rsi_pipeline.loop.judge.before_redaction import checked_first
+from rsi_pipeline.loop.judge.evidence import evidence_for
+from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.parts import may_run
+from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.optimize.adapter import Adapter
 from rsi_pipeline.loop.optimize.rows import train_and_dev
 from rsi_pipeline.loop.validate.reruns import unrunnable
-from rsi_pipeline.session import Session
+from rsi_pipeline.runners.program import Program
+from rsi_pipeline.store import Store
 
 EXAMPLE_CHARACTERS = 4000
 SCORE = {"dimension", "level", "low", "note"}
 Json = dict[str, Any]
 
 
-def issues(session: Session) -> Json:
-    card = scorecard_of(session.agent, session.store)
-    listed = [
-        i.model_dump(exclude={"subjects_by_week"}) | {"mendable": i.mendable} for i in card.issues
-    ]
+def issues(agent: Agent, store: Store) -> Json:
+    card, unlisted = scorecard_of(agent, store), {"subjects_by_week"}
+    listed = [i.model_dump(exclude=unlisted) | {"mendable": i.mendable} for i in card.issues]
     return {"issues": listed, "weeks": card.weeks}
 
 
-def prompts(session: Session) -> Json:
-    return {"prompts": parted(session.program.baseline), "rubric": session.agent.rubric}
-
-
-def evidence(session: Session, issue_id: str, most: int) -> Json:
-    from rsi_pipeline.loop.judge.evidence import evidence_for
-
-    decisions = session.store.decisions()
+def evidence(rubric: Rubric, store: Store, issue_id: str, most: int) -> Json:
+    decisions = store.decisions()
     issue = decisions.issue(decisions.root(issue_id))
-    dimension = session.agent.rubric.dimension(*session.agent.rubric.names(issue.dimension))
-    traces = {trace.id: trace for trace in _visible(session)}
+    dimension = rubric.dimension(*rubric.names(issue.dimension))
+    traces = {trace.id: trace for trace in _visible(store)}
     found = [
         diagnosis
-        for diagnosis in session.store.findings.diagnoses(*session.store.window())
+        for diagnosis in store.findings.diagnoses(*store.window())
         if decisions.root(diagnosis.issue_id or "") == issue.id and diagnosis.trace_id in traces
     ]
     examples = [
@@ -55,39 +52,44 @@ def evidence(session: Session, issue_id: str, most: int) -> Json:
     return {"issue": issue, "traces": len(found), "examples": examples}
 
 
-def grade(session: Session, trace_id: str | None, given: Json) -> Json:
-    """What is given replaces that part of the stored trace, if one is named. Nothing is stored."""
+def grade(agent: Agent, store: Store, judge: Judge, trace_id: str | None, given: Json) -> Json:
+    """Scores `given`, laid over the stored trace if one is named. Nothing is stored."""
     trace = Trace(id="given", subject="given", input=None)
     if trace_id:
-        found = session.store.traces.by_id([trace_id], heldout=False)
+        found = store.traces.by_id([trace_id], heldout=False)
         if trace_id not in found:
             raise RsiError(f"No train or dev trace has the id {one_line(trace_id)}.")
         trace = found[trace_id]
     trace = trace.but(**{k: v for k, v in given.items() if v is not None})
-    trace = checked_first(session.agent, session.store.redactor, trace)
+    trace = checked_first(agent, store.redactor, trace)
     if trace.input is None:
         raise RsiError("Give a trace_id, or an input and an output.")
-    session.store.ledger.work = "skills"
-    return {"scores": _shown(session.judge.score_all(trace))}
+    store.ledger.work = "skills"
+    return {"scores": _shown(judge.score_all(trace))}
 
 
-def try_prompt(session: Session, prompt: str, component: str, most: int) -> Json:
-    edited = _edited(session, prompt, component)
-    traces = _visible(session)
-    if why_not := unrunnable(session.agent.config, session.program, traces):
+def try_prompt(
+    config: AgentConfig,
+    store: Store,
+    judge: Judge,
+    program: Program,
+    prompt: str,
+    component: str,
+    most: int,
+) -> Json:
+    sides = program.baseline, edited(config, program.baseline, prompt, component)
+    traces = _visible(store)
+    if why_not := unrunnable(config, program, traces):
         raise RsiError(why_not)
-    _, dev = train_and_dev(session.agent.config, [t for t in traces if may_run(component, t)])
+    _, dev = train_and_dev(config, [t for t in traces if may_run(component, t)])
     if not (dev := dev[:most]):
         raise RsiError("No subject falls in the dev set yet. Add more traces, and start a round.")
-    sides = session.program.baseline, edited
-    session.store.ledger.work = "skills"
-    adapter = Adapter(
-        session.program.runner, session.judge, f"try {digest(session.program.baseline)}"
-    )
+    store.ledger.work = "skills"
+    adapter = Adapter(program.runner, judge, f"try {digest(program.baseline)}")
     adapter.run(sides, dev)
     changes = {
         name: [c for row in dev if (c := adapter.change(*sides, row, name)) is not None]
-        for name in session.agent.rubric.names()
+        for name in judge.rubric.names()
     }
     tried = [adapter.results[sides[1], row.id] for row in dev]
     return {
@@ -98,13 +100,13 @@ def try_prompt(session: Session, prompt: str, component: str, most: int) -> Json
             | {"scores": _shown(list(r.scores.values()))}
             for r in tried
         ],
-        "cost": session.store.ledger.spent(),
+        "cost": store.ledger.spent(),
     }
 
 
-def verdict(session: Session) -> Json:
-    """Without the pairs, which name held-out subjects."""
-    round_, trial = session.store.rounds.latest_with_trial()
+def verdict(store: Store) -> Json:
+    """Leaves out the trial's pairs, because they name held-out subjects."""
+    round_, trial = store.rounds.latest_with_trial()
     return {
         "round": round_ and round_.reason,
         "diff": trial and diff_of(trial.candidate),
@@ -113,47 +115,32 @@ def verdict(session: Session) -> Json:
     }
 
 
-def make_set(session: Session) -> Json:
-    return dict(current.make_set(session.agent))
+def coverage(agent: Agent, store: Store) -> Json:
+    import_traces(agent, store)
+    return dict(current.coverage_of(agent, store))
 
 
-def coverage(session: Session) -> Json:
-    import_traces(session.agent, session.store)
-    return dict(current.coverage_of(session.agent, session.store))
-
-
-def read_case(session: Session, case_id: str) -> Json:
-    cases = {c.id: c for c in current.set_of(session.agent).cases if c.split != "heldout"}
+def read_case(agent: Agent, store: Store, case_id: str) -> Json:
+    cases = {c.id: c for c in current.set_of(agent).cases if c.split != "heldout"}
     if case_id not in cases:
         raise RsiError(f"No train or dev case has the id {one_line(case_id)}.")
-    return dict(session.store.redactor.record(cases[case_id]))
+    return dict(store.redactor.record(cases[case_id]))
 
 
-def run_cases(session: Session, choice: runs.Choice, prompt: str | None, component: str) -> Json:
-    edited = session.prompt_on_disk() if prompt is None else _edited(session, prompt, component)
-    return runs.run_cases(
-        session.agent,
-        session.store,
-        session.judge,
-        session.program,
-        replace(choice, splits=("train", "dev")),
-        prompt=edited,
-    ).model_dump()
-
-
-def _edited(session: Session, prompt: str, component: str) -> str:
-    known = list(session.agent.config.prompts)
+def edited(config: AgentConfig, baseline: str, prompt: str, component: str) -> str:
+    """The baseline, with `prompt` in place of one component's."""
+    known = list(config.prompts)
     component = component if component or known[1:] else known[0]
     if component not in known:
-        names = ", ".join(session.agent.config.components) or "none: leave it out"
+        names = ", ".join(config.components) or "none: leave it out"
         raise RsiError(f"Name the component that the prompt is for. There are {names}.")
-    if placeholders(prompt) != placeholders(within(session.program.baseline, component)):
+    if placeholders(prompt) != placeholders(within(baseline, component)):
         raise RsiError("The prompt must keep the placeholders of today's, and add none.")
-    return with_component(session.program.baseline, component, prompt)
+    return with_component(baseline, component, prompt)
 
 
-def _visible(session: Session) -> list[Trace]:
-    return session.store.traces.between(*session.store.window(), heldout=False)
+def _visible(store: Store) -> list[Trace]:
+    return store.traces.between(*store.window(), heldout=False)
 
 
 def _shown(scores: list[Score]) -> list[Json]:

@@ -78,12 +78,12 @@ class Lane:
             decisions.follow(session.agent, session.store)
             return [
                 actions.carry_out(session.agent, session.store, session.judge, action.id)
-                for action in decisions.plan(session.agent.config.fast_lane, session.store)
+                for action in decisions.plan(session.agent.config.require_triage(), session.store)
             ]
 
     def clusters(self):
         with self.shop.session() as session:
-            return clusters.board(session.agent.config.fast_lane, session.store).clusters
+            return clusters.board(session.agent.config.require_triage(), session.store).clusters
 
     def stored(self):
         with self.shop.session() as session:

@@ -86,7 +86,11 @@ def send(config: AgentConfig) -> int:
 
 def _hand_over(folder: Path, failure: Failure, typed: set[str]) -> None:
     config, places = _config(folder), _this().places
-    settings, model, spool = config.fast_lane, config.models.l2, Spool(rsi_home(), config.name)
+    settings, model, spool = (
+        config.require_triage(),
+        config.models.l2,
+        Spool(rsi_home(), config.name),
+    )
     failure = cleaned(failure, settings, Redactor(**config.redact.model_dump()), typed)
     with quietly("A failure was not kept on disk"):
         spool.keep(failure.id, Parcel(failures=[failure]))
