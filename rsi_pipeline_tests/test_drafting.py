@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.onboarding import draft_prompt
 from rsi_pipeline.onboarding.draft_prompt import find_prompt
 from rsi_pipeline.sdk.redaction.redactor import Redactor
 from rsi_pipeline_tests.support import endpoint as script
@@ -68,6 +69,14 @@ def test_the_date_is_not_frozen_though_the_newest_traces_are_all_of_one_day():
         for n in range(250)
     ]
     assert find_prompt(traces, Redactor().text)[0] == "Be kind.\n{part_1}"
+
+
+def test_only_a_sample_of_a_long_log_is_compared(monkeypatch):
+    compared = []
+    monkeypatch.setattr(draft_prompt, "are_alike", lambda *pair: not compared.append(pair))
+    traces = [trace(n).but(prompt="Be kind.") for n in range(1000)]
+    assert find_prompt(traces, Redactor().text)[0] == "Be kind."
+    assert len(compared) <= draft_prompt.NEWEST
 
 
 def test_of_a_filled_template_only_the_shared_lines_are_kept():

@@ -11,11 +11,13 @@ from mcp import Client
 
 from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.config.settings import load_yaml
+from rsi_pipeline.core.records import Cost, Score
 from rsi_pipeline.core.weeks import this_week
 from rsi_pipeline.defs.instance import dagster_home
 from rsi_pipeline.defs.launch import launch
 from rsi_pipeline.golden import current
 from rsi_pipeline.golden.maker import Maker
+from rsi_pipeline.golden.results import CaseResult, Results, objection
 from rsi_pipeline.golden.settings import Golden
 from rsi_pipeline.loop.judge.violations import grade_files
 from rsi_pipeline.loop.round import find_candidate
@@ -142,6 +144,26 @@ def test_cases_that_went_unscored_do_not_help_a_run_past_ci(fixer, rsi, endpoint
     endpoint.script["agent"] = lambda r: failure(400) if "MD018" in r.text else capable(r)
     assert "60.0%, under 70.0%" in (rsi(*run, "--fresh", "--min-pass=0.7").error or "")
     assert "12 passed before and 9 now" in rsi(*run, "--baseline=before.json").error
+
+
+def test_a_heldout_cases_notes_are_hidden(fixer, rsi):
+    cases = rsi("golden", "run", fixer.folder, "--json").json["cases"]
+    scored = [(c["split"], s["note"]) for c in cases for s in c["scores"] if s["level"] is not None]
+    assert {(split == "heldout", note == "(held out)") for split, note in scored} == {
+        (True, True),
+        (False, False),
+    }
+
+
+def test_a_new_edit_to_a_negative_case_fails_ci_whatever_drop_is_allowed():
+    def results(edited):
+        score = Score(trace_id="empty", dimension="mended", judge="", level=3, note="")
+        about = {"id": "empty", "kind": "negative", "group": "empty", "split": "dev"}
+        case = CaseResult(**about, edited=edited, scores=[score])
+        return Results(set="a", prompt_version="b", cost=Cost(), cases=[case])
+
+    assert objection(results(True), None, results(True), margin=1) is None
+    assert "edits 1 negative case" in objection(results(True), None, results(False), margin=1)
 
 
 def test_a_renamed_original_keeps_its_split(fixer):

@@ -205,3 +205,16 @@ def test_one_command_moves_the_whole_store_to_postgres(shop, github, postgres, r
     shop.review(contrary, 5, reviewer="Bo")  # new rows get numbers after the old ones
     shop.traffic(4, start=200)
     shop.observe()
+
+
+def test_a_change_leaves_another_agents_rows_alone(shop, endpoint, tmp_path):
+    other = Shop(tmp_path / "other", endpoint)
+    other.configure(name="other")
+    hidden = trace(HELDOUT[0])
+    with shop.session() as ours, other.session() as theirs:
+        for session in (ours, theirs):
+            session.store.traces.add([hidden])
+        ours.store.traces.move_to_train({hidden.subject})
+        assert theirs.store.traces.by_id([hidden.id], heldout=False) == {}
+        ours.store.removal.erase({hidden.subject}, [])
+        assert (ours.store.traces.ids(), theirs.store.traces.ids()) == (set(), {hidden.id})
