@@ -37,7 +37,9 @@ def keep(
     fields |= {name: one_line(fields[name]) for name in ("site", "key", "subject")}
     config, hidden = _config(folder), {*strings(private), *(seen.private if seen else ())}
     failure = Failure(id=new_id(), evidence=evidence, **fields)
-    failure = cleaned(failure, config.fast_lane, Redactor(**config.redact.model_dump()), hidden)
+    failure = cleaned(
+        failure, config.require_triage(), Redactor(**config.redact.model_dump()), hidden
+    )
     with quietly("A failure was not kept on disk"):
         _spool(config).keep(failure.id, Parcel(failures=[failure]))
     return config, failure
@@ -47,7 +49,7 @@ def label(config: AgentConfig, failure: Failure) -> None:
     # The store's key is not available here, and the model does not need stable stand-ins.
     shown, model = Redactor(seal=new_id()).sealed(failure), config.models.l2
     try:
-        if found := chat.label(failure, shown, config.fast_lane, model):
+        if found := chat.label(failure, shown, config.require_triage(), model):
             _spool(config).keep(failure.id, Parcel(failures=[failure.but(label=found)]))
     except CallFailed as error:
         raise RsiError(f"The model {model.name} {error}.") from None
