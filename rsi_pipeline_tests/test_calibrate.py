@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rsi_pipeline.calibrate import disagreements, guidance, judge_round, variance
+from rsi_pipeline.calibrate import faults, guidance, judge_round, variance
 from rsi_pipeline.core.subjects import split_of
 from rsi_pipeline.loop.round import publish
 from rsi_pipeline.reviews import answers
@@ -52,7 +52,7 @@ def harsh(shop, endpoint):
 
 def calibrated(shop, only=None):
     with shop.session() as session:
-        disagreements.find_faults(session.store, session.judge, session.program)
+        faults.find_faults(session.store, session.judge, session.program)
         round_ = judge_round.calibrate(
             session.agent, session.store, session.judge, session.program, only
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import mode
 
 from benchmarks.judges.bench import Bench, table
-from rsi_pipeline.calibrate import disagreements, guidance, judge_round
+from rsi_pipeline.calibrate import faults, guidance, judge_round
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.core.subjects import split_of
 from rsi_pipeline.loop.judge import weeks
@@ -46,7 +46,7 @@ def report(bench: Bench, data: Path) -> str:
             for name, level in people.items()
         ]
         add(session.agent.rubric, session.store, reviews, random=True)
-        disagreements.find_faults(session.store, session.judge, session.program)
+        faults.find_faults(session.store, session.judge, session.program)
         if not (trials := session.store.judge_rounds.trials()) or trials[0].is_under_test:
             judge_round.calibrate(session.agent, session.store, session.judge, session.program)
         arms = {"The judge as written": _levels(session, RUBRIC, heldout, "")}

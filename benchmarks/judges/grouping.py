@@ -59,7 +59,7 @@ def _groupings(session: Session, texts: list[str], categories: int) -> dict[str,
         Diagnosis(trace_id=str(n), dimension="task", judge="", cause="model", sentence=text)
         for n, text in enumerate(texts)
     ]
-    labels = Labeller(session.gateway, session.gateway.embed, "grouping").label(diagnoses, [])
+    labels = Labeller(session.gateway, "grouping").label(diagnoses, [])
 
     def clusters(number: int | None = None, cosine: float | None = None) -> list[int]:
         gap = None if cosine is None else 1 - cosine

@@ -1,5 +1,5 @@
 class RsiError(Exception):
-    """A failure that a user can mend. Its message is one line: the cause, then the mend."""
+    """A failure that a user can fix. Its message is one line: the cause, then the fix."""
 
     def __init__(self, message: str) -> None:
         super().__init__(" ".join(message.split()))

@@ -1,4 +1,4 @@
-"""Runs git, with none of the settings that a hook would pass on."""
+"""Runs git, ignoring any repository that the environment names."""
 
 import os
 import subprocess
@@ -12,9 +12,14 @@ INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
 def git(
-    folder: Path, *arguments: str, stdin: str = "", check: bool = True, secret: str = ""
+    folder: Path,
+    *arguments: str,
+    stdin: str = "",
+    check: bool = True,
+    secret: str = "",
+    errors: str = "strict",
 ) -> str | None:
-    """The command's output. If it fails, None or an error, as `check` says."""
+    """The output, decoded as `errors` says. A failure raises, or gives None without `check`."""
     environment = {name: value for name, value in os.environ.items() if name not in INHERITED}
     if secret:  # an HTTP header, kept off the command line and out of any file
         n = int(environment.get("GIT_CONFIG_COUNT", 0))
@@ -29,7 +34,7 @@ def git(
             timeout=600,
         )
         if done.returncode == 0:
-            return done.stdout.decode()
+            return done.stdout.decode(errors=errors)
         cause = done.stderr.decode(errors="replace")[:400]
     except (OSError, subprocess.TimeoutExpired, UnicodeError) as error:
         cause = str(error)
@@ -44,6 +49,6 @@ def path_in_checkout(file: Path) -> str | None:
 
 
 def repository_around(place: Path) -> str:
-    """An agent's folder is often not the top of its repository."""
+    """The git directory of the repository that contains `place`, or else `place` itself."""
     found = git(place, "rev-parse", "--path-format=absolute", "--git-common-dir", check=False)
     return found.strip() if found else str(place.resolve())

@@ -21,14 +21,15 @@ def vocabulary(language: str, least_zipf: int = EVERYDAY) -> frozenset[str]:
 
 
 def language_of(text: str) -> str:
-    """The one that has most of its words, or "" where none has any. English wins a near tie."""
+    """The language that knows most of the words, or "" if none does. English wins a near tie."""
     import wordfreq
 
     words = [word for word in bare_words(folded(text)) if not word.isdecimal()]
     english = _known(words, "en")
     if english >= PLAINLY_ENGLISH * len(words):
         return "en"
-    best = max(sorted(wordfreq.available_languages("small")), key=lambda x: _fit(words, x))
+    languages = sorted(wordfreq.available_languages("small"))
+    best = max(languages, key=lambda language: (_known(words, language), language == "en"))
     if _known(words, best) <= english + 1 and all(map(str.isascii, words)):
         return "en"
     return best if _known(words, best) else ""
@@ -36,7 +37,3 @@ def language_of(text: str) -> str:
 
 def _known(words: Sequence[str], language: str) -> int:
     return sum(map(vocabulary(language).__contains__, words))
-
-
-def _fit(words: Sequence[str], language: str) -> tuple[int, bool]:
-    return _known(words, language), language == "en"

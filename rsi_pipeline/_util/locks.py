@@ -22,7 +22,7 @@ def wait_for(take: Callable[[], bool], what: str) -> None:
 
 @contextmanager
 def exclusively(path: Path, what: str) -> Iterator[None]:
-    """One process of this machine at a time. The system frees the lock of one that dies."""
+    """Lets in one process at a time. The system frees the lock if its holder dies."""
     lock = FileLock(path, thread_local=False)
 
     def take() -> bool:

@@ -29,7 +29,7 @@ class _Bar(tqdm):
 
 
 class _Lines(_Bar):
-    """For a log, where nothing can be redrawn."""
+    """Prints progress as whole lines, since a log cannot be redrawn."""
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
         if msg is None and self.n:
@@ -54,7 +54,7 @@ def bar(label: str, total: int) -> tqdm:
 def as_finished(
     work: Callable[[Item], Result], items: Sequence[Item], label: str, workers: int
 ) -> Iterator[Result]:
-    """Yields results as they come. After a failure, those under way are yielded before it."""
+    """Yields results as they come. A failure is raised once the work under way is yielded."""
     pool = ThreadPoolExecutor(workers)
     failure: BaseException | None = None
 

@@ -24,7 +24,7 @@ def webhook_address(variable: str) -> str:
 
 
 def call_webhook(variable: str, key: str, body: dict[str, Any]) -> None:
-    """Its address is a secret, so no message holds it. `key` is the same if it is sent again."""
+    """The address is a secret, so no message shows it. A repeated call has the same `key`."""
     url = webhook_address(variable)
     logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs each address
     try:
@@ -42,11 +42,11 @@ class Api:
     url: str
     headers: dict[str, str]
     token: str  # kept out of every message
-    mend: str  # what to check when it refuses
+    advice: str  # what to check when it refuses
     longest_wait: float = 120
 
     def call(self, method: str, route: str, allow: int | None = None, **options: Any) -> Any:
-        """None where it answers with the status that `allow` names."""
+        """The JSON of the reply, or None if its status is the one that `allow` names."""
         send = tenacity.Retrying(
             retry=tenacity.retry_if_result(lambda response: self._wait(response) is not None),
             wait=lambda state: (state.outcome and self._wait(state.outcome.result())) or 0,
@@ -68,9 +68,9 @@ class Api:
         if response.status_code == allow:
             return None
         said = one_line(response.text.replace(self.token, "***"))
-        mend = self.mend if response.status_code < 429 else "Run again later."
+        advice = self.advice if response.status_code < 429 else "Run again later."
         raise RsiError(
-            f"{self.name} answered {response.status_code} to {method} {route}: {said}. {mend}"
+            f"{self.name} answered {response.status_code} to {method} {route}: {said}. {advice}"
         )
 
     def _wait(self, response: httpx.Response) -> float | None:

@@ -45,7 +45,7 @@ def as_answer(value: Any) -> Any:
 
 
 def size(text: str) -> int:
-    """The length of English that takes about as many tokens: a model reads bytes of UTF-8."""
+    """The length in UTF-8 bytes, which predicts tokens in any script better than characters."""
     return len(text.encode(errors="replace"))
 
 

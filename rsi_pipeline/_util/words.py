@@ -39,7 +39,7 @@ _ALIKE = str.maketrans(
 
 
 def folded(text: str) -> str:
-    """One spelling for all that a reader takes as the same, in lower case."""
+    """The text in lower case, with one spelling for characters that a reader takes as the same."""
     if text.isascii():
         return text.lower()
     text = regex.sub(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))", "", text)

@@ -1,20 +1,28 @@
-"""Groups a judge's disagreements with people, as its diagnoses are grouped into issues."""
+"""Finds where the judges disagree with people, and groups the disagreements into faults."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
 from statistics import fmean
 from typing import Any, Literal
 
 import dspy
+from more_itertools import map_reduce
 
 from rsi_pipeline._util.errors import BadReply, CallFailed
 from rsi_pipeline._util.text import one_line
-from rsi_pipeline.calibrate.referee import Referee
+from rsi_pipeline.calibrate.referee import Referee, Reviewed
 from rsi_pipeline.core.records import Diagnosis, Issue, Record
-from rsi_pipeline.core.subjects import lottery
+from rsi_pipeline.core.subjects import lottery, split_of
 from rsi_pipeline.loop.diagnose.issues import Labeller
-from rsi_pipeline.loop.optimize.adapter import Result
+from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.optimize.adapter import Adapter, Result
 from rsi_pipeline.models.tasks import ask
+from rsi_pipeline.reviews import agreement
+from rsi_pipeline.reviews.queue import Key, review_subject
 from rsi_pipeline.reviews.tuned import L2
+from rsi_pipeline.runners.program import Program
+from rsi_pipeline.store import Store
 
 MOST_EXPLAINED = 40  # disagreements of one judge
 Direction = Literal["too harsh", "too lenient", "another cause"]
@@ -45,46 +53,73 @@ class Faults(Record):
     disagreements: int = 0
     explained: int = 0
 
-    def __add__(self, other: "Faults") -> "Faults":
-        return Faults(
-            faults=sorted(self.faults + other.faults, key=lambda f: (-f.subjects, f.id)),
-            disagreements=self.disagreements + other.disagreements,
-            explained=self.explained + other.explained,
-        )
+
+def reviewed_rows(store: Store, judge: Judge, program: Program) -> dict[str, dict[Key, Reviewed]]:
+    """The reviewed rows of each judge, which is L1 on a dimension, or L2.
+
+    A subject that is held out for the agent can test a judge's edit, and is never tuned on.
+    """
+    agreement.rejudge(store, judge)
+    scores = agreement.scores_by(store, judge.versions)
+    reviews = agreement.with_causes(judge.rubric, store)
+    traces = store.traces.by_id([trace_id for trace_id, _ in reviews])
+    hidden, expired = store.reviews.held_out(), store.reviews.expired()
+    found: dict[str, dict[Key, Reviewed]] = {}
+    for key in sorted(reviews.keys() & scores.keys()):
+        trace, score = traces[key[0]], scores[key]
+        is_tuned_on = split_of(review_subject(trace.subject)) != "heldout"
+        if trace.id in expired or (is_tuned_on and trace.id in hidden):
+            continue
+        found.setdefault(key[1], {})[key] = Reviewed(trace, score, reviews[key])
+        if score.low and (named := [review for review in reviews[key] if review.cause]):
+            trace = trace.but(prompt=trace.prompt or program.baseline)
+            found.setdefault(L2, {})[key] = Reviewed(trace, score, named)
+    return found
 
 
-def find(referee: Referee, labeller: Labeller, results: list[Result]) -> Faults:
-    wrong = [result for result in results if result.fails(referee.target)]
-    sample = sorted(wrong, key=lambda result: lottery("fault", result.asked.id))[:MOST_EXPLAINED]
-    sentences = referee.gateway.map(lambda r: _explain(referee, r), sample, "Explaining faults")
-    about = {"dimension": referee.target, "judge": "people", "cause": "judge"}
-    sides: dict[Direction, list[Diagnosis]] = defaultdict(list)
-    for result, sentence in zip(sample, sentences, strict=True):
-        if sentence:
-            diagnosis = Diagnosis(trace_id=result.asked.id, sentence=sentence, **about)
-            sides[_direction(referee, result)].append(diagnosis)
+def survey(referee: Referee) -> list[Result]:
+    """The judge's answers on train and dev. The empty scope lets L1 answer from its cache."""
+    adapter = Adapter(referee.run_instructions, referee, "")
+    asked = [row for row in referee.questions() if split_of(row.subject) != "heldout"]
+    adapter.run([referee.instructions()], asked)
+    return list(adapter.results.values())
 
-    subjects, faults = {result.asked.id: result.asked.subject for result in sample}, []
-    # To an embedding, "raise the level when" reads like "lower the level when".
-    for direction, diagnoses in sides.items():
+
+def find_faults(store: Store, judge: Judge, program: Program) -> Faults:
+    rows = reviewed_rows(store, judge, program)
+    labeller = Labeller(judge.gateway, store.judge_rounds.agent)
+    faults, disagreements, explained = list[Fault](), 0, 0
+    with store.working_on("judge_faults"):
+        for target in rows:
+            referee = Referee(judge, target, rows[target])
+            wrong = [result for result in survey(referee) if result.fails(target)]
+            sample = sorted(wrong, key=lambda r: lottery("fault", r.asked.id))[:MOST_EXPLAINED]
+            sentences = judge.gateway.map(partial(_explain, referee), sample, "Explaining faults")
+            told = [(r, text) for r, text in zip(sample, sentences, strict=True) if text]
+            faults += _grouped(labeller, target, told)
+            disagreements, explained = disagreements + len(wrong), explained + len(told)
+        faults.sort(key=lambda fault: (-fault.subjects, fault.id))
+        found = Faults(faults=faults, disagreements=disagreements, explained=explained)
+        store.reviews.save_study(found)
+    return found
+
+
+def _grouped(labeller: Labeller, target: str, told: list[tuple[Result, str]]) -> Iterator[Fault]:
+    about = {"dimension": target, "judge": "people", "cause": "judge"}
+    # Each direction is grouped apart: to an embedding, "raise the level" is like "lower the level".
+    for direction, side in map_reduce(told, lambda each: _direction(target, each[0])).items():
+        diagnoses = [Diagnosis(trace_id=r.asked.id, sentence=text, **about) for r, text in side]
         labels, rows = labeller.label(diagnoses, []), defaultdict(list)
-        for diagnosis in diagnoses:
-            if diagnosis.sentence in labels:
-                rows[labels[diagnosis.sentence]].append(diagnosis.trace_id)
-        faults += [
-            Fault(
-                **dict(issue),
-                direction=direction,
-                rows=ids,
-                subjects=len({*map(subjects.get, ids)}),
-            )
-            for issue, ids in rows.items()
-        ]
-    return Faults(faults=faults, disagreements=len(wrong), explained=sum(map(bool, sentences)))
+        for result, sentence in side:
+            if sentence in labels:
+                rows[labels[sentence]].append(result.asked)
+        for issue, asked in rows.items():
+            ids, subjects = [row.id for row in asked], {row.subject for row in asked}
+            yield Fault(**dict(issue), direction=direction, rows=ids, subjects=len(subjects))
 
 
-def _direction(referee: Referee, result: Result) -> Direction:
-    if referee.target == L2 or result.rollout is None:
+def _direction(target: str, result: Result) -> Direction:
+    if target == L2 or result.rollout is None:
         return "another cause"
     harsh = result.rollout.output["level"] < fmean(result.asked.reference)
     return "too harsh" if harsh else "too lenient"

@@ -14,7 +14,7 @@ from rsi_pipeline.runners.rollout import roll_out
 
 @dataclass
 class JudgeValidator(Validator):
-    """A judge that always gives the commonest level agrees often, and sees nothing."""
+    """Also checks kappa, since a judge that always gives the commonest level agrees often."""
 
     judge: Referee
 

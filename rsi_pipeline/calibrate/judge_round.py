@@ -8,11 +8,11 @@ from dataclasses import replace
 import yaml
 
 from rsi_pipeline._util.text import count, digest
-from rsi_pipeline.calibrate import disagreements, guidance
-from rsi_pipeline.calibrate.faults import Faults
+from rsi_pipeline.calibrate import guidance
+from rsi_pipeline.calibrate.faults import Fault, Faults, reviewed_rows, survey
 from rsi_pipeline.calibrate.gate import JudgeValidator
 from rsi_pipeline.calibrate.referee import Referee, Reviewed
-from rsi_pipeline.config import AgentConfig
+from rsi_pipeline.config import AgentConfig, Gate
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.prompts import rules_in
 from rsi_pipeline.core.records import Issue, Round, Trace
@@ -43,7 +43,7 @@ def calibrate(
     agent: Agent, store: Store, judge: Judge, program: Program, only: str | None = None
 ) -> Round:
     """`only` is a dimension, or L2."""
-    rows, rounds = disagreements.reviewed_rows(store, judge, program), store.judge_rounds
+    rows, rounds = reviewed_rows(store, judge, program), store.judge_rounds
     with store.working_on("judge_edits", lock="round"):
         rounds.save(round_ := _round(agent, store, judge, program, rows, only))
         trial = rounds.trial(round_.candidate_id)
@@ -72,38 +72,31 @@ def _round(
     if not rows:
         return _idle("There are no reviews yet. `rsi reviews` or the review page collects them.")
     if pending := proposals.pending(store.rounds):
-        return _idle(
-            f"An edit to the agent awaits a person: {pending}. No judge changes till then."
-        )
+        why = f"An edit to the agent awaits a person: {pending}. No judge changes till then."
+        return _idle(why)
     text = hosts.of_rubric(agent, store.home).baseline()
     if not _is_todays(agent.rubric, text):
         return _idle("The rubric here differs from the base branch's. Pull, or push your changes.")
-    retire_changed(store.judge_rounds, text, judges_setup(agent.config, judge), list(rows))
+    setup = judges_setup(agent.config, judge)
+    retire_changed(store.judge_rounds, text, setup, list(rows))
     if going_on := unfinished(store.judge_rounds):
         return going_on
 
-    faults = (store.reviews.study(Faults) or Faults()).faults
     sizes = Counter(dict.fromkeys([only] if only else rows, 0))
-    sizes.update(f.dimension for f in faults if f.dimension in sizes for _ in f.rows)
-    ready, reasons, random = {}, [], agreement.random_chances(agent.rubric, store)
+    sizes.update(f.dimension for f in _faults(store) if f.dimension in sizes for _ in f.rows)
+    ready, reasons, random = {}, [], set(agreement.random_chances(agent.rubric, store))
     for target, size in sizes.most_common():
         theirs = rows.get(target, {})
-        name = digest(
-            target,
-            text,
-            judges_setup(agent.config, judge),
-            agent.config.search,
-            _said(theirs),
-            length=12,
-        )
+        answers = [[ticket(k), [[r.level, r.cause] for r in theirs[k].reviews]] for k in theirs]
+        name = digest(target, text, setup, agent.config.search, answers, length=12)
         reason = _obstacle(agent.rubric, target, theirs, size, store.judge_rounds.get(name))
-        if reason := reason or _shortage(agent.config, store, judge, target, theirs, random):
+        if reason := reason or _shortage(agent.config.gate, store, judge, target, theirs, random):
             reasons.append(f"{target}: {reason}")
         else:
             ready[name] = target
     if not ready:
         return _idle("No judge is edited.\n\n" + "\n".join(f"- {reason}" for reason in reasons))
-    # A judge that no edit mended on these reviews lets the others go first.
+    # A judge whose search on these same reviews found no edit goes last.
     name = min(ready, key=lambda name: store.judge_rounds.get(name) is not None)
     return _search(agent, store, judge, program, name, text, ready[name], rows[ready[name]])
 
@@ -123,16 +116,11 @@ def _obstacle(
 
 
 def _shortage(
-    config: AgentConfig,
-    store: Store,
-    judge: Judge,
-    target: str,
-    rows: ReviewedRows,
-    random: Container[Key],
+    gate: Gate, store: Store, judge: Judge, target: str, rows: ReviewedRows, random: set[Key]
 ) -> str | None:
     asked = Referee(judge, target, _heldout(rows, random)).questions()
     have = len(distinct(Pool.of(asked).cards))
-    if (missing := config.gate.min_pairs - have) <= 0:
+    if (missing := gate.min_pairs - have) <= 0:
         return None
     more = math.ceil(missing / HELDOUT_SHARE / (1 if target == L2 else 1 - TUNING_SHARE))
     lack = (
@@ -159,7 +147,7 @@ def _search(
     rows: ReviewedRows,
 ) -> Round:
     referee, rounds = Referee(judge, target, rows), store.judge_rounds
-    surveyed = disagreements.survey(referee)
+    surveyed = survey(referee)
     train, dev = train_and_dev(agent.config, [result.asked for result in surveyed])
     if not (turns := _turns(agent.config, store, target, train)) or not dev:
         return _idle(f"{target} has too few train or dev reviews to try an edit. Review more.")
@@ -188,7 +176,7 @@ def _turns(
 ) -> list[list[Target]]:
     turns = [
         [Target(Issue(**fault.model_dump()), fault.subjects, showing)]
-        for fault in (store.reviews.study(Faults) or Faults()).faults
+        for fault in _faults(store)
         if fault.dimension == target
         if (showing := [row for row in train if row.id in fault.rows])
     ]
@@ -196,7 +184,7 @@ def _turns(
 
 
 def _heldout(rows: ReviewedRows, random: Container[Key]) -> ReviewedRows:
-    """A row that was chosen for being hard proves nothing about the others."""
+    """Only random rows can test an edit, since rows chosen for being hard are not typical."""
     return {
         key: row
         for key, row in rows.items()
@@ -204,8 +192,8 @@ def _heldout(rows: ReviewedRows, random: Container[Key]) -> ReviewedRows:
     }
 
 
-def _said(rows: ReviewedRows) -> list[object]:
-    return [[ticket(k), [[r.level, r.cause] for r in row.reviews]] for k, row in rows.items()]
+def _faults(store: Store) -> list[Fault]:
+    return (store.reviews.study(Faults) or Faults()).faults
 
 
 def _is_todays(rubric: Rubric, text: str) -> bool:

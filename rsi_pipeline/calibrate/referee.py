@@ -28,7 +28,7 @@ class Reviewed:
 
 
 class Referee(Judge):
-    """Scores one judge's answers, L1's on a dimension or L2's, by the people who agree."""
+    """Scores an answer of L1 on a dimension, or of L2, by the share of reviewers who agree."""
 
     def __init__(self, judge: Judge, target: str, rows: Mapping[Key, Reviewed]) -> None:
         self.target, self.judge = target, judge
@@ -52,7 +52,7 @@ class Referee(Judge):
         ]
 
     def instructions(self) -> str:
-        """For the proposer to read and add to. Only the guidance starts with a dash."""
+        """The judge's rule as a prompt. Only guidance starts with a dash, so only it is edited."""
         rubric = self.judge.rubric
         if self.target == L2:
             rule = [f"Cause '{cause}': {meaning}." for cause, meaning in causes.CAUSES.items()]

@@ -19,7 +19,7 @@ from rsi_pipeline.runners.rollout import Runner, roll_out
 from rsi_pipeline.store import Store
 
 RUNS, VOTES = 3, 3
-VOTE_SHARE = 0.1  # of a score's variance, that the judge's noise may make up
+VOTE_SHARE = 0.1  # the share of a score's variance that the judge's noise may make up
 ODD_VOTES = (1, 3, 5, 7, 9)
 GAIN, POWER, SIMULATIONS, PAIRS_A_LOOK = 0.1, 0.8, 200, 4
 
@@ -47,9 +47,16 @@ class Variance(Record):
         return self.recommended_votes == ODD_VOTES[-1]
 
 
-def study(
-    runner: Runner, judge: Judge, prompt: str, traces: list[Trace], min_pairs: int
-) -> Variance:
+def study_variance(config: AgentConfig, store: Store, judge: Judge, program: Program) -> Variance:
+    traces = store.traces.between(*store.window(), heldout=False)
+    traces = one_per_subject(traces, "variance")[: config.calibration.variance_subjects]
+    with store.working_on("score_variance"):
+        found = _study(program.runner, judge, program.baseline, traces, config.gate.min_pairs)
+        store.reviews.save_study(found)
+    return found
+
+
+def _study(runner: Runner, judge: Judge, prompt: str, traces: list[Trace], least: int) -> Variance:
     jobs = [(trace, f"variance run {run}") for trace in traces for run in range(RUNS)]
 
     def run(job: tuple[Trace, str]) -> dict[str, list[float]]:
@@ -72,7 +79,7 @@ def study(
             runs=of_runs,
             votes=of_votes,
             recommended_votes=votes_for(subjects, of_runs, of_votes),
-            recommended_heldout=max(pairs_for(round(of_runs + of_votes / votes, 3)), min_pairs),
+            recommended_heldout=max(pairs_for(round(of_runs + of_votes / votes, 3)), least),
         )
         for name, (measured, subjects, of_runs, of_votes) in splits.items()
     }
@@ -104,7 +111,7 @@ def votes_for(subjects: float, runs: float, votes: float) -> int:
 def pairs_for(noise: float) -> int:
     """The pairs within which the gate's test proves GAIN, in POWER of its simulated runs.
 
-    The edit mends a share of subjects outright. Noise of this variance on each side flips others.
+    The edit fixes a share of subjects outright. Noise of this variance on each side flips others.
     """
     rng, flips = random.Random(0), min(noise, (1 - GAIN) / 2)
     weights, lengths = [flips, 1 - 2 * flips - GAIN, flips + GAIN], []
@@ -124,18 +131,8 @@ def _votes(judge: Judge, dimension: Dimension, rollout: Trace | None, scope: str
         levels = [judge.score(rollout, dimension).level] * VOTES
     elif (evidence := judge.evidence(rollout, dimension)).whole:
         # Vote 0 is the likeliest answer, not a draw, and would hide the noise.
-        levels = [
-            judge.voting.vote("l1", dimension, evidence, n + 1, scope)[0] for n in range(VOTES)
-        ]
+        draws = range(1, VOTES + 1)
+        levels = [judge.voting.vote("l1", dimension, evidence, n, scope)[0] for n in draws]
     else:
         return [math.nan] * VOTES
     return [math.nan if level is None else judge.rubric.value_of(level) for level in levels]
-
-
-def study_variance(config: AgentConfig, store: Store, judge: Judge, program: Program) -> Variance:
-    traces = store.traces.between(*store.window(), heldout=False)
-    sample = one_per_subject(traces, "variance")[: config.calibration.variance_subjects]
-    with store.working_on("score_variance"):
-        found = study(program.runner, judge, program.baseline, sample, config.gate.min_pairs)
-        store.reviews.save_study(found)
-    return found

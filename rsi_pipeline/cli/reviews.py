@@ -46,7 +46,7 @@ def reviews(
     as_json: Json = False,
 ) -> None:
     """Draw a queue of scores for people to review, export it, or import their answers."""
-    from rsi_pipeline.reviews import queue_files
+    from rsi_pipeline.reviews import sheets
     from rsi_pipeline.reviews.answers import USUAL_DRAW, add, corrected_since, draw_queue, progress
     from rsi_pipeline.session import Session
 
@@ -54,7 +54,7 @@ def reviews(
     with Session(load_agent(folder)) as session:
         session.agent.rubric.names(dimension)
         if answers:
-            given = queue_files.read_answers(
+            given = sheets.read_answers(
                 session.agent.rubric, session.store, answers, reviewer, encoding_of(encoding)
             )
             if old := corrected_since(session.agent.rubric, session.store, given):
@@ -67,7 +67,7 @@ def reviews(
                 session.agent.rubric, session.store, draw or USUAL_DRAW, dimension
             )
         if export:
-            done["exported"] = queue_files.export(
+            done["exported"] = sheets.export(
                 session.agent, session.store, export, reviewer, dimension
             )
         state = progress(session.agent.rubric, session.store)

@@ -63,13 +63,13 @@ class Decisions:
         return self.of(self.issue(issue_id).id).but(merged_into=None, dismissed=False)
 
     def version(self, issue_id: str) -> str:
-        """It changes with any decision about the issue, or about one that counts with it."""
+        """A digest of the decisions about this issue and about those merged with it."""
         root = self.root(issue_id)
         names = sorted([root, *(issue.id for issue in self.merged_into(root))])
         return digest([self.of(name).model_dump(mode="json") for name in names])
 
     def _unmerged(self, issue_id: str) -> Issue:
-        """Whoever names a merged issue does not mean the larger one."""
+        """Refuses a merged issue, since the decision would apply to the issue that took it in."""
         if (root := self.root(issue_id)) != issue_id:
             raise RsiError(
                 f'Nothing was changed: that issue has been merged into "{self.issue(root).title}" '

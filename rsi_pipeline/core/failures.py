@@ -1,4 +1,4 @@
-"""The records of the fast lane: failures, their clusters, and what is done about them."""
+"""The records of triage: failures, their clusters, and what is done about them."""
 
 from typing import Annotated, Any, Literal
 
@@ -45,7 +45,7 @@ class Failure(Record):
     trace_id: Name = ""
     input: Any = None
     label: Label | None = None
-    corrected: Name | None = None  # the cause, by a person's word
+    corrected: Name | None = None  # the cause that a person gave
     cluster: Id | None = None
 
     @property
@@ -73,7 +73,7 @@ class Cluster(Record):
     id: str
     cause: str
     site: str
-    error: str  # these two are its first failure's, and new ones are compared with them
+    error: str  # the first failure's error and description, which new ones are compared with
     description: str
     suggestion: tuple[str, str] | None = None  # a name and a meaning, for a recurring unknown
 

@@ -12,8 +12,8 @@ from rsi_pipeline.core.template_syntax import fixed_parts, logic_in
 
 NEVER = datetime.min.replace(tzinfo=UTC)
 FEW_EDITS = 4
-SHARED = 0.8  # of the subjects, for a line to be the team's and not a run's
-ALIKE = 0.5  # of the shorter prompt's words
+SHARED = 0.8  # a line that this share of the subjects got counts as the team's
+ALIKE = 0.5  # alike prompts have this share of the shorter one's words in common
 
 
 def time_of(trace: Trace) -> datetime:
@@ -40,7 +40,7 @@ def lines_of(prompts: Iterable[str]) -> set[str]:
 
 
 def holds(template: str, logged: str, *, by_line: bool = False) -> bool:
-    """Whether it is the template, filled in or with text around it, or also between its lines."""
+    """Whether `logged` contains the filled template. `by_line` allows text between its lines."""
     text, at = "".join(logged.split()), 0
     for piece in _pieces(template, by_line):
         if (at := text.find(piece, at)) < 0:

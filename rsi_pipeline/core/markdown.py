@@ -32,7 +32,7 @@ NUMBERS: dict[str, Callable[..., str]] = {
 
 
 def _quoted(failure: Failure) -> str:
-    """As JSON in a fence, so that no line of a page can start a line of the report."""
+    """The failure as JSON in a code block, so that its text cannot add lines to the report."""
     parts = {"error": True, "stack": True, "label": {"description"}}
     shown = failure.model_dump(include=parts, exclude_none=True)  # type: ignore[arg-type]
     shown |= failure.evidence.model_dump(exclude={"screenshots"}, exclude_none=True)

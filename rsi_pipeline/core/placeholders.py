@@ -24,9 +24,10 @@ from rsi_pipeline.core.template_syntax import (
     is_format_string,
 )
 
-MOST_UNFILLED = 0.05  # the share of traces that may be left out as odd
+MOST_UNFILLED = 0.05  # the share of traces that may be skipped because they cannot fill it
 # {price:.2f}, {items[0]}, %(name)s and $name: each is code only where the input has that name.
 UNSUPPORTED = re.compile(r"\{(\w+)(?:[!\[]|:\S)[^{}]*\}|%\((\w+)\)[sdr]|\$(\w+)")
+HAS_FRONT_MATTER = "its front matter holds settings that only your own code can apply"
 _JINJA = ImmutableSandboxedEnvironment(undefined=jinja2.StrictUndefined)
 
 
@@ -38,7 +39,7 @@ class Filled(NamedTuple):
 def why_not_rendered(
     prompt: str, traces: Iterable[Trace], logged_values: Callable[[Trace], dict[str, str]]
 ) -> str | None:
-    """For an agent with no runner of its own. Reads `traces` once."""
+    """Why the traces cannot fill the prompt, for an agent with no runner. Reads them once."""
     faults: Counter[str] = Counter()
     total = 0
     for trace in traces:
@@ -57,7 +58,7 @@ def why_not_rendered(
 
 
 def values_in(template: str, logged: str) -> dict[str, str]:
-    """What fills the template so that it gives the logged prompt, or nothing if nothing does."""
+    """The values that turn the template into the logged prompt. Empty if there are none."""
     if not (logged and PLACEHOLDER.search(template)):
         return {}
     template, logged = (text.replace("\r\n", "\n").strip() for text in (template, logged))
@@ -74,7 +75,7 @@ def values_in(template: str, logged: str) -> dict[str, str]:
         if not is_found or values.setdefault(name, logged[at:end]) != logged[at:end]:
             return {}
         at = end + len(after)
-    # Some log the template itself.
+    # Some agents log the template without filling it.
     return {} if all(PLACEHOLDER.fullmatch(x.lstrip("$")) for x in values.values()) else values
 
 
@@ -93,7 +94,7 @@ def _cut(template: str) -> tuple[list[str], list[str]]:
 
 
 def _syntax(prompt: str) -> str:
-    """With a dollar before every placeholder, the dollar is syntax. Otherwise it is money's."""
+    """The pattern of the placeholders. It includes a `$` only if every placeholder has one."""
     each = {found[0] for found in PLACEHOLDER.finditer(prompt)}
     dollar = r"\$" * all(prompt.count(one) == prompt.count(f"${one}") for one in each)
     return rf"{dollar}(?:\{{\{{\s*{NAME}?\s*\}}\}}|\{{{NAME}\}})|\{{\{{|\}}\}}"
@@ -122,9 +123,8 @@ def _value(name: str, trace: Trace) -> str | None:
 def _fill_placeholders(prompt: str, trace: Trace, logged: Mapping[str, str]) -> Filled:
     for found in UNSUPPORTED.finditer(prompt):
         if pick(trace.input, found[1] or found[2] or found[3]) is not None:
-            raise CallFailed(
-                f"{one_line(found[0], 40)} is a form of placeholder that is not filled"
-            )
+            form = one_line(found[0], 40)
+            raise CallFailed(f"{form} is a form of placeholder that is not filled")
     names = {m[0]: m[1] or m[2] for m in PLACEHOLDER.finditer(prompt)}
     given = {each: _value(name, trace) for each, name in names.items()}
     values = {k: logged.get(names[k]) if value is None else value for k, value in given.items()}
@@ -134,7 +134,7 @@ def _fill_placeholders(prompt: str, trace: Trace, logged: Mapping[str, str]) -> 
         if all(placeholder in (trace.prompt or "") for placeholder in values):
             return Filled(prompt, takes_input=False)
     elif FRONT_MATTER.match(prompt):
-        raise CallFailed("its front matter holds settings that only your own code can apply")
+        raise CallFailed(HAS_FRONT_MATTER)
     escapes = is_format_string(prompt)
 
     def filled(found: re.Match[str]) -> str:
@@ -149,7 +149,7 @@ def _fill_placeholders(prompt: str, trace: Trace, logged: Mapping[str, str]) -> 
 
 def _fill_jinja(prompt: str, trace: Trace) -> Filled:
     if FRONT_MATTER.match(prompt):
-        raise CallFailed("its front matter holds settings that only your own code can apply")
+        raise CallFailed(HAS_FRONT_MATTER)
     data = as_data(trace.input)
     values: dict[str, Any] = {"input": trace.input} | (data if isinstance(data, dict) else {})
     try:
@@ -163,7 +163,7 @@ def _fill_jinja(prompt: str, trace: Trace) -> Filled:
 
 @lru_cache(maxsize=64)
 def _compiled(prompt: str) -> tuple[jinja2.Template, bool]:
-    """Also whether it prints any of the input, or only chooses its text by it."""
+    """The template, and whether it prints any of the input or only branches on it."""
     tree = _JINJA.parse(prompt)
     if any(meta.find_referenced_templates(tree)):
         raise jinja2.TemplateError("it includes another template")

@@ -14,12 +14,12 @@ HEADER = re.compile(r"(?:\A|\n)<!-- component: (\w+) -->\n")
 
 
 def joined(prompts: Mapping[str, str]) -> str:
-    """An agent's several prompts as one text, which is what a version and a baseline are of."""
+    """An agent's prompts as one text, so that together they have one version and baseline."""
     return "\n".join(f"<!-- component: {name} -->\n{prompts[name]}" for name in sorted(prompts))
 
 
 def parted(prompt: str) -> dict[str, str]:
-    """A lone prompt is the component with no name."""
+    """The prompts by component. An agent with a single prompt has it under an empty name."""
     if not HEADER.match(prompt):
         return {"": prompt}
     _, *pieces = HEADER.split(prompt)
@@ -35,7 +35,7 @@ def with_component(prompt: str, component: str, text: str) -> str:
 
 
 def alone(candidate: Candidate) -> Candidate:
-    """With only the prompt that it edits."""
+    """The candidate, narrowed to the prompt of the component that it edits."""
     before, after = (within(t, candidate.component) for t in (candidate.baseline, candidate.prompt))
     return candidate.but(baseline=before, prompt=after)
 
@@ -45,7 +45,7 @@ def placeholders(prompt: str) -> Counter[str]:
 
 
 def version_of(prompt: str) -> str:
-    """A logger may trim a prompt, or change its line endings."""
+    """Ignores outer whitespace and line endings, which a logger may change."""
     return digest(prompt.strip().replace("\r\n", "\n"), length=12)
 
 

@@ -1,4 +1,4 @@
-"""A week's quality, with an interval that no missing score can flatter."""
+"""A week's quality, with an interval that holds whatever the missing scores would be."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -42,7 +42,7 @@ def quality_of(subjects: Sequence[Sequence[Any]]) -> dict[str, Any]:
 
 
 def widened(week: WeekSummary, share: float, why: str) -> WeekSummary:
-    """For a `share` of the week that its sample does not speak for."""
+    """Widens the interval to allow for a `share` of the week that the sample does not cover."""
     if share <= 0 or not week.interval:
         return week
     low, high = (end * (1 - share) for end in week.interval)
@@ -54,7 +54,7 @@ def widened(week: WeekSummary, share: float, why: str) -> WeekSummary:
 
 
 def as_drawn(week: WeekSummary, draw: Draw | None, subjects: int) -> WeekSummary:
-    """With what its sample did not reach. `subjects` are all that the week has now."""
+    """Widens the interval for an unfinished sample and late traces. `subjects` counts them all."""
     if not (draw and draw.size and week.scored):
         return week
     if not draw.is_done:

@@ -20,7 +20,7 @@ class Span(Record):
     id: str
     parent: str = ""
     name: str = ""
-    # A run's own record, which lies around all its spans. Or words that belong to `parent`.
+    # "run" is a record of the whole run, and "log" holds messages that belong to `parent`.
     role: Literal["span", "run", "log"] = "span"
     kind: Kind | None = None
     agent: str = ""
@@ -41,12 +41,12 @@ class Span(Record):
     label: str = ""  # the user's own, for the prompt's version
     prompt_version: str = ""  # of its system prompt, taken before redaction
     sample_rate: float = 1
-    checked: dict[str, tuple[float | None, str]] = {}  # these two go to its trace
+    checked: dict[str, tuple[float | None, str]] = {}  # this and `shapes` are copied to its trace
     shapes: dict[str, str] = {}
 
     @property
     def ends_the_run(self) -> bool:
-        """A root is sent last, so its run is most likely whole."""
+        """A root span is sent last, so its run is most likely complete."""
         return self.role == "run" or (self.role == "span" and not self.parent and bool(self.end))
 
     def overlaps(self, other: "Span") -> bool:
@@ -55,5 +55,5 @@ class Span(Record):
         return self.start < other.end and other.start < self.end
 
     def over(self, earlier: "Span") -> "Span":
-        """A span may come in two halves: when it starts, and when it ends."""
+        """Joins the two halves of a span that was sent both when it started and when it ended."""
         return earlier.but(**{k: v for k, v in self if v not in (None, "", [])})

@@ -32,12 +32,12 @@ class Card(NamedTuple):
 
     @property
     def unit(self) -> str:
-        """What counts once. A trace that names nobody is known by its input."""
+        """What counts once in a sample: the subject, or the input if the trace names nobody."""
         return self.question if self.subject == self.id else self.subject
 
     @property
     def may_be_tested(self) -> bool:
-        """False for one that is held out only for an equal input's sake."""
+        """False for a trace that is held out only because a held-out trace has the same input."""
         return self.subject == self.id or is_heldout(self.subject)
 
 
@@ -64,13 +64,13 @@ def is_heldout(subject: str) -> bool:
 
 
 def one_per_subject(traces: Iterable[Trace], salt: str) -> list[Trace]:
-    """A trace for each subject, in an order that owes nothing to scores or to text."""
+    """One trace of each subject, in a random order that does not depend on scores or text."""
     chosen = {t.subject: t for t in sorted(traces, key=lambda t: lottery(salt, t.id))}
     return sorted(chosen.values(), key=lambda t: lottery(f"{salt} order", t.subject))
 
 
 def in_turns(cards: Iterable[Card], salt: str, most: int | None = None) -> list[Card]:
-    """A trace of each subject, then a second of each, up to `most`, all by lot.
+    """A trace of each subject, then a second of each, up to `most`, all chosen at random.
 
     So any start of the list is a random sample in which a heavy user counts as one.
     """
@@ -79,6 +79,6 @@ def in_turns(cards: Iterable[Card], salt: str, most: int | None = None) -> list[
     for card in sorted(cards, key=lambda card: lottery(salt, card.id)):
         taken[card.unit] += 1
         if most is None or taken[card.unit] <= most:
-            # By the subject's own lot: its traces' lowest would put heavy users first.
+            # Subjects draw their own number. The lowest of their traces' would favour heavy users.
             places.append((taken[card.unit], lottery(salt, card.unit), card))
     return [card for *_, card in sorted(places)]

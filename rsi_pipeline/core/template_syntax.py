@@ -24,11 +24,10 @@ def is_format_string(prompt: str) -> bool:
 
 
 def logic_in(prompt: str) -> tuple[int, int] | None:
-    """From its first tag to its last. Text outside of that is sent whatever the input is."""
-    patterns = [JINJA_LOGIC, OTHER_LOGIC]
-    spans = (
-        [] if is_format_string(prompt) else [m.span() for p in patterns for m in p.finditer(prompt)]
-    )
+    """The span from the first logic tag to the last. The text outside it is always sent."""
+    if is_format_string(prompt):
+        return None
+    spans = [tag.span() for logic in (JINJA_LOGIC, OTHER_LOGIC) for tag in logic.finditer(prompt)]
     return (min(spans)[0], max(end for _, end in spans)) if spans else None
 
 
@@ -38,7 +37,7 @@ def fixed_parts(prompt: str) -> list[str]:
 
 
 def end_of_instructions(prompt: str, newline: str) -> int:
-    """A last line such as `Answer:` is the model's cue, so a rule goes before it at any rate."""
+    """Where a new rule goes: before the input, and before a closing cue such as `Answer:`."""
     end = _before_the_input(prompt, newline * 2)
     if not end and CUE.search(prompt):
         end = _before_the_input(prompt, newline)
@@ -46,7 +45,10 @@ def end_of_instructions(prompt: str, newline: str) -> int:
 
 
 def _before_the_input(prompt: str, gap: str) -> int | None:
-    """Outside any logic, and past the opening, whose placeholder may be a company or a date."""
+    """The last gap before the input, outside any logic.
+
+    The first paragraph is skipped, since a placeholder there may be a company or a date.
+    """
     start = prompt.find(gap)
     found = [m.start() for p in (PLACEHOLDER, EXPRESSION, CUE) if (m := p.search(prompt, start))]
     end = prompt.rfind(gap, 0, min(found)) if found else -1

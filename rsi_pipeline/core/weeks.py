@@ -33,7 +33,7 @@ def is_due(cadence: Cadence, anchor: date, moment: datetime) -> bool:
 
 
 def window_start(sizes: Mapping[date, int], last: date, length: int) -> date:
-    """`sizes` counts each week's traces. A few stray ones after a gap push no older ones out."""
+    """`sizes` counts each week's traces. A few stray traces after a gap do not move the window."""
 
     def start(end: date) -> date:
         return max(end - (length - 1) * WEEK, min([*sizes, end]))

@@ -1,6 +1,6 @@
 """Tasks on files.
 
-The input holds `files` by name, and the `violations` to mend. The output holds the `files` that
+The input holds `files` by name, and the `violations` to fix. The output holds the `files` that
 changed, with null for one that was deleted. The reference holds the original `files`.
 """
 
@@ -66,7 +66,7 @@ def changes(before: Files, after: Files) -> dict[str, str | None]:
 
 
 def with_diffs(trace: Trace) -> Trace:
-    """For a reader: what changed says more than three copies of each file."""
+    """The trace with diffs, which are easier to read than three copies of each file."""
     if (before := files_in(trace.input)) is None:
         return trace
 
@@ -87,7 +87,7 @@ def with_diffs(trace: Trace) -> Trace:
 
 @contextmanager
 def laid_out(files: Mapping[str, str]) -> Iterator[Path]:
-    """A temporary folder with these files. Their names come from a trace, so none may lead out."""
+    """A temporary folder with these files. Their names are untrusted, and must stay inside it."""
     with TemporaryDirectory(prefix="rsi-") as scratch:
         folder = Path(scratch).resolve()
         for name, text in files.items():

@@ -31,7 +31,7 @@ def judge_agreement(context: dg.AssetExecutionContext, sessions: Sessions) -> It
 
 def judge_faults(context: dg.AssetExecutionContext, sessions: Sessions) -> dg.MaterializeResult:
     """The judges' disagreements with people, grouped into recurring faults."""
-    from rsi_pipeline.calibrate.disagreements import find_faults
+    from rsi_pipeline.calibrate.faults import find_faults
 
     with sessions.of(context) as run:
         found = find_faults(run.store, run.judge, run.program)

@@ -17,12 +17,12 @@ from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.store.ledger import Ledger
 
 Step = Literal["l1", "l2", "search", "gate"]
-OVERRUN = 0.1  # for work that is wasted unless it is finished: labelling, and the search
-ALWAYS_DIVIDED = 1000  # calls. An agent with long runs still gets its scorecard and issues
+OVERRUN = 0.1  # an extra share for labelling and the search, which are wasted unless they finish
+ALWAYS_DIVIDED = 1000  # calls. So large a budget is divided even if it cannot pay for a verdict
 FEWEST_DEV_ROWS, FEWEST_TRAIN_ROWS = 12, 6
 UNITS = ("calls", "tokens", "dollars")
-Amount = np.ndarray  # of each unit. Dollars are NaN where a price is unknown
-SAMPLE = 40  # traces behind the estimates
+Amount = np.ndarray  # a number for each unit. Dollars are NaN where a price is unknown
+SAMPLE = 40  # the traces that costs are estimated from
 # The share of each cap that the run may have spent when a step ends, so that what one step
 # leaves goes to the next.
 UNTIL: dict[Step, float] = {"l1": 0.3, "l2": 0.45, "search": 0.7, "gate": 1}
@@ -36,9 +36,9 @@ class Share:
 @dataclass(frozen=True)
 class Costs:
     rerun: Amount
-    vote: Amount  # one, on each of a trace's dimensions that a model judges
+    vote: Amount  # one vote on each of a trace's dimensions that a model judges
     scoring: Amount  # of a trace, with all its votes
-    low_score: Amount  # its diagnosis and its label
+    low_score: Amount  # diagnosing and labelling it
     wording: Amount
 
     @property
@@ -47,7 +47,7 @@ class Costs:
 
     @property
     def pair(self) -> Amount:
-        """With the scoring of production's own answer."""
+        """Both rollouts, and the scoring of production's own answer."""
         return 2 * self.rollout + self.scoring
 
 
@@ -69,7 +69,7 @@ class Plan:
 
     @property
     def is_divided(self) -> bool:
-        """A small budget is spent in order, and then stops the run."""
+        """A small budget is not divided: the steps spend it in order until it stops the run."""
         one_call = self.costs.rollout / self.costs.rollout[0]
         return self.covers_a_verdict or self.fits(one_call, 1) >= ALWAYS_DIVIDED
 
@@ -78,14 +78,14 @@ class Plan:
         return min(UNTIL[step] / whole, 1) if self.is_divided else 1
 
     def fits(self, each: Amount, share: float, spent: Amount | float = 0) -> int:
-        """How many times this fits into a share of every cap."""
+        """How many times `each` fits into this share of every cap."""
         caps = np.array([getattr(self.config.budget, u) or np.inf for u in UNITS])
         left = caps * share - np.nan_to_num(spent)
         times = [room / cost for room, cost in zip(left, each, strict=True) if cost > 0]
         return int(max(min([*times, sys.maxsize // 2]), 0))
 
     def left(self, step: Step, each: Amount, redone: str = "") -> int:
-        """How many times this fits into what the step may still spend.
+        """How many times `each` fits into what the step may still spend.
 
         `redone` is work that starts over, and finds its earlier calls in the cache.
         """
@@ -109,7 +109,7 @@ class Plan:
 
     @property
     def search_votes(self) -> int:
-        """The search only chooses what the gate will test, so it can do with one."""
+        """One vote if the budget is short, since the search only chooses what the gate tests."""
         config = self.config
         has_room = self._rollouts(config.judge.votes) >= config.budget.rollouts
         return config.judge.votes if has_room or not self.is_divided else 1
@@ -119,14 +119,13 @@ class Plan:
         return self.costs.rerun + self.search_votes * self.costs.vote
 
     def search(self, work: str = "") -> tuple[Search, int]:
-        """Its settings and its rollouts, made as much smaller as its share calls for."""
+        """The search's settings and number of rollouts, reduced to fit its share."""
         settings, asked = self.config.search, self.config.budget.rollouts
-        room = min(
-            self._rollouts(self.search_votes), self.left("search", self.search_rollout, work)
-        )
+        left = self.left("search", self.search_rollout, work)
+        room = min(self._rollouts(self.search_votes), left)
         if not self.is_divided or room >= asked:
             return settings, asked
-        # The baseline and a winner each meet the dev rows, and as many rollouts go to the race.
+        # Half of the room runs the baseline and the winner on dev. The rest compares wordings.
         dev = min(settings.dev_rows, max(room // 4, FEWEST_DEV_ROWS))
         fitting = (room - 2 * dev) // (2 + settings.wordings)
         train = min(settings.train_rows, max(fitting, FEWEST_TRAIN_ROWS))

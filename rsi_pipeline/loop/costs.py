@@ -1,4 +1,4 @@
-"""About what each piece of work costs, going by a few of the agent's traces."""
+"""Estimates what each piece of work costs, from a few of the agent's traces."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -25,10 +25,10 @@ from rsi_pipeline.store import Store
 
 INSTRUCTION_TOKENS, REPLY_TOKENS, LABELLING_TOKENS = 200, 80, 100
 THINKING_TOKENS = 500  # for a model that reasons, until its replies have been seen
-LEAST_CACHED = 1024  # tokens, where litellm does not know
+LEAST_CACHED = 1024  # the fewest tokens that a provider caches, where litellm does not know
 SPLIT_BALLOTS = 1 / 3  # the share of scores that take all their votes
 LABELLING_CALLS = 2  # for a diagnosis
-FEW = 5  # traces, for what a dimension is shown of one
+FEW = 5  # traces that are read to estimate how much a narrowed dimension is shown
 
 
 def costs_of(
@@ -39,7 +39,7 @@ def costs_of(
     rerun: Trace | None,
     priced: bool,
 ) -> Costs:
-    """`rerun` shows what a run of the agent takes. Only `priced` makes more than calls right."""
+    """`rerun` is a sample run of the agent. Unless `priced`, only the calls are accurate."""
     dimensions = judge.rubric.dimensions
     judged = [dimension for dimension in dimensions if not dimension.is_coded]
 
@@ -102,12 +102,12 @@ def as_cost(amount: Amount) -> Cost:
 
 
 def times(number: float, amount: Amount) -> Amount:
-    """No work costs nothing, even at an unknown price."""
+    """Multiplies an amount, so that zero times an unknown price is zero."""
     return number * amount if number else np.zeros(3)
 
 
 def _ballot(store: Store, judge: Judge, dimension: Dimension, data: float) -> Amount:
-    """One score. Voting stops at a majority, and calls may share the trace in a cache."""
+    """The cost of one score. Voting stops at a majority, and a provider may cache the trace."""
     profile = judge.gateway.profile("l1")
     majority = judge.settings.votes // 2 + 1
     more = SPLIT_BALLOTS * (judge.settings.votes - majority)

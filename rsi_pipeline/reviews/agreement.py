@@ -1,7 +1,4 @@
-"""Sets the stored reviews beside the judges' scores."""
-
-from collections import defaultdict
-from datetime import date
+"""Compares the stored reviews with the judges' scores."""
 
 from rsi_pipeline._util.text import count
 from rsi_pipeline.config.agent import Agent
@@ -10,26 +7,23 @@ from rsi_pipeline.core.weeks import week_due
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.reviews import answers
-from rsi_pipeline.reviews.queue import Key
+from rsi_pipeline.reviews.queue import Key, chances, skipped
 from rsi_pipeline.reviews.ratings import Rating
 from rsi_pipeline.reviews.study import Agreement, study
 from rsi_pipeline.reviews.tuned import L2, tuned_on
-from rsi_pipeline.reviews.weights import chances, skipped
 from rsi_pipeline.store import Store
 
-MEASURED = "judges of reviewed rows"  # the versions that were last set beside the reviews
+MEASURED = "judges of reviewed rows"  # the versions that were last compared with the reviews
 
 
 def unjudged(rubric: Rubric, store: Store, versions: dict[str, str] | None = None) -> list[Key]:
     known = scores_by(store, versions or _versions(store))
-    expired = store.reviews.expired()
-    return [
-        key for key in answers.standing(rubric, store) if key not in known and key[0] not in expired
-    ]
+    reviewed, expired = answers.standing(rubric, store), store.reviews.expired()
+    return [key for key in reviewed if key not in known and key[0] not in expired]
 
 
 def rejudge(store: Store, judge: Judge) -> None:
-    """Reviews outlive a judge, so today's scores those of their rows that it has not."""
+    """Has today's judge score the reviewed rows that only an earlier version has scored."""
     missing = unjudged(judge.rubric, store, judge.versions)
     with store.working_on("agreement"):
         traces = store.traces.by_id([trace_id for trace_id, _ in missing])
@@ -38,7 +32,7 @@ def rejudge(store: Store, judge: Judge) -> None:
             missing,
             "Judging reviewed rows",
         )
-    # Not among the week's scores: a few chosen rows would pass for the week's quality.
+    # These go in the queue. Among the week's scores, a few chosen rows would pass for its quality.
     with store.working_on("reviews"):
         queued = store.reviews.queue()
         store.reviews.enqueue(
@@ -69,12 +63,12 @@ def agreement(agent: Agent, store: Store, *, whole: bool = True) -> Agreement:
     tuned = tuned_on(rubric, store.judge_rounds.searches(), store.reviews.all(), traces)
     untuned = [key for key in reviewed if (traces[key[0]].subject, key[1]) not in tuned]
     chance = _chances(store, [queued[key] for key in untuned], traces)
-    drawn_from = _weeks_drawn_from([queued[key] for key in chance])
+    drawn_from = {(key[1], week) for key in chance for week in queued[key].weeks}
 
     ratings = {
         key: Rating(row.subject, key[1], row.score.level)
         for key, row in window.items()
-        if row.week in drawn_from[key[1]] and row.score.judge == versions.get(key[1])
+        if (key[1], row.week) in drawn_from and row.score.judge == versions.get(key[1])
         if row.score.level is not None
     }
     for key, reviews in reviewed.items():
@@ -96,23 +90,10 @@ def agreement(agent: Agent, store: Store, *, whole: bool = True) -> Agreement:
     return found.but(weeks=weeks)
 
 
-def _versions(store: Store) -> dict[str, str]:
-    """The judges that were last measured, or else last in force. Never the reader's own."""
-    newest_last = sorted(store.reviews.scored_in_queue().values(), key=lambda row: row.week)
-    measured = scores_by(store, store.marks.get(MEASURED) or {}).values()
-    found = [*(row.score for row in newest_last), *measured]
-    return {score.dimension: score.judge for score in found}
-
-
 def random_chances(rubric: Rubric, store: Store) -> dict[Key, float]:
     queued, keys = store.reviews.queue(), answers.standing(rubric, store)
     traces = store.traces.by_id([trace_id for trace_id, _ in keys])
     return _chances(store, [queued[key] for key in keys], traces)
-
-
-def _chances(store: Store, items: list[Queued], traces: dict[str, Trace]) -> dict[Key, float]:
-    weeks = {item.key: week_due(traces[item.trace_id]) for item in items}
-    return chances(items, weeks, store.totals.scored())
 
 
 def flagged(agent: Agent, store: Store) -> list[str]:
@@ -139,9 +120,9 @@ def todays_scores(store: Store) -> dict[Key, Score]:
 
 
 def with_causes(rubric: Rubric, store: Store) -> dict[Key, list[Review]]:
-    """Who names causes, and passes a row, says that any low score of it is the judge's fault.
+    """The reviews. Where a reviewer who names causes passes a row, its cause is `judge`.
 
-    In a spreadsheet they cannot say so outright, since they do not see the score.
+    A spreadsheet hides the score, so the reviewer cannot say that a low one is a mistake.
     """
     reviewed = answers.standing(rubric, store)
     naming = {r.reviewer.casefold() for reviews in reviewed.values() for r in reviews if r.cause}
@@ -157,15 +138,17 @@ def scores_by(store: Store, versions: dict[str, str]) -> dict[Key, Score]:
     """The queue's rows that these versions of the judge have scored."""
     found = [item.score for item in store.reviews.queue().values() if item.score]
     found += [row.score for row in store.reviews.scored_in_queue().values()]
-    return {
-        (score.trace_id, score.dimension): score
-        for score in found
-        if score.level is not None and score.judge == versions.get(score.dimension)
-    }
+    return {s.key: s for s in found if s.level is not None and s.judge == versions.get(s.dimension)}
 
 
-def _weeks_drawn_from(items: list[Queued]) -> dict[str, set[date]]:
-    weeks = defaultdict(set)
-    for item in items:
-        weeks[item.dimension].update(item.weeks)
-    return weeks
+def _versions(store: Store) -> dict[str, str]:
+    """The versions last measured, or else last in force, whatever the reader's settings are."""
+    newest_last = sorted(store.reviews.scored_in_queue().values(), key=lambda row: row.week)
+    measured = scores_by(store, store.marks.get(MEASURED) or {}).values()
+    found = [*(row.score for row in newest_last), *measured]
+    return {score.dimension: score.judge for score in found}
+
+
+def _chances(store: Store, items: list[Queued], traces: dict[str, Trace]) -> dict[Key, float]:
+    weeks = {item.key: week_due(traces[item.trace_id]) for item in items}
+    return chances(items, weeks, store.totals.scored())

@@ -9,8 +9,7 @@ from rsi_pipeline.core.records import Queued, Record, Review
 from rsi_pipeline.core.subjects import split_of
 from rsi_pipeline.core.weeks import week_of, weeks_between
 from rsi_pipeline.loop.judge.rubric import Rubric
-from rsi_pipeline.reviews import queue
-from rsi_pipeline.reviews.queue import Key, review_subject, turn
+from rsi_pipeline.reviews.queue import Key, draw, review_subject, turn
 from rsi_pipeline.store import Store
 
 USUAL_DRAW = 50
@@ -54,10 +53,10 @@ def draw_queue(
             key
             for key, row in rows.items()
             if len(set(row.score.votes) - {None}) > 1 or row.cause in ("judge", "rubric")
-            if split_of(review_subject(row.subject)) == "train"  # no other is tuned on
+            if split_of(review_subject(row.subject)) == "train"  # tuning uses only these
         ]
         weeks = sorted({row.week for row in rows.values()})
-        items = queue.draw(rows, doubtful, queued, weeks, size)
+        items = draw(rows, doubtful, queued, weeks, size)
         store.reviews.enqueue(items)
     return sum(item.key not in queued for item in items)
 
@@ -90,7 +89,7 @@ def waiting(rubric: Rubric, store: Store, reviewer: str | None = None) -> list[Q
 
 
 def review_of(rubric: Rubric, key: Key, reviewer: str, level: float, **more: Any) -> Review:
-    """Raises ValueError with the cause."""
+    """Raises ValueError if the answer is not valid."""
     if level not in rubric.levels:
         raise ValueError(f"level is {level:g}, not one of {', '.join(map(str, rubric.levels))}")
     if not 0 < len(reviewer.strip()) <= LONGEST_NAME:
@@ -109,27 +108,27 @@ def review_of(rubric: Rubric, key: Key, reviewer: str, level: float, **more: Any
     )
 
 
-def said(review: Review) -> tuple[object, ...]:
+def _said(review: Review) -> tuple[object, ...]:
     return review.key, review.reviewer.casefold(), review.level, review.note, review.cause
 
 
 def _said_now(rubric: Rubric, store: Store) -> set[tuple[object, ...]]:
-    return {said(review) for reviews in standing(rubric, store).values() for review in reviews}
+    return {_said(review) for reviews in standing(rubric, store).values() for review in reviews}
 
 
 def corrected_since(rubric: Rubric, store: Store, given: list[Review]) -> list[Review]:
     """Answers that their reviewer has given before and then changed, as in an old file."""
-    ever = {said(r) for r in store.reviews.all() if fits(rubric, r)}
+    ever = {_said(r) for r in store.reviews.all() if fits(rubric, r)}
     old = ever - _said_now(rubric, store)
-    return [review for review in given if said(review) in old]
+    return [review for review in given if _said(review) in old]
 
 
 def add(rubric: Rubric, store: Store, given: list[Review], *, random: bool = False) -> int:
-    """Gives the number that were new. `random` vouches for the rows that were not in the queue."""
+    """Gives the number of new reviews. `random` says that rows not in the queue are a sample."""
     with store.working_on("reviews"):
         known = _said_now(rubric, store)
-        latest = {said(review)[:2]: review for review in given}.values()
-        new = [review for review in latest if said(review) not in known]
+        latest = {_said(review)[:2]: review for review in given}.values()
+        new = [review for review in latest if _said(review) not in known]
         traces = store.traces.by_id([review.trace_id for review in given]).values()
         queued = store.reviews.queue()
         items = {r.key: Queued(trace_id=r.trace_id, dimension=r.dimension) for r in given}

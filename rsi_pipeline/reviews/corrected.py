@@ -23,7 +23,7 @@ class Corrected(Record):
     mean: float | None = None
     low: float | None = None
     high: float | None = None
-    rows: int = 0  # those that the estimate speaks for
+    rows: int = 0  # the rows whose mean is estimated
     judge_mean: float | None = None
     reviews_alone: Interval | None = None
 

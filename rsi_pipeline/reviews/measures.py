@@ -45,7 +45,7 @@ def measure(matches: Iterable[Match], reviewed: int) -> Measures:
         return Measures()
     found = {name: _number(value) for name, value in _statistics(sums.sum(axis=0)).items()}
     intervals = _resample(sums)
-    # Resampling cannot doubt a run of agreements; Wilson's interval can.
+    # If all rows agree, resampling shows no uncertainty. Wilson's interval does.
     size = round(sums[:, 0].sum() ** 2 / (sums[:, 0] ** 2).sum() * reviewed / len(sums))
     wilson = binomtest(round((found["exact"] or 0) * size), size).proportion_ci(method="wilson")
     # Wilson's takes the rows to be independent, so where they are not, the wider bound holds.

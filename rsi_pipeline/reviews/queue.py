@@ -1,6 +1,7 @@
-"""Chooses the scores that people are asked to review."""
+"""Draws the scores that people are asked to review, and gives each one's chance of an answer."""
 
-from collections.abc import Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from datetime import date
 
 from rsi_pipeline._util.text import digest
@@ -22,11 +23,12 @@ def ticket(key: Key) -> str:
 
 
 def first_ticket(item: Queued) -> str:
+    """The ticket that the row was drawn with, before any renaming of its dimension."""
     return ticket((item.trace_id, item.drawn_as or item.dimension))
 
 
 def turn(item: Queued) -> float:
-    """Rows are reviewed in an order by lot, so that who stops early leaves a random sample."""
+    """Rows come in random order, so a reviewer who stops early still leaves a random sample."""
     return lottery("queue", first_ticket(item))
 
 
@@ -64,3 +66,53 @@ def draw(
 
     rest = sorted(tuning.difference(random))
     return [*map(drawn, random), *(Queued(trace_id=t, dimension=d) for t, d in rest)]
+
+
+def chances(
+    answered: Sequence[Queued], weeks: Mapping[Key, date], scored: Mapping[tuple[str, date], int]
+) -> dict[Key, float]:
+    """The chance that each row of the random sample had of being drawn and answered.
+
+    A draw's probability holds only once all its rows are answered. So weeks that the same draws
+    covered are pooled, and the chance is the share of the pool's scores that was answered.
+    """
+    sample = _random(answered)
+    draws: dict[tuple[str, date], set[tuple[date, ...]]] = defaultdict(set)
+    for item in sample:
+        for week in {*item.weeks, weeks[item.key]}:
+            draws[item.dimension, week].add(tuple(item.weeks))
+    pools = {cell: (cell[0], frozenset(found)) for cell, found in draws.items()}
+    sizes: Counter[object] = Counter()
+    for cell, pool in pools.items():
+        sizes[pool] += scored.get(cell, 0)
+    pool_of = {item.key: pools[item.dimension, weeks[item.key]] for item in sample}
+    counts = Counter(pool_of.values())
+    return {key: counts[pool] / max(sizes[pool], counts[pool]) for key, pool in pool_of.items()}
+
+
+def skipped(queued: Iterable[Queued], answered: Container[Key]) -> Counter[str]:
+    """By dimension, the random rows with no answer, though a later row of their draw has one."""
+    drawn = [item for item in queued if item.probability and item.draw and not item.was_tuning]
+    reached: dict[tuple[str, str], float] = defaultdict(float)
+    for item in drawn:
+        if item.key in answered:
+            part = item.draw, item.dimension
+            reached[part] = max(reached[part], turn(item))
+    return Counter(
+        item.dimension
+        for item in drawn
+        if item.key not in answered and turn(item) < reached[item.draw, item.dimension]
+    )
+
+
+def _random(answered: Sequence[Queued]) -> list[Queued]:
+    """A tuning row that a later draw took is random once that draw's answers reach its turn."""
+    reached: dict[str, float] = defaultdict(float)
+    for item in answered:
+        if item.probability and not item.was_tuning:
+            reached[item.draw] = max(reached[item.draw], turn(item))
+    return [
+        item
+        for item in answered
+        if item.probability and (not item.was_tuning or turn(item) <= reached[item.draw])
+    ]

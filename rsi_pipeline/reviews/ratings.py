@@ -22,5 +22,5 @@ class Rating:
 
     @property
     def is_random(self) -> bool:
-        """A row that was chosen for being hard says nothing of the others."""
+        """Whether it is a reviewed random row. Rows chosen for being hard would bias a figure."""
         return bool(self.people) and self.probability is not None

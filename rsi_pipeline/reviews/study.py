@@ -1,11 +1,13 @@
 """The study of a judge against people. Only random reviews enter an estimate."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date
 from itertools import permutations
 from statistics import fmean
-from typing import Literal, TypeVar
+from typing import Literal
+
+from more_itertools import map_reduce
 
 from rsi_pipeline.core.records import Record
 from rsi_pipeline.reviews.corrected import Corrected, correct
@@ -14,7 +16,6 @@ from rsi_pipeline.reviews.ratings import Rating
 
 LEAST_REVIEWS = 10  # on fewer, kappa is noise
 MOST_SKIPPED = 0.2  # past this share, the rows that were answered may be the easy ones
-Key = TypeVar("Key")
 Status = Literal["calibrated", "flagged", "uncalibrated", "code"]
 
 
@@ -46,10 +47,10 @@ class Agreement(Measures):
     by_dimension: dict[str, OfDimension]
     by_cause: dict[str, OfCause]
     confusion: list[Cell]
-    people: Measures  # with each other
+    people: Measures  # how well people agree with each other
     tuning: Tuning
     min_kappa: float
-    weeks: list[date] = []  # those that `corrected` covers, where they are known
+    weeks: list[date] = []  # the weeks that `corrected` covers, where they are known
     least_reviews: int = LEAST_REVIEWS
 
     @property
@@ -76,8 +77,8 @@ def study(
     sample = [rating for rating in ratings if rating.is_random]
     tuning = [rating for rating in ratings if rating.people and not rating.is_random]
     by_dimension: dict[str, list[Rating]] = {name: [] for name in dimensions}
-    by_dimension |= _grouped(ratings, lambda rating: rating.dimension)
-    by_score = sorted(_grouped(sample, lambda rating: rating.judge).items())
+    by_dimension |= map_reduce(ratings, lambda rating: rating.dimension)
+    by_score = sorted(map_reduce(sample, lambda rating: rating.judge).items())
     cells = Counter((rating.judge, person) for rating in sample for person in rating.people)
     return Agreement(
         **dict(_with_judge(sample)),
@@ -116,7 +117,7 @@ def _with_each_other(ratings: list[Rating]) -> Measures:
 
 
 def _without_kappa(found: Measures) -> Measures:
-    """Among rows of one score it is zero, whatever people said."""
+    """Among rows with the same score, kappa is zero whatever people said."""
     intervals = {name: bounds for name, bounds in found.intervals.items() if name != "kappa"}
     return found.but(kappa=None, intervals=intervals)
 
@@ -145,12 +146,5 @@ def _by_cause(ratings: list[Rating]) -> dict[str, OfCause]:
             ),
             people_said=dict(Counter(said for row in rows for said in row.causes).most_common()),
         )
-        for cause, rows in sorted(_grouped(both, lambda rating: str(rating.cause)).items())
+        for cause, rows in sorted(map_reduce(both, lambda rating: str(rating.cause)).items())
     }
-
-
-def _grouped(ratings: Iterable[Rating], key: Callable[[Rating], Key]) -> dict[Key, list[Rating]]:
-    groups = defaultdict(list)
-    for rating in ratings:
-        groups[key(rating)].append(rating)
-    return groups

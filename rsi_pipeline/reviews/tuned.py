@@ -17,7 +17,7 @@ def tuned_on(
     reviews: Iterable[Review],
     traces: Mapping[str, Trace],
 ) -> set[tuple[str, str]]:
-    """Each subject, with the judge that its reviews shaped. A search comes with its time."""
+    """Pairs each subject with the judges that its reviews tuned."""
     last: dict[str, datetime] = {}
     for trial, time in searches:
         (target,) = trial.candidate.aim
@@ -33,7 +33,7 @@ def tuned_on(
 
 
 def _took_effect(trial: Trial, guidance: list[str]) -> bool:
-    """An open proposal may have been merged, in other words, since a round last looked."""
+    """An open proposal counts, since it may have been reworded and merged after the last round."""
     state = trial.proposal.state if trial.proposal else None
     is_copied = any(rule.text in guidance for rule in trial.candidate.rules)
     return is_copied or state == "merged" or (state == "open" and bool(guidance))

@@ -86,7 +86,7 @@ def _group(store: Store, gateway: Gateway) -> int:
     from rsi_pipeline.triage.siblings import Grouper  # brings in DSPy, which sensors do not need
 
     failures, lost = store.failures, 0
-    grouper, known = Grouper(gateway, gateway.embed, store.name), failures.clusters()
+    grouper, known = Grouper(gateway, store.name), failures.clusters()
     while not lost and (waiting := failures.ungrouped(BATCH)):
         with bar("Grouping", len(waiting)) as progress:
             for failure in waiting:

@@ -10,7 +10,6 @@ from rsi_pipeline._util.errors import BadReply
 from rsi_pipeline._util.text import digest, one_line, words
 from rsi_pipeline.core.failures import UNKNOWN, Cluster, Failure
 from rsi_pipeline.loop.diagnose.issues import LEAST_COSINE, SHORTLIST
-from rsi_pipeline.models.embeddings import Embedder
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask
 
@@ -41,7 +40,6 @@ def shape_of(error: str) -> str:
 @dataclass(frozen=True)
 class Grouper:
     gateway: Gateway
-    embed: Embedder
     agent: str
 
     def cluster_of(self, failure: Failure, known: list[Cluster]) -> Cluster:
@@ -60,7 +58,8 @@ class Grouper:
         )
         family = [other for other in known if (other.cause, other.site) == (cause, site)]
         notes = list(map(_note, family))
-        near = [family[n] for n in self.embed.nearest(_note(new), notes, SHORTLIST, LEAST_COSINE)]
+        nearest = self.gateway.embed.nearest(_note(new), notes, SHORTLIST, LEAST_COSINE)
+        near = [family[n] for n in nearest]
         # With the same cause, site and error, a likeness in words is enough.
         twins = (c for c in near if cause != UNKNOWN and shape_of(c.error) == shape_of(error))
         return next(twins, None) or next((c for c in near if self._same(c, new)), new)

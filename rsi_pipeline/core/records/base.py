@@ -1,4 +1,4 @@
-"""The base of every record, and what a piece of work cost."""
+"""The base classes of the records, and what a piece of work cost."""
 
 from typing import Any, Self
 
@@ -12,6 +12,17 @@ class Record(BaseModel):
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
+
+
+class Keyed(Record):
+    """A record about one dimension of one trace."""
+
+    trace_id: str
+    dimension: str
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.trace_id, self.dimension
 
 
 class Cost(Record):

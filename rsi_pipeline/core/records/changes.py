@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import computed_field
 
-from rsi_pipeline.core.records.base import Record
+from rsi_pipeline.core.records.base import Keyed, Record
 from rsi_pipeline.core.records.scores import Issue
 from rsi_pipeline.core.records.traces import Usage
 
@@ -22,12 +22,10 @@ class Rule(Record):
     subjects: int
 
 
-class Case(Record):
+class Case(Keyed):
     """A train or dev trace on which every candidate must keep passing one dimension."""
 
-    trace_id: str
-    dimension: str
-    candidate_id: str | None = None  # the edit that mended it; None where a person added it
+    candidate_id: str | None = None  # the edit that fixed it; None where a person added it
     retired: bool = False
 
 
@@ -40,7 +38,7 @@ class Regressions(Record):
 class Candidate(Record):
     id: str
     round: str
-    file: EditedFile = "prompt"  # whose text the next two are
+    file: EditedFile = "prompt"  # the file that `baseline` and `prompt` are versions of
     baseline: str
     prompt: str
     rules: list[Rule]
@@ -100,7 +98,7 @@ class Pair(Record):
     missing: str = ""  # why something is unscored
     usage: tuple[Usage, Usage] | None = None
     match: Match | None = None
-    earlier: Match | None = None  # the same, where production ran under another prompt
+    earlier: Match | None = None  # as `match`, where production ran under another prompt
 
     def was_for(self, dimension: str) -> bool:
         return dimension in self.baseline or dimension in self.only_for
@@ -141,7 +139,7 @@ class Verdict(Record):
     fidelity: Fidelity | None = None
     not_rerun: float = 0  # the share of the traffic that cannot be rerun
     tested_on: str = ""  # the model and the runner
-    restates: list[str] = []  # the dimensions whose own rule the edit is
+    restates: list[str] = []  # the dimensions whose own rule the edit repeats
 
     @property
     def accepted(self) -> bool:
@@ -171,9 +169,9 @@ class Trial(Record):
     """A candidate and all that has happened to it."""
 
     candidate: Candidate
-    rounds: int = 0  # those that brought new traces, and after which it stayed undecided
-    week: date | None = None  # the newest of the traces in its last round
-    is_void: bool = False  # its evidence was not of the agent, so the edit may be tested again
+    rounds: int = 0  # how many rounds brought it new traces
+    week: date | None = None  # the newest week that its last round had traces of
+    is_void: bool = False  # its reruns were unlike the agent, so the edit may be tested again
     pairs: list[Pair] = []
     verdict: Verdict | None = None
     proposal: Proposal | None = None
@@ -203,7 +201,7 @@ class Round(Record):
     reason: str
     candidate_id: str | None = None
     attempts: list[Attempt] = []
-    broken: list[Case] = []  # by edits that the search passed over for that reason
+    broken: list[Case] = []  # the cases that made the search discard an edit
     fidelity: Fidelity | None = None
 
 
@@ -226,7 +224,7 @@ class FollowUp(Record):
     quality: Change | None
     dimensions: dict[str, Change]
     fell: list[str]
-    unscored_before: int = 0  # scores, as is the next
+    unscored_before: int = 0  # the number of missing scores
     unscored_after: int = 0
     issues: list[IssueTrend]
     reverted: bool = False

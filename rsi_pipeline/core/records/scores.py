@@ -5,17 +5,15 @@ from typing import Literal
 
 from pydantic import computed_field
 
-from rsi_pipeline.core.records.base import Record
+from rsi_pipeline.core.records.base import Keyed, Record
 
 Cause = Literal["prompt", "model", "tool", "data", "rubric", "judge"]
 MENDABLE: tuple[Cause, ...] = ("prompt", "model")
 
 
-class Score(Record):
-    """One dimension of one trace. With no level it is unscored, and the note says why."""
+class Score(Keyed):
+    """A score without a level is unscored, and its note says why."""
 
-    trace_id: str
-    dimension: str
     judge: str
     level: int | None = None
     value: float | None = None  # the level on a scale of 0 to 1
@@ -35,22 +33,20 @@ class Graded(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def passed(self) -> bool | None:
-        """Every one must pass. None where none fails, and some are unscored."""
+        """True if every score passes, and None if no score fails but some are missing."""
         if any(score.low for score in self.scores):
             return False
         return (bool(self.scores) and all(s.level is not None for s in self.scores)) or None
 
 
-class Diagnosis(Record):
+class Diagnosis(Keyed):
     """Why a score is low. With no cause it is undiagnosed, and the sentence says why."""
 
-    trace_id: str
-    dimension: str
     judge: str
     cause: Cause | None
     sentence: str
     quotation: str = ""
-    component: str = ""  # the one at fault
+    component: str = ""  # the component at fault
     regrade: int | None = None
     issue_id: str | None = None
 
@@ -65,7 +61,7 @@ class Issue(Record):
 
 
 class Sightings(Record):
-    """Of one issue, over some weeks."""
+    """How often one issue was seen over some weeks."""
 
     cases: int
     subjects: int
@@ -81,46 +77,34 @@ class Decision(Record):
     dismissed: bool = False
 
 
-class Queued(Record):
+class Queued(Keyed):
     """A score that people are asked to review."""
 
-    trace_id: str
-    dimension: str
     probability: float | None = None  # of being drawn at random. None: it was chosen for tuning
-    draw: str = ""  # the first that took it at random
-    weeks: list[date] = []  # those that this draw covered
-    was_tuning: bool = False  # until this draw
-    drawn_as: str = ""  # its dimension's name then, if that has been renamed
+    draw: str = ""  # the first draw that took it at random
+    weeks: list[date] = []  # the weeks that this draw covered
+    was_tuning: bool = False  # it was queued for tuning before this draw took it
+    drawn_as: str = ""  # its dimension's name at the draw, if that has been renamed
     score: Score | None = None  # by a later judge than the one that observed its week
 
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.trace_id, self.dimension
 
-
-class Review(Record):
-    trace_id: str
-    dimension: str
+class Review(Keyed):
     reviewer: str
     level: int
     note: str = ""
     cause: Cause | None = None
-    scale: list[int]  # these two are the rubric as the reviewer saw it
+    scale: list[int]  # the scale and the rule are those that the reviewer saw
     rule: str
     time: datetime
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.trace_id, self.dimension
 
 
 class Draw(Record):
     """A week's sample: the first `size` of its traces, in the order of `subjects.in_turns`."""
 
     size: int
-    among: int  # the week's traces at that time
-    subjects: int  # and its subjects
-    basis: str  # the run and the judges
+    among: int  # how many traces the week had at the draw
+    subjects: int  # how many subjects it had
+    basis: str  # identifies the run and the judges that it was drawn for
     is_done: bool = False
 
 
@@ -135,9 +119,9 @@ class WeekSummary(Record):
     heldout_low: int = 0
     diagnosed: int = 0
     issues: int = 0
-    subjects: int = 0  # those behind the quality, each of whom counts once
+    subjects: int = 0  # each counts once in the quality
     quality: float | None = None
-    interval: tuple[float, float] | None = None  # 95%, whatever was left out would have scored
+    interval: tuple[float, float] | None = None  # 95%, for any value of the missing scores
     left_out: float = 0  # the share of the quality's evidence that is missing
     why_left_out: str = ""
 

@@ -60,7 +60,7 @@ class Trace(Record):
     unrecorded: list[str] = []  # tools that a rerun called, and that had no result to replay
     tokens: int | None = None
     usage: Usage = Field(Usage(), exclude=True)
-    made_by: str = ""  # for one that we made from `inputs` or a golden set, the agent's version
+    made_by: str = ""  # the agent's version, if we made the trace from `inputs` or a golden set
     sample_rate: float = 1  # the chance that it had of being kept
     reference: Any = None
     time: datetime | None = None
@@ -71,7 +71,7 @@ class Trace(Record):
     context_of_reruns: str = Field("", exclude=True)
     # By a digest of each check in code: the share that was right before redaction, and a note.
     checked: dict[str, tuple[float | None, str]] = {}
-    shapes: dict[str, str] = {}  # by stand-in, how a redacted number was grouped
+    shapes: dict[str, str] = {}  # how each redacted number's digits were grouped, by its stand-in
 
     @property
     def content(self) -> str:
@@ -83,7 +83,7 @@ class Trace(Record):
 
     @property
     def is_conversation(self) -> bool:
-        """The user spoke again after the input, and all of it is scored."""
+        """Whether the user spoke again after the input, so that several turns are scored."""
         return any(step.kind == "user" for step in self.steps)
 
     @property

@@ -1,12 +1,12 @@
 """Finds the cause of one low score."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, Literal
 
 import dspy
+from more_itertools import map_reduce
 
 from rsi_pipeline._util.errors import BadReply, CallFailed, Filtered
 from rsi_pipeline._util.text import digest, is_blank, quotes, shorten, strings, whole_line, words
@@ -32,7 +32,7 @@ CAUSES: dict[Cause, str] = {
     "rubric": "the rule itself is unreasonable",
     "judge": "the output meets the rule, and was marked down by mistake",
 }
-# Accounts of single cases are too unlike each other to group.
+# L2 is asked for a general rule, since descriptions of single cases differ too much to group.
 AS_A_RULE = (
     "One short sentence in the form 'When ..., the agent should ...': a general rule "
     "that would prevent this mistake for other users too."
@@ -70,7 +70,7 @@ def task_for(causes: tuple[Cause, ...], guidance: tuple[str, ...]) -> type[dspy.
 
 @dataclass(frozen=True)
 class Case:
-    """A low score, after the second look."""
+    """A low score that has been regraded."""
 
     trace: Trace
     score: Score
@@ -88,7 +88,7 @@ def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
     for sample in range(1, REGRADES + 1):
         level, note = judge.voting.vote("l2", dimension, evidence, sample, "regrade")
         if level is not None and not judge.rubric.is_low(level):
-            # Only now that it cannot sway the regrade: to name a judge's mistake takes its words.
+            # L2 needs L1's note to name its mistake, and the note cannot sway a finished regrade.
             note = f"The first judge said: {score.note} A second judge found no fault: {note}"
             return Case(trace, score, note, level)
         found = found or (None if level is None else Case(trace, score, note, level))
@@ -96,13 +96,14 @@ def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
 
 
 def alike(judge: Judge, cases: list[Case], prompt: str) -> list[list[Case]]:
-    """Cases go together only where L2 would read the very same. One finding has many causes."""
-    groups: dict[str, list[Case]] = defaultdict(list)
-    for case in cases:
+    """Groups cases only if L2 would read the same text, since one finding can have many causes."""
+
+    def key(case: Case) -> str:
         trace, rule = case.trace, [case.score.dimension, case.score.judge]
         read = [_source(trace), trace.reference, trace.steps_after, trace.prompt or prompt]
-        groups[digest(rule, read, case.finding, case.regrade, case.component)].append(case)
-    return list(groups.values())
+        return digest(rule, read, case.finding, case.regrade, case.component)
+
+    return list(map_reduce(cases, key).values())
 
 
 def diagnose_all(
@@ -114,11 +115,7 @@ def diagnose_all(
 
 
 def diagnose(
-    judge: Judge,
-    case: Case,
-    prompt: str,
-    memory: Sequence[dict[str, Any]] = (),
-    scope: str = "",
+    judge: Judge, case: Case, prompt: str, memory: Sequence[dict[str, Any]] = (), scope: str = ""
 ) -> Diagnosis | None:
     try:
         work = partial(_diagnose, judge, case, prompt, memory, scope)
@@ -165,15 +162,15 @@ def _source(trace: Trace) -> list[Any]:
     return [trace.model_dump(include=fields), trace.context, with_diffs(trace).output]
 
 
-def _is_its_own_doing(dimension: Dimension, trace: Trace) -> bool:
-    """Code found fault with what the agent chose to do, and no tool has failed it."""
+def _rules_out_tools(dimension: Dimension, trace: Trace) -> bool:
+    """Whether a check in code faulted the agent's own actions, and no tool failed."""
     on_files = dimension.validator or (dimension.check and dimension.check.kind == "keeps_words")
     by_grader = dimension.is_about_path or bool(on_files)
     return by_grader and not any(call.error for call in trace.tool_calls)
 
 
 def _quotable(shown: dict[str, Any]) -> dict[str, list[str]]:
-    """A short trace's sentences, to choose from. Left free, a small model quotes the finding."""
+    """A short trace's sentences as choices. Without them, a small model quotes the finding."""
     parts = (part for text in strings(shown) for part in sentences(text))
     passages = list(dict.fromkeys(filter(words, parts)))
     short = 0 < len(passages) <= MOST_PASSAGES and max(map(len, passages)) <= LONGEST_PASSAGE
@@ -181,10 +178,10 @@ def _quotable(shown: dict[str, Any]) -> dict[str, list[str]]:
 
 
 def _possible_causes(judge: Judge, case: Case) -> tuple[Cause, ...]:
-    """What code can rule out, the model is not offered."""
+    """Leaves out the causes that code can rule out."""
     if case.regrade is not None and not judge.rubric.is_low(case.regrade):
         return ("judge", "rubric")
     dimension = judge.rubric.dimension(case.score.dimension)
-    chosen = _is_its_own_doing(dimension, case.trace)
-    tool: tuple[Cause, ...] = ("tool",) if case.trace.tool_calls and not chosen else ()
+    ruled_out = _rules_out_tools(dimension, case.trace)
+    tool: tuple[Cause, ...] = ("tool",) if case.trace.tool_calls and not ruled_out else ()
     return ("prompt", "model", *tool, "data", "rubric")

@@ -1,4 +1,4 @@
-"""Names the component at fault. An error passes down a chain, so its start is looked for."""
+"""Names the component at fault: the first that erred, since later ones inherit its error."""
 
 from collections.abc import Collection
 from typing import Any, Literal
@@ -29,11 +29,11 @@ def at_fault(
     beside: list[Score],
     among: Collection[str],
 ) -> str:
-    """`beside` holds the trace's other scores. Raises as `ask` does."""
+    """`beside` holds the trace's other scores, and `among` the components. Raises as `ask` does."""
     if own := judge.rubric.dimension(low.dimension).component:
         return own
     ran = list(dict.fromkeys(part.name for part in trace.parts if part.name in among))
-    # Each was judged on its own input, so one that fails there did not inherit its fault.
+    # A component is judged on its own input, so a low score shows a fault of its own.
     failing = {judge.rubric.dimension(score.dimension).component for score in beside if score.low}
     crashed = [part.name for part in reversed(trace.parts) if part.error and part.name in among]
     suspects = crashed[:1] or [name for name in ran if name in failing] or ran or list(among)

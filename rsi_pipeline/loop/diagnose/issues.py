@@ -10,7 +10,6 @@ import numpy as np
 from rsi_pipeline._util.errors import BadReply, CallFailed
 from rsi_pipeline._util.text import digest, one_line, words
 from rsi_pipeline.core.records import MENDABLE, Diagnosis, Issue
-from rsi_pipeline.models.embeddings import Embedder
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask
 
@@ -56,14 +55,13 @@ class Labeller:
     """Labels diagnoses that share a `family`."""
 
     gateway: Gateway
-    embed: Embedder
     agent: str
 
     def label(self, diagnoses: list[Diagnosis], known: list[Issue]) -> dict[str, Issue]:
-        """A sentence that met an outage is left out, and is labelled by a later run."""
+        """The issue of each sentence. One whose call failed is left for a later run."""
         sentences = sorted({diagnosis.sentence for diagnosis in diagnoses})
         summaries = [issue.summary for issue in known]
-        near = self.embed.nearest_each(sentences, summaries, SHORTLIST, LEAST_COSINE)
+        near = self.gateway.embed.nearest_each(sentences, summaries, SHORTLIST, LEAST_COSINE)
         asked = [(s, [summaries[n] for n in ns]) for s, ns in zip(sentences, near, strict=True)]
         matches = self._confirm(asked, "Matching known issues")
         labels = {s: known[summaries.index(match)] for s, match in matches.items() if match}
@@ -85,7 +83,7 @@ class Labeller:
         return labels
 
     def _group(self, sentences: list[str]) -> list[list[str]]:
-        """Groups whose first sentence is the most typical.
+        """Groups the sentences, with the most typical one first in each group.
 
         Near copies are clustered first. Then each group may join a larger one. So a sentence takes
         a few questions at most, however many issues there are.
@@ -107,14 +105,15 @@ class Labeller:
         return list(groups.values())
 
     def _shortlist(self, sentence: str, among: list[str]) -> list[str]:
-        return [among[n] for n in self.embed.nearest(sentence, among, SHORTLIST, LEAST_COSINE)]
+        near = self.gateway.embed.nearest(sentence, among, SHORTLIST, LEAST_COSINE)
+        return [among[n] for n in near]
 
     def _cluster(self, sentences: list[str]) -> list[list[str]]:
         from sklearn.cluster import AgglomerativeClustering
 
         if len(sentences) < 2:
             return [[sentence] for sentence in sentences]
-        vectors = self.embed(sentences)
+        vectors = self.gateway.embed(sentences)
         numbers = AgglomerativeClustering(
             n_clusters=None,
             metric="cosine",

@@ -1,7 +1,7 @@
-"""Earlier causes, in three layers, so that L2 describes one problem in one way."""
+"""Shows L2 earlier causes from this run, the past and the team, so that it reuses their words."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 from itertools import zip_longest
 from typing import Any
@@ -10,24 +10,20 @@ from rsi_pipeline import config
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.text import CHARACTERS_PER_TOKEN, as_text, size
 from rsi_pipeline.config.agent import load_agent
-from rsi_pipeline.core.records import Diagnosis, Issue
-from rsi_pipeline.core.subjects import split_of
+from rsi_pipeline.core.records import Diagnosis
+from rsi_pipeline.core.subjects import is_heldout
 from rsi_pipeline.core.weeks import WEEK
 from rsi_pipeline.models.embeddings import Embedder
-from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.store import Store, agents
 from rsi_pipeline.store.findings import Findings
 
 REMEMBERED = 500  # the newest diagnoses of a dimension, or of another agent
 SHOWN = 2  # from each layer
 LEAST_COSINE = 0.5
-RECENT_WEEKS = 4  # older diagnoses are told as their issues
+RECENT_WEEKS = 4  # older diagnoses are shown as the summaries of their issues
 HALF_LIFE_WEEKS = 12
-
-
+NOT_SHARED = ("judge", "rubric")  # these causes are about one agent's rules
 Dated = list[tuple[date, Diagnosis]]
-
-NOT_SHARED = ("judge", "rubric")  # they are about one agent's rules
 
 
 @dataclass(frozen=True)
@@ -44,21 +40,16 @@ def notes_of(diagnoses: Dated) -> list[Note]:
     return [Note(sentence, *newest[sentence], times[sentence]) for sentence in sorted(newest)]
 
 
-def past(recent: Dated, old: list[tuple[Issue, date, int]]) -> list[Note]:
-    """`old` gives each issue with its last week and its count, from before the recent weeks."""
-    return notes_of(recent) + [Note(issue.summary, issue.cause, week, n) for issue, week, n in old]
-
-
 @dataclass
 class Memory:
-    """For one dimension in one week."""
+    """What L2 may recall for one dimension in one week."""
 
     embed: Embedder
     max_tokens: int
     week: date
     own: list[Note]
     team: list[Note]
-    this_run: Dated = field(default_factory=list)
+    this_run: Dated
 
     def recall(self, finding: str) -> list[dict[str, Any]]:
         """Each layer's best note comes before any layer's second, until the room is used."""
@@ -88,41 +79,34 @@ class Memory:
 
 
 def memories(
-    settings: config.Memory, store: Store, gateway: Gateway, week: date, dimensions: set[str]
+    settings: config.Memory, store: Store, embed: Embedder, week: date, dimensions: set[str]
 ) -> dict[str, Memory]:
-    if not dimensions:
-        return {}
-    findings, since = store.findings, week - RECENT_WEEKS * WEEK
-    issues, team = (
-        {issue.id: issue for issue in findings.issues()},
-        _team(settings.team, store, week),
-    )
+    """The memory of each dimension."""
+    since, team = week - RECENT_WEEKS * WEEK, _team(settings.team, store, week)
+    issues = {issue.id: issue for issue in store.findings.issues()}
     old = [(issues[name], last, n) for name, last, n in store.totals.issues_before(since)]
-
-    def of(name: str) -> Memory:
-        latest = [(when, d) for when, _, d in findings.latest(week, REMEMBERED, name)]
-        recent = [(when, d) for when, d in latest if d.issue_id and when >= since]
-        own = past(recent, [entry for entry in old if entry[0].dimension == name])
-        this_run = [(when, d) for when, d in latest if not d.issue_id]  # labels come at its end
-        return Memory(gateway.embed, settings.max_tokens, week, own, team, this_run)
-
-    return {name: of(name) for name in dimensions}
+    found = {}
+    for name in dimensions:
+        latest = [(when, d) for when, _, d in store.findings.latest(week, REMEMBERED, name)]
+        own = notes_of([(when, d) for when, d in latest if d.issue_id and when >= since])
+        own += [Note(i.summary, i.cause, last, n) for i, last, n in old if i.dimension == name]
+        this_run = [(when, d) for when, d in latest if not d.issue_id]  # a run labels at its end
+        found[name] = Memory(embed, settings.max_tokens, week, own, team, this_run)
+    return found
 
 
 def _team(team: str | None, store: Store, week: date) -> list[Note]:
-    """One person may use two agents, so nothing of a subject who is held out here is taken."""
+    """The other agents' causes. Held-out subjects are left out, as they may use this agent too."""
     found = []
     for name, folder in agents.folders(store.database).items() if team else ():
         try:
             other = load_agent(folder).config
-        except RsiError:  # one that cannot be read has not opted in
+        except RsiError:  # an agent that cannot be read has not opted in
             continue
         if name != store.name and (other.name, other.memory.team) == (name, team):
             found += [
-                (when, diagnosis.but(sentence=store.redactor.text(diagnosis.sentence)))
-                for when, subject, diagnosis in Findings(store.database, name).latest(
-                    week, REMEMBERED
-                )
-                if split_of(subject) != "heldout" and diagnosis.cause not in NOT_SHARED
+                (when, d.but(sentence=store.redactor.text(d.sentence)))
+                for when, subject, d in Findings(store.database, name).latest(week, REMEMBERED)
+                if not is_heldout(subject) and d.cause not in NOT_SHARED
             ]
     return notes_of(found)

@@ -8,7 +8,7 @@ from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.quality import as_drawn, widened
 from rsi_pipeline.core.records import MENDABLE, FollowUp, Issue, Record, Sightings, WeekSummary
 from rsi_pipeline.core.weeks import LATE_WEEKS, WEEK, WEEKS_PER_TICK, this_week, weeks_between
-from rsi_pipeline.loop.follow.merges import recent_edits
+from rsi_pipeline.loop.follow.edits import recent_edits
 from rsi_pipeline.store import Store
 
 # A quiet spell shows that an issue is gone only if this many cases were due in it: at the old
@@ -73,24 +73,19 @@ def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = N
     until = last if weeks else min(this_week(), last + LATE_WEEKS * WEEK)
     # A window that reaches back over a gap does not list every empty week of it.
     listed = first if weeks else last - agent.config.search.window_weeks * WEEK
-    summaries = [
-        WeekSummary(
-            week=week,
-            traces=counts[week].traces if week in counts else 0,
-            sample_rate=round(figures["judged"] / counts[week].runs, 6) if figures else None,
-            **figures,
-        )
-        for week in weeks_between(first, until)
-        if week in counts or week >= listed
-        for figures in [within[week].figures if week in within and week in counts else {}]
-    ]
     draws = store.marks.draws()
-    summaries = [
-        as_drawn(w, draws.get(w.week), counts[w.week].subjects) if w.traces else w
-        for w in summaries
-    ]
-    if agent.config.inputs:
-        summaries = [_with_unanswered(store, week) for week in summaries]
+
+    def summary(week: date) -> WeekSummary:
+        if week not in counts:
+            return WeekSummary(week=week)
+        size, figures = counts[week], within[week].figures if week in within else {}
+        rate = round(figures["judged"] / size.runs, 6) if figures else None
+        found = WeekSummary(week=week, traces=size.traces, sample_rate=rate, **figures)
+        found = as_drawn(found, draws.get(week), size.subjects)
+        lost = (agent.config.inputs and store.marks.get(f"unanswered {week}")) or 0
+        return widened(found, lost and lost / (lost + size.traces), "Some inputs got no answer.")
+
+    summaries = [summary(w) for w in weeks_between(first, until) if w in counts or w >= listed]
     decisions = store.decisions()
     roots = {each.issue_id: decisions.root(each.issue_id) for each in store.findings.decisions()}
     issues = rank(
@@ -107,8 +102,3 @@ def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = N
         dismissed=[issue for issue in issues if decisions.is_dismissed(issue.id)],
         edits=recent_edits(agent, store) if (first, last) == store.window() else [],
     )
-
-
-def _with_unanswered(store: Store, week: WeekSummary) -> WeekSummary:
-    lost = store.marks.get(f"unanswered {week.week}") or 0
-    return widened(week, lost and lost / (lost + week.traces), "Some inputs got no answer.")

@@ -1,7 +1,5 @@
 """Diagnoses a week's low scores, and groups the diagnoses into issues."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 
@@ -29,16 +27,11 @@ MOST_OF_A_SUBJECT = 5  # traces that L2 reads in a week
 
 
 def diagnose_weeks(
-    config: AgentConfig,
-    store: Store,
-    judge: Judge,
-    program: Program,
-    plan: Plan,
-    weeks: Sequence[date],
+    config: AgentConfig, store: Store, judge: Judge, program: Program, plan: Plan, weeks: list[date]
 ) -> None:
     """Held-out traces are never diagnosed, so nothing of them can reach an issue or the memory.
 
-    The oldest week goes first, so that L2 remembers it, but each has its part of the share.
+    The oldest week goes first, so that L2 can recall it. Each week has its own part of the budget.
     """
     if not any(map(store.findings.undiagnosed, weeks)):
         return
@@ -55,14 +48,10 @@ def _regraded(
     store: Store, judge: Judge, components: dict[str, Component], week: date, page: list[Trace]
 ) -> list[Case]:
     traces = {trace.id: trace for trace in page}
-    findings, ids = store.findings, list(traces)
-    done = {(d.trace_id, d.dimension) for d in findings.diagnoses_of(ids)}
-    scores = [s for s in findings.scores_of(ids) if s.judge == judge.versions.get(s.dimension)]
-    low = [s for s in scores if s.low and s.trace_id in traces]
-    by_trace: dict[str, list[Score]] = defaultdict(list)
-    for score in low:
-        by_trace[score.trace_id].append(score)
-    low = [score for score in low if (score.trace_id, score.dimension) not in done]
+    done = {diagnosis.key for diagnosis in store.findings.diagnoses_of(list(traces))}
+    scores = store.findings.scores_of(list(traces))
+    low = [s for s in scores if s.low and s.judge == judge.versions.get(s.dimension)]
+    by_trace = map_reduce(low, lambda score: score.trace_id)
 
     def look_again(score: Score) -> Case | None:
         trace = traces[score.trace_id]
@@ -74,15 +63,16 @@ def _regraded(
             return None
         return replace(case, component=blamed)
 
-    return list(filter(None, judge.gateway.map(look_again, low, f"Regrading {week}")))
+    waiting = [score for score in low if score.key not in done]
+    return list(filter(None, judge.gateway.map(look_again, waiting, f"Regrading {week}")))
 
 
 def _diagnose(
     store: Store, judge: Judge, settings: Memory, prompt: str, week: date, groups: list[list[Case]]
 ) -> None:
-    """In waves that double, so that later calls know of earlier ones and batches stay full."""
+    """Works in waves that double, so that later calls recall earlier ones and batches stay full."""
     dimensions = {group[0].score.dimension for group in groups}
-    memories = memory.memories(settings, store, judge.gateway, week, dimensions)
+    memories = memory.memories(settings, store, judge.gateway.embed, week, dimensions)
     groups = sorted(groups, key=lambda group: lottery("wave", group[0].trace.id))
     start, end = 0, FIRST_WAVE
     while wave := groups[start:end]:
@@ -101,15 +91,14 @@ def label_week(store: Store, gateway: Gateway, plan: Plan, week: date) -> None:
             with plan.share("l2", OVERRUN):
                 for page in chunked(ids, PAGE):
                     _label(store, gateway, page)
-        found = store.marks.draws().get(week)
-        waits_its_turn = found and not found.size and store.traces.cards(week, week)
-        if not waits_its_turn:
+        draw = store.marks.draws().get(week)
+        awaits_its_sample = draw and not draw.size and store.traces.cards(week, week)
+        if not awaits_its_sample:
             store.traces.mark_observed(week)
 
 
 def _label(store: Store, gateway: Gateway, ids: list[str]) -> None:
-    findings = store.findings
-    labeller = Labeller(gateway, gateway.embed, store.name)
+    findings, labeller = store.findings, Labeller(gateway, store.name)
     waiting = (each for each in findings.diagnoses_of(ids) if not each.issue_id)
     issues = findings.issues()
     for key, group in map_reduce(waiting, family).items():
@@ -118,15 +107,14 @@ def _label(store: Store, gateway: Gateway, ids: list[str]) -> None:
         findings.save_diagnoses(labelled, set(labels.values()))
 
 
-def to_diagnose(store: Store, weeks: Sequence[date], plan: Plan) -> dict[date, list[Card]]:
-    """Traces with a low score, a few of each subject."""
+def to_diagnose(store: Store, weeks: list[date], plan: Plan) -> dict[date, list[Card]]:
+    """By week, the traces with a low score that the budget covers, a few of each subject."""
     orders, cards, done, scores = {}, dict[str, Card](), set[str](), 0
     for week in weeks:
         if waiting := store.findings.undiagnosed(week):
             done |= (earlier := store.findings.diagnosed(week, week)) - waiting.keys()
-            low = [
-                c for c in store.traces.visible(week, week) if c.id in waiting or c.id in earlier
-            ]
+            visible = store.traces.visible(week, week)
+            low = [card for card in visible if card.id in waiting or card.id in earlier]
             orders[week] = [card.id for card in in_turns(low, "sample", MOST_OF_A_SUBJECT)]
             cards |= {card.id: card for card in low}
             scores += sum(waiting.values())

@@ -1,6 +1,6 @@
 """The weeks whose quality can be compared: those with the same dimensions and the same judge.
 
-The store says which judge that is, so a reader's own model and environment change nothing.
+The judge's version comes from the store, so the result does not depend on the reader's settings.
 """
 
 from datetime import date
@@ -22,7 +22,7 @@ class Comparable(NamedTuple):
 
 
 def comparable(rubric: Rubric, store: Store) -> Comparable:
-    """The newest scored week sets the judge."""
+    """Compares each week with the judges of the newest scored week."""
     tallies, judges = store.coverage.tallies(), dict[str, str]()
     newest = max(tallies, default=None)
     for week, found in tallies.items():
@@ -56,7 +56,7 @@ def _is_whole(store: Store, week: date, dimensions: list[Dimension]) -> bool:
 
 
 def _due(store: Store, dimension: Dimension, ids: list[str]) -> float:
-    """About how many of these traces the dimension applies to. They are in an order by lot."""
+    """About how many of these traces the dimension applies to. `ids` are in random order."""
     examined = store.traces.by_id(ids[:EXAMINED]).values()
     due = sum(applies(dimension, trace) and has_run(dimension, trace) for trace in examined)
     return len(ids) * due / max(len(examined), 1)

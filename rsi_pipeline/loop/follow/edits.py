@@ -1,20 +1,70 @@
-"""Compares production before and after a merged edit."""
+"""Compares production before and after each merged edit. Nothing here calls a model."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from datetime import date
 from operator import attrgetter, itemgetter
 from statistics import fmean
 from typing import Literal
 
 from more_itertools import map_reduce
 
+from rsi_pipeline.config import AgentConfig
+from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.prompts import UNKNOWN, version_of
 from rsi_pipeline.core.records import Baseline, Change, FollowUp, IssueTrend, Judged, Rule, Trial
 from rsi_pipeline.core.subjects import lottery
+from rsi_pipeline.core.weeks import WEEK
+from rsi_pipeline.loop.follow.comparable import comparable
 from rsi_pipeline.loop.validate.betting import ALPHA
 from rsi_pipeline.loop.validate.gate import Paired
+from rsi_pipeline.store import Store
 
+MOST_A_WEEK = 5000  # the judged traces that are read of each week, chosen at random
 OVERALL = "overall quality"
+
+
+def recent_edits(agent: Agent, store: Store) -> list[FollowUp]:
+    """The edits that have traces to compare, and the newest edit while it waits for traces."""
+    if not (merged := merged_trials(store)):
+        return []
+    first = store.window()[0] - agent.config.search.window_weeks * WEEK
+    weeks = [week for week in comparable(agent.rubric, store).weeks if week >= first]
+    inputs = [merged, store.rounds.baselines(), store.findings.decisions()]
+    found = store.findings.summary(
+        "edits",
+        (first, date.max),
+        [inputs, weeks, agent.config.gate.min_pairs],
+        lambda: follow_merges(agent.config, store, merged, judged_traces(store, weeks)),
+    )
+    edits = list(map(FollowUp.model_validate, found))
+    waiting = is_latest_change(store, merged[-1]) and not edits[-1].subjects_after
+    return [edit for edit in edits if edit.quality or (waiting and edit is edits[-1])]
+
+
+def merged_trials(store: Store) -> list[Trial]:
+    return [t for t in store.rounds.trials() if t.proposal and t.proposal.state == "merged"]
+
+
+def is_latest_change(store: Store, trial: Trial) -> bool:
+    latest = len(store.rounds.baselines()) - 1
+    return trial.proposal is not None and trial.proposal.merged_in == latest
+
+
+def judged_traces(store: Store, weeks: list[date]) -> list[Judged]:
+    ids = [name for week in weeks for name in store.coverage.judged(week)[:MOST_A_WEEK]]
+    return store.findings.judged(ids)
+
+
+def follow_merges(
+    config: AgentConfig, store: Store, merged: list[Trial], traces: list[Judged]
+) -> list[FollowUp]:
+    baselines, min_pairs = store.rounds.baselines(), config.gate.min_pairs
+    reverted = {trial.candidate.reverts for trial in merged}
+    decisions = store.decisions()
+    edits = [trial for trial in merged if not trial.candidate.reverts]
+    found = [follow(trial, traces, baselines, min_pairs, decisions.root) for trial in edits]
+    return [edit.but(reverted=edit.candidate_id in reverted) for edit in found]
 
 
 def follow(
@@ -50,10 +100,6 @@ def follow(
     )
 
 
-def reverse(change: Change) -> Change:
-    return change.but(before=change.after, after=change.before, low=-change.high, high=-change.low)
-
-
 def _sides(
     trial: Trial, traces: Sequence[Judged], baselines: Sequence[Baseline]
 ) -> tuple[Literal["prompt", "date"], list[Judged], list[Judged]]:
@@ -66,7 +112,7 @@ def _sides(
         return "prompt", before, after
 
     def during(n: int, trace: Judged) -> bool:
-        """The prompt changed at some time between two rounds, so that time is left out."""
+        """Leaves out the time between two rounds, when either prompt may have been live."""
         begun = n == 0 or trace.time >= baselines[n].first_seen
         return begun and (n == len(baselines) - 1 or trace.time <= baselines[n].last_seen)
 
@@ -82,7 +128,7 @@ def _sides(
 
 
 def _by_subject(traces: list[Judged]) -> list[Judged]:
-    """Each subject's means. Its first trace would be another kind once a sample is judged."""
+    """Each subject's mean scores. First traces would not compare if only one side is sampled."""
 
     def means(own: list[Judged]) -> Judged:
         values = (item for trace in own for item in trace.values.items())
@@ -137,7 +183,7 @@ def _changes(before: list[Judged], after: list[Judged]) -> dict[str, Paired]:
 
 
 def _partners(before: list[Judged], after: list[Judged]) -> list[tuple[Judged, list[Judged]]]:
-    """Deals the later subjects out like cards: each to itself if it can, or else by lot."""
+    """Spreads the later subjects evenly over the earlier: each to itself, or else at random."""
     drawn = sorted(before, key=lambda trace: lottery("partner", trace.subject))
     hands: dict[str, list[Judged]] = {trace.subject: [] for trace in drawn}
     waiting: dict[str, list[Judged]] = {}
@@ -154,8 +200,8 @@ def _trend(
     from scipy.stats import fisher_exact
 
     def counts(side: list[Judged]) -> tuple[int, int]:
-        """One trace of each subject. Where L2 read a part of the failures, as large a part of
-        the passes counts, or an issue would look rarer whenever a budget ran short."""
+        """How many subjects show the issue, and how many were examined. If L2 read only a share
+        of the failures, the same share of the passes counts, or the issue would look rarer."""
         name = rule.issue.dimension
         drawn = sorted(side, key=lambda trace: lottery("trend", f"{trace.subject} {trace.time}"))
         found = list({t.subject: t.issues[name] for t in drawn if name in t.issues}.values())

@@ -5,10 +5,9 @@ from statistics import fmean
 from rsi_pipeline._util.text import count, digest
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.prompts import without_edits
-from rsi_pipeline.core.records import Candidate, FollowUp, Round, Trial, Verdict
+from rsi_pipeline.core.records import Candidate, Change, FollowUp, Round, Trial, Verdict
 from rsi_pipeline.loop.budget import Plan
-from rsi_pipeline.loop.follow.edits import reverse
-from rsi_pipeline.loop.follow.merges import is_latest_change
+from rsi_pipeline.loop.follow.edits import is_latest_change
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.validate import fidelity
 from rsi_pipeline.loop.validate.lineup import line_up
@@ -25,17 +24,18 @@ from rsi_pipeline.store import Store
 def weigh_revert(
     agent: Agent, store: Store, judge: Judge, program: Program, plan: Plan, edits: list[FollowUp]
 ) -> Round | None:
-    if not (revert := revert_for(store, program, edits, setup_of(agent, judge, program))):
+    setup = setup_of(agent, judge, program)
+    if not (revert := _revert(store, program.baseline, edits, setup)):
         return None
-    store.rounds.save_trial(revert := unless_refuted(agent, store, judge, program, plan, revert))
+    store.rounds.save_trial(revert := _unless_refuted(agent, store, judge, program, plan, revert))
     why = "Quality fell after an earlier edit, so this round weighs taking that edit back."
     return Round(id=revert.candidate.round, reason=why, candidate_id=revert.candidate.id)
 
 
-def unless_refuted(
+def _unless_refuted(
     agent: Agent, store: Store, judge: Judge, program: Program, plan: Plan, revert: Trial
 ) -> Trial:
-    """Production has proven the fall, so only faithful reruns that deny it stop the revert."""
+    """Production proved the fall, so only reruns that match production can reject the revert."""
     pool, rubric = pool_of(store), agent.rubric
     cards = line_up(revert, rubric, pool, (), SECOND_LOOK).main.cards
     production = Production(agent, store, program, judge)
@@ -44,7 +44,7 @@ def unless_refuted(
         return revert
     store.ledger.work, pairs = scope_of(revert.candidate), []
     with plan.share("gate"):
-        pairs = Pairing(program.runner, judge, revert.candidate).run(traces, production.answers)
+        pairs = Pairing(program.runner, judge, revert.candidate).run(traces, production.for_pair)
     matches = [pair.match for pair in pairs if pair.match]
     gains = [gain for pair in pairs if (gain := gain_of(pair, rubric.names())) is not None]
     if len(gains) < FEWEST_RECENT or fidelity.mismatch(matches) or fmean(gains) > 0:
@@ -57,7 +57,7 @@ def unless_refuted(
     )
 
 
-def revert_for(store: Store, program: Program, edits: list[FollowUp], setup: str) -> Trial | None:
+def _revert(store: Store, baseline: str, edits: list[FollowUp], setup: str) -> Trial | None:
     """Takes back the newest edit under which quality fell. Each edit is offered once."""
     offered = {
         trial.candidate.reverts
@@ -68,7 +68,7 @@ def revert_for(store: Store, program: Program, edits: list[FollowUp], setup: str
         trial = store.rounds.trial(edit.candidate_id)
         if not (edit.fell and edit.quality and trial):
             continue
-        merged, baseline = trial.candidate, program.baseline
+        merged = trial.candidate
         # A line that a reviewer reworded cannot be found, but the whole prompt can be put back.
         untouched = is_latest_change(store, trial)
         prompt = without_edits(baseline, merged) or (merged.baseline if untouched else None)
@@ -88,8 +88,12 @@ def revert_for(store: Store, program: Program, edits: list[FollowUp], setup: str
             status="accepted",
             reason=f"In production, {', '.join(edit.fell)} fell after edit {merged.id} was merged.",
             pairs_used=edit.quality.pairs,
-            gain=reverse(edit.quality),
-            dimensions={name: reverse(change) for name, change in edit.dimensions.items()},
+            gain=_reversed(edit.quality),
+            dimensions={name: _reversed(change) for name, change in edit.dimensions.items()},
         )
         return Trial(candidate=candidate, verdict=verdict)
     return None
+
+
+def _reversed(change: Change) -> Change:
+    return change.but(before=change.after, after=change.before, low=-change.high, high=-change.low)

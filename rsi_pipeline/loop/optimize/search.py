@@ -20,8 +20,8 @@ from rsi_pipeline.loop.optimize.proposer import Proposer, Target
 from rsi_pipeline.loop.optimize.rows import Rows, rows_for_search, train_and_dev
 from rsi_pipeline.loop.optimize.searcher import Found, Searcher
 from rsi_pipeline.loop.optimize.user_data import UserData
-from rsi_pipeline.loop.validate import invariants, regressions
-from rsi_pipeline.loop.validate.cases import cases_in_force
+from rsi_pipeline.loop.validate import invariants
+from rsi_pipeline.loop.validate.cases import cases_in_force, check_cases
 from rsi_pipeline.loop.validate.retire import setup_of
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
@@ -48,7 +48,7 @@ def search_edits(
         return whole_agent(with_component(whole, component, prompt), trace, scope)
 
     def cases_broken(prompt: str) -> list[Case]:
-        broken = regressions.check(runner, quick, baseline, prompt, cases, scope).broken
+        broken = check_cases(runner, quick, baseline, prompt, cases, scope).broken
         prompts, pages = (baseline, prompt), [[*rows.dev, *rows.train]]
         return broken or invariants.check(runner, quick, prompts, pages, most, scope).broken
 

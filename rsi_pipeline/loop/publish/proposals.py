@@ -1,18 +1,15 @@
 """Opens a proposal for an accepted candidate, and follows what a person does with it."""
 
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core.records import Candidate, Trial
+from rsi_pipeline.core import markdown
+from rsi_pipeline.core.prompts import alone
+from rsi_pipeline.core.records import Candidate, Change, Trial
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.publish import hosts
-from rsi_pipeline.loop.publish.description import submission_for
 from rsi_pipeline.loop.publish.hosts.host import Host, Submission
+from rsi_pipeline.loop.validate import retire
 from rsi_pipeline.loop.validate.orphans import why_held
-from rsi_pipeline.loop.validate.retire import (
-    judges_setup,
-    retire_changed,
-    retire_overruled,
-    setup_of,
-)
+from rsi_pipeline.loop.validate.pairs import scope_of
 from rsi_pipeline.reviews import agreement
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
@@ -20,7 +17,7 @@ from rsi_pipeline.store.rounds import Rounds
 
 
 def all_trials(store: Store) -> list[Trial]:
-    """The agent's, then its judges'."""
+    """The trials of the agent, and then those of its judges."""
     return store.rounds.trials() + store.judge_rounds.trials()
 
 
@@ -37,6 +34,7 @@ def pending(rounds: Rounds) -> str | None:
 
 
 def refresh(agent: Agent, store: Store, program: Program) -> None:
+    """Records which open proposals people have merged or closed, and reloads the baseline."""
     states = [
         (trial, _host(agent, store, trial.candidate).state(trial.candidate, trial.proposal))
         for trial in all_trials(store)
@@ -56,18 +54,17 @@ def refresh(agent: Agent, store: Store, program: Program) -> None:
 
 
 def submission(agent: Agent, store: Store, trial: Trial) -> Submission | None:
-    if not (trial.verdict and trial.verdict.accepted):
+    """The pull request of an accepted candidate, and None for any other."""
+    candidate, verdict = trial.candidate, trial.verdict
+    if not (verdict and verdict.accepted and verdict.gain):
         return None
-    candidate = trial.candidate
-    works = [
-        f"fidelity {candidate.round}",
-        f"search {candidate.round}",
-        f"validation {candidate.id}",
-    ]
-    cost = store.ledger.cost_of(works)
-    judges = agreement.agreement(agent, store)
-    name, branch = agent.name, hosts.branch_for(agent, candidate.id)
-    return submission_for(name, branch, candidate, trial.verdict, cost=cost, agreement=judges)
+    works = [f"fidelity {candidate.round}", f"search {candidate.round}", scope_of(candidate)]
+    cost, judges = store.ledger.cost_of(works), agreement.agreement(agent, store)
+    page, title = _page_and_title(agent.name, candidate, verdict.gain)
+    text = markdown.render(
+        page, candidate=alone(candidate), verdict=verdict, cost=cost, agreement=judges
+    )
+    return Submission(hosts.branch_for(agent, candidate.id), title[:250], text, candidate)
 
 
 def propose(
@@ -76,7 +73,7 @@ def propose(
     """Safe to call at any time, for any candidate. Says what it did."""
     with store.working_on("publish", lock="round"):
         candidate_id = candidate_id or next(iter(awaiting(store)), None)
-        retire_overruled(agent, store)
+        retire.retire_overruled(agent, store)
         trial = store.rounds.trial(candidate_id) or store.judge_rounds.trial(candidate_id)
         if trial is None or (ready := submission(agent, store, trial)) is None:
             return None, "Nothing was published: only an accepted candidate is proposed."
@@ -86,11 +83,12 @@ def propose(
         candidate = trial.candidate
         if (held := why_held(agent.rubric, store)) and not candidate.reverts:
             return None, f"Nothing was published. {held}"
-        of_agent = candidate.file == "prompt"
-        setup = setup_of(agent, judge, program) if of_agent else judges_setup(agent.config, judge)
+        if candidate.file == "prompt":
+            setup, aims = retire.setup_of(agent, judge, program), agent.rubric.names()
+        else:
+            setup, aims = retire.judges_setup(agent.config, judge), candidate.aim
         if candidate.setup != setup:
-            aims = agent.rubric.names() if of_agent else candidate.aim
-            retire_changed(_rounds(store, candidate), candidate.baseline, setup, aims)
+            retire.retire_changed(_rounds(store, candidate), candidate.baseline, setup, aims)
             return None, "Nothing was published: the judge or the agent has changed since the test."
         others = any(t.proposal and t.proposal.state == "open" for t in all_trials(store))
         if others and not candidate.reverts:  # production is worse until a revert is merged
@@ -100,6 +98,16 @@ def propose(
         if proposal.state == "stale":
             return trial, f"Nothing was published: the {candidate.file} has changed since the test."
         return trial, f"Proposed at {proposal.location}"
+
+
+def _page_and_title(agent: str, candidate: Candidate, change: Change) -> tuple[str, str]:
+    gain, aim = f"{change.mean * 100:+.0f} points", ", ".join(candidate.aim)
+    whose = f"{agent} {candidate.component}".strip()
+    if candidate.reverts:
+        return "revert", f"Revert an edit to the {whose} prompt: quality fell in production"
+    if candidate.file == "rubric":
+        return "judge_proposal", f"Calibrate the {agent} judge: {gain} of agreement on {aim}"
+    return "proposal", f"Improve the {whose} prompt: {gain} on {aim}"
 
 
 def _host(agent: Agent, store: Store, candidate: Candidate) -> Host:

@@ -53,7 +53,7 @@ class Differences:
         return sizes[found] if found < len(sizes) else None
 
     def bounds(self) -> tuple[float, float]:
-        """The means that neither bet has ruled out."""
+        """The lowest and the highest mean that the test has not ruled out."""
         return self._bound(1), -self._bound(-1)
 
     def _bound(self, side: int) -> float:

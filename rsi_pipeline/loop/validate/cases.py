@@ -1,14 +1,21 @@
-"""The cases that every candidate must keep."""
+"""Regression cases: the traces on which every candidate must keep passing a dimension."""
+
+from more_itertools import chunked
 
 from rsi_pipeline._util.errors import RsiError
-from rsi_pipeline.core.records import Case, Trace
+from rsi_pipeline.core.records import Case, Regressions, Trace
 from rsi_pipeline.loop.judge.checks import applies
+from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
+from rsi_pipeline.runners.rollout import Runner, roll_out
 from rsi_pipeline.store import Store
 
+REPEATS = 3
+Cases = list[tuple[Case, Trace]]
 
-def cases_in_force(rubric: Rubric, store: Store) -> list[tuple[Case, Trace]]:
-    """No round runs while a case's dimension is gone, until a person lets it go."""
+
+def cases_in_force(rubric: Rubric, store: Store) -> Cases:
+    """Skips a case whose dimension is gone. `orphans` holds the rounds until a person decides."""
     dimensions = {dimension.name: dimension for dimension in rubric.dimensions}
     cases = [c for c in store.cases.all() if not c.retired and c.dimension in dimensions]
     traces = store.traces.by_id([case.trace_id for case in cases])
@@ -19,7 +26,7 @@ def cases_in_force(rubric: Rubric, store: Store) -> list[tuple[Case, Trace]]:
 def change_cases(
     rubric: Rubric, store: Store, add: list[str], retire: list[str], dimension: str | None
 ) -> None:
-    """Changes nothing unless every id is good."""
+    """Changes nothing unless every id is valid."""
     known = store.cases.all()
     if dimension not in {case.dimension for case in known}:
         rubric.names(dimension)  # refuses an unknown one
@@ -31,7 +38,7 @@ def change_cases(
         if not found:
             raise RsiError(f"{trace_id} is no regression case. `rsi regressions DIR` lists them.")
         changed += [case.but(retired=True) for case in found]
-    store.cases.save(list({(case.trace_id, case.dimension): case for case in changed}.values()))
+    store.cases.save(list({case.key: case for case in changed}.values()))
 
 
 def _new_cases(rubric: Rubric, store: Store, trace_id: str, dimension: str | None) -> list[Case]:
@@ -47,3 +54,37 @@ def _new_cases(rubric: Rubric, store: Store, trace_id: str, dimension: str | Non
     if not chosen:
         raise RsiError(f"{trace_id} cannot be scored on that. Check its reference, and the rubric.")
     return [Case(trace_id=trace_id, dimension=d.name) for d in chosen]
+
+
+def check_cases(
+    runner: Runner, judge: Judge, baseline: str, prompt: str, cases: Cases, scope: str
+) -> Regressions:
+    """One failure may be chance, so a case is broken only if it goes on failing on repeats."""
+
+    def passes(job: tuple[str, tuple[Case, Trace], int]) -> bool | None:
+        text, (case, trace), repeat = job
+        fresh = f"{scope} repeat {repeat}" if repeat else scope
+        rollout = roll_out(runner, text, trace, fresh)
+        dimension = judge.rubric.dimension(case.dimension)
+        score = judge.score(rollout, dimension, fresh) if rollout else None
+        return None if score is None or score.level is None else not score.low
+
+    def repeated(text: str, among: Cases) -> list[bool | None]:
+        jobs = [(text, case, n) for case in among for n in range(1, REPEATS + 1)]
+        runs = judge.gateway.map(passes, jobs, "Repeating regression cases")
+        return [_majority(own) for own in chunked(runs, REPEATS)]
+
+    first = judge.gateway.map(passes, [(prompt, case, 0) for case in cases], "Regression cases")
+    suspects = [case for case, passed in zip(cases, first, strict=True) if not passed]
+    after = repeated(prompt, suspects)
+    failing = [case for case, passed in zip(suspects, after, strict=True) if passed is False]
+    before = repeated(baseline, failing)
+    return Regressions(
+        cases=len(cases),
+        unscored=after.count(None) + before.count(None),
+        broken=[case for (case, _), passed in zip(failing, before, strict=True) if passed],
+    )
+
+
+def _majority(runs: list[bool | None]) -> bool | None:
+    return next((side for side in (True, False) if 2 * runs.count(side) > len(runs)), None)

@@ -1,34 +1,13 @@
-"""Holds reruns against production. A gain under a stand-in says nothing of the agent."""
+"""Tests whether reruns score like production. If not, a gain in reruns may not be real."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist, fmean
 
-from rsi_pipeline.core.records import Fidelity, Match, Trace
+from rsi_pipeline.core.records import Fidelity, Match
 
-# For each look. A round takes up to three.
-ALPHA = 0.01
+ALPHA = 0.01  # for each comparison, of which a round makes up to three
 OVERALL = "quality"
-
-
-def match_of(
-    asked: Trace,
-    production: Mapping[str, float | None],
-    rerun: Trace | None,
-    baseline: Mapping[str, float | None],
-) -> Match | None:
-    both = {
-        name: (old, new)
-        for name, old in production.items()
-        if old is not None and (new := baseline.get(name)) is not None
-    }
-    if not (rerun and both):
-        return None
-    return Match(
-        production={name: old for name, (old, _) in both.items()},
-        baseline={name: new for name, (_, new) in both.items()},
-        errors=(bool(asked.error), bool(rerun.error)),
-    )
 
 
 def figure_of(matches: Sequence[Match]) -> Fidelity:
@@ -42,7 +21,7 @@ def figure_of(matches: Sequence[Match]) -> Fidelity:
 
 
 def mismatch(matches: Sequence[Match], alpha: float = ALPHA) -> str | None:
-    """Both figures, where they differ beyond chance: overall, or on one dimension."""
+    """Describes a difference that is beyond chance, overall or on one dimension."""
     matches = _comparable(matches)
     names = sorted({name for match in matches for name in match.production})
     sides = {
@@ -72,7 +51,7 @@ def beyond_chance(differences: Iterable[float], alpha: float) -> bool:
 
 
 def _comparable(matches: Sequence[Match]) -> list[Match]:
-    """Production's outages are not the agent's. As many of the reruns' errors go, for balance."""
+    """Drops production's outages, and for balance as many errors that only the reruns had."""
     spare, kept = sum(match.errors == (True, False) for match in matches), []
     for match in matches:
         if match.errors == (False, True) and spare:

@@ -75,13 +75,14 @@ class Paired(Differences):
 
 
 class Tally:
-    """The differences that were scored, and those that there are if the unscored went worst or
-    best for the edit. What looks like an outage may be its doing, such as a loop that times out.
+    """The scored differences, and all differences with missing scores at their worst and best.
+
+    A missing score cannot be ignored, since the edit may have caused it, as by a timeout.
     """
 
     def __init__(self) -> None:
         self.scored, self.worst, self.best = Paired(), Differences(), Differences()
-        self.fair = Differences()  # as `worst`, without what is unscored on both sides
+        self.fair = Differences()  # like `worst`, without the pairs that have no score at all
 
     def add(self, pairs: list[tuple[float | None, float | None]]) -> None:
         known = [(old, new) for old, new in pairs if old is not None and new is not None]
@@ -111,7 +112,7 @@ class Evidence:
         self._counted: set[tuple[object, str]] = set()
 
     def add(self, subject: object, before: Row, after: Row, *, for_harm: bool = False) -> None:
-        """A pair that was drawn `for_harm` is no random subject, so it adds to no gain."""
+        """A pair that was drawn `for_harm` is not a random subject, so the gain ignores it."""
         pairs = {name: (before.get(name), after.get(name)) for name in {**before, **after}}
         for name, pair in pairs.items():
             if (subject, name) not in self._counted:
@@ -139,7 +140,7 @@ class Evidence:
         return [name for name, tally in self.dimensions.items() if tally.fair.mean < -self.margin]
 
     def outcome(self, used_up: Collection[str] = ()) -> Outcome:
-        """`used_up` are the dimensions that get no more pairs, and so go by their means."""
+        """`used_up` are the dimensions that get no more pairs, and so are judged by their means."""
         if (size := len(self.gain.scored)) < self.min_pairs:
             return "undecided", f"A verdict needs {self.min_pairs} pairs; there are {size}."
         for name, tally in self.dimensions.items():
@@ -182,7 +183,7 @@ class Evidence:
         )
 
     def _more_needed(self) -> int | None:
-        """None where more of the same would not do: no gain shows, or something else blocks."""
+        """None if more such pairs would not help: there is no gain, or something else blocks it."""
         needed = self.gain.worst.needed_to_prove_gain() if self.gain.scored else None
         if needed is None or self.down() or self.overall.fair.mean < 0:
             return None

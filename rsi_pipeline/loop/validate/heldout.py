@@ -1,7 +1,7 @@
 """Runs a candidate and its baseline on held-out subjects until the gate decides."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from more_itertools import chunked
 
@@ -13,12 +13,12 @@ from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.validate import fidelity, verdicts
 from rsi_pipeline.loop.validate.gate import ENOUGH_FOR_HARM
 from rsi_pipeline.loop.validate.lineup import Lineup, Pool, distinct
-from rsi_pipeline.loop.validate.pairs import OUTAGE, Pairing, Production, no_scores
+from rsi_pipeline.loop.validate.pairs import OUTAGE, Pairing, ScoreProduction, no_scores
 from rsi_pipeline.runners.rollout import Runner
 
 BATCH = 16
-PLAIN_MISMATCH = 0.0005  # a chance so small that looking after each batch adds no false alarms
-SPOT_CHECK = 24
+PLAIN_MISMATCH = 0.0005  # an alpha so small that testing after each batch adds few false alarms
+SPOT_CHECK = 24  # earlier pairs that are run again, to see whether the agent has changed
 ENOUGH_TO_TRUST = 32  # pairs of a dimension, below which those that differ are run again
 
 
@@ -28,18 +28,18 @@ class Validator:
     judge: Judge
     settings: Gate
     pool: Pool
-    production: Production = field(default=no_scores)
+    production: ScoreProduction = no_scores
     batch: int = BATCH  # smaller where the budget might not cover one
-    noisy: Collection[str] = ()  # invariants on which today's prompt also slips by chance
+    noisy: Collection[str] = ()  # the invariants that the baseline also fails by chance
 
     def __post_init__(self) -> None:
-        self._scales = verdicts.Scales(self.settings)
+        self._reader = verdicts.PairReader(self.settings)
 
     def run(self, trial: Trial, lineup: Lineup) -> Iterator[Trial]:
         """Yields the trial after each batch, for saving."""
         pairing = Pairing(self.runner, self.judge, trial.candidate)
-        for mended in self._retries(pairing, trial):
-            yield (trial := trial.but(pairs=mended))
+        for retried in self._retries(pairing, trial):
+            yield (trial := trial.but(pairs=retried))
         verdict = self.decide(trial, lineup)
         while verdict.status == "undecided":
             if self.mismatch(trial, PLAIN_MISMATCH):
@@ -57,7 +57,7 @@ class Validator:
     def decide(self, trial: Trial, lineup: Lineup, *, is_last: bool = False) -> Verdict:
         """`is_last` says that no more pairs will come, though there may be subjects for them."""
         candidate, pairs = trial.candidate, verdicts.as_first_tried(trial.pairs)
-        evidence = self._scales.weigh(candidate, pairs, lineup.due)
+        evidence = self._reader.evidence(candidate, pairs, lineup.due)
         enough = self.settings.min_pairs if is_last else ENOUGH_FOR_HARM
         used_up = [
             name
@@ -77,21 +77,21 @@ class Validator:
         return is_whole and not distinct(self.pool.cards, after=trial.pairs)
 
     def has_changed(self, trial: Trial, run: str) -> bool:
-        """Whether earlier pairs come out otherwise today, as after a change that no file shows."""
+        """Whether earlier pairs score differently today, as after a change that no file shows."""
         aim = trial.candidate.aim
-        old, traces = self._at_hand([p for p in trial.pairs if p.is_whole][:SPOT_CHECK])
+        old, traces = self._with_traces([p for p in trial.pairs if p.is_whole][:SPOT_CHECK])
         new = Pairing(self.runner, self.judge, trial.candidate).run(traces, again=f" spot {run}")
         gains = ([verdicts.gain_of(p, aim) for p in both] for both in zip(old, new, strict=True))
         changes = [now - then for then, now in gains if then is not None and now is not None]
         return fidelity.beyond_chance(changes, 2 * fidelity.ALPHA)
 
     def _retries(self, pairing: Pairing, trial: Trial) -> Iterator[list[Pair]]:
-        """Each keeps its place. At the end of the line, it would leave only the good ones in."""
+        """A retried pair keeps its place. If it went last, the gate would read only good pairs."""
         pairs = list(trial.pairs)
         lost = [pair for pair in pairs if not pair.is_whole]
         lost.sort(key=lambda pair: lottery(f"retry {trial.rounds}", pair.trace))
         for batch in chunked(lost, BATCH // 2):
-            old, traces = self._at_hand(batch)
+            old, traces = self._with_traces(batch)
             new = pairing.retried(old, traces)
             yield (pairs := _replaced(pairs, old, new))
             if new and all(pair.missing == OUTAGE for pair in new):
@@ -100,7 +100,7 @@ class Validator:
     def _more(self, pairing: Pairing, trial: Trial, lineup: Lineup) -> list[Pair] | None:
         """All the pairs, after the next batch. None if nothing is left to run."""
         pairs = verdicts.as_first_tried(trial.pairs)
-        evidence = self._scales.weigh(trial.candidate, pairs, lineup.due)
+        evidence = self._reader.evidence(trial.candidate, pairs, lineup.due)
         met = {pair.trace for pair in trial.pairs if not pair.only_for}
         main = [card for card in lineup.main.cards if card.id not in met][: self.batch]
         for name in evidence.in_doubt() if evidence.is_gain_proven else ():
@@ -111,12 +111,12 @@ class Validator:
                 return [*trial.pairs, *(_only_for(name, pair) for pair in found)] if found else None
             if not own and name in evidence.down():
                 return self._repeats(pairing, trial, name) if size < ENOUGH_TO_TRUST else None
-        # What the edit aims at is no fair sample of a wider dimension's traffic.
+        # The subjects that the edit aims at are not a fair sample for a wider dimension.
         found = [_without(lineup.wider, pair) for pair in self._run(pairing, main, self.production)]
         return [*trial.pairs, *found] if found else None
 
     def _run(
-        self, pairing: Pairing, cards: list[Card], production: Production = no_scores
+        self, pairing: Pairing, cards: list[Card], production: ScoreProduction = no_scores
     ) -> list[Pair]:
         known, since = {card.id: card for card in cards}, self.pool.recent_since
         return [
@@ -125,15 +125,15 @@ class Validator:
         ]
 
     def _repeats(self, pairing: Pairing, trial: Trial, name: str) -> list[Pair] | None:
-        """Among a few subjects, one unlucky run is a large fall."""
+        """Reruns the pairs that differ, since in a few pairs one unlucky run is a large fall."""
         differing = (pair for pair in trial.pairs if verdicts.gain_of(pair, [name]))
-        old, traces = self._at_hand([pair for pair in differing if name not in pair.repeated])
+        old, traces = self._with_traces([pair for pair in differing if name not in pair.repeated])
         if not old or name in trial.candidate.aim:  # the gain's own evidence is never redrawn
             return None
         return _replaced(trial.pairs, old, pairing.repeated(old, traces, name))
 
-    def _at_hand(self, pairs: Sequence[Pair]) -> tuple[list[Pair], list[Trace]]:
-        """Those whose traces are still in the pool, and these traces."""
+    def _with_traces(self, pairs: Sequence[Pair]) -> tuple[list[Pair], list[Trace]]:
+        """The pairs whose traces are still in the pool, and those traces."""
         wanted = {pair.trace for pair in pairs}
         traces = {t.id: t for t in self.pool.read(c for c in self.pool.cards if c.id in wanted)}
         kept = [pair for pair in pairs if pair.trace in traces]
@@ -141,6 +141,7 @@ class Validator:
 
 
 def _waiting(trial: Trial, lineup: Lineup, name: str) -> list[Card]:
+    """The subjects that this dimension has not been tested on yet."""
     theirs = (pair for pair in trial.pairs if pair.was_for(name))
     return distinct(lineup.by_dimension[name].cards, after=theirs)
 

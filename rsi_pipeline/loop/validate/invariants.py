@@ -1,4 +1,4 @@
-"""Dimensions that no gain makes up for."""
+"""Checks the invariants: the dimensions that an edit must never break, whatever it gains."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,9 +11,11 @@ from rsi_pipeline.loop.judge.checks import applies
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.parts import has_run
 from rsi_pipeline.loop.judge.rubric import Dimension
-from rsi_pipeline.loop.validate import regressions
+from rsi_pipeline.loop.validate.cases import check_cases
 from rsi_pipeline.loop.validate.fidelity import beyond_chance
 from rsi_pipeline.runners.rollout import Runner, roll_out
+
+Outcome = tuple[bool | None, bool | None]  # whether the baseline and the edit pass, if scored
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Checked:
     cases: Counter[str] = field(default_factory=Counter)
     broken: list[Case] = field(default_factory=list)
     unscored: list[Case] = field(default_factory=list)
-    noisy: set[str] = field(default_factory=set)  # today's prompt slips on these too, by chance
+    noisy: set[str] = field(default_factory=set)  # the baseline fails these too, by chance
 
 
 def check(
@@ -34,13 +36,27 @@ def check(
     *,
     strict: bool = False,
 ) -> Checked:
-    """Broken is where the edited prompt fails and the baseline passes, again and again.
+    """A case is broken if, on repeated runs, the baseline passes and the edited prompt fails.
 
-    With `strict`, once is enough, unless the baseline slips about as often. The gate alone would
-    not do, since it stops early. `pages` are in an order drawn by lot.
+    With `strict`, one failure is enough, unless the baseline fails about as often. The gate alone
+    would miss rare failures, since it stops early. `pages` are in random order.
     """
-    found, outcomes = Checked(), dict[tuple[str, str], tuple[bool | None, bool | None]]()
+
+    def passes(prompt: str, rule: Dimension, trace: Trace) -> bool | None:
+        if not (rollout := roll_out(runner, prompt, trace, scope)):
+            return None
+        if rule.component and rollout.parts and not (rollout.error or has_run(rule, rollout)):
+            return True
+        score = judge.score(rollout, rule, f"{scope} {trace.id}")
+        return None if score.level is None else not score.low
+
+    def outcome(rule: Dimension, trace: Trace, both: bool = False) -> Outcome:
+        """Unless `both`, the baseline is not run where the edit passes."""
+        after = passes(prompts[1], rule, trace)
+        return (True if after and not both else passes(prompts[0], rule, trace)), after
+
     rules = [dimension for dimension in judge.rubric.dimensions if dimension.invariant]
+    found, outcomes = Checked(), {rule.name: dict[str, Outcome]() for rule in rules}
     for page in pages:
         if all(found.cases[rule.name] >= most for rule in rules):
             break
@@ -48,24 +64,25 @@ def check(
             due = [t for t in page if applies(rule, t) and t.can_be_rerun]
             due = due[: most - found.cases[rule.name]]
             found.cases[rule.name] += len(due)
-            one = partial(_outcome, runner, judge, prompts, rule, scope)
-            seen = judge.gateway.map(partial(one, False), due, "Invariants")
+            seen = judge.gateway.map(partial(outcome, rule), due, "Invariants")
             slips = [
                 (Case(trace_id=trace.id, dimension=rule.name), trace)
-                for trace, outcome in zip(due, seen, strict=True)
-                if outcome == (True, False)
+                for trace, each in zip(due, seen, strict=True)
+                if each == (True, False)
             ]
-            found.broken.extend(regressions.check(runner, judge, *prompts, slips, scope).broken)
+            found.broken.extend(check_cases(runner, judge, *prompts, slips, scope).broken)
             if strict and slips and not found.broken:
-                seen = judge.gateway.map(partial(one, True), due, "Invariants, as they are today")
-            outcomes |= {(rule.name, t.id): each for t, each in zip(due, seen, strict=True)}
-    for rule in rules if strict and not found.broken else ():
-        _weigh(found, rule.name, {n: each for (d, n), each in outcomes.items() if d == rule.name})
+                of_both = partial(outcome, rule, both=True)
+                seen = judge.gateway.map(of_both, due, "Invariants, as they are today")
+            outcomes[rule.name] |= {t.id: each for t, each in zip(due, seen, strict=True)}
+    if strict and not found.broken:
+        for name, own in outcomes.items():
+            _weigh(found, name, own)
     return found
 
 
-def _weigh(found: Checked, name: str, outcomes: dict[str, tuple[bool | None, bool | None]]) -> None:
-    def cases(*wanted: tuple[bool | None, bool | None]) -> list[Case]:
+def _weigh(found: Checked, name: str, outcomes: dict[str, Outcome]) -> None:
+    def cases(*wanted: Outcome) -> list[Case]:
         return [Case(trace_id=n, dimension=name) for n, each in outcomes.items() if each in wanted]
 
     worse, better = cases((True, False)), cases((False, True))
@@ -78,26 +95,3 @@ def _weigh(found: Checked, name: str, outcomes: dict[str, tuple[bool | None, boo
     neither = cases((None, None))
     found.unscored.extend(neither * (len(neither) > MOST_UNSCORED * len(outcomes)))
     found.unscored.extend(cases((True, None), (None, False)))
-
-
-def _outcome(
-    runner: Runner,
-    judge: Judge,
-    prompts: tuple[str, str],
-    rule: Dimension,
-    scope: str,
-    both: bool,
-    trace: Trace,
-) -> tuple[bool | None, bool | None]:
-    """Whether the baseline passes, and the edit. Unless `both`, a pass of the edit's is enough."""
-
-    def passes(prompt: str) -> bool | None:
-        if not (rollout := roll_out(runner, prompt, trace, scope)):
-            return None
-        if rule.component and rollout.parts and not (rollout.error or has_run(rule, rollout)):
-            return True
-        score = judge.score(rollout, rule, f"{scope} {trace.id}")
-        return None if score.level is None else not score.low
-
-    after = passes(prompts[1])
-    return (True if after and not both else passes(prompts[0])), after

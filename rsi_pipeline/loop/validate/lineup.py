@@ -44,7 +44,7 @@ class Queue:
     room: int
     met: set[str]
     cards: list[Card] = field(default_factory=list)
-    has_more: bool = False  # than there was room for
+    has_more: bool = False  # whether a subject was turned away for lack of room
 
     def offer(self, card: Card) -> None:
         if not self.met & (names := {f"subject {card.subject}", f"input {card.question}"}):
@@ -56,9 +56,9 @@ class Queue:
 
 @dataclass(frozen=True)
 class Lineup:
-    main: Queue  # those that the edit aims at
+    main: Queue  # the subjects that the edit aims at
     by_dimension: dict[str, Queue]
-    shares: dict[str, float]  # of the traces, those that each dimension concerns
+    shares: dict[str, float]  # the share of the traces that each dimension concerns
     wider: set[str]  # the dimensions that also concern traces which the edit does not aim at
     not_rerun: float  # the share that cannot be rerun, and so is in no queue
 
@@ -69,7 +69,7 @@ class Lineup:
 
 
 def line_up(trial: Trial, rubric: Rubric, pool: Pool, worn: Collection[str], most: int) -> Lineup:
-    """The newest subjects go first, and those that other candidates have met go last."""
+    """The newest subjects go first. `worn` subjects, which other candidates have met, go last."""
     candidate, since = trial.candidate, pool.recent_since
     main = Queue(most, _met(pair for pair in trial.pairs if not pair.only_for))
     room = min(most, ENOUGH_FOR_HARM)
@@ -77,7 +77,7 @@ def line_up(trial: Trial, rubric: Rubric, pool: Pool, worn: Collection[str], mos
         d.name: Queue(room, _met(p for p in trial.pairs if p.was_for(d.name)))
         for d in rubric.dimensions
     }
-    # By the edit alone, so that no change to a setting draws a luckier order for it.
+    # Only the edit seeds the order, so that changing a setting cannot draw a luckier one.
     order = in_turns(pool.cards, digest(candidate.prompt), MOST_OF_A_SUBJECT)
     order.sort(key=lambda card: (card.subject in worn, card.week < since))
     cards = {card.id: card for card in order}

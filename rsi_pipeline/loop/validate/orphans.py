@@ -8,11 +8,11 @@ from rsi_pipeline._util.text import count, one_line
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.store import Store
 
-DROPPED = "dropped dimensions"  # by name, how much was on each when a person let it go
+DROPPED = "dropped dimensions"  # how much work each one had when a person dropped it
 
 
 def why_held(rubric: Rubric, store: Store) -> str | None:
-    """An edit could break what these guard, or aim where people flagged the judge."""
+    """Rounds wait, since an edit could break the dimension's cases or ignore its reviews."""
     dropped = store.marks.get(DROPPED) or {}
     told = [
         f"The rubric no longer has {name}, which has "
@@ -25,7 +25,7 @@ def why_held(rubric: Rubric, store: Store) -> str | None:
 
 
 def drop(rubric: Rubric, store: Store, name: str) -> dict[str, int]:
-    """Deletes nothing: all of it counts again if the dimension comes back."""
+    """Lets rounds go on. The work is kept, and counts again if the dimension comes back."""
     require_gone(rubric, name, work := _work(rubric, store))
     store.marks.set(DROPPED, (store.marks.get(DROPPED) or {}) | {name: work[name].total()})
     return work[name]

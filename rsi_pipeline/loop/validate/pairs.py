@@ -4,16 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from rsi_pipeline.core.records import Candidate, Pair, Trace, Usage
+from rsi_pipeline.core.records import Candidate, Match, Pair, Trace, Usage
 from rsi_pipeline.loop.judge.judge import Judge
-from rsi_pipeline.loop.validate.fidelity import match_of
 from rsi_pipeline.runners.rollout import Runner, roll_out
 
 REPEATS = 3
 Values = dict[str, float | None]
 Side = tuple[Trace | None, Values]
 Produced = tuple[Values, bool]  # a trace's own scores, and whether its prompt may be today's
-Production = Callable[[Trace], Produced]
+ScoreProduction = Callable[[Trace], Produced]
 
 OUTAGE = "the agent or its model gave no answer"
 CUT = "a reply was cut off at models.agent.max_tokens"
@@ -36,6 +35,18 @@ def rerun(
     return rollout, judge.values(trace, rollout, judged_as or f"{scope} {trace.id}")
 
 
+def match_of(asked: Trace, production: Values, rerun: Trace | None, values: Values) -> Match | None:
+    """Production's scores beside the rerun's, on the dimensions where both have one."""
+    both = [name for name, old in production.items() if None not in (old, values.get(name))]
+    if not (rerun and both):
+        return None
+    return Match(
+        production={name: production[name] for name in both},
+        baseline={name: values[name] for name in both},
+        errors=(bool(asked.error), bool(rerun.error)),
+    )
+
+
 def why_missing(side: Side) -> str:
     rollout, values = side
     if None not in values.values():
@@ -52,9 +63,9 @@ class Pairing:
     candidate: Candidate
 
     def run(
-        self, traces: Sequence[Trace], production: Production = no_scores, again: str = ""
+        self, traces: Sequence[Trace], production: ScoreProduction = no_scores, again: str = ""
     ) -> list[Pair]:
-        """Hosted models drift, so the sides run interleaved, and from no other work's cache."""
+        """Hosted models drift, so the sides are interleaved and never reuse other work's cache."""
         candidate, scope = self.candidate, scope_of(self.candidate) + again
         judge = self.judge.of_edits_to(candidate.baseline)
         jobs = [(prompt, t) for t in traces for prompt in (candidate.baseline, candidate.prompt)]
@@ -65,7 +76,7 @@ class Pairing:
         return list(map(_pair, traces, sides[::2], sides[1::2], produced))
 
     def retried(self, pairs: Sequence[Pair], traces: Sequence[Trace]) -> list[Pair]:
-        """A score that was given stands, or a bad one would get a second chance."""
+        """Fills in only the missing scores, so that a bad score gets no second chance."""
 
         def filled(old: Values, new: Values) -> Values:
             return {name: new.get(name) if value is None else value for name, value in old.items()}
@@ -82,7 +93,7 @@ class Pairing:
         return found
 
     def repeated(self, pairs: Sequence[Pair], traces: Sequence[Trace], name: str) -> list[Pair]:
-        """With the means of fresh runs on one dimension: chance goes away, and harm stays."""
+        """Scores one dimension by the mean of fresh runs, which removes chance but not harm."""
         runs = [self.run(traces, again=f" repeat {n}") for n in range(REPEATS)]
         found = []
         for pair, *fresh in zip(pairs, *runs, strict=True):
@@ -114,7 +125,7 @@ def _pair(trace: Trace, before: Side, after: Side, produced: Produced) -> Pair:
 
 
 def _after_an_outage(old: Pair, new: Pair) -> tuple[Usage, Usage] | None:
-    """The side that had no run has now needed a second try, like one retried at once."""
+    """Marks the side that had no scores as retried, as if it had been retried at once."""
     if not new.usage:
         return None
     before, after = (

@@ -1,4 +1,4 @@
-"""Production's own scores, for the traces that may have run under today's prompt."""
+"""Scores production's own answers, and tells which may have run under today's prompt."""
 
 import re
 from datetime import datetime
@@ -13,6 +13,7 @@ from rsi_pipeline.core.template_syntax import fixed_parts
 from rsi_pipeline.core.weeks import WEEK
 from rsi_pipeline.loop.judge.checks import applies
 from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.validate.pairs import Produced, Values
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 
@@ -23,16 +24,17 @@ class Production:
     def __init__(self, agent: Agent, store: Store, program: Program, judge: Judge) -> None:
         self._store, self._program, self._judge = store, program, judge
         self._version = version_of(program.baseline)
+        self._prompt = store.redactor.text(program.baseline)  # as it would be in a stored trace
+        self._edited_at = _last_edit(agent, store)
         last = store.window()[1]
         newest = [t.but(steps=[], history=[]) for t in store.traces.some(last - WEEK, last, 100)]
         labelled = [t for t in newest if not t.prompt and t.prompt_version != UNKNOWN]
-        self._label = max(labelled, key=time_of).prompt_version if labelled else None
-        self._today = store.redactor.text(program.baseline)
-        self._since = _edited(agent, store)
+        self._newest_label = max(labelled, key=time_of).prompt_version if labelled else None
+        # If the agent's code adds lines for each run, the team's lines are those that runs share.
         logged = sorted((trace for trace in newest if trace.prompt), key=time_of)
-        is_unclear = varies(logged) and not any(holds(self._today, str(t.prompt)) for t in logged)
-        self._shared = shared_lines(logged) if is_unclear else None
-        # Or any edit to the prompt would lift a refusal, by leaving nothing to compare.
+        adds_lines = varies(logged) and not any(holds(self._prompt, str(t.prompt)) for t in logged)
+        self._shared = shared_lines(logged) if adds_lines else None
+        # Traces that showed a mismatch stay in use, or any edit to the prompt would hide it.
         self._mismatched = set(store.marks.get(MISMATCHED) or [])
 
     def may_be_todays(self, trace: Trace) -> bool:
@@ -41,45 +43,42 @@ class Production:
         if trace.prompt_version == self._version:
             return True
         if trace.prompt:
-            is_in_it = holds(self._today, trace.prompt, by_line=self._shared is not None)
-            return is_in_it and time_of(trace) >= self._since
+            is_in_it = holds(self._prompt, trace.prompt, by_line=self._shared is not None)
+            return is_in_it and time_of(trace) >= self._edited_at
         is_hash = re.fullmatch(r"[0-9a-f]{12}", trace.prompt_version)
-        is_newest = not is_hash and trace.prompt_version == (self._label or UNKNOWN)
-        return is_newest and time_of(trace) >= self._since
+        is_newest = not is_hash and trace.prompt_version == (self._newest_label or UNKNOWN)
+        return is_newest and time_of(trace) >= self._edited_at
 
     def prompt_to_rerun(self, trace: Trace) -> str:
-        """Without the lines that today's has no place for: no rerun in the gate gets those."""
+        """The logged prompt, less any lines for one run, which the gate's reruns never get."""
         prompt = trace.prompt or ""
         return only(self._shared or (), prompt) if self.lacks_lines else prompt
 
     @property
     def lacks_lines(self) -> bool:
         """Whether production's prompts have lines for each run, and today's has no placeholder."""
-        return self._shared is not None and not fixed_parts(self._today)[1:]
+        return self._shared is not None and not fixed_parts(self._prompt)[1:]
 
     def has_mismatched(self, trace: Trace) -> bool:
-        return _ticket(trace) in self._mismatched and not trace.made_by
+        return _short_id(trace) in self._mismatched and not trace.made_by
 
     def note_mismatch(self, traces: list[Trace]) -> None:
-        self._store.marks.set(MISMATCHED, sorted(map(_ticket, traces)))
+        self._store.marks.set(MISMATCHED, sorted(map(_short_id, traces)))
 
-    def values(self, trace: Trace) -> dict[str, float | None]:
+    def todays_scores(self, trace: Trace) -> Values:
         return self.scores(trace) if self.may_be_todays(trace) or self.has_mismatched(trace) else {}
 
-    def answers(self, trace: Trace) -> tuple[dict[str, float | None], bool]:
-        """Its scores under whatever prompt it ran, and whether that may be today's."""
-        if found := self.values(trace):
+    def for_pair(self, trace: Trace) -> Produced:
+        """The trace's scores under whatever prompt it ran, and whether that may be today's."""
+        if found := self.todays_scores(trace):
             return found, True
         return ({} if trace.made_by else self.scores(trace)), False
 
-    def scores(self, trace: Trace) -> dict[str, float | None]:
-        """Those that L1 has not given, it gives now."""
+    def scores(self, trace: Trace) -> Values:
+        """The stored scores. The judge is asked for any that are missing."""
         judge = self._judge
-        stored = {
-            score.dimension: score
-            for score in self._store.findings.scores_of([trace.id])
-            if score.judge == judge.versions.get(score.dimension)
-        }
+        found = self._store.findings.scores_of([trace.id])
+        stored = {s.dimension: s for s in found if s.judge == judge.versions.get(s.dimension)}
         return {
             d.name: (stored.get(d.name) or judge.score(trace, d)).value
             for d in judge.rubric.dimensions
@@ -87,13 +86,11 @@ class Production:
         }
 
 
-def _edited(agent: Agent, store: Store) -> datetime:
+def _last_edit(agent: Agent, store: Store) -> datetime:
     """When the prompt last changed, as far as the rounds or a git checkout know."""
-    seen = store.rounds.baselines()
-    return max(
-        [*(baseline.first_seen for baseline in seen[1:]), *map(changed_in_git, agent.prompt_files)]
-    )
+    by_rounds = [baseline.first_seen for baseline in store.rounds.baselines()[1:]]
+    return max([*by_rounds, *map(changed_in_git, agent.prompt_files)])
 
 
-def _ticket(trace: Trace) -> str:
+def _short_id(trace: Trace) -> str:
     return digest(trace.id, length=8)

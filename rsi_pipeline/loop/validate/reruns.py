@@ -1,4 +1,4 @@
-"""Whether a rerun is the agent. If it is not, a search would spend the budget on a fiction."""
+"""Checks, before a search spends its budget, that reruns can stand in for the agent."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -19,10 +19,10 @@ from rsi_pipeline.runners.program import NEEDS_RUNNER, Program
 from rsi_pipeline.store import Store
 
 FIRST_LOOK, SECOND_LOOK = 32, 64  # subjects
-SUSPICION = 0.3  # a difference with this chance gets the second look
+SUSPICION = 0.3  # a difference with a p-value below this gets the second look
 MOST_CONVERSATIONS = 0.1  # up to this share, they are left out and named
 MOST_MEDIA = 0.5
-MENDS = {
+FIXES = {
     pairs.CUT: "Raise models.agent.max_tokens.",
     pairs.OUTAGE: "Check the agent and its model, and run again.",
     pairs.UNRECORDED: (
@@ -40,7 +40,7 @@ class Checked:
 
 
 def unrunnable(config: AgentConfig, program: Program, traces: list[Trace]) -> str | None:
-    """What is known without running anything."""
+    """Why the traces cannot be rerun, as far as that is known without running anything."""
     settings, kinds = config.runner, {step.kind for t in traces for step in t.steps}
     if (unseen := sum(t.has_media for t in traces)) > MOST_MEDIA * len(traces):
         return (
@@ -65,14 +65,9 @@ def unrunnable(config: AgentConfig, program: Program, traces: list[Trace]) -> st
 
 
 def check_fidelity(
-    agent: Agent,
-    store: Store,
-    judge: Judge,
-    program: Program,
-    traces: list[Trace],
-    scope: str,
+    agent: Agent, store: Store, judge: Judge, program: Program, traces: list[Trace], scope: str
 ) -> Checked:
-    """Reruns some of `traces`, the earlier ones first. The search finds them in the cache."""
+    """Reruns some of `traces`, preferring the first. The search finds these runs in the cache."""
     production, runner = Production(agent, store, program, judge), program.runner
     rows = _chosen(store, production, traces)
     matches: list[Match] = []
@@ -80,7 +75,7 @@ def check_fidelity(
 
     def one(trace: Trace) -> tuple[Match | None, str]:
         side = pairs.rerun(runner, judge, program.baseline, trace, scope, judged_as=scope)
-        match = fidelity.match_of(trace, production.values(trace), *side)
+        match = pairs.match_of(trace, production.todays_scores(trace), *side)
         return match, pairs.why_missing(side)
 
     for batch in (rows[:FIRST_LOOK], rows[FIRST_LOOK:SECOND_LOOK]):
@@ -95,7 +90,7 @@ def check_fidelity(
         return Checked(
             figure,
             f"{lost.total()} of {len(missing)} reruns of today's prompt have no score, mostly "
-            f"because {cause}. So no edit can be tested. {MENDS[cause]}",
+            f"because {cause}. So no edit can be tested. {FIXES[cause]}",
         )
     if not differs and len(matches) < min(FIRST_LOOK, len(rows)) / 2:
         differs = _under_their_own_prompts(judge, program, production, rows[:FIRST_LOOK], scope)
@@ -104,22 +99,18 @@ def check_fidelity(
 
 
 def _under_their_own_prompts(
-    judge: Judge,
-    program: Program,
-    production: Production,
-    rows: list[Trace],
-    scope: str,
+    judge: Judge, program: Program, production: Production, rows: list[Trace], scope: str
 ) -> str | None:
-    """Where production logged another prompt, that one still shows whether the runner is true.
+    """Where production logged another prompt, reruns of that prompt can still test the runner.
 
-    It may hold text that the agent's code adds again, so both prompts must differ from production.
+    The agent's code may add some of its text again, so it is a mismatch only if both prompts fail.
     """
     logged = [trace for trace in rows if trace.prompt and not trace.made_by]
 
     def matches(prompts: list[str]) -> list[Match]:
         def one(job: tuple[str, Trace]) -> Match | None:
             side = pairs.rerun(program.runner, judge, *job, scope, judged_as=scope)
-            found = fidelity.match_of(job[1], production.scores(job[1]), *side)
+            found = pairs.match_of(job[1], production.scores(job[1]), *side)
             return None if found and found.errors[1] else found
 
         jobs = list(zip(prompts, logged, strict=True))
@@ -132,6 +123,7 @@ def _under_their_own_prompts(
 
 
 def likely_cause(config: AgentConfig, production: Production) -> str:
+    """Advice for the user whose reruns differ from production."""
     model = config.models.agent.name
     if production.lacks_lines:
         return (
@@ -140,19 +132,17 @@ def likely_cause(config: AgentConfig, production: Production) -> str:
             "each trace's logged prompt."
         )
     if config.runner.is_own_agent:
-        mend = (
+        fix = (
             "Check that the runner has production's code and settings. If it calls api_base, "
             f"set models.agent to production's model: it is {model}."
         )
     else:
-        mend = (
+        fix = (
             f"The prompt alone was run on {model}. Set models.agent to production's model and "
             "runner.temperature to its temperature. If production sends more than this prompt, "
             "such as example messages, give `runner` your own code."
         )
-    return (
-        f"{mend} If the prompt was edited lately, log it with each trace, or wait for newer ones."
-    )
+    return f"{fix} If the prompt was edited lately, log it with each trace, or wait for newer ones."
 
 
 def tested_on(config: AgentConfig) -> str:
@@ -166,7 +156,7 @@ def tested_on(config: AgentConfig) -> str:
 
 
 def _chosen(store: Store, production: Production, traces: list[Trace]) -> list[Trace]:
-    """One for each subject and input. Nothing in the order depends on how a trace scored."""
+    """One trace of each subject and input, in an order that does not depend on their scores."""
     since = store.window()[1] - WEEK
 
     def rank(trace: Trace) -> tuple[bool, ...]:

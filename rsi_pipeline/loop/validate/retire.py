@@ -12,11 +12,11 @@ from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 from rsi_pipeline.store.rounds import Rounds
 
-METHOD = 2  # of gathering evidence. Raise it when a way of doing so is found to be unsound
+METHOD = 2  # the version of the test. Raising it discards the evidence of earlier versions
 
 
 def setup_of(agent: Agent, judge: Judge, program: Program) -> str:
-    """Evidence holds only under the judge, the agent and the rules that it was gathered with."""
+    """A digest of the judge, the agent and the gate. Evidence holds only while it is the same."""
     gate = agent.config.gate.model_dump(include={"min_pairs", "harm_margin", "max_rise"})
     invariants = [d.name for d in agent.rubric.dimensions if d.invariant]
     about = judge.versions, program.version, agent.fields
@@ -34,7 +34,7 @@ def retire_outdated(agent: Agent, store: Store, judge: Judge, program: Program) 
 
 
 def retire_changed(rounds: Rounds, baseline: str, setup: str, aims: Collection[str]) -> None:
-    """`aims` are what an edit can aim at today."""
+    """`aims` are the dimensions that an edit can aim at today."""
     changed = "The prompt, the judge, the agent or the way of testing changed"
     for trial in rounds.trials():
         candidate = trial.candidate
@@ -56,7 +56,7 @@ def retire_changed(rounds: Rounds, baseline: str, setup: str, aims: Collection[s
 
 
 def retire_overruled(agent: Agent, store: Store) -> None:
-    """Reviews and dismissals may come in while a candidate is on its way."""
+    """Rejects a candidate whose judge people have since flagged, or whose issue they dismissed."""
     for trial in store.rounds.trials():
         candidate = trial.candidate
         if candidate.reverts or not (trial.is_under_test or trial.is_unproposed):

@@ -1,7 +1,6 @@
 """The second half of a round: the candidate meets held-out subjects."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 
 from rsi_pipeline._util.text import count, quotes
 from rsi_pipeline.config.agent import Agent
@@ -10,8 +9,8 @@ from rsi_pipeline.core.subjects import in_turns
 from rsi_pipeline.loop.budget import Plan, Share
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
-from rsi_pipeline.loop.validate import fidelity, invariants, regressions
-from rsi_pipeline.loop.validate.cases import cases_in_force
+from rsi_pipeline.loop.validate import fidelity, invariants
+from rsi_pipeline.loop.validate.cases import cases_in_force, check_cases
 from rsi_pipeline.loop.validate.heldout import BATCH, Validator
 from rsi_pipeline.loop.validate.lineup import Pool, line_up
 from rsi_pipeline.loop.validate.pairs import scope_of
@@ -37,8 +36,8 @@ def validate_latest(
             store.ledger.work = scope_of(trial.candidate)
             trial = _test(agent, store, judge, program, plan, trial)
             assert trial.verdict
-            about = {"restates": _restated(agent.rubric, trial.candidate)}
-            verdict = trial.verdict.but(tested_on=tested_on(agent.config), **about)
+            restates = _restated(agent.rubric, trial.candidate)
+            verdict = trial.verdict.but(tested_on=tested_on(agent.config), restates=restates)
             store.rounds.save_trial(trial := trial.but(verdict=verdict))
         return trial
 
@@ -58,23 +57,23 @@ def _test(
     with plan.share("gate") as share:
         prompts, scope = (candidate.baseline, candidate.prompt), scope_of(candidate)
         cases = cases_in_force(agent.rubric, store)
-        kept = regressions.check(runner, judge, *prompts, cases, scope)
+        kept = check_cases(runner, judge, *prompts, cases, scope)
         if kept.broken:
             reason = f"It breaks {len(kept.broken)} of {count(kept.cases, 'regression case')}."
             return trial.rejected(reason, regressions=kept)
         held = _invariants(store, judge, runner, plan, candidate)
         if stopped := _stopped_by(held, trial, gate.max_rounds):
             return stopped
-        validator = Validator(runner, judge, gate, pool, production.answers, batch, held.noisy)
-        goes_on = agent.config.runner.is_own_agent and not validator.is_idle(trial)
-        if goes_on and validator.has_changed(trial, store.ledger.run):
+        validator = Validator(runner, judge, gate, pool, production.for_pair, batch, held.noisy)
+        may_differ = agent.config.runner.is_own_agent and not validator.is_idle(trial)
+        if may_differ and validator.has_changed(trial, store.ledger.run):
             reason = "Its earlier pairs come out otherwise today: the agent changed."
             return trial.rejected(reason).but(is_void=True)
     if share.is_spent:
         verdict = trial.verdict or Verdict(status="undecided", reason="")
         return trial.but(verdict=verdict.but(reason=SPENT))
     cause = likely_cause(agent.config, production)
-    return weigh(store.rounds, validator, trial, kept, lambda: plan.share("gate"), cause)
+    return weigh(store.rounds, validator, trial, kept, plan, cause)
 
 
 def _restated(rubric: Rubric, candidate: Candidate) -> list[str]:
@@ -85,14 +84,13 @@ def _restated(rubric: Rubric, candidate: Candidate) -> list[str]:
 def _invariants(
     store: Store, judge: Judge, runner: Runner, plan: Plan, candidate: Candidate
 ) -> invariants.Checked:
-    """Before the gate, whose `accepted` may be published as soon as it is saved."""
+    """Runs before the gate, since an accepted verdict may be published as soon as it is saved."""
     if not any(dimension.invariant for dimension in judge.rubric.dimensions):
         return invariants.Checked()
-    gate = plan.config.gate
-    cards = in_turns(store.traces.cards(*store.window()), "invariant")
-    # A tenth of the budget, which is a third of the gate's least share.
-    most = max(plan.fits(plan.costs.rollout, 0.1), gate.min_pairs) if plan.is_divided else None
-    most, pages = min(most or gate.max_pairs, gate.max_pairs), store.traces.pages(cards)
+    most = plan.config.gate.max_pairs
+    if plan.is_divided:  # a tenth of the budget, which is a third of the gate's least share
+        most = min(max(plan.fits(plan.costs.rollout, 0.1), plan.config.gate.min_pairs), most)
+    pages = store.traces.pages(in_turns(store.traces.cards(*store.window()), "invariant"))
     prompts = candidate.baseline, candidate.prompt
     return invariants.check(runner, judge, prompts, pages, most, scope_of(candidate), strict=True)
 
@@ -114,7 +112,7 @@ def weigh(
     validator: Validator,
     trial: Trial,
     kept: Regressions | None = None,
-    within: Callable[[], AbstractContextManager[Share]] = lambda: nullcontext(Share()),
+    plan: Plan | None = None,
     cause_of_mismatch: str = "",
 ) -> Trial:
     """Adds the pool's fresh subjects to the evidence, and gives this round's verdict."""
@@ -122,15 +120,15 @@ def weigh(
     others = [other for other in rounds.trials() if other.candidate.id != candidate.id]
     worn = {pair.subject for other in others for pair in other.pairs}
     lineup = line_up(trial, validator.judge.rubric, validator.pool, worn, gate.max_pairs)
-    with within() as share:
+    with plan.share("gate") if plan else nullcontext(Share()) as share:
         for trial in validator.run(trial, lineup):  # noqa: B020
             rounds.save_trial(trial)
 
     # A round that the budget cut very short is not held against the candidate.
     step = gate.min_pairs if share.is_spent else 1
     week = max((card.week for card in validator.pool.cards), default=None)
-    counts = len(trial.pairs) // step > before // step or (week != trial.week and step == 1)
-    trial = trial.but(rounds=trial.rounds + counts, week=week)
+    is_counted = len(trial.pairs) // step > before // step or (week != trial.week and step == 1)
+    trial = trial.but(rounds=trial.rounds + is_counted, week=week)
     is_last = trial.rounds >= gate.max_rounds
     matches = [pair.match for pair in trial.pairs if pair.match]
     verdict = validator.decide(trial, lineup, is_last=is_last)

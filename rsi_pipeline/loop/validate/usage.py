@@ -6,7 +6,7 @@ from statistics import fmean
 from rsi_pipeline.core.records import Pair, Usage
 from rsi_pipeline.loop.validate.betting import Differences
 
-# A short answer may double without anyone noticing.
+# A rise below these amounts is ignored, since nobody notices if a short answer doubles.
 SLIGHT = {"written": 50, "tokens": 200, "seconds": 0.5}
 NAMES = {"written": "tokens written", "tokens": "tokens", "seconds": "seconds"}
 SUSPICION = 0.2  # laxer than a proof, since it only makes the gate stricter
@@ -26,7 +26,7 @@ def means(pairs: Sequence[Pair]) -> tuple[Usage, Usage] | None:
 
 
 def rise(before: Usage, after: Usage, most: float, prompt_growth: float) -> str | None:
-    """The longer prompt's own tokens are no rise: `search.max_growth` bounds those."""
+    """Describes too large a rise. The prompt's own growth is left to `search.max_growth`."""
     for unit, slight in SLIGHT.items():
         old, new = getattr(before, unit), getattr(after, unit)
         allowed = (1 + most) * (max(prompt_growth, 1) if unit == "tokens" else 1)

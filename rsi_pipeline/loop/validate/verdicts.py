@@ -13,18 +13,18 @@ from rsi_pipeline.loop.validate.gate import Evidence
 from rsi_pipeline.loop.validate.lineup import Lineup
 
 FEWEST_RECENT = 16
-MOSTLY = 0.8
+MOSTLY = 0.8  # if this share of the pairs has production's scores, the edit must provably beat them
 FLAKY = "the edit's runs needed a second try more often than the baseline's"
 
 
-class Scales:
-    """Reads pairs in their order, until they decide. It goes on where it was, if they only grew."""
+class PairReader:
+    """Reads pairs in order until they decide. If pairs were only added, it reads just those."""
 
     def __init__(self, gate: Gate) -> None:
         self._gate, self._basis = gate, ("", frozenset[str]())
         self._read: list[Pair] = []
 
-    def weigh(self, candidate: Candidate, pairs: list[Pair], due: Collection[str]) -> Evidence:
+    def evidence(self, candidate: Candidate, pairs: list[Pair], due: Collection[str]) -> Evidence:
         # A dimension with no fresh subjects left still counts, though its pairs may come late.
         due = {*due, *(name for pair in pairs for name in pair.baseline)}
         basis, gate = (candidate.id, frozenset(due)), self._gate
@@ -41,7 +41,7 @@ class Scales:
 
 
 def as_first_tried(pairs: Sequence[Pair]) -> list[Pair]:
-    """If the edit needs more tries than the baseline, what a retry brought it is unscored."""
+    """If the edit needs more retries than the baseline, its retried runs count as unscored."""
     if not usage.needs_more_tries(pairs):
         return list(pairs)
     return [
@@ -67,6 +67,7 @@ def with_invariants(
 def checked(
     verdict: Verdict, candidate: Candidate, pairs: Sequence[Pair], gate: Gate, lineup: Lineup
 ) -> Verdict:
+    """Completes the verdict, and withholds acceptance for what the statistics cannot see."""
     absent = {name: 0 for name in lineup.by_dimension if name not in verdict.dimensions}
     verdict = verdict.but(
         unrecorded=dict(Counter(name for p in pairs for side in p.unrecorded for name in side)),
@@ -102,7 +103,7 @@ def checked(
 
 
 def _holds_at_first_try(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
-    """A gain can be proven in fewer pairs than it takes to show that the edit's calls fail more."""
+    """Scores retried runs as 0, since a gain can be proven before more failures can be."""
     first, more = Differences(), 0
     for pair in (pair for pair in pairs if not pair.only_for):
         retried = [usage.retried for usage in pair.usage] if pair.usage else [False, False]
@@ -117,11 +118,11 @@ def _holds_at_first_try(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
 
 
 def _beats_production(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
-    """Reruns that fall short of production, under any prompt, would make that gap a gain."""
+    """Without this check, a gap between production and the baseline's reruns would be a gain."""
     over = Differences()
     matched = [(pair, match) for pair in pairs if (match := pair.match or pair.earlier)]
     errors = Counter(match.errors for _, match in matched)
-    outages = left = max(errors[True, False] - errors[False, True], 0)  # production's, and no win
+    outages = left = max(errors[True, False] - errors[False, True], 0)  # production's, so not wins
     for pair, match in matched:
         if match.errors == (True, False) and left:
             left -= 1

@@ -17,7 +17,7 @@ from rsi_pipeline.loop.publish.hosts.gitlab import GitLab
 from rsi_pipeline.loop.publish.hosts.host import Host
 from rsi_pipeline.loop.publish.hosts.keys import Key, KeyInFile
 
-# A line that is added to such a file would break it. It may be a template of one: app.json.j2.
+# Files that an added rule would break, and templates of such files, such as app.json.j2.
 CODE_OR_DATA = re.compile(
     r"(?i)\.(pyi?|ipynb|[cm]?[jt]sx?|json[l5c]?|ya?ml|toml|ini|cfg|env|properties|xml|poml|plist"
     r"|baml|go|rs|rb|php|java|kts?|scala|cs|swift|dart|[ch](?:pp)?|cc|exs?|lua|sh|sql|tf|vue|svelte)"
@@ -27,7 +27,7 @@ CODE_OR_DATA = re.compile(
 
 def of_prompts(agent: Agent, home: Path, *, on_disk: bool = False) -> Host:
     def of(prompt: Component) -> Host:
-        host = of_file(agent, home, prompt.file, prompt.path, on_disk=on_disk)
+        host = _of_file(agent, home, prompt.file, prompt.path, on_disk)
         if prompt.key:
             place = Constant if prompt.file.lower().endswith(".py") else Key
             return KeyInFile(host, place(prompt.file, prompt.key))
@@ -45,7 +45,7 @@ def prompt_on_disk(agent: Agent, home: Path) -> str:
 
 def of_rubric(agent: Agent, home: Path) -> Host:
     path = agent.config.repository.rubric_path if agent.config.repository else None
-    return of_file(agent, home, agent.config.rubric, path)
+    return _of_file(agent, home, agent.config.rubric, path)
 
 
 def _require_text_file(name: str) -> None:
@@ -56,9 +56,7 @@ def _require_text_file(name: str) -> None:
         raise RsiError(f"{name} is code or data, which an added rule would break. {fix}.")
 
 
-def of_file(
-    agent: Agent, home: Path, name: str, path: str | None, *, on_disk: bool = False
-) -> Host:
+def _of_file(agent: Agent, home: Path, name: str, path: str | None, on_disk: bool = False) -> Host:
     if agent.config.repository is None or on_disk:
         return Folder(agent.folder / name, home / "proposals" / agent.name)
     return of_repository(agent, home, path or path_in_checkout(agent.folder / name) or name)

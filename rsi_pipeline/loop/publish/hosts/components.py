@@ -16,11 +16,10 @@ class Components:
 
     def propose(self, submission: Submission) -> Proposal:
         candidate = submission.candidate
-        if self.baseline() != candidate.baseline:  # the whole agent was tested
+        if self.baseline() != candidate.baseline:  # any change to any prompt voids the test
             return Proposal(state="stale")
-        return self.hosts[candidate.component].propose(
-            replace(submission, candidate=alone(candidate))
-        )
+        host = self.hosts[candidate.component]
+        return host.propose(replace(submission, candidate=alone(candidate)))
 
     def state(self, candidate: Candidate, proposal: Proposal) -> ProposalState:
         host = self.hosts.get(candidate.component)

@@ -6,8 +6,8 @@ import warnings
 from dataclasses import dataclass
 
 from rsi_pipeline._util.errors import RsiError
-from rsi_pipeline.loop.publish.hosts.keys import BOM
 
+BOM = "\ufeff"
 LITERAL = re.compile(r"""(?s)([rRuU]?)("{3}|'{3}|"|')((?:\\.|(?!\2)[^\\])*)\2""")
 # One character of a literal's source, or one escape.
 PIECE = re.compile(r"(?s)\\(?:N\{.*?\}|x..|u.{4}|U.{8}|[0-7]{1,3}|\r\n|.)|\r\n|.")
@@ -37,11 +37,8 @@ class Constant:
         node, start = self._assigned(text), len(BOM) * text.startswith(BOM)
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             lines = text[start:].encode().splitlines(keepends=True)  # ast counts bytes
-            start += len(
-                (
-                    b"".join(lines[: node.lineno - 1]) + lines[node.lineno - 1][: node.col_offset]
-                ).decode()
-            )
+            before = b"".join(lines[: node.lineno - 1]) + lines[node.lineno - 1][: node.col_offset]
+            start += len(before.decode())
             found = LITERAL.match(text, start)
             if found and _value(found[0]) == node.value:
                 return found
@@ -54,9 +51,8 @@ class Constant:
             raise RsiError(f"{self.file} cannot be read: {error}. Mend it.") from error
         *classes, name = self.path.split(".")
         for outer in classes:
-            body = [
-                x for c in body if isinstance(c, ast.ClassDef) and c.name == outer for x in c.body
-            ]
+            named = (node for node in body if isinstance(node, ast.ClassDef) and node.name == outer)
+            body = [statement for node in named for statement in node.body]
         scopes = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
         stores = [
             statement
@@ -79,7 +75,7 @@ class Constant:
 
 
 def _parsed(source: str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):  # of unknown escapes, which are the team's own
+    with warnings.catch_warnings(action="ignore"):  # such as for unknown escapes in the file
         return ast.parse(source)
 
 

@@ -10,15 +10,10 @@ from pathlib import Path
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.git import git
 from rsi_pipeline._util.locks import exclusively
+from rsi_pipeline._util.words import bare_words, folded
 from rsi_pipeline.config import Repository
 from rsi_pipeline.core.records import Candidate, Proposal, ProposalState
-from rsi_pipeline.loop.publish.hosts.host import (
-    Draft,
-    Remote,
-    Submission,
-    holds_edit,
-    holds_rewording,
-)
+from rsi_pipeline.loop.publish.hosts.host import Draft, Remote, Submission, holds_edit
 
 
 @dataclass(frozen=True)
@@ -67,7 +62,7 @@ class Git:
                 return "merged"
             if self._exists(branch):
                 return "open"
-            return "merged" if holds_rewording(self._prompt(), candidate) else "closed"
+            return "merged" if _holds_rewording(self._prompt(), candidate) else "closed"
 
     def remote(self) -> Remote:
         return Remote(self.url)
@@ -91,7 +86,7 @@ class Git:
         self.copy.mkdir(parents=True, exist_ok=True)
         with exclusively(self.copy.with_suffix(".lock"), "the repository"):
             self._git("init", "--quiet", "--bare")
-            # As patterns, since a branch may be gone.
+            # The proposals' branches are patterns, so that the fetch does not fail if one is gone.
             names = [self._base, *(f"refs/heads/{name}*" for name in proposals)]
             branches = [f"+{name}:{name}" for name in names]
             self._git("fetch", "--quiet", "--prune", "--no-tags", "--", self.url, *branches)
@@ -119,3 +114,11 @@ class Git:
 
     def _git(self, *arguments: str, stdin: str = "") -> str:
         return git(self.copy, *arguments, stdin=stdin) or ""
+
+
+def _holds_rewording(prompt: str, candidate: Candidate) -> bool:
+    """Whether a line that is new since the baseline has most of the words of one of the rules."""
+    new = set(prompt.splitlines()) - set(candidate.baseline.splitlines())
+    lines = [set(bare_words(folded(line))) for line in new]
+    rules = [set(bare_words(folded(rule.text))) for rule in candidate.rules if rule.text]
+    return any(2 * len(rule & line) > len(rule) for rule in rules for line in lines)

@@ -1,40 +1,23 @@
-"""A proposal as a GitLab merge request. Each step first looks at what an earlier try left."""
+"""A proposal as a GitLab merge request."""
 
 import base64
 import re
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
-from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.rest import Api, secret
-from rsi_pipeline.config import Repository
-from rsi_pipeline.core.records import Candidate, Proposal, ProposalState
+from rsi_pipeline.core.records import Proposal, ProposalState
+from rsi_pipeline.loop.publish.hosts.forge import Forge, text_of
 from rsi_pipeline.loop.publish.hosts.host import Draft, Remote, Submission
 
 LONGEST_DESCRIPTION = 1_000_000
 STATES: dict[str, ProposalState] = {"merged": "merged", "closed": "closed"}
 
 
-@dataclass(frozen=True)
-class GitLab:
-    repository: Repository
-    path: str
-
-    @cached_property
-    def base(self) -> str:
-        return self.repository.base or self._call("GET", "")["default_branch"]
-
+class GitLab(Forge):
     def baseline(self) -> str:
-        return _text(self._file(self.base))
-
-    def propose(self, submission: Submission) -> Proposal:
-        request = self._request_from(submission.branch) or self._open(submission)
-        return _proposal(request) if request else Proposal(state="stale")
-
-    def state(self, candidate: Candidate, proposal: Proposal) -> ProposalState:
-        return self.state_of(proposal)
+        return text_of(self._file(self.base))
 
     def state_of(self, proposal: Proposal) -> ProposalState:
         return _proposal(self._call("GET", f"merge_requests/{proposal.number}")).state
@@ -44,14 +27,14 @@ class GitLab:
         return Remote.with_token(self._call("GET", "")["http_url_to_repo"], "oauth2", token)
 
     def open_draft(self, draft: Draft) -> Proposal:
-        return _proposal(self._request_from(draft.branch) or self._request(draft, "Draft: "))
+        return self._find(draft.branch) or self._open(replace(draft, title=f"Draft: {draft.title}"))
 
-    def _open(self, submission: Submission) -> Any:
-        base, branch, candidate = self.base, submission.branch, submission.candidate
-        if _text(file := self._file(base)) != candidate.baseline:
-            return None
+    def _commit(self, submission: Submission) -> bool:
+        branch, candidate = submission.branch, submission.candidate
+        if text_of(file := self._file(self.base)) != candidate.baseline:
+            return False
         on_branch = self._file(branch, allow=404)
-        if not on_branch or _text(on_branch) != candidate.prompt:
+        if not on_branch or text_of(on_branch) != candidate.prompt:
             commit = {
                 "branch": branch,
                 "commit_message": submission.title,
@@ -59,29 +42,22 @@ class GitLab:
                 "encoding": "base64",
                 "last_commit_id": (on_branch or file)["last_commit_id"],
             }
-            self._call(
-                "PUT", self._route, json=commit | ({} if on_branch else {"start_branch": base})
-            )
-        return self._request(submission)
+            start = {} if on_branch else {"start_branch": self.base}
+            self._call("PUT", self._route, json=commit | start)
+        return True
 
-    def _request(self, change: Draft, prefix: str = "") -> Any:
-        base, branch = self.base, change.branch
+    def _post(self, change: Draft, **more: Any) -> Proposal:
         # GitLab runs a line such as `/merge` as a command.
         description = re.sub(r"(?m)^(?=/)", " ", change.description[:LONGEST_DESCRIPTION])
-        request = {"source_branch": branch, "target_branch": base, "title": prefix + change.title}
-        try:
-            return self._call("POST", "merge_requests", json=request | {"description": description})
-        except RsiError:
-            if opened := self._request_from(branch):  # it was made, and the reply was lost
-                return opened
-            raise
+        request = {"source_branch": change.branch, "target_branch": self.base}
+        request |= {"title": change.title, "description": description}
+        return _proposal(self._call("POST", "merge_requests", json=request | more))
 
-    def _request_from(self, branch: str) -> Any:
-        found = self._call(
-            "GET", "merge_requests", params={"source_branch": branch, "state": "all"}
-        )
+    def _find(self, branch: str) -> Proposal | None:
+        query = {"source_branch": branch, "state": "all"}
+        found = self._call("GET", "merge_requests", params=query)
         own = (r for r in found if r.get("source_project_id") == r.get("target_project_id"))
-        return next(own, None)  # and not a fork's branch of the same name
+        return next(map(_proposal, own), None)  # a fork may have a branch of the same name
 
     @property
     def _route(self) -> str:
@@ -95,13 +71,9 @@ class GitLab:
         token = secret("GitLab", variable := settings.token_variable)
         root = (settings.api_url or "https://gitlab.com/api/v4").rstrip("/")
         url = f"{root}/projects/{quote(str(settings.gitlab), safe='')}"
-        mend = f"Check `repository` in agent.yaml, and that {variable} has the scope `api`."
-        api = Api("GitLab", url, {"PRIVATE-TOKEN": token}, token, mend)
+        advice = f"Check `repository` in agent.yaml, and that {variable} has the scope `api`."
+        api = Api("GitLab", url, {"PRIVATE-TOKEN": token}, token, advice)
         return api.call(method, route, allow, **options)
-
-
-def _text(file: Any) -> str:
-    return base64.b64decode(file["content"]).decode()
 
 
 def _proposal(request: Any) -> Proposal:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, Self
 
-from rsi_pipeline._util.words import bare_words, folded
 from rsi_pipeline.core.records import Candidate, Proposal, ProposalState
 
 
@@ -59,11 +58,3 @@ def holds_edit(prompt: str, candidate: Candidate) -> bool:
         or any(text in prompt and text not in before for text in added)
         or any(text in before and text not in prompt for text in removed)
     )
-
-
-def holds_rewording(prompt: str, candidate: Candidate) -> bool:
-    """Whether a line that is new since the baseline has most of the words of one of the rules."""
-    new = set(prompt.splitlines()) - set(candidate.baseline.splitlines())
-    lines = [set(bare_words(folded(line))) for line in new]
-    rules = [set(bare_words(folded(rule.text))) for rule in candidate.rules if rule.text]
-    return any(2 * len(rule & line) > len(rule) for rule in rules for line in lines)

@@ -3,24 +3,15 @@
 import json
 import re
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import yaml
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config.settings import parse_yaml
 from rsi_pipeline.core.records import Candidate, Proposal, ProposalState
+from rsi_pipeline.loop.publish.hosts.constants import BOM, Constant
 from rsi_pipeline.loop.publish.hosts.host import Host, Submission
-
-BOM = "\ufeff"
-
-
-class Place(Protocol):
-    """Where in a file's text the prompt is."""
-
-    def read(self, text: str) -> str: ...
-
-    def write(self, text: str, value: str) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -101,11 +92,11 @@ def _spellings(old: str, style: str | None, value: str) -> list[str]:
 @dataclass(frozen=True)
 class KeyInFile:
     host: Host
-    key: Place
+    key: Key | Constant
 
     def baseline(self) -> str:
         prompt = self.key.read(text := self.host.baseline())
-        self.key.write(text, prompt + "\n- A rule.")  # so that it fails before a search is paid
+        self.key.write(text, prompt + "\n- A rule.")  # fails early if no edit could be written
         return prompt
 
     def propose(self, submission: Submission) -> Proposal:
@@ -115,7 +106,7 @@ class KeyInFile:
         return self.host.state(self._whole(candidate), proposal)
 
     def _whole(self, candidate: Candidate) -> Candidate:
-        """In today's file: a change to another key does not make a proposal stale."""
+        """The edit in today's file, so that a change to another key does not make it stale."""
         text = self.host.baseline()
         before, after = (self.key.write(text, v) for v in (candidate.baseline, candidate.prompt))
         return candidate.but(baseline=before, prompt=after)
