@@ -1,6 +1,6 @@
 import pytest
 
-from rsi_pipeline.loop.judge import weeks
+from rsi_pipeline.loop.diagnose import weeks
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.shop import HELDOUT, Shop, numbers, row
 
