@@ -9,6 +9,7 @@ from sklearn.metrics import cohen_kappa_score
 from rsi_pipeline.reviews.corrected import correct
 from rsi_pipeline.reviews.measures import Match, kappa, measure
 from rsi_pipeline.reviews.ratings import Rating
+from rsi_pipeline.reviews.study import study
 
 HEADER = "id,dimension,judge,human"
 PAIRS = [(1, 1)] * 3 + [(1, 2)] * 3 + [(2, 2)] * 4 + [(3, 3)] * 9 + [(3, 1)]
@@ -101,6 +102,14 @@ def test_the_floor_flags_a_dimension(agreement):
     found = agreement(lines).json["by_dimension"]
     statuses = {name: dimension["status"] for name, dimension in found.items()}
     assert statuses == {"tone": "calibrated", "facts": "flagged", "new": "uncalibrated"}
+
+
+@pytest.mark.parametrize(("floor", "status"), [(0.49, "calibrated"), (0.51, "flagged")])
+def test_a_kappa_just_below_the_floor_is_flagged(floor, status):
+    levels = [(1, 1), (3, 3)] * 6 + [(1, 3), (3, 1)] * 2
+    ratings = [Rating(str(n), "fit", judge, [human]) for n, (judge, human) in enumerate(levels)]
+    found = study(ratings, floor).by_dimension["fit"]
+    assert (found.kappa, found.status) == (0.5, status)
 
 
 def test_a_row_that_two_reviewed_counts_once_and_shows_how_people_agree(agreement):

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rsi_pipeline.calibrate import faults, guidance, judge_round, variance
+from rsi_pipeline.calibrate.referee import Reviewed
 from rsi_pipeline.core.subjects import split_of
 from rsi_pipeline.loop.round import publish
 from rsi_pipeline.reviews import answers
@@ -21,6 +22,7 @@ from rsi_pipeline_tests.support.shop import (
     git,
     is_heldout,
     partial_credit,
+    trace,
 )
 
 RULE = "Give 2 where a message waits in the general queue."
@@ -147,6 +149,13 @@ def test_an_edit_that_only_gives_the_commonest_level_is_rejected(harsh, endpoint
     assert trial.verdict.gain.mean > 0.3
     assert trial.verdict.status == "rejected"
     assert "tells good from bad no better" in trial.verdict.reason
+
+
+def test_only_random_reviews_of_heldout_subjects_test_an_edit():
+    rows = {(f"t{n}", "fit"): Reviewed(trace(n), None, []) for n in range(30)}
+    splits = {key: split_of(review_subject(row.trace.subject)) for key, row in rows.items()}
+    for_tuning, *random = (key for key in rows if splits[key] == "heldout")
+    assert list(judge_round._heldout(rows, rows.keys() - {for_tuning})) == random != []
 
 
 def test_an_outage_is_no_disagreement(harsh, endpoint):

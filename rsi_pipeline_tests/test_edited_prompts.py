@@ -5,6 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from rsi_pipeline.core.logged_prompts import NEVER
+from rsi_pipeline.core.prompt_history import changed_in_git, texts_in_git
 from rsi_pipeline.core.records import Match, Pair
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.rubric import Dimension
@@ -121,6 +123,19 @@ def test_a_deleted_line_does_not_come_back_inside_a_placeholder(shop):
     with shop.session() as session:
         asked = trace().but(prompt=old.format(customer="Ada."))
         assert session.program.logged_values(asked) == {"customer": "Ada."}
+
+
+def test_every_committed_prompt_is_read_as_it_was_written(shop):
+    file, texts = shop.folder / "prompt.md", [b"No newline", b"", b"Caf\xe9\r\n\n"]
+    assert (texts_in_git(file), changed_in_git(file)) == ([], NEVER)
+    shop.use_git()
+    assert changed_in_git(file) == NEVER
+    for text in texts:
+        file.write_bytes(text)
+        assert changed_in_git(file).timestamp() == pytest.approx(file.stat().st_mtime, abs=0.001)
+        git(shop.folder, "commit", "-m", "Edit", "prompt.md")
+    assert texts_in_git(file) == [PROMPT, "No newline", "", "Caf\ufffd\r\n\n"]
+    assert changed_in_git(file) > NEVER
 
 
 def test_the_judge_holds_no_rerun_to_a_line_that_the_team_has_changed(shop, endpoint):

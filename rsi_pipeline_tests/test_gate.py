@@ -102,6 +102,11 @@ def test_an_edit_that_turns_successes_into_outages_shows_no_gain():
     assert compare([0, 0, None, 1, 1] * 4 + [0, 1] * 40, [1, 1, 1, None, 1] * 4 + [1] * 80).accepted
 
 
+def test_pairs_with_no_score_on_either_side_count_against_the_gain():
+    verdict = compare([0, None, 1, 1, 1, 1, 1] * 20, [1, None, 1, 1, 1, 1, 1] * 20)
+    assert verdict.reason == "The gain is not proven if the unscored runs count against it."
+
+
 def test_an_edit_that_costs_an_ordinary_dimension_ten_points_is_rarely_accepted():
     assert simulate(gate.COSTLY, 200).accepted <= 0.10
     assert simulate(gate.NOISY, 200).accepted >= 0.90
