@@ -36,7 +36,7 @@ def reviews(
     as_json: Json = False,
 ) -> None:
     """Draw a queue of scores for people to review, export it, or import their answers."""
-    from rsi_pipeline.reviews import queue_files
+    from rsi_pipeline.reviews import sheets
     from rsi_pipeline.reviews.answers import USUAL_DRAW, add, corrected_since, draw_queue, progress
 
     done = {}
@@ -45,7 +45,7 @@ def reviews(
         rubric.names(dimension)  # raises for one that the rubric lacks
         if answers:
             encoding = options.encoding_of(encoding)
-            given = queue_files.read_answers(rubric, store, answers, reviewer, encoding)
+            given = sheets.read_answers(rubric, store, answers, reviewer, encoding)
             if old := corrected_since(rubric, store, given):
                 left = f"Left out: {count(len(old), 'answer')} that a later one corrected."
                 warn(f"{left} To go back to one, give it a new note.")
@@ -54,7 +54,7 @@ def reviews(
         if draw or (export and not store.reviews.queue()):
             done["drawn"] = draw_queue(rubric, store, draw or USUAL_DRAW, dimension)
         if export:
-            done["exported"] = queue_files.export(agent, store, export, reviewer, dimension)
+            done["exported"] = sheets.export(agent, store, export, reviewer, dimension)
         state = progress(rubric, store)
     found = {"imported": 0, "drawn": 0, "exported": 0} | done | dict(state)
     show(found, as_json, "reviews", done=done, state=state)
