@@ -2,10 +2,13 @@ PYTHON ?= python3
 SEED ?= 0
 BIN := .venv/bin
 
-.PHONY: demo test lint schemas pins
+.PHONY: demo quick test lint schemas pins
 
 demo: .venv/ready
 	$(BIN)/rsi demo --seed $(SEED)
+
+quick: .venv/ready
+	$(BIN)/pytest --quick --numprocesses 2 --dist worksteal -rfE
 
 test: .venv/ready
 	$(BIN)/pytest --numprocesses 4 --dist worksteal

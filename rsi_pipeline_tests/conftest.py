@@ -13,7 +13,7 @@ from more_itertools import distribute
 from rsi_pipeline import cli
 from rsi_pipeline.models import health, local, profiles, provider
 from rsi_pipeline.sdk.failures import background
-from rsi_pipeline_tests.support import client, cores, servers
+from rsi_pipeline_tests.support import client, cores, quick, servers
 from rsi_pipeline_tests.support import github as scripted
 from rsi_pipeline_tests.support.endpoint import Endpoint
 from rsi_pipeline_tests.support.http import Hook
@@ -31,8 +31,14 @@ if worker := os.environ.get("PYTEST_XDIST_WORKER"):
     cores.keep_to_one(int(worker.removeprefix("gw")))
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Run the tests that need no service.")
+
+
+def pytest_collection_modifyitems(config, items):
     """Each worker takes one stretch of the list. The long tests go near the start of each."""
+    if config.option.quick:
+        items[:] = filter(quick.is_quick, items)
     workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
     long = [item for item in items if item.path.name in ("test_end_to_end.py", "test_faults.py")]
     stretch = len(items) // workers
@@ -65,8 +71,16 @@ def plain_client(request, monkeypatch):
         monkeypatch.setattr(provider, "complete", client.complete)
 
 
+@pytest.fixture(autouse=True)
+def no_services(request, monkeypatch):
+    if request.config.option.quick:
+        quick.close_doors(monkeypatch)
+
+
 @pytest.fixture(scope="session")
-def postgres():
+def postgres(request):
+    if request.config.option.quick:
+        pytest.skip("needs Postgres")
     if not servers.INITDB:
         pytest.skip("Postgres is not installed")
     with closing(servers.Postgres()) as server:

@@ -169,7 +169,7 @@ def test_the_compose_files_commands_take_a_tick_to_a_pull_request(shop, github, 
         started = services.instance.all_logs(observing, dg.DagsterEventType.STEP_START)
         assert sum("shop_judge[" in event.step_key for event in started) == 3
         pages = f"http://127.0.0.1:{services.ports['3001']}"
-        assert httpx.get(f"{pages}/agents/shop/").status_code == 401
+        assert httpx.get(f"{pages}/agents/shop/", timeout=None).status_code == 401
         runs = [services.instance.all_logs(run.run_id) for run in services.instance.get_runs()]
         files = [
             path.read_text(errors="replace")

@@ -178,12 +178,7 @@ def test_the_sdk_imports_only_what_the_light_install_has(wheels):
         module = name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
         has.add(module.replace("_rsi_pipeline_sdk", "rsi_pipeline"))
     graph = grimp.build_graph("rsi_pipeline", include_external_packages=True, cache_dir=None)
-    for importer, imported in [
-        ("sdk.failures.delivery", "triage.inbox"),  # only in a full install
-        ("_util.text", "_util.words"),  # only in functions that the sdk does not call
-    ]:
-        graph.remove_import(
-            importer=f"rsi_pipeline.{importer}", imported=f"rsi_pipeline.{imported}"
-        )
+    only_in_full = "rsi_pipeline.triage.inbox"
+    graph.remove_import(importer="rsi_pipeline.sdk.failures.delivery", imported=only_in_full)
     used = graph.find_upstream_modules("rsi_pipeline.sdk", as_package=True)
     assert used - has - sys.stdlib_module_names == set()

@@ -124,7 +124,7 @@ def proxied(shop):
 
 
 def post(ticket, route, body):
-    return httpx.post(f"{ticket.api_base}/{route}", json=body)
+    return httpx.post(f"{ticket.api_base}/{route}", json=body, timeout=None)
 
 
 @pytest.mark.parametrize("stream", [False, True])

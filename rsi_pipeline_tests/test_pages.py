@@ -221,13 +221,13 @@ def test_another_site_can_neither_write_nor_read(url, shop, rsi):
     issue = (
         f"{url}/agents/shop/issues/{rsi('issues', shop.folder, '--json').json['issues'][0]['id']}"
     )
-    with httpx.Client() as visitor:
+    with httpx.Client(timeout=None) as visitor:
         visitor.get(issue)
-        others = re.search(r'csrf_token" value="(.*?)"', httpx.get(issue).text)[1]
+        others = re.search(r'csrf_token" value="(.*?)"', httpx.get(issue, timeout=None).text)[1]
         for form in ({}, {"csrf_token": others}):
             assert visitor.post(issue, data=form | {"action": "dismiss"}).status_code == 400
     assert not rsi("issues", shop.folder, "--json").json["dismissed"]
-    rebound = httpx.get(issue, headers={"Host": "attacker.example"})
+    rebound = httpx.get(issue, timeout=None, headers={"Host": "attacker.example"})
     assert (rebound.status_code, "refund" in rebound.text) == (400, False)
 
 
@@ -365,7 +365,7 @@ def test_a_review_that_is_refused_gives_its_note_back(browser, url, shop, rubric
 
 
 def test_a_new_token_signs_everyone_out(shop, monkeypatch):
-    with httpx.Client() as visitor:
+    with httpx.Client(timeout=None) as visitor:
         monkeypatch.setenv("RSI_UI_TOKEN", token := "a long enough secret")
         with serving(shop.folder) as url:
             guard = re.search(r'csrf_token" value="(.*?)"', visitor.get(url).text)[1]

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from rsi_pipeline.web.current import CurrentSession
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.calibrate import guidance, judge_round
@@ -16,7 +17,6 @@ from rsi_pipeline.loop.round import ingest
 from rsi_pipeline.loop.validate.retire import setup_of
 from rsi_pipeline.runners.rollout import roll_out
 from rsi_pipeline.session import Session
-from rsi_pipeline.web.current import CurrentSession
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, PROMPT, row, trace, week
 from rsi_pipeline_tests.test_docs import examples

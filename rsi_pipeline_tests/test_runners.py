@@ -61,10 +61,12 @@ def asking(text, **more):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_crash_or_a_hang_counts_and_an_outage_does_not(shop, kind):
-    use(shop, kind, timeout_seconds=4)
-    *failed, outage, good = rerun(shop, *map(asking, ["hang", "crash", "die", "outage"]), trace(3))
+    use(shop, kind)
+    *failed, outage, good = rerun(shop, *map(asking, ["crash", "die", "outage"]), trace(3))
+    use(shop, kind, timeout_seconds=2)  # for the hang alone, or a busy machine would time out too
+    failed = [*rerun(shop, asking("hang")), *failed]
     for each, words in zip(
-        failed, ["no answer in 4 seconds", "KeyError: 'boom'", "with 3"], strict=True
+        failed, ["no answer in 2 seconds", "KeyError: 'boom'", "with 3"], strict=True
     ):
         assert (each.output, words in each.error) == (None, True)
     assert (outage, good.output) == (None, {"queue": "account"})
@@ -85,8 +87,8 @@ def test_an_agent_that_is_killed_when_the_run_ends_has_not_crashed(shop, endpoin
 
 
 def test_waiting_for_our_model_is_not_the_agents_time_and_a_rerun_is_paid_once(shop, endpoint):
-    endpoint.script["agent"] = lambda request: time.sleep(2.5) or script.agent(request)
-    use(shop, timeout_seconds=2)
+    endpoint.script["agent"] = lambda request: time.sleep(21) or script.agent(request)
+    use(shop, timeout_seconds=20)  # ample for the agent itself on a busy machine
     assert rerun(shop, trace(3)) == rerun(shop, trace(3))
     assert (rerun(shop, trace(3))[0].error, len(endpoint.requests)) == (None, 1)
 
@@ -146,7 +148,7 @@ class Service(Loopback):
 @pytest.fixture
 def service(shop):
     server, os.environ["AGENT_TOKEN"] = Service(), "letmein"
-    shop.configure(runner={"url": server.url, "token_env": "AGENT_TOKEN", "timeout_seconds": 2})
+    shop.configure(runner={"url": server.url, "token_env": "AGENT_TOKEN"})
     shop.configure(runner={"tools": "none"})
     yield server
     server.close()
@@ -162,13 +164,16 @@ def test_an_endpoint_gets_the_conversation_and_its_statuses_are_told_apart(shop,
     chat = asking(
         "Hi", steps=[Step(kind="assistant", result="Yes?"), Step(kind="user", result="Bye")]
     )
-    good, crash, outage, slow = rerun(shop, chat, *map(asking, ["500", "503", "slow"]))
+    good, crash, outage = rerun(shop, chat, *map(asking, ["500", "503"]))
     history = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes?"}]
     assert good.output == [history, "Bye", PROMPT]
-    assert (crash.error[:8], outage, "no answer" in slow.error) == ("HTTP 500", None, True)
+    assert (crash.error[:8], outage) == ("HTTP 500", None)
     os.environ["AGENT_TOKEN"] = "wrong"
     with pytest.raises(RsiError, match="401"):
         rerun(shop, asking("Hello"))
+    os.environ["AGENT_TOKEN"] = "letmein"
+    shop.configure(runner={"timeout_seconds": 1})
+    assert "no answer" in rerun(shop, asking("slow"))[0].error
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ from unicodedata import normalize
 
 import pytest
 
-from rsi_pipeline._util.text import digest, one_line, quotes
+from rsi_pipeline._util.text import digest, one_line
+from rsi_pipeline._util.words import quotes
 from rsi_pipeline.config import Triage
 from rsi_pipeline.core.failures import Evidence, Failure
 from rsi_pipeline.models import embeddings

@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
@@ -11,6 +10,7 @@ import pytest
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.defs.instance import open_instance
 from rsi_pipeline.defs.observe import range_tags
+from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.http import Loopback
 from rsi_pipeline_tests.support.servers import until
@@ -80,10 +80,13 @@ def test_a_workers_step_stops_with_its_run_though_no_signal_comes(shop, endpoint
     monkeypatch.setenv("RSI_BROKER_URL", "redis://127.0.0.1")  # too late to change the executor
     grade = endpoint.script["grade"]
 
+    stopped, stop = threading.Event(), Gateway.stop
+    monkeypatch.setattr(Gateway, "stop", lambda gateway: (stop(gateway), stopped.set()))
+
     def terminate(request):
         if len(endpoint.requests) == 1:
             instance.report_run_canceling(instance.get_runs()[0])
-            time.sleep(2)  # a slow reply
+            stopped.wait(300)  # a reply that comes only after the step has noticed
         return grade(request)
 
     endpoint.script["grade"] = terminate

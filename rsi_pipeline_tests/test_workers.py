@@ -39,7 +39,7 @@ def test_a_busy_worker_holds_no_step_that_redis_would_deliver_again(tmp_path):
             worker()
             until((tmp_path / "long.began").exists)
             worker()
-            until((tmp_path / "behind.began").exists, 60)
+            until((tmp_path / "behind.began").exists)
         finally:
             (tmp_path / "end").touch()
             for each in workers:

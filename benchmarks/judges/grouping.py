@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_mutual_info_score, homogeneity_score
 from benchmarks.judges.bench import Bench, table
 from benchmarks.judges.planted import RUBRIC
 from rsi_pipeline._util.errors import BadReply
-from rsi_pipeline._util.text import words
+from rsi_pipeline._util.words import words
 from rsi_pipeline.core.records import Diagnosis
 from rsi_pipeline.loop.diagnose.causes import AS_A_RULE
 from rsi_pipeline.loop.diagnose.issues import CLUSTER_COSINE, LEAST_COSINE, Labeller

@@ -93,25 +93,6 @@ def first_at(value: Any, paths: Iterable[str]) -> Any:
     return next(filter(None, (pick(value, path) for path in paths)), None)
 
 
-def words(text: str) -> str:
-    """Text without letter case and punctuation, for comparing. Numbers keep their meaning."""
-    from rsi_pipeline._util.words import terms  # it needs `regex`, which the light install lacks
-
-    return " ".join(terms(text))
-
-
-def quotes(source: Any, quotation: str) -> bool:
-    """Whether the source holds the quotation's words, in order, with or without its JSON keys."""
-    from rsi_pipeline._util.words import folded
-
-    data = as_data(source)
-    forms = [*strings(data), as_text(data)]
-    if wanted := words(quotation):
-        return any(f" {wanted} " in f" {words(form)} " for form in forms)
-    symbols = folded(quotation).strip()
-    return not symbols.isascii() and any(symbols in folded(form) for form in forms)
-
-
 def shorten(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text

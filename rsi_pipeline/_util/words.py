@@ -2,8 +2,11 @@
 
 import math
 import unicodedata
+from typing import Any
 
 import regex
+
+from rsi_pipeline._util.text import as_data, as_text, strings
 
 HAN = r"\p{Han}"
 KANA = r"\p{scx=Hiragana}\p{scx=Katakana}"
@@ -77,3 +80,18 @@ def word_count(text: str) -> int:
 def sentences(text: str) -> list[str]:
     parts = regex.split(r"(?<=\p{STerm})\s+|(?<=[\u3002\uff01\uff1f])(?!\p{P})|\n", text)
     return [part.strip() for part in parts if part.strip()]
+
+
+def words(text: str) -> str:
+    """Text without letter case and punctuation, for comparing. Numbers keep their meaning."""
+    return " ".join(terms(text))
+
+
+def quotes(source: Any, quotation: str) -> bool:
+    """Whether the source holds the quotation's words, in order, with or without its JSON keys."""
+    data = as_data(source)
+    forms = [*strings(data), as_text(data)]
+    if wanted := words(quotation):
+        return any(f" {wanted} " in f" {words(form)} " for form in forms)
+    symbols = folded(quotation).strip()
+    return not symbols.isascii() and any(symbols in folded(form) for form in forms)

@@ -9,7 +9,7 @@ import numpy as np
 from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.core.records import Record, Trace
 from rsi_pipeline.core.subjects import HELDOUT_SHARE, one_per_subject
-from rsi_pipeline.loop.judge.checks import applies
+from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.parts import has_run
 from rsi_pipeline.loop.judge.rubric import Dimension

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rsi_pipeline._util.text import words
+from rsi_pipeline._util.words import words
 from rsi_pipeline.config import Component
 from rsi_pipeline.core.records import PATH
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import pairwise
 
-from rsi_pipeline._util.text import words
+from rsi_pipeline._util.words import words
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.core.template_syntax import fixed_parts, logic_in
 

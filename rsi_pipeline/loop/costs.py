@@ -11,7 +11,7 @@ from rsi_pipeline.config import Role
 from rsi_pipeline.core.records import Cost, Trace
 from rsi_pipeline.loop.budget import Amount, Costs
 from rsi_pipeline.loop.diagnose.causes import REGRADES
-from rsi_pipeline.loop.judge.checks import applies
+from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.parts import has_run, narrowed

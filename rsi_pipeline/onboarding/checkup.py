@@ -16,7 +16,7 @@ from rsi_pipeline.loop.budget import SAMPLE, Plan
 from rsi_pipeline.loop.costs import costs_of
 from rsi_pipeline.loop.ingest.imports import preview_traces
 from rsi_pipeline.loop.ingest.inputs import waiting_inputs
-from rsi_pipeline.loop.judge.checks import applies
+from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.parts import has_run, narrowed
 from rsi_pipeline.loop.optimize.candidates import untestable

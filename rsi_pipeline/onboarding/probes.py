@@ -10,7 +10,7 @@ from rsi_pipeline._util.text import one_line, shorten
 from rsi_pipeline.config import AgentConfig, Role
 from rsi_pipeline.core.records import Cost, Trace
 from rsi_pipeline.loop.diagnose import causes
-from rsi_pipeline.loop.judge.checks import applies
+from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.graders import base
 from rsi_pipeline.loop.judge.judge import Judge

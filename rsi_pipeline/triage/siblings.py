@@ -7,7 +7,8 @@ from typing import Literal
 import dspy
 
 from rsi_pipeline._util.errors import BadReply
-from rsi_pipeline._util.text import digest, one_line, words
+from rsi_pipeline._util.text import digest, one_line
+from rsi_pipeline._util.words import words
 from rsi_pipeline.core.failures import UNKNOWN, Cluster, Failure
 from rsi_pipeline.loop.diagnose.issues import LEAST_COSINE, SHORTLIST
 from rsi_pipeline.models.gateway import Gateway

@@ -21,7 +21,7 @@ def chromium():
         path = shutil.which("chromium") or shutil.which(playwright.chromium.executable_path)
         if not path:
             pytest.skip("Chromium is not installed")
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield playwright.chromium.launch(executable_path=path, args=QUIET, timeout=0)
 
 
 @contextmanager

@@ -1,16 +1,16 @@
 """`pytest --quick` skips a test when it first reaches for a service, so none needs a mark."""
 
+import subprocess
 import sys
 
 import pytest
 
-FIXTURES = {"postgres", "release", "public_data"}
-# Each starts a service, loads a large library or model, or plays the whole loop, which does both.
+FIXTURES = {"release", "public_data", "wheels", "source"}
+# The ways to each service. `Shop.observe` would first score every trace in vain.
 DOORS = {
     "rsi_pipeline.defs.instance.dagster_home": "Dagster",
     "dagster.DagsterInstance.__init__": "Dagster",
     "rsi_pipeline.models.embeddings._load": "the embedding model",
-    "rsi_pipeline.models.library.litellm": "litellm",
     "rsi_pipeline_tests.support.shop.Shop.observe": "the embedding model",
     "playwright.sync_api.PlaywrightContextManager.__init__": "Chromium",
 }
@@ -22,8 +22,6 @@ def is_quick(item):
 
 
 def close_doors(monkeypatch):
-    import subprocess
-
     for path, service in DOORS.items():
         monkeypatch.setattr(path, lambda *_, needs=service, **__: pytest.skip(f"needs {needs}"))
     start = subprocess.Popen.__init__

@@ -9,8 +9,8 @@ import dspy
 from more_itertools import map_reduce
 
 from rsi_pipeline._util.errors import BadReply, CallFailed, Filtered
-from rsi_pipeline._util.text import digest, is_blank, quotes, shorten, strings, whole_line, words
-from rsi_pipeline._util.words import sentences
+from rsi_pipeline._util.text import digest, is_blank, shorten, strings, whole_line
+from rsi_pipeline._util.words import quotes, sentences, words
 from rsi_pipeline.core.prompts import within
 from rsi_pipeline.core.records import Cause, Diagnosis, Score, Trace
 from rsi_pipeline.core.workspace import with_diffs

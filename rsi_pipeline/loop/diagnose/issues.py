@@ -8,7 +8,8 @@ import dspy
 import numpy as np
 
 from rsi_pipeline._util.errors import BadReply, CallFailed
-from rsi_pipeline._util.text import digest, one_line, words
+from rsi_pipeline._util.text import digest, one_line
+from rsi_pipeline._util.words import words
 from rsi_pipeline.core.records import MENDABLE, Diagnosis, Issue
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask

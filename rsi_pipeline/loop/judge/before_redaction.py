@@ -9,7 +9,7 @@ from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.config.components import with_components
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.loop.judge import coded
-from rsi_pipeline.loop.judge.checks import applies
+from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.parts import has_run
 from rsi_pipeline.runners.rollout import Ran
 from rsi_pipeline.sdk.redaction.redactor import Found, Redactor

@@ -4,8 +4,7 @@ import re
 from typing import Any
 from unicodedata import east_asian_width
 
-from rsi_pipeline._util.text import quotes, words
-from rsi_pipeline._util.words import sentences
+from rsi_pipeline._util.words import quotes, sentences, words
 from rsi_pipeline.core.prompts import rules_in
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.loop.judge.rubric import Dimension

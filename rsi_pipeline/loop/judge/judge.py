@@ -10,7 +10,7 @@ from rsi_pipeline._util.text import CHARACTERS_PER_TOKEN, digest, is_blank
 from rsi_pipeline.config import Judging, Role
 from rsi_pipeline.core.records import Score, Trace
 from rsi_pipeline.core.workspace import files_after, original
-from rsi_pipeline.loop.judge import checks, coded
+from rsi_pipeline.loop.judge import coded, conditions
 from rsi_pipeline.loop.judge.echoes import without_echoes
 from rsi_pipeline.loop.judge.evidence import PAST_CONTEXT, Evidence, evidence_for
 from rsi_pipeline.loop.judge.parts import has_run, narrowed
@@ -61,7 +61,7 @@ class Judge:
         return [self.score(trace, dimension, scope) for dimension in self.dimensions_for(trace)]
 
     def dimensions_for(self, trace: Trace) -> list[Dimension]:
-        return [d for d in self.rubric.dimensions if checks.concerns(d, trace)]
+        return [d for d in self.rubric.dimensions if conditions.concerns(d, trace)]
 
     def values(
         self, asked: Trace, rollout: Trace | None, scope: str = ""
@@ -70,7 +70,7 @@ class Judge:
         return {
             d.name: self.score(rollout, d, scope).value if rollout else None
             for d in self.rubric.dimensions
-            if checks.applies(d, asked) and not (rollout and _was_skipped(d, rollout))
+            if conditions.applies(d, asked) and not (rollout and _was_skipped(d, rollout))
         }
 
     def score(self, trace: Trace, dimension: Dimension, scope: str = "") -> Score:
@@ -93,7 +93,7 @@ class Judge:
                 **names, judge=self.versions[dimension.name], level=level, note=note, **more
             )
 
-        if not checks.applies(dimension, trace):
+        if not conditions.applies(dimension, trace):
             return result(None, "The trace has no reference to check against.", applies=False)
         if trace.unrecorded:
             return result(None, f"It called {', '.join(trace.unrecorded)}, with nothing to replay.")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from functools import cache
 
-from rsi_pipeline._util.text import words
+from rsi_pipeline._util.words import words
 from rsi_pipeline.core.prompts import placeholders
 from rsi_pipeline.core.records import Rule
 from rsi_pipeline.core.template_syntax import syntax_change

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from rsi_pipeline._util.errors import BadReply, CallFailed
-from rsi_pipeline._util.text import words
+from rsi_pipeline._util.words import words
 from rsi_pipeline.core.records import Attempt, Issue, Rule
 from rsi_pipeline.loop.optimize.edits import KINDS
 from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft, Kind

@@ -10,7 +10,7 @@ from more_itertools import map_reduce
 from rsi_pipeline._util.text import count
 from rsi_pipeline.core.prompts import edited
 from rsi_pipeline.core.records import Issue, Rule, Trace
-from rsi_pipeline.loop.judge.checks import concerns
+from rsi_pipeline.loop.judge.conditions import concerns
 from rsi_pipeline.loop.optimize.adapter import Adapter
 from rsi_pipeline.loop.optimize.problem import Problem, Target
 

@@ -4,7 +4,7 @@ from more_itertools import chunked
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.core.records import Case, Regressions, Trace
-from rsi_pipeline.loop.judge.checks import applies
+from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.runners.rollout import Runner, roll_out

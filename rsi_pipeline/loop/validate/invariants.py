@@ -7,7 +7,7 @@ from functools import partial
 
 from rsi_pipeline.core.quality import MOST_UNSCORED
 from rsi_pipeline.core.records import Case, Trace
-from rsi_pipeline.loop.judge.checks import applies
+from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.parts import has_run
 from rsi_pipeline.loop.judge.rubric import Dimension

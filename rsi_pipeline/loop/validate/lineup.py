@@ -10,7 +10,7 @@ from typing import Self
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.core.records import Pair, Trace, Trial
 from rsi_pipeline.core.subjects import Card, in_turns, is_heldout
-from rsi_pipeline.loop.judge.checks import applies
+from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.parts import may_run
 from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
 from rsi_pipeline.loop.validate.gate import ENOUGH_FOR_HARM

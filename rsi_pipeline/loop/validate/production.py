@@ -11,7 +11,7 @@ from rsi_pipeline.core.prompts import UNKNOWN, version_of
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.core.template_syntax import fixed_parts
 from rsi_pipeline.core.weeks import WEEK
-from rsi_pipeline.loop.judge.checks import applies
+from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.validate.pairs import Produced, Values
 from rsi_pipeline.runners.program import Program

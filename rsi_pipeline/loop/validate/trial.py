@@ -2,7 +2,8 @@
 
 from contextlib import nullcontext
 
-from rsi_pipeline._util.text import count, quotes
+from rsi_pipeline._util.text import count
+from rsi_pipeline._util.words import quotes
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.records import Candidate, Regressions, Trial, Verdict
 from rsi_pipeline.core.subjects import in_turns

@@ -8,18 +8,12 @@ from unicodedata import normalize
 
 from pydantic import JsonValue, model_validator
 
-from rsi_pipeline._util.text import as_answer, as_data, as_text, one_line, pick, quotes, strings
-from rsi_pipeline._util.words import bare_words, folded, word_count
+from rsi_pipeline._util.text import as_answer, as_data, as_text, one_line, pick, strings
+from rsi_pipeline._util.words import bare_words, folded, quotes, word_count
 from rsi_pipeline.config.settings import compiles
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.core.workspace import files_after, files_in, original
-from rsi_pipeline.loop.judge.graders.base import (
-    LEFT_OUT,
-    Finding,
-    Grader,
-    Target,
-    work_in,
-)
+from rsi_pipeline.loop.judge.graders.base import LEFT_OUT, Finding, Grader, Target, work_in
 
 
 class Check(Grader):

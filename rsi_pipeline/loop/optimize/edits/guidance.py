@@ -14,7 +14,7 @@ from rsi_pipeline._util.errors import BadReply
 from rsi_pipeline._util.text import as_text, whole_line
 from rsi_pipeline.core.records import Rule, Trace
 from rsi_pipeline.core.workspace import Files, files_after, files_in, original, targets
-from rsi_pipeline.loop.judge.checks import applies
+from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.graders.validator import Validator
 from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft, examples_for
 from rsi_pipeline.loop.optimize.race import ON_OWN_ROWS

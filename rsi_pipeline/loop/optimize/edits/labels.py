@@ -5,10 +5,11 @@ from functools import partial
 
 import dspy
 
-from rsi_pipeline._util.text import as_text, one_line, pick, words
+from rsi_pipeline._util.text import as_text, one_line, pick
+from rsi_pipeline._util.words import words
 from rsi_pipeline.core.prompts import rules_in, with_rule
 from rsi_pipeline.core.records import Rule, Trace
-from rsi_pipeline.loop.judge.checks import label_of
+from rsi_pipeline.loop.judge.conditions import label_of
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.loop.optimize.edits.kind import TRIES, Brief, Draft

@@ -1,6 +1,6 @@
 """Adds the rubric's own sentence. It costs nothing, and a model's paraphrase is often wrong."""
 
-from rsi_pipeline._util.text import quotes
+from rsi_pipeline._util.words import quotes
 from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft
 
 

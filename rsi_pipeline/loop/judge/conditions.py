@@ -1,6 +1,7 @@
 """Decides which traces a dimension applies to."""
 
-from rsi_pipeline._util.text import pick, quotes
+from rsi_pipeline._util.text import pick
+from rsi_pipeline._util.words import quotes
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.loop.judge.graders.check import Check
 from rsi_pipeline.loop.judge.rubric import Dimension
