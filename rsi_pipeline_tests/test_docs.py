@@ -1,12 +1,15 @@
 import re
+from types import SimpleNamespace
 
 import yaml
 
 from rsi_pipeline import config
 from rsi_pipeline.config.settings import Settings
 from rsi_pipeline.golden.settings import Golden
+from rsi_pipeline.loop.judge.graders.base import Target
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline_tests.conftest import ROOT
+from rsi_pipeline_tests.support.shop import trace
 
 
 def examples(page, language):
@@ -34,3 +37,20 @@ def test_every_setting_is_in_the_reference():
         models += model.__subclasses__()
     keys = {key for model in models for key in model.model_fields}
     assert {key for key in keys if not re.search(rf"[`.{{ \n]{key}[`:,}}]", page)} == set()
+
+
+def test_the_examples_of_the_three_seams_work(hook, monkeypatch):
+    names = {"__name__": __name__}
+    exec("\n".join(examples("architecture.md", "python")), names)
+
+    target = Target(name="brief", description="Be brief.")
+    assert names["Length"](most_words=2).grade(trace(output="One two three"), target)[0] == 0
+
+    brief = SimpleNamespace(dimension=target, is_first=True, rule=str)
+    ((line,),) = [draft.lines for draft in names["drafts"](brief)]
+    assert line().endswith("Be brief.")
+
+    pages = iter([{"rows": ["a"], "next": 1}, {"rows": []}])
+    monkeypatch.setattr(hook, "respond", lambda *_: (200, next(pages)))
+    monkeypatch.setenv("ACME_TOKEN", "a token")
+    assert list(names["pages"](hook.url, {}, 1)) == [(["a"], {"after": 1})]
