@@ -5,7 +5,6 @@ import yaml
 
 from rsi_pipeline.config import ROLES
 from rsi_pipeline.config.agent import load_agent
-from rsi_pipeline.config.components import with_components
 from rsi_pipeline.core import weeks
 from rsi_pipeline.core.prompts import parted, without_edits
 from rsi_pipeline.core.records import Part, Trace
@@ -163,6 +162,6 @@ def test_the_innermost_span_names_the_component_and_several_calls_are_judged_tog
     ]
     with Session(load_agent(hiring.folder)) as session:
         trace = Trace(id="t", subject="s", input={"remembered": []}, output="x", parts=calls)
-        scores = session.judge.score_all(with_components(session.agent.config.components, trace))
+        scores = session.judge.score_all(session.agent.with_components(trace))
     levels = {score.dimension: score.level for score in scores}
     assert (levels["search_coverage"], levels["preferences"]) == (2, None)

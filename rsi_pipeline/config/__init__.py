@@ -7,12 +7,11 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from rsi_pipeline._util.errors import RsiError
-from rsi_pipeline.config.alerts import Alerts
 from rsi_pipeline.config.loop import MIN_KAPPA, Budget, Calibration, Gate, Judging, Memory, Search
 from rsi_pipeline.config.models import LOCAL, ROLES, Model, Models, Price, Role
 from rsi_pipeline.config.settings import UTF_8, Encoding, FieldName, load_yaml
 from rsi_pipeline.config.sources import PolledSources, Redaction
-from rsi_pipeline.config.team import Component, Repository, Runner
+from rsi_pipeline.config.team import Alerts, Component, Repository, Runner
 from rsi_pipeline.config.triage import Triage
 from rsi_pipeline.core.weeks import Cadence
 

@@ -9,8 +9,10 @@ from typing import Any
 import jsonschema
 
 from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.words import words
 from rsi_pipeline.config import AgentConfig, load_config
 from rsi_pipeline.config.settings import FieldName, load_yaml, read_text
+from rsi_pipeline.core.records import PATH
 from rsi_pipeline.core.weeks import week_of
 from rsi_pipeline.loop.judge.rubric import Rubric
 
@@ -41,6 +43,24 @@ class Agent:
     @property
     def first_week(self) -> date:
         return week_of(self.config.since)
+
+    def with_components(self, trace: Any) -> Any:
+        """Names each part of a trace, or of a rerun's result, after its component."""
+        if not (components := self.config.components):
+            return trace
+
+        def component(path: str) -> str:
+            """The innermost span decides, since a supervisor's lies around the others."""
+            for span in reversed(path.split(PATH)):
+                for name, each in components.items():
+                    if words(span) in map(words, [name, *each.spans]):
+                        return name
+            return path
+
+        return trace.but(
+            parts=[part.but(name=component(part.name)) for part in trace.parts],
+            steps=[step.but(part=component(step.part)) for step in trace.steps],
+        )
 
 
 def load_agent(folder: Path, model: str | None = None, api_base: str | None = None) -> Agent:

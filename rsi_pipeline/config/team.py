@@ -1,13 +1,14 @@
-"""The team's own things: how their agent is run, its prompts, and their repository."""
+"""The team's own things: how their agent is run, its prompts, their repository and webhooks."""
 
 import re
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from rsi_pipeline.config.settings import Address, Command, Settings, Shorthand, Variable
 
 BRANCH_PREFIX = "rsi/"
+Event = Literal["run_failed", "run_overdue", "budget_spent", "proposal"]
 
 
 class Runner(Settings):
@@ -101,3 +102,11 @@ class Repository(Settings):
     @property
     def token_variable(self) -> str:
         return self.token_env or ("GITLAB_TOKEN" if self.gitlab else "GITHUB_TOKEN")
+
+
+class Alerts(Settings):
+    webhook_env: Variable
+    """The environment variable that holds an address to POST to."""
+    events: list[Event] = list(get_args(Event))
+    overdue_hours: PositiveFloat = 24
+    """How long a run may take, and how late a tick may be."""

@@ -62,7 +62,7 @@ def _schedule(agent: Agent, observe: Any, cadence: Cadence) -> dg.ScheduleDefini
                 return dg.SkipReason("agent.yaml gives another cadence or cron, which is followed.")
             if not is_due(cadence, today.first_week, due):
                 return dg.SkipReason("This is the week between two biweekly ticks.")
-            if ticks.is_begun(tick, due):
+            if tick.is_begun(due):
                 return dg.SkipReason("The sensor has begun this tick.")
             # Dagster's preview also runs this, so the tick is begun only once its run exists.
             tick.schedule_asked = time.time()
@@ -142,7 +142,7 @@ def _note_end(tick: Tick, observed: dg.RunRecord, improved: dg.RunRecord | None)
         tick.budget, tick.began, tick.failures = budget, created, 0
     has_failed = run.status == dg.DagsterRunStatus.FAILURE and not resources.is_spent(run)
     job: ticks.Job = "improve" if improved else "observe"
-    ticks.note_end(tick, job, "done" if run.is_success else "failed" if has_failed else "stopped")
+    tick.note_end(job, "done" if run.is_success else "failed" if has_failed else "stopped")
     pause = _pause(tick.failures, LONGEST_TICK_RETRY_SECONDS) if has_failed else 0
     tick.last_run, tick.not_before = run.run_id, pause and time.time() + pause
 
@@ -160,7 +160,7 @@ def _make_up(
     until = (datetime.now(UTC) - SCHEDULE_GRACE).replace(second=0, microsecond=0)
     after = tick.looked_until or until
     tick.looked_until = max(after, until)
-    if not (due := timetable.last_due(agent, after, until)) or ticks.is_begun(tick, due):
+    if not (due := timetable.last_due(agent, after, until)) or tick.is_begun(due):
         return
     has_run = tick.budget == ticks.budget_of(agent.name, due) or (
         observed and observed.create_timestamp >= due

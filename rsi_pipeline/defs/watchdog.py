@@ -10,7 +10,7 @@ import dagster as dg
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.config.alerts import Event
+from rsi_pipeline.config.team import Event
 from rsi_pipeline.core.weeks import Cadence
 from rsi_pipeline.defs import resources
 from rsi_pipeline.defs.resources import ALIVE_TAG, BUDGET_TAG, CAUSE_TAG, DIED, stall_seconds

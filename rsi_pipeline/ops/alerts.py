@@ -13,7 +13,7 @@ from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.rest import call_webhook, webhook_address
 from rsi_pipeline._util.text import digest, one_line
 from rsi_pipeline.config.agent import Agent, load_agent, unloaded_agent
-from rsi_pipeline.config.alerts import Alerts, Event
+from rsi_pipeline.config.team import Alerts, Event
 from rsi_pipeline.loop.publish import proposals
 from rsi_pipeline.session import Session
 from rsi_pipeline.store import Store, agents
@@ -74,9 +74,7 @@ def send(agent: Agent, store: Store, alerts: list[Alert]) -> list[Sent]:
             store.marks.set(HOOKS, hooks)
         for hook in agent.config.alerts:
             try:
-                webhook_address(
-                    hook.webhook_env
-                )  # raises if it is unset, even with nothing to send
+                webhook_address(hook.webhook_env)  # raises if unset, even with nothing to send
                 for alert in alerts:
                     body = _body(agent, hook, alert)
                     is_new = _is_due(hook, alert) and not store.marks.get(f"alert {body['id']}")

@@ -17,8 +17,7 @@ from rsi_pipeline.loop.ingest import intake
 from rsi_pipeline.sdk.redaction.redactor import KEY, Redactor
 from rsi_pipeline.store import Store, agents
 from rsi_pipeline.store.database import MOST_PARAMETERS, open_database
-from rsi_pipeline.store.keys import EVERY_AGENT, key_of
-from rsi_pipeline.store.marks import Marks
+from rsi_pipeline.store.marks import EVERY_AGENT, Marks
 from rsi_pipeline.store.names import Names
 from rsi_pipeline.triage import inbox
 
@@ -32,13 +31,16 @@ class Erased(Record):
 def erase(store: Store, subject: str, *, everywhere: bool = False) -> Erased:
     """`everywhere` also keeps them out of the agents that are added later."""
     intake.require_same_key(store)  # or the subject's stand-in would be another
-    names = _names_of(store, subject)
+    name, short = store.redactor.names(subject)
+    # Its short name counts too, unless another subject has claimed that.
+    is_theirs = short != name and Names(store.database, store.name).claim(short, name)
+    names = {subject, name, short} if is_theirs else {subject, name}
     # If the redaction key is kept outside the store, a hash of the raw name would weaken it.
-    hidden = os.environ.get(KEY) and store.redactor.names(subject)[0] != subject
+    hidden = os.environ.get(KEY) and name != subject
     store.marks.erase(names - {subject} if hidden else names)
     if everywhere:
-        name, _ = Redactor(seal=key_of(store.database)).names(subject)
-        Marks(store.database, EVERY_AGENT).erase({name} if hidden else {name, subject})
+        default, _ = Redactor(seal=store.marks.key).names(subject)
+        Marks(store.database, EVERY_AGENT).erase({default} if hidden else {default, subject})
     # Wait for work under way, which may hold their text and would store it after the erasure.
     weeks = store.removal.weeks_with(names)
     shards = (f"l1_scores {week} {n}" for week in weeks for n in range(MOST_SHARDS))
@@ -52,13 +54,6 @@ def erase(store: Store, subject: str, *, everywhere: bool = False) -> Erased:
     traces, failures, said = (sorted(set().union(*each)) for each in zip(*found, strict=True))
     store.marks.erase_runs(traces)  # a late span may name no subject
     return Erased(marks={*names, *traces, *said}, traces=traces, failures=failures)
-
-
-def _names_of(store: Store, subject: str) -> set[str]:
-    """The subject's stored names. Its short name counts, unless another subject claimed it."""
-    name, short = store.redactor.names(subject)
-    is_theirs = short != name and Names(store.database, store.name).claim(short, name)
-    return {subject, name, short} if is_theirs else {subject, name}
 
 
 def every_agent() -> list[Agent]:

@@ -31,6 +31,16 @@ class Tick(BaseModel):
     failures: int = 0  # of `job`, in a row
     not_before: float = 0
 
+    def is_begun(self, due: datetime) -> bool:
+        return self.due is not None and due <= self.due
+
+    def note_end(self, job: Job, end: Literal["done", "failed", "stopped"]) -> None:
+        """A run is `stopped` by a person or by its budget, and is then not tried again."""
+        if end == "failed":
+            self.job, self.failures = job, self.failures + 1
+        else:
+            self.job, self.failures = "improve" if (job, end) == ("observe", "done") else None, 0
+
 
 @contextmanager
 def held(store: Store) -> Iterator[Tick]:
@@ -42,10 +52,6 @@ def held(store: Store) -> Iterator[Tick]:
             store.marks.set(MARK, changed)
 
 
-def is_begun(tick: Tick, due: datetime) -> bool:
-    return tick.due is not None and due <= tick.due
-
-
 def budget_of(agent: str, due: datetime) -> str:
     return f"{agent} tick {due}"
 
@@ -55,14 +61,6 @@ def begin(agent: Agent, store: Store, tick: Tick, due: datetime) -> None:
     tick.due, tick.began, tick.budget = due, time.time(), budget_of(agent.name, due)
     tick.first_week = weeks_to_observe(agent, store, week_of(due), imported=False)[0]
     tick.job, tick.failures, tick.not_before = "observe", 0, 0
-
-
-def note_end(tick: Tick, job: Job, end: Literal["done", "failed", "stopped"]) -> None:
-    """A run is `stopped` by a person or by its budget, and is then not tried again."""
-    if end == "failed":
-        tick.job, tick.failures = job, tick.failures + 1
-    else:
-        tick.job, tick.failures = "improve" if (job, end) == ("observe", "done") else None, 0
 
 
 def weeks_to_observe(agent: Agent, store: Store, now: date, *, imported: bool) -> tuple[date, date]:

@@ -9,7 +9,6 @@ from pathlib import Path
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.text import strings
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.config.components import with_components
 from rsi_pipeline.core.decisions import Decisions
 from rsi_pipeline.core.prompt_history import History, texts_in_git
 from rsi_pipeline.core.records import Decision, Trace
@@ -46,7 +45,7 @@ class Store:
         self.traces, self.spans = Traces(*rows, self._as_read), Spans(*rows)
         self.revisions, self.removal = Revisions(*rows), Removal(*rows)
         self.findings, self.coverage = Findings(*rows), Coverage(*rows)
-        self.totals, self.reviews = Totals(self.findings), Reviews(*rows)
+        self.totals, self.reviews = Totals(*rows), Reviews(*rows)
         self.rounds, self.cases = Rounds(*rows), Cases(*rows)
         # No agent's name holds a slash, so the judges' rounds never mix with an agent's.
         self.judge_rounds = Rounds(self.database, f"{agent.name}/judge")
@@ -89,7 +88,7 @@ class Store:
         return History([*committed, *self._own_prompts(MOST_BASELINES)])
 
     def _as_read(self, trace: Trace) -> Trace:
-        trace = with_components(self._agent.config.components, self.redactor.restored(trace))
+        trace = self._agent.with_components(self.redactor.restored(trace))
         return self.history.with_context(trace) if trace.prompt else trace
 
     def _own_prompts(self, earlier: int) -> list[str]:

@@ -1,12 +1,11 @@
 """Which judges' scores are in force in each week, and which traces have them."""
 
-from collections import Counter
 from datetime import date
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from rsi_pipeline.core.subjects import lottery
+from rsi_pipeline.core.subjects import Card, in_turns
 from rsi_pipeline.store.tables import scores, traces
 from rsi_pipeline.store.weekly import WeeklyRows
 
@@ -33,11 +32,8 @@ class Coverage(WeeklyRows):
         """The judged traces' ids: one of each subject at random, then a second, and so on."""
         ids = self._of(week, scores.c.trace_id)
         query = self.select(traces, traces.c.id, traces.c.subject).where(traces.c.id.in_(ids))
-        turns, seen = {}, Counter[str]()
-        for name, subject in sorted(self.db.read(query), key=lambda row: lottery("sample", row.id)):
-            seen[subject] += 1
-            turns[name] = seen[subject], lottery("sample", subject)
-        return sorted(turns, key=turns.__getitem__)
+        cards = (Card(name, subject, question=subject) for name, subject in self.db.read(query))
+        return [card.id for card in in_turns(cards, "sample")]
 
     def values(self, week: date, dimension: str) -> dict[str, float | None]:
         """By trace. None where it is unscored."""

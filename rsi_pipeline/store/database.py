@@ -4,10 +4,10 @@ import json
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from alembic import command
@@ -59,7 +59,7 @@ def _for_large_stores(connection: Any, _: object) -> None:
     connection.executescript("PRAGMA cache_size = -128000; PRAGMA wal_autocheckpoint = 50000")
 
 
-class Database:
+class Database(AbstractContextManager["Database"]):
     def __init__(self, home: Path, url: str | None = None) -> None:
         self._home, default = home, sa.URL.create("sqlite", database=str(home / "rsi.db"))
         try:
@@ -88,9 +88,6 @@ class Database:
                     "as it is. Upgrade rsi-pipeline here."
                 ) from error
         make_private(home)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -170,6 +167,10 @@ class AgentRows:
     def __init__(self, database: Database, agent: str) -> None:
         self.db, self.agent = database, agent
 
+    def with_judges(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        """Selects the agent's rows, and its judges', which are stored under `NAME/judge`."""
+        return table.c.agent.in_([self.agent, f"{self.agent}/judge"])
+
     def select(self, table: sa.Table, *columns: Any) -> sa.Select:
         return sa.select(*columns or [table.c.body]).where(table.c.agent == self.agent)
 
@@ -191,6 +192,16 @@ class AgentRows:
     def among(self, query: sa.Select, column: Any, values: Iterable[Any]) -> list[Any]:
         parts = chunked(values, MOST_PARAMETERS)
         return [row for part in parts for row in self.db.read(query.where(column.in_(part)))]
+
+    def rewrite(
+        self, db: sa.Connection, table: sa.Table, change: Callable[[Any], Any], *conditions: Any
+    ) -> int:
+        """Applies `change` to the bodies of these rows. Returns how many it changed."""
+        query = table.select().where(self.with_judges(table), *conditions)
+        found = db.execute(query).mappings().all()
+        if rows := [{**r, "body": new} for r in found if (new := change(r["body"])) != r["body"]]:
+            db.execute(self.db.putting(table, ["body"]), rows)
+        return len(rows)
 
     def row(self, record: Any, *columns: str, **more: Any) -> Row:
         named = {column: getattr(record, column) for column in columns}

@@ -8,8 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from rsi_pipeline.core.records import Decision, Diagnosis, Issue, Judged, Score
-from rsi_pipeline.store.sides import UNIT
 from rsi_pipeline.store.tables import decisions, diagnoses, issues, scores, traces
+from rsi_pipeline.store.traces import UNIT
 from rsi_pipeline.store.weekly import WeeklyRows
 
 KEY = ("trace_id", "dimension", "judge")
@@ -21,7 +21,13 @@ APPLIES = sa.func.coalesce(scores.c.body["applies"].as_boolean(), sa.true())
 IS_DUE = scores.c.value.is_not(None) | APPLIES
 
 
-class Findings(WeeklyRows):
+class ScoreRows(WeeklyRows):
+    def in_force(self, first: date, last: date, *columns: Any) -> sa.Select:
+        query = self.select(scores, *columns).select_from(SCORED)
+        return query.where(scores.c.in_force, scores.c.week.between(first, last))
+
+
+class Findings(ScoreRows):
     def use(self, week: date, versions: list[str], sample: Collection[str] | None = None) -> None:
         """Scores by other judges, or of traces outside the sample, are kept and not counted.
 
@@ -157,10 +163,6 @@ class Findings(WeeklyRows):
             if not heldout:
                 found[key].issues[name] = (issue or "") if low else None
         return [found[key] for key in sorted(found, key=lambda key: (found[key].time, key))]
-
-    def in_force(self, first: date, last: date, *columns: Any) -> sa.Select:
-        query = self.select(scores, *columns).select_from(SCORED)
-        return query.where(scores.c.in_force, scores.c.week.between(first, last))
 
 
 def _order(record: Score | Diagnosis) -> tuple[str, str]:

@@ -1,5 +1,7 @@
 """Small facts that outlast a run: where a source was left off, what was sent, who is erased."""
 
+import hmac
+import secrets
 from collections.abc import Iterable
 from datetime import date
 from functools import cached_property
@@ -11,10 +13,11 @@ import sqlalchemy as sa
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.config import Model, Role
 from rsi_pipeline.core.records import Draw, Trace
-from rsi_pipeline.store.database import AgentRows
-from rsi_pipeline.store.keys import ERASED, EVERY_AGENT, erased_name, key_of
-from rsi_pipeline.store.tables import marks
+from rsi_pipeline.store.database import AgentRows, Database
+from rsi_pipeline.store.tables import marks, trials
 
+KEY, ERASED = "key", "erased "
+EVERY_AGENT = ""
 Run = tuple[str, str]  # its subject and its id
 
 
@@ -67,11 +70,43 @@ class Marks(AgentRows):
 
     def signed(self, name: str) -> str:
         """The name's keyed hash, which is all that an erasure leaves of it."""
-        return erased_name(self._key, digest(name))
+        return _erased_name(self.key, digest(name))
 
     @cached_property
-    def _key(self) -> str:
-        return key_of(self.db)
+    def key(self) -> str:
+        """The store's own random key, made at first use. It is a mark, so every worker has it."""
+        shared = Marks(self.db, EVERY_AGENT)
+        if not (key := shared.get(KEY)):
+            with self.db.lock(KEY, "the store's key"):
+                key = shared.get(KEY) or _make_key(self.db)
+        return str(key)
+
+
+def _erased_name(key: str, hashed: str) -> str:
+    """The mark of an erased name. It takes the name's digest, as old stores kept only that."""
+    return ERASED + hmac.digest(key.encode(), hashed.encode(), "sha256").hex()[:24]
+
+
+def _make_key(db: Database) -> str:
+    """Makes the key, and in the same transaction signs the digests that old erasures left."""
+    key, is_erased = secrets.token_hex(32), marks.c.name.startswith(ERASED)
+
+    def signed(name: str) -> str:
+        return _erased_name(key, name.removeprefix(ERASED))
+
+    with db.transaction() as connection:
+        connection.execute(marks.insert(), {"agent": EVERY_AGENT, "name": KEY, "body": key})
+        old = connection.execute(marks.select().where(is_erased)).mappings().all()
+        if not old:
+            return key
+        connection.execute(marks.delete().where(is_erased))
+        connection.execute(marks.insert(), [{**r, "name": signed(r["name"])} for r in old])
+        for row in connection.execute(trials.select()).mappings().all():
+            for pair in row["body"].get("pairs", []):
+                if pair["subject"].startswith(ERASED):
+                    pair["subject"] = signed(pair["subject"])
+            connection.execute(db.putting(trials, ["body"]), dict(row))
+    return key
 
 
 def _run(trace_id: str) -> str:

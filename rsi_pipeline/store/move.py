@@ -20,11 +20,7 @@ def move_to_postgres() -> dict[str, int]:
         raise RsiError(f"{home} holds no SQLite store. Set RSI_HOME to the folder with rsi.db.")
     if not postgres_url():
         raise RsiError("There is nowhere to move to. Set RSI_DATABASE_URL to a Postgres URL.")
-    return _copy(Database(home), open_database(home))
-
-
-def _copy(source: Database, target: Database) -> dict[str, int]:
-    copied = {}
+    source, target, copied = Database(home), open_database(home), {}
     with source.transaction() as old, target.transaction() as new:
         old.exec_driver_sql("BEGIN IMMEDIATE")  # so that nothing is written behind the copy
         for table in tables.metadata.sorted_tables:

@@ -7,10 +7,10 @@ from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.sdk.redaction.redactor import Redactor
 from rsi_pipeline.store import tables as t
 from rsi_pipeline.store.database import Database
-from rsi_pipeline.store.keys import seal_of
-from rsi_pipeline.store.marks import Marks
+from rsi_pipeline.store.marks import ERASED, Marks
 
 SHORT_DIGITS = 9  # of a phone number, from its end
+SEALS = "seals"  # a mark
 
 
 class Names(Marks):
@@ -30,6 +30,16 @@ class Names(Marks):
         if short in held and self.claim(short, name):
             return short
         return subject if subject in held else name
+
+    def seal(self) -> str:
+        """The store's key, or "" for an agent whose stored subjects were named without it."""
+        key = self.key
+        if self.get(SEALS) is None:
+            held = [self.select(table, table.c.agent) for table in (t.traces, t.spans, t.failures)]
+            held.append(self.select(t.marks).where(t.marks.c.name.startswith(ERASED)))
+            is_new = not any(self.db.read(query.limit(1)) for query in held)
+            self.db.add(t.marks, [{"agent": self.agent, "name": SEALS, "body": is_new}])
+        return key if self.get(SEALS) else ""
 
     def claim(self, short: str, name: str) -> bool:
         """Claims the short name for `name`. False if it belongs to another subject."""
@@ -52,11 +62,7 @@ class Names(Marks):
         return bool(erased := self.erased_among(near)) and subject not in erased
 
 
-def redactor_of(database: Database, config: AgentConfig, own: list[str] | None = None) -> Redactor:
+def redactor_of(database: Database, config: AgentConfig, own: Iterable[str] = ()) -> Redactor:
     """It seals stand-ins with the store's key, and spares the values in the team's `own` texts."""
-    return Redactor(
-        **config.redact.model_dump(),
-        seal=seal_of(database, config.name),
-        own=own or [],
-        known=Names(database, config.name).known,
-    )
+    names = Names(database, config.name)
+    return Redactor(**config.redact.model_dump(), seal=names.seal(), own=own, known=names.known)

@@ -1,6 +1,5 @@
 """Takes text out of the store: because it is old, or because it is one subject's."""
 
-from collections.abc import Callable
 from datetime import UTC, date, datetime, time
 from typing import Any
 
@@ -25,7 +24,8 @@ class Removal(WeeklyRows):
         ids = self.bodies(old.where(~t.traces.c.expired, *kept))
         for part in chunked(ids, BATCH):
             with self.changing(self.weeks_of(t.traces.c.id, part)) as db:
-                self._rewrite(db, t.traces, _bare, t.traces.c.id.in_(part), expired=True)
+                self.rewrite(db, t.traces, _bare, t.traces.c.id.in_(part))
+                db.execute(self.update(t.traces, t.traces.c.id.in_(part)).values(expired=True))
                 self._blank(db, t.scores, t.scores.c.trace_id.in_(part), note=REMOVED)
                 theirs = t.diagnoses.c.trace_id.in_(part)
                 self._blank(db, t.diagnoses, theirs, sentence=REMOVED, quotation="")
@@ -41,7 +41,7 @@ class Removal(WeeklyRows):
             with self.db.transaction() as db:
                 chosen = t.failures.c.id.in_(part)
                 db.execute(self.delete(t.failures, chosen & t.failures.c.cluster.is_(None)))
-                self._rewrite(db, t.failures, _bare_failure, chosen)
+                self.rewrite(db, t.failures, _bare_failure, chosen)
         with self.db.transaction() as db:
             db.execute(self.delete(t.spans, t.spans.c.arrived < moment))
             replies = db.execute(self.delete(t.replies, t.replies.c.at < moment)).rowcount
@@ -81,11 +81,10 @@ class Removal(WeeklyRows):
                 db.execute(self.delete(table))
             repeats_it = t.diagnoses.c.body["sentence"].as_string().in_(said)
             self._blank(db, t.diagnoses, repeats_it, sentence=REMOVED)
-            self._rewrite(db, t.issues, lambda issue: _issue_without(issue, said))
-            self._rewrite(db, t.clusters, lambda c: self._cluster_without(db, c, said))
-            for owner in (self, Removal(self.db, f"{self.agent}/judge")):
-                for table in (t.trials, t.rounds):
-                    owner._rewrite(db, table, lambda body: _unnamed(body, signed, set(ids)))
+            self.rewrite(db, t.issues, lambda issue: _issue_without(issue, said))
+            self.rewrite(db, t.clusters, lambda c: self._cluster_without(db, c, said))
+            for table in (t.trials, t.rounds):
+                self.rewrite(db, table, lambda body: _unnamed(body, signed, set(ids)))
         return ids, [failure["id"] for failure in failures], said
 
     def _cluster_without(self, db: sa.Connection, cluster: Body, said: set[str]) -> Body:
@@ -98,19 +97,7 @@ class Removal(WeeklyRows):
         return cluster | {"error": error, "description": description, "suggestion": None}
 
     def _blank(self, db: sa.Connection, table: sa.Table, condition: Any, **texts: str) -> None:
-        self._rewrite(db, table, lambda body: body | texts, condition)
-
-    def _rewrite(
-        self,
-        db: sa.Connection,
-        table: sa.Table,
-        change: Callable[[Body], Body],
-        *conditions: Any,
-        **columns: Any,
-    ) -> None:
-        found = db.execute(self.select(table, table).where(*conditions)).mappings().all()
-        if rows := [{**row, "body": change(row["body"]), **columns} for row in found]:
-            db.execute(self.db.putting(table, ["body", *columns]), rows)
+        self.rewrite(db, table, lambda body: body | texts, condition)
 
 
 def _line(text: str) -> str:

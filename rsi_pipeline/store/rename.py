@@ -43,7 +43,7 @@ class Renaming(WeeklyRows):
             table.name
             for table in OWNED
             if table is not t.agents
-            if self.db.read(sa.select(table.c.agent).where(self._own(table)).limit(1))
+            if self.db.read(sa.select(table.c.agent).where(self.with_judges(table)).limit(1))
         }
 
     def dimensions(self) -> set[str]:
@@ -56,7 +56,7 @@ class Renaming(WeeklyRows):
         moved = Counter[str]()
         with self.db.transaction() as db:
             for table in OWNED:
-                owners = sa.select(table.c.agent).where(self._own(table)).distinct()
+                owners = sa.select(table.c.agent).where(self.with_judges(table)).distinct()
                 for owner in db.scalars(owners).all():
                     target = new + owner.removeprefix(self.agent)
                     loser, winner = (target, owner) if replace else (owner, target)
@@ -86,33 +86,20 @@ class Renaming(WeeklyRows):
         """Gives the rows changed, by table. Where the new name has a row already, that stays."""
         changed = {}
         with self.changing(self._versions()) as db:
-            db.execute(t.summaries.delete().where(self._own(t.summaries)))
+            db.execute(t.summaries.delete().where(self.with_judges(t.summaries)))
             for table in OWNED:
                 if "dimension" in table.primary_key.columns:
                     changed[table.name] = self._move(db, table, old, names)
                 elif "body" in table.c and table not in FOREIGN:
-                    changed[table.name] = self._rewrite(db, table, names)
+                    changed[table.name] = self.rewrite(db, table, names.applied)
         return {name: n for name, n in changed.items() if n}
 
     def _move(self, db: sa.Connection, table: sa.Table, old: str, names: Substitution) -> int:
-        theirs = self._own(table) & (table.c.dimension == old)
+        theirs = self.with_judges(table) & (table.c.dimension == old)
         found = db.execute(table.select().where(theirs).execution_options(yield_per=BATCH))
         for rows in found.mappings().partitions():
             db.execute(self.db.adding(table), [names.applied(dict(row)) for row in rows])
         return db.execute(table.delete().where(theirs)).rowcount
-
-    def _rewrite(self, db: sa.Connection, table: sa.Table, names: Substitution) -> int:
-        found = db.execute(table.select().where(self._own(table))).mappings().all()
-        rows = [new for row in found if (new := names.applied(dict(row))) != dict(row)]
-        if rows:
-            db.execute(self.db.putting(table, rows[0]), rows)
-        return len(rows)
-
-    def _own(self, table: sa.Table) -> sa.ColumnElement[bool]:
-        """Selects the agent's rows, and its judges', which are stored under `NAME/judge`."""
-        # Not LIKE, which ignores case on SQLite.
-        start = sa.func.substr(table.c.agent, 1, len(self.agent) + 1)
-        return (table.c.agent == self.agent) | (start == f"{self.agent}/")
 
 
 def _delete_duplicates(table: sa.Table, loser: str, winner: str) -> sa.Delete:

@@ -27,8 +27,7 @@ class Reviews(AgentRows):
 
     def all(self) -> list[Review]:
         """Oldest first."""
-        query = self.select(reviews).order_by(reviews.c.id)
-        return self.records(Review, query)
+        return self.records(Review, self.select(reviews).order_by(reviews.c.id))
 
     def enqueue(self, items: list[Queued]) -> None:
         self.db.put(queue, [self.row(item, "trace_id", "dimension") for item in items])

@@ -24,10 +24,6 @@ class Revision(NamedTuple):
 
 
 class Revisions(Traces):
-    def contents(self, ids: set[str]) -> dict[str, str]:
-        query = self.select(t.traces, t.traces.c.id, t.traces.c.content)
-        return dict(self.among(query, t.traces.c.id, ids))
-
     def with_text(self, ids: set[str]) -> dict[str, Trace]:
         found = self.among(self.select(t.traces).where(~t.traces.c.expired), t.traces.c.id, ids)
         return {body["id"]: Trace.model_validate(body) for (body,) in found}
@@ -77,13 +73,11 @@ class Revisions(Traces):
                 rows = [row | {"week": weeks[row["trace_id"]]} for row in rows]
             if rows:
                 db.execute(table.insert(), rows)
-        query = self.select(t.queue, t.queue).where(t.queue.c.trace_id.in_(set(ids) - set(kept)))
-        for row in db.execute(query).mappings().all():  # it may hold a score of the old text
-            unscored = {**row, "body": row["body"] | {"score": None}}
-            db.execute(self.db.putting(t.queue, ["body"]), unscored)
+        outdated = t.queue.c.trace_id.in_(set(ids) - set(kept))  # may hold a score of the old text
+        self.rewrite(db, t.queue, lambda item: item | {"score": None}, outdated)
 
     def _rename(self, db: sa.Connection, table: sa.Table, names: dict[str, str]) -> None:
-        query = sa.select(table).where(table.c.agent.in_([self.agent, f"{self.agent}/judge"]))
+        query = sa.select(table).where(self.with_judges(table))
         if table is t.failures:
             query = query.where(table.c.body["trace_id"].as_string().in_(names))
         rows = map(dict, db.execute(query).mappings().all())

@@ -57,8 +57,7 @@ class Rounds(AgentRows):
         return self.bodies(self.select(trials, trials.c.id).where(waiting).order_by(trials.c.at))
 
     def baselines(self) -> list[Baseline]:
-        query = self.select(baselines).order_by(baselines.c.number)
-        return self.records(Baseline, query)
+        return self.records(Baseline, self.select(baselines).order_by(baselines.c.number))
 
     def note_baseline(self, prompt: str) -> int:
         """Gives its position among the baselines."""

@@ -1,10 +1,10 @@
 """Spans, from when they arrive until no more of their trace's can be expected."""
 
 import time
-from collections import defaultdict
 from dataclasses import dataclass
 
 import sqlalchemy as sa
+from more_itertools import map_reduce
 
 from rsi_pipeline.core.records import BadRow
 from rsi_pipeline.core.spans import Span
@@ -61,11 +61,9 @@ class Spans(AgentRows):
 
     def of(self, trace_ids: list[str]) -> list[list[Arrival]]:
         query = self.select(spans, spans).where(spans.c.trace_id.in_(trace_ids))
-        found: dict[str, list[Arrival]] = defaultdict(list)
-        for row in self.db.read(query.order_by(spans.c.arrived, spans.c.row, spans.c.key)):
-            span = Span.model_validate(row.body)
-            found[row.trace_id].append(Arrival(span, row.key, row.due, row.source, row.row))
-        return list(found.values())
+        rows = self.db.read(query.order_by(spans.c.arrived, spans.c.row, spans.c.key))
+        arrivals = (Arrival(Span(**r.body), r.key, r.due, r.source, r.row) for r in rows)
+        return list(map_reduce(arrivals, lambda each: each.span.trace_id).values())
 
     def settle(self, runs: list[tuple[list[Arrival], str | None]]) -> None:
         """Marks only these spans, as more may have come. A run's first span holds its fault."""

@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from rsi_pipeline.core.quality import quality_of
 from rsi_pipeline.core.records import Record, Sightings
 from rsi_pipeline.core.weeks import WEEK
-from rsi_pipeline.store.findings import IS_DUE, Findings
-from rsi_pipeline.store.sides import UNIT
+from rsi_pipeline.store.findings import IS_DUE, ScoreRows
 from rsi_pipeline.store.tables import diagnoses, scores, traces
+from rsi_pipeline.store.traces import UNIT
 
 MOST_REASONS = 50
 count = sa.func.count
@@ -38,12 +38,9 @@ class Week(Record):
     unscored: list[tuple[str, str, int]]  # dimension, reason and count
 
 
-class Totals:
-    def __init__(self, findings: Findings) -> None:
-        self._findings, self._read = findings, findings.db.read
-
+class Totals(ScoreRows):
     def weeks(self, first: date = date.min, last: date = date.max) -> dict[date, Week]:
-        found = self._findings.by_week("findings", self._week, first, last).items()
+        found = self.by_week("findings", self._week, first, last).items()
         return {week: Week(**body) for week, body in found if body}
 
     def scored(self) -> dict[tuple[str, date], int]:
@@ -69,9 +66,9 @@ class Totals:
 
         def make() -> dict[str, Sightings]:
             columns = diagnoses.c.issue_id, scores.c.week, UNIT
-            query = self._findings.in_force(first, last, *columns).where(columns[0].is_not(None))
+            query = self.in_force(first, last, *columns).where(columns[0].is_not(None))
             seen = defaultdict(list)
-            for name, week, subject in self._read(query):
+            for name, week, subject in self.db.read(query):
                 seen[roots.get(name, name)].append((week, subject))
             return {
                 name: Sightings(
@@ -82,15 +79,15 @@ class Totals:
                 for name, cases in seen.items()
             }
 
-        found = self._findings.summary("sightings", (first, last), roots, make)
+        found = self.summary("sightings", (first, last), roots, make)
         return {name: Sightings(**body) for name, body in found.items()}
 
     def _week(self, week: date) -> Week | dict[str, Any]:
         def counted(*groups: Any, only: Any) -> list[Any]:
-            query = self._findings.in_force(week, week, *groups, count()).where(only)
-            return list(map(tuple, self._read(query.group_by(*groups).order_by(count().desc()))))
+            query = self.in_force(week, week, *groups, count()).where(only)
+            return list(map(tuple, self.db.read(query.group_by(*groups).order_by(count().desc()))))
 
-        (figures,) = self._read(self._findings.in_force(week, week, *FIGURES.values()))
+        (figures,) = self.db.read(self.in_force(week, week, *FIGURES.values()))
         if not figures[0]:
             return {}
         has_level, is_labelled = scores.c.value.is_not(None), diagnoses.c.issue_id.is_not(None)
@@ -118,10 +115,10 @@ class Totals:
         value, avg = scores.c.value, sa.func.avg
         means = [avg(value), avg(sa.func.coalesce(value, 0)), avg(sa.func.coalesce(value, 1))]
         named = [mean.label(f"mean_{n}") for n, mean in enumerate(means)]
-        due = self._findings.in_force(week, week).where(IS_DUE)
+        due = self.in_force(week, week).where(IS_DUE)
         by_trace = due.with_only_columns(sa.func.min(UNIT).label("unit"), *named)
         each = by_trace.group_by(scores.c.trace_id).subquery()
         by_subject = sa.select(*(avg(each.c[m.name]) for m in named)).group_by(each.c.unit)
         reasons = due.with_only_columns(REASON).where(value.is_(None)).group_by(REASON)
-        commonest = self._read(reasons.order_by(count().desc(), REASON).limit(1))
-        return quality_of(self._read(by_subject)) | {"why_left_out": "".join(*commonest or [""])}
+        commonest = self.db.read(reasons.order_by(count().desc(), REASON).limit(1))
+        return quality_of(self.db.read(by_subject)) | {"why_left_out": "".join(*commonest or [""])}

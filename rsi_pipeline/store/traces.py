@@ -12,11 +12,10 @@ from pydantic_core import to_json
 from rsi_pipeline._util.progress import say
 from rsi_pipeline._util.text import count
 from rsi_pipeline.core.records import BadRow, Trace
-from rsi_pipeline.core.subjects import Card, in_turns, question_of
+from rsi_pipeline.core.subjects import Card, in_turns, is_heldout, question_of
 from rsi_pipeline.core.weeks import week_of
 from rsi_pipeline.store.database import Database, Row
 from rsi_pipeline.store.marks import Marks
-from rsi_pipeline.store.sides import NEVER_SHOWN, UNIT, sides
 from rsi_pipeline.store.tables import agents, diagnoses, files, scores, traces
 from rsi_pipeline.store.weekly import WeeklyRows
 
@@ -24,6 +23,15 @@ from rsi_pipeline.store.weekly import WeeklyRows
 # A character of a run with many steps takes six bytes once it is read.
 MOST_IN_MEMORY, MEMORY = 20_000, 20_000_000
 PAGE, PAGE_SIZE = 1000, 4_000_000
+
+UNIT = sa.case((traces.c.subject == traces.c.id, traces.c.question), else_=traces.c.subject)
+_shown = traces.alias("shown")
+NEVER_SHOWN = [
+    ~sa.exists().where(
+        _shown.c.agent == traces.c.agent, _shown.c[key] == traces.c[key], ~_shown.c.heldout
+    )
+    for key in ("subject", "question")
+]
 
 
 class Counts(NamedTuple):
@@ -47,8 +55,7 @@ class Traces(WeeklyRows):
         if not new:
             return set()
         contents = contents or [trace.content for trace in new]
-        query = self.select(traces, traces.c.id, traces.c.content)
-        stored = dict(self.among(query, traces.c.id, [trace.id for trace in new]))
+        stored = self.contents(trace.id for trace in new)
         erased, fresh = Marks(self.db, self.agent).erased((t.subject, t.id) for t in new), []
         for trace, content in zip(new, contents, strict=True):
             if trace.id not in stored and (trace.subject, trace.id) not in erased:
@@ -58,6 +65,10 @@ class Traces(WeeklyRows):
             with self.changing(row["week"] for row in rows) as connection:
                 connection.execute(self.db.adding(traces), rows)
         return {n for n, t in enumerate(new) if stored.get(t.id, contents[n]) != contents[n]}
+
+    def contents(self, ids: Iterable[str]) -> dict[str, str]:
+        query = self.select(traces, traces.c.id, traces.c.content)
+        return dict(self.among(query, traces.c.id, ids))
 
     def replace(self, new: list[Trace]) -> None:
         """Stores traces made of spans. One that a late span has changed is judged again."""
@@ -80,7 +91,8 @@ class Traces(WeeklyRows):
         self.add([trace for trace in new if trace.id not in old])
 
     def _rows(self, new: list[Trace], contents: list[str]) -> list[Row]:
-        now, questions = datetime.now(UTC), list(map(question_of, new))
+        now, inputs = datetime.now(UTC), list(map(question_of, new))
+        sides = self._sides(new, inputs)
         return [
             self.row(
                 trace if trace.time else trace.but(time=now),
@@ -94,9 +106,7 @@ class Traces(WeeklyRows):
                 question=question,
                 size=len(to_json(trace, fallback=str)),
             )
-            for trace, content, question, heldout in zip(
-                new, contents, questions, sides(self, new, questions), strict=True
-            )
+            for trace, content, question, heldout in zip(new, contents, inputs, sides, strict=True)
         ]
 
     def move_to_train(self, subjects: set[str]) -> None:
@@ -143,7 +153,26 @@ class Traces(WeeklyRows):
 
     def sides_of(self, new: list[Trace]) -> list[bool]:
         """Whether each would be held out."""
-        return sides(self, new, list(map(question_of, new)))
+        return self._sides(new, list(map(question_of, new)))
+
+    def _sides(self, new: list[Trace], questions: list[str]) -> list[bool]:
+        """Whether each trace is held out, either by its subject or because an equal input is."""
+        drawn = {name for name in {trace.subject for trace in new} if is_heldout(name)}
+        query = self.select(traces, traces.c.subject).where(~traces.c.heldout).distinct()
+        subjects = drawn - {name for (name,) in self.among(query, traces.c.subject, drawn)}
+
+        ids = {trace.id for trace in new}
+        about = traces.c.question, sa.func.min(sa.cast(traces.c.heldout, sa.Integer))
+        query = self.select(traces, *about, sa.func.min(traces.c.id), sa.func.count())
+        stored = self.among(query.group_by(traces.c.question), traces.c.question, {*questions})
+        # A trace that is being stored again does not count as an earlier one with its input.
+        known = {asked: bool(held) for asked, held, name, n in stored if n > 1 or name not in ids}
+        found = []
+        for trace, question in zip(new, questions, strict=True):
+            own = trace.subject in subjects
+            by_input = known.setdefault(question, own)
+            found.append(by_input or (own and trace.subject != trace.id))
+        return found
 
     def pages(self, cards: Iterable[Card]) -> Iterator[list[Trace]]:
         """In the order given, and never more at once than fits in memory."""

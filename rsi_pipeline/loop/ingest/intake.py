@@ -15,7 +15,6 @@ from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.config.components import with_components
 from rsi_pipeline.core.prompts import UNKNOWN, parted, version_of
 from rsi_pipeline.core.records import BadRow, Trace
 from rsi_pipeline.core.spans import Span
@@ -104,7 +103,7 @@ def require_same_key(store: Store) -> None:
 
 
 def as_stored(agent: Agent, store: Store, trace: Trace) -> Trace:
-    return with_components(agent.config.components, _redacted(agent, store, trace))
+    return agent.with_components(_fitted(agent.config, checked_first(agent, store.redactor, trace)))
 
 
 def drop_erased(store: Store, runs: list[tuple[str, str]]) -> set[str]:
@@ -121,10 +120,6 @@ def erase_runs(store: Store, ids: list[str]) -> None:
         store.removal.erase(set(), list(stored))
 
 
-def _redacted(agent: Agent, store: Store, trace: Trace) -> Trace:
-    return _fitted(agent.config, checked_first(agent, store.redactor, trace))
-
-
 def _redacted_run(agent: Agent, store: Store, run: list[Arrival]) -> list[Arrival]:
     """Checks in code first see the spans that came together. The last span carries the result."""
     raw, rate, found = [each.span for each in run], agent.config.sample_rate, Found()
@@ -132,7 +127,7 @@ def _redacted_run(agent: Agent, store: Store, run: list[Arrival]) -> list[Arriva
     spans = [store.redactor.record(span, found) for span in spans]
     is_coded = any(dimension.is_coded for dimension in agent.rubric.dimensions)
     if found and is_coded and isinstance(made := run_of(raw, "", None), Trace):
-        spans[-1] = spans[-1].but(checked=_redacted(agent, store, made).checked)
+        spans[-1] = spans[-1].but(checked=checked_first(agent, store.redactor, made).checked)
     return [replace(each, span=span) for each, span in zip(run, spans, strict=True)]
 
 

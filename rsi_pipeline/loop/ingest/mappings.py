@@ -57,7 +57,7 @@ def _guessed(today: Fields, store: Store, given: Any) -> list[Fields]:
         for fields in reversed(guesses)  # of those that give the same trace, the first stays
         for version in versions_of(given, [fields])
     }
-    stored = store.revisions.contents({name for name, _ in by_trace})
+    stored = store.traces.contents({name for name, _ in by_trace})
     return [
         fields
         for (name, content), fields in by_trace.items()

@@ -12,7 +12,7 @@ from more_itertools import chunked
 
 from rsi_pipeline._util.text import as_text, is_blank
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core.records import Record, Trace
+from rsi_pipeline.core.records import Trace
 from rsi_pipeline.core.spans import Span, is_pause
 from rsi_pipeline.loop.ingest import intake
 from rsi_pipeline.loop.ingest.assembly.exchanges import exchanges
@@ -27,10 +27,6 @@ from rsi_pipeline.store.revisions import Revision
 BATCH = 500
 # Besides the input and the output, a change to any of these has a trace judged again.
 JUDGED = {"steps", "history", "error", "tokens", "reference", "prompt", "prompt_version"}
-
-
-class TraceId(Record):
-    id: str
 
 
 @dataclass(frozen=True)
@@ -92,11 +88,9 @@ class Rereader:
         """Revises the traces of the rows that are stored already, and returns the other rows."""
         new: list[tuple[int | None, Read]] = [(r.number, r.item) for r in rows if not r.trace]
         readings = [self.reading(row.trace, row) for row in rows if row.trace]
-        contents = self.store.revisions.contents({n for each in readings for n in each.by_id})
-        changed = (each for each in readings if self._may_differ(each, contents))
-        stored = self.store.revisions.with_text(
-            {name for each in changed for name in each.by_id if name in contents}
-        )
+        contents = self.store.traces.contents({n for each in readings for n in each.by_id})
+        changed = {n for each in readings if self._may_differ(each, contents) for n in each.by_id}
+        stored = self.store.revisions.with_text(changed & contents.keys())
         erased, revisions = self.erased(readings), []
         for reading in readings:
             found = reading.stored_as(contents)
@@ -122,7 +116,7 @@ class Rereader:
         ids: dict[str, str] = {}
         for batch in chunked(rows, BATCH):
             read = {row.trace.id: self.reading(row.trace, row) for row in batch if row.trace}
-            contents = self.store.revisions.contents({n for r in read.values() for n in r.by_id})
+            contents = self.store.traces.contents({n for r in read.values() for n in r.by_id})
             ids |= {n: found[0] for n, each in read.items() if (found := each.stored_as(contents))}
         return ids
 
@@ -144,9 +138,7 @@ class Rereader:
                 continue
             old, new = olds[0], intake.as_stored(self.agent, self.store, trace)
             is_in_pieces = not stored.keys().isdisjoint(pieces)
-            new = (
-                new.but(sample_rate=old.sample_rate) if is_in_pieces else new.but(**_identity(old))
-            )
+            new = new.but(**({"sample_rate": old.sample_rate} if is_in_pieces else _identity(old)))
             if is_in_pieces or self._corrects(new, old, spans):
                 ids = [each.id for each in olds]
                 revisions.append(Revision(ids, new, new.content, is_judged_again=True))
@@ -177,17 +169,15 @@ class Rereader:
     def _by_id(self, versions: list[Version]) -> dict[str, Version]:
         found: dict[str, Version] = {}
         for version in versions:
-            found.setdefault(self.store.redactor.record(TraceId(id=version.trace.id)).id, version)
+            found.setdefault(self.store.redactor.id(version.trace.id), version)
         return found
 
     def _erased(self, versions: Iterable[tuple[str, Version]]) -> set[str]:
         """The keys of the versions whose subject or id was erased."""
-        stubs = [
-            (k, Trace(id=v.trace.id, subject=v.trace.subject, input=None)) for k, v in versions
-        ]
-        stubs = [(key, self.store.redactor.record(stub)) for key, stub in stubs]
-        erased = self.store.marks.erased((stub.subject, stub.id) for _, stub in stubs)
-        return {key for key, stub in stubs if (stub.subject, stub.id) in erased}
+        redactor, traces = self.store.redactor, ((key, each.trace) for key, each in versions)
+        runs = [(key, (redactor.subject(t.subject), redactor.id(t.id))) for key, t in traces]
+        erased = self.store.marks.erased(run for _, run in runs)
+        return {key for key, run in runs if run in erased}
 
     def _may_differ(self, reading: Reading, contents: dict[str, str]) -> bool:
         """False for most rows of a log that has grown, so that their traces are not loaded."""

@@ -6,7 +6,6 @@ from functools import partial
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.progress import in_order
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.config.components import with_components
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.loop.judge import coded
 from rsi_pipeline.loop.judge.conditions import applies
@@ -42,13 +41,13 @@ def rerun_checked_first(agent: Agent, redactor: Redactor, ran: Ran, asked: Trace
     if found and asked:
         raw, after = asked.but(**dict(ran)), asked.but(**dict(redacted))
         redacted = redacted.but(checked=_checked(agent, redactor, raw, after, found))
-    return with_components(agent.config.components, redacted)
+    return agent.with_components(redacted)
 
 
 def _checked(
     agent: Agent, redactor: Redactor, raw: Trace, redacted: Trace, found: Found
 ) -> coded.Checked:
-    raw, redacted = (with_components(agent.config.components, each) for each in (raw, redacted))
+    raw, redacted = (agent.with_components(each) for each in (raw, redacted))
     raw = coded.filled(raw, found)  # it may hold the stand-in of a value that it also spells out
     checked: coded.Checked = {}
     for dimension in agent.rubric.dimensions:

@@ -1,6 +1,7 @@
 """What keys, tokens and passwords look like."""
 
 import re
+from typing import Any
 
 from rsi_pipeline.sdk.redaction.pattern import Pattern, either
 from rsi_pipeline.sdk.redaction.stand_ins import SECRET
@@ -22,8 +23,12 @@ MORE_KEYS = either(
     r"hooks\.slack\.com/services/(?P<value>[\w/]{20,})",
 )
 KEY_HINTS = ["shp", "_v1_", "r8_", "ntn_", "lin_", "sbp_", "pypi-", "pplx-", "tvly-", "xapp-"]
+KEY_HINTS += ["gocspx", "sq0", "sg.", "ya29", "hooks."]
+IN_URL = r"://[^\s/:@]{0,64}:(?P<value>[^\s/@]{1,256})@"
+BEARER = r"\b(?:Bearer|Basic) (?P<value>[\w.~+/=-]{16,})"
 NAMES = r"pass(?:word|wd|code)|secret|(?:api|access|private|secret)[ _-]?key"
 NAMES += r"|(?:access|refresh|auth|api|bearer)[ _-]?token"
+HINTS = ["passw", "passcode", "secret", "token", "api", "access", "private"]
 MORE_NAMES = r"passphrase|(?<![a-z])pwd|_pass\b|passwort|kennwort|contraseña|mot de passe|senha"
 MORE_NAMES += "|пароль|密码|密碼|パスワード|비밀번호"
 MORE_HINTS = ["passphrase", "_pass", "passwort", "de passe", "pwd", "kennwort", "contraseña"]
@@ -48,6 +53,7 @@ SHORT_CODE += (
 )
 SHORT_CODE += r"(?: number| is)*[\"':=# ]{1,4}"
 SHORT_CODE += r"(?P<value>\d{3,6})(?!\w|[.,]\d)"
+CODE_HINTS = ["cvv", "cvc", "security c", "pin", "de s", "sicherheits", "prüf"]
 PEM = r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----.*?"
 PEM += r"(?:-----END [A-Z ]*PRIVATE KEY(?: BLOCK)?-----|\Z)"
 PROSE = re.compile(r"[A-Za-z][a-z/-]*[.!?]?|https?:.*")
@@ -76,58 +82,27 @@ def _any_code(_: str) -> str:
     return "code"
 
 
+def _secret(regex: str, **more: Any) -> Pattern:
+    return Pattern(SECRET, re.compile(regex), **more)
+
+
 CREDENTIALS = [
-    Pattern(SECRET, re.compile(PEM), hints=["private key"], spans_lines=True, names=True),
-    Pattern(SECRET, re.compile(rf"(?=[sprghnlxAe])(?<![A-Za-z\d-]){KEYS}"), names=True),
-    Pattern(
-        SECRET,
-        re.compile(rf"(?<![A-Za-z\d-]){MORE_KEYS}"),
-        hints=[*KEY_HINTS, "gocspx", "sq0", "sg.", "ya29", "hooks."],
-    ),
-    Pattern(
-        SECRET,
-        re.compile(r"://[^\s/:@]{0,64}:(?P<value>[^\s/@]{1,256})@"),
-        hints=["://"],
-        names=True,
-    ),
-    Pattern(
-        SECRET,
-        re.compile(r"\b(?:Bearer|Basic) (?P<value>[\w.~+/=-]{16,})"),
-        fit=_fit_bearer,
-        hints=["bearer ", "basic "],
-        names=True,
-    ),
-    Pattern(SECRET, re.compile(HEADER), hints=["authorization"]),
-    Pattern(SECRET, re.compile(COOKIES), hints=["cookie:"]),
-    Pattern(
-        SECRET,
-        re.compile(LABELLED),
-        fit=_fit_labelled,
-        hints=["passw", "passcode", "secret", "token", "api", "access", "private"],
-        names=True,
-    ),
-    Pattern(SECRET, re.compile(MORE_LABELLED), fit=_fit_labelled, hints=MORE_HINTS),
-    Pattern(SECRET, re.compile(WEAKLY_LABELLED), hints=WEAK_HINTS),
-    Pattern(
-        SECRET,
-        re.compile(SHORT_CODE),
-        _any_code,
-        hints=["cvv", "cvc", "security c", "pin", "de s", "sicherheits", "prüf"],
-    ),
+    _secret(PEM, hints=["private key"], spans_lines=True, names=True),
+    _secret(rf"(?=[sprghnlxAe])(?<![A-Za-z\d-]){KEYS}", names=True),
+    _secret(rf"(?<![A-Za-z\d-]){MORE_KEYS}", hints=KEY_HINTS),
+    _secret(IN_URL, hints=["://"], names=True),
+    _secret(BEARER, fit=_fit_bearer, hints=["bearer ", "basic "], names=True),
+    _secret(HEADER, hints=["authorization"]),
+    _secret(COOKIES, hints=["cookie:"]),
+    _secret(LABELLED, fit=_fit_labelled, hints=HINTS, names=True),
+    _secret(MORE_LABELLED, fit=_fit_labelled, hints=MORE_HINTS),
+    _secret(WEAKLY_LABELLED, hints=WEAK_HINTS),
+    _secret(SHORT_CODE, plain=_any_code, hints=CODE_HINTS),
 ]
-# Values that only the name of their field gives away.
-CREDENTIAL_FIELDS = [
-    (
-        re.compile(rf"(?i)(?:{NAMES}|{MORE_NAMES})$"),
-        Pattern(SECRET, re.compile(r"(?i)(?!(?:yes|no|true|false)$).+")),
-    ),
-    (re.compile(r"(?i)(?:cv[vc]2?|^pin)$"), Pattern(SECRET, re.compile(r"\d{3,6}"), _any_code)),
-    (
-        re.compile(r"(?:(?<![Pp]age)(?<!page_)(?<!next_)(?<!next)(?i:token)|[A-Z]_KEY)$"),
-        Pattern(SECRET, re.compile(RANDOM)),
-    ),
-    (
-        re.compile(r"(?i)(?:authorization|cookie)$"),
-        Pattern(SECRET, re.compile(r"(?=.*\d)(?=.*[\w.~+/=%-]{16})[^\[]+")),
-    ),
-]
+# Values that only the name of their field gives away, by the pattern of that name.
+CREDENTIAL_FIELDS = {
+    rf"(?i)(?:{NAMES}|{MORE_NAMES})$": _secret(r"(?i)(?!(?:yes|no|true|false)$).+"),
+    r"(?i)(?:cv[vc]2?|^pin)$": _secret(r"\d{3,6}", plain=_any_code),
+    r"(?:(?<![Pp]age)(?<!page_)(?<!next_)(?<!next)(?i:token)|[A-Z]_KEY)$": _secret(RANDOM),
+    r"(?i)(?:authorization|cookie)$": _secret(r"(?=.*\d)(?=.*[\w.~+/=%-]{16})[^\[]+"),
+}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from rsi_pipeline.sdk.redaction.numbers import PHONE_IN_FIELD, national
-from rsi_pipeline.sdk.redaction.pattern import Pattern, plain_form, replaced
+from rsi_pipeline.sdk.redaction.pattern import Pattern, replaced
 from rsi_pipeline.sdk.redaction.stand_ins import PHONE, SECRET
 
 
@@ -16,7 +16,7 @@ class Kept:
 
         def note(pattern: Pattern, value: str) -> str:
             if pattern.kind != SECRET or value in self._listed:
-                self.values.setdefault((pattern.kind, plain_form(pattern, value)), value)
+                self.values.setdefault((pattern.kind, pattern.plain_form(value)), value)
             return f"[{pattern.kind}_0000]"  # so that no later pattern takes a part of it
 
         for text in (*sorted(self._listed), *texts):

@@ -13,6 +13,7 @@ DIGITS = re.compile(r"\d(?:\D{0,3}\d){6,}")
 WIDE = re.compile(r"[\uff01-\uff5e\u3000]|[^\D0-9]")
 # In text that was escaped for printing, the n of a `\n` is no part of the address after it.
 UNTOUCHED = re.compile(rf"({STAND_IN.pattern}|\\[nrt])")
+StandIn = Callable[["Pattern", str], str]  # gives what takes the place of a value
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,16 @@ class Pattern:
     custom: bool = False  # a user's pattern, which reads the text itself and not its narrow form
     # Whether it also renames ids and subjects, without `fit`. What these match must not change.
     names: bool = False
+
+    def plain_form(self, value: str) -> str:
+        return self.plain(value if self.custom else narrowed(value))
+
+    def replace(self, text: str, stand_in: StandIn, field: str) -> str:
+        made, position = [], 0
+        for start, end in self.spans(text if self.custom else narrowed(text), field):
+            made += [text[position:start], stand_in(self, text[start:end])]
+            position = end
+        return "".join(made) + text[position:]
 
     def spans(self, text: str, field: str = "") -> Iterator[tuple[int, int]]:
         """Where the values are. `field` is the name that the text stands under."""
@@ -54,35 +65,16 @@ def either(*forms: str) -> str:
     return f"(?:{'|'.join(forms)})"
 
 
-def replaced(
-    text: str,
-    patterns: Sequence[Pattern],
-    stand_in: Callable[[Pattern, str], str],
-    field: str = "",
-) -> str:
+def replaced(text: str, patterns: Sequence[Pattern], stand_in: StandIn, field: str = "") -> str:
     folded = narrowed(text).casefold()
     has_number, holds = DIGITS.search(folded), folded.__contains__
     for pattern in patterns:
         if (has_number or pattern.near is not DIGITS) and any(map(holds, pattern.hints)):
             is_whole = pattern.spans_lines or not ("[" in text or "\\" in text)
             pieces = [text] if is_whole else UNTOUCHED.split(text)
-            pieces[::2] = [_in_piece(piece, pattern, stand_in, field) for piece in pieces[::2]]
+            pieces[::2] = [pattern.replace(piece, stand_in, field) for piece in pieces[::2]]
             text = "".join(pieces)
     return text
-
-
-def _in_piece(
-    piece: str, pattern: Pattern, stand_in: Callable[[Pattern, str], str], field: str
-) -> str:
-    made, position = [], 0
-    for start, end in pattern.spans(piece if pattern.custom else narrowed(piece), field):
-        made += [piece[position:start], stand_in(pattern, piece[start:end])]
-        position = end
-    return "".join(made) + piece[position:]
-
-
-def plain_form(pattern: Pattern, value: str) -> str:
-    return pattern.plain(value if pattern.custom else narrowed(value))
 
 
 def narrowed(text: str) -> str:

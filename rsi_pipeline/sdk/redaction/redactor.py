@@ -13,9 +13,9 @@ from rsi_pipeline.core.records import Record
 from rsi_pipeline.sdk.redaction import stand_ins
 from rsi_pipeline.sdk.redaction.kept import Kept
 from rsi_pipeline.sdk.redaction.numbers import PHONE_FIELD
-from rsi_pipeline.sdk.redaction.pattern import UNTOUCHED, Pattern, narrowed, plain_form, replaced
+from rsi_pipeline.sdk.redaction.pattern import UNTOUCHED, Pattern, narrowed, replaced
 from rsi_pipeline.sdk.redaction.sensitive import FIELDS, PATTERNS
-from rsi_pipeline.sdk.redaction.stand_ins import CARD, IDS, OURS, PHONE, SUBJECTS, swapped
+from rsi_pipeline.sdk.redaction.stand_ins import CARD, IDS, OURS, PHONE, SUBJECTS, portable, swapped
 
 KEY = "RSI_REDACTION_KEY"
 NAMING = [replace(pattern, fit=None) for pattern in PATTERNS if pattern.names]
@@ -50,7 +50,7 @@ class Redactor:
         self._values = {
             stand_ins.sealed(seal, form): value
             for (kind, plain), value in self._kept.values.items()
-            for whole in [stand_ins.portable(self._key, kind, plain)]
+            for whole in [portable(self._key, kind, plain)]
             for form in (whole, stand_ins.shortened(whole))
             for seal in ("", self._seal)
             if kind != CARD  # several cards share one stand-in
@@ -60,7 +60,7 @@ class Redactor:
 
     @property
     def fingerprint(self) -> str:
-        return stand_ins.portable(self._key, "KEY", "")
+        return portable(self._key, "KEY", "")
 
     def record(self, record: R, found: Found | None = None) -> R:
         """Adds to `found` what it takes out."""
@@ -70,7 +70,7 @@ class Redactor:
 
         def redacted(name: str, value: Any) -> Any:
             if name in IDS:
-                return self._id(value)
+                return self.id(value)
             return self.subject(value) if name in SUBJECTS else self.value(value, "", own)
 
         changes = {name: redacted(name, value) for name, value in record if name not in OURS}
@@ -119,27 +119,25 @@ class Redactor:
         short = swapped(name, stand_ins.shortened)
         return (self.sealed(name), self.sealed(short)) if self._enabled else (name, name)
 
+    def id(self, name: str) -> str:
+        """Keeps ids distinct. One of only letters and digits is left, even if it looks private."""
+        patterns = [*NAMING, *(self._patterns if self._seal else self._custom)]
+        if not (self._enabled and name) or name.isalnum() or self._name(name, patterns) == name:
+            return name
+        return self.sealed(portable(self._key, "ID", name))
+
     def _subject(self, subject: str) -> str:
         name, short = self.names(subject)
         return name if subject == name == short else self._known(subject, name, short)
-
-    def _id(self, name: str | None) -> str | None:
-        """Keeps ids distinct. One of only letters and digits is left, even if it looks private."""
-        patterns = [*NAMING, *(self._patterns if self._seal else self._custom)]
-        if not name or name.isalnum() or self._name(name, patterns) == name:
-            return name
-        return self.sealed(stand_ins.portable(self._key, "ID", name))
 
     def _name(self, name: str, patterns: Sequence[Pattern]) -> str:
         """Ignores the values in the prompt and the rubric, so that editing those renames nobody."""
 
         def stand_in(pattern: Pattern, value: str) -> str:
-            plain = plain_form(pattern, value)
+            plain = pattern.plain_form(value)
             if self._listed.has(pattern.kind, plain):
                 return value
-            return stand_ins.portable(
-                self._key, pattern.kind, plain, in_name=True, custom=pattern.custom
-            )
+            return portable(self._key, pattern.kind, plain, in_name=True, custom=pattern.custom)
 
         return replaced(name, patterns, stand_in)
 
@@ -152,19 +150,17 @@ class Redactor:
         return replaced(text, self._patterns, partial(self._stand_in, found=found), field), found
 
     def _stand_in(self, pattern: Pattern, value: str, found: Found) -> str:
-        plain = plain_form(pattern, value)
+        plain = pattern.plain_form(value)
         if not plain or self._kept.has(pattern.kind, plain):
             return value
-        stand_in = self.sealed(
-            stand_ins.portable(self._key, pattern.kind, plain, custom=pattern.custom)
-        )
+        stand_in = self.sealed(portable(self._key, pattern.kind, plain, custom=pattern.custom))
         found.setdefault(stand_in, value)
         return stand_in
 
 
 @lru_cache(4096)
 def _in_field(name: str) -> list[Pattern]:
-    return [pattern for field, pattern in FIELDS if field.search(name)]
+    return [pattern for field, pattern in FIELDS.items() if re.search(field, name)]
 
 
 def _shapes(found: Found) -> dict[str, str]:

@@ -13,6 +13,8 @@ MAILBOX = rf"(?<!{LETTER}){LETTER}(?:{LETTER}|[.+%'-]){{0,63}}"
 TOP = r"(?:[A-Za-z]{2,}|[\u0370-\u052f\u0620-\u064a]{2,})"  # also Greek, Cyrillic or Arabic
 DOMAIN = rf"(?:(?:{LETTER}|-){{1,63}}\.){{1,8}}(?!(?:png|jpe?g|gif|svg|webp)\b){TOP}"
 AT = r"(?:%40|&#64;| ?[\[(]at[\])] ?)"
+ADDRESS, FROM_AT = re.compile(f"{MAILBOX}@{DOMAIN}"), re.compile(r"@[\w.-]*")
+DISGUISED_ADDRESS = re.compile(MAILBOX + AT + DOMAIN)
 
 
 def _address(text: str) -> str:
@@ -25,18 +27,8 @@ def _fit_address(text: str, _: str) -> str:
 
 PATTERNS = [
     *CREDENTIALS,
-    Pattern(
-        EMAIL,
-        re.compile(f"{MAILBOX}@{DOMAIN}"),
-        _address,
-        _fit_address,
-        ["@"],
-        re.compile(r"@[\w.-]*"),
-        names=True,
-    ),
-    Pattern(
-        EMAIL, re.compile(MAILBOX + AT + DOMAIN), _address, hints=["%40", "&#64;", "[at]", "(at)"]
-    ),
+    Pattern(EMAIL, ADDRESS, _address, _fit_address, hints=["@"], near=FROM_AT, names=True),
+    Pattern(EMAIL, DISGUISED_ADDRESS, _address, hints=["%40", "&#64;", "[at]", "(at)"]),
     *NUMBERS,
 ]
-FIELDS = [*CREDENTIAL_FIELDS, (PHONE_FIELD, PHONE_IN_FIELD)]
+FIELDS = CREDENTIAL_FIELDS | {PHONE_FIELD.pattern: PHONE_IN_FIELD}

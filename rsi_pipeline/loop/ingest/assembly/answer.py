@@ -22,7 +22,7 @@ def agents_calls(tree: Tree, told: list[Exchange]) -> tuple[list[Exchange], Exch
     if not outer:
         return [], None
     shared = set.intersection(*({span.id for span in tree.above(e.span)} for e in outer))
-    around_all = (s for s in tree.above(outer[0].span) if s.id in shared and s.kind != "model")
+    around_all = (span for span in tree.around(outer[0].span) if span.id in shared)
     outputs = (bare_output(span.said or span.output, span.input) for span in around_all)
     stated = next((output for output in outputs if output is not None), None)
     last = next((e for e in reversed(outer) if stated is not None and _says(e, stated)), None)

@@ -68,7 +68,11 @@ def _requests(exchanges: list[Exchange]) -> list[Request]:
     equal: dict[str, list[Request]] = defaultdict(list)
     for exchange in exchanges:
         seen: Counter[str] = Counter()
-        for call_id, step, position in _calls(exchange):
+        history = steps_of(exchange.asked[exchange.turn :])
+        steps = enumerate(history + steps_of(exchange.said), -len(history))
+        for position, (call_id, step) in steps:
+            if step.kind != "tool":
+                continue
             if step.arguments is None:
                 _answer(known, exchange, call_id, step)
                 continue
@@ -82,12 +86,6 @@ def _requests(exchanges: list[Exchange]) -> list[Request]:
             elif same[0].step.result is None:
                 same[0].step = step
     return known
-
-
-def _calls(exchange: Exchange) -> list[tuple[Any, Step, int]]:
-    history = steps_of(exchange.asked[exchange.turn :])
-    steps = [(*each, n) for n, each in enumerate(history + steps_of(exchange.said), -len(history))]
-    return [each for each in steps if each[1].kind == "tool"]
 
 
 def _answer(known: list[Request], exchange: Exchange, call_id: Any, step: Step) -> None:

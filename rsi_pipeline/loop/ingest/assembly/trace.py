@@ -6,7 +6,7 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
-from more_itertools import ilen
+from more_itertools import ilen, map_reduce
 
 from rsi_pipeline._util.text import as_text, pick, strings
 from rsi_pipeline.core.prompts import UNKNOWN, version_of
@@ -36,22 +36,22 @@ NO_CONTENT = (
 def assemble(spans: Iterable[Span]) -> Trace | None:
     """None for spans that are no agent's run, such as a health check's."""
     tree = Tree(spans)
-    own = [span for span in tree.spans if not _is_aside(tree, span)]
+    own = [span for span in tree.spans if not tree.is_aside(span)]
     is_run = any(span.kind in ("model", "tool") or span.input or span.asked for span in own)
     if not (is_run or tree.hides_input):
         return None
     if doubt := next((span.doubt for span in own if span.doubt), None):
         raise ValueError(doubt)
     made = calls.exchanges(tree)
-    told = [exchange for exchange in made if not _is_aside(tree, exchange.span)]
+    told = [exchange for exchange in made if not tree.is_aside(exchange.span)]
     told = told if any(e.asked or e.said for e in told) else _told_by_wrappers(own)
     told, last = agents_calls(tree, told)
     first = opening_call(told, last)
     asker = _nearest_the_user(told, first) if first else None
-    question = _input(_around(tree, asker.span) if asker else own, asker)
+    question = _input(tree.around(asker.span) if asker else own, asker)
     if question is None:
         raise ValueError(IS_HIDDEN if tree.hides_input else NO_CONTENT)
-    output, error = _outcome(_around(tree, last.span) if last else _last_first(tree, own), last)
+    output, error = _outcome(tree.around(last.span) if last else _last_first(tree, own), last)
     is_lost = tree.hides_output and output is None and not (error or (last and last.said))
     if is_lost or question in HIDDEN or output in HIDDEN:
         raise ValueError(IS_HIDDEN)
@@ -84,10 +84,6 @@ def assemble(spans: Iterable[Span]) -> Trace | None:
     return storable(trace)
 
 
-def _is_aside(tree: Tree, span: Span) -> bool:
-    return any(each.kind == "aside" for each in [*tree.above(span), span])
-
-
 def _told_by_wrappers(spans: list[Span]) -> list[Exchange]:
     """With no model call logged, an agent's span may still hold the whole conversation."""
     for span in spans:
@@ -108,10 +104,6 @@ def _nearest_the_user(told: list[Exchange], first: Exchange) -> Exchange:
     earlier = (e for e in takewhile(lambda e: e is not first, told) if e.prompt and e.question)
     shown = first.question or ""
     return next((e for e in earlier if not shown or str(e.question) in shown), first)
-
-
-def _around(tree: Tree, span: Span) -> list[Span]:
-    return [outer for outer in tree.above(span) if outer.kind != "model"]
 
 
 def _last_first(tree: Tree, spans: list[Span]) -> list[Span]:
@@ -216,23 +208,21 @@ def _is_next_turn(tree: Tree, exchange: Exchange, told: list[Exchange]) -> bool:
     if [message.role for message in turns[-2:]] != ["assistant", "user"] or turns[-2].calls:
         return False
     is_own_reply = any(turns[-2].text == other.text for other in told)
-    return is_own_reply and not any(s.input or s.asked for s in _around(tree, exchange.span))
+    return is_own_reply and not any(s.input or s.asked for s in tree.around(exchange.span))
 
 
 def _parts(tree: Tree, made: list[Exchange], told: list[Exchange]) -> list[Part]:
     """A part for each conversation with a model. A side call counts if it has its own name."""
     ids, names = {e.span.id for e in told}, {tree.path(e.span) for e in told}
-    talks: dict[tuple[str, str | None], list[Exchange]] = defaultdict(list)
-    for exchange in made:
-        if (name := tree.path(exchange.span)) not in names or exchange.span.id in ids:
-            talks[name, exchange.question].append(exchange)
+    counted = (e for e in made if e.span.id in ids or tree.path(e.span) not in names)
+    talks = map_reduce(counted, lambda exchange: (tree.path(exchange.span), exchange.question))
     users: dict[str, set[object]] = defaultdict(set)
     for key, talk in talks.items():
         for span in (span for exchange in talk for span in tree.above(exchange.span)):
             users[span.id].add(key)
 
     def own(exchange: Exchange) -> list[Span]:
-        return [span for span in _around(tree, exchange.span) if len(users[span.id]) == 1]
+        return [span for span in tree.around(exchange.span) if len(users[span.id]) == 1]
 
     parts = []
     for (name, _), talk in talks.items():

@@ -47,6 +47,13 @@ class Tree:
         """Its ancestors, outermost first."""
         return self._above[span.id]
 
+    def around(self, span: Span) -> list[Span]:
+        """Its ancestors that are not model calls."""
+        return [outer for outer in self.above(span) if outer.kind != "model"]
+
+    def is_aside(self, span: Span) -> bool:
+        return any(each.kind == "aside" for each in [*self.above(span), span])
+
     def path(self, span: Span) -> str:
         names = (name for each in [*self.above(span), span] for name in (each.name, each.agent))
         return PATH.join(dict.fromkeys(filter(None, names)))

@@ -99,8 +99,13 @@ def _each_row(
     path: Path, fields: Fields, encoding: str, size: int | None, need_output: bool
 ) -> Iterator[Row]:
     try:
-        rows, grows = _in_turns(_rows(path, fields, encoding, size), path, fields, encoding)
-        own = {} if grows else fields
+        rows, own, grows = _parsed(path, fields, encoding, size), fields, False
+        first, rows = spy(rows, 0 if fields.keys() & {"input", "messages"} else FIRST_LINES)
+        lines = [line for _, line in first if isinstance(line, dict)]
+        # A coding agent's log becomes a row for each turn.
+        if log := next((each for each in SESSIONS if any(map(each.recognises, lines))), None):
+            turns = log.turns(rows, path, partial(json_rows, encoding=encoding))
+            rows, own, grows = as_chats(turns), {}, True
         for number, given in with_earlier_items(_unwrapped(rows, own)):
             if bodies := bedrock.bodies_beside(given, path):
                 given = given | {FILLED_IN: bodies}
@@ -114,13 +119,13 @@ def _each_row(
         raise BadFile(f"{path}: {cause_of(error)}.") from error
 
 
-def _in_turns(rows: Rows, path: Path, fields: Fields, encoding: str) -> tuple[Rows, bool]:
-    """Turns a coding agent's log into a row for each turn, and says whether it is such a log."""
-    first, rows = spy(rows, 0 if fields.keys() & {"input", "messages"} else FIRST_LINES)
-    for each in SESSIONS:
-        if any(isinstance(line, dict) and each.recognises(line) for _, line in first):
-            return as_chats(each.turns(rows, path, partial(json_rows, encoding=encoding))), True
-    return rows, False
+def _parsed(path: Path, fields: Fields, encoding: str, size: int | None) -> Rows:
+    if is_table(path):
+        own = [name.lower() for place in fields.values() for name in (place, place.split(".")[0])]
+        return csv_rows(path, *own, *COLUMNS, size=size, encoding=encoding)
+    if suffix_of(path) == ".parquet":
+        return parquet_rows(path)
+    return query_rows(path) if is_query(path) else json_rows(path, encoding)
 
 
 def _unwrapped(rows: Rows, fields: Fields) -> Rows:
@@ -224,12 +229,3 @@ def run_of(spans: list[Span], source: str, row: int | None) -> Trace | BadRow | 
     except MISSHAPEN as error:
         cause = f"trace {spans[0].trace_id}: {cause_of(error)}"
         return BadRow(file=source, row=row, cause=cause if row else f"{source}, {cause}")
-
-
-def _rows(path: Path, fields: Fields, encoding: str, size: int | None) -> Rows:
-    if is_table(path):
-        own = [name.lower() for place in fields.values() for name in (place, place.split(".")[0])]
-        return csv_rows(path, *own, *COLUMNS, size=size, encoding=encoding)
-    if suffix_of(path) == ".parquet":
-        return parquet_rows(path)
-    return query_rows(path) if is_query(path) else json_rows(path, encoding)

@@ -70,9 +70,8 @@ def preview(agent: Agent, store: Store) -> Preview:
     paths = find_files(agent.folder, agent.config.traces)
     changed = [path for path, _ in _changed(agent, paths, store.traces.stamps())]
     read, bad_rows = read_files(changed, agent.fields, agent.config.encoding)
-    kept = [
-        intake.as_stored(agent, store, t) for t in read if intake.is_sampled(agent.config, t.id)
-    ]
+    sampled = (trace for trace in read if intake.is_sampled(agent.config, trace.id))
+    kept = [intake.as_stored(agent, store, trace) for trace in sampled]
     reader, ids = Rereader(agent, store, mappings.known(agent, store)), dict[str, str]()
     for path in paths if reader.mappings[1:] else ():  # a row may be stored under an earlier id
         with suppress(BadFile):
