@@ -1,6 +1,7 @@
 import asyncio
 import json
 import runpy
+from pathlib import Path
 from xml.etree import ElementTree
 
 import dagster as dg
@@ -48,7 +49,7 @@ def test_an_original_always_passes_and_its_case_always_fails(code, seed, name, t
     words = {"name": name, "Name": name.title(), "does": f"keeps a {thing}", "thing": thing}
     texts = {f"{n}.md": t.format(**words).replace("\n", newline) for n, t in enumerate(LAYOUTS)}
     config = Golden(seed=seed, variants=2, rules={code: CONFIG.rules[code]})
-    cases = Maker(config, VALIDATOR, texts).make(None).cases
+    cases = Maker(config, VALIDATOR, texts, Path()).make(None).cases
     assert len(cases) == 2
     for case in cases:
         assert [violation.code for violation in case.violations] == [code]

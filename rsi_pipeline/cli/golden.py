@@ -33,7 +33,7 @@ def make(folder: Folder, as_json: Json = False) -> None:
 @golden.command()
 def coverage(folder: Folder, name: SetName = None, as_json: Json = False) -> None:
     """Name the validator's rules, and the codes in production traces, that have no case."""
-    from rsi_pipeline.golden.current import coverage_of
+    from rsi_pipeline.golden.coverage import coverage_of
     from rsi_pipeline.loop.ingest.imports import import_traces
 
     with open_session(folder) as session:

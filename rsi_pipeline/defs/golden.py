@@ -5,7 +5,8 @@ import dagster as dg
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.defs import display, steps
 from rsi_pipeline.defs.resources import Sessions
-from rsi_pipeline.golden.current import coverage_of, make_set
+from rsi_pipeline.golden.coverage import coverage_of
+from rsi_pipeline.golden.current import make_set
 from rsi_pipeline.golden.runs import Choice, run_cases
 from rsi_pipeline.loop.ingest.imports import import_traces
 

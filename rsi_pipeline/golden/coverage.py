@@ -1,16 +1,18 @@
 """What the validator knows and production shows, beside what the set has cases for."""
 
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 
 from rsi_pipeline._util.errors import CallFailed, RsiError
 from rsi_pipeline._util.text import as_data, as_text, first_at, one_line, pick
-from rsi_pipeline.core.records import Record, Trace
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.records import Record
 from rsi_pipeline.core.workspace import targets
-from rsi_pipeline.golden.sets import MARK, GoldenSet
+from rsi_pipeline.golden.current import maker_of, set_of
+from rsi_pipeline.golden.sets import MARK
 from rsi_pipeline.loop.judge.graders.reports import KEYS
 from rsi_pipeline.loop.judge.graders.validator import Validator, run
+from rsi_pipeline.store import Store
 
 
 class Covered(Record):
@@ -28,7 +30,11 @@ class Coverage(Record):
     without_heldout_case: list[str]
 
 
-def coverage(cases: GoldenSet, known: list[str] | None, traces: Iterable[Trace]) -> Coverage:
+def coverage_of(agent: Agent, store: Store, name: str | None = None) -> Coverage:
+    maker = maker_of(agent)
+    command = maker.config.list_rules
+    known = _listed_rules(maker.validator, command, agent.folder) if command else None
+    cases, traces = set_of(agent, name), store.traces.between(*store.window())
     real = (trace for trace in traces if pick(trace.reference, MARK) is None)
     seen = Counter(code for trace in real for code in {target.code for target in targets(trace)})
     have = Counter(code for case in cases.cases for code in case.rules)
@@ -45,7 +51,7 @@ def coverage(cases: GoldenSet, known: list[str] | None, traces: Iterable[Trace])
     )
 
 
-def listed_rules(validator: Validator, command: list[str], folder: Path) -> list[str]:
+def _listed_rules(validator: Validator, command: list[str], folder: Path) -> list[str]:
     """From a JSON list, from SARIF, or from the first word of each line."""
     try:
         done = run(validator, validator.placed(command), folder, "list_rules")

@@ -10,12 +10,10 @@ from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.config.settings import load_yaml, read_text
 from rsi_pipeline.core.records import Record
 from rsi_pipeline.golden import sets
-from rsi_pipeline.golden.coverage import Coverage, coverage, listed_rules
 from rsi_pipeline.golden.maker import Maker
 from rsi_pipeline.golden.sets import GoldenSet
 from rsi_pipeline.golden.settings import Golden
 from rsi_pipeline.loop.judge.graders.validator import Validator, is_checked
-from rsi_pipeline.store import Store
 
 SETS, FAILED = "golden", "failed golden cases"
 SPLITS = ("train", "dev", "heldout")
@@ -52,7 +50,7 @@ def set_of(agent: Agent, name: str | None = None) -> GoldenSet:
     """The named set, or else the current one, which is made again if its sources changed."""
     if name:
         return sets.load(agent.folder / SETS, name)
-    maker, found = _maker_of(agent)[0], sets.current(agent.folder / SETS)
+    maker, found = maker_of(agent), sets.current(agent.folder / SETS)
     if found and found.source == maker.source:
         return found
     made = _freeze(agent)
@@ -60,15 +58,9 @@ def set_of(agent: Agent, name: str | None = None) -> GoldenSet:
     return made
 
 
-def coverage_of(agent: Agent, store: Store, name: str | None = None) -> Coverage:
-    maker = _maker_of(agent)[0]
-    command = maker.config.list_rules
-    known = listed_rules(maker.validator, command, agent.folder) if command else None
-    return coverage(set_of(agent, name), known, store.traces.between(*store.window()))
-
-
 def _freeze(agent: Agent) -> GoldenSet:
-    maker, folder = _maker_of(agent)
+    maker = maker_of(agent)
+    folder = maker.folder
     is_clean = git(folder, "status", "--porcelain", "--", ".", check=False) == ""
     commit = git(folder, "log", "-1", "--format=%H", "--", ".", check=False) if is_clean else None
     made = maker.make((commit or "").strip() or None)
@@ -78,8 +70,7 @@ def _freeze(agent: Agent) -> GoldenSet:
     return made
 
 
-def _maker_of(agent: Agent) -> tuple[Maker, Path]:
-    """Also gives the originals' folder."""
+def maker_of(agent: Agent) -> Maker:
     if not agent.config.golden:
         file = agent.folder / "agent.yaml"
         raise RsiError(f"{file} has no `golden`. Name the set's config there.")
@@ -98,4 +89,4 @@ def _maker_of(agent: Agent) -> tuple[Maker, Path]:
     with suppress(BadFile):  # a damaged set is made again
         if earlier := sets.current(agent.folder / SETS):
             originals = sets.under_first_names(originals, earlier)
-    return Maker(config, validator, originals), folder
+    return Maker(config, validator, originals, folder)

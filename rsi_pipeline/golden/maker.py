@@ -1,22 +1,23 @@
 """Makes a golden set. Each group has its own seed, so a new rule changes no other case."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
+from pathlib import Path
+
+from more_itertools import roundrobin
 
 from rsi_pipeline._util.errors import CallFailed, RsiError
 from rsi_pipeline._util.progress import in_order
 from rsi_pipeline._util.text import count, digest
 from rsi_pipeline.core.subjects import lottery
 from rsi_pipeline.core.workspace import Files, Violation
-from rsi_pipeline.golden.inject import Injector, changed
 from rsi_pipeline.golden.sets import GoldenCase, GoldenSet, Kind
 from rsi_pipeline.golden.settings import Change, Golden, Negative
 from rsi_pipeline.loop.judge.graders.validator import Validator, report
 
 WORKERS = 8
-Made = tuple[str, list[Violation], str | None]  # the broken text, its violations, and the answer
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,19 @@ class Group:
     place: str = "any"
     prepare: Change | None = None
     negative: Negative | None = None
+    refused: list[list[str]] = field(default_factory=list)  # the codes that failed tries gave
+
+    def case(self, name: str, text: str, found: list[Violation], answer: str | None) -> GoldenCase:
+        return GoldenCase(
+            id=f"{self.name}-{digest(name, text, answer, length=8)}",
+            kind=self.kind,
+            group=self.name,
+            rules=self.rules,
+            original=name,
+            files={name: text},
+            violations=found,
+            answer=None if answer is None else {name: answer},
+        )
 
 
 @dataclass(frozen=True)
@@ -35,6 +49,7 @@ class Maker:
     config: Golden
     validator: Validator
     originals: Files
+    folder: Path  # of the originals
 
     @property
     def source(self) -> str:
@@ -81,12 +96,15 @@ class Maker:
         ]
 
     def _cases(self, group: Group) -> tuple[list[GoldenCase], str | None]:
-        wanted, refused = group.variants or self.config.variants, list[list[str]]()
-        cases = list(islice(self._in_turn(group, refused), wanted))
+        """Takes cases from the originals in turn, so that they spread over as many as possible."""
+        wanted, salt = group.variants or self.config.variants, f"{self.config.seed} {group.name}"
+        names = sorted(self.originals, key=partial(lottery, salt))
+        sources = (self._cases_from(group, name, f"{salt} {name}") for name in names)
+        cases = list(islice(roundrobin(*sources), wanted))
         if len(cases) == wanted:
             return cases, None
         why = "its `find` has no more places in the originals"
-        if refused:
+        if refused := group.refused:
             codes = " and ".join(refused[0]) or "nothing"
             tries = count(len(refused), "other change")
             why = (
@@ -95,46 +113,38 @@ class Maker:
             )
         return cases, f"{group.name} has {len(cases)} of {count(wanted, 'case')}: {why}."
 
-    def _in_turn(self, group: Group, refused: list[list[str]]) -> Iterator[GoldenCase]:
-        """Takes cases from the originals in turn, so that they spread over as many as possible."""
-        salt = f"{self.config.seed} {group.name}"
-        names = sorted(self.originals, key=partial(lottery, salt))
-        sources = [(name, self._breaks(group, name, f"{salt} {name}", refused)) for name in names]
-        while sources:
-            name, source = sources.pop(0)
-            if made := next(source, None):
-                sources.append((name, source))
-                text, violations, answer = made
-                yield GoldenCase(
-                    id=f"{group.name}-{digest(name, text, answer, length=8)}",
-                    kind=group.kind,
-                    group=group.name,
-                    rules=group.rules,
-                    original=name,
-                    files={name: text},
-                    violations=violations,
-                    answer=None if answer is None else {name: answer},
-                )
-
-    def _breaks(
-        self, group: Group, name: str, salt: str, refused: list[list[str]]
-    ) -> Iterator[Made]:
-        text, check = self.originals[name], partial(self._report, name)
+    def _cases_from(self, group: Group, name: str, salt: str) -> Iterator[GoldenCase]:
+        text = self.originals[name]
         if negative := group.negative:
             claimed = [Violation(file=name, code=negative.claims, line=1)]
-            for spoiled in dict.fromkeys(changed(text, negative.inject, salt)):
-                yield spoiled, check(spoiled) or claimed, None
+            for spoiled in dict.fromkeys(negative.inject.applied(text, salt)):
+                yield group.case(name, spoiled, self._report(name, spoiled) or claimed, None)
             return
         if group.prepare:
             text, plain = group.prepare.pattern.sub(group.prepare.replace, text), text
             if text == plain:
                 return
-            if faults := check(text):
-                refused.append([fault.code for fault in faults])
+            if faults := self._report(name, text):
+                group.refused.append([fault.code for fault in faults])
                 return
-        rules = [(code, self.config.rules[code].inject) for code in group.rules]
-        for spoiled, violations in Injector(check, salt, group.place, refused).broken(text, rules):
-            yield spoiled, violations, text
+        for spoiled, violations in self._broken(group, name, text, salt):
+            yield group.case(name, spoiled, violations, text)
+
+    def _broken(
+        self, group: Group, name: str, text: str, salt: str, done: int = 0
+    ) -> Iterator[tuple[str, list[Violation]]]:
+        """Each way to break every rule once, and no other. The first `done` are broken already."""
+        wanted, changes = group.rules[: done + 1], self.config.rules[group.rules[done]].inject
+        drawn = sorted(changes, key=lambda change: lottery(salt, change.model_dump_json()))
+        tries = (each for change in drawn for each in change.applied(text, salt, group.place))
+        for spoiled in dict.fromkeys(tries):
+            found = self._report(name, spoiled)
+            if (codes := sorted(violation.code for violation in found)) != sorted(wanted):
+                group.refused.append(codes)
+            elif wanted != group.rules:
+                yield from islice(self._broken(group, name, spoiled, salt, done + 1), 1)
+            else:
+                yield spoiled, found
 
     def _report(self, name: str, text: str) -> list[Violation]:
         try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.progress import as_finished
@@ -38,12 +39,9 @@ def waiting_cases(agent: Agent, store: Store, program: Program) -> list[Trace]:
 
 
 def make_traces(agent: Agent, store: Store, gateway: Gateway, program: Program) -> None:
-    def one(case: Trace) -> Trace | None:
-        return roll_out(program.runner, program.baseline, case)
-
     if due := waiting_cases(agent, store, program):
-        program.runner  # noqa: B018  (started once, before the threads ask for it)
-        made = as_finished(one, due, "Running the golden cases", gateway.workers)
+        run = partial(roll_out, program.runner, program.baseline)
+        made = as_finished(run, due, "Running the golden cases", gateway.workers)
         for trace in filter(None, made):
             trace = trace.but(id=_trace_id(program, trace.id), made_by=program.version)
             store.traces.add([store.redactor.record(trace)])

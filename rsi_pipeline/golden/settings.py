@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from rsi_pipeline.config.settings import Command, Regex, Settings
+from rsi_pipeline.core.subjects import lottery
 from rsi_pipeline.loop.judge.graders.validator import Validator
 
+MOST_PLACES = 12  # that are tried for one rule in one original
 Name = Annotated[str, Field(pattern=r"^\w[\w./@-]*$")]
 
 
@@ -28,6 +30,18 @@ class Change(Settings):
     @property
     def pattern(self) -> re.Pattern[str]:
         return re.compile(self.find, re.MULTILINE)
+
+    def applied(self, text: str, salt: str, place: str = "any") -> list[str]:
+        """The text with the change made in one place, for each place, in a seeded random order."""
+        plain, newline = text.replace("\r\n", "\n"), "\r\n" if "\r\n" in text else "\n"
+        places = list(self.pattern.finditer(plain))
+        places = {"first": places[:1], "last": places[-1:]}.get(place, places)
+        places.sort(key=lambda match: lottery(salt, str(match.start())))
+        made = (
+            plain[: match.start()] + match.expand(self.replace) + plain[match.end() :]
+            for match in places[:MOST_PLACES]
+        )
+        return [each.replace("\n", newline) for each in made if each != plain]
 
 
 class Breaking(Settings):

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
-from rsi_pipeline._util import progress
 from rsi_pipeline._util.errors import CallFailed, Filtered, ModelDown, RsiError
+from rsi_pipeline._util.progress import Item, Result, in_order
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.config import Budget, Model, Models, Role
 from rsi_pipeline.core.records import Cost
@@ -25,8 +25,6 @@ from rsi_pipeline.models.replies import Reply
 
 ATTEMPTS, ATTEMPTS_UNDER_A_QUOTA = 5, 30
 GREETING = [{"role": "user", "content": "Reply with the word OK."}]
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Messages = list[dict[str, str]]
 Keep = Callable[[Reply], bool]
 
@@ -156,7 +154,7 @@ class Gateway:
     def map(
         self, work: Callable[[Item], Result], items: Sequence[Item], label: str
     ) -> list[Result]:
-        return progress.in_order(work, items, label, self.workers)
+        return in_order(work, items, label, self.workers)
 
     def stop(self) -> None:
         """No call starts after this, including those that are already waiting."""

@@ -2,8 +2,12 @@
 
 import gc
 import os
+import ssl
 from functools import cache
+from queue import Empty, LifoQueue
 from typing import Any
+
+import httpx
 
 
 @cache
@@ -43,8 +47,29 @@ def _tune() -> None:
     library = litellm()
     from litellm.llms.custom_httpx.http_handler import get_ssl_configuration
 
-    from rsi_pipeline.models.connections import Lanes
-
     library.suppress_debug_info = True
     library.client_session = library.client_session or Lanes(get_ssl_configuration())
     gc.freeze()  # or each full collection walks litellm's objects, and stalls every call in flight
+
+
+class Lanes(httpx.Client):
+    """Gives each call in flight a connection pool of its own.
+
+    httpx polls every idle connection under one lock, so threads that share a pool queue there.
+    With 32 calls in flight, that adds about 100 ms to each.
+    """
+
+    def __init__(self, verify: ssl.SSLContext | str | bool) -> None:
+        super().__init__(verify=verify, follow_redirects=True)
+        self._verify = verify
+        self._idle: LifoQueue[httpx.Client] = LifoQueue()
+
+    def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
+        try:
+            lane = self._idle.get_nowait()
+        except Empty:
+            lane = httpx.Client(verify=self._verify, follow_redirects=True)
+        try:
+            return lane.send(request, **options)
+        finally:
+            self._idle.put(lane)

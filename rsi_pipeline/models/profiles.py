@@ -1,5 +1,6 @@
 """What is known of a model: from litellm's table, and from how its server has answered."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -28,7 +29,10 @@ class Profile:
     @property
     def name(self) -> str:
         """The name that is passed to litellm."""
-        return routes.name_for(self.model, self.is_plain)
+        if self.is_plain:
+            return f"openai/{self.model.name}"
+        # litellm's `ollama/` writes the conversation out itself, past the model's chat template.
+        return re.sub("^ollama/", "ollama_chat/", self.model.name)
 
     @property
     def provider(self) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -82,13 +81,9 @@ def _known(profile: Profile) -> Any:
 
 def _said(error: BaseException) -> str:
     """litellm's own message leaves out the codes in the provider's body."""
-
-    def causes(each: BaseException | None) -> Iterator[str]:
-        while each:
-            yield f"{each} {getattr(each, 'body', None) or ''}"
-            each = each.__cause__ or each.__context__
-
-    return " ".join(causes(error))
+    own = f"{error} {getattr(error, 'body', None) or ''}"
+    cause = error.__cause__ or error.__context__
+    return f"{own} {_said(cause)}" if cause else own
 
 
 def _missing_key(model: Model, message: str) -> str | None:

@@ -28,13 +28,6 @@ def has_prefix(model: Model) -> bool:
     return bool(slash) and provider in litellm().provider_list
 
 
-def name_for(model: Model, is_plain: bool) -> str:
-    if is_plain:
-        return f"openai/{model.name}"
-    # litellm's `ollama/` writes the conversation out itself, past the model's chat template.
-    return f"ollama_chat/{model.name[7:]}" if model.name.startswith("ollama/") else model.name
-
-
 def route_to(model: Model, name: str) -> dict[str, Any]:
     """litellm's arguments. With no key, it looks where the provider's own client would."""
     key = os.environ.get(model.api_key_env or "")

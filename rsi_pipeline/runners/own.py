@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -30,12 +29,11 @@ from rsi_pipeline.models import health
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.replies import Reply
 from rsi_pipeline.runners.code import Code
-from rsi_pipeline.runners.command import run_command
 from rsi_pipeline.runners.endpoint import call_endpoint
-from rsi_pipeline.runners.function import Function
+from rsi_pipeline.runners.processes import Processes
 from rsi_pipeline.runners.proxy import Proxy, Ticket
 from rsi_pipeline.runners.rollout import Ran, as_messages, conversation, spoken
-from rsi_pipeline.runners.transport import Children, Json, TimedOut, Transport, within
+from rsi_pipeline.runners.transport import Json, TimedOut, Transport, within
 from rsi_pipeline.sdk.redaction.redactor import Redactor
 from rsi_pipeline.sdk.tools import WOULD_RUN
 from rsi_pipeline.store.ledger import Ledger
@@ -75,8 +73,10 @@ class OwnAgent:
         # A change to the code behind an endpoint cannot be seen, so its reruns last for one run.
         self._version = [version_of_agent(agent, code), ledger.run if self._settings.url else ""]
         self._tools = "live" if self._settings.tools == "live" else "replay"
-        self._children = Children(agent.folder, self._tools)
-        self._transport = _transport(agent, self._children)
+        self._processes = Processes(agent, self._tools)
+        self._transport: Transport = self._processes.send
+        if url := self._settings.url:
+            self._transport = partial(call_endpoint, url, self._settings.token_env)
         self._proxy = Proxy(gateway, self._may_store, self._tools == "live")
         self._slots = threading.Semaphore(self._settings.concurrency)
         self._gateway, self._outages = gateway, 0
@@ -149,7 +149,7 @@ class OwnAgent:
 
     def close(self) -> None:
         self._gateway.stop()  # first, because the agent's calls may be waiting there
-        self._children.close()
+        self._processes.close()
         self._proxy.close()
 
     def _request(self, prompt: str, trace: Trace) -> Json:
@@ -241,12 +241,3 @@ def _in_a_folder(send: Callable[[Json], Json], request: Json) -> Json:
         reply = send(request | {"folder": str(folder)})
         changed = workspace.changes(laid_out, workspace.read_back(folder))
     return reply | {"output": {"answer": reply.get("output"), "files": changed}}
-
-
-def _transport(agent: Agent, children: Children) -> Transport:
-    settings = agent.config.runner
-    if settings.url:
-        return partial(call_endpoint, settings.url, settings.token_env)
-    if settings.command:
-        return partial(run_command, settings.command, children)
-    return Function(str(settings.python), settings.interpreter or sys.executable, children)

@@ -10,7 +10,7 @@ from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.runners.code import Code
 from rsi_pipeline.runners.own import OwnAgent, version_of_agent
 from rsi_pipeline.runners.rollout import Ran, Runner
-from rsi_pipeline.runners.template import TemplateRunner
+from rsi_pipeline.runners.template import answer, render
 from rsi_pipeline.store import Store
 
 NEEDS_RUNNER = (
@@ -54,10 +54,7 @@ class Program:
             return self.own_agent
         if config.components:
             raise RsiError(NEEDS_RUNNER.format("several prompts"))
-        template = TemplateRunner(
-            self._gateway, self._agent.output_schema, config.runner.temperature, self.logged_values
-        )
-        return lambda prompt, trace, scope: self._redact(template(prompt, trace, scope), trace)
+        return self._run_template
 
     @cached_property
     def own_agent(self) -> OwnAgent:
@@ -71,6 +68,12 @@ class Program:
     def close(self) -> None:
         if "own_agent" in vars(self):
             self.own_agent.close()
+
+    def _run_template(self, prompt: str, trace: Trace, scope: str) -> Ran:
+        messages = render(prompt, trace, self.logged_values(trace))
+        # Two subjects who ask the same thing are still two runs.
+        ran = answer(self._gateway, self._agent, messages, f"{scope} {trace.id}")
+        return self._redact(ran, trace)
 
     @cached_property
     def _code(self) -> Code:

@@ -1,14 +1,13 @@
 """An agent that is a prompt template, a model and an optional output schema."""
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
 
 import jsonschema
 
 from rsi_pipeline._util.errors import BadReply, Filtered, TooLong
 from rsi_pipeline._util.text import as_text, one_line
+from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.placeholders import fill
 from rsi_pipeline.core.records import Trace, Usage
 from rsi_pipeline.models.gateway import Gateway, Messages
@@ -17,49 +16,41 @@ from rsi_pipeline.models.replies import unwrap
 from rsi_pipeline.runners.rollout import Ran, as_messages, conversation, spoken
 
 
-@dataclass(frozen=True)
-class TemplateRunner:
-    gateway: Gateway
-    schema: dict[str, Any] | None
-    temperature: float
-    logged_values: Callable[[Trace], dict[str, str]]
-
-    def __call__(self, prompt: str, trace: Trace, scope: str) -> Ran:
-        messages = render(prompt, trace, self.logged_values(trace))
-        try:
-            reply = self.gateway.complete(
-                "agent",
-                messages,
-                shared=len(messages[0]["content"]) * (messages[0]["role"] == "system"),
-                schema=self.schema,
-                temperature=self.temperature,
-                # Two subjects who ask the same thing are still two runs.
-                scope=f"{scope} {trace.id}",
-            )
-        except TooLong as error:
-            raise BadReply(str(error)) from error
-        except Filtered as error:
-            if str(error) != REFUSAL:
-                raise
-            return Ran(error="The model refused to answer.")  # this counts against the prompt
-        written, output = reply.tokens_out + reply.discarded, reply.text
-        tokens = reply.tokens_in + written
-        usage = Usage(
-            tokens=tokens,
-            written=written,
-            seconds=reply.seconds,
-            retried=reply.retried,
-            cut=reply.cut_off,
+def answer(gateway: Gateway, agent: Agent, messages: Messages, scope: str) -> Ran:
+    schema = agent.output_schema
+    try:
+        reply = gateway.complete(
+            "agent",
+            messages,
+            shared=len(messages[0]["content"]) * (messages[0]["role"] == "system"),
+            schema=schema,
+            temperature=agent.config.runner.temperature,
+            scope=scope,
         )
-        try:
-            if reply.cut_off or not output.strip():
-                raise BadReply(f"the reply was {'cut off' if reply.cut_off else 'empty'}")
-            if self.schema is not None:
-                output = json.loads(unwrap(output))
-                jsonschema.Draft202012Validator(self.schema).validate(output)
-        except (BadReply, ValueError, jsonschema.ValidationError) as error:
-            return Ran(error=one_line(f"{type(error).__name__}: {error}"), usage=usage)
-        return Ran(output=output, tokens=tokens, usage=usage)
+    except TooLong as error:
+        raise BadReply(str(error)) from error
+    except Filtered as error:
+        if str(error) != REFUSAL:
+            raise
+        return Ran(error="The model refused to answer.")  # this counts against the prompt
+    written, output = reply.tokens_out + reply.discarded, reply.text
+    tokens = reply.tokens_in + written
+    usage = Usage(
+        tokens=tokens,
+        written=written,
+        seconds=reply.seconds,
+        retried=reply.retried,
+        cut=reply.cut_off,
+    )
+    try:
+        if reply.cut_off or not output.strip():
+            raise BadReply(f"the reply was {'cut off' if reply.cut_off else 'empty'}")
+        if schema is not None:
+            output = json.loads(unwrap(output))
+            jsonschema.Draft202012Validator(schema).validate(output)
+    except (BadReply, ValueError, jsonschema.ValidationError) as error:
+        return Ran(error=one_line(f"{type(error).__name__}: {error}"), usage=usage)
+    return Ran(output=output, tokens=tokens, usage=usage)
 
 
 def render(prompt: str, trace: Trace, logged: Mapping[str, str] | None = None) -> Messages:

@@ -51,8 +51,3 @@ def counted_from(
             return None
         window = max(window, last.time)
     return max([window, *fixed])
-
-
-def is_capped(everything: list[Action], settings: Triage, now: datetime) -> bool:
-    today = (a for a in everything if a.kind == "dispatch" and a.time > now - timedelta(days=1))
-    return len(list(today)) >= settings.per_day

@@ -35,10 +35,12 @@ def plan(settings: Triage, store: Store) -> list[Action]:
                 continue
             if size.failures < burst.failures or size.processes < burst.processes:
                 continue
-            if kind == "dispatch" and bursts.is_capped(actions, settings, now):
+            alike = [action for action in actions if action.kind == kind]
+            today = sum(action.time > now - timedelta(days=1) for action in alike)
+            if kind == "dispatch" and today >= settings.per_day:
                 continue
             # Skip failures already acted on, even by a failed retry or in another cluster.
-            acted = {f for a in actions if a.kind == kind for f in a.failures}
+            acted = {failure for action in alike for failure in action.failures}
             due = [failure for failure in failures.times(name, since) if failure not in acted]
             if len(due) >= (1 if kind == "retry" else burst.failures):
                 actions.append(_record(store, name, kind, PIPELINE, state="pending", failures=due))
@@ -131,7 +133,7 @@ def follow(agent: Agent, store: Store) -> None:
     store.marks.set(FOLLOWED, datetime.now(UTC).timestamp())
     for action in _proposed(store):
         assert action.proposal
-        state = hosts.of_repository(agent, store.home).state_of(action.proposal)
+        state = hosts.of_repository(agent, store.home).state(None, action.proposal)
         with store.working_on(LOCK):
             if state != "open" and store.actions.get(action.id) == action:
                 if state == "merged":

@@ -39,13 +39,19 @@ def label_and_group(
     config: AgentConfig, store: Store, gateway: Gateway, *, patient: bool = False
 ) -> None:
     """With `patient`, the newest failures are left for their own processes to label."""
+
+    def labelled(failure: Failure) -> Failure:
+        return failure.but(label=label_of(config, gateway, failure))
+
     with store.working_on("triage"):
         inbox.collect(store)
         _group(store, gateway)  # first, since a burst need not wait for the model
         before = datetime.now(UTC) - SENDER_GRACE * patient
         lost = 0
         while not lost and (waiting := store.failures.unlabelled(before, BATCH)):
-            lost = _label(config, store, gateway, waiting)
+            for failure in as_finished(labelled, waiting, "Labelling", gateway.workers):
+                store.failures.label(failure)
+                lost += failure.label is None  # an outage
         if lost := lost + _group(store, gateway):
             raise RsiError(
                 f"The model gave no answer for {count(lost, 'failure')}. They are kept: run again."
@@ -79,17 +85,6 @@ def check_corrections(config: AgentConfig, store: Store, gateway: Gateway) -> li
 
     store.ledger.work = "triage"
     return gateway.map(check, store.failures.corrected(), "Labelling")
-
-
-def _label(config: AgentConfig, store: Store, gateway: Gateway, waiting: list[Failure]) -> int:
-    """Gives the number that met an outage."""
-    lost = 0
-    for failure in as_finished(
-        lambda f: f.but(label=label_of(config, gateway, f)), waiting, "Labelling", gateway.workers
-    ):
-        store.failures.label(failure)
-        lost += failure.label is None
-    return lost
 
 
 def _group(store: Store, gateway: Gateway) -> int:

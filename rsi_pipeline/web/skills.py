@@ -10,6 +10,7 @@ from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.prompts import diff_of, placeholders, with_component, within
 from rsi_pipeline.core.records import Score, Trace
 from rsi_pipeline.golden import current
+from rsi_pipeline.golden.coverage import coverage_of
 from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
 from rsi_pipeline.loop.ingest.imports import import_traces
 from rsi_pipeline.loop.judge.before_redaction import checked_first
@@ -117,7 +118,7 @@ def verdict(store: Store) -> Json:
 
 def coverage(agent: Agent, store: Store) -> Json:
     import_traces(agent, store)
-    return dict(current.coverage_of(agent, store))
+    return dict(coverage_of(agent, store))
 
 
 def read_case(agent: Agent, store: Store, case_id: str) -> Json:

@@ -8,7 +8,7 @@ from typing import Any
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config import Repository
-from rsi_pipeline.core.records import Candidate, Proposal, ProposalState
+from rsi_pipeline.core.records import Proposal
 from rsi_pipeline.loop.publish.hosts.host import Draft, Submission
 
 
@@ -21,13 +21,13 @@ class Forge(ABC):
     def base(self) -> str:
         return self.repository.base or self._call("GET", "")["default_branch"]
 
+    def baseline(self) -> str:
+        return text_of(self._file(self.base))
+
     def propose(self, submission: Submission) -> Proposal:
         if opened := self._find(submission.branch):
             return opened
         return self._open(submission) if self._commit(submission) else Proposal(state="stale")
-
-    def state(self, candidate: Candidate, proposal: Proposal) -> ProposalState:
-        return self.state_of(proposal)
 
     def _open(self, change: Draft, **more: Any) -> Proposal:
         try:
@@ -38,7 +38,7 @@ class Forge(ABC):
             raise
 
     @abstractmethod
-    def state_of(self, proposal: Proposal) -> ProposalState: ...
+    def _file(self, ref: str) -> Any: ...
 
     @abstractmethod
     def _find(self, branch: str) -> Proposal | None: ...

@@ -53,16 +53,18 @@ class Git:
                 self._git("push", "--quiet", "--", self.url, f"{self._commit(submission)}:{branch}")
         return self.open_draft(submission)
 
-    def state(self, candidate: Candidate, proposal: Proposal) -> ProposalState:
-        branch = f"refs/heads/{proposal.branch}"
+    def state(self, candidate: Candidate | None, proposal: Proposal) -> ProposalState:
+        """A coding agent's fix has no candidate, and its commit's message names the branch."""
+        mark = candidate.id if candidate else proposal.branch
         with self._fetched(str(proposal.branch)):
-            # The id in our commit's message shows a merge even where a reviewer reworded the rule.
-            landed = self._git("log", "-1", "--format=%H", f"--grep={candidate.id}", self._base)
-            if landed or holds_edit(self._prompt(), candidate):
+            # Our commit's message shows a merge even where a reviewer reworded the rule.
+            landed = self._git("log", "-1", "--format=%H", "-F", f"--grep={mark}", self._base)
+            if landed or (candidate and holds_edit(self._prompt(), candidate)):
                 return "merged"
-            if self._exists(branch):
+            if self._exists(f"refs/heads/{proposal.branch}"):
                 return "open"
-            return "merged" if _holds_rewording(self._prompt(), candidate) else "closed"
+            is_reworded = candidate and _holds_rewording(self._prompt(), candidate)
+            return "merged" if is_reworded else "closed"
 
     def remote(self) -> Remote:
         return Remote(self.url)
@@ -70,12 +72,6 @@ class Git:
     def open_draft(self, draft: Draft) -> Proposal:
         path = draft.write_description(self.proposals)
         return Proposal(state="open", branch=draft.branch, location=str(path))
-
-    def state_of(self, proposal: Proposal) -> ProposalState:
-        with self._fetched(str(proposal.branch)):
-            if self._git("log", "-1", "--format=%H", "-F", f"--grep={proposal.branch}", self._base):
-                return "merged"
-            return "open" if self._exists(f"refs/heads/{proposal.branch}") else "closed"
 
     @property
     def _base(self) -> str:

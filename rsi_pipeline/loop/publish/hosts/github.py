@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.rest import Api, secret
-from rsi_pipeline.core.records import Proposal, ProposalState
+from rsi_pipeline.core.records import Candidate, Proposal, ProposalState
 from rsi_pipeline.loop.publish.hosts.forge import Forge, text_of
 from rsi_pipeline.loop.publish.hosts.host import Draft, Remote, Submission
 
@@ -15,10 +15,7 @@ LONGEST_BODY = 65_536
 
 
 class GitHub(Forge):
-    def baseline(self) -> str:
-        return text_of(self._file(self.base))
-
-    def state_of(self, proposal: Proposal) -> ProposalState:
+    def state(self, candidate: Candidate | None, proposal: Proposal) -> ProposalState:
         return _proposal(self._call("GET", f"pulls/{proposal.number}")).state
 
     def remote(self) -> Remote:

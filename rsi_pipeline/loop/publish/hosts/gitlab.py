@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from rsi_pipeline._util.rest import Api, secret
-from rsi_pipeline.core.records import Proposal, ProposalState
+from rsi_pipeline.core.records import Candidate, Proposal, ProposalState
 from rsi_pipeline.loop.publish.hosts.forge import Forge, text_of
 from rsi_pipeline.loop.publish.hosts.host import Draft, Remote, Submission
 
@@ -16,10 +16,7 @@ STATES: dict[str, ProposalState] = {"merged": "merged", "closed": "closed"}
 
 
 class GitLab(Forge):
-    def baseline(self) -> str:
-        return text_of(self._file(self.base))
-
-    def state_of(self, proposal: Proposal) -> ProposalState:
+    def state(self, candidate: Candidate | None, proposal: Proposal) -> ProposalState:
         return _proposal(self._call("GET", f"merge_requests/{proposal.number}")).state
 
     def remote(self) -> Remote:

@@ -54,12 +54,10 @@ class Key:
         return json.loads(text.removeprefix(BOM)) if is_json else parse_yaml(text)
 
     def _place(self, data: Any) -> tuple[Any, Any]:
-        steps: list[Any] = self.path.split(".")
-        for n, step in enumerate(steps):
+        for step in self.path.split("."):
             key = step if isinstance(data, dict) and step in data else int(step)
             holder, data = data, data[key]
-            steps[n] = key
-        return holder, steps[-1]
+        return holder, key
 
     def _node(self, text: str) -> Any:
         # JSON is YAML, but for tabs and what YAML calls unprintable; the positions stay the same.
