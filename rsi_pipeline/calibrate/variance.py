@@ -9,9 +9,7 @@ import numpy as np
 from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.core.records import Record, Trace
 from rsi_pipeline.core.subjects import HELDOUT_SHARE, one_per_subject
-from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.judge import Judge
-from rsi_pipeline.loop.judge.parts import has_run
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.loop.validate.betting import Differences
 from rsi_pipeline.runners.program import Program
@@ -125,9 +123,9 @@ def pairs_for(noise: float) -> int:
 
 
 def _votes(judge: Judge, dimension: Dimension, rollout: Trace | None, scope: str) -> list[float]:
-    if rollout is None or not applies(dimension, rollout):
+    if rollout is None or not dimension.applies(rollout):
         return [math.nan] * VOTES
-    if dimension.is_coded or rollout.output is None or not has_run(dimension, rollout):
+    if dimension.is_coded or rollout.output is None or not dimension.has_run(rollout):
         levels = [judge.score(rollout, dimension).level] * VOTES
     elif (evidence := judge.evidence(rollout, dimension)).whole:
         # Vote 0 is the likeliest answer, not a draw, and would hide the noise.

@@ -11,10 +11,8 @@ from rsi_pipeline.config import Role
 from rsi_pipeline.core.records import Cost, Trace
 from rsi_pipeline.loop.budget import Amount, Costs
 from rsi_pipeline.loop.diagnose.causes import REGRADES
-from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.judge import Judge
-from rsi_pipeline.loop.judge.parts import has_run, narrowed
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.loop.optimize.edits.rules import EXAMPLES, PARTS_OF_A_VIEW
 from rsi_pipeline.models.budget import cost_of
@@ -73,11 +71,11 @@ def costs_of(
 
     vote, scoring = np.zeros(3), np.zeros(3)
     for dimension in judged:
-        share, own = _mean(applies(dimension, trace) for trace in traces) if traces else 1, data
+        share, own = _mean(dimension.applies(trace) for trace in traces) if traces else 1, data
         if dimension.component and (parted := [t for t in answered if t.parts]):
-            share *= _mean(has_run(dimension, trace) for trace in parted)
+            share *= _mean(dimension.has_run(trace) for trace in parted)
         if dimension.component or dimension.output or dimension.input:
-            few = islice((narrowed(dimension, t) for t in answered if has_run(dimension, t)), FEW)
+            few = islice((dimension.narrowed(t) for t in answered if dimension.has_run(t)), FEW)
             own = tokens(evidence_for(*each, LONG_VIEW).fields for each in few) or data
         vote += times(share, call("l1", INSTRUCTION_TOKENS + own))
         scoring += times(share, _ballot(store, judge, dimension, own))

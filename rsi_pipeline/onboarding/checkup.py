@@ -16,9 +16,7 @@ from rsi_pipeline.loop.budget import SAMPLE, Plan
 from rsi_pipeline.loop.costs import costs_of
 from rsi_pipeline.loop.ingest.imports import preview_traces
 from rsi_pipeline.loop.ingest.inputs import waiting_inputs
-from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.judge import Judge
-from rsi_pipeline.loop.judge.parts import has_run, narrowed
 from rsi_pipeline.loop.optimize.candidates import untestable
 from rsi_pipeline.loop.optimize.problem import require_budget
 from rsi_pipeline.loop.optimize.rows import rows_among, train_and_dev
@@ -120,9 +118,9 @@ def _warnings(agent: Agent, traces: list[Trace], heldout: int, plan: Plan) -> li
         return [*found, f"No traces were found in {', '.join(config.traces)}."]
     answered = [trace for trace in traces if not is_blank(trace.output)]
     for dimension in agent.rubric.dimensions:
-        if not any(applies(dimension, trace) for trace in traces):
+        if not any(dimension.applies(trace) for trace in traces):
             found.append(f"No trace has the reference that {dimension.name} is checked against.")
-        seen = [narrowed(dimension, trace) for trace in answered if has_run(dimension, trace)]
+        seen = [dimension.narrowed(trace) for trace in answered if dimension.has_run(trace)]
         if answered and not seen:
             found.append(f"No trace has a span of {dimension.component}. Set its `spans`.")
         if seen and all(pick(trace.output, own.output) is None for own, trace in seen):

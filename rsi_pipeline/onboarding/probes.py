@@ -10,11 +10,9 @@ from rsi_pipeline._util.text import one_line, shorten
 from rsi_pipeline.config import AgentConfig, Role
 from rsi_pipeline.core.records import Cost, Trace
 from rsi_pipeline.loop.diagnose import causes
-from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.graders import base
 from rsi_pipeline.loop.judge.judge import Judge
-from rsi_pipeline.loop.judge.parts import may_run
 from rsi_pipeline.loop.judge.votes import FAILED
 from rsi_pipeline.loop.optimize.edits.rules import WriteRule
 from rsi_pipeline.loop.validate.reruns import unrunnable
@@ -52,7 +50,7 @@ def try_runner(config: AgentConfig, store: Store, program: Program, traces: list
         return Tried(["The runner was not tried: there is no train or dev trace to try it on."])
     names, baseline, own = list(config.prompts), program.baseline, program.own_agent
     size = MOST_TRACES if config.components else 2
-    proofs = prove(own, baseline, {n: [t for t in traces if may_run(n, t)][:size] for n in names})
+    proofs = prove(own, baseline, {n: [t for t in traces if t.may_run(n)][:size] for n in names})
     warnings = [
         f"The component {name} ran on none of the traces tried, so its prompt is unproven."
         for name in names
@@ -102,7 +100,7 @@ def try_graders(judge: Judge, traces: list[Trace]) -> list[str]:
     warnings = []
     for dimension in judge.rubric.dimensions:
         if dimension.grader and dimension.grader.is_user_code:
-            due = [trace for trace in traces if applies(dimension, trace)][:TRIES]
+            due = [trace for trace in traces if dimension.applies(trace)][:TRIES]
             notes = [judge.score(trace, dimension).note for trace in due]
             if failed := [note for note in notes if note.startswith(base.FAILED)]:
                 share = f"{len(failed)} of {len(due)} traces that were tried"

@@ -15,7 +15,6 @@ from rsi_pipeline.loop.ingest.imports import import_traces
 from rsi_pipeline.loop.judge.before_redaction import checked_first
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.judge import Judge
-from rsi_pipeline.loop.judge.parts import may_run
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.optimize.adapter import Adapter
 from rsi_pipeline.loop.optimize.rows import train_and_dev
@@ -81,7 +80,7 @@ def try_prompt(
     traces = _visible(store)
     if why_not := unrunnable(config, program, traces):
         raise RsiError(why_not)
-    _, dev = train_and_dev(config, [t for t in traces if may_run(component, t)])
+    _, dev = train_and_dev(config, [t for t in traces if t.may_run(component)])
     if not (dev := dev[:most]):
         raise RsiError("No subject falls in the dev set yet. Add more traces, and start a round.")
     store.ledger.work = "skills"

@@ -96,6 +96,10 @@ class Trace(Record):
     def can_be_rerun(self) -> bool:
         return not (self.is_conversation or self.has_media)
 
+    def may_run(self, component: str) -> bool:
+        """False if this run did not use the component, so editing it would change nothing."""
+        return not (component and self.parts) or any(p.name == component for p in self.parts)
+
 
 class BadRow(Record):
     file: str

@@ -16,7 +16,6 @@ from rsi_pipeline.core.records import Cause, Diagnosis, Score, Trace
 from rsi_pipeline.core.workspace import with_diffs
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.judge import Judge
-from rsi_pipeline.loop.judge.parts import narrowed
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.models import limits
 from rsi_pipeline.models.tasks import ask
@@ -82,7 +81,7 @@ class Case:
 def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
     """Grades again without L1's note, which L2 would only repeat. None if the model failed."""
     dimension = judge.rubric.dimension(score.dimension)
-    if dimension.is_coded or is_blank(narrowed(dimension, trace)[1].output):
+    if dimension.is_coded or is_blank(dimension.narrowed(trace)[1].output):
         return Case(trace, score, score.note)
     evidence, found = judge.evidence(trace, dimension), None
     for sample in range(1, REGRADES + 1):

@@ -7,8 +7,6 @@ from datetime import date
 from functools import partial
 from typing import NamedTuple
 
-from rsi_pipeline.loop.judge.conditions import applies
-from rsi_pipeline.loop.judge.parts import has_run
 from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
 from rsi_pipeline.store import Store
 
@@ -58,5 +56,5 @@ def _is_whole(store: Store, week: date, dimensions: list[Dimension]) -> bool:
 def _due(store: Store, dimension: Dimension, ids: list[str]) -> float:
     """About how many of these traces the dimension applies to. `ids` are in random order."""
     examined = store.traces.by_id(ids[:EXAMINED]).values()
-    due = sum(applies(dimension, trace) and has_run(dimension, trace) for trace in examined)
+    due = sum(dimension.applies(trace) and dimension.has_run(trace) for trace in examined)
     return len(ids) * due / max(len(examined), 1)

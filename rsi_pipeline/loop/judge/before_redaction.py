@@ -9,8 +9,6 @@ from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.config.components import with_components
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.loop.judge import coded
-from rsi_pipeline.loop.judge.conditions import applies
-from rsi_pipeline.loop.judge.parts import has_run
 from rsi_pipeline.runners.rollout import Ran
 from rsi_pipeline.sdk.redaction.redactor import Found, Redactor
 
@@ -52,7 +50,7 @@ def _checked(
     raw = coded.filled(raw, found)  # it may hold the stand-in of a value that it also spells out
     checked: coded.Checked = {}
     for dimension in agent.rubric.dimensions:
-        if dimension.is_coded and applies(dimension, raw) and has_run(dimension, raw):
+        if dimension.is_coded and dimension.applies(raw) and dimension.has_run(raw):
             with suppress(RsiError):  # a grader that cannot start is reported when it scores
                 checked |= coded.before_redaction(dimension, raw, redacted, found, redactor.text)
     return checked

@@ -9,7 +9,6 @@ from rsi_pipeline._util.text import digest, one_line
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.loop.judge.graders.base import FAILED, LONGEST_NOTE, Finding, Grader
 from rsi_pipeline.loop.judge.lookalikes import guesses, spelled_by
-from rsi_pipeline.loop.judge.parts import narrowed
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.sdk.redaction.redactor import Found, Redactor
 from rsi_pipeline.sdk.redaction.stand_ins import EMAIL, PHONE, STAND_IN, stand_ins_in, swapped
@@ -30,11 +29,11 @@ def before_redaction(
     whole: Dimension, raw: Trace, redacted: Trace, found: Found, redact: Redact
 ) -> Checked:
     """The entry for `Trace.checked`, if redaction changes anything that the grader reads."""
-    dimension, after = narrowed(whole, redacted)
+    dimension, after = whole.narrowed(redacted)
     grader = _grader(dimension)
     if not stand_ins_in(read := grader.reads(after, dimension)):
         return {}
-    dimension, raw = narrowed(whole, raw.but(checked={}))
+    dimension, raw = whole.narrowed(raw.but(checked={}))
     share, note = _grade(dimension, raw)
     if grader.is_user_code:  # even if it failed, since made-up values might then pass
         return {_key(dimension, read): (share, _safe_note(note, found, redact))}

@@ -8,7 +8,6 @@ from typing import Any
 from rsi_pipeline._util.text import as_text, pick, shorten
 from rsi_pipeline.core.records import Step, Trace
 from rsi_pipeline.core.workspace import with_diffs
-from rsi_pipeline.loop.judge.parts import narrowed
 from rsi_pipeline.loop.judge.rubric import Dimension
 
 SHORTEST_STEP = 100
@@ -34,7 +33,7 @@ class Evidence:
 def evidence_for(dimension: Dimension, trace: Trace, limit: int) -> Evidence:
     """The answer is given room first, then the input. The steps share what is left."""
     within = partial(evidence_for, dimension, trace)
-    dimension, trace = narrowed(dimension, trace)
+    dimension, trace = dimension.narrowed(trace)
     trace = trace if dimension.input or dimension.output else with_diffs(trace)
     right = trace.reference if dimension.against_original else None
     reference = {} if right is None else {"reference": _fit(right, limit // 3)}

@@ -10,10 +10,9 @@ from rsi_pipeline._util.text import CHARACTERS_PER_TOKEN, digest, is_blank
 from rsi_pipeline.config import Judging, Role
 from rsi_pipeline.core.records import Score, Trace
 from rsi_pipeline.core.workspace import files_after, original
-from rsi_pipeline.loop.judge import coded, conditions
+from rsi_pipeline.loop.judge import coded
 from rsi_pipeline.loop.judge.echoes import without_echoes
 from rsi_pipeline.loop.judge.evidence import PAST_CONTEXT, Evidence, evidence_for
-from rsi_pipeline.loop.judge.parts import has_run, narrowed
 from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.limits import LONG_VIEW
@@ -61,7 +60,7 @@ class Judge:
         return [self.score(trace, dimension, scope) for dimension in self.dimensions_for(trace)]
 
     def dimensions_for(self, trace: Trace) -> list[Dimension]:
-        return [d for d in self.rubric.dimensions if conditions.concerns(d, trace)]
+        return [d for d in self.rubric.dimensions if d.concerns(trace)]
 
     def values(
         self, asked: Trace, rollout: Trace | None, scope: str = ""
@@ -70,7 +69,7 @@ class Judge:
         return {
             d.name: self.score(rollout, d, scope).value if rollout else None
             for d in self.rubric.dimensions
-            if conditions.applies(d, asked) and not (rollout and _was_skipped(d, rollout))
+            if d.applies(asked) and not (rollout and _was_skipped(d, rollout))
         }
 
     def score(self, trace: Trace, dimension: Dimension, scope: str = "") -> Score:
@@ -93,7 +92,7 @@ class Judge:
                 **names, judge=self.versions[dimension.name], level=level, note=note, **more
             )
 
-        if not conditions.applies(dimension, trace):
+        if not dimension.applies(trace):
             return result(None, "The trace has no reference to check against.", applies=False)
         if trace.unrecorded:
             return result(None, f"It called {', '.join(trace.unrecorded)}, with nothing to replay.")
@@ -102,7 +101,7 @@ class Judge:
         if _was_skipped(dimension, trace):
             return result(None, f"The component {dimension.component} did not run.", applies=False)
         is_part = bool(dimension.component)
-        dimension, trace = narrowed(dimension, trace)
+        dimension, trace = dimension.narrowed(trace)
         if is_blank(trace.output) and trace.error:
             return result(self.rubric.levels[0], CRASHED + trace.error[:300])
         grader = dimension.grader
@@ -165,7 +164,7 @@ class Judge:
 def _was_skipped(dimension: Dimension, trace: Trace) -> bool:
     """Whether the dimension's component did not run. After a crash it is scored all the same."""
     has_crashed = trace.error and (is_blank(trace.output) or not trace.parts)
-    return not (has_run(dimension, trace) or has_crashed)
+    return not (dimension.has_run(trace) or has_crashed)
 
 
 def decide(votes: list[int | None]) -> tuple[int | None, bool]:

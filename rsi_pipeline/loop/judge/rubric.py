@@ -1,11 +1,14 @@
 """A rubric: the dimensions that a trace is scored on, and their scale."""
 
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, create_model, field_validator, model_validator
 
 from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.text import pick
 from rsi_pipeline.config.settings import FieldName, Settings
+from rsi_pipeline.core.records import Trace
 from rsi_pipeline.loop.judge.graders import GRADERS
 from rsi_pipeline.loop.judge.graders.base import Grader, Target
 
@@ -78,6 +81,51 @@ class Dimension(WithGraders):
     def grader(self) -> Grader | None:
         """None if a model judges it."""
         return next(filter(None, map(vars(self).get, GRADER_KEYS)), None)
+
+    def concerns(self, trace: Trace) -> bool:
+        """Whether `when` and `unless` admit the trace."""
+        wanted = not self.when or pick(trace.reference, self.when)
+        return bool(wanted) and not (self.unless and pick(trace.reference, self.unless))
+
+    def applies(self, trace: Trace) -> bool:
+        """As `concerns`, and the trace has the reference it needs. The output plays no part."""
+        if not self.concerns(trace):
+            return False
+        if grader := self.grader:
+            return grader.applies(trace, self)
+        return not self.against_original or trace.reference is not None
+
+    def has_run(self, trace: Trace) -> bool:
+        return not self.component or any(part.name == self.component for part in trace.parts)
+
+    def narrowed(self, trace: Trace) -> tuple[Self, Trace]:
+        """The component's work as a trace of its own. Several calls of it are judged as a list."""
+        parts = [part for part in trace.parts if part.name == self.component]
+        if not (self.component and parts):
+            return self, trace
+        error = next((part.error for part in parts if part.error), None)
+        given, made = [part.input for part in parts], [part.output for part in parts]
+        own = [step.part == self.component and step.kind != "assistant" for step in trace.steps]
+        gave_the_answer = trace.steps_after and made[-1] == trace.output
+        alone = trace.but(
+            input=given if parts[1:] else given[0],
+            output=None if error else made if parts[1:] else made[0],
+            error=error,
+            history=[],
+            context="",
+            steps=list(compress(trace.steps, own)),
+            steps_after=sum(own[-trace.steps_after :]) if gave_the_answer else 0,
+            parts=[],
+            tokens=None,  # they are counted for the whole run
+        )
+        each = "*." if parts[1:] else ""
+        paths: dict[str, Any] = {
+            "input": [each + path for path in self.input],
+            "output": each + self.output,
+        }
+        if grader := self.grader:
+            paths[grader.key] = grader.under(each)
+        return self.model_copy(update=paths), alone
 
 
 class Rubric(Settings):

@@ -10,7 +10,6 @@ from more_itertools import map_reduce
 from rsi_pipeline._util.text import count
 from rsi_pipeline.core.prompts import edited
 from rsi_pipeline.core.records import Issue, Rule, Trace
-from rsi_pipeline.loop.judge.conditions import concerns
 from rsi_pipeline.loop.optimize.adapter import Adapter
 from rsi_pipeline.loop.optimize.problem import Problem, Target
 
@@ -70,7 +69,7 @@ def _race(problem: Problem, turn: list[Target], parent: str, edits: list[Edit]) 
     """
     by_name = map_reduce(edits, lambda edit: edit.issue.dimension)
     lanes, dimensions = list(by_name.values()), list(map(problem.rubric.dimension, by_name))
-    relevant = [row for row in problem.rows.train if any(concerns(d, row) for d in dimensions)]
+    relevant = [row for row in problem.rows.train if any(d.concerns(row) for d in dimensions)]
     sample, first_rows = problem.sample(turn, relevant), problem.settings.train_rows
 
     def gain(edit: Edit) -> float:

@@ -10,7 +10,6 @@ from rsi_pipeline.core.prompts import with_component, within
 from rsi_pipeline.core.records import Case, Rule, Trace
 from rsi_pipeline.loop.budget import Plan
 from rsi_pipeline.loop.judge.judge import Judge
-from rsi_pipeline.loop.judge.parts import may_run
 from rsi_pipeline.loop.optimize.adapter import Adapter
 from rsi_pipeline.loop.optimize.choice import Found, choose
 from rsi_pipeline.loop.optimize.edits.guidance import traces_by_code
@@ -45,7 +44,7 @@ def search_edits(
     history = history_of(store.rounds, round_id, setup_of(agent, judge, program))
     (settings, rollouts), whole_agent = plan.search(scope), program.runner
     budget, most = agent.config.budget.model_copy(update={"rollouts": rollouts}), settings.dev_rows
-    usable = [trace for trace in traces if may_run(component, trace)]
+    usable = [trace for trace in traces if trace.may_run(component)]
     rows = rows_for_search(store, judge, whole, *train_and_dev(agent.config, usable, most))
 
     def runner(prompt: str, trace: Trace, scope: str) -> Any:

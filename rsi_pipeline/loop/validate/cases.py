@@ -4,7 +4,6 @@ from more_itertools import chunked
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.core.records import Case, Regressions, Trace
-from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.runners.rollout import Runner, roll_out
@@ -20,7 +19,7 @@ def cases_in_force(rubric: Rubric, store: Store) -> Cases:
     cases = [c for c in store.cases.all() if not c.retired and c.dimension in dimensions]
     traces = store.traces.by_id([case.trace_id for case in cases])
     found = [(case, traces[case.trace_id]) for case in cases]
-    return [(case, trace) for case, trace in found if applies(dimensions[case.dimension], trace)]
+    return [(case, trace) for case, trace in found if dimensions[case.dimension].applies(trace)]
 
 
 def change_cases(
@@ -50,7 +49,7 @@ def _new_cases(rubric: Rubric, store: Store, trace_id: str, dimension: str | Non
             f"The subject of {trace_id} is held out, and the search reads regression cases. "
             "Choose another trace."
         )
-    chosen = [d for d in rubric.dimensions if dimension in (None, d.name) and applies(d, trace)]
+    chosen = [d for d in rubric.dimensions if dimension in (None, d.name) and d.applies(trace)]
     if not chosen:
         raise RsiError(f"{trace_id} cannot be scored on that. Check its reference, and the rubric.")
     return [Case(trace_id=trace_id, dimension=d.name) for d in chosen]

@@ -7,9 +7,7 @@ from functools import partial
 
 from rsi_pipeline.core.quality import MOST_UNSCORED
 from rsi_pipeline.core.records import Case, Trace
-from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.judge import Judge
-from rsi_pipeline.loop.judge.parts import has_run
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.loop.validate.cases import check_cases
 from rsi_pipeline.loop.validate.fidelity import beyond_chance
@@ -45,7 +43,7 @@ def check(
     def passes(prompt: str, rule: Dimension, trace: Trace) -> bool | None:
         if not (rollout := roll_out(runner, prompt, trace, scope)):
             return None
-        if rule.component and rollout.parts and not (rollout.error or has_run(rule, rollout)):
+        if rule.component and rollout.parts and not (rollout.error or rule.has_run(rollout)):
             return True
         score = judge.score(rollout, rule, f"{scope} {trace.id}")
         return None if score.level is None else not score.low
@@ -61,7 +59,7 @@ def check(
         if all(found.cases[rule.name] >= most for rule in rules):
             break
         for rule in rules:
-            due = [t for t in page if applies(rule, t) and t.can_be_rerun]
+            due = [t for t in page if rule.applies(t) and t.can_be_rerun]
             due = due[: most - found.cases[rule.name]]
             found.cases[rule.name] += len(due)
             seen = judge.gateway.map(partial(outcome, rule), due, "Invariants")

@@ -10,9 +10,7 @@ from typing import Self
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.core.records import Pair, Trace, Trial
 from rsi_pipeline.core.subjects import Card, in_turns, is_heldout
-from rsi_pipeline.loop.judge.conditions import applies
-from rsi_pipeline.loop.judge.parts import may_run
-from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
+from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.validate.gate import ENOUGH_FOR_HARM
 
 RECENT_WEEKS = 2  # the newest week has often only just begun
@@ -85,8 +83,9 @@ def line_up(trial: Trial, rubric: Rubric, pool: Pool, worn: Collection[str], mos
     for trace in pool.read(order):
         read += 1
         not_rerun += not trace.can_be_rerun
-        if may_run(candidate.component, trace) and trace.can_be_rerun:
-            concerned.update(names := [d.name for d in rubric.dimensions if _concerns(d, trace)])
+        if trace.may_run(candidate.component) and trace.can_be_rerun:
+            due = (d for d in rubric.dimensions if d.applies(trace) and trace.may_run(d.component))
+            concerned.update(names := [d.name for d in due])
             for name in names:
                 queues[name].offer(cards[trace.id])
             if set(names) & set(candidate.aim):
@@ -109,10 +108,6 @@ def distinct(
         if queue.has_more:
             break
     return queue.cards
-
-
-def _concerns(dimension: Dimension, trace: Trace) -> bool:
-    return applies(dimension, trace) and may_run(dimension.component, trace)
 
 
 def _met(pairs: Iterable[Pair]) -> set[str]:

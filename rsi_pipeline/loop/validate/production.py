@@ -11,7 +11,6 @@ from rsi_pipeline.core.prompts import UNKNOWN, version_of
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.core.template_syntax import fixed_parts
 from rsi_pipeline.core.weeks import WEEK
-from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.validate.pairs import Produced, Values
 from rsi_pipeline.runners.program import Program
@@ -82,7 +81,7 @@ class Production:
         return {
             d.name: (stored.get(d.name) or judge.score(trace, d)).value
             for d in judge.rubric.dimensions
-            if applies(d, trace)
+            if d.applies(trace)
         }
 
 

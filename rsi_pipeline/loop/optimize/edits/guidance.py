@@ -14,7 +14,6 @@ from rsi_pipeline._util.errors import BadReply
 from rsi_pipeline._util.text import as_text, whole_line
 from rsi_pipeline.core.records import Rule, Trace
 from rsi_pipeline.core.workspace import Files, files_after, files_in, original, targets
-from rsi_pipeline.loop.judge.conditions import applies
 from rsi_pipeline.loop.judge.graders.validator import Validator
 from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft, examples_for
 from rsi_pipeline.loop.optimize.race import ON_OWN_ROWS
@@ -43,7 +42,7 @@ def drafts(brief: Brief) -> list[Draft]:
     # Graders overlap, so a failure that guidance answers shows in other dimensions too.
     answered = [result.asked.id for result in brief.seen if result.fails(dimension.name)]
     covers = {(row, d.name) for row in answered for d in problem.rubric.dimensions}
-    found, usable = [], [row for row in problem.rows.train if applies(dimension, row)]
+    found, usable = [], [row for row in problem.rows.train if dimension.applies(row)]
     for code, rows in traces_by_code(usable).items():
         if failures := [failed[row.id] for row in rows if row.id in failed]:
             lines = [partial(_write, brief, code, failures, n) for n in range(wordings)]

@@ -6,11 +6,11 @@ from functools import partial
 import dspy
 
 from rsi_pipeline._util.text import as_text, one_line, pick
-from rsi_pipeline._util.words import words
+from rsi_pipeline._util.words import quotes, words
 from rsi_pipeline.core.prompts import rules_in, with_rule
 from rsi_pipeline.core.records import Rule, Trace
-from rsi_pipeline.loop.judge.conditions import label_of
 from rsi_pipeline.loop.judge.evidence import evidence_for
+from rsi_pipeline.loop.judge.graders.check import Check
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.loop.optimize.edits.kind import TRIES, Brief, Draft
 from rsi_pipeline.loop.optimize.race import UNOPPOSED
@@ -48,12 +48,19 @@ def traces_by_label(
     found: dict[str, list[Trace]] = defaultdict(list)
     confusions: Counter[str] = Counter()
     for trace in traces:
-        if label := label_of(dimension, trace, prompt):
+        if label := _label_of(dimension, trace, prompt):
             found[label].append(trace)
             pair = {words(label), words(as_text(pick(trace.output, dimension.output)))}
             confusions.update(pair if len(pair) == 2 else ())
     order = sorted(found, key=lambda label: (-confusions[words(label)], label))
     return {label: found[label] for label in order if len(found[label]) >= LEAST_TEXTS}
+
+
+def _label_of(dimension: Dimension, trace: Trace, prompt: str) -> str | None:
+    """The right answer, if it is one of the labels that the prompt offers."""
+    check = dimension.grader
+    wanted = check.expected(trace) if isinstance(check, Check) and check.kind == "equals" else None
+    return wanted if isinstance(wanted, str) and quotes(prompt, wanted) else None
 
 
 def _lines(brief: Brief) -> list[partial[Rule]]:
