@@ -4,8 +4,9 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import get_args
 
 import dagster as dg
 
@@ -14,6 +15,7 @@ from rsi_pipeline._util.progress import say
 from rsi_pipeline._util.text import code_block, one_line
 from rsi_pipeline.config import load_config
 from rsi_pipeline.config.agent import Agent, load_agent, unloaded_agent
+from rsi_pipeline.core.weeks import Cadence
 from rsi_pipeline.defs import (
     automation,
     calibrate,
@@ -103,10 +105,7 @@ def _definitions(agent: Agent) -> dg.Definitions:
     observing = observe.assets(agent)
     calibrating = calibrate.assets(agent, after=observing[-1])
     improving = improve.assets(agent, observing[-1], agreement := calibrating[0])
-
-    def job(name: str, assets: list[dg.AssetsDefinition], description: str) -> Any:
-        return dg.define_asset_job(f"{agent.name}_{name}", assets, description=description)
-
+    job = partial(steps.asset_job, agent)
     observe_job = job("observe", observing, "Scores and diagnoses weeks of traces.")
     improve_job = job("improve", [agreement, *improving], "One round: from issues to a verdict.")
     calibrate_job = job("calibrate", calibrating, "Measures and corrects the judges.")
@@ -114,7 +113,7 @@ def _definitions(agent: Agent) -> dg.Definitions:
     return dg.Definitions(
         assets=[*observing, *improving, *calibrating],
         jobs=[observe_job, improve_job, calibrate_job, publish_job],
-        schedules=automation.schedules(agent, observe_job),
+        schedules=[automation.schedule(agent, observe_job, each) for each in get_args(Cadence)],
         sensors=[
             automation.improve_sensor(agent, observe_job, improve_job),
             automation.publish_sensor(agent, publish_job),

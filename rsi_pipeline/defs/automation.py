@@ -7,14 +7,14 @@ always within one job, so that no agent sees another's runs.
 import time
 from datetime import UTC, date, datetime, timedelta
 from itertools import takewhile
-from typing import Any, get_args
+from typing import Any
 
 import dagster as dg
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.weeks import Cadence, is_due, this_week, week_of
-from rsi_pipeline.defs import resources, timetable
+from rsi_pipeline.defs import resources, steps, timetable
 from rsi_pipeline.defs.observe import FIRST_WEEK_TAG, range_tags
 from rsi_pipeline.defs.resources import BUDGET_TAG, open_session
 from rsi_pipeline.loop.ingest.sources import SOURCES
@@ -26,10 +26,6 @@ from rsi_pipeline.session import Session
 from rsi_pipeline.store import Store
 
 TICK_TAG, ROUND_TAG, CANDIDATE_TAG = "rsi/tick", "rsi/round", "rsi/candidate"
-SENSING: dict[str, Any] = {
-    "minimum_interval_seconds": 10,
-    "default_status": dg.DefaultSensorStatus.RUNNING,
-}
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS, LONGEST_TICK_RETRY_SECONDS = 15, 3600, 6 * 3600
 SCHEDULE_GRACE = timedelta(seconds=30)  # a tick that is later than this is begun by the sensor
 LAUNCH_SECONDS = 120  # a run that was asked for, and is not there by then, is asked for again
@@ -37,12 +33,8 @@ PULL_SECONDS = 30  # Dagster gives a sensor 60
 PULL_EVERY = timedelta(minutes=15)  # once it has caught up
 
 
-def schedules(agent: Agent, observe: Any) -> list[dg.ScheduleDefinition]:
-    """A schedule for each cadence. Only the one that agent.yaml names is turned on."""
-    return [_schedule(agent, observe, cadence) for cadence in get_args(Cadence)]
-
-
-def _schedule(agent: Agent, observe: Any, cadence: Cadence) -> dg.ScheduleDefinition:
+def schedule(agent: Agent, observe: Any, cadence: Cadence) -> dg.ScheduleDefinition:
+    """Each cadence has a schedule. Only the one that agent.yaml names is turned on."""
     chosen, status = cadence == agent.config.cadence, dg.DefaultScheduleStatus
     cron = timetable.cron_of(agent) if chosen else timetable.CRON[cadence]
 
@@ -83,7 +75,7 @@ def _open_for_tick(agent: Agent, due: datetime) -> Session:
 
 
 def improve_sensor(agent: Agent, observe: Any, improve: Any) -> dg.SensorDefinition:
-    @dg.sensor(name=f"{agent.name}_after_tick", jobs=[improve, observe], **SENSING)
+    @steps.sensor(f"{agent.name}_after_tick", jobs=[improve, observe])
     def after_tick(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Starts a tick's round, tries a failed run again, and makes up a tick that was missed.
 
@@ -179,11 +171,7 @@ def source_sensors(agent: Agent) -> list[dg.SensorDefinition]:
 
 
 def _source_sensor(agent: Agent, source: Poller) -> dg.SensorDefinition:
-    @dg.sensor(
-        name=f"{agent.name}_from_{source.key}",
-        minimum_interval_seconds=60,
-        default_status=dg.DefaultSensorStatus.RUNNING,
-    )
+    @steps.sensor(f"{agent.name}_from_{source.key}", seconds=60)
     def from_source() -> dg.SkipReason:
         """Pulls new traces into the store. They are judged at the next tick."""
         with open_session(agent.folder) as session:
@@ -194,7 +182,7 @@ def _source_sensor(agent: Agent, source: Poller) -> dg.SensorDefinition:
 
 
 def publish_sensor(agent: Agent, publish: dg.JobDefinition) -> dg.SensorDefinition:
-    @dg.sensor(name=f"{agent.name}_on_accepted", job=publish, **SENSING)
+    @steps.sensor(f"{agent.name}_on_accepted", job=publish)
     def on_accepted(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Opens a proposal once a verdict is accepted, and tries again until there is one."""
         with open_session(agent.folder) as session:

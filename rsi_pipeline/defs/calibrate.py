@@ -1,15 +1,12 @@
 """The judges, measured against people and edited."""
 
-from collections.abc import Iterator
-from typing import Any
-
 import dagster as dg
 
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.defs import checks, display, steps
 from rsi_pipeline.defs.improve import SKIPPED, is_backfill
-from rsi_pipeline.defs.resources import Sessions
 from rsi_pipeline.reviews.agreement import measured
+from rsi_pipeline.session import Session
 
 JUDGE_TAG = "rsi/judge"  # the one judge that a run may edit
 
@@ -21,42 +18,38 @@ def assets(agent: Agent, after: dg.AssetsDefinition) -> list[dg.AssetsDefinition
     return [agreement, faults, edits, steps.asset(agent, score_variance, after)]
 
 
-def judge_agreement(context: dg.AssetExecutionContext, sessions: Sessions) -> Iterator[Any]:
+def judge_agreement(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
     """How far L1 and L2 agree with people's reviews, and quality corrected by them."""
-    with sessions.of(context) as run:
-        found = measured(run.agent, run.store, run.judge)
-        shown = display.agreement(run.store, found)
-        yield dg.MaterializeResult(metadata=shown, check_results=[checks.none_flagged(found)])
+    found = measured(run.agent, run.store, run.judge)
+    shown = display.agreement(run.store, found)
+    return dg.MaterializeResult(metadata=shown, check_results=[checks.none_flagged(found)])
 
 
-def judge_faults(context: dg.AssetExecutionContext, sessions: Sessions) -> dg.MaterializeResult:
+def judge_faults(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
     """The judges' disagreements with people, grouped into recurring faults."""
     from rsi_pipeline.calibrate.faults import find_faults
 
-    with sessions.of(context) as run:
-        found = find_faults(run.store, run.judge, run.program)
-        return dg.MaterializeResult(metadata=display.study(run.store, "judge_faults", faults=found))
+    found = find_faults(run.store, run.judge, run.program)
+    return dg.MaterializeResult(metadata=display.study(run.store, "judge_faults", faults=found))
 
 
-def judge_edits(context: dg.AssetExecutionContext, sessions: Sessions) -> dg.MaterializeResult:
+def judge_edits(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
     """An edit to one judge, tested on held-out reviews, or the reason for none."""
     from rsi_pipeline.calibrate.judge_round import calibrate
 
-    with sessions.of(context) as run:
-        store, only, round_ = run.store, context.run.tags.get(JUDGE_TAG), SKIPPED
-        if not is_backfill(context):
-            round_ = calibrate(run.agent, store, run.judge, run.program, only)
-        trial = store.judge_rounds.trial(round_.candidate_id)
-        shown = display.verdict(store, trial) | display.candidate(store, round_, trial)
-        shown["cost of this run"] = str(store.ledger.spent())
-        return dg.MaterializeResult(metadata=shown)
+    store, only, round_ = run.store, context.run.tags.get(JUDGE_TAG), SKIPPED
+    if not is_backfill(context):
+        round_ = calibrate(run.agent, store, run.judge, run.program, only)
+    trial = store.judge_rounds.trial(round_.candidate_id)
+    shown = display.verdict(store, trial) | display.candidate(store, round_, trial)
+    shown["cost of this run"] = str(store.ledger.spent())
+    return dg.MaterializeResult(metadata=shown)
 
 
-def score_variance(context: dg.AssetExecutionContext, sessions: Sessions) -> dg.MaterializeResult:
+def score_variance(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
     """How much of a score's variance comes from subjects, agent runs and votes."""
     from rsi_pipeline.calibrate.variance import study_variance
 
-    with sessions.of(context) as run:
-        found = study_variance(run.agent.config, run.store, run.judge, run.program)
-        shown = display.study(run.store, "score_variance", variance=found)
-        return dg.MaterializeResult(metadata=shown)
+    found = study_variance(run.agent.config, run.store, run.judge, run.program)
+    shown = display.study(run.store, "score_variance", variance=found)
+    return dg.MaterializeResult(metadata=shown)

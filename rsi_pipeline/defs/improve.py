@@ -1,8 +1,5 @@
 """A round and its proposal. They have no partitions, and a backfill skips them."""
 
-from collections.abc import Iterator
-from typing import Any
-
 import dagster as dg
 
 from rsi_pipeline.config.agent import Agent
@@ -10,6 +7,7 @@ from rsi_pipeline.core.records import Round
 from rsi_pipeline.defs import checks, display, steps
 from rsi_pipeline.defs.observe import FIRST_WEEK_TAG
 from rsi_pipeline.defs.resources import BACKFILL_TAG, Sessions
+from rsi_pipeline.session import Session
 
 SKIPPED = Round(id="backfill", reason="A backfill only observes, so no edit was sought.")
 
@@ -24,28 +22,23 @@ def assets(agent: Agent, *after: dg.AssetsDefinition) -> list[dg.AssetsDefinitio
     return [candidates, steps.asset(agent, heldout_validations, candidates)]
 
 
-def gepa_candidates(context: dg.AssetExecutionContext, sessions: Sessions) -> Iterator[Any]:
+def gepa_candidates(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
     """An edit to today's prompt that answers the top issues, or the reason for none."""
     from rsi_pipeline.loop.round import find_candidate
 
-    with sessions.of(context) as session:
-        round_ = SKIPPED if is_backfill(context) else find_candidate(session)
-        trial = session.store.rounds.trial(round_.candidate_id)
-        shown = display.candidate(session.store, round_, trial)
-        yield dg.MaterializeResult(metadata=shown, check_results=[checks.rules_usable(round_)])
+    round_ = SKIPPED if is_backfill(context) else find_candidate(run)
+    trial = run.store.rounds.trial(round_.candidate_id)
+    shown = display.candidate(run.store, round_, trial)
+    return dg.MaterializeResult(metadata=shown, check_results=[checks.rules_usable(round_)])
 
 
-def heldout_validations(context: dg.AssetExecutionContext, sessions: Sessions) -> Iterator[Any]:
+def heldout_validations(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
     """The candidate against the baseline, on subjects that the proposer never saw."""
     from rsi_pipeline.loop.round import validate
 
-    with sessions.of(context) as session:
-        trial = None if is_backfill(context) else validate(session)
-        margin = session.agent.config.gate.harm_margin
-        yield dg.MaterializeResult(
-            metadata=display.verdict(session.store, trial),
-            check_results=[checks.gain_proven(trial), checks.no_harm(trial, margin)],
-        )
+    trial = None if is_backfill(context) else validate(run)
+    results = [checks.gain_proven(trial), checks.no_harm(trial, run.agent.config.gate.harm_margin)]
+    return dg.MaterializeResult(metadata=display.verdict(run.store, trial), check_results=results)
 
 
 def propose(context: dg.OpExecutionContext, sessions: Sessions, config: Choice) -> None:

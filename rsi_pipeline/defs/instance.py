@@ -30,9 +30,7 @@ def dagster_home() -> Path:
             del settings["storage"]  # it is a relative path to this same folder
             if url:
                 settings["storage"] = {"postgres": {"postgres_url": {"env": URL}}}
-                settings["compute_logs"] = (
-                    NO_CAPTURE  # or they would be spread over the workers' disks
-                )
+                settings["compute_logs"] = NO_CAPTURE  # or each worker's disk would hold some
             home.mkdir(exist_ok=True)
             (home / "dagster.yaml").write_text(yaml.safe_dump(settings))
     return home

@@ -1,6 +1,5 @@
 """The weekly assets. A run takes a range of weeks, and divides its budget among them."""
 
-from collections.abc import Iterator
 from datetime import date
 from typing import Any
 
@@ -8,8 +7,8 @@ import dagster as dg
 
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.defs import checks, display, steps, workers
-from rsi_pipeline.defs.resources import Sessions
 from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
+from rsi_pipeline.session import Session
 
 FIRST_WEEK_TAG = "dagster/asset_partition_range_start"
 
@@ -29,51 +28,47 @@ def assets(agent: Agent) -> list[dg.AssetsDefinition]:
     return found
 
 
-def traces(context: dg.AssetExecutionContext, sessions: Sessions) -> Iterator[Any]:
+def traces(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
     """The agent's runs, from all sources. A bad row is set aside, with its cause."""
     from rsi_pipeline.loop.round import ingest
 
-    with sessions.of(context) as session:
-        bad_rows = ingest(session, weeks := _weeks(context))
-        for week in weeks:
-            _show(context, week, display.traces(session.store, week, bad_rows))
-        yield dg.MaterializeResult(check_results=[checks.rows_readable(bad_rows)])
+    bad_rows = ingest(run, weeks := _weeks(context))
+    for week in weeks:
+        _show(context, week, display.traces(run.store, week, bad_rows))
+    return dg.MaterializeResult(check_results=[checks.rows_readable(bad_rows)])
 
 
-def l1_scores(context: dg.AssetExecutionContext, sessions: Sessions) -> Iterator[Any]:
+def l1_scores(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
     """Each trace, scored on each dimension of the rubric. A failed judgment is unscored."""
     from rsi_pipeline.loop.round import score
 
-    with sessions.of(context) as session:
-        score(session, weeks := _weeks(context))  # with workers, only what their shards left undone
-        for week in weeks:
-            _show(context, week, display.scores(session.store, week))
-        card = scorecard_of(session.agent, session.store, (weeks[0], weeks[-1]))
-        yield dg.MaterializeResult(check_results=[checks.mostly_scored(card.weeks)])
+    score(run, weeks := _weeks(context))  # with workers, only what their shards left undone
+    for week in weeks:
+        _show(context, week, display.scores(run.store, week))
+    card = scorecard_of(run.agent, run.store, (weeks[0], weeks[-1]))
+    return dg.MaterializeResult(check_results=[checks.mostly_scored(card.weeks)])
 
 
-def l2_diagnoses(context: dg.AssetExecutionContext, sessions: Sessions) -> Iterator[Any]:
+def l2_diagnoses(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
     """Why each score is low: a cause, a sentence and a quotation from the trace."""
     from rsi_pipeline.loop.round import diagnose
 
-    with sessions.of(context) as session:
-        diagnose(session, weeks := _weeks(context))
-        for week in weeks:
-            _show(context, week, display.diagnoses(session.store, week))
-        card = scorecard_of(session.agent, session.store, (weeks[0], weeks[-1]))
-        yield dg.MaterializeResult(check_results=[checks.mostly_diagnosed(card.weeks)])
+    diagnose(run, weeks := _weeks(context))
+    for week in weeks:
+        _show(context, week, display.diagnoses(run.store, week))
+    card = scorecard_of(run.agent, run.store, (weeks[0], weeks[-1]))
+    return dg.MaterializeResult(check_results=[checks.mostly_diagnosed(card.weeks)])
 
 
-def issue_labels(context: dg.AssetExecutionContext, sessions: Sessions) -> Iterator[Any]:
+def issue_labels(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
     """Diagnoses grouped into issues, whose ids stay the same from week to week."""
     from rsi_pipeline.loop.round import count_issues
 
-    with sessions.of(context) as session:
-        for week in (weeks := _weeks(context)):
-            count_issues(session, week)
-            _show(context, week, display.issues(session.agent, session.store, week))
-        lost = sum(len(session.store.findings.unlabelled(week)) for week in weeks)
-        yield dg.MaterializeResult(check_results=[checks.all_labelled(lost)])
+    for week in (weeks := _weeks(context)):
+        count_issues(run, week)
+        _show(context, week, display.issues(run.agent, run.store, week))
+    lost = sum(len(run.store.findings.unlabelled(week)) for week in weeks)
+    return dg.MaterializeResult(check_results=[checks.all_labelled(lost)])
 
 
 def _weeks(context: dg.AssetExecutionContext) -> list[date]:

@@ -1,15 +1,17 @@
-"""Makes one agent's asset or op of a plain function."""
+"""Makes one agent's asset, op, job or sensor of a plain function."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import dagster as dg
 
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.defs import checks
-from rsi_pipeline.defs.resources import AGENT_TAG
+from rsi_pipeline.defs.resources import AGENT_TAG, Sessions
+from rsi_pipeline.session import Session
 
+Compute = Callable[[dg.AssetExecutionContext, Session], dg.MaterializeResult]
 PAGES = {  # the others link to the scorecard
     **dict.fromkeys(["gepa_candidates", "heldout_validations", "judge_edits"], "proposals"),
     **dict.fromkeys(["judge_agreement", "judge_faults", "score_variance"], "agreement"),
@@ -18,11 +20,26 @@ PAGES = {  # the others link to the scorecard
 
 
 def asset(
-    agent: Agent, compute: Callable[..., Any], *after: dg.AssetsDefinition, **more: Any
+    agent: Agent, compute: Compute, *after: dg.AssetsDefinition, **more: Any
 ) -> dg.AssetsDefinition:
-    name = compute.__name__
+    """It has the name and the docstring of `compute`, which is handed the run's session."""
+
+    def materialize(context: dg.AssetExecutionContext, sessions: Sessions) -> Iterator[Any]:
+        with sessions.of(context) as run:
+            yield compute(context, run)
+
+    name, materialize.__doc__ = compute.__name__, compute.__doc__
     more |= identity(agent, name) | {"check_specs": checks.specs(agent, name)}
-    return dg.asset(deps=after, op_tags={AGENT_TAG: agent.name}, **more)(compute)
+    return dg.asset(deps=after, op_tags={AGENT_TAG: agent.name}, **more)(materialize)
+
+
+def asset_job(agent: Agent, name: str, assets: list[dg.AssetsDefinition], description: str) -> Any:
+    return dg.define_asset_job(f"{agent.name}_{name}", assets, description=description)
+
+
+def sensor(name: str, seconds: int = 10, **more: Any) -> Callable[..., dg.SensorDefinition]:
+    running = dg.DefaultSensorStatus.RUNNING
+    return dg.sensor(name=name, minimum_interval_seconds=seconds, default_status=running, **more)
 
 
 def op(agent: Agent, compute: Callable[..., Any], **more: Any) -> dg.OpDefinition:

@@ -6,8 +6,9 @@ import dagster as dg
 
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.defs import display, steps
-from rsi_pipeline.defs.automation import SENSING, next_try
+from rsi_pipeline.defs.automation import next_try
 from rsi_pipeline.defs.resources import BUDGET_TAG, Sessions, open_session
+from rsi_pipeline.session import Session
 from rsi_pipeline.triage import actions, clusters, decisions, inbox, labels
 
 SORTING_TAG, ACTION_TAG = "rsi/sorting", "rsi/action"
@@ -16,10 +17,9 @@ PARCELS_A_TICK = 500
 
 def definitions(agent: Agent) -> dg.Definitions:
     assets, act = [steps.asset(agent, failure_clusters)], steps.job(agent, "act", carry_out)
-    description = "Labels and groups failures."
-    sort = dg.define_asset_job(f"{agent.name}_triage", assets, description=description)
+    sort = steps.asset_job(agent, "triage", assets, "Labels and groups failures.")
 
-    @dg.sensor(name=f"{agent.name}_on_failures", jobs=[sort, act], **SENSING)
+    @steps.sensor(f"{agent.name}_on_failures", jobs=[sort, act])
     def on_failures(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Starts the labelling of new failures, and acts on each burst once."""
         with open_session(agent.folder) as session:
@@ -36,14 +36,13 @@ def definitions(agent: Agent) -> dg.Definitions:
     return dg.Definitions(assets=assets, jobs=[sort, act], sensors=[on_failures])
 
 
-def failure_clusters(context: dg.AssetExecutionContext, sessions: Sessions) -> dg.MaterializeResult:
+def failure_clusters(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
     """Failures, labelled and grouped by cause, site and meaning."""
-    with sessions.of(context) as run:
-        config, patient = run.agent.config, SORTING_TAG in context.run.tags
-        labels.label_and_group(config, run.store, run.gateway, patient=patient)
-        decisions.follow(run.agent, run.store)
-        board = clusters.board(config.require_triage(), run.store)
-        return dg.MaterializeResult(metadata=display.failures(run.store, board))
+    config, patient = run.agent.config, SORTING_TAG in context.run.tags
+    labels.label_and_group(config, run.store, run.gateway, patient=patient)
+    decisions.follow(run.agent, run.store)
+    board = clusters.board(config.require_triage(), run.store)
+    return dg.MaterializeResult(metadata=display.failures(run.store, board))
 
 
 def carry_out(context: dg.OpExecutionContext, sessions: Sessions) -> None:

@@ -12,7 +12,7 @@ from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.config.alerts import Event
 from rsi_pipeline.core.weeks import Cadence
-from rsi_pipeline.defs import resources
+from rsi_pipeline.defs import resources, steps
 from rsi_pipeline.defs.resources import ALIVE_TAG, BUDGET_TAG, CAUSE_TAG, DIED, stall_seconds
 from rsi_pipeline.ops.alerts import Alert, Sent, load_or_tell, proposed, send
 from rsi_pipeline.session import Session
@@ -27,11 +27,7 @@ WATCHED_SINCE = "watched since"
 
 
 def sensor(name: str, folders: list[Path]) -> dg.SensorDefinition:
-    @dg.sensor(
-        name=f"{name}_watchdog",
-        minimum_interval_seconds=int(min(60, stall_seconds() / 3)),
-        default_status=dg.DefaultSensorStatus.RUNNING,
-    )
+    @steps.sensor(f"{name}_watchdog", seconds=int(min(60, stall_seconds() / 3)))
     def watchdog(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         """Fails the runs whose process has died, so that they are tried again, and sends alerts."""
         sent, faults = [], []
