@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score
 
 from rsi_pipeline.reviews.corrected import correct
-from rsi_pipeline.reviews.measures import Match, kappa, measure
-from rsi_pipeline.reviews.ratings import Rating
+from rsi_pipeline.reviews.measures import Match, Rating, kappa, measure
 from rsi_pipeline.reviews.study import study
 
 HEADER = "id,dimension,judge,human"

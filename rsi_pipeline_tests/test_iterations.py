@@ -8,8 +8,7 @@ from rsi_pipeline.core.prompts import rules_in
 from rsi_pipeline.core.records import Issue
 from rsi_pipeline.loop.optimize.adapter import Adapter, Result
 from rsi_pipeline.loop.optimize.edits.kind import Draft
-from rsi_pipeline.loop.optimize.history import History
-from rsi_pipeline.loop.optimize.problem import Problem, Target
+from rsi_pipeline.loop.optimize.problem import History, Problem, Target
 from rsi_pipeline.loop.optimize.race import ON_OWN_ROWS, RACE, UNOPPOSED
 from rsi_pipeline.loop.optimize.rows import Rows
 from rsi_pipeline.loop.optimize.search import optimize

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from benchmarks.judges.bench import table
 from rsi_pipeline.reviews.corrected import correct
-from rsi_pipeline.reviews.ratings import Rating
+from rsi_pipeline.reviews.measures import Rating
 
 REVIEWS, DRAWS = 100, 1000
 JUDGES = ("ChatGPT", "Beluga-13B", "OrcaPlatypus", "Mistral-7B", "Llama-13B")

@@ -21,8 +21,7 @@ from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.optimize.adapter import Adapter
 from rsi_pipeline.loop.optimize.candidates import record, unfinished
-from rsi_pipeline.loop.optimize.history import history_of
-from rsi_pipeline.loop.optimize.problem import Problem, Target
+from rsi_pipeline.loop.optimize.problem import Problem, Target, history_of
 from rsi_pipeline.loop.optimize.rows import Rows, train_and_dev
 from rsi_pipeline.loop.optimize.search import optimize
 from rsi_pipeline.loop.publish import hosts, proposals

@@ -30,9 +30,9 @@ def slope(
         found = slope_of(session.agent, session.store)
     show(found, as_json, "slope", slope=found)
     if plot and found.weeks:
-        from rsi_pipeline.loop.follow.plot import draw
+        from rsi_pipeline.web import plots
 
-        plot.write_bytes(draw(found, plot.suffix.lower()[1:]))
+        plot.write_bytes(plots.quality(found, plot.suffix.lower()[1:]))
         say(f"Drew {plot}.")
 
 

@@ -161,12 +161,13 @@ def failures(store: Store, board: Board) -> Metadata:
 
 
 def _slope(agent: Agent, store: Store) -> Metadata:
-    from rsi_pipeline.loop.follow.plot import draw
+    from rsi_pipeline.web import plots
 
     found = slope_of(agent, store)
     if not found.weeks:
         return {}
-    picture = f"![Quality by week](data:image/png;base64,{b64encode(draw(found)).decode()})"
+    png = b64encode(plots.quality(found, "png")).decode()
+    picture = f"![Quality by week](data:image/png;base64,{png})"
     return {"slope": dg.MetadataValue.md(f"{picture}\n\n{markdown.render('slope', slope=found)}")}
 
 

@@ -7,8 +7,8 @@ from rsi_pipeline.core.weeks import week_due
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.reviews import answers
+from rsi_pipeline.reviews.measures import Rating
 from rsi_pipeline.reviews.queue import Key, chances, skipped
-from rsi_pipeline.reviews.ratings import Rating
 from rsi_pipeline.reviews.study import Agreement, study
 from rsi_pipeline.reviews.tuned import L2, tuned_on
 from rsi_pipeline.store import Store

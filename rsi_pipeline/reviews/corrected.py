@@ -11,8 +11,7 @@ from statistics import fmean
 import numpy as np
 
 from rsi_pipeline.core.records import Record
-from rsi_pipeline.reviews.measures import Interval
-from rsi_pipeline.reviews.ratings import Rating
+from rsi_pipeline.reviews.measures import Interval, Rating
 
 LEAST_SUBJECTS = 3
 # No error in n reviews still leaves a rate of 3.7 / n open, where the variance would say zero.

@@ -16,8 +16,8 @@ from rsi_pipeline.loop.ingest.readers.csv_files import csv_cells
 from rsi_pipeline.loop.judge.evidence import for_review
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.reviews import answers
+from rsi_pipeline.reviews.measures import Rating
 from rsi_pipeline.reviews.queue import Key, first_ticket, ticket
-from rsi_pipeline.reviews.ratings import Rating
 from rsi_pipeline.store import Store
 
 LONGEST_CELL = 32_000  # Excel cuts a cell at 32,767 characters

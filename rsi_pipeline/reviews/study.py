@@ -11,8 +11,7 @@ from more_itertools import map_reduce
 
 from rsi_pipeline.core.records import Record
 from rsi_pipeline.reviews.corrected import Corrected, correct
-from rsi_pipeline.reviews.measures import Match, Measures, measure
-from rsi_pipeline.reviews.ratings import Rating
+from rsi_pipeline.reviews.measures import Match, Measures, Rating, measure
 
 LEAST_REVIEWS = 10  # on fewer, kappa is noise
 MOST_SKIPPED = 0.2  # past this share, the rows that were answered may be the easy ones

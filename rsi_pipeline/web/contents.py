@@ -11,7 +11,6 @@ from rsi_pipeline.calibrate.variance import Variance
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.records import MENDABLE, Cause, Diagnosis, Issue, Trial
 from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
-from rsi_pipeline.loop.follow.plot import draw
 from rsi_pipeline.loop.follow.slope import slope_of
 from rsi_pipeline.loop.publish import proposals
 from rsi_pipeline.reviews import agreement as judges
@@ -70,7 +69,7 @@ def issue(store: Store, board: Values, issue_id: str, shown: list[Diagnosis]) ->
 def slope(agent: Agent, store: Store) -> Values:
     found = slope_of(agent, store)
     with _drawing:
-        return {"slope": found, "slope_plot": draw(found, "svg") if found.weeks else None}
+        return {"slope": found, "slope_plot": plots.quality(found, "svg") if found.weeks else None}
 
 
 def trials(store: Store) -> Values:

@@ -1,22 +1,56 @@
-"""Draws a verdict's evidence, and a judge's agreement with people, as SVG."""
+"""Draws the slope, a verdict's evidence, and a judge's agreement with people."""
 
 import io
 from collections.abc import Mapping
-from statistics import fmean
+from datetime import date
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 
+from rsi_pipeline._util.text import one_line
 from rsi_pipeline.core.records import Trial, Verdict
+from rsi_pipeline.core.weeks import WEEK
+from rsi_pipeline.loop.follow.slope import Slope
 from rsi_pipeline.loop.validate.betting import Differences
+from rsi_pipeline.loop.validate.verdicts import gain_of
 from rsi_pipeline.reviews.measures import Interval
 from rsi_pipeline.reviews.study import Agreement
 
 BLUE, GREY, RED = "#1f5fbf", "#667085", "#b42318"
 STATUS_COLOURS = {"calibrated": BLUE, "flagged": RED, "uncalibrated": GREY, "code": GREY}
-MOST_LOOKS, MOST_LEVELS = 25, 12
+MOST_LOOKS, MOST_LEVELS, MOST_TICKS = 25, 12, 8
+MOST_VERSIONS = 10  # the colours that can be told apart
 Span = tuple[float, float, float, str]  # an estimate, its two bounds, and a colour
+
+
+def quality(slope: Slope, kind: str) -> bytes:
+    """A band for each prompt version, and a point for each week."""
+    figure = Figure(figsize=(8, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for number, version in enumerate(slope.versions[-MOST_VERSIONS:]):
+        span = _days([version.first_week, version.last_week + WEEK], -3.5)
+        # A version's label comes from a trace, and a dollar sign would start a formula.
+        label = "Prompt " + one_line(version.name, 24).replace("$", r"\$")
+        colour = f"C{number}"
+        axes.plot(span, [version.quality * 100] * 2, color=colour, label=label)
+        axes.fill_between(span, version.low * 100, version.high * 100, color=colour, alpha=0.15)
+    weeks = slope.weeks
+    axes.errorbar(
+        _days([week.first_week for week in weeks]),
+        [week.quality * 100 for week in weeks],
+        [[(w.quality - w.low) * 100 for w in weeks], [(w.high - w.quality) * 100 for w in weeks]],
+        fmt="o",
+        color="black",
+        capsize=3,
+        label="Week",
+    )
+    ticks = [week.first_week for week in weeks[:: len(weeks) // MOST_TICKS + 1]]
+    axes.set_xticks(_days(ticks), map(str, ticks), fontsize="small")
+    axes.set(title=f"{slope.agent}: quality, with 95% intervals", ylabel="Quality out of 100")
+    figure.legend(loc="outside right center", frameon=False, fontsize="small")
+    return _picture(figure, kind)
 
 
 def evidence(trial: Trial, verdict: Verdict) -> bytes:
@@ -32,7 +66,7 @@ def evidence(trial: Trial, verdict: Verdict) -> bytes:
     changes.set(title="Change by dimension (the aim in blue)", xlabel="Points, with 90% intervals")
     for axes in growth:
         _growth(axes, trial, verdict.pairs_used)
-    return _svg(figure)
+    return _picture(figure)
 
 
 def agreement(found: Agreement) -> bytes:
@@ -56,7 +90,11 @@ def agreement(found: Agreement) -> bytes:
     by_score.set(title="By the judge's score", xlabel="Exact agreement", xlim=(-0.05, 1.05))
     by_score.xaxis.set_major_formatter("{x:.0%}")
     _confusion(confusion, found)
-    return _svg(figure)
+    return _picture(figure)
+
+
+def _days(dates: list[date], shift: float = 0) -> list[float]:
+    return [float(date2num(day)) + shift for day in dates]
 
 
 def _bounds(estimate: float, interval: Interval | None) -> tuple[float, float]:
@@ -74,10 +112,8 @@ def _intervals(axes: Axes, spans: Mapping[str, Span]) -> None:
 def _growth(axes: Axes, trial: Trial, used: int) -> None:
     seen, looks, aim = Differences(), [], trial.candidate.aim
     for pair in trial.pairs:
-        sides = [(pair.baseline.get(name), pair.candidate.get(name)) for name in aim]
-        changes = [new - old for old, new in sides if old is not None and new is not None]
-        if changes and len(seen) < used:
-            seen.add(fmean(changes))
+        if (gain := gain_of(pair, aim)) is not None and len(seen) < used:
+            seen.add(gain)
             if (used - len(seen)) % (used // MOST_LOOKS + 1) == 0:
                 looks.append((len(seen), seen.mean, *seen.bounds()))
     subjects, *lines = np.array(looks).reshape(-1, 4).T
@@ -103,8 +139,8 @@ def _figure(rows: int) -> Figure:
     return Figure(figsize=(10, max(3, 1.2 + 0.28 * rows)), layout="constrained")
 
 
-def _svg(figure: Figure) -> bytes:
+def _picture(figure: Figure, kind: str = "svg") -> bytes:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(picture := io.BytesIO(), format="svg")
+    figure.savefig(picture := io.BytesIO(), format=kind, dpi=100)
     return picture.getvalue()

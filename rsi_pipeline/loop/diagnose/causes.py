@@ -1,6 +1,6 @@
-"""Finds the cause of one low score."""
+"""Finds the cause of one low score, and the component at fault."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, Literal
@@ -9,14 +9,13 @@ import dspy
 from more_itertools import map_reduce
 
 from rsi_pipeline._util.errors import BadReply, CallFailed, Filtered
-from rsi_pipeline._util.text import digest, is_blank, shorten, strings, whole_line
+from rsi_pipeline._util.text import as_text, digest, is_blank, shorten, strings, whole_line
 from rsi_pipeline._util.words import quotes, sentences, words
 from rsi_pipeline.core.prompts import within
 from rsi_pipeline.core.records import Cause, Diagnosis, Score, Trace
 from rsi_pipeline.core.workspace import with_diffs
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.judge import Judge
-from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.models import limits
 from rsi_pipeline.models.tasks import ask
 
@@ -58,6 +57,15 @@ class Diagnose(dspy.Signature):
     mistake: str = dspy.OutputField(desc=AS_A_RULE)
 
 
+class Blame(dspy.Signature):
+    """An agent works in parts, in the order given. Its final answer was marked down. Find the
+    first part that did wrong with what it was given."""
+
+    parts: list[dict[str, Any]] = dspy.InputField()
+    finding: str = dspy.InputField()
+    reason: str = dspy.OutputField(desc="One short sentence: where the fault first shows.")
+
+
 @cache
 def task_for(causes: tuple[Cause, ...], guidance: tuple[str, ...]) -> type[dspy.Signature]:
     meanings = "; ".join(f"'{cause}' if {CAUSES[cause]}" for cause in causes)
@@ -92,6 +100,36 @@ def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
             return Case(trace, score, note, level)
         found = found or (None if level is None else Case(trace, score, note, level))
     return found
+
+
+def at_fault(judge: Judge, case: Case, beside: list[Score], among: Collection[str]) -> str:
+    """The first of the components `among` that erred, since later ones inherit its error.
+
+    `beside` holds the trace's other scores. Raises as `ask` does.
+    """
+    trace, finding = case.trace, case.finding
+    if own := judge.rubric.dimension(case.score.dimension).component:
+        return own
+    ran = list(dict.fromkeys(part.name for part in trace.parts if part.name in among))
+    # A component is judged on its own input, so a low score shows a fault of its own.
+    failing = {judge.rubric.dimension(score.dimension).component for score in beside if score.low}
+    crashed = [part.name for part in reversed(trace.parts) if part.error and part.name in among]
+    suspects = crashed[:1] or [name for name in ran if name in failing] or ran or list(among)
+    if len(suspects) < 2:
+        return "".join(suspects)
+    field = dspy.OutputField(desc="The part at fault.")
+    task = Blame.append("component", field, Literal[tuple(suspects)])
+
+    def blame(view: int) -> str:
+        room = view // (2 * len(trace.parts) + 1)
+        parts = [
+            {"part": part.name}
+            | {key: shorten(as_text(getattr(part, key)), room) for key in ("input", "output")}
+            for part in trace.parts
+        ]
+        return ask(judge.gateway, "l2", task, {"parts": parts, "finding": finding})["component"]
+
+    return limits.within(judge.view("l2"), blame)
 
 
 def alike(judge: Judge, cases: list[Case], prompt: str) -> list[list[Case]]:
@@ -161,12 +199,6 @@ def _source(trace: Trace) -> list[Any]:
     return [trace.model_dump(include=fields), trace.context, with_diffs(trace).output]
 
 
-def _rules_out_tools(dimension: Dimension, trace: Trace) -> bool:
-    """Whether a grader faulted the agent's own actions, and no tool failed."""
-    by_grader = bool(dimension.grader and dimension.grader.grades_conduct())
-    return by_grader and not any(call.error for call in trace.tool_calls)
-
-
 def _quotable(shown: dict[str, Any]) -> dict[str, list[str]]:
     """A short trace's sentences as choices. Without them, a small model quotes the finding."""
     parts = (part for text in strings(shown) for part in sentences(text))
@@ -179,7 +211,8 @@ def _possible_causes(judge: Judge, case: Case) -> tuple[Cause, ...]:
     """Leaves out the causes that code can rule out."""
     if case.regrade is not None and not judge.rubric.is_low(case.regrade):
         return ("judge", "rubric")
-    dimension = judge.rubric.dimension(case.score.dimension)
-    ruled_out = _rules_out_tools(dimension, case.trace)
-    tool: tuple[Cause, ...] = ("tool",) if case.trace.tool_calls and not ruled_out else ()
+    grader, calls = judge.rubric.dimension(case.score.dimension).grader, case.trace.tool_calls
+    # A grader that faults the agent's own actions rules the tools out, unless one of them failed.
+    ruled_out = grader and grader.grades_conduct() and not any(call.error for call in calls)
+    tool: tuple[Cause, ...] = ("tool",) if calls and not ruled_out else ()
     return ("prompt", "model", *tool, "data", "rubric")

@@ -1,5 +1,6 @@
 """Diagnoses a week's low scores, and groups the diagnoses into issues."""
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
@@ -12,8 +13,7 @@ from rsi_pipeline.core.records import Score, Trace
 from rsi_pipeline.core.subjects import Card, in_turns, lottery
 from rsi_pipeline.loop.budget import OVERRUN, Plan
 from rsi_pipeline.loop.diagnose import memory
-from rsi_pipeline.loop.diagnose.causes import Case, alike, diagnose_all, regrade
-from rsi_pipeline.loop.diagnose.components import at_fault
+from rsi_pipeline.loop.diagnose.causes import Case, alike, at_fault, diagnose_all, regrade
 from rsi_pipeline.loop.diagnose.issues import Labeller, family
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.sample import allot
@@ -54,14 +54,11 @@ def _regraded(
     by_trace = map_reduce(low, lambda score: score.trace_id)
 
     def look_again(score: Score) -> Case | None:
-        trace = traces[score.trace_id]
-        if not (case := regrade(judge, trace, score)):
-            return None
-        try:
-            blamed = at_fault(judge, trace, score, case.finding, by_trace[trace.id], components)
-        except (CallFailed, BadReply):
-            return None
-        return replace(case, component=blamed)
+        if case := regrade(judge, traces[score.trace_id], score):
+            with suppress(CallFailed, BadReply):
+                blamed = at_fault(judge, case, by_trace[score.trace_id], components)
+                return replace(case, component=blamed)
+        return None
 
     waiting = [score for score in low if score.key not in done]
     return list(filter(None, judge.gateway.map(look_again, waiting, f"Regrading {week}")))

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config import Budget, Search
-from rsi_pipeline.core.records import Case, Issue, Trace
+from rsi_pipeline.core.prompts import alone
+from rsi_pipeline.core.records import Attempt, Case, Issue, Rule, Trace
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.optimize.adapter import Adapter
-from rsi_pipeline.loop.optimize.history import History
 from rsi_pipeline.loop.optimize.rows import Rows, Sample
 from rsi_pipeline.models.gateway import Gateway
+from rsi_pipeline.store.rounds import Rounds
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,42 @@ class Target:
     subjects: int
     rows: list[Trace]  # training traces that show the issue
     dismissed: Collection[str] = ()  # traces whose failure on its dimension a person set aside
+
+
+@dataclass(frozen=True)
+class History:
+    """What became of the edits of earlier rounds."""
+
+    merged: list[Rule]
+    declined: list[Rule]  # a person closed or reverted their proposal
+    lost: list[Attempt]  # in the search or at the gate, oldest first
+    rejected: list[str]  # prompts that the gate turned down, and would not test again
+
+    def has_lost(self, text: str) -> bool:
+        return any(attempt.text == text for attempt in self.lost)
+
+
+def history_of(rounds: Rounds, round_id: str, setup: str | None = None) -> History:
+    """The gate's rejections count only if they were made under `setup`."""
+    trials = rounds.trials()
+    decided = [(trial.candidate, trial.proposal.state) for trial in trials if trial.proposal]
+    reverted = {candidate.reverts for candidate, state in decided if state == "merged"}
+    merged = [rule for c, state in decided if state == "merged" for rule in c.rules]
+    declined = [r for c, state in decided if state == "closed" or c.id in reverted for r in c.rules]
+    rejected = {
+        trial.candidate.id: alone(trial.candidate).prompt
+        for trial in trials
+        if trial.verdict and trial.verdict.status == "rejected" and not trial.is_void
+        if trial.candidate.setup == setup
+    }
+    lost = [
+        attempt
+        for other in rounds.others(round_id)
+        for attempt in other.attempts
+        if attempt.outcome == "lost"
+        or (attempt.outcome == "kept" and other.candidate_id in rejected)
+    ]
+    return History(merged, declined, lost, list(rejected.values()))
 
 
 @dataclass(frozen=True)

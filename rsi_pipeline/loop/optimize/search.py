@@ -14,8 +14,7 @@ from rsi_pipeline.loop.optimize.adapter import Adapter
 from rsi_pipeline.loop.optimize.choice import Found, choose
 from rsi_pipeline.loop.optimize.edits.guidance import traces_by_code
 from rsi_pipeline.loop.optimize.guards import Guards
-from rsi_pipeline.loop.optimize.history import history_of
-from rsi_pipeline.loop.optimize.problem import Problem, Target
+from rsi_pipeline.loop.optimize.problem import Problem, Target, history_of
 from rsi_pipeline.loop.optimize.rows import rows_for_search, train_and_dev
 from rsi_pipeline.loop.optimize.strategies import run_gepa
 from rsi_pipeline.loop.optimize.user_data import UserData

@@ -5,9 +5,8 @@ from collections.abc import Collection, Sequence
 from statistics import fmean
 
 from rsi_pipeline.config import Gate
-from rsi_pipeline.core.records import Candidate, Pair, Verdict
+from rsi_pipeline.core.records import Candidate, Pair, Usage, Verdict
 from rsi_pipeline.loop.judge.rubric import Rubric
-from rsi_pipeline.loop.validate import usage
 from rsi_pipeline.loop.validate.betting import ALPHA, Differences
 from rsi_pipeline.loop.validate.gate import Evidence
 from rsi_pipeline.loop.validate.lineup import Lineup
@@ -15,6 +14,10 @@ from rsi_pipeline.loop.validate.lineup import Lineup
 FEWEST_RECENT = 16
 MOSTLY = 0.8  # if this share of the pairs has production's scores, the edit must provably beat them
 FLAKY = "the edit's runs needed a second try more often than the baseline's"
+# A rise below these amounts is ignored, since nobody notices if a short answer doubles.
+SLIGHT = {"written": 50, "tokens": 200, "seconds": 0.5}
+UNITS = {"written": "tokens written", "tokens": "tokens", "seconds": "seconds"}
+SUSPICION = 0.2  # laxer than a proof, since it only makes the gate stricter
 
 
 class PairReader:
@@ -41,8 +44,11 @@ class PairReader:
 
 
 def as_first_tried(pairs: Sequence[Pair]) -> list[Pair]:
-    """If the edit needs more retries than the baseline, its retried runs count as unscored."""
-    if not usage.needs_more_tries(pairs):
+    """Retries would hide an edit that makes calls fail, so its retried runs count as unscored."""
+    more = Differences()
+    for before, after in (pair.usage for pair in pairs if pair.usage):
+        more.add(after.retried - before.retried)
+    if not more.proves_above(0, SUSPICION):
         return list(pairs)
     return [
         pair.but(candidate=dict.fromkeys(pair.candidate), missing=FLAKY)
@@ -73,12 +79,12 @@ def checked(
         unrecorded=dict(Counter(name for p in pairs for side in p.unrecorded for name in side)),
         missing=dict(Counter(pair.missing for pair in pairs if not pair.is_whole)),
         untested=verdict.untested | absent,
-        usage=usage.means(pairs),
+        usage=_mean_usage(pairs),
     )
     if not verdict.accepted:
         return verdict
     growth = len(candidate.prompt) / max(len(candidate.baseline), 1)
-    if verdict.usage and (rise := usage.rise(*verdict.usage, gate.max_rise, growth)):
+    if verdict.usage and (rise := _rise(*verdict.usage, gate.max_rise, growth)):
         reason = f"The gain is proven, but {rise}, which is more than gate.max_rise allows."
         return verdict.but(status="rejected", reason=reason)
     # Such runs are unscored, and the new calls in them may be the edit's harm.
@@ -100,6 +106,30 @@ def checked(
         reason = "It beats the reruns of today's prompt, but not yet production's own answers."
         return verdict.but(status="undecided", reason=reason)
     return verdict
+
+
+def _mean_usage(pairs: Sequence[Pair]) -> tuple[Usage, Usage] | None:
+    def mean(side: Sequence[Usage]) -> Usage:
+        tokens = [usage.tokens for usage in side if usage.tokens is not None]
+        return Usage(
+            tokens=fmean(tokens) if tokens else None,
+            written=fmean(usage.written for usage in side),
+            seconds=fmean(usage.seconds for usage in side),
+        )
+
+    known = [pair.usage for pair in pairs if pair.usage and not pair.only_for]
+    return (mean([old for old, _ in known]), mean([new for _, new in known])) if known else None
+
+
+def _rise(before: Usage, after: Usage, most: float, prompt_growth: float) -> str | None:
+    """Describes too large a rise. The prompt's own growth is left to `search.max_growth`."""
+    for unit, slight in SLIGHT.items():
+        old, new = getattr(before, unit), getattr(after, unit)
+        allowed = (1 + most) * (max(prompt_growth, 1) if unit == "tokens" else 1)
+        if None not in (old, new) and new > max(old * allowed, old + slight):
+            places = int(unit == "seconds")
+            return f"a run goes from {old:,.{places}f} to {new:,.{places}f} {UNITS[unit]}"
+    return None
 
 
 def _holds_at_first_try(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
