@@ -15,6 +15,13 @@ def parse(text: str) -> Rubric:
     return Rubric.model_validate(parse_yaml(text))
 
 
+def parses_to(text: str, rubric: Rubric) -> bool:
+    try:
+        return parse(text).model_dump() == rubric.model_dump()  # whatever its folder
+    except (yaml.YAMLError, ValueError):
+        return False
+
+
 def guided(rubric: Rubric, target: str, lines: list[str]) -> Rubric:
     if target == L2:
         return rubric.model_copy(update={"diagnosis_guidance": lines})
@@ -32,11 +39,8 @@ def rewritten(text: str, target: str, lines: list[str]) -> str:
         dimensions = next(value for key, value in node.value if key.value == "dimensions")
         node = dimensions.value[rubric.names().index(target)]
     new = _with_list(text, node, "diagnosis_guidance" if target == L2 else "guidance", lines)
-    try:
-        if parse(new) == guided(rubric, target, lines):
-            return new
-    except (yaml.YAMLError, ValueError):
-        pass
+    if parses_to(new, guided(rubric, target, lines)):
+        return new
     raise RsiError(f"The guidance of {target} cannot be edited. Write it with no anchor or alias.")
 
 

@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Container
 from dataclasses import replace
 
-import yaml
-
 from rsi_pipeline._util.text import count, digest
 from rsi_pipeline.calibrate import guidance
 from rsi_pipeline.calibrate.faults import Fault, Faults, reviewed_rows, survey
@@ -75,7 +73,7 @@ def _round(
         why = f"An edit to the agent awaits a person: {pending}. No judge changes till then."
         return _idle(why)
     text = hosts.of_rubric(agent, store.home).baseline()
-    if not _is_todays(agent.rubric, text):
+    if not guidance.parses_to(text, agent.rubric):
         return _idle("The rubric here differs from the base branch's. Pull, or push your changes.")
     setup = judges_setup(agent.config, judge)
     retire_changed(store.judge_rounds, text, setup, list(rows))
@@ -184,13 +182,6 @@ def _heldout(rows: ReviewedRows, random: Container[Key]) -> ReviewedRows:
 
 def _faults(store: Store) -> list[Fault]:
     return (store.reviews.study(Faults) or Faults()).faults
-
-
-def _is_todays(rubric: Rubric, text: str) -> bool:
-    try:
-        return guidance.parse(text).model_dump() == rubric.model_dump()  # whatever its folder
-    except (yaml.YAMLError, ValueError):
-        return False
 
 
 def _idle(reason: str) -> Round:

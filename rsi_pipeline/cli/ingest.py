@@ -48,10 +48,7 @@ def receive(
 
 
 def inspect(
-    files: Files,
-    field: Fields = None,
-    encoding: Encoding = None,
-    as_json: Json = False,
+    files: Files, field: Fields = None, encoding: Encoding = None, as_json: Json = False
 ) -> None:
     """Show how trace files are read. Needs no agent, store or model."""
     from rsi_pipeline.loop.ingest.readers import files as readers

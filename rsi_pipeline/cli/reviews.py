@@ -127,10 +127,5 @@ def calibrate(
             "variance": store.reviews.study(Variance) if variance else None,
         }
         cost = store.ledger.spent()
-    show(
-        {"agent": agent.name, **found, "cost": cost},
-        as_json,
-        "calibration",
-        ending(cost, trial),
-        **found,
-    )
+    document = {"agent": agent.name, **found, "cost": cost}
+    show(document, as_json, "calibration", ending(cost, trial), **found)

@@ -17,7 +17,7 @@ MEASURED = "judges of reviewed rows"  # the versions that were last compared wit
 
 
 def unjudged(rubric: Rubric, store: Store, versions: dict[str, str] | None = None) -> list[Key]:
-    known = scores_by(store, versions or _versions(store))
+    known = scores_by(store, versions)
     reviewed, expired = answers.standing(rubric, store), store.reviews.expired()
     return [key for key in reviewed if key not in known and key[0] not in expired]
 
@@ -115,10 +115,6 @@ def flag_notes(agent: Agent, store: Store) -> list[str]:
     return notes
 
 
-def todays_scores(store: Store) -> dict[Key, Score]:
-    return scores_by(store, _versions(store))
-
-
 def with_causes(rubric: Rubric, store: Store) -> dict[Key, list[Review]]:
     """The reviews. Where a reviewer who names causes passes a row, its cause is `judge`.
 
@@ -134,8 +130,9 @@ def with_causes(rubric: Rubric, store: Store) -> dict[Key, list[Review]]:
     return {key: list(map(completed, reviews)) for key, reviews in reviewed.items()}
 
 
-def scores_by(store: Store, versions: dict[str, str]) -> dict[Key, Score]:
-    """The queue's rows that these versions of the judge have scored."""
+def scores_by(store: Store, versions: dict[str, str] | None = None) -> dict[Key, Score]:
+    """The queue's rows that these versions of the judge have scored, or by default today's."""
+    versions = _versions(store) if versions is None else versions
     found = [item.score for item in store.reviews.queue().values() if item.score]
     found += [row.score for row in store.reviews.scored_in_queue().values()]
     return {s.key: s for s in found if s.level is not None and s.judge == versions.get(s.dimension)}

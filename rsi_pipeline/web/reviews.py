@@ -79,7 +79,7 @@ def answered(name: str) -> str | Response:
     if (own := _own_review(key)) is None:
         return redirect(link("review"))
     stored = store().reviews.scored_in_queue().get(key)
-    score = agreement.todays_scores(store()).get(key) or (stored.score if stored else None)
+    score = agreement.scores_by(store()).get(key) or (stored.score if stored else None)
     values = {"own": own, "score": score, "causes": CAUSES, "skipped": _skipped()}
     prompt = "".join(latest.prompt for latest in store().rounds.baselines()[-1:])
     return page("Review", "review_answered", prompt=prompt, **values, **_row(key))

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import dspy
 
 from rsi_pipeline._util.text import one_line
-from rsi_pipeline.loop.judge.rubric import Checklist, Dimension, Rubric
+from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
 
 
 class Grade(dspy.Signature):
@@ -47,21 +47,16 @@ def place_of(key: str) -> tuple[int, int]:
 
 
 def read_answers(dimension: Dimension, rubric: Rubric, answers: dict[str, Any]) -> tuple[int, str]:
-    if dimension.checklist is None:
+    if (checklist := dimension.checklist) is None:
         return answers["level"], one_line(answers["note"], 600) or "The judge gave no reason."
-    return _tally(dimension.checklist, rubric, answers)
-
-
-def _tally(checklist: Checklist, rubric: Rubric, answers: dict[str, Any]) -> tuple[int, str]:
     failed = [
         question
         for n, question in enumerate(checklist.questions, 1)
         if (answers[f"answer_{n}"] == "yes") != question.expect
     ]
     share = 0 if any(q.essential for q in failed) else 1 - len(failed) / len(checklist.questions)
-    notes = [f"{q.ask} {'No' if q.expect else 'Yes'}." for q in failed] or [
-        "Every question passes."
-    ]
+    faults = [f"{q.ask} {'No' if q.expect else 'Yes'}." for q in failed]
+    notes = faults or ["Every question passes."]
     for n, wanted in enumerate(checklist.gather, 1):
         notes.append(f"{wanted.rstrip('.')}: {', '.join(answers[f'evidence_{n}']) or 'none'}.")
     return rubric.level_for(share), one_line(" ".join(notes), 600)

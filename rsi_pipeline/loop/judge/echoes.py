@@ -29,9 +29,8 @@ def without_echoes(rerun: Trace, baseline: str, dimension: Dimension) -> Trace:
             return {key: plain(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(plain, value))
-        return (
-            echo.sub("", value).strip() if isinstance(value, str) and echo.search(value) else value
-        )
+        has_echo = isinstance(value, str) and echo.search(value)
+        return echo.sub("", value).strip() if has_echo else value
 
     return rerun.but(
         output=plain(rerun.output),

@@ -26,9 +26,6 @@ class Evidence:
     def size(self) -> int:
         return len(as_text(self.fields))
 
-    def halved(self) -> "Evidence":
-        return self.within(self.size // 2)
-
 
 def evidence_for(dimension: Dimension, trace: Trace, limit: int) -> Evidence:
     """The answer is given room first, then the input. The steps share what is left."""

@@ -17,8 +17,6 @@ FAILED = "The judge failed: "
 SHOWN_BY = {"input", "output", "component", "against_original", "ignore_case"}  # of a dimension
 Vote = tuple[int | None, str]  # a level, and a note
 
-Votes = list[int | None]  # None stands for a failed vote
-
 
 class Voting:
     def __init__(self, rubric: Rubric, most: int, gateway: Gateway) -> None:
@@ -98,7 +96,9 @@ class Voting:
         except Filtered:
             raise
         except TooLong:
-            less = evidence.halved() if evidence.size > SHORT_VIEW / 4 else evidence
+            less = (
+                evidence.within(evidence.size // 2) if evidence.size > SHORT_VIEW / 4 else evidence
+            )
             if less.whole and less.size < evidence.size:
                 return self._call(role, dimension, less, sample, samples, scope)
             return [(None, PAST_CONTEXT)] * samples
@@ -112,8 +112,8 @@ class Voting:
         ]
 
 
-def still_needed(votes: Votes, total: int) -> int:
-    """The fewest further votes that could decide. 0 once the rest would change nothing."""
+def still_needed(votes: list[int | None], total: int) -> int:
+    """The fewest further votes that could decide: 0 once none would. None is a failed vote."""
     leading = max(Counter(vote for vote in votes if vote is not None).values(), default=0)
     lacking, left = total // 2 + 1 - leading, total - len(votes)
     return 0 if lacking > left and None in votes else max(min(lacking, left), 0)

@@ -50,10 +50,9 @@ def seek_candidate(
     traces = [trace for trace in traces if trace.can_be_rerun]
     train, dev = train_and_dev(agent.config, traces)
     setup, config = setup_of(agent, judge, program), agent.config
-    round_id = digest(
-        program.baseline, setup, *_search_inputs(agent, store, cards, card), length=12
-    )
-    turns = turns_of(config, store, judge, store.rounds.others(round_id), card, train)
+    inputs = _search_inputs(agent, store, cards, card)
+    round_id = digest(program.baseline, setup, *inputs, length=12)
+    turns = turns_of(agent, store, store.rounds.others(round_id), card, train)
     if not turns or not dev:
         return Round(id=f"{round_id} idle", reason=_why_no_search(card, bool(turns), doubted))
     # Searching again on the same data until something passes would raise the gate's error rate.
@@ -66,12 +65,12 @@ def seek_candidate(
     store.ledger.work, quick = f"fidelity {round_id}", judge.with_votes(plan.search_votes)
     with plan.share("search", OVERRUN):
         rows = judged_first(store, judge, [*dev, *train])
-        checked = check_fidelity(agent, store, quick, program, rows, f"search {round_id}")
-        if checked.why_not:
-            return Round(id=round_id, reason=checked.why_not, fidelity=checked.fidelity)
+        fidelity, why_not = check_fidelity(agent, store, quick, program, rows, f"search {round_id}")
+        if why_not:
+            return Round(id=round_id, reason=why_not, fidelity=fidelity)
         found = search_edits(agent, store, judge, program, plan, round_id, turns, traces)
-        round_ = record(store.rounds, round_id, found, program.baseline, setup)
-        return round_.but(fidelity=checked.fidelity)
+        round_ = record(store.rounds, round_id, found, program.baseline, setup, "prompt")
+        return round_.but(fidelity=fidelity)
     why = "The search did not end within its share of the budget. Run again, or raise `budget`."
     return Round(id=round_id, reason=why)
 
@@ -144,12 +143,7 @@ def _why_no_search(card: Scorecard, has_targets: bool, flagged: list[str]) -> st
 
 
 def record(
-    rounds: Rounds,
-    round_id: str,
-    found: Found,
-    baseline: str,
-    setup: str,
-    file: EditedFile = "prompt",
+    rounds: Rounds, round_id: str, found: Found, baseline: str, setup: str, file: EditedFile
 ) -> Round:
     round_ = Round(id=round_id, reason=found.reason, attempts=found.attempts, broken=found.broken)
     if not found.rules:

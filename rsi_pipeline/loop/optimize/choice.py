@@ -74,10 +74,8 @@ def _first_to_keep_the_cases(problem: Problem, prompts: list[str]) -> tuple[str,
 
 def _attempt(edit: Edit, kept: bool, dev_gain: float | None) -> Attempt:
     on_dev = "" if dev_gain is None else f"; {dev_gain * 100:+.0f} on dev{edit.contest.dev_note}"
-    issue, detail = edit.issue.id, edit.detail + on_dev
-    return Attempt(
-        issue_id=issue, text=edit.text, outcome="kept" if kept else "lost", detail=detail
-    )
+    outcome, detail = "kept" if kept else "lost", edit.detail + on_dev
+    return Attempt(issue_id=edit.issue.id, text=edit.text, outcome=outcome, detail=detail)
 
 
 def _mended(problem: Problem, prompt: str, edits: list[Edit]) -> list[Case]:

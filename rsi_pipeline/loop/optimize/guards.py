@@ -27,7 +27,8 @@ class Guards:
     def refusal(self, prompt: str) -> str | None:
         before, after = placeholders(self._baseline), placeholders(prompt)
         if before != after:
-            return f"it changes the placeholders: {_differences(before, after)}"
+            changes = [f"drops {p}" for p in before - after] + [f"adds {p}" for p in after - before]
+            return f"it changes the placeholders: {', '.join(changes)}"
         if change := syntax_change(self._baseline, prompt):
             return change
         if (growth := len(prompt) - len(self._baseline)) > self._room:
@@ -47,8 +48,3 @@ class Guards:
 
 def _new_lines(before: str, after: str) -> str:
     return "\n".join(Counter(after.splitlines()) - Counter(before.splitlines()))
-
-
-def _differences(before: Counter[str], after: Counter[str]) -> str:
-    changes = [f"drops {p}" for p in before - after] + [f"adds {p}" for p in after - before]
-    return ", ".join(changes)

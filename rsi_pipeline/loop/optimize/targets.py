@@ -3,22 +3,16 @@
 from collections import Counter, defaultdict
 from itertools import zip_longest
 
-from rsi_pipeline.config import AgentConfig
+from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.records import Issue, Round, Trace
 from rsi_pipeline.core.subjects import one_per_subject
 from rsi_pipeline.loop.diagnose.scorecard import Scorecard
-from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.optimize.problem import Target
 from rsi_pipeline.store import Store
 
 
 def turns_of(
-    config: AgentConfig,
-    store: Store,
-    judge: Judge,
-    earlier: list[Round],
-    card: Scorecard,
-    train: list[Trace],
+    agent: Agent, store: Store, earlier: list[Round], card: Scorecard, train: list[Trace]
 ) -> list[list[Target]]:
     """Each dimension's largest issue comes first, then its second, up to `search.issues` in all."""
     shown_in: dict[str, set[str]] = defaultdict(set)
@@ -27,8 +21,8 @@ def turns_of(
         shown_in[decisions.root(diagnosis.issue_id or "")].add(diagnosis.trace_id)
     by_dimension: dict[str, list[Target]] = defaultdict(list)
     for standing in card.issues:
-        known = standing.dimension in judge.versions
-        if standing.mendable and known and standing.component in config.prompts:
+        known = standing.dimension in agent.rubric.names()
+        if standing.mendable and known and standing.component in agent.config.prompts:
             showing = (trace for trace in train if trace.id in shown_in[standing.id])
             if rows := one_per_subject(showing, "train"):
                 issue, name = Issue(**standing.model_dump()), standing.dimension
@@ -45,7 +39,7 @@ def turns_of(
     lanes = [
         [t for t in lane if t.issue.component == lanes[0][0].issue.component] for lane in lanes
     ]
-    found, room = [], config.search.issues
+    found, room = [], agent.config.search.issues
     for turn in zip_longest(*lanes):
         if taken := list(filter(None, turn))[:room]:
             found.append(taken)

@@ -121,9 +121,8 @@ class UserData:
             seldom = self._is_rare(self._pairs, pair)
             # A name may have been put into another script, where no trace has it.
             strange = any(not (word.common or word.everyday) for word in (first, second))
-            if second.capital and (
-                first.capital if strange else seldom and first.written.istitle()
-            ):
+            starts_a_name = first.capital if strange else seldom and first.written.istitle()
+            if starts_a_name and second.capital:
                 yield "a name", both
             elif seldom and (first.telling or second.telling):
                 yield "a phrase", both
@@ -171,9 +170,8 @@ class UserData:
         """Joins the characters of unspaced scripts into known words, and into runs between them."""
 
         def known(characters: list[str]) -> bool:
-            return _zipf("".join(characters), languages) >= (
-                EVERYDAY if characters[1:] else COMMONEST
-            )
+            least = EVERYDAY if characters[1:] else COMMONEST
+            return _zipf("".join(characters), languages) >= least
 
         words: list[str] = []
         start, in_run = 0, False
@@ -200,13 +198,10 @@ class UserData:
 def _zipf(word: str, languages: set[str]) -> int:
     if word.isdecimal():
         return EVERYDAY if len(word) < 4 else 0
-    bands = (
-        z
-        for z in (COMMONEST, BASIC, EVERYDAY)
-        for x in languages
-        if folded(word) in vocabulary(x, z)
-    )
-    return next(bands, 0)
+    for zipf in (COMMONEST, BASIC, EVERYDAY):
+        if any(folded(word) in vocabulary(language, zipf) for language in languages):
+            return zipf
+    return 0
 
 
 def _content(trace: Trace) -> list[Any]:

@@ -1,7 +1,6 @@
 """Checks, before a search spends its budget, that reruns can stand in for the agent."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.config.agent import Agent
@@ -33,12 +32,6 @@ FIXES = {
 }
 
 
-@dataclass(frozen=True)
-class Checked:
-    fidelity: Fidelity
-    why_not: str | None
-
-
 def unrunnable(config: AgentConfig, program: Program, traces: list[Trace]) -> str | None:
     """Why the traces cannot be rerun, as far as that is known without running anything."""
     settings, kinds = config.runner, {step.kind for t in traces for step in t.steps}
@@ -66,8 +59,8 @@ def unrunnable(config: AgentConfig, program: Program, traces: list[Trace]) -> st
 
 def check_fidelity(
     agent: Agent, store: Store, judge: Judge, program: Program, traces: list[Trace], scope: str
-) -> Checked:
-    """Reruns some of `traces`, preferring the first. The search finds these runs in the cache."""
+) -> tuple[Fidelity, str | None]:
+    """Also gives any reason not to search. It prefers the first `traces`, and caches its reruns."""
     production, runner = Production(agent, store, program, judge), program.runner
     rows = _chosen(store, production, traces)
     matches: list[Match] = []
@@ -87,15 +80,14 @@ def check_fidelity(
     figure, differs = fidelity.figure_of(matches), fidelity.mismatch(matches)
     if (lost := Counter(filter(None, missing))).total() > MOST_UNSCORED * len(missing):
         cause = lost.most_common(1)[0][0]
-        return Checked(
-            figure,
+        return figure, (
             f"{lost.total()} of {len(missing)} reruns of today's prompt have no score, mostly "
-            f"because {cause}. So no edit can be tested. {FIXES[cause]}",
+            f"because {cause}. So no edit can be tested. {FIXES[cause]}"
         )
     if not differs and len(matches) < min(FIRST_LOOK, len(rows)) / 2:
         differs = _under_their_own_prompts(judge, program, production, rows[:FIRST_LOOK], scope)
     production.note_mismatch(rows[: len(missing)] if differs else [])
-    return Checked(figure, differs and f"{differs} {likely_cause(agent.config, production)}")
+    return figure, differs and f"{differs} {likely_cause(agent.config, production)}"
 
 
 def _under_their_own_prompts(

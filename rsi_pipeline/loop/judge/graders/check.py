@@ -44,11 +44,8 @@ class Check(Grader):
 
     @property
     def needs_reference(self) -> bool:
-        return (
-            self.value is None
-            and not self.input
-            and self.kind not in ("quotes_input", "keeps_words")
-        )
+        reads_input = self.input or self.kind in ("quotes_input", "keeps_words")
+        return self.value is None and not reads_input
 
     def expected(self, trace: Trace) -> Any:
         if self.kind == "keeps_words":

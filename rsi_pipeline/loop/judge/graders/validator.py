@@ -55,10 +55,8 @@ class Validator(Grader):
             return None, f"The validator failed: {error}."
         named = targets(trace)
         if absent := [t for t in named if not any(_is(t, violation) for violation in old)]:
-            return (
-                None,
-                f"Before the edit, the validator does not report {absent[0].but(message='')}.",
-            )
+            violation = absent[0].but(message="")
+            return None, f"Before the edit, the validator does not report {violation}."
         aimed = [v for v in old if not named or any(_is(t, v) for t in named)]
         if gone := [v.file for v in aimed if v.file in before and v.file not in after]:
             return 0, f"It deleted the file. That was {gone[0]}."
@@ -67,11 +65,9 @@ class Validator(Grader):
         if not (left or added):
             return 1, "The target is gone, and no violation was added."
         asked = ", ".join(sorted({v.code for v in left or aimed})) or "the file"
-        head = (
-            f"It did not mend {asked}." if left else f"It added a violation while mending {asked}."
-        )
+        head = "It did not mend" if left else "It added a violation while mending"
         told = [f"Still there: {v}." for v in left] + [f"New: {v}." for v in added]
-        return 0, one_line(" ".join([head, *told]), LONGEST_NOTE)
+        return 0, one_line(" ".join([f"{head} {asked}.", *told]), LONGEST_NOTE)
 
     def applies(self, trace: Trace, target: Target) -> bool:
         return bool(target.component) or files_in(trace.input) is not None

@@ -26,9 +26,7 @@ class Brief:
     target: Target
     seen: list[Result]  # what is known of this prompt on the training rows
     turn: int  # the search's iteration, from 0
-    is_first: (
-        bool  # whether this search is asking this kind about this dimension for the first time
-    )
+    is_first: bool  # this search has not yet asked this kind about this dimension
 
     @property
     def dimension(self) -> Dimension:
