@@ -17,7 +17,7 @@ RESAMPLED = ("exact", "kappa", "mean_error", "bias")
 
 @dataclass(slots=True)
 class Rating:
-    """One score, and what people gave the same row."""
+    """One score, and what people gave the same row, from a file or from the store."""
 
     subject: str
     dimension: str

@@ -4,8 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from datetime import date
 
-from more_itertools import map_reduce
-
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.core.records import Queued
 from rsi_pipeline.core.subjects import lottery
@@ -95,8 +93,8 @@ def chances(
 def skipped(queued: Iterable[Queued], answered: Container[Key]) -> Counter[str]:
     """By dimension, the random rows with no answer, though a later row of their draw has one."""
     drawn = [item for item in queued if item.probability and item.draw and not item.was_tuning]
-    done = (item for item in drawn if item.key in answered)
-    reached = map_reduce(done, lambda item: (item.draw, item.dimension), turn, max)
+    done = sorted((item for item in drawn if item.key in answered), key=turn)
+    reached = {(item.draw, item.dimension): turn(item) for item in done}  # the last turn of each
     due = (item for item in drawn if turn(item) < reached.get((item.draw, item.dimension), 0))
     return Counter(item.dimension for item in due if item.key not in answered)
 
@@ -104,6 +102,5 @@ def skipped(queued: Iterable[Queued], answered: Container[Key]) -> Counter[str]:
 def _random(answered: Sequence[Queued]) -> list[Queued]:
     """A tuning row that a later draw took is random once that draw's answers reach its turn."""
     drawn = [item for item in answered if item.probability]
-    never_tuning = (item for item in drawn if not item.was_tuning)
-    reached = map_reduce(never_tuning, lambda item: item.draw, turn, max)
+    reached = {item.draw: turn(item) for item in sorted(drawn, key=turn) if not item.was_tuning}
     return [q for q in drawn if not q.was_tuning or turn(q) <= reached.get(q.draw, 0)]

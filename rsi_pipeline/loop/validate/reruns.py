@@ -60,7 +60,10 @@ def unrunnable(config: AgentConfig, program: Program, traces: list[Trace]) -> st
 def check_fidelity(
     agent: Agent, store: Store, judge: Judge, program: Program, traces: list[Trace], scope: str
 ) -> tuple[Fidelity, str | None]:
-    """Also gives any reason not to search. It prefers the first `traces`, and caches its reruns."""
+    """How like production the reruns score, and any reason not to search.
+
+    It reruns some of `traces`, preferring the first. The search finds these runs in the cache.
+    """
     production, runner = Production(agent, store, program, judge), program.runner
     rows = _chosen(store, production, traces)
     matches: list[Match] = []

@@ -44,7 +44,7 @@ class PairReader:
 
 
 def as_first_tried(pairs: Sequence[Pair]) -> list[Pair]:
-    """Retries would hide an edit that makes calls fail, so its retried runs count as unscored."""
+    """Retries hide failures, so if the edit needs more, its retried runs count as unscored."""
     more = Differences()
     for before, after in (pair.usage for pair in pairs if pair.usage):
         more.add(after.retried - before.retried)
