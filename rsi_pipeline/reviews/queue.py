@@ -93,26 +93,14 @@ def chances(
 def skipped(queued: Iterable[Queued], answered: Container[Key]) -> Counter[str]:
     """By dimension, the random rows with no answer, though a later row of their draw has one."""
     drawn = [item for item in queued if item.probability and item.draw and not item.was_tuning]
-    reached: dict[tuple[str, str], float] = defaultdict(float)
-    for item in drawn:
-        if item.key in answered:
-            part = item.draw, item.dimension
-            reached[part] = max(reached[part], turn(item))
-    return Counter(
-        item.dimension
-        for item in drawn
-        if item.key not in answered and turn(item) < reached[item.draw, item.dimension]
-    )
+    done = sorted((item for item in drawn if item.key in answered), key=turn)
+    reached = {(item.draw, item.dimension): turn(item) for item in done}  # the last turn of each
+    due = (item for item in drawn if turn(item) < reached.get((item.draw, item.dimension), 0))
+    return Counter(item.dimension for item in due if item.key not in answered)
 
 
 def _random(answered: Sequence[Queued]) -> list[Queued]:
     """A tuning row that a later draw took is random once that draw's answers reach its turn."""
-    reached: dict[str, float] = defaultdict(float)
-    for item in answered:
-        if item.probability and not item.was_tuning:
-            reached[item.draw] = max(reached[item.draw], turn(item))
-    return [
-        item
-        for item in answered
-        if item.probability and (not item.was_tuning or turn(item) <= reached[item.draw])
-    ]
+    drawn = [item for item in answered if item.probability]
+    reached = {item.draw: turn(item) for item in sorted(drawn, key=turn) if not item.was_tuning}
+    return [q for q in drawn if not q.was_tuning or turn(q) <= reached.get(q.draw, 0)]
