@@ -35,7 +35,8 @@ def test_every_setting_is_in_the_reference():
     models = [Settings]
     for model in models:
         models += model.__subclasses__()
-    keys = {key for model in models for key in model.model_fields}
+    ours = [model for model in models if model.__module__.startswith("rsi_pipeline.")]
+    keys = {key for model in ours for key in model.model_fields}
     assert {key for key in keys if not re.search(rf"[`.{{ \n]{key}[`:,}}]", page)} == set()
 
 

@@ -237,7 +237,7 @@ def test_a_run_whose_subject_is_an_erased_conversation_leaves_no_span(session, c
 def test_the_spans_of_a_run_outside_the_sample_are_not_stored(shop):
     shop.configure(sample_rate=1e-9)
     with shop.session() as session:
-        client = receiver.make_app([session], "").test_client()
+        client = receiver.make_app([session.agent], "").test_client()
         assert client.post("/v1/traces", json=runs.otlp(runs.spans())).status_code == 200
         assert session.store.spans.of([runs.TRACE]) == []
 
