@@ -71,16 +71,16 @@ def plain_client(request, monkeypatch):
         monkeypatch.setattr(provider, "complete", client.complete)
 
 
-@pytest.fixture(autouse=True)
-def no_services(request, monkeypatch):
-    if request.config.option.quick:
-        quick.close_doors(monkeypatch)
+@pytest.fixture(autouse=True, scope="session")
+def no_services(request):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        if request.config.option.quick:
+            quick.close_doors(monkeypatch)
+        yield
 
 
 @pytest.fixture(scope="session")
-def postgres(request):
-    if request.config.option.quick:
-        pytest.skip("needs Postgres")
+def postgres():
     if not servers.INITDB:
         pytest.skip("Postgres is not installed")
     with closing(servers.Postgres()) as server:

@@ -11,17 +11,19 @@ from rsi_pipeline.core.records import Match
 from rsi_pipeline.loop.validate import fidelity
 
 
-@pytest.mark.parametrize("pairs", [10, 100, 1000])
+@pytest.mark.parametrize("pairs", [10, 100, pytest.param(1000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", gate.NO_GAIN)
 def test_an_edit_with_no_true_gain_is_rarely_accepted(name, pairs):
     assert simulate(World(name, pairs, gate.NO_GAIN[name]), 100).accepted <= 0.05
 
 
+@pytest.mark.slow
 def test_carrying_evidence_over_rounds_adds_no_false_gains():
     rates = simulate(gate.CARRIED, 200)
     assert rates.accepted <= 0.05 < rates.t_test
 
 
+@pytest.mark.slow
 def test_a_real_gain_is_usually_accepted_early_and_its_interval_holds():
     small, large = simulate(gate.SMALL_GAIN, 500), simulate(gate.LARGE_GAIN, 500)
     assert small.accepted >= 0.75
@@ -29,6 +31,7 @@ def test_a_real_gain_is_usually_accepted_early_and_its_interval_holds():
     assert min(small.low_holds, small.high_holds, large.low_holds, large.high_holds) >= 0.95
 
 
+@pytest.mark.slow
 def test_a_gain_that_costs_another_dimension_is_rarely_accepted():
     assert simulate(gate.HARMFUL, 100).accepted <= 0.10
     assert simulate(gate.HARMLESS, 100).accepted >= 0.95
@@ -107,6 +110,7 @@ def test_pairs_with_no_score_on_either_side_count_against_the_gain():
     assert verdict.reason == "The gain is not proven if the unscored runs count against it."
 
 
+@pytest.mark.slow
 def test_an_edit_that_costs_an_ordinary_dimension_ten_points_is_rarely_accepted():
     assert simulate(gate.COSTLY, 200).accepted <= 0.10
     assert simulate(gate.NOISY, 200).accepted >= 0.90

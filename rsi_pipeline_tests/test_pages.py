@@ -182,6 +182,7 @@ def test_an_issue_is_renamed_merged_and_dismissed(page, url, shop, rsi):
     assert len(rsi("issues", shop.folder, "--json").json["issues"]) == 1
 
 
+@pytest.mark.slow
 def test_ten_thousand_traces_make_small_pages(page, url, shop, rsi, tmp_path):
     traces = [trace(n, topic="refund", ago=1 + n % 4) for n in range(10_000)]
     about = {"dimension": "queue", "cause": "prompt"}

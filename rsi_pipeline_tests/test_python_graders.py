@@ -5,10 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from rsi_pipeline.web.current import CurrentSession
 
 from rsi_pipeline._util.errors import RsiError
-from rsi_pipeline.calibrate import guidance, judge_round
+from rsi_pipeline.calibrate import guidance
 from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.core.records import Part, Step
 from rsi_pipeline.loop.judge.judge import Judge
@@ -17,6 +16,7 @@ from rsi_pipeline.loop.round import ingest
 from rsi_pipeline.loop.validate.retire import setup_of
 from rsi_pipeline.runners.rollout import roll_out
 from rsi_pipeline.session import Session
+from rsi_pipeline.web.receiver import Destination
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, PROMPT, row, trace, week
 from rsi_pipeline_tests.test_docs import examples
@@ -193,12 +193,16 @@ def test_two_rubrics_each_have_their_own_graders_py(shop, tmp_path):
 def test_a_server_picks_up_an_edit(shop):
     use(shop, "return helper.SCORE", head="import helper")
     (shop.folder / "helper.py").write_text("SCORE = 1")
-    current = CurrentSession(shop.session())
-    assert current.get().judge.score_all(trace())[0].level == 3
-    assert current.get() is current.get()
+    current = Destination(load_agent(shop.folder)).current
+
+    def level():
+        with Session(current()[0]) as session:
+            return session.judge.score_all(trace())[0].level
+
+    assert level() == 3
+    assert current()[0] is current()[0]
     (shop.folder / "helper.py").write_text("SCORE = 0")
-    with current.get() as session:
-        assert session.judge.score_all(trace())[0].level == 1
+    assert level() == 1
 
 
 def test_code_that_is_edited_during_a_run_never_scores_under_the_old_version(shop):
@@ -236,8 +240,8 @@ def test_reading_a_rubric_runs_no_code(shop):
     use(shop, "return 1", head=COUNTED, beside=[JUDGED])
     text = (shop.folder / "rubric.yaml").read_text()
     with shop.session() as session:
-        assert CurrentSession(session).get() is session
-        assert judge_round._is_todays(session.agent.rubric, text)
+        assert Destination(session.agent).current()[0] is session.agent
+        assert guidance.parses_to(text, session.agent.rubric)
         parsed = guidance.parse(guidance.rewritten(text, "fit", ["Be kind."]))
         assert Judge(parsed, session.agent.config.judge, session.gateway).rubric == parsed
     assert not (shop.folder / "calls").exists()

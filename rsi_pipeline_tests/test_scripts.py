@@ -133,6 +133,7 @@ def test_triage_masks_a_typed_name_that_has_no_capitals_and_fits_its_tokens():
     assert len("".join(kept)) < 2 * settings.context_tokens
 
 
+@pytest.mark.slow
 def test_a_download_of_the_embedding_model_that_was_cut_is_taken_up_again(monkeypatch):
     asked = []
     monkeypatch.setattr(

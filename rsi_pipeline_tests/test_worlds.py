@@ -12,6 +12,7 @@ from benchmarks.rounds.worlds import WORLDS
 
 @pytest.mark.parametrize("name", ["Traffic drifts", "A rare dimension"])
 @pytest.mark.parametrize("gains", [False, True])
+@pytest.mark.slow
 def test_only_the_edit_that_truly_gains_is_proposed(tmp_path, endpoint, name, gains):
     world = WORLDS[name][gains]
     before, after = (world.truth(edited, 4000) for edited in (False, True))

@@ -1,7 +1,7 @@
 """`pytest --quick` skips a test when it first reaches for a service, so none needs a mark."""
 
 import subprocess
-import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,9 +10,11 @@ FIXTURES = {"release", "public_data", "wheels", "source"}
 DOORS = {
     "rsi_pipeline.defs.instance.dagster_home": "Dagster",
     "dagster.DagsterInstance.__init__": "Dagster",
-    "rsi_pipeline.models.embeddings._load": "the embedding model",
+    "rsi_pipeline.models.embeddings.Embedder.__call__": "the embedding model",
     "rsi_pipeline_tests.support.shop.Shop.observe": "the embedding model",
     "playwright.sync_api.PlaywrightContextManager.__init__": "Chromium",
+    "rsi_pipeline_tests.support.servers.Postgres.__init__": "Postgres",
+    "rsi_pipeline_tests.support.servers.Redis.__init__": "Redis",
 }
 
 
@@ -28,7 +30,7 @@ def close_doors(monkeypatch):
 
     def only_small_programs(self, command, *more, **named):
         self._child_created = False  # its destructor asks
-        if command[0] == sys.executable or "redis" in str(command[0]):
+        if Path(command[0]).name.startswith(("python", "rsi")):
             pytest.skip("needs another process")
         start(self, command, *more, **named)
 
