@@ -8,8 +8,9 @@ from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.core import weeks
 from rsi_pipeline.core.prompts import parted, without_edits
 from rsi_pipeline.core.records import Part, Trace
+from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.diagnose import scorecard
-from rsi_pipeline.loop.ingest.inputs import run_inputs, waiting_inputs
+from rsi_pipeline.loop.ingest.inputs import waiting_inputs
 from rsi_pipeline.loop.publish import proposals
 from rsi_pipeline.onboarding import starter
 from rsi_pipeline.session import Session
@@ -77,12 +78,8 @@ class Hiring(Shop):
 
     def observe(self):
         with self.session() as session:
-            run_inputs(
-                session.agent,
-                session.store,
-                session.gateway,
-                session.program,
-                session.plan(),
+            loop.ingest(
+                session,
                 sorted(set(map(weeks.week_due, waiting_inputs(session.agent, session.store)))),
             )
         super().observe()

@@ -11,9 +11,8 @@ from benchmarks import billing
 from rsi_pipeline._util.errors import ModelDown, RsiError
 from rsi_pipeline.config import ROLES
 from rsi_pipeline.config.loop import SHORT_VIEW
-from rsi_pipeline.loop.diagnose.weeks import diagnose_weeks
+from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.ingest import imports
-from rsi_pipeline.loop.judge import weeks
 from rsi_pipeline.models import health
 from rsi_pipeline.models.library import litellm
 from rsi_pipeline.onboarding import checkup
@@ -58,12 +57,7 @@ def with_words(number, words, **changes):
 def judge_weeks(shop):
     with shop.session() as session:
         imports.import_traces(session.agent, session.store)
-        weeks.score_weeks(
-            session.store,
-            session.judge,
-            session.plan(),
-            sorted(session.store.traces.per_week()),
-        )
+        loop.score(session, sorted(session.store.traces.per_week()))
         return {score.trace_id: score for score in session.store.findings.scores(week(1))}
 
 
@@ -80,15 +74,8 @@ def test_each_role_works_and_is_booked_at_the_price_paid(shop, server):
         checked = checkup.check_agent(session.agent, session.store, session.judge, session.program)
         assert list(checked.calls) == list(ROLES)
         imports.import_traces(session.agent, session.store)
-        weeks.score_weeks(session.store, session.judge, session.plan(), [week(1)])
-        diagnose_weeks(
-            session.agent.config,
-            session.store,
-            session.judge,
-            session.program,
-            session.plan(),
-            [week(1)],
-        )
+        loop.score(session, [week(1)])
+        loop.diagnose(session, [week(1)])
         levels = {
             (score.dimension, score.level) for score in session.store.findings.scores(week(1))
         }
@@ -208,14 +195,7 @@ def test_l2_is_shown_what_its_context_holds_unless_the_budget_is_small(shop, ser
     shop.log([row(n, steps=notes) for n in range(0, 12, 3)])
     judge_weeks(shop)
     with shop.session() as session:
-        diagnose_weeks(
-            session.agent.config,
-            session.store,
-            session.judge,
-            session.program,
-            session.plan(),
-            [week(1)],
-        )
+        loop.diagnose(session, [week(1)])
     asked = [text for *_, body in server.calls if "quotation" in (text := str(body))]
     assert asked and all("Page 15. " * 300 in text for text in asked)
     shop.configure(budget={"dollars": 1})

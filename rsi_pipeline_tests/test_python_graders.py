@@ -10,8 +10,8 @@ from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.calibrate import guidance
 from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.core.records import Part, Step
+from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.judge.judge import Judge
-from rsi_pipeline.loop.judge.weeks import score_weeks
 from rsi_pipeline.loop.round import ingest
 from rsi_pipeline.loop.validate.retire import setup_of
 from rsi_pipeline.runners.rollout import roll_out
@@ -321,9 +321,9 @@ def test_a_run_in_which_it_always_fails_is_an_error(shop, size, works_on, stops)
         ingest(session, [week(1)])
         if stops:
             with pytest.raises(RsiError, match=r"of mine failed on every trace, 6 .*ZeroDivision"):
-                score_weeks(session.store, session.judge, session.plan(), [week(1)])
+                loop.score(session, [week(1)])
         else:
-            score_weeks(session.store, session.judge, session.plan(), [week(1)])
+            loop.score(session, [week(1)])
         assert len(session.store.findings.scores(week(1))) == 2 * (size + 1)
 
 

@@ -9,6 +9,7 @@ import pytest
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.core.records import Case
 from rsi_pipeline.core.subjects import split_of
+from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.ingest import imports, inputs
 from rsi_pipeline.loop.ingest.readers import files
 from rsi_pipeline.loop.ingest.readers.rows import mapped, to_trace
@@ -141,15 +142,7 @@ def test_a_new_mapping_does_not_run_the_agent_on_its_inputs_again(shop):
     (shop.folder / "inputs.jsonl").write_text(json.dumps(bare(1)))
     shop.configure(inputs="inputs.jsonl")
     with shop.session() as session:
-        imports.import_traces(session.agent, session.store)
-        inputs.run_inputs(
-            session.agent,
-            session.store,
-            session.gateway,
-            session.program,
-            session.plan(),
-            [week(1)],
-        )
+        loop.ingest(session, [week(1)])
     shop.configure(fields=BY_ACCOUNT)
     with shop.session() as session:
         assert (

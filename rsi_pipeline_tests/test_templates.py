@@ -4,7 +4,7 @@ import pytest
 
 from rsi_pipeline._util.errors import CallFailed, RsiError
 from rsi_pipeline.core.prompts import edited, with_rule
-from rsi_pipeline.loop.ingest import inputs
+from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.optimize.guards import Guards, UserData
 from rsi_pipeline.runners.template import render
 from rsi_pipeline_tests.support.endpoint import RULES
@@ -113,11 +113,4 @@ def test_no_trace_is_made_from_a_prompt_that_cannot_be_filled(shop):
     (shop.folder / "inputs.jsonl").write_text('{"input": {"message": "A refund"}}')
     shop.configure(inputs="inputs.jsonl")
     with shop.session() as session, pytest.raises(RsiError, match="does not fill"):
-        inputs.run_inputs(
-            session.agent,
-            session.store,
-            session.gateway,
-            session.program,
-            session.plan(),
-            [week(0)],
-        )
+        loop.ingest(session, [week(0)])

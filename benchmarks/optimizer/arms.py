@@ -18,8 +18,7 @@ from rsi_pipeline._util.progress import say
 from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.core.prompts import with_rule
 from rsi_pipeline.core.records import Record, Trace
-from rsi_pipeline.loop.diagnose.weeks import diagnose_weeks, label_week
-from rsi_pipeline.loop.ingest import inputs
+from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.judge import weeks
 from rsi_pipeline.loop.round import find_candidate, validate
 from rsi_pipeline.runners.rollout import roll_out
@@ -62,26 +61,12 @@ class Run:
         """Every call is cached in the folder, so a second start goes on where this stopped."""
         test = self._prepare()
         with self._session("production") as session:
-            inputs.run_inputs(
-                session.agent,
-                session.store,
-                session.gateway,
-                session.program,
-                session.plan(),
-                [WEEK],
-            )
+            loop.ingest(session, [WEEK])
             weeks.score_week(session.store, session.judge, session.plan(), WEEK)
             first, control = Arm(prompt=session.program.baseline), Arm(prompt=_with_rubric(session))
         with self._session("L2") as session:
-            diagnose_weeks(
-                session.agent.config,
-                session.store,
-                session.judge,
-                session.program,
-                session.plan(),
-                [WEEK],
-            )
-            label_week(session.store, session.gateway, session.plan(), WEEK)
+            loop.diagnose(session, [WEEK])
+            loop.count_issues(session, WEEK)
             diagnosis = session.store.ledger.cost_of(
                 [f"l2_diagnoses {WEEK}", f"issue_labels {WEEK}"]
             )

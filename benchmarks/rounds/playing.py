@@ -13,8 +13,8 @@ from typing import Any
 from benchmarks.rounds.worlds import Case, World
 from rsi_pipeline.core.records import WeekSummary
 from rsi_pipeline.core.subjects import split_of
+from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.diagnose import scorecard
-from rsi_pipeline.loop.diagnose.weeks import diagnose_weeks, label_week
 from rsi_pipeline.loop.ingest import imports
 from rsi_pipeline.loop.judge.weeks import draw, score_week
 from rsi_pipeline.loop.round import find_candidate, publish, validate
@@ -142,16 +142,9 @@ class Player:
                 )
                 for monday in reversed(weeks):
                     score_week(session.store, session.judge, session.plan(), monday)
-                diagnose_weeks(
-                    session.agent.config,
-                    session.store,
-                    session.judge,
-                    session.program,
-                    session.plan(),
-                    weeks,
-                )
+                loop.diagnose(session, weeks)
                 for monday in weeks:
-                    label_week(session.store, session.gateway, session.plan(), monday)
+                    loop.count_issues(session, monday)
                 self.is_searching = True
                 round_ = find_candidate(session)
                 self.is_searching = False

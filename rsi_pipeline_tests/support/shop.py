@@ -11,7 +11,7 @@ from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.core.subjects import split_of
 from rsi_pipeline.core.weeks import this_week
-from rsi_pipeline.loop.diagnose.weeks import diagnose_weeks, label_week
+from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.ingest import imports
 from rsi_pipeline.loop.judge import weeks
 from rsi_pipeline.loop.round import find_candidate, publish, validate
@@ -132,15 +132,8 @@ class Shop:
             imports.import_traces(session.agent, session.store)
             for monday in sorted(session.store.traces.per_week()):
                 weeks.score_week(session.store, session.judge, session.plan(), monday)
-                diagnose_weeks(
-                    session.agent.config,
-                    session.store,
-                    session.judge,
-                    session.program,
-                    session.plan(),
-                    [monday],
-                )
-                label_week(session.store, session.gateway, session.plan(), monday)
+                loop.diagnose(session, [monday])
+                loop.count_issues(session, monday)
 
     def round(self):
         """Observes, searches and validates, without Dagster."""
