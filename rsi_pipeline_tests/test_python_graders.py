@@ -283,8 +283,8 @@ def test_it_sees_the_real_values_once_and_an_edit_voids_that_result(shop, log):
     assert ADA not in str(traces)
     write(shop, "return '@other.example' in trace.output")
     assert levels(shop, *traces) == [None, None]
-    write(shop, "return '@' not in trace.output")
-    assert levels(shop, *traces) == [1, 1]
+    write(shop, "return trace.error is None")  # it reads nothing that was redacted
+    assert levels(shop, *traces) == [3, 3]
 
 
 @pytest.mark.parametrize("cut", ["[:3]", "[1:7].upper()"])

@@ -18,6 +18,7 @@ from rsi_pipeline.core.records import BadRow, Trace
 
 SHOWN_TRACES = 5
 NOT_SHOWN = {"id", "history", "steps", "steps_after", "parts", "unrecorded", "sample_rate"}
+INTERNAL = {"checked", "made_by", "shapes"}
 
 
 def receive(
@@ -77,7 +78,7 @@ def inspect(
 
 
 def _outline(trace: Trace) -> dict[str, Any]:
-    shown = trace.model_dump(mode="json", exclude=NOT_SHOWN | {"checked"}, exclude_none=True)
+    shown = trace.model_dump(mode="json", exclude=NOT_SHOWN | INTERNAL, exclude_none=True)
     place = len(trace.steps) - trace.steps_after
     lists = {
         "parts": [part.name for part in trace.parts] if trace.parts[1:] else [],

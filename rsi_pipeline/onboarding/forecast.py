@@ -12,6 +12,7 @@ from rsi_pipeline.core.records import Cost, Record, Trace
 from rsi_pipeline.core.subjects import HELDOUT_SHARE
 from rsi_pipeline.loop.budget import SAMPLE, Amount, Plan, Step
 from rsi_pipeline.loop.costs import as_cost, times
+from rsi_pipeline.loop.judge.graders.validator import Validator
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.judge.sample import judged_in
@@ -105,7 +106,7 @@ def _low_scores(store: Store, judge: Judge, traces: list[Trace]) -> float:
     stored = store.findings.scores_of([trace.id for trace in traces])
     for dimension in judge.rubric.dimensions:
         scores = [score for score in stored if score.judge == judge.versions[dimension.name]]
-        if not scores and dimension.grader and not dimension.grader.is_slow:
+        if not scores and dimension.grader and not isinstance(dimension.grader, Validator):
             scores = [judge.score(trace, dimension) for trace in traces]
         total += (sum(score.low for score in scores) + ASSUMED_LOW) / (len(scores) + 1)
     return total

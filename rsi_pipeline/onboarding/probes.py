@@ -12,6 +12,7 @@ from rsi_pipeline.core.records import Cost, Trace
 from rsi_pipeline.loop.diagnose import causes
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.graders import base
+from rsi_pipeline.loop.judge.graders.python import Python
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.votes import FAILED
 from rsi_pipeline.loop.optimize.edits.rules import WriteRule
@@ -99,7 +100,7 @@ def try_graders(judge: Judge, traces: list[Trace]) -> list[str]:
     """A warning for each of the user's graders that fails on one of the first few traces."""
     warnings = []
     for dimension in judge.rubric.dimensions:
-        if dimension.grader and dimension.grader.is_user_code:
+        if isinstance(dimension.grader, Python):
             due = [trace for trace in traces if dimension.applies(trace)][:TRIES]
             notes = [judge.score(trace, dimension).note for trace in due]
             if failed := [note for note in notes if note.startswith(base.FAILED)]:

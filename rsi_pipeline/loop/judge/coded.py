@@ -7,7 +7,8 @@ from typing import Any
 
 from rsi_pipeline._util.text import digest, one_line
 from rsi_pipeline.core.records import Trace
-from rsi_pipeline.loop.judge.graders.base import FAILED, LONGEST_NOTE, Finding, Grader
+from rsi_pipeline.loop.judge.graders.base import DEPENDS, FAILED, LONGEST_NOTE, Finding, Grader
+from rsi_pipeline.loop.judge.graders.python import Python
 from rsi_pipeline.loop.judge.lookalikes import guesses, spelled_by
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.sdk.redaction.redactor import Found, Redactor
@@ -15,14 +16,15 @@ from rsi_pipeline.sdk.redaction.stand_ins import EMAIL, PHONE, STAND_IN, stand_i
 
 Checked = dict[str, Finding]
 Redact = Callable[[str], str]
-DEPENDS = "The result depends on a value that was redacted before this check could see it."
 TURNS_ON = "It was checked before redaction, and the result turns on a redacted value."
+FAILED_BEFORE = "The grader failed before redaction, and cannot see the real values again: "
 
 
 def grade(dimension: Dimension, trace: Trace, redact: Redact) -> Finding:
     """Both are narrowed to the dimension's component. No note holds a redacted value."""
     share, note = _grade(dimension, trace)
-    return share, one_line(redact(note), LONGEST_NOTE) if _grader(dimension).is_user_code else note
+    is_users = isinstance(dimension.grader, Python)  # its notes may hold anything
+    return share, one_line(redact(note), LONGEST_NOTE) if is_users else note
 
 
 def before_redaction(
@@ -35,8 +37,9 @@ def before_redaction(
         return {}
     dimension, raw = whole.narrowed(raw.but(checked={}))
     share, note = _grade(dimension, raw)
-    if grader.is_user_code:  # even if it failed, since made-up values might then pass
-        return {_key(dimension, read): (share, _safe_note(note, found, redact))}
+    if isinstance(grader, Python):
+        note = _safe_note(note, found, redact).replace(FAILED, FAILED_BEFORE)
+        return {_key(dimension, read): (share, note)}
     return {} if share is None else {_key(dimension, read): (share, TURNS_ON)}
 
 
@@ -44,10 +47,15 @@ def _grade(dimension: Dimension, trace: Trace) -> Finding:
     grader = _grader(dimension)
     if not (hidden := stand_ins_in(read := grader.reads(trace, dimension))):
         return grader.grade(trace, dimension)
-    findings = _by_guesses(dimension, trace, hidden)
-    if before := trace.checked.get(_key(dimension, read)):
-        if before[1] != TURNS_ON:
+    before = trace.checked.get(_key(dimension, read))
+    if isinstance(grader, Python):
+        # Made-up values are no help here: a function that looks a value up fails them all alike.
+        if before and before[0] is not None:
             return before
+        found = grader.grade(trace, dimension, hidden)
+        return before if before and found[1] == DEPENDS else found
+    findings = _by_guesses(dimension, trace, hidden)
+    if before:
         return next((finding for finding in findings if finding[0] == before[0]), before)
     first = next(findings)
     return first if all(share == first[0] for share, _ in findings) else (None, DEPENDS)
@@ -74,6 +82,8 @@ def _safe_note(note: str, found: Found, redact: Redact) -> str:
     for value in map(str.casefold, found.values()):
         pieces = [re.escape(value[n : n + 4]) for n in range(max(len(value) - 3, 1))]
         pieces += [rf"\b{word}\b" for word in re.findall(r"\w{3,}", value)]
+        digits = re.sub(r"\D", "", value)  # the function may have taken a number's spaces out
+        pieces += [digits[n : n + 4] for n in range(len(digits) - 3)]
         if re.search("|".join(pieces), text):
             return f"{FAILED}its reason holds a private value" if FAILED in note else TURNS_ON
     return note
@@ -96,8 +106,6 @@ def filled(trace: Trace, values: Mapping[str, str]) -> Trace:
 def _sought(grader: Grader, trace: Trace) -> list[str]:
     """Text that the grader looks for, and that a redacted value might hold."""
     texts, patterns = grader.sought(trace)
-    if grader.is_user_code:  # redaction spares the values in a rubric, but not those in code
-        return list(dict.fromkeys([*texts, *(t for p in patterns for t in spelled_by(p))]))
     return [text for text in texts if not _is_kept(text)] + [
         text
         for pattern in patterns
@@ -108,5 +116,5 @@ def _sought(grader: Grader, trace: Trace) -> list[str]:
 
 @lru_cache(1024)
 def _is_kept(text: str) -> bool:
-    """Redaction spares a whole address or phone number in the rubric, so no stand-in hides it."""
+    """Whether it is a whole address or phone number. One in the rubric is never redacted."""
     return bool(re.search(rf"\[(?:{EMAIL}|{PHONE})_", Redactor().text(text)))

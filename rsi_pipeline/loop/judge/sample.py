@@ -63,7 +63,9 @@ def order_of(store: Store, week: date) -> list[Card]:
 def sample_of(rubric: Rubric, store: Store, week: date) -> list[Card]:
     if not (found := store.marks.draws().get(week)):
         return []
-    if found.size == found.among and rubric.is_coded:
+    # A slow grader that keeps failing stops the run, so it must meet the traces in random order.
+    is_quick = rubric.is_coded and not any(grader.is_slow for grader in rubric.graders)
+    if found.size == found.among and is_quick:
         return sorted(store.traces.cards(week, week))  # in order of id, for faster reads
     return order_of(store, week)[: found.size]
 

@@ -13,6 +13,7 @@ Finding = tuple[float | None, str]  # the share that is right, or None for unsco
 LONGEST_NOTE = 600
 FAILED = "The grader failed: "
 LEFT_OUT = "The answer leaves this out."
+DEPENDS = "The result depends on a value that was redacted before this check could see it."
 
 
 class Target(Settings):
@@ -34,7 +35,6 @@ class Grader(Settings):
 
     key: ClassVar[str]  # in a dimension of rubric.yaml
     is_slow: ClassVar[bool] = False  # it waits for a process or a service, so it runs in threads
-    is_user_code: ClassVar[bool] = False  # its notes may hold anything, so they are redacted
 
     @abstractmethod
     def grade(self, trace: Trace, target: Target) -> Finding:

@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 import weakref
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -23,7 +24,7 @@ from rsi_pipeline._util.text import as_answer, as_text, pick
 from rsi_pipeline.config.settings import Shorthand
 from rsi_pipeline.core.records import Step, Trace
 from rsi_pipeline.loop.judge.graders import python_worker
-from rsi_pipeline.loop.judge.graders.base import FAILED, LEFT_OUT, Finding, Grader, Target
+from rsi_pipeline.loop.judge.graders.base import DEPENDS, FAILED, LEFT_OUT, Finding, Grader, Target
 
 LONGEST_IMPORT_SECONDS = 600
 Process = subprocess.Popen[str]
@@ -33,7 +34,7 @@ class Python(Grader, Shorthand):
     """A Python function that gets the trace, and returns a score and a note."""
 
     key = "python"
-    is_slow = is_user_code = True
+    is_slow = True
 
     function: str = Field(pattern=r"^.+:[A-Za-z_][\w.]*$")
     """As `file.py:name` or `module:name`, from this file's folder."""
@@ -51,12 +52,13 @@ class Python(Grader, Shorthand):
     def workers(self) -> "Workers":
         return Workers(self._rubric, self.function, self.timeout_seconds, self.concurrency)
 
-    def grade(self, trace: Trace, target: Target) -> Finding:
+    def grade(self, trace: Trace, target: Target, hidden: Collection[str] = ()) -> Finding:
+        """The trace is unscored if the function reads one of the stand-ins in `hidden`."""
         (shown,) = self.reads(trace, target)
         if shown["output"] is None and self.needs_answer:
             return 0, LEFT_OUT
         try:
-            return self.workers.call(shown)
+            return self.workers.call(shown | {"hidden": list(hidden)})
         except CallFailed as error:
             return None, f"{FAILED}{error}"
 
@@ -75,11 +77,6 @@ class Python(Grader, Shorthand):
             "steps": plain(trace.steps),
         }
         return [shown | trace.model_dump(include={"reference", "error", "tokens"})]
-
-    def sought(self, trace: Trace) -> tuple[list[str], list[str]]:
-        """Any string in its code may be a text or a pattern that it looks for."""
-        strings = self.workers.code()["strings"]
-        return strings, strings
 
     def right_answer(self, trace: Trace) -> Any:
         return trace.reference
@@ -118,6 +115,8 @@ class Workers:
                 process = self._start()
             reply = _exchange(process, trace, self._timeout)
             self._idle.append(process)
+        if reply["was_misled"]:
+            return None, DEPENDS
         if "error" in reply:
             raise CallFailed(reply["error"])
         return reply["share"], reply["note"]

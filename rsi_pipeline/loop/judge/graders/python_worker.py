@@ -19,11 +19,27 @@ from itertools import accumulate
 from operator import attrgetter
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 
 LIBRARIES = Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[3]
 LONGEST_TEXT = 20_000  # far more than is kept, so that this cut cannot split a private value
-LONGEST_SOUGHT = 100
+
+
+class Fields(SimpleNamespace):
+    """A trace or a step. It notices when the function reads a field that holds a stand-in."""
+
+    hidden: ClassVar[list[str]] = []
+    was_misled: ClassVar[bool] = False
+
+    def __getattribute__(self, name: str) -> Any:
+        value = super().__getattribute__(name)
+        if Fields.hidden and name not in ("history", "steps", "tool_calls"):
+            text = json.dumps(value, default=lambda _: None, ensure_ascii=False)
+            Fields.was_misled |= any(each in text for each in Fields.hidden)
+        return value
+
+    def __repr__(self) -> str:
+        return repr(vars(self))
 
 
 class Function:
@@ -42,18 +58,22 @@ class Function:
         inspect.signature(self.function).bind("trace")
         imported = (getattr(sys.modules[n], "__dict__", {}) for n in set(sys.modules) - before)
         files = {Path(each["__file__"]) for each in imported if each.get("__file__")}
-        return _code_in([Path(inspect.getfile(module)), *sorted(filter(_is_local, files))])
+        self.code = _code_in([Path(inspect.getfile(module)), *sorted(filter(_is_local, files))])
+        return self.code
 
     def grade(self, fields: dict[str, Any]) -> dict[str, Any]:
+        Fields.hidden, Fields.was_misled = fields.pop("hidden"), False
         for name in ("history", "steps"):
-            fields[name] = [SimpleNamespace(**step) for step in fields[name]]
-        calls = [step for step in fields["steps"] if step.kind == "tool"]
-        result = self.function(SimpleNamespace(**fields, tool_calls=calls))
+            fields[name] = [Fields(**step) for step in fields[name]]
+        calls, modules = [step for step in fields["steps"] if step.kind == "tool"], len(sys.modules)
+        result = self.function(Fields(**fields, tool_calls=calls))
         if inspect.isawaitable(result):
             import asyncio
 
             self.loop = self.loop or asyncio.new_event_loop()  # clients stay bound to one loop
             result = self.loop.run_until_complete(result)
+        if len(sys.modules) != modules and digest_of(self.code["files"]) != self.code["digest"]:
+            os._exit(1)  # it has just imported code of another version
         share, note = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
         share = share.item() if hasattr(share, "item") else share  # NumPy's numbers and bools
         if not (share is None or (isinstance(share, int | float) and 0 <= share <= 1)):
@@ -75,16 +95,13 @@ def digest_of(files: Iterable[str | Path]) -> str:
 
 def _code_in(files: list[Path]) -> dict[str, Any]:
     """Adds the local modules that these files import, also from inside a function."""
-    files, strings = list(dict.fromkeys(file.resolve() for file in files)), []
+    files = list(dict.fromkeys(file.resolve() for file in files))
     for file in files:  # the list grows
         with suppress(OSError, SyntaxError, ValueError):  # such as a compiled module
             for node in ast.walk(ast.parse(file.read_bytes())):
                 if isinstance(node, ast.Import | ast.ImportFrom):
                     files += sorted(set(_files_of(node, file)) - set(files))
-                elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-                    strings.append(node.value)
-    short = [text for text in dict.fromkeys(strings) if len(text) <= LONGEST_SOUGHT]
-    return {"files": list(map(str, files)), "digest": digest_of(files), "strings": short}
+    return {"files": list(map(str, files)), "digest": digest_of(files)}
 
 
 def _files_of(node: ast.Import | ast.ImportFrom, within: Path) -> Iterator[Path]:
@@ -125,7 +142,7 @@ def main() -> None:
             reply = {"error": _describe(error)}
         faulthandler.cancel_dump_traceback_later()
         reply |= {key: reply[key][:LONGEST_TEXT] for key in reply.keys() & {"note", "error"}}
-        print(json.dumps(reply), file=replies, flush=True)
+        print(json.dumps(reply | {"was_misled": Fields.was_misled}), file=replies, flush=True)
     os._exit(0)  # without waiting for any threads that the function has started
 
 
