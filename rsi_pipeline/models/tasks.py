@@ -221,6 +221,8 @@ def _in_any_case(kind: Any) -> Any:
     known = {each.casefold(): each for each in get_args(kind) if isinstance(each, str)}
 
     def chosen(value: Any) -> Any:
+        if isinstance(value, bool) and not any(value is each for each in get_args(kind)):
+            raise ValueError("true and false are not among the choices")  # or true would be 1
         is_other = isinstance(value, str) and value not in get_args(kind)
         return known.get(value.casefold(), value) if is_other else value
 

@@ -25,6 +25,11 @@ from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 from rsi_pipeline.store.rounds import Rounds
 
+OUTDATED = (
+    "The rubric, the judge or the agent has changed since its test, so its verdict and its figures "
+    "may no longer hold. Close it to have a new edit sought and tested."
+)
+
 
 def seek_candidate(
     agent: Agent,
@@ -37,7 +42,9 @@ def seek_candidate(
 ) -> Round:
     """No edit aims at a dimension whose judge is `flagged`."""
     if waiting := _waiting_for_a_person(agent.rubric, store):
-        return waiting
+        trial = store.rounds.trial(waiting.candidate_id)
+        is_outdated = trial and trial.candidate.setup != setup_of(agent, judge, program)
+        return waiting.but(reason=f"{waiting.reason} {OUTDATED}") if is_outdated else waiting
     cards = store.traces.visible(*store.window())
     traces = rows_among(agent.config, store, judge, cards)
     if why_not := unrunnable(agent.config, program, traces):

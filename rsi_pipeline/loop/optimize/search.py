@@ -1,15 +1,20 @@
 """Sets a search up, and keeps what users wrote out of its result."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
+
+from more_itertools import map_reduce
 
 from rsi_pipeline._util.text import as_text, code_span
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.prompts import with_component, within
 from rsi_pipeline.core.records import Case, Rule, Trace
 from rsi_pipeline.loop.budget import Plan
+from rsi_pipeline.loop.judge.graders.python import Python
 from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.optimize.adapter import Adapter
 from rsi_pipeline.loop.optimize.choice import Found, choose
 from rsi_pipeline.loop.optimize.edits.guidance import traces_by_code
@@ -17,7 +22,7 @@ from rsi_pipeline.loop.optimize.guards import Guards
 from rsi_pipeline.loop.optimize.problem import Problem, Target, history_of
 from rsi_pipeline.loop.optimize.rows import rows_for_search, train_and_dev
 from rsi_pipeline.loop.optimize.strategies import run_gepa
-from rsi_pipeline.loop.optimize.user_data import UserData
+from rsi_pipeline.loop.optimize.user_data import MOST_FEW, UserData
 from rsi_pipeline.loop.validate import invariants
 from rsi_pipeline.loop.validate.cases import cases_in_force, check_cases
 from rsi_pipeline.loop.validate.retire import setup_of
@@ -65,7 +70,9 @@ def optimize(agent: Agent, store: Store, problem: Problem, private: list[Trace])
     """Searches for an edit to the agent or to a judge. None may copy from the `private` traces."""
     public = [problem.baseline, agent.rubric.model_dump_json(), as_text(agent.output_schema)]
     public += traces_by_code(problem.rows.train)  # a validator's codes look like identifiers
-    user_data = UserData(private, "\n".join(public))
+    shared, own = _notes_of_graders(agent.rubric, store, private)
+    noted = (trace.but(context="\n".join([trace.context, *own[trace.id]])) for trace in private)
+    user_data = UserData(noted, "\n".join([*public, *shared]))
     recent = {each.sentence for each in store.findings.diagnoses_of([t.id for t in private])}
 
     def screened(target: Target) -> Target:
@@ -85,6 +92,21 @@ def optimize(agent: Agent, store: Store, problem: Problem, private: list[Trace])
     guards = Guards(problem.baseline, problem.settings.max_growth, user_data, declined)
     found = choose(problem, run_gepa(problem, guards))
     return replace(found, rules=list(map(publishable, found.rules)))
+
+
+def _notes_of_graders(
+    rubric: Rubric, store: Store, traces: list[Trace]
+) -> tuple[set[str], dict[str, list[str]]]:
+    """The notes that many subjects got, and each trace's others, which may hold looked-up data."""
+    names = {each.name for each in rubric.dimensions if isinstance(each.grader, Python)}
+    subjects = {trace.id: trace.subject for trace in traces if names}
+    scores = [s for s in store.findings.scores_of(list(subjects)) if s.dimension in names]
+    counts = Counter(note for note, _ in {(s.note, subjects[s.trace_id]) for s in scores})
+    shared = {note for note, number in counts.items() if number > MOST_FEW}
+    own = map_reduce(
+        (s for s in scores if s.note not in shared), attrgetter("trace_id"), attrgetter("note")
+    )
+    return shared, defaultdict(list, own)
 
 
 def _unrecorded_calls(adapter: Adapter) -> str:

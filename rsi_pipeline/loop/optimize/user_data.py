@@ -119,7 +119,7 @@ class UserData:
             if second.place != first.place + 1 or self._is_public(pair):
                 continue
             seldom = self._is_rare(self._pairs, pair)
-            # A name may have been put into another script, where no trace has it.
+            # The model may have transliterated a name, so unknown words count as names too.
             strange = any(not (word.common or word.everyday) for word in (first, second))
             starts_a_name = first.capital if strange else seldom and first.written.istitle()
             if starts_a_name and second.capital:

@@ -66,6 +66,8 @@ def check_cases(
         rollout = roll_out(runner, text, trace, fresh)
         dimension = judge.rubric.dimension(case.dimension)
         score = judge.score(rollout, dimension, fresh) if rollout else None
+        if score and score.level is None and text == prompt and score.applies:
+            return False if dimension.is_coded else None  # code has no outages to blame
         return None if score is None or score.level is None else not score.low
 
     def repeated(text: str, among: Cases) -> list[bool | None]:

@@ -11,7 +11,7 @@ from rsi_pipeline.runners.rollout import Runner, roll_out
 REPEATS = 3
 Values = dict[str, float | None]
 Side = tuple[Trace | None, Values]
-Produced = tuple[Values, bool]  # a trace's own scores, and whether its prompt may be today's
+Produced = tuple[Values, bool]  # production's scores, and whether it may have used today's prompt
 ScoreProduction = Callable[[Trace], Produced]
 
 OUTAGE = "the agent or its model gave no answer"

@@ -9,6 +9,7 @@ from rsi_pipeline._util.errors import BadReply
 from rsi_pipeline._util.text import one_line, whole_line
 from rsi_pipeline.core.records import Rule
 from rsi_pipeline.loop.judge.evidence import evidence_for
+from rsi_pipeline.loop.judge.graders.python import Python
 from rsi_pipeline.loop.optimize.edits import statement
 from rsi_pipeline.loop.optimize.edits.kind import TRIES, Brief, Draft, examples_for
 from rsi_pipeline.models import limits
@@ -61,9 +62,11 @@ def write_rule(brief: Brief, sample: int) -> Rule:
 def _ask(brief: Brief, sample: int, avoid: list[str], view: int) -> str:
     problem, issue, dimension = brief.problem, brief.target.issue, brief.dimension
     lost = [a.text for a in problem.history.lost if a.issue_id == issue.id][-FAILED_EDITS_SHOWN:]
+    # A note from the user's code may hold data that no trace has, so the guards would miss it.
+    screened = brief.guards.user_data.masked if isinstance(dimension.grader, Python) else str
     examples = [
         {name: value for name, value in shown.fields.items() if value is not None}
-        | {"feedback": failure.scores[dimension.name].note}
+        | {"feedback": screened(failure.scores[dimension.name].note)}
         for failure in examples_for(sample, brief.failures, EXAMPLES)
         if failure.rollout
         and (shown := evidence_for(dimension, failure.rollout, view // PARTS_OF_A_VIEW))
