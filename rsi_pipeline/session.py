@@ -1,7 +1,9 @@
 """Makes the store, the models, the judge and the user's agent for one run, and closes them."""
 
 import uuid
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
@@ -26,26 +28,41 @@ class Session:
         self.agent, home = agent, home or rsi_home()
         self.prompt_on_disk = partial(hosts.prompt_on_disk, agent, home)
         self.store = Store(agent, home, run or uuid.uuid4().hex, self.prompt_on_disk)
-        self.gateway = Gateway(agent.config.models, agent.config.budget, self.store.ledger)
-        self.program = Program(
-            agent,
-            self.store,
-            self.gateway,
-            read_baseline=lambda: hosts.of_prompts(agent, home).baseline(),
-            redact=lambda ran, asked: rerun_checked_first(agent, self.store.redactor, ran, asked),
-        )
+        self._opened = ExitStack()
+        self._opened.callback(self.store.database.close)
+        self.program = self._program(agent, lambda: hosts.of_prompts(agent, home).baseline())
+        self.gateway = self.program.gateway
         self.has_round = True  # a backfill has none, so L1 and L2 divide all of its budget
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with ExitStack() as stack:
-            for part in (self.store.database, self.gateway, self.program):
-                stack.callback(part.close)
-            with suppress(RsiError):  # a store that is down has been reported by the step
-                for role, seen in list(self.gateway.thinking.items()):
-                    self.store.marks.note_thinking(role, self.gateway.models.of(role), seen)
+        with self._opened, suppress(RsiError):  # the step has reported a store that is down
+            for role, seen in list(self.gateway.thinking.items()):
+                self.store.marks.note_thinking(role, self.gateway.models.of(role), seen)
+
+    def on_model(self, name: str) -> Program:
+        """The agent on another model, under the same budget. The judges keep their own."""
+        config = self.agent.config
+        if name == config.models.agent.name:
+            return self.program
+        models = config.models.model_copy(update={"agent": config.models.agent.renamed(name)})
+        moved = replace(self.agent, config=config.model_copy(update={"models": models}))
+        return self._program(moved, lambda: self.program.baseline)
+
+    def _program(self, agent: Agent, read_baseline: Callable[[], str]) -> Program:
+        gateway = Gateway(agent.config.models, agent.config.budget, self.store.ledger)
+        program = Program(
+            agent,
+            self.store,
+            gateway,
+            read_baseline,
+            redact=lambda ran, asked: rerun_checked_first(agent, self.store.redactor, ran, asked),
+        )
+        self._opened.callback(gateway.close)
+        self._opened.callback(program.close)
+        return program
 
     @cached_property
     def judge(self) -> Judge:

@@ -60,6 +60,7 @@ def test_the_commands_for_your_own_agent_run_in_order(endpoint, rsi):
     Path("rubric.yaml").write_text(
         yaml.safe_dump({"dimensions": [CHECKED, JUDGED | {"name": "tone"}]})
     )
+    Path("new.md").write_text(f"Be brief. {PROMPT}")
     endpoint.script["draft"], grade = draft, endpoint.script["grade"]
     endpoint.script["grade"] = lambda r: {} if "answer_1" in r.text else grade(r)
     os.environ |= {"RSI_MODEL": "scripted", "RSI_API_BASE": endpoint.url}
@@ -74,7 +75,8 @@ def test_the_commands_for_your_own_agent_run_in_order(endpoint, rsi):
                 writer.writeheader()
                 writer.writerows(each | {"level": 3} for each in sheet[:10])
         result = rsi(*(f"t{numbers('train')[0]}" if word == "TRACE_ID" else word for word in words))
-        assert not result.error, (words, result.error)
+        is_test = words[0] == "test"  # 40 traces are too few for a verdict
+        assert (result.error or 0) == 4 * is_test, (words, result.error)
         if words[0] == "init":  # the user's edit of the draft
             shutil.copy("rubric.yaml", "my_agent")
     assert len(lines) > 15

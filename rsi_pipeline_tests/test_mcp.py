@@ -16,6 +16,8 @@ SKILLS = [
     "try_prompt",
     "start_round",
     "read_verdict",
+    "start_test",
+    "read_test",
 ]
 
 
@@ -50,6 +52,11 @@ def test_the_skills_compose_and_none_shows_a_heldout_trace_or_merges(shop):
             tried = await call("try_prompt", prompt=with_rule(PROMPT, RULES["refund"]))
             assert tried["change"]["queue"]["mean"] > 0
             assert "placeholders" in await call("try_prompt", prompt="Guess.")
+
+            await call("start_test", prompt=with_rule(PROMPT, RULES["refund"]))
+            while (tested := await call("read_test"))["state"] == "running":
+                await asyncio.sleep(0.5)
+            assert tested["verdict"]["status"] == "accepted"
 
             await call("start_round")
             while (ending := await call("read_verdict"))["state"] == "running":

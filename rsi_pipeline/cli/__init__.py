@@ -18,6 +18,7 @@ from rsi_pipeline.cli import (
     ops,
     reviews,
     triage,
+    validate,
     web,
 )
 
@@ -33,6 +34,7 @@ for command in (
     onboarding.init,
     onboarding.check,
     loop.run,
+    validate.test,
     loop.backfill,
     diagnose.issues,
     follow.slope,

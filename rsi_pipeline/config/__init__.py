@@ -88,6 +88,14 @@ class AgentConfig(PolledSources):
             raise ValueError(f"{token} opens pull requests, so no command of triage may see it")
         return self
 
+    def component_named(self, name: str) -> str:
+        """The name may be left out if there is only one prompt."""
+        known = list(self.prompts)
+        if (name := name if name or known[1:] else known[0]) not in known:
+            names = ", ".join(self.components) or "none: leave it out"
+            raise RsiError(f"Name the component that the prompt is for. There are {names}.")
+        return name
+
     def require_triage(self) -> Triage:
         if not self.triage:
             raise RsiError(f"{self.name} lists no causes. Set triage.causes in its agent.yaml.")

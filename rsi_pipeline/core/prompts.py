@@ -60,6 +60,12 @@ def rules_in(prompt: str) -> list[str]:
     return re.findall(r"(?m)^- (.*?)\r?$", prompt)
 
 
+def added_lines(before: str, after: str) -> list[str]:
+    """The lines that only `after` has, without their bullets."""
+    old, new = ({x.strip().removeprefix("- ") for x in t.splitlines()} for t in (before, after))
+    return sorted(new - old - {""})
+
+
 def edited(prompt: str, text: str, replaces: str = "") -> str:
     """Adds a rule, or rewords the one that it replaces, or with no text deletes that."""
     if not replaces:

@@ -30,7 +30,7 @@ class Program:
         read_baseline: Callable[[], str],
         redact: Callable[[Ran, Trace | None], Ran],
     ) -> None:
-        self._agent, self._store, self._gateway = agent, store, gateway
+        self._agent, self._store, self.gateway = agent, store, gateway
         self._read_baseline, self._redact = read_baseline, redact
 
     @cached_property
@@ -58,7 +58,7 @@ class Program:
 
     @cached_property
     def own_agent(self) -> OwnAgent:
-        parts = self._agent, self._gateway, self._store.ledger, self._code
+        parts = self._agent, self.gateway, self._store.ledger, self._code
         return OwnAgent(*parts, self._redact, self.logged_values)
 
     def logged_values(self, trace: Trace) -> dict[str, str]:
@@ -72,7 +72,7 @@ class Program:
     def _run_template(self, prompt: str, trace: Trace, scope: str) -> Ran:
         messages = render(prompt, trace, self.logged_values(trace))
         # Two subjects who ask the same thing are still two runs.
-        ran = answer(self._gateway, self._agent, messages, f"{scope} {trace.id}")
+        ran = answer(self.gateway, self._agent, messages, f"{scope} {trace.id}")
         return self._redact(ran, trace)
 
     @cached_property

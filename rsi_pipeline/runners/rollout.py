@@ -1,7 +1,7 @@
 """One fresh run of the agent on a trace's input."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from rsi_pipeline._util.errors import CallFailed, RsiError
 from rsi_pipeline._util.text import as_text, one_line
@@ -67,3 +67,10 @@ def roll_out(runner: Runner, prompt: str, trace: Trace, scope: str = "") -> Trac
     found["steps"] = later_turns(trace) + found["steps"]
     found["context"] = trace.context_of_reruns
     return trace.but(**found, steps_after=0, prompt=prompt, prompt_version=version_of(prompt))
+
+
+class Version(NamedTuple):
+    """One side of a comparison. The two sides may differ in their runner, and not only in text."""
+
+    runner: Runner
+    prompt: str

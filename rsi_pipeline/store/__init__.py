@@ -49,6 +49,7 @@ class Store:
         self.rounds, self.cases = Rounds(*rows), Cases(*rows)
         # No agent's name holds a slash, so the judges' rounds never mix with an agent's.
         self.judge_rounds = Rounds(self.database, f"{agent.name}/judge")
+        self.tests = Rounds(self.database, f"{agent.name}/test")  # `rsi test` proposes nothing
         self.failures, self.actions = Failures(*rows), Actions(*rows)
         self.marks, self.ledger = Marks(*rows), Ledger(*rows, run)
 

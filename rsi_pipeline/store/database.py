@@ -167,9 +167,9 @@ class AgentRows:
     def __init__(self, database: Database, agent: str) -> None:
         self.db, self.agent = database, agent
 
-    def with_judges(self, table: sa.Table) -> sa.ColumnElement[bool]:
-        """Selects the agent's rows, and its judges', which are stored under `NAME/judge`."""
-        return table.c.agent.in_([self.agent, f"{self.agent}/judge"])
+    def owned(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        """Selects the agent's rows, with those under `NAME/judge` and `NAME/test`."""
+        return table.c.agent.in_([self.agent, f"{self.agent}/judge", f"{self.agent}/test"])
 
     def select(self, table: sa.Table, *columns: Any) -> sa.Select:
         return sa.select(*columns or [table.c.body]).where(table.c.agent == self.agent)
@@ -197,7 +197,7 @@ class AgentRows:
         self, db: sa.Connection, table: sa.Table, change: Callable[[Any], Any], *conditions: Any
     ) -> int:
         """Applies `change` to the bodies of these rows. Returns how many it changed."""
-        query = table.select().where(self.with_judges(table), *conditions)
+        query = table.select().where(self.owned(table), *conditions)
         found = db.execute(query).mappings().all()
         if rows := [{**r, "body": new} for r in found if (new := change(r["body"])) != r["body"]]:
             db.execute(self.db.putting(table, ["body"]), rows)

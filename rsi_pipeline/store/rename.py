@@ -43,7 +43,7 @@ class Renaming(WeeklyRows):
             table.name
             for table in OWNED
             if table is not t.agents
-            if self.db.read(sa.select(table.c.agent).where(self.with_judges(table)).limit(1))
+            if self.db.read(sa.select(table.c.agent).where(self.owned(table)).limit(1))
         }
 
     def dimensions(self) -> set[str]:
@@ -56,7 +56,7 @@ class Renaming(WeeklyRows):
         moved = Counter[str]()
         with self.db.transaction() as db:
             for table in OWNED:
-                owners = sa.select(table.c.agent).where(self.with_judges(table)).distinct()
+                owners = sa.select(table.c.agent).where(self.owned(table)).distinct()
                 for owner in db.scalars(owners).all():
                     target = new + owner.removeprefix(self.agent)
                     loser, winner = (target, owner) if replace else (owner, target)
@@ -86,7 +86,7 @@ class Renaming(WeeklyRows):
         """Gives the rows changed, by table. Where the new name has a row already, that stays."""
         changed = {}
         with self.changing(self._versions()) as db:
-            db.execute(t.summaries.delete().where(self.with_judges(t.summaries)))
+            db.execute(t.summaries.delete().where(self.owned(t.summaries)))
             for table in OWNED:
                 if "dimension" in table.primary_key.columns:
                     changed[table.name] = self._move(db, table, old, names)
@@ -95,7 +95,7 @@ class Renaming(WeeklyRows):
         return {name: n for name, n in changed.items() if n}
 
     def _move(self, db: sa.Connection, table: sa.Table, old: str, names: Substitution) -> int:
-        theirs = self.with_judges(table) & (table.c.dimension == old)
+        theirs = self.owned(table) & (table.c.dimension == old)
         found = db.execute(table.select().where(theirs).execution_options(yield_per=BATCH))
         for rows in found.mappings().partitions():
             db.execute(self.db.adding(table), [names.applied(dict(row)) for row in rows])

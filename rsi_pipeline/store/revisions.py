@@ -77,7 +77,7 @@ class Revisions(Traces):
         self.rewrite(db, t.queue, lambda item: item | {"score": None}, outdated)
 
     def _rename(self, db: sa.Connection, table: sa.Table, names: dict[str, str]) -> None:
-        query = sa.select(table).where(self.with_judges(table))
+        query = sa.select(table).where(self.owned(table))
         if table is t.failures:
             query = query.where(table.c.body["trace_id"].as_string().in_(names))
         rows = map(dict, db.execute(query).mappings().all())

@@ -3,10 +3,11 @@
 The tools' docstrings are sent to the assistant's model.
 """
 
+import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import IO, Annotated, Any
 
@@ -36,25 +37,32 @@ Most = Annotated[int, Field(ge=1, le=100)]
 Work = Callable[[Session], Any]
 
 
-class Rounds:
-    """Runs a round as `rsi run` in the background, because it takes longer than clients wait."""
+class Command:
+    """Runs an `rsi` command in the background, because it takes longer than clients wait."""
 
-    def __init__(self, folder: Path) -> None:
-        self._command = [sys.executable, "-m", "rsi_pipeline", "run", str(folder), "--json"]
-        self._last: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
+    def __init__(self, name: str, folder: Path, good_ends: Collection[int] = (0,)) -> None:
+        self._command = [sys.executable, "-m", "rsi_pipeline", name, str(folder), "--json"]
+        self._good_ends = good_ends
+        self._last: tuple[subprocess.Popen[bytes], IO[bytes], IO[bytes]] | None = None
 
-    def start(self) -> None:
-        if self.state()["state"] != "running":
-            log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-            quiet: Any = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
-            process = subprocess.Popen(self._command, **quiet, stderr=log, start_new_session=True)
-            self._last = process, log
+    def start(self, *options: str, stdin: str = "") -> bool:
+        """Does nothing, and says so, if the last one still runs."""
+        if self.state()["state"] == "running":
+            return False
+        out, log = (tempfile.TemporaryFile("a+b") for _ in range(2))  # noqa: SIM115
+        with tempfile.TemporaryFile(buffering=0) as given:
+            given.write(stdin.encode())
+            given.seek(0)
+            files: Any = {"stdin": given, "stdout": out, "stderr": log}
+            process = subprocess.Popen([*self._command, *options], **files, start_new_session=True)
+        self._last = process, out, log
+        return True
 
     def state(self) -> Json:
         if not self._last:
             return {"state": "not started here"}
-        process, log = self._last
-        if (status := process.poll()) == 0:
+        process, _, log = self._last
+        if (status := process.poll()) in self._good_ends:
             return {"state": "finished"}
         log.seek(0)
         said = log.read().decode(errors="replace").strip().rpartition("\n")[2]
@@ -62,10 +70,17 @@ class Rounds:
             return {"state": "running", "progress": said}
         return {"state": "failed", "error": said}
 
+    def result(self) -> Json:
+        """The state, with what the command printed once it has finished."""
+        if (state := self.state())["state"] != "finished" or not self._last:
+            return state
+        self._last[1].seek(0)
+        return state | json.load(self._last[1])
+
 
 def make_server(folder: Path, model: str | None, api_base: str | None) -> MCPServer:
     server = MCPServer("rsi-pipeline", instructions=INSTRUCTIONS, log_level="ERROR")
-    rounds = Rounds(folder.resolve())
+    rounds, tests = Command("run", folder.resolve()), Command("test", folder.resolve(), (0, 3, 4))
 
     def do(work: Work) -> Json:
         """Each call reads the agent's folder again."""
@@ -118,6 +133,21 @@ def make_server(folder: Path, model: str | None, api_base: str | None) -> MCPSer
         if state["state"] in ("running", "failed"):
             return state
         return state | do(lambda s: skills.verdict(s.store))
+
+    @server.tool(annotations=SPENDS)
+    def start_test(prompt: str, component: str = "", not_worse: float = 0) -> Json:
+        """Tests your prompt on held-out subjects, in the background. With `not_worse`, asks
+        whether a loss of more points than that is ruled out. Each test makes the next one harder
+        to pass, so use try_prompt until you have your best text. Follow it with read_test."""
+        options = "--prompt=/dev/stdin", f"--component={component}", f"--not-worse={not_worse}"
+        if not tests.start(*options, stdin=prompt):
+            raise ToolError("Another test is running. Wait until read_test gives its verdict.")
+        return tests.state()
+
+    @server.tool(annotations=READS)
+    def read_test() -> Json:
+        """The progress of the test that start_test began, and then its verdict."""
+        return tests.result()
 
     if load_agent(folder).config.golden:
         _offer_golden(server, do)

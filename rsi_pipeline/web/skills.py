@@ -129,11 +129,7 @@ def read_case(agent: Agent, store: Store, case_id: str) -> Json:
 
 def edited(config: AgentConfig, baseline: str, prompt: str, component: str) -> str:
     """The baseline, with `prompt` in place of one component's."""
-    known = list(config.prompts)
-    component = component if component or known[1:] else known[0]
-    if component not in known:
-        names = ", ".join(config.components) or "none: leave it out"
-        raise RsiError(f"Name the component that the prompt is for. There are {names}.")
+    component = config.component_named(component)
     if placeholders(prompt) != placeholders(within(baseline, component)):
         raise RsiError("The prompt must keep the placeholders of today's, and add none.")
     return with_component(baseline, component, prompt)

@@ -1,5 +1,6 @@
 """A candidate, its evidence, its verdict and its proposal."""
 
+import math
 from datetime import date, datetime
 from typing import Any, Literal, Self
 
@@ -10,6 +11,7 @@ from rsi_pipeline.core.records.scores import Issue
 from rsi_pipeline.core.records.traces import Usage
 
 EditedFile = Literal["prompt", "rubric"]
+ALPHA = 0.05  # the greatest chance that a candidate with no true gain is accepted
 
 
 class Rule(Record):
@@ -35,6 +37,15 @@ class Regressions(Record):
     broken: list[Case]
 
 
+class Try(Record):
+    """What `rsi test` asks about a change, fixed before anything runs."""
+
+    number: int  # from 1, among the candidates that have met these held-out traces
+    aim: list[str]
+    model: str = ""  # the agent's, if the change has another
+    not_worse: float = 0  # the loss that must be ruled out. With 0, a gain must be proven
+
+
 class Candidate(Record):
     id: str
     round: str
@@ -48,10 +59,32 @@ class Candidate(Record):
     mended: list[Case] = []
     reverts: str | None = None  # the merged candidate that this one takes back
     setup: str  # fingerprint of the judges, the agent's model and the gate's settings
+    tried: Try | None = None  # None if a round found it
 
     @property
     def aim(self) -> list[str]:
-        return sorted({rule.issue.dimension for rule in self.rules})
+        return self.tried.aim if self.tried else sorted({r.issue.dimension for r in self.rules})
+
+    @property
+    def floor(self) -> float:
+        """The mean change that it must be proven to exceed."""
+        return -self.tried.not_worse if self.tried else 0
+
+    @property
+    def alpha(self) -> float:
+        """The tries share ALPHA, since 1/2 + 1/6 + 1/12 + ... never passes 1."""
+        return ALPHA / (self.tried.number * (self.tried.number + 1)) if self.tried else ALPHA
+
+    @property
+    def confidence(self) -> str:
+        """Of its intervals, each end of which fails with a chance of `alpha`. Rounded down."""
+        scale = 10 ** max(math.ceil(-math.log10(200 * self.alpha)), 0)
+        return f"{math.floor(round((100 - 200 * self.alpha) * scale, 6)) / scale:.10g}%"
+
+    @property
+    def changes_prompt(self) -> bool:
+        old, new = (text.strip().replace("\r\n", "\n") for text in (self.baseline, self.prompt))
+        return old != new
 
     @property
     def component(self) -> str:
@@ -136,6 +169,7 @@ class Verdict(Record):
     missing: dict[str, int] = {}  # by cause, the pairs in which something is unscored
     untested: dict[str, int] = {}  # the dimensions with too few pairs, and how many they have
     usage: tuple[Usage, Usage] | None = None  # a run's mean, before and after
+    dollars: tuple[float, float] | None = None  # likewise, at list prices
     fidelity: Fidelity | None = None
     not_rerun: float = 0  # the share of the traffic that cannot be rerun
     tested_on: str = ""  # the model and the runner

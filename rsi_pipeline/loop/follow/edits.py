@@ -12,11 +12,19 @@ from more_itertools import map_reduce
 from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.prompts import UNKNOWN, version_of
-from rsi_pipeline.core.records import Baseline, Change, FollowUp, IssueTrend, Judged, Rule, Trial
+from rsi_pipeline.core.records import (
+    ALPHA,
+    Baseline,
+    Change,
+    FollowUp,
+    IssueTrend,
+    Judged,
+    Rule,
+    Trial,
+)
 from rsi_pipeline.core.subjects import lottery
 from rsi_pipeline.core.weeks import WEEK
 from rsi_pipeline.loop.follow.comparable import comparable
-from rsi_pipeline.loop.validate.betting import ALPHA
 from rsi_pipeline.loop.validate.gate import Paired
 from rsi_pipeline.store import Store
 

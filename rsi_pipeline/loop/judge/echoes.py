@@ -5,7 +5,7 @@ from typing import Any
 from unicodedata import east_asian_width
 
 from rsi_pipeline._util.words import quotes, sentences, words
-from rsi_pipeline.core.prompts import rules_in
+from rsi_pipeline.core.prompts import added_lines
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.loop.judge.rubric import Dimension
 
@@ -18,8 +18,8 @@ def without_echoes(rerun: Trace, baseline: str, dimension: Dimension) -> Trace:
 
     Other sentences stay: an edit may teach a fact that a right answer states in the same words.
     """
-    added = set(rules_in(rerun.prompt or "")) - set(rules_in(baseline))
-    patterns = [_loosely(text) for rule in sorted(added) for text in _restating(rule, dimension)]
+    added = added_lines(baseline, rerun.prompt or "")
+    patterns = [_loosely(text) for rule in added for text in _restating(rule, dimension)]
     if not patterns:
         return rerun
     echo = re.compile("|".join(patterns), re.IGNORECASE)

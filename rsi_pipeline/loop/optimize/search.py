@@ -27,6 +27,7 @@ from rsi_pipeline.loop.validate import invariants
 from rsi_pipeline.loop.validate.cases import cases_in_force, check_cases
 from rsi_pipeline.loop.validate.retire import setup_of
 from rsi_pipeline.runners.program import Program
+from rsi_pipeline.runners.rollout import Version
 from rsi_pipeline.store import Store
 
 
@@ -55,9 +56,9 @@ def search_edits(
         return whole_agent(with_component(whole, component, prompt), trace, scope)
 
     def cases_broken(prompt: str) -> list[Case]:
-        broken = check_cases(runner, quick, baseline, prompt, cases, scope).broken
-        prompts, pages = (baseline, prompt), [[*rows.dev, *rows.train]]
-        return broken or invariants.check(runner, quick, prompts, pages, most, scope).broken
+        sides, seen = (Version(runner, baseline), Version(runner, prompt)), rows.dev + rows.train
+        broken = check_cases(quick, *sides, cases, scope).broken
+        return broken or invariants.check(quick, *sides, [seen], most, scope).broken
 
     adapter = Adapter(runner, quick, scope)
     problem = Problem(adapter, baseline, turns, rows, history, settings, budget, cases_broken)

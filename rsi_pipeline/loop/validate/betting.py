@@ -9,7 +9,8 @@ import bisect
 import math
 from collections import Counter
 
-ALPHA = 0.05
+from rsi_pipeline.core.records import ALPHA
+
 # Wealth is spread over several stakes, with these weights. Large stakes prove a clean gain in few
 # pairs; the small ones are for a slight gain among many wins and losses.
 STAKES = {0.1: 0.05, 0.25: 0.1, 0.45: 0.25, 0.65: 0.35, 0.85: 0.25}
@@ -46,18 +47,20 @@ class Differences:
     def proves_below(self, ceiling: float, alpha: float = ALPHA) -> bool:
         return self._wins(-1, -ceiling, alpha)
 
-    def needed_to_prove_gain(self) -> int | None:
-        """How many differences in all would prove a gain, if the rest are like these."""
+    def needed_to_prove_above(self, floor: float, alpha: float) -> int | None:
+        """How many differences in all would prove it, if the rest are like these."""
         sizes = range(len(self), MOST_FORESEEN)
-        found = bisect.bisect(sizes, False, key=lambda n: self._wins(1, 0, ALPHA, n / len(self)))
+        found = bisect.bisect(
+            sizes, False, key=lambda n: self._wins(1, floor, alpha, n / len(self))
+        )
         return sizes[found] if found < len(sizes) else None
 
-    def bounds(self) -> tuple[float, float]:
+    def bounds(self, alpha: float = ALPHA) -> tuple[float, float]:
         """The lowest and the highest mean that the test has not ruled out."""
-        return self._bound(1), -self._bound(-1)
+        return self._bound(1, alpha), -self._bound(-1, alpha)
 
-    def _bound(self, side: int) -> float:
-        ruled_out = bisect.bisect(GRID, False, key=lambda m: not self._wins(side, m, ALPHA))
+    def _bound(self, side: int, alpha: float) -> float:
+        ruled_out = bisect.bisect(GRID, False, key=lambda m: not self._wins(side, m, alpha))
         return GRID[ruled_out - 1] if ruled_out else -1.0
 
     def _wins(self, side: int, floor: float, alpha: float, repeats: float = 1) -> bool:

@@ -6,7 +6,7 @@ from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.core.records import Case, Regressions, Trace
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
-from rsi_pipeline.runners.rollout import Runner, roll_out
+from rsi_pipeline.runners.rollout import Version, roll_out
 from rsi_pipeline.store import Store
 
 REPEATS = 3
@@ -56,28 +56,28 @@ def _new_cases(rubric: Rubric, store: Store, trace_id: str, dimension: str | Non
 
 
 def check_cases(
-    runner: Runner, judge: Judge, baseline: str, prompt: str, cases: Cases, scope: str
+    judge: Judge, baseline: Version, edited: Version, cases: Cases, scope: str
 ) -> Regressions:
     """One failure may be chance, so a case is broken only if it goes on failing on repeats."""
 
-    def passes(job: tuple[str, tuple[Case, Trace], int]) -> bool | None:
-        text, (case, trace), repeat = job
+    def passes(job: tuple[Version, tuple[Case, Trace], int]) -> bool | None:
+        version, (case, trace), repeat = job
         fresh = f"{scope} repeat {repeat}" if repeat else scope
-        rollout = roll_out(runner, text, trace, fresh)
+        rollout = roll_out(*version, trace, fresh)
         dimension = judge.rubric.dimension(case.dimension)
         score = judge.score(rollout, dimension, fresh) if rollout else None
-        if score and score.level is None and text == prompt and score.applies:
+        if score and score.level is None and version is edited and score.applies:
             return False if dimension.is_coded else None  # code has no outages to blame
         return None if score is None or score.level is None else not score.low
 
-    def repeated(text: str, among: Cases) -> list[bool | None]:
-        jobs = [(text, case, n) for case in among for n in range(1, REPEATS + 1)]
+    def repeated(version: Version, among: Cases) -> list[bool | None]:
+        jobs = [(version, case, n) for case in among for n in range(1, REPEATS + 1)]
         runs = judge.gateway.map(passes, jobs, "Repeating regression cases")
         return [_majority(own) for own in chunked(runs, REPEATS)]
 
-    first = judge.gateway.map(passes, [(prompt, case, 0) for case in cases], "Regression cases")
+    first = judge.gateway.map(passes, [(edited, case, 0) for case in cases], "Regression cases")
     suspects = [case for case, passed in zip(cases, first, strict=True) if not passed]
-    after = repeated(prompt, suspects)
+    after = repeated(edited, suspects)
     failing = [case for case, passed in zip(suspects, after, strict=True) if passed is False]
     before = repeated(baseline, failing)
     return Regressions(

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 
 from rsi_pipeline.core.quality import MOST_UNSCORED
-from rsi_pipeline.core.records import Change, Verdict
-from rsi_pipeline.loop.validate.betting import ALPHA, Differences
+from rsi_pipeline.core.records import ALPHA, Change, Verdict
+from rsi_pipeline.loop.validate.betting import Differences
 
 ENOUGH_FOR_HARM = 200  # pairs on which a dimension's mean alone says whether it is harmed
 OVERALL_ERRORS = 1.28  # standard errors by which the overall score must be up: 90%, one-sided
@@ -99,14 +99,28 @@ class Tally:
     def unscored(self) -> int:
         return len(self.worst) - len(self.scored)
 
-    def change(self) -> Change:
-        return self.scored.change().but(low=self.worst.bounds()[0], high=self.best.bounds()[1])
+    def change(self, alpha: float) -> Change:
+        low, high = self.worst.bounds(alpha)[0], self.best.bounds(alpha)[1]
+        return self.scored.change().but(low=low, high=high)
+
+
+def proven_of(floor: float) -> str:
+    return f"A loss of over {-floor * 100:g} points is ruled out" if floor else "The gain is proven"
 
 
 class Evidence:
-    def __init__(self, aim: set[str], min_pairs: int, margin: float, due: Iterable[str]) -> None:
-        """`due` are the dimensions that there are subjects for."""
-        self.aim, self.min_pairs, self.margin = aim, min_pairs, margin
+    def __init__(
+        self,
+        aim: set[str],
+        min_pairs: int,
+        margin: float,
+        due: Iterable[str],
+        floor: float = 0,
+        alpha: float = ALPHA,
+    ) -> None:
+        """`due` are the dimensions that there are subjects for. The mean must exceed `floor`."""
+        self.aim, self.min_pairs, self.margin = aim, min_pairs, max(margin, -floor)
+        self.floor, self.alpha = floor, alpha
         self.gain, self.overall = Tally(), Tally()
         self.dimensions = defaultdict(Tally, {name: Tally() for name in sorted(due)})
         self._counted: set[tuple[object, str]] = set()
@@ -125,7 +139,8 @@ class Evidence:
 
     @property
     def is_gain_proven(self) -> bool:
-        return len(self.gain.scored) >= self.min_pairs and self.gain.worst.proves_above(0)
+        has_enough = len(self.gain.scored) >= self.min_pairs
+        return has_enough and self.gain.worst.proves_above(self.floor, self.alpha)
 
     def in_doubt(self, used_up: Collection[str] = ()) -> list[str]:
         """The dimensions on which more pairs are needed to rule out twice the margin of harm."""
@@ -143,30 +158,34 @@ class Evidence:
         """`used_up` are the dimensions that get no more pairs, and so are judged by their means."""
         if (size := len(self.gain.scored)) < self.min_pairs:
             return "undecided", f"A verdict needs {self.min_pairs} pairs; there are {size}."
+        floor, alpha, proven = self.floor, self.alpha, proven_of(self.floor)
         for name, tally in self.dimensions.items():
-            if tally.best.proves_below(-self.margin, ALPHA / len(self.dimensions)):
+            if tally.best.proves_below(-self.margin, alpha / len(self.dimensions)):
                 return "rejected", f"It is proven to harm {name}."
-        if self.overall.best.proves_below(0):
-            return "rejected", "It is proven to lower the overall score."
-        if self.gain.best.proves_below(SMALLEST_GAIN):
+        if self.overall.best.proves_below(floor, alpha):
+            by = f" by more than {-floor * 100:g} points" if floor else ""
+            return "rejected", f"It is proven to lower the overall score{by}."
+        if not floor and self.gain.best.proves_below(SMALLEST_GAIN, alpha):
             return "rejected", f"Any gain is proven to be under {SMALLEST_GAIN * 100:.0f} points."
         for name, tally in self.dimensions.items():
             if (lost := tally.unscored) > MOST_UNSCORED * (total := len(tally.worst)):
                 return "undecided", f"{lost} of {total} pairs are unscored on {name}: too many."
         if not self.is_gain_proven:
-            if self.gain.scored.proves_above(0):
-                return "undecided", "The gain is not proven if the unscored runs count against it."
-            return "undecided", "No gain is proven."
+            doubt = proven.replace(" is ", " is not ")
+            if self.gain.scored.proves_above(floor, alpha):
+                return "undecided", f"{doubt} if the unscored runs count against it."
+            return "undecided", f"{doubt}." if floor else "No gain is proven."
         for name in self.down():
             tally = self.dimensions[name]
             how = ", with the unscored runs counted against it" if tally.unscored else ""
             fall = f"{name} is down {-tally.fair.mean * 100:.1f} points{how}"
-            return "undecided", f"The gain is proven, but {fall}."
+            return "undecided", f"{proven}, but {fall}."
         if doubted := self.in_doubt(used_up):
-            return "undecided", f"The gain is proven, but harm to {doubted[0]} needs more pairs."
-        if self.overall.fair.mean < OVERALL_ERRORS * self.overall.fair.standard_error:
-            return "undecided", "The gain is proven, but the overall score is not clearly up."
-        return "accepted", "The gain is proven, and no dimension is down by more than the margin."
+            return "undecided", f"{proven}, but harm to {doubted[0]} needs more pairs."
+        if self.overall.fair.mean - floor < OVERALL_ERRORS * self.overall.fair.standard_error:
+            doubt = "may be down further" if floor else "is not clearly up"
+            return "undecided", f"{proven}, but the overall score {doubt}."
+        return "accepted", f"{proven}, and no dimension is down by more than the margin."
 
     def verdict(self, used_up: Collection[str] = ()) -> Verdict:
         status, reason = self.outcome(used_up)
@@ -177,14 +196,17 @@ class Evidence:
             pairs_used=len(self.gain.scored),
             pairs_unscored=self.gain.unscored,
             pairs_needed=self._more_needed() if status == "undecided" else None,
-            gain=self.gain.change() if self.gain.scored else None,
-            dimensions={name: t.change() for name, t in self.dimensions.items() if t.scored},
+            gain=self.gain.change(self.alpha) if self.gain.scored else None,
+            dimensions={
+                name: t.change(self.alpha) for name, t in self.dimensions.items() if t.scored
+            },
             untested={name: size for name, size in sizes.items() if size < self.min_pairs},
         )
 
     def _more_needed(self) -> int | None:
         """None if more such pairs would not help: there is no gain, or something else blocks it."""
-        needed = self.gain.worst.needed_to_prove_gain() if self.gain.scored else None
-        if needed is None or self.down() or self.overall.fair.mean < 0:
+        bar = self.floor, self.alpha
+        needed = self.gain.worst.needed_to_prove_above(*bar) if self.gain.scored else None
+        if needed is None or self.down() or self.overall.fair.mean < self.floor:
             return None
         return max(needed - len(self.gain.worst), self.min_pairs - len(self.gain.scored), 0) or None

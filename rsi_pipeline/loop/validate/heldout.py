@@ -31,13 +31,14 @@ class Validator:
     production: ScoreProduction = no_scores
     batch: int = BATCH  # smaller where the budget might not cover one
     noisy: Collection[str] = ()  # the invariants that the baseline also fails by chance
+    changed: Runner | None = None  # the candidate's, if it has its own
 
     def __post_init__(self) -> None:
         self._reader = verdicts.PairReader(self.settings)
 
     def run(self, trial: Trial, lineup: Lineup) -> Iterator[Trial]:
         """Yields the trial after each batch, for saving."""
-        pairing = Pairing(self.runner, self.judge, trial.candidate)
+        pairing = self._pairing(trial)
         for retried in self._retries(pairing, trial):
             yield (trial := trial.but(pairs=retried))
         verdict = self.decide(trial, lineup)
@@ -80,10 +81,13 @@ class Validator:
         """Whether earlier pairs score differently today, as after a change that no file shows."""
         aim = trial.candidate.aim
         old, traces = self._with_traces([p for p in trial.pairs if p.is_whole][:SPOT_CHECK])
-        new = Pairing(self.runner, self.judge, trial.candidate).run(traces, again=f" spot {run}")
+        new = self._pairing(trial).run(traces, again=f" spot {run}")
         gains = ([verdicts.gain_of(p, aim) for p in both] for both in zip(old, new, strict=True))
         changes = [now - then for then, now in gains if then is not None and now is not None]
         return fidelity.beyond_chance(changes, 2 * fidelity.ALPHA)
+
+    def _pairing(self, trial: Trial) -> Pairing:
+        return Pairing(self.runner, self.judge, trial.candidate, self.changed)
 
     def _retries(self, pairing: Pairing, trial: Trial) -> Iterator[list[Pair]]:
         """A retried pair keeps its place. If it went last, the gate would read only good pairs."""

@@ -11,7 +11,7 @@ from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.loop.validate.cases import check_cases
 from rsi_pipeline.loop.validate.fidelity import beyond_chance
-from rsi_pipeline.runners.rollout import Runner, roll_out
+from rsi_pipeline.runners.rollout import Version, roll_out
 
 Outcome = tuple[bool | None, bool | None]  # whether the baseline and the edit pass, if scored
 
@@ -25,9 +25,9 @@ class Checked:
 
 
 def check(
-    runner: Runner,
     judge: Judge,
-    prompts: tuple[str, str],
+    baseline: Version,
+    edited: Version,
     pages: Iterable[Sequence[Trace]],
     most: int,
     scope: str,
@@ -40,8 +40,8 @@ def check(
     would miss rare failures, since it stops early. `pages` are in random order.
     """
 
-    def passes(prompt: str, rule: Dimension, trace: Trace) -> bool | None:
-        if not (rollout := roll_out(runner, prompt, trace, scope)):
+    def passes(version: Version, rule: Dimension, trace: Trace) -> bool | None:
+        if not (rollout := roll_out(*version, trace, scope)):
             return None
         if rule.component and rollout.parts and not (rollout.error or rule.has_run(rollout)):
             return True
@@ -50,8 +50,8 @@ def check(
 
     def outcome(rule: Dimension, trace: Trace, both: bool = False) -> Outcome:
         """Unless `both`, the baseline is not run where the edit passes."""
-        after = passes(prompts[1], rule, trace)
-        return (True if after and not both else passes(prompts[0], rule, trace)), after
+        after = passes(edited, rule, trace)
+        return (True if after and not both else passes(baseline, rule, trace)), after
 
     rules = [dimension for dimension in judge.rubric.dimensions if dimension.invariant]
     found, outcomes = Checked(), {rule.name: dict[str, Outcome]() for rule in rules}
@@ -68,7 +68,7 @@ def check(
                 for trace, each in zip(due, seen, strict=True)
                 if each == (True, False)
             ]
-            found.broken.extend(check_cases(runner, judge, *prompts, slips, scope).broken)
+            found.broken.extend(check_cases(judge, baseline, edited, slips, scope).broken)
             if strict and slips and not found.broken:
                 of_both = partial(outcome, rule, both=True)
                 seen = judge.gateway.map(of_both, due, "Invariants, as they are today")

@@ -61,6 +61,7 @@ class Pairing:
     runner: Runner
     judge: Judge
     candidate: Candidate
+    changed: Runner | None = None  # the candidate's, if it has its own
 
     def run(
         self, traces: Sequence[Trace], production: ScoreProduction = no_scores, again: str = ""
@@ -68,10 +69,9 @@ class Pairing:
         """Hosted models drift, so the sides are interleaved and never reuse other work's cache."""
         candidate, scope = self.candidate, scope_of(self.candidate) + again
         judge = self.judge.of_edits_to(candidate.baseline)
-        jobs = [(prompt, t) for t in traces for prompt in (candidate.baseline, candidate.prompt)]
-        sides = judge.gateway.map(
-            lambda job: rerun(self.runner, judge, *job, scope), jobs, "Held-out batch"
-        )
+        both = (self.runner, candidate.baseline), (self.changed or self.runner, candidate.prompt)
+        jobs = [(runner, judge, prompt, trace) for trace in traces for runner, prompt in both]
+        sides = judge.gateway.map(lambda job: rerun(*job, scope), jobs, "Held-out batch")
         produced = judge.gateway.map(production, traces, "Scoring production's answers")
         return list(map(_pair, traces, sides[::2], sides[1::2], produced))
 

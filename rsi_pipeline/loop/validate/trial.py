@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from rsi_pipeline._util.text import count
 from rsi_pipeline._util.words import quotes
 from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.prompts import added_lines
 from rsi_pipeline.core.records import Candidate, Regressions, Trial, Verdict
 from rsi_pipeline.core.subjects import in_turns
 from rsi_pipeline.loop.budget import Plan, Share
@@ -19,11 +20,12 @@ from rsi_pipeline.loop.validate.production import Production
 from rsi_pipeline.loop.validate.reruns import likely_cause, tested_on
 from rsi_pipeline.loop.validate.retire import retire_outdated
 from rsi_pipeline.runners.program import Program
-from rsi_pipeline.runners.rollout import Runner
+from rsi_pipeline.runners.rollout import Runner, Version
 from rsi_pipeline.store import Store
 from rsi_pipeline.store.rounds import Rounds
 
 SPENT = "The run's budget is spent, and the next run goes on."
+GOES_ON = "The evidence is kept, and testing this change again adds any fresh subjects to it."
 
 
 def validate_latest(
@@ -34,13 +36,29 @@ def validate_latest(
         retire_outdated(agent, store, judge, program)
         _, trial = store.rounds.latest_with_trial()
         if trial and trial.is_under_test:
-            store.ledger.work = scope_of(trial.candidate)
-            trial = _test(agent, store, judge, program, plan, trial)
-            assert trial.verdict
-            restates = _restated(agent.rubric, trial.candidate)
-            verdict = trial.verdict.but(tested_on=tested_on(agent.config), restates=restates)
-            store.rounds.save_trial(trial := trial.but(verdict=verdict))
+            trial = put_to_test(agent, store, judge, program, plan, trial, pool_of(store), program)
+            store.rounds.save_trial(trial)
         return trial
+
+
+def put_to_test(
+    agent: Agent,
+    store: Store,
+    judge: Judge,
+    program: Program,
+    plan: Plan,
+    trial: Trial,
+    pool: Pool,
+    changed: Program,
+) -> Trial:
+    """`program` runs the baseline, and `changed` the candidate."""
+    store.ledger.work = scope_of(trial.candidate)
+    trial = _test(agent, store, judge, program, plan, trial, pool, changed.runner)
+    assert trial.verdict
+    restates = _restated(agent.rubric, trial.candidate)
+    return trial.but(
+        verdict=trial.verdict.but(tested_on=tested_on(agent.config), restates=restates)
+    )
 
 
 def pool_of(store: Store) -> Pool:
@@ -48,24 +66,32 @@ def pool_of(store: Store) -> Pool:
 
 
 def _test(
-    agent: Agent, store: Store, judge: Judge, program: Program, plan: Plan, trial: Trial
+    agent: Agent,
+    store: Store,
+    judge: Judge,
+    program: Program,
+    plan: Plan,
+    trial: Trial,
+    pool: Pool,
+    changed: Runner,
 ) -> Trial:
     candidate = trial.candidate
     production = Production(agent, store, program, judge)
     judge = judge.of_edits_to(candidate.baseline)
-    runner, gate, pool = program.runner, agent.config.gate, pool_of(store)
+    runner, gate = program.runner, agent.config.gate
+    sides = Version(runner, candidate.baseline), Version(changed, candidate.prompt)
     batch = min(max(plan.left("gate", plan.costs.pair) // 4, 2), BATCH)
     with plan.share("gate") as share:
-        prompts, scope = (candidate.baseline, candidate.prompt), scope_of(candidate)
-        cases = cases_in_force(agent.rubric, store)
-        kept = check_cases(runner, judge, *prompts, cases, scope)
+        kept = check_cases(judge, *sides, cases_in_force(agent.rubric, store), scope_of(candidate))
         if kept.broken:
             reason = f"It breaks {len(kept.broken)} of {count(kept.cases, 'regression case')}."
             return trial.rejected(reason, regressions=kept)
-        held = _invariants(store, judge, runner, plan, candidate)
+        held = _invariants(store, judge, plan, sides, scope_of(candidate))
         if stopped := _stopped_by(held, trial, gate.max_rounds):
             return stopped
-        validator = Validator(runner, judge, gate, pool, production.for_pair, batch, held.noisy)
+        validator = Validator(
+            runner, judge, gate, pool, production.for_pair, batch, held.noisy, changed
+        )
         may_differ = agent.config.runner.is_own_agent and not validator.is_idle(trial)
         if may_differ and validator.has_changed(trial, store.ledger.run):
             reason = "Its earlier pairs come out otherwise today: the agent changed."
@@ -74,16 +100,19 @@ def _test(
         verdict = trial.verdict or Verdict(status="undecided", reason="")
         return trial.but(verdict=verdict.but(reason=SPENT))
     cause = likely_cause(agent.config, production)
-    return weigh(store.rounds, validator, trial, kept, plan, cause)
+    return weigh(
+        store.tests if candidate.tried else store.rounds, validator, trial, kept, plan, cause
+    )
 
 
 def _restated(rubric: Rubric, candidate: Candidate) -> list[str]:
     judged = [d for d in rubric.dimensions if not d.is_coded]
-    return [d.name for d in judged if any(quotes(r.text, d.description) for r in candidate.rules)]
+    added = added_lines(candidate.baseline, candidate.prompt)
+    return [d.name for d in judged if any(quotes(line, d.description) for line in added)]
 
 
 def _invariants(
-    store: Store, judge: Judge, runner: Runner, plan: Plan, candidate: Candidate
+    store: Store, judge: Judge, plan: Plan, sides: tuple[Version, Version], scope: str
 ) -> invariants.Checked:
     """Runs before the gate, since an accepted verdict may be published as soon as it is saved."""
     if not any(dimension.invariant for dimension in judge.rubric.dimensions):
@@ -92,8 +121,7 @@ def _invariants(
     if plan.is_divided:  # a tenth of the budget, which is a third of the gate's least share
         most = min(max(plan.fits(plan.costs.rollout, 0.1), plan.config.gate.min_pairs), most)
     pages = store.traces.pages(in_turns(store.traces.cards(*store.window()), "invariant"))
-    prompts = candidate.baseline, candidate.prompt
-    return invariants.check(runner, judge, prompts, pages, most, scope_of(candidate), strict=True)
+    return invariants.check(judge, *sides, pages, most, scope, strict=True)
 
 
 def _stopped_by(found: invariants.Checked, trial: Trial, max_rounds: int) -> Trial | None:
@@ -105,7 +133,12 @@ def _stopped_by(found: invariants.Checked, trial: Trial, max_rounds: int) -> Tri
         return trial.rejected(f"It breaks the invariant {name}, on {share}.")
     reason = f"The invariant {name} is unscored on {share}, so it is not known to hold."
     trial = trial.but(verdict=Verdict(status="undecided", reason=reason), rounds=trial.rounds + 1)
-    return trial.rejected(reason) if trial.rounds >= max_rounds else trial
+    return trial.rejected(reason) if _is_last(trial, max_rounds) else trial
+
+
+def _is_last(trial: Trial, max_rounds: int) -> bool:
+    """A round's candidate expires, since it holds up the search. A person's holds up nothing."""
+    return trial.rounds >= max_rounds and not trial.candidate.tried
 
 
 def weigh(
@@ -130,7 +163,7 @@ def weigh(
     week = max((card.week for card in validator.pool.cards), default=None)
     is_counted = len(trial.pairs) // step > before // step or (week != trial.week and step == 1)
     trial = trial.but(rounds=trial.rounds + is_counted, week=week)
-    is_last = trial.rounds >= gate.max_rounds
+    is_last = _is_last(trial, gate.max_rounds)
     matches = [pair.match for pair in trial.pairs if pair.match]
     verdict = validator.decide(trial, lineup, is_last=is_last)
     if differs := validator.mismatch(trial):
@@ -142,6 +175,11 @@ def weigh(
         return void if before else trial
     if verdict.status != "undecided":
         return trial
+    needed = verdict.pairs_needed
+    end = f" If the rest are like these, it needs about {needed:,} more." if needed else ""
+    end += f" {SPENT}" * share.is_spent
+    if candidate.tried:
+        return trial.but(verdict=verdict.but(reason=f"{verdict.reason} {GOES_ON}{end}"))
     # Giving up early can only lose a gain; it cannot ship a false one.
     if verdict.gain and verdict.pairs_used >= gate.min_pairs and verdict.gain.mean <= 0:
         return trial.rejected("The gain on dev did not show on held-out subjects.")
@@ -149,6 +187,4 @@ def weigh(
         return trial.rejected(f"It expired after {count(trial.rounds, 'round')}. {verdict.reason}")
     left = count(gate.max_rounds - trial.rounds, "more round")
     waiting = f"{verdict.reason} The evidence is kept, and fresh subjects add to it for {left}."
-    if verdict.pairs_needed:
-        waiting += f" At the gain seen so far, it needs about {verdict.pairs_needed:,} more."
-    return trial.but(verdict=verdict.but(reason=f"{waiting} {SPENT * share.is_spent}".strip()))
+    return trial.but(verdict=verdict.but(reason=waiting + end))

@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from statistics import fmean
 
 from rsi_pipeline.config import Gate
-from rsi_pipeline.core.records import Candidate, Pair, Usage, Verdict
+from rsi_pipeline.core.records import ALPHA, Candidate, Pair, Usage, Verdict
 from rsi_pipeline.loop.judge.rubric import Rubric
-from rsi_pipeline.loop.validate.betting import ALPHA, Differences
-from rsi_pipeline.loop.validate.gate import Evidence
+from rsi_pipeline.loop.validate.betting import Differences
+from rsi_pipeline.loop.validate.gate import Evidence, proven_of
 from rsi_pipeline.loop.validate.lineup import Lineup
 
 FEWEST_RECENT = 16
@@ -32,7 +32,8 @@ class PairReader:
         due = {*due, *(name for pair in pairs for name in pair.baseline)}
         basis, gate = (candidate.id, frozenset(due)), self._gate
         if basis != self._basis or pairs[: len(self._read)] != self._read:
-            self._evidence = Evidence(set(candidate.aim), gate.min_pairs, gate.harm_margin, due)
+            aim, bar = set(candidate.aim), (candidate.floor, candidate.alpha)
+            self._evidence = Evidence(aim, gate.min_pairs, gate.harm_margin, due, *bar)
             self._basis, self._read = basis, []
         for pair in pairs[len(self._read) :]:
             if self._evidence.outcome()[0] != "undecided":
@@ -83,9 +84,10 @@ def checked(
     )
     if not verdict.accepted:
         return verdict
+    floor, proven = candidate.floor, proven_of(candidate.floor)
     growth = len(candidate.prompt) / max(len(candidate.baseline), 1)
     if verdict.usage and (rise := _rise(*verdict.usage, gate.max_rise, growth)):
-        reason = f"The gain is proven, but {rise}, which is more than gate.max_rise allows."
+        reason = f"{proven}, but {rise}, which is more than gate.max_rise allows."
         return verdict.but(status="rejected", reason=reason)
     # Such runs are unscored, and the new calls in them may be the edit's harm.
     more = sum(bool(after) - bool(before) for before, after in (p.unrecorded for p in pairs))
@@ -93,17 +95,17 @@ def checked(
         reason = f"The edit makes calls that were never recorded, for {more} more subjects."
         return verdict.but(status="undecided", reason=reason)
     recent = [d for p in pairs if p.recent and (d := gain_of(p, candidate.aim)) is not None]
-    if len(recent) >= FEWEST_RECENT and fmean(recent) < -gate.harm_margin:
-        reason = "It gains on older traffic, but loses on that of the newest two weeks."
+    if len(recent) >= FEWEST_RECENT and fmean(recent) < min(-gate.harm_margin, floor):
+        reason = f"{proven} over the window, but it loses on the traffic of the newest two weeks."
         return verdict.but(status="undecided", reason=reason)
     by_share = (lineup.shares.get(name, 0) * c.mean for name, c in verdict.dimensions.items())
-    if lineup.wider and sum(by_share) < 0:
+    if lineup.wider and sum(by_share) < floor:
         reason = "It gains where it aims, but loses more on the rest of the traffic."
         return verdict.but(status="undecided", reason=reason)
     if not _holds_at_first_try(candidate, pairs):
         return verdict.but(status="undecided", reason=f"The gain may rest on retries: {FLAKY}.")
     if not _beats_production(candidate, pairs):
-        reason = "It beats the reruns of today's prompt, but not yet production's own answers."
+        reason = f"{proven} against reruns, but not yet against production's own answers."
         return verdict.but(status="undecided", reason=reason)
     return verdict
 
@@ -144,7 +146,7 @@ def _holds_at_first_try(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
         more += retried[1] - retried[0]
         if (gain := gain_of(pair.but(baseline=before, candidate=after), candidate.aim)) is not None:
             first.add(round(gain, 12))
-    return more <= 0 or first.proves_above(0)
+    return more <= 0 or first.proves_above(candidate.floor, candidate.alpha)
 
 
 def _beats_production(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
@@ -160,8 +162,8 @@ def _beats_production(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
             over.add(round(gain, 12))
     scored = sum(gain_of(p, candidate.aim) is not None for p in pairs if not p.only_for)
     if len(over) + outages >= MOSTLY * scored:
-        return over.proves_above(0, 2 * ALPHA)
-    return len(over) < FEWEST_RECENT or over.mean > 0
+        return over.proves_above(candidate.floor, 2 * ALPHA)
+    return len(over) < FEWEST_RECENT or over.mean > candidate.floor
 
 
 def gain_of(pair: Pair, names: Collection[str]) -> float | None:

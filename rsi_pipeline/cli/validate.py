@@ -1,0 +1,74 @@
+"""The command that tests a change."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.cli.options import ApiBase, Folder, Json, Model, open_session
+from rsi_pipeline.cli.output import ending, show, warn
+from rsi_pipeline.config.settings import read_text
+from rsi_pipeline.core.prompts import with_component
+
+EXIT_CODES = {"accepted": 0, "rejected": 3, "undecided": 4}
+
+
+def test(
+    folder: Folder,
+    prompt: Annotated[Path | None, Option(metavar="FILE", help="Test this prompt.")] = None,
+    component: Annotated[str, Option(metavar="NAME", help="Which of several prompts it is.")] = "",
+    agent_model: Annotated[
+        str | None, Option(metavar="NAME", help="Test the agent on this model.")
+    ] = None,
+    not_worse: Annotated[
+        float, Option(metavar="POINTS", help="Ask whether a larger loss is ruled out.")
+    ] = 0,
+    comment: Annotated[
+        Path | None, Option("--markdown", metavar="FILE", help="Also write the report here.")
+    ] = None,
+    model: Model = None,
+    api_base: ApiBase = None,
+    as_json: Json = False,
+) -> None:
+    """Test another prompt or model on held-out subjects.
+
+    Exits with 0 if it is accepted, 3 if it is rejected, and 4 if there is no verdict.
+    """
+    if not (prompt or agent_model):
+        raise RsiError("Name a change to test, with --prompt FILE or --agent-model NAME.")
+    if not 0 <= not_worse < 100:
+        raise RsiError("--not-worse takes points out of 100, such as 5.")
+    if prompt and not (text := read_text(prompt)).strip():
+        raise RsiError(f"{prompt} is empty. Put the whole prompt in it.")
+    if comment and prompt and comment.resolve() == prompt.resolve():
+        raise RsiError(f"--markdown would overwrite {prompt}. Name another file.")
+    if comment:
+        comment.write_text("")  # a bad path fails before any spending, and no old verdict is left
+    from rsi_pipeline.core import markdown
+    from rsi_pipeline.core.weeks import this_week, week_due
+    from rsi_pipeline.loop.ingest.inputs import waiting_inputs
+    from rsi_pipeline.loop.round import ingest
+    from rsi_pipeline.loop.validate.change import Changed, try_change
+    from rsi_pipeline.reviews.agreement import agreement
+
+    with open_session(folder, model, api_base) as run:
+        agent, store, whole = run.agent, run.store, run.program.baseline
+        if prompt:
+            whole = with_component(whole, agent.config.component_named(component), text)
+        weeks = {this_week(), *map(week_due, waiting_inputs(agent, store))}
+        warn(rows=ingest(run, sorted(weeks)))
+        changed = Changed(whole, run.on_model(agent_model) if agent_model else run.program)
+        parts = agent, store, run.judge, run.program, run.plan()
+        trial = try_change(*parts, changed, not_worse / 100)
+        cost, judges = store.ledger.spent(), agreement(agent, store)
+    verdict = trial.verdict
+    assert verdict
+    page = {"candidate": trial.candidate, "verdict": verdict, "agreement": judges}
+    if comment:
+        comment.write_text(markdown.render("test", **page), encoding="utf-8")
+    found = {"agent": agent.name, "verdict": verdict, "try": trial.candidate.tried}
+    show(
+        found | {"fidelity": verdict.fidelity, "cost": cost}, as_json, "test", ending(cost), **page
+    )
+    raise Exit(EXIT_CODES[verdict.status])
