@@ -148,7 +148,9 @@ def test_a_cheaper_model_shows_its_saving(shop, ask, endpoint):
     _, found = ask(None, "--agent-model=gpt-4o-mini", "--not-worse=20", "--markdown=comment.md")
     before, after = found["verdict"]["dollars"]
     assert before == pytest.approx(0.001) and 0 < after < before / 100
-    assert "+0% in tokens, -100% in dollars" in Path("comment.md").read_text()
+    comment = Path("comment.md").read_text()
+    assert "Tokens stay the same.\nDollars fall by 100%." in comment
+    assert "gpt-4o (before) and gpt-4o-mini (after)" in comment
 
 
 @pytest.mark.parametrize("guard", ["regression case", "invariant"])
@@ -257,6 +259,9 @@ def test_the_users_own_agent_runs_on_the_other_model(shop, ask, endpoint):
     shop.traffic(120, topic="password")
     use(shop)
     assert ask(None, "--agent-model", "cheap", "--not-worse", "5")[0] == 3
+    priced = shop.config["models"]["agent"] | {"price": {"input": 50, "output": 100}}
+    shop.configure(models={"agent": priced})
+    assert ask(REWORDED, "--not-worse", "20")[1]["verdict"]["dollars"] == pytest.approx([0.001] * 2)
 
 
 def test_erasure_reaches_a_tests_evidence(shop, ask, rsi):

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from rsi_pipeline._util.errors import CallFailed
+from rsi_pipeline._util.progress import say
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.placeholders import why_not_rendered
@@ -12,6 +13,7 @@ from rsi_pipeline.core.records import Candidate, Trace, Trial, Try, Verdict
 from rsi_pipeline.core.subjects import in_turns
 from rsi_pipeline.loop.budget import Plan
 from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.validate.betting import Differences
 from rsi_pipeline.loop.validate.cases import cases_in_force
 from rsi_pipeline.loop.validate.lineup import Pool, distinct
 from rsi_pipeline.loop.validate.orphans import why_held
@@ -65,15 +67,19 @@ def try_change(
             return _undecided(trial, why_not + quoted)
         scope = f"fidelity {digest(candidate.baseline, candidate.setup)}"
         fidelity, why_not = check_fidelity(agent, store, judge, program, rows, scope)
-        if why_not := why_not or _unused(agent, program, changed, candidate, rows):
+        if not (why_not or trial.pairs):
+            why_not = _unused(agent, program, changed, candidate, rows)
+        if why_not:
             return trial.but(verdict=Verdict(status="undecided", reason=why_not, fidelity=fidelity))
 
+        _say_how_many(candidate, pool)
         trial = put_to_test(agent, store, judge, program, plan, trial, pool, changed.program)
         assert trial.verdict
+        is_priced = _is_priced(agent, changed, rows)
         verdict = trial.verdict.but(
             reason=trial.verdict.reason + quoted,
             fidelity=trial.verdict.fidelity or fidelity,
-            dollars=_dollars(agent, program, changed.program, trial.verdict),
+            dollars=_dollars(program, changed.program, trial.verdict) if is_priced else None,
         )
         store.tests.save_trial(trial := trial.but(verdict=verdict))
         return _undecided(trial, f"{verdict.reason} Test it again.") if trial.is_void else trial
@@ -143,11 +149,11 @@ def _unused(
     """An agent that ignores the change is its own baseline, and would be proven not worse."""
     if not agent.config.runner.is_own_agent:
         return None
-    rows = [trace for trace in rows if trace.can_be_rerun]
-    if changed.program is not program and not _calls_api_base(changed, rows[:PROBES]):
+    if changed.program is not program and not _calls_api_base(changed, rows):
         return OWN_MODEL
     old, new = parted(candidate.baseline), parted(candidate.prompt)
     edited = [name for name in new if candidate.floor and new[name] != old.get(name)]
+    rows = [trace for trace in rows if trace.can_be_rerun]
     traces = {name: [t for t in rows if t.may_run(name)][:PROBES] for name in edited}
     if idle := traces.keys() - prove(program.own_agent, candidate.baseline, traces).keys():
         return f"No run that was tried used the prompt of {min(idle) or 'the agent'}."
@@ -155,18 +161,30 @@ def _unused(
 
 
 def _calls_api_base(changed: Changed, rows: list[Trace]) -> bool:
-    for trace in rows:
+    for trace in [trace for trace in rows if trace.can_be_rerun][:PROBES]:
         with suppress(CallFailed):
             if changed.program.own_agent.run(changed.prompt, trace, "probe")[1]:
                 return True
     return False
 
 
-def _dollars(
-    agent: Agent, before: Program, after: Program, verdict: Verdict
-) -> tuple[float, float] | None:
-    """A run's mean cost at list prices. The user's own code may call any model, at any price."""
-    if not verdict.usage or (agent.config.runner.is_own_agent and after is before):
+def _is_priced(agent: Agent, changed: Changed, rows: list[Trace]) -> bool:
+    """Code that does not call api_base may call any model, at any price."""
+    if not changed.program.gateway.profile("agent").price:
+        return False
+    return not agent.config.runner.is_own_agent or _calls_api_base(changed, rows)
+
+
+def _say_how_many(candidate: Candidate, pool: Pool) -> None:
+    (equal := Differences()).add(0)
+    if needed := equal.needed_to_prove_above(candidate.floor, candidate.alpha):
+        there = len(distinct(pool.cards))
+        say(f"If no score changes, this try needs {needed:,} held-out subjects, of {there:,}.")
+
+
+def _dollars(before: Program, after: Program, verdict: Verdict) -> tuple[float, float] | None:
+    """A run's mean cost at list prices."""
+    if not verdict.usage:
         return None
     found = []
     for program, usage in zip((before, after), verdict.usage, strict=True):

@@ -6,7 +6,7 @@ from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.placeholders import why_not_rendered
 from rsi_pipeline.core.quality import MOST_UNSCORED
-from rsi_pipeline.core.records import Fidelity, Match, Trace
+from rsi_pipeline.core.records import Fidelity, Match, Trace, Try
 from rsi_pipeline.core.subjects import Card
 from rsi_pipeline.core.weeks import WEEK, week_of
 from rsi_pipeline.loop.judge.judge import Judge
@@ -140,8 +140,9 @@ def likely_cause(config: AgentConfig, production: Production) -> str:
     return f"{fix} If the prompt was edited lately, log it with each trace, or wait for newer ones."
 
 
-def tested_on(config: AgentConfig) -> str:
+def tested_on(config: AgentConfig, tried: Try | None = None) -> str:
     runner, model = config.runner, config.models.agent.name
+    model += f" (before) and {tried.model} (after)" if tried and tried.model else ""
     if not runner.is_own_agent:
         return f"the prompt alone, on the model {model}"
     # No address or argument: they may hold a key, and this goes into a pull request.

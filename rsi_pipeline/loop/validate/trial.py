@@ -57,7 +57,9 @@ def put_to_test(
     assert trial.verdict
     restates = _restated(agent.rubric, trial.candidate)
     return trial.but(
-        verdict=trial.verdict.but(tested_on=tested_on(agent.config), restates=restates)
+        verdict=trial.verdict.but(
+            tested_on=tested_on(agent.config, trial.candidate.tried), restates=restates
+        )
     )
 
 
@@ -176,7 +178,11 @@ def weigh(
     if verdict.status != "undecided":
         return trial
     needed = verdict.pairs_needed
-    end = f" If the rest are like these, it needs about {needed:,} more." if needed else ""
+    end = (
+        f" If the rest are like these, it needs about {needed:,} more held-out subjects."
+        if needed
+        else ""
+    )
     end += f" {SPENT}" * share.is_spent
     if candidate.tried:
         return trial.but(verdict=verdict.but(reason=f"{verdict.reason} {GOES_ON}{end}"))
