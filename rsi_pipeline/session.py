@@ -16,6 +16,7 @@ from rsi_pipeline.loop.judge.before_redaction import rerun_checked_first
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.publish import hosts
 from rsi_pipeline.models.gateway import Gateway
+from rsi_pipeline.models.profiles import renamed
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 
@@ -47,7 +48,7 @@ class Session:
         config = self.agent.config
         if name == config.models.agent.name:
             return self.program
-        models = config.models.model_copy(update={"agent": config.models.agent.renamed(name)})
+        models = config.models.model_copy(update={"agent": renamed(config.models.agent, name)})
         moved = replace(self.agent, config=config.model_copy(update={"models": models}))
         return self._program(moved, lambda: self.program.baseline)
 

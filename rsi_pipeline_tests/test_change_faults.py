@@ -1,10 +1,11 @@
-"""Faults in `rsi test`. Each test states what the docs promise."""
+"""Ways in which `rsi test` could give a wrong verdict, or lose a file."""
 
 import json
 from pathlib import Path
 
 from rsi_pipeline.config import Model
 from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.models.profiles import renamed
 from rsi_pipeline_tests import test_components as components
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.shop import HELDOUT, PROMPT, SEARCHED, number_in, row
@@ -61,7 +62,7 @@ def test_quoting_messages_as_the_raw_log_spells_them_is_no_gain(shop, ask, endpo
 
 def test_a_model_of_the_same_provider_keeps_the_settings_without_a_prefix():
     model = Model(name="gpt-4o", api_key_env="OUR_KEY", max_tokens=77)
-    assert model.renamed("gpt-4o-mini") == model.model_copy(update={"name": "gpt-4o-mini"})
+    assert renamed(model, "gpt-4o-mini") == model.model_copy(update={"name": "gpt-4o-mini"})
 
 
 def test_the_report_does_not_overwrite_the_baseline(shop, rsi):

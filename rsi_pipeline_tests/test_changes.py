@@ -9,6 +9,7 @@ from rsi_pipeline.config import Model
 from rsi_pipeline.core.prompts import with_rule
 from rsi_pipeline.core.records import Candidate, Try
 from rsi_pipeline.loop.validate.cases import change_cases
+from rsi_pipeline.models.profiles import renamed
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import RULES
 from rsi_pipeline_tests.support.shop import (
@@ -275,5 +276,5 @@ def test_erasure_reaches_a_tests_evidence(shop, ask, rsi):
 
 def test_a_key_does_not_follow_the_agent_to_another_provider():
     model = Model(name="openai/large", api_key_env="OUR_KEY")
-    assert model.renamed("openai/small").api_key_env == "OUR_KEY"
-    assert model.renamed("anthropic/small") == Model(name="anthropic/small")
+    assert renamed(model, "openai/small").api_key_env == "OUR_KEY"
+    assert renamed(model, "anthropic/small") == Model(name="anthropic/small")

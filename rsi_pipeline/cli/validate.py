@@ -1,5 +1,6 @@
 """The command that tests a change."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from typer import Exit, Option
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.cli.options import ApiBase, Folder, Json, Model, open_session
 from rsi_pipeline.cli.output import ending, show, warn
+from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.config.settings import read_text
 from rsi_pipeline.core.prompts import with_component
 
@@ -35,16 +37,14 @@ def test(
 
     Exits with 0 if it is accepted, 3 if it is rejected, and 4 if there is no verdict.
     """
+    if comment:
+        _clear(comment, folder, prompt)
     if not (prompt or agent_model):
         raise RsiError("Name a change to test, with --prompt FILE or --agent-model NAME.")
     if not 0 <= not_worse < 100:
         raise RsiError("--not-worse takes points out of 100, such as 5.")
     if prompt and not (text := read_text(prompt)).strip():
         raise RsiError(f"{prompt} is empty. Put the whole prompt in it.")
-    if comment and prompt and comment.resolve() == prompt.resolve():
-        raise RsiError(f"--markdown would overwrite {prompt}. Name another file.")
-    if comment:
-        comment.write_text("")  # a bad path fails before any spending, and no old verdict is left
     from rsi_pipeline.core import markdown
     from rsi_pipeline.core.weeks import this_week, week_due
     from rsi_pipeline.loop.ingest.inputs import waiting_inputs
@@ -72,3 +72,17 @@ def test(
         found | {"fidelity": verdict.fidelity, "cost": cost}, as_json, "test", ending(cost), **page
     )
     raise Exit(EXIT_CODES[verdict.status])
+
+
+def _clear(comment: Path, folder: Path, prompt: Path | None) -> None:
+    """Runs first, so that a bad path costs nothing and a failed test leaves no old verdict."""
+    inputs = [prompt] if prompt else []
+    with suppress(RsiError):  # reported later
+        agent = load_agent(folder)
+        inputs += [*agent.prompt_files, agent.rubric_file]
+    is_theirs = comment.resolve() in {file.resolve() for file in inputs}
+    if comment.is_file() and comment.resolve().is_relative_to(folder.resolve()):
+        is_theirs |= comment.suffix != ".md" and comment.stat().st_size > 0
+    if is_theirs:
+        raise RsiError(f"--markdown would overwrite {comment}. Name another file.")
+    comment.write_text("")

@@ -59,13 +59,6 @@ class Model(Settings):
         """The local model is small and slow, so it is shown less and writes less."""
         return self.name == LOCAL
 
-    def renamed(self, name: str) -> "Model":
-        """Keeps its settings only if the calls go to the same place, since they may name a key."""
-        provider, slash, _ = self.name.partition("/")
-        if self.api_base or (slash and name.startswith(f"{provider}/")):
-            return self.model_copy(update={"name": name, "price": None})
-        return Model(name=name)
-
     def __hash__(self) -> int:
         return hash((self.name, self.api_base))
 

@@ -116,3 +116,11 @@ def profile_of(model: Model) -> Profile:
 def _keeps_temperature(name: str, provider: str) -> bool:
     about = {"model": name, "custom_llm_provider": provider}
     return "temperature" in litellm().get_optional_params(**about, temperature=0, drop_params=True)
+
+
+def renamed(model: Model, name: str) -> Model:
+    """Keeps the settings only if the calls go to the same place, since they may name a key."""
+    old, new = (Profile(Model(name=each), is_plain=False).provider for each in (model.name, name))
+    if model.api_base or (old and old == new):
+        return model.model_copy(update={"name": name, "price": None})
+    return Model(name=name)

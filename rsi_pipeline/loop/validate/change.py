@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 
 from rsi_pipeline._util.errors import CallFailed
 from rsi_pipeline._util.progress import say
@@ -93,23 +94,30 @@ def _trial_of(
     cases = [case.key for case, _ in cases_in_force(agent.rubric, store)]
     sides = version_of(program.baseline), version_of(changed.prompt), changed.program.version
     name = digest(agent.name, sides, setup, aim, cases, not_worse, length=12)
-    while (earlier := store.tests.trial(name)) and earlier.is_void:
+    held = {card.id for card in pool_of(store).cards}
+    while (earlier := store.tests.trial(name)) and (earlier.is_void or _is_past(earlier, held)):
         name = digest(name, "again", length=12)
     if earlier and (earlier.pairs or not earlier.is_under_test):
         return earlier
     model = "" if changed.program is program else changed.program.gateway.models.agent.name
-    attempt = Try(number=_tries_so_far(store) + 1, aim=aim, model=model, not_worse=not_worse)
+    attempt = Try(number=_next_number(store, held), aim=aim, model=model, not_worse=not_worse)
     texts = {"baseline": program.baseline, "prompt": changed.prompt}
     return Trial(
         candidate=Candidate(id=name, round="", **texts, rules=[], setup=setup, tried=attempt)
     )
 
 
-def _tries_so_far(store: Store) -> int:
-    """A candidate counts for as long as the window has a trace that it was run on."""
-    held = {card.id for card in pool_of(store).cards}
+def _is_past(trial: Trial, held: set[str]) -> bool:
+    """Whether every trace that it was run on has left the window."""
+    return bool(trial.pairs) and not any(pair.trace in held for pair in trial.pairs)
+
+
+def _next_number(store: Store, held: set[str]) -> int:
+    """No two tries that still count have one number, since each number has its share of the 5%."""
     trials = [*store.tests.trials(), *store.rounds.trials()]
-    return sum(any(pair.trace in held for pair in trial.pairs) for trial in trials)
+    tries = [each.candidate.tried for each in trials if each.pairs and not _is_past(each, held)]
+    taken = {tried.number for tried in tries if tried}
+    return next(number for number in count(len(tries) + 1) if number not in taken)
 
 
 def _visible(store: Store) -> list[Trace]:

@@ -18,6 +18,7 @@ OUTAGE = "the agent or its model gave no answer"
 CUT = "a reply was cut off at models.agent.max_tokens"
 UNRECORDED = "the agent made a call that was never recorded"
 UNJUDGED = "the judge gave no score"
+SKIPPED = "a component ran only without the change"
 
 
 def no_scores(_: Trace) -> Produced:
@@ -73,7 +74,8 @@ class Pairing:
         jobs = [(runner, judge, prompt, trace) for trace in traces for runner, prompt in both]
         sides = judge.gateway.map(lambda job: rerun(*job, scope), jobs, "Held-out batch")
         produced = judge.gateway.map(production, traces, "Scoring production's answers")
-        return list(map(_pair, traces, sides[::2], sides[1::2], produced))
+        pairs = list(map(_pair, traces, sides[::2], sides[1::2], produced))
+        return list(map(_with_skipped, pairs, sides[::2])) if candidate.tried else pairs
 
     def retried(self, pairs: Sequence[Pair], traces: Sequence[Trace]) -> list[Pair]:
         """Fills in only the missing scores, so that a bad score gets no second chance."""
@@ -122,6 +124,14 @@ def _pair(trace: Trace, before: Side, after: Side, produced: Produced) -> Pair:
         match=match if is_todays else None,
         earlier=None if is_todays else match,
     )
+
+
+def _with_skipped(pair: Pair, before: Side) -> Pair:
+    """A skipped component is unscored, or a change could pass as no worse by not running it."""
+    if not (skipped := before[1].keys() - pair.baseline.keys()):
+        return pair
+    unscored = pair.candidate | dict.fromkeys(sorted(skipped))
+    return pair.but(baseline=before[1], candidate=unscored, missing=pair.missing or SKIPPED)
 
 
 def _after_an_outage(old: Pair, new: Pair) -> tuple[Usage, Usage] | None:

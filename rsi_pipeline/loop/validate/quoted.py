@@ -1,5 +1,6 @@
 """Finds held-out subjects that a change quotes. Its author may have read them in the raw logs."""
 
+import json
 from collections import defaultdict
 
 from rsi_pipeline._util.text import as_data, count, strings
@@ -8,7 +9,7 @@ from rsi_pipeline.core.records import Candidate
 from rsi_pipeline.loop.validate.lineup import Pool
 
 SHORTEST = 12  # bytes, so that a few Chinese characters count as much as a few English words
-MOST_SHARING = 4  # subjects. A text that more of them have is a label or a template
+MOST_SHARING = 4  # different inputs. A text that more of them have is a label or a template
 
 
 def without_quoted(pool: Pool, candidate: Candidate) -> tuple[Pool, str]:
@@ -16,12 +17,20 @@ def without_quoted(pool: Pool, candidate: Candidate) -> tuple[Pool, str]:
     if not candidate.changes_prompt:
         return pool, ""
     old, new = words(candidate.baseline), words(candidate.prompt)
-    writers = defaultdict(set)
+    questions, inputs = {card.id: card.question for card in pool.cards}, defaultdict(set)
     for trace in pool.read(pool.cards):
-        for text in map(words, strings(as_data(trace.input))):
-            if len(text.encode()) >= SHORTEST and text in new and text not in old:
-                writers[text].add(trace.subject)
-    quoted = {name for own in writers.values() if len(own) <= MOST_SHARING for name in own}
+        for text in strings(as_data(trace.input)):
+            if len(words(text).encode()) >= SHORTEST and any(
+                form in new and form not in old for form in _spellings(text)
+            ):
+                inputs[words(text)].add(questions[trace.id])
+    seen = {question for own in inputs.values() if len(own) <= MOST_SHARING for question in own}
+    quoted = {card.subject for card in pool.cards if card.question in seen}
     told = f" The change quotes {count(len(quoted), 'held-out subject')}, which the test left out."
     kept = [card for card in pool.cards if card.subject not in quoted]
     return Pool(kept, pool.read), told if quoted else ""
+
+
+def _spellings(text: str) -> set[str]:
+    """As it reads, and as it is pasted from a JSON file, with its escapes."""
+    return set(map(words, {text, json.dumps(text), json.dumps(text, ensure_ascii=False)}))
