@@ -94,7 +94,7 @@ def test_a_gain_that_is_proven_sooner_than_the_edits_failures_waits():
         usage = Usage(retried=n % 8 == 1), Usage(retried=n % 8 in (2, 3))
         return Pair(subject=str(n), baseline={"a": n % 4 > 0}, candidate={"a": 1}, usage=usage)
 
-    pairs, edit = list(map(pair, range(32))), SimpleNamespace(aim=["a"])
+    pairs, edit = list(map(pair, range(32))), SimpleNamespace(floor=0, alpha=0.05, aim=["a"])
     assert verdicts.as_first_tried(pairs) == pairs
     assert not verdicts._holds_at_first_try(edit, pairs)
     assert verdicts._holds_at_first_try(edit, pairs * 16)

@@ -175,7 +175,7 @@ def test_productions_outages_are_no_win_for_the_edit():
         match = Match(production={"a": n % 2}, baseline={"a": 1 - n % 2}, errors=(not n % 2, False))
         return Pair(subject=str(n), baseline=match.baseline, candidate={"a": 1}, match=match)
 
-    candidate = SimpleNamespace(aim=["a"])
+    candidate = SimpleNamespace(floor=0, aim=["a"])
     assert not verdicts._beats_production(candidate, list(map(pair, range(64))))
 
 

@@ -21,7 +21,7 @@ from rsi_pipeline.loop.validate.orphans import why_held
 from rsi_pipeline.loop.validate.quoted import without_quoted
 from rsi_pipeline.loop.validate.reruns import check_fidelity, unrunnable
 from rsi_pipeline.loop.validate.retire import setup_of
-from rsi_pipeline.loop.validate.trial import pool_of, put_to_test
+from rsi_pipeline.loop.validate.trial import described, pool_of, put_to_test
 from rsi_pipeline.reviews import agreement
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.runners.proof import prove
@@ -74,7 +74,8 @@ def try_change(
             return trial.but(verdict=Verdict(status="undecided", reason=why_not, fidelity=fidelity))
 
         _say_how_many(candidate, pool)
-        trial = put_to_test(agent, store, judge, program, plan, trial, pool, changed.program)
+        trial = put_to_test(agent, store, judge, program, plan, trial, pool, changed.program.runner)
+        trial = described(agent, trial)
         assert trial.verdict
         is_priced = _is_priced(agent, changed, rows)
         verdict = trial.verdict.but(

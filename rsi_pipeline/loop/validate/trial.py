@@ -36,9 +36,22 @@ def validate_latest(
         retire_outdated(agent, store, judge, program)
         _, trial = store.rounds.latest_with_trial()
         if trial and trial.is_under_test:
-            trial = put_to_test(agent, store, judge, program, plan, trial, pool_of(store), program)
-            store.rounds.save_trial(trial)
+            pool = pool_of(store)
+            trial = put_to_test(agent, store, judge, program, plan, trial, pool, program.runner)
+            store.rounds.save_trial(trial := described(agent, trial))
         return trial
+
+
+def described(agent: Agent, trial: Trial) -> Trial:
+    """Adds to the verdict what it was reached on."""
+    assert trial.verdict
+    on = tested_on(agent.config, trial.candidate.tried)
+    restates = _restated(agent.rubric, trial.candidate)
+    return trial.but(verdict=trial.verdict.but(tested_on=on, restates=restates))
+
+
+def pool_of(store: Store) -> Pool:
+    return Pool(store.traces.unseen(*store.window()), store.traces.each)
 
 
 def put_to_test(
@@ -49,35 +62,11 @@ def put_to_test(
     plan: Plan,
     trial: Trial,
     pool: Pool,
-    changed: Program,
-) -> Trial:
-    """`program` runs the baseline, and `changed` the candidate."""
-    store.ledger.work = scope_of(trial.candidate)
-    trial = _test(agent, store, judge, program, plan, trial, pool, changed.runner)
-    assert trial.verdict
-    restates = _restated(agent.rubric, trial.candidate)
-    return trial.but(
-        verdict=trial.verdict.but(
-            tested_on=tested_on(agent.config, trial.candidate.tried), restates=restates
-        )
-    )
-
-
-def pool_of(store: Store) -> Pool:
-    return Pool(store.traces.unseen(*store.window()), store.traces.each)
-
-
-def _test(
-    agent: Agent,
-    store: Store,
-    judge: Judge,
-    program: Program,
-    plan: Plan,
-    trial: Trial,
-    pool: Pool,
     changed: Runner,
 ) -> Trial:
+    """`program` runs the baseline, and `changed` the candidate."""
     candidate = trial.candidate
+    store.ledger.work = scope_of(candidate)
     production = Production(agent, store, program, judge)
     judge = judge.of_edits_to(candidate.baseline)
     runner, gate = program.runner, agent.config.gate
