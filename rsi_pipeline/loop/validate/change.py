@@ -59,11 +59,12 @@ def try_change(
     """Always gives a verdict. A change that was tried before goes on from its stored evidence."""
     with store.working_on("test"), judge.gateway.patient(), changed.program.gateway.patient():
         store.rounds.note_baseline(program.baseline)  # an edit since the traces is no mismatch
-        trial = _trial_of(agent, store, judge, program, changed, not_worse)
+        pool = pool_of(store)
+        trial = _trial_of(agent, store, judge, program, changed, not_worse, pool)
         if not trial.is_under_test:
             return trial
         candidate, rows = trial.candidate, _visible(store)
-        pool, quoted = without_quoted(pool_of(store), candidate)
+        pool, quoted = without_quoted(pool, candidate)
         if why_not := _untestable(agent, store, program, changed, trial, pool, rows):
             return _undecided(trial, why_not + quoted)
         scope = f"fidelity {digest(candidate.baseline, candidate.setup)}"
@@ -77,7 +78,7 @@ def try_change(
         trial = put_to_test(agent, store, judge, program, plan, trial, pool, changed.program.runner)
         trial = described(agent, trial)
         assert trial.verdict
-        is_priced = _is_priced(agent, changed, rows)
+        is_priced = trial.verdict.usage and _is_priced(agent, changed, rows)
         verdict = trial.verdict.but(
             reason=trial.verdict.reason + quoted,
             fidelity=trial.verdict.fidelity or fidelity,
@@ -88,14 +89,20 @@ def try_change(
 
 
 def _trial_of(
-    agent: Agent, store: Store, judge: Judge, program: Program, changed: Changed, not_worse: float
+    agent: Agent,
+    store: Store,
+    judge: Judge,
+    program: Program,
+    changed: Changed,
+    not_worse: float,
+    pool: Pool,
 ) -> Trial:
     flagged, setup = agreement.flagged(agent, store), setup_of(agent, judge, program)
     aim = [name for name in agent.rubric.names() if name not in flagged]
     cases = [case.key for case, _ in cases_in_force(agent.rubric, store)]
     sides = version_of(program.baseline), version_of(changed.prompt), changed.program.version
     name = digest(agent.name, sides, setup, aim, cases, not_worse, length=12)
-    held = {card.id for card in pool_of(store).cards}
+    held = {card.id for card in pool.cards}
     while (earlier := store.tests.trial(name)) and (earlier.is_void or _is_past(earlier, held)):
         name = digest(name, "again", length=12)
     if earlier and (earlier.pairs or not earlier.is_under_test):
