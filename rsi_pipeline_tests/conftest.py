@@ -171,3 +171,17 @@ def rsi(monkeypatch, capsys):
         return Result(ending.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def ask(shop, rsi):
+    def run(prompt, *options):
+        """Gives the exit code and the JSON."""
+        if prompt:
+            Path("new.md").write_text(prompt)
+            options = ("--prompt", "new.md", *options)
+        result = rsi("test", shop.folder, "--json", *options)
+        assert isinstance(result.error, int), result.error
+        return result.error, json.loads(result.out)
+
+    return run

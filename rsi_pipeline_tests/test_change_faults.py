@@ -9,9 +9,7 @@ from rsi_pipeline.models.profiles import renamed
 from rsi_pipeline_tests import test_components as components
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.shop import HELDOUT, PROMPT, SEARCHED, number_in, row
-from rsi_pipeline_tests.test_changes import BETTER, REWORDED, ask, failing_on
-
-__all__ = ["ask"]
+from rsi_pipeline_tests.test_changes import BETTER, REWORDED, failing_on
 
 
 def test_a_resumed_try_does_not_share_its_number_with_a_newer_one(shop, ask):

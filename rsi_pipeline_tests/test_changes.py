@@ -1,6 +1,5 @@
 """`rsi test`: a person's change, put through the gate."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -25,20 +24,6 @@ from rsi_pipeline_tests.test_runners import use
 
 BETTER = with_rule(PROMPT, RULES["refund"])
 REWORDED = PROMPT.replace("Choose", "Pick")
-
-
-@pytest.fixture
-def ask(shop, rsi):
-    def run(prompt, *options):
-        """Gives the exit code and the JSON."""
-        if prompt:
-            Path("new.md").write_text(prompt)
-            options = ("--prompt", "new.md", *options)
-        result = rsi("test", shop.folder, "--json", *options)
-        assert isinstance(result.error, int), result.error
-        return result.error, json.loads(result.out)
-
-    return run
 
 
 def failing_on(model, numbers=None):

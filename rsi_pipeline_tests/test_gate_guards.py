@@ -100,7 +100,7 @@ def test_a_gain_that_was_not_accepted_gets_no_pull_request(shop, status):
 
 
 def test_a_retry_gives_a_bad_score_no_second_chance(monkeypatch):
-    monkeypatch.setattr(Pairing, "run", lambda *_: [pair(0, queue=(0, 1))])
+    monkeypatch.setattr(Pairing, "run", lambda *_, **__: [pair(0, queue=(0, 1))])
     (retried,) = Pairing(None, None, EDIT).retried([pair(0, queue=(None, 0))], [trace()])
     assert (retried.baseline["queue"], retried.candidate["queue"]) == (0, 0)
 

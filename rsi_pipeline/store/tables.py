@@ -39,6 +39,9 @@ traces = _records(
     sa.Column("expired", sa.Boolean, nullable=False, server_default=sa.false()),  # it has no text
     sa.Column("question", sa.Text, nullable=False, server_default=""),  # a digest of its input
     sa.Column("size", sa.Integer, nullable=False, server_default="0"),
+    # When it was stored. 0 if that is not known, or if its subject was picked to be shown.
+    sa.Column("arrived", sa.Float, nullable=False, server_default="0"),
+    sa.Index("traces_by_arrival", "agent", "arrived"),
     sa.Index("traces_by_week", "agent", "week"),
     sa.Index("traces_by_subject", "agent", "subject"),
     sa.Index("traces_by_question", "agent", "question", "heldout"),

@@ -26,12 +26,13 @@ PAGE, PAGE_SIZE = 1000, 4_000_000
 
 UNIT = sa.case((traces.c.subject == traces.c.id, traces.c.question), else_=traces.c.subject)
 _shown = traces.alias("shown")
-NEVER_SHOWN = [
-    ~sa.exists().where(
-        _shown.c.agent == traces.c.agent, _shown.c[key] == traces.c[key], ~_shown.c.heldout
-    )
-    for key in ("subject", "question")
-]
+
+
+def _never_shown(*conditions: sa.ColumnElement[bool]) -> list[sa.ColumnElement[bool]]:
+    """No visible trace that meets the conditions has its subject or its input."""
+    visible = _shown.c.agent == traces.c.agent, ~_shown.c.heldout, *conditions
+    keys = "subject", "question"
+    return [~sa.exists().where(*visible, _shown.c[key] == traces.c[key]) for key in keys]
 
 
 class Counts(NamedTuple):
@@ -85,7 +86,7 @@ class Traces(WeeklyRows):
                 for table in (scores, diagnoses):
                     theirs = table.c.trace_id.in_([trace.id for trace in changed])
                     connection.execute(self.delete(table, theirs))
-                connection.execute(self.db.putting(traces, rows[0]), rows)
+                connection.execute(self.db.putting(traces, rows[0].keys() - {"arrived"}), rows)
         # A late root may name another subject, for text that L2 has read already.
         self.move_to_train({trace.subject for trace in changed if trace.id in seen})
         self.add([trace for trace in new if trace.id not in old])
@@ -103,6 +104,7 @@ class Traces(WeeklyRows):
                 heldout=heldout,
                 content=content,
                 observed=False,
+                arrived=now.timestamp(),
                 question=question,
                 size=len(to_json(trace, fallback=str)),
             )
@@ -115,10 +117,10 @@ class Traces(WeeklyRows):
         if moved := len(self.among(query, traces.c.subject, subjects)):
             say(f"Moved to train, as their text was shown: {count(moved, 'held-out subject')}.")
         change = self.update(traces, traces.c.subject == sa.bindparam("shown"))
-        if weeks := self.weeks_of(traces.c.subject, subjects, traces.c.heldout):
+        if weeks := self.weeks_of(traces.c.subject, subjects):
             rows = [{"shown": subject} for subject in subjects]
             with self.changing(weeks) as connection:
-                connection.execute(change.values(heldout=False), rows)
+                connection.execute(change.values(heldout=False, arrived=0), rows)
 
     def ids(self) -> set[str]:
         return set(self.bodies(self.select(traces, traces.c.id)))
@@ -148,8 +150,14 @@ class Traces(WeeklyRows):
 
     def unseen(self, first: date, last: date) -> list[Card]:
         """The cards that the gate may use: nobody was shown their subject or their input."""
-        cards = self.cards(first, last, traces.c.heldout, *NEVER_SHOWN)
+        cards = self.cards(first, last, traces.c.heldout, *_never_shown())
         return [card for card in cards if card.may_be_tested]
+
+    def first_seen_after(self, moment: datetime, first: date, last: date) -> list[Card]:
+        """The cards, of any split, whose subject and input nobody can have seen by then."""
+        since = moment.timestamp()
+        unknown = _never_shown(_shown.c.arrived <= since)
+        return self.cards(first, last, traces.c.arrived > since, *unknown)
 
     def sides_of(self, new: list[Trace]) -> list[bool]:
         """Whether each would be held out."""

@@ -1,6 +1,7 @@
 """A candidate, its evidence, its verdict and its proposal."""
 
 import math
+from collections.abc import Iterable
 from datetime import date, datetime
 from typing import Any, Literal, Self
 
@@ -60,6 +61,7 @@ class Candidate(Record):
     reverts: str | None = None  # the merged candidate that this one takes back
     setup: str  # fingerprint of the judges, the agent's model and the gate's settings
     tried: Try | None = None  # None if a round found it
+    fixed_at: datetime | None = None  # no subject that came later can have shaped it
 
     @property
     def aim(self) -> list[str]:
@@ -132,13 +134,26 @@ class Pair(Record):
     usage: tuple[Usage, Usage] | None = None
     match: Match | None = None
     earlier: Match | None = None  # as `match`, where production ran under another prompt
+    again: list["Pair"] = []  # further runs of a noisy agent. The subject still counts once
+
+    @property
+    def runs(self) -> list["Pair"]:
+        """Each run of both sides, as a pair of its own."""
+        return [self.but(again=[]), *self.again] if self.again else [self]
+
+    @staticmethod
+    def of(runs: Iterable["Pair"]) -> "Pair":
+        """Only the first run names the subject, so that erasure has one place to clear."""
+        first, *rest = runs
+        return first.but(again=[run.but(subject="", trace="") for run in rest])
 
     def was_for(self, dimension: str) -> bool:
         return dimension in self.baseline or dimension in self.only_for
 
     @property
     def is_whole(self) -> bool:
-        return None not in (*self.baseline.values(), *self.candidate.values())
+        own = None not in (*self.baseline.values(), *self.candidate.values())
+        return own and all(run.is_whole for run in self.again)
 
 
 class Change(Record):
@@ -161,6 +176,7 @@ class Verdict(Record):
     reason: str
     pairs_used: int = 0
     pairs_unscored: int = 0
+    runs: int = 1  # the most times that a subject was run on each side
     pairs_needed: int | None = None  # about how many more would prove the gain seen so far
     gain: Change | None = None
     dimensions: dict[str, Change] = {}
@@ -206,6 +222,7 @@ class Trial(Record):
     rounds: int = 0  # how many rounds brought it new traces
     week: date | None = None  # the newest week that its last round had traces of
     is_void: bool = False  # its reruns were unlike the agent, so the edit may be tested again
+    pilot: list[Match] = []  # from the check against production, which shows the agent's noise
     pairs: list[Pair] = []
     verdict: Verdict | None = None
     proposal: Proposal | None = None

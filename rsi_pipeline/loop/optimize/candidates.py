@@ -1,9 +1,12 @@
 """The first half of a round: from the top issues to one candidate, or to the reason for none."""
 
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core.records import Candidate, EditedFile, Round, Trial
+from rsi_pipeline.core.records import Candidate, EditedFile, Match, Round, Trial
 from rsi_pipeline.core.subjects import Card
 from rsi_pipeline.loop.budget import OVERRUN, Plan
 from rsi_pipeline.loop.diagnose.scorecard import Scorecard
@@ -16,6 +19,7 @@ from rsi_pipeline.loop.optimize.search import search_edits
 from rsi_pipeline.loop.optimize.targets import turns_of
 from rsi_pipeline.loop.publish import proposals
 from rsi_pipeline.loop.validate.cases import cases_in_force
+from rsi_pipeline.loop.validate.fidelity import figure_of
 from rsi_pipeline.loop.validate.lineup import distinct
 from rsi_pipeline.loop.validate.orphans import why_held
 from rsi_pipeline.loop.validate.reruns import check_fidelity, unrunnable
@@ -72,11 +76,12 @@ def seek_candidate(
     store.ledger.work, quick = f"fidelity {round_id}", judge.with_votes(plan.search_votes)
     with plan.share("search", OVERRUN):
         rows = judged_first(store, judge, [*dev, *train])
-        fidelity, why_not = check_fidelity(agent, store, quick, program, rows, f"search {round_id}")
+        pilot, why_not = check_fidelity(agent, store, quick, program, rows, f"search {round_id}")
+        fidelity = figure_of(pilot)
         if why_not:
             return Round(id=round_id, reason=why_not, fidelity=fidelity)
         found = search_edits(agent, store, judge, program, plan, round_id, turns, traces)
-        round_ = record(store.rounds, round_id, found, program.baseline, setup, "prompt")
+        round_ = record(store.rounds, round_id, found, program.baseline, setup, "prompt", pilot)
         return round_.but(fidelity=fidelity)
     why = "The search did not end within its share of the budget. Run again, or raise `budget`."
     return Round(id=round_id, reason=why)
@@ -150,7 +155,13 @@ def _why_no_search(card: Scorecard, has_targets: bool, flagged: list[str]) -> st
 
 
 def record(
-    rounds: Rounds, round_id: str, found: Found, baseline: str, setup: str, file: EditedFile
+    rounds: Rounds,
+    round_id: str,
+    found: Found,
+    baseline: str,
+    setup: str,
+    file: EditedFile,
+    pilot: Sequence[Match] = (),
 ) -> Round:
     round_ = Round(id=round_id, reason=found.reason, attempts=found.attempts, broken=found.broken)
     if not found.rules:
@@ -166,11 +177,12 @@ def record(
         dev_before=found.dev_before,
         dev_after=found.dev_after,
         setup=setup,
+        fixed_at=datetime.now(UTC),
     )
     while (earlier := rounds.trial(candidate.id)) and earlier.is_void:
         candidate = candidate.but(id=digest(candidate.id, "again", length=12))
     if earlier:
         return round_.but(reason="The best edit is one that has had its verdict already.")
     mended = [case.but(candidate_id=candidate.id) for case in found.mended]
-    rounds.save_trial(Trial(candidate=candidate.but(mended=mended)))
+    rounds.save_trial(Trial(candidate=candidate.but(mended=mended), pilot=list(pilot)))
     return round_.but(candidate_id=candidate.id)

@@ -19,7 +19,8 @@ GRID = [n / 1000 for n in range(-999, 1000)]
 
 
 class Differences:
-    def __init__(self) -> None:
+    def __init__(self, stakes: dict[float, float] = STAKES) -> None:
+        self._stakes = stakes
         self._seen: Counter[float] = Counter()
         self._size, self._sum = 0, 0.0
 
@@ -68,7 +69,7 @@ class Differences:
             return False
         returns = [((side * d - floor) / (1 + floor), times) for d, times in self._seen.items()]
         wealth = 0.0
-        for stake, weight in STAKES.items():
+        for stake, weight in self._stakes.items():
             growth = sum(times * math.log1p(stake * gain) for gain, times in returns)
             wealth += weight * math.exp(min(growth * repeats, 100))
         return wealth >= 1 / alpha

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import count
 
 from rsi_pipeline._util.errors import CallFailed
@@ -16,6 +17,7 @@ from rsi_pipeline.loop.budget import Plan
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.validate.betting import Differences
 from rsi_pipeline.loop.validate.cases import cases_in_force
+from rsi_pipeline.loop.validate.fidelity import figure_of
 from rsi_pipeline.loop.validate.lineup import Pool, distinct
 from rsi_pipeline.loop.validate.orphans import why_held
 from rsi_pipeline.loop.validate.quoted import without_quoted
@@ -59,16 +61,16 @@ def try_change(
     """Always gives a verdict. A change that was tried before goes on from its stored evidence."""
     with store.working_on("test"), judge.gateway.patient(), changed.program.gateway.patient():
         store.rounds.note_baseline(program.baseline)  # an edit since the traces is no mismatch
-        pool = pool_of(store)
-        trial = _trial_of(agent, store, judge, program, changed, not_worse, pool)
+        trial = _trial_of(agent, store, judge, program, changed, not_worse)
         if not trial.is_under_test:
             return trial
         candidate, rows = trial.candidate, _visible(store)
-        pool, quoted = without_quoted(pool, candidate)
+        pool, quoted = without_quoted(pool_of(store, candidate), candidate)
         if why_not := _untestable(agent, store, program, changed, trial, pool, rows):
             return _undecided(trial, why_not + quoted)
         scope = f"fidelity {digest(candidate.baseline, candidate.setup)}"
-        fidelity, why_not = check_fidelity(agent, store, judge, program, rows, scope)
+        pilot, why_not = check_fidelity(agent, store, judge, program, rows, scope)
+        trial, fidelity = trial.but(pilot=pilot), figure_of(pilot)
         if not (why_not or trial.pairs):
             why_not = _unused(agent, program, changed, candidate, rows)
         if why_not:
@@ -89,30 +91,31 @@ def try_change(
 
 
 def _trial_of(
-    agent: Agent,
-    store: Store,
-    judge: Judge,
-    program: Program,
-    changed: Changed,
-    not_worse: float,
-    pool: Pool,
+    agent: Agent, store: Store, judge: Judge, program: Program, changed: Changed, not_worse: float
 ) -> Trial:
     flagged, setup = agreement.flagged(agent, store), setup_of(agent, judge, program)
     aim = [name for name in agent.rubric.names() if name not in flagged]
     cases = [case.key for case, _ in cases_in_force(agent.rubric, store)]
     sides = version_of(program.baseline), version_of(changed.prompt), changed.program.version
     name = digest(agent.name, sides, setup, aim, cases, not_worse, length=12)
-    held = {card.id for card in pool.cards}
+    held = {card.id for card in store.traces.cards(*store.window())}
     while (earlier := store.tests.trial(name)) and (earlier.is_void or _is_past(earlier, held)):
         name = digest(name, "again", length=12)
     if earlier and (earlier.pairs or not earlier.is_under_test):
         return earlier
     model = "" if changed.program is program else changed.program.gateway.models.agent.name
     attempt = Try(number=_next_number(store, held), aim=aim, model=model, not_worse=not_worse)
-    texts = {"baseline": program.baseline, "prompt": changed.prompt}
-    return Trial(
-        candidate=Candidate(id=name, round="", **texts, rules=[], setup=setup, tried=attempt)
+    candidate = Candidate(
+        id=name,
+        round="",
+        baseline=program.baseline,
+        prompt=changed.prompt,
+        rules=[],
+        setup=setup,
+        tried=attempt,
+        fixed_at=datetime.now(UTC),
     )
+    return Trial(candidate=candidate)
 
 
 def _is_past(trial: Trial, held: set[str]) -> bool:

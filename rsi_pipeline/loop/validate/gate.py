@@ -42,7 +42,7 @@ def compare(
         raise ValueError(f"aim names none of the dimensions {sorted(names)}")
     evidence = Evidence(aimed, min_pairs, harm_margin, names)
     for number, pair in enumerate(zip(before, after, strict=True)):
-        evidence.add(number, *pair)
+        evidence.add(number, pair)
         if evidence.outcome()[0] != "undecided":
             return evidence.verdict()
     return evidence.verdict(used_up=names)
@@ -83,9 +83,11 @@ class Tally:
     def __init__(self) -> None:
         self.scored, self.worst, self.best = Paired(), Differences(), Differences()
         self.fair = Differences()  # like `worst`, without the pairs that have no score at all
+        self.lost = 0.0  # unscored pairs. One that is scored in some of its runs counts in part
 
     def add(self, pairs: list[tuple[float | None, float | None]]) -> None:
         known = [(old, new) for old, new in pairs if old is not None and new is not None]
+        self.lost += 1 - len(known) / len(pairs)
         if known:
             self.scored.add_mean(known)
         worst = [(new or 0) - (1 if old is None else old) for old, new in pairs]
@@ -125,17 +127,22 @@ class Evidence:
         self.dimensions = defaultdict(Tally, {name: Tally() for name in sorted(due)})
         self._counted: set[tuple[object, str]] = set()
 
-    def add(self, subject: object, before: Row, after: Row, *, for_harm: bool = False) -> None:
+    def add(self, subject: object, *runs: tuple[Row, Row], for_harm: bool = False) -> None:
         """A pair that was drawn `for_harm` is not a random subject, so the gain ignores it."""
-        pairs = {name: (before.get(name), after.get(name)) for name in {**before, **after}}
-        for name, pair in pairs.items():
+        pairs = defaultdict(list)
+        for before, after in runs:
+            for name in {**before, **after}:
+                pairs[name].append((before.get(name), after.get(name)))
+        for name, own in pairs.items():
             if (subject, name) not in self._counted:
                 self._counted.add((subject, name))
-                self.dimensions[name].add([pair])
-        if not for_harm and (aimed := [pairs[name] for name in pairs if name in self.aim]):
+                self.dimensions[name].add(own)
+        if not for_harm and (
+            aimed := [p for name in pairs if name in self.aim for p in pairs[name]]
+        ):
             self.gain.add(aimed)
         if not for_harm and pairs:
-            self.overall.add(list(pairs.values()))
+            self.overall.add([pair for own in pairs.values() for pair in own])
 
     @property
     def is_gain_proven(self) -> bool:
@@ -168,8 +175,8 @@ class Evidence:
         if not floor and self.gain.best.proves_below(SMALLEST_GAIN, alpha):
             return "rejected", f"Any gain is proven to be under {SMALLEST_GAIN * 100:.0f} points."
         for name, tally in self.dimensions.items():
-            if (lost := tally.unscored) > MOST_UNSCORED * (total := len(tally.worst)):
-                return "undecided", f"{lost} of {total} pairs are unscored on {name}: too many."
+            if (lost := tally.lost) > MOST_UNSCORED * (total := len(tally.worst)):
+                return "undecided", f"{lost:.0f} of {total} pairs are unscored on {name}: too many."
         if not self.is_gain_proven:
             doubt = proven.replace(" is ", " is not ")
             if self.gain.scored.proves_above(floor, alpha):
@@ -177,7 +184,7 @@ class Evidence:
             return "undecided", f"{doubt}." if floor else "No gain is proven."
         for name in self.down():
             tally = self.dimensions[name]
-            how = ", with the unscored runs counted against it" if tally.unscored else ""
+            how = ", with the unscored runs counted against it" if tally.lost else ""
             fall = f"{name} is down {-tally.fair.mean * 100:.1f} points{how}"
             return "undecided", f"{proven}, but {fall}."
         if doubted := self.in_doubt(used_up):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from more_itertools import chunked
 
@@ -13,10 +14,11 @@ from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.validate import fidelity, verdicts
 from rsi_pipeline.loop.validate.gate import ENOUGH_FOR_HARM
 from rsi_pipeline.loop.validate.lineup import Lineup, Pool, distinct
-from rsi_pipeline.loop.validate.pairs import OUTAGE, Pairing, ScoreProduction, no_scores
+from rsi_pipeline.loop.validate.pairs import OUTAGE, Pairing, ScoreProduction, Values, no_scores
 from rsi_pipeline.runners.rollout import Runner
 
 BATCH = 16
+BEARABLE_NOISE, MOST_RUNS = 0.04, 6  # below this variance of a difference, more runs save little
 PLAIN_MISMATCH = 0.0005  # an alpha so small that testing after each batch adds few false alarms
 SPOT_CHECK = 24  # earlier pairs that are run again, to see whether the agent has changed
 ENOUGH_TO_TRUST = 32  # pairs of a dimension, below which those that differ are run again
@@ -32,6 +34,7 @@ class Validator:
     batch: int = BATCH  # smaller where the budget might not cover one
     noisy: Collection[str] = ()  # the invariants that the baseline also fails by chance
     changed: Runner | None = None  # the candidate's, if it has its own
+    room: int = 0  # the pairs of runs that the budget can pay for
 
     def __post_init__(self) -> None:
         self._reader = verdicts.PairReader(self.settings)
@@ -116,16 +119,21 @@ class Validator:
             if not own and name in evidence.down():
                 return self._repeats(pairing, trial, name) if size < ENOUGH_TO_TRUST else None
         # The subjects that the edit aims at are not a fair sample for a wider dimension.
-        found = [_without(lineup.wider, pair) for pair in self._run(pairing, main, self.production)]
+        runs = runs_for(trial, self.room // max(len(lineup.main.cards), 1))
+        found = [_without(lineup.wider, p) for p in self._run(pairing, main, self.production, runs)]
         return [*trial.pairs, *found] if found else None
 
     def _run(
-        self, pairing: Pairing, cards: list[Card], production: ScoreProduction = no_scores
+        self,
+        pairing: Pairing,
+        cards: list[Card],
+        production: ScoreProduction = no_scores,
+        runs: int = 1,
     ) -> list[Pair]:
         known, since = {card.id: card for card in cards}, self.pool.recent_since
         return [
             pair.but(question=known[pair.trace].question, recent=known[pair.trace].week >= since)
-            for pair in pairing.run(list(self.pool.read(cards)), production)
+            for pair in pairing.averaged(list(self.pool.read(cards)), production, runs)
         ]
 
     def _repeats(self, pairing: Pairing, trial: Trial, name: str) -> list[Pair] | None:
@@ -144,6 +152,19 @@ class Validator:
         return kept, [traces[pair.trace] for pair in kept]
 
 
+def runs_for(trial: Trial, affordable: int) -> int:
+    """How often to run the next subjects. Only earlier ones decide, so the test stays valid.
+
+    Production's answer and the baseline's rerun are two runs of one agent, so their differences
+    measure its noise, and the judge's, for free.
+    """
+    matches = [*trial.pilot, *filter(None, (pair.match or pair.earlier for pair in trial.pairs))]
+    twice = (Pair(subject="", baseline=m.production, candidate=m.baseline) for m in matches)
+    gaps = [gap for p in twice if (gap := verdicts.gain_of(p, trial.candidate.aim)) is not None]
+    noise = fmean(gap**2 for gap in gaps) if gaps else 0
+    return max(min(round(noise / BEARABLE_NOISE), MOST_RUNS, affordable), 1)
+
+
 def _waiting(trial: Trial, lineup: Lineup, name: str) -> list[Card]:
     """The subjects that this dimension has not been tested on yet."""
     theirs = (pair for pair in trial.pairs if pair.was_for(name))
@@ -155,10 +176,10 @@ def _only_for(name: str, pair: Pair) -> Pair:
 
 
 def _without(names: Collection[str], pair: Pair) -> Pair:
-    sides = {"baseline": pair.baseline, "candidate": pair.candidate}
-    return pair.but(
-        **{side: {k: v for k, v in own.items() if k not in names} for side, own in sides.items()}
-    )
+    def rest(scores: Values) -> Values:
+        return {name: value for name, value in scores.items() if name not in names}
+
+    return Pair.of(r.but(baseline=rest(r.baseline), candidate=rest(r.candidate)) for r in pair.runs)
 
 
 def _replaced(pairs: Sequence[Pair], old: Collection[Pair], new: Collection[Pair]) -> list[Pair]:

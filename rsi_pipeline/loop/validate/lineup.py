@@ -23,6 +23,7 @@ class Pool:
 
     cards: list[Card]
     read: Callable[[Iterable[Card]], Iterable[Trace]]
+    late: Collection[str] = ()  # the ids of those that are here only for coming after the candidate
 
     @classmethod
     def of(cls, traces: Iterable[Trace]) -> Self:
@@ -77,7 +78,8 @@ def line_up(trial: Trial, rubric: Rubric, pool: Pool, worn: Collection[str], mos
     }
     # Only the edit seeds the order, so that changing a setting cannot draw a luckier one.
     order = in_turns(pool.cards, digest(candidate.prompt), MOST_OF_A_SUBJECT)
-    order.sort(key=lambda card: (card.subject in worn, card.week < since))
+    # Late subjects are all first-time users, so they stand in only when the others are used up.
+    order.sort(key=lambda card: (card.id in pool.late, card.subject in worn, card.week < since))
     cards = {card.id: card for card in order}
     concerned, wider, read, not_rerun = Counter[str](), set(), 0, 0
     for trace in pool.read(order):

@@ -77,22 +77,22 @@ class Pairing:
         pairs = list(map(_pair, traces, sides[::2], sides[1::2], produced))
         return list(map(_with_skipped, pairs, sides[::2])) if candidate.tried else pairs
 
+    def averaged(
+        self, traces: Sequence[Trace], production: ScoreProduction, runs: int
+    ) -> list[Pair]:
+        """Each subject `runs` times on each side."""
+        more = [self.run(traces, again=_again(number)) for number in range(1, runs)]
+        return list(map(Pair.of, zip(self.run(traces, production), *more, strict=True)))
+
     def retried(self, pairs: Sequence[Pair], traces: Sequence[Trace]) -> list[Pair]:
         """Fills in only the missing scores, so that a bad score gets no second chance."""
-
-        def filled(old: Values, new: Values) -> Values:
-            return {name: new.get(name) if value is None else value for name, value in old.items()}
-
-        found = []
-        for old, new in zip(pairs, self.run(traces), strict=True):
-            pair = old.but(
-                baseline=filled(old.baseline, new.baseline),
-                candidate=filled(old.candidate, new.candidate),
-                unrecorded=new.unrecorded,
-                usage=old.usage or _after_an_outage(old, new),
-            )
-            found.append(pair.but(missing="" if pair.is_whole else new.missing or old.missing))
-        return found
+        runs = [pair.runs for pair in pairs]
+        for number in range(max(map(len, runs), default=0)):
+            lost = [n for n, own in enumerate(runs) if own[number:] and not own[number].is_whole]
+            fresh = self.run([traces[n] for n in lost], again=_again(number))
+            for n, new in zip(lost, fresh, strict=True):
+                runs[n][number] = _filled(runs[n][number], new)
+        return list(map(Pair.of, runs))
 
     def repeated(self, pairs: Sequence[Pair], traces: Sequence[Trace], name: str) -> list[Pair]:
         """Scores one dimension by the mean of fresh runs, which removes chance but not harm."""
@@ -106,6 +106,23 @@ class Pairing:
                     scores[name] = fmean(values[side])
             found.append(pair.but(**sides, repeated=[*pair.repeated, name]))
         return found
+
+
+def _again(number: int) -> str:
+    return f" run {number}" if number else ""
+
+
+def _filled(old: Pair, new: Pair) -> Pair:
+    def filled(had: Values, got: Values) -> Values:
+        return {name: got.get(name) if value is None else value for name, value in had.items()}
+
+    pair = old.but(
+        baseline=filled(old.baseline, new.baseline),
+        candidate=filled(old.candidate, new.candidate),
+        unrecorded=new.unrecorded,
+        usage=old.usage or _after_an_outage(old, new),
+    )
+    return pair.but(missing="" if pair.is_whole else new.missing or old.missing)
 
 
 def _pair(trace: Trace, before: Side, after: Side, produced: Produced) -> Pair:

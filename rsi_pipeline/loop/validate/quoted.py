@@ -28,7 +28,7 @@ def without_quoted(pool: Pool, candidate: Candidate) -> tuple[Pool, str]:
     quoted = {card.subject for card in pool.cards if card.question in seen}
     told = f" The change quotes {count(len(quoted), 'held-out subject')}, which the test left out."
     kept = [card for card in pool.cards if card.subject not in quoted]
-    return Pool(kept, pool.read), told if quoted else ""
+    return Pool(kept, pool.read, pool.late), told if quoted else ""
 
 
 def _spellings(text: str) -> set[str]:

@@ -6,7 +6,7 @@ from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.placeholders import why_not_rendered
 from rsi_pipeline.core.quality import MOST_UNSCORED
-from rsi_pipeline.core.records import Fidelity, Match, Trace, Try
+from rsi_pipeline.core.records import Match, Trace, Try
 from rsi_pipeline.core.subjects import Card
 from rsi_pipeline.core.weeks import WEEK, week_of
 from rsi_pipeline.loop.judge.judge import Judge
@@ -59,8 +59,8 @@ def unrunnable(config: AgentConfig, program: Program, traces: list[Trace]) -> st
 
 def check_fidelity(
     agent: Agent, store: Store, judge: Judge, program: Program, traces: list[Trace], scope: str
-) -> tuple[Fidelity, str | None]:
-    """How like production the reruns score, and any reason not to search.
+) -> tuple[list[Match], str | None]:
+    """The reruns' scores beside production's, and any reason not to search.
 
     It reruns some of `traces`, preferring the first. The search finds these runs in the cache.
     """
@@ -80,17 +80,17 @@ def check_fidelity(
             missing.append(why)
         if fidelity.mismatch(matches) or not fidelity.mismatch(matches, SUSPICION):
             break
-    figure, differs = fidelity.figure_of(matches), fidelity.mismatch(matches)
+    differs = fidelity.mismatch(matches)
     if (lost := Counter(filter(None, missing))).total() > MOST_UNSCORED * len(missing):
         cause = lost.most_common(1)[0][0]
-        return figure, (
+        return matches, (
             f"{lost.total()} of {len(missing)} reruns of today's prompt have no score, mostly "
             f"because {cause}. So no edit can be tested. {FIXES[cause]}"
         )
     if not differs and len(matches) < min(FIRST_LOOK, len(rows)) / 2:
         differs = _under_their_own_prompts(judge, program, production, rows[:FIRST_LOOK], scope)
     production.note_mismatch(rows[: len(missing)] if differs else [])
-    return figure, differs and f"{differs} {likely_cause(agent.config, production)}"
+    return matches, differs and f"{differs} {likely_cause(agent.config, production)}"
 
 
 def _under_their_own_prompts(

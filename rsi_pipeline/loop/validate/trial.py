@@ -12,6 +12,7 @@ from rsi_pipeline.loop.budget import Plan, Share
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.validate import fidelity, invariants
+from rsi_pipeline.loop.validate.betting import Differences
 from rsi_pipeline.loop.validate.cases import cases_in_force, check_cases
 from rsi_pipeline.loop.validate.heldout import BATCH, Validator
 from rsi_pipeline.loop.validate.lineup import Pool, line_up
@@ -19,11 +20,13 @@ from rsi_pipeline.loop.validate.pairs import scope_of
 from rsi_pipeline.loop.validate.production import Production
 from rsi_pipeline.loop.validate.reruns import likely_cause, tested_on
 from rsi_pipeline.loop.validate.retire import retire_outdated
+from rsi_pipeline.loop.validate.verdicts import gain_of
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.runners.rollout import Runner, Version
 from rsi_pipeline.store import Store
 from rsi_pipeline.store.rounds import Rounds
 
+ENOUGH_TO_GIVE_UP = 100  # pairs
 SPENT = "The run's budget is spent, and the next run goes on."
 GOES_ON = "The evidence is kept, and testing this change again adds any fresh subjects to it."
 
@@ -36,7 +39,7 @@ def validate_latest(
         retire_outdated(agent, store, judge, program)
         _, trial = store.rounds.latest_with_trial()
         if trial and trial.is_under_test:
-            pool = pool_of(store)
+            pool = pool_of(store, trial.candidate)
             trial = put_to_test(agent, store, judge, program, plan, trial, pool, program.runner)
             store.rounds.save_trial(trial := described(agent, trial))
         return trial
@@ -50,8 +53,16 @@ def described(agent: Agent, trial: Trial) -> Trial:
     return trial.but(verdict=trial.verdict.but(tested_on=on, restates=restates))
 
 
-def pool_of(store: Store) -> Pool:
-    return Pool(store.traces.unseen(*store.window()), store.traces.each)
+def pool_of(store: Store, candidate: Candidate | None = None) -> Pool:
+    """The held-out traces, and those of every subject that came after the candidate was fixed."""
+    window = store.window()
+    held, since = store.traces.unseen(*window), candidate and candidate.fixed_at
+    ids, later = (
+        {card.id for card in held},
+        store.traces.first_seen_after(since, *window) if since else [],
+    )
+    late = {card.id: card for card in later if card.id not in ids}
+    return Pool([*held, *late.values()], store.traces.each, late.keys())
 
 
 def put_to_test(
@@ -80,8 +91,9 @@ def put_to_test(
         held = _invariants(store, judge, plan, sides, scope_of(candidate))
         if stopped := _stopped_by(held, trial, gate.max_rounds):
             return stopped
+        room = plan.left("gate", plan.costs.pair) if plan.is_divided else 0
         validator = Validator(
-            runner, judge, gate, pool, production.for_pair, batch, held.noisy, changed
+            runner, judge, gate, pool, production.for_pair, batch, held.noisy, changed, room
         )
         may_differ = agent.config.runner.is_own_agent and not validator.is_idle(trial)
         if may_differ and validator.has_changed(trial, store.ledger.run):
@@ -175,11 +187,19 @@ def weigh(
     end += f" {SPENT}" * share.is_spent
     if candidate.tried:
         return trial.but(verdict=verdict.but(reason=f"{verdict.reason} {GOES_ON}{end}"))
-    # Giving up early can only lose a gain; it cannot ship a false one.
-    if verdict.gain and verdict.pairs_used >= gate.min_pairs and verdict.gain.mean <= 0:
+    if verdict.pairs_used >= gate.min_pairs and _is_hopeless(trial):
         return trial.rejected("The gain on dev did not show on held-out subjects.")
     if is_last:
         return trial.rejected(f"It expired after {count(trial.rounds, 'round')}. {verdict.reason}")
     left = count(gate.max_rounds - trial.rounds, "more round")
     waiting = f"{verdict.reason} The evidence is kept, and fresh subjects add to it for {left}."
     return trial.but(verdict=verdict.but(reason=waiting + end))
+
+
+def _is_hopeless(trial: Trial) -> bool:
+    """Giving up cannot ship a false gain. On few pairs it would often lose a true one."""
+    gains = Differences()
+    for pair in trial.pairs:
+        if not pair.only_for and (gain := gain_of(pair, trial.candidate.aim)) is not None:
+            gains.add(gain)
+    return gains.mean + gains.standard_error * (len(gains) < ENOUGH_TO_GIVE_UP) <= 0

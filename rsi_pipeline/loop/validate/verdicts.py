@@ -17,6 +17,8 @@ FLAKY = "the edit's runs needed a second try more often than the baseline's"
 # A rise below these amounts is ignored, since nobody notices if a short answer doubles.
 SLIGHT = {"written": 50, "tokens": 200, "seconds": 0.5}
 UNITS = {"written": "tokens written", "tokens": "tokens", "seconds": "seconds"}
+# Production answered once, so repeats leave its noise in, and the boldest stakes would lose.
+AGAINST_ONE_ANSWER = {0.2: 0.1, 0.5: 0.8, 0.85: 0.1}
 SUSPICION = 0.2  # laxer than a proof, since it only makes the gate stricter
 
 
@@ -38,25 +40,29 @@ class PairReader:
         for pair in pairs[len(self._read) :]:
             if self._evidence.outcome()[0] != "undecided":
                 break
-            for_harm = bool(pair.only_for)
-            self._evidence.add(pair.subject, pair.baseline, pair.candidate, for_harm=for_harm)
+            runs = ((run.baseline, run.candidate) for run in pair.runs)
+            self._evidence.add(pair.subject, *runs, for_harm=bool(pair.only_for))
             self._read.append(pair)
         return self._evidence
 
 
 def as_first_tried(pairs: Sequence[Pair]) -> list[Pair]:
     """Retries hide failures, so if the edit needs more, its retried runs count as unscored."""
+
+    def unscored(run: Pair) -> Pair:
+        is_retried = run.usage and run.usage[1].retried
+        return run.but(candidate=dict.fromkeys(run.candidate), missing=FLAKY) if is_retried else run
+
     more = Differences()
-    for before, after in (pair.usage for pair in pairs if pair.usage):
+    for before, after in (run.usage for run in _runs(pairs) if run.usage):
         more.add(after.retried - before.retried)
     if not more.proves_above(0, SUSPICION):
         return list(pairs)
-    return [
-        pair.but(candidate=dict.fromkeys(pair.candidate), missing=FLAKY)
-        if pair.usage and pair.usage[1].retried
-        else pair
-        for pair in pairs
-    ]
+    return [Pair.of(map(unscored, pair.runs)) for pair in pairs]
+
+
+def _runs(pairs: Sequence[Pair]) -> list[Pair]:
+    return [run for pair in pairs for run in pair.runs]
 
 
 def with_invariants(
@@ -64,7 +70,7 @@ def with_invariants(
 ) -> Verdict:
     passing = min(rubric.value_of(level) for level in rubric.levels if not rubric.is_low(level))
     for name in (d.name for d in rubric.dimensions if d.invariant and d.name not in noisy):
-        for before, after in ((p.baseline.get(name), p.candidate.get(name)) for p in pairs):
+        for before, after in ((p.baseline.get(name), p.candidate.get(name)) for p in _runs(pairs)):
             if before is not None and after is not None and before >= passing > after:
                 reason = f"It breaks the invariant {name}."
                 return verdict.but(status="rejected", reason=reason, pairs_needed=None)
@@ -76,11 +82,14 @@ def checked(
 ) -> Verdict:
     """Completes the verdict, and withholds acceptance for what the statistics cannot see."""
     absent = {name: 0 for name in lineup.by_dimension if name not in verdict.dimensions}
+    runs = _runs(pairs)
+    lost = ([run.missing for run in pair.runs if not run.is_whole] for pair in pairs)
     verdict = verdict.but(
-        unrecorded=dict(Counter(name for p in pairs for side in p.unrecorded for name in side)),
-        missing=dict(Counter(pair.missing for pair in pairs if not pair.is_whole)),
+        runs=max((len(pair.runs) for pair in pairs), default=1),
+        unrecorded=dict(Counter(name for run in runs for side in run.unrecorded for name in side)),
+        missing=dict(Counter(causes[0] for causes in lost if causes)),
         untested=verdict.untested | absent,
-        usage=_mean_usage(pairs),
+        usage=_mean_usage(runs),
     )
     if not verdict.accepted:
         return verdict
@@ -90,9 +99,9 @@ def checked(
         reason = f"{proven}, but {rise}, which is more than gate.max_rise allows."
         return verdict.but(status="rejected", reason=reason)
     # Such runs are unscored, and the new calls in them may be the edit's harm.
-    more = sum(bool(after) - bool(before) for before, after in (p.unrecorded for p in pairs))
-    if more > gate.harm_margin * len(pairs):
-        reason = f"The edit makes calls that were never recorded, for {more} more subjects."
+    more = sum(bool(after) - bool(before) for before, after in (run.unrecorded for run in runs))
+    if more > gate.harm_margin * len(runs):
+        reason = f"The edit makes calls that were never recorded, in {more} more runs."
         return verdict.but(status="undecided", reason=reason)
     recent = [d for p in pairs if p.recent and (d := gain_of(p, candidate.aim)) is not None]
     if len(recent) >= FEWEST_RECENT and fmean(recent) < min(-gate.harm_margin, floor):
@@ -136,29 +145,36 @@ def _rise(before: Usage, after: Usage, most: float, prompt_growth: float) -> str
 
 def _holds_at_first_try(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
     """Scores retried runs as 0, since a gain can be proven before more failures can be."""
-    first, more = Differences(), 0
-    for pair in (pair for pair in pairs if not pair.only_for):
-        retried = [usage.retried for usage in pair.usage] if pair.usage else [False, False]
+
+    def at_first(run: Pair) -> Pair:
+        retried = [usage.retried for usage in run.usage] if run.usage else [False, False]
         before, after = (
             {name: 0 if again else value or 0 for name, value in side.items()}
-            for side, again in zip((pair.baseline, pair.candidate), retried, strict=True)
+            for side, again in zip((run.baseline, run.candidate), retried, strict=True)
         )
-        more += retried[1] - retried[0]
-        if (gain := gain_of(pair.but(baseline=before, candidate=after), candidate.aim)) is not None:
+        return run.but(baseline=before, candidate=after)
+
+    first, main = Differences(), [pair for pair in pairs if not pair.only_for]
+    if sum(run.usage[1].retried - run.usage[0].retried for run in _runs(main) if run.usage) <= 0:
+        return True
+    for pair in main:
+        if (gain := gain_of(Pair.of(map(at_first, pair.runs)), candidate.aim)) is not None:
             first.add(round(gain, 12))
-    return more <= 0 or first.proves_above(candidate.floor, candidate.alpha)
+    return first.proves_above(candidate.floor, candidate.alpha)
 
 
 def _beats_production(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
     """Without this check, a gap between production and the baseline's reruns would be a gain."""
-    over = Differences()
+    over = Differences(AGAINST_ONE_ANSWER)
     matched = [(pair, match) for pair in pairs if (match := pair.match or pair.earlier)]
     errors = Counter(match.errors for _, match in matched)
     outages = left = max(errors[True, False] - errors[False, True], 0)  # production's, so not wins
     for pair, match in matched:
         if match.errors == (True, False) and left:
             left -= 1
-        elif (gain := gain_of(pair.but(baseline=match.production), candidate.aim)) is not None:
+            continue
+        against = Pair.of(run.but(baseline=match.production) for run in pair.runs)
+        if (gain := gain_of(against, candidate.aim)) is not None:
             over.add(round(gain, 12))
     scored = sum(gain_of(p, candidate.aim) is not None for p in pairs if not p.only_for)
     if len(over) + outages >= MOSTLY * scored:
@@ -167,6 +183,6 @@ def _beats_production(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
 
 
 def gain_of(pair: Pair, names: Collection[str]) -> float | None:
-    sides = [(pair.baseline.get(name), pair.candidate.get(name)) for name in names]
+    sides = [(r.baseline.get(name), r.candidate.get(name)) for r in pair.runs for name in names]
     known = [new - old for old, new in sides if old is not None and new is not None]
     return fmean(known) if known else None
