@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
@@ -16,7 +15,6 @@ from rsi_pipeline.loop.judge.before_redaction import rerun_checked_first
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.publish import hosts
 from rsi_pipeline.models.gateway import Gateway
-from rsi_pipeline.models.profiles import renamed
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 
@@ -43,14 +41,14 @@ class Session:
             for role, seen in list(self.gateway.thinking.items()):
                 self.store.marks.note_thinking(role, self.gateway.models.of(role), seen)
 
-    def on_model(self, name: str) -> Program:
-        """The agent on another model, under the same budget. The judges keep their own."""
-        config = self.agent.config
-        if name == config.models.agent.name:
-            return self.program
-        models = config.models.model_copy(update={"agent": renamed(config.models.agent, name)})
-        moved = replace(self.agent, config=config.model_copy(update={"models": models}))
-        return self._program(moved, lambda: self.program.baseline)
+    def start(self, agent: Agent) -> Program:
+        """Another version of the agent, under the same budget. The judges stay as they are."""
+        return self._program(
+            agent,
+            partial(hosts.prompt_on_disk, agent, self.store.home)
+            if agent.checkout
+            else lambda: self.program.baseline,
+        )
 
     def _program(self, agent: Agent, read_baseline: Callable[[], str]) -> Program:
         gateway = Gateway(agent.config.models, agent.config.budget, self.store.ledger)

@@ -1,15 +1,16 @@
 """The command that tests a change."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
 
 from rsi_pipeline._util.errors import RsiError
-from rsi_pipeline.cli.options import ApiBase, Folder, Json, Model, open_session
+from rsi_pipeline.cli.options import ApiBase, Folder, Json, Model
 from rsi_pipeline.cli.output import ending, show, warn
-from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.config.agent import Agent, load_agent
 from rsi_pipeline.config.settings import read_text
 from rsi_pipeline.core.prompts import with_component
 
@@ -20,6 +21,12 @@ def test(
     folder: Folder,
     prompt: Annotated[Path | None, Option(metavar="FILE", help="Test this prompt.")] = None,
     component: Annotated[str, Option(metavar="NAME", help="Which of several prompts it is.")] = "",
+    ref: Annotated[
+        str | None, Option(metavar="GIT_REF", help="Test what this branch or commit changes.")
+    ] = None,
+    base: Annotated[
+        str | None, Option(metavar="GIT_REF", help="Its baseline. Default: the base branch.")
+    ] = None,
     agent_model: Annotated[
         str | None, Option(metavar="NAME", help="Test the agent on this model.")
     ] = None,
@@ -33,32 +40,44 @@ def test(
     api_base: ApiBase = None,
     as_json: Json = False,
 ) -> None:
-    """Test another prompt or model on held-out subjects.
+    """Test another prompt, model or branch on held-out subjects.
 
     Exits with 0 if it is accepted, 3 if it is rejected, and 4 if there is no verdict.
     """
     if comment:
         _clear(comment, folder, prompt)
-    if not (prompt or agent_model):
-        raise RsiError("Name a change to test, with --prompt FILE or --agent-model NAME.")
+    if not (prompt or ref or agent_model):
+        raise RsiError("Name a change to test: --prompt FILE, --ref GIT_REF or --agent-model NAME.")
+    if base and not ref:
+        raise RsiError("--base names the baseline of --ref. Give that too.")
     if not 0 <= not_worse < 100:
         raise RsiError("--not-worse takes points out of 100, such as 5.")
     if prompt and not (text := read_text(prompt)).strip():
         raise RsiError(f"{prompt} is empty. Put the whole prompt in it.")
+    agent = other = load_agent(folder, model, api_base)  # a typo is reported before the imports
     from rsi_pipeline.core import markdown
     from rsi_pipeline.core.weeks import this_week, week_due
     from rsi_pipeline.loop.ingest.inputs import waiting_inputs
     from rsi_pipeline.loop.round import ingest
-    from rsi_pipeline.loop.validate.change import Changed, try_change
+    from rsi_pipeline.loop.validate.change import try_change
+    from rsi_pipeline.loop.validate.exercised import Changed
+    from rsi_pipeline.loop.validate.refs import sides_of
     from rsi_pipeline.reviews.agreement import agreement
+    from rsi_pipeline.session import Session
 
-    with open_session(folder, model, api_base) as run:
-        agent, store, whole = run.agent, run.store, run.program.baseline
+    with ExitStack() as stack:
+        branch = None
+        if ref:
+            agent, other, branch = stack.enter_context(sides_of(agent, ref, base, model, api_base))
+        run = stack.enter_context(Session(agent))
+        other = _on_model(other, agent_model) if agent_model else other
+        store, program = run.store, run.program if other == agent else run.start(other)
+        whole = program.baseline
         if prompt:
-            whole = with_component(whole, agent.config.component_named(component), text)
+            whole = with_component(whole, other.config.component_named(component), text)
         weeks = {this_week(), *map(week_due, waiting_inputs(agent, store))}
         warn(rows=ingest(run, sorted(weeks)))
-        changed = Changed(whole, run.on_model(agent_model) if agent_model else run.program)
+        changed = Changed(whole, program, run.start, branch)
         parts = agent, store, run.judge, run.program, run.plan()
         trial = try_change(*parts, changed, not_worse / 100)
         cost, judges = store.ledger.spent(), agreement(agent, store)
@@ -72,6 +91,16 @@ def test(
         found | {"fidelity": verdict.fidelity, "cost": cost}, as_json, "test", ending(cost), **page
     )
     raise Exit(EXIT_CODES[verdict.status])
+
+
+def _on_model(agent: Agent, name: str) -> Agent:
+    from rsi_pipeline.models.profiles import renamed
+
+    config = agent.config
+    if name == config.models.agent.name:
+        return agent
+    models = config.models.model_copy(update={"agent": renamed(config.models.agent, name)})
+    return replace(agent, config=config.model_copy(update={"models": models}))
 
 
 def _clear(comment: Path, folder: Path, prompt: Path | None) -> None:

@@ -18,11 +18,30 @@ from rsi_pipeline.loop.judge.rubric import Rubric
 
 
 @dataclass(frozen=True)
+class Checkout:
+    """One commit of the agent's repository, in a temporary folder."""
+
+    root: Path
+    folder: Path  # the agent's
+    work_tree: Path  # the user's own, which it must not run code from
+    commit: str
+    tree: str  # git's digest of its files
+    python_path: str
+    variables: list[str] | None = None  # if set, its code sees no others of the environment
+
+
+@dataclass(frozen=True)
 class Agent:
     folder: Path
     config: AgentConfig
     rubric: Rubric
     output_schema: dict[str, Any] | None
+    checkout: Checkout | None = None
+
+    @property
+    def code_folder(self) -> Path:
+        """Where its prompts, rubric and code are. Its traces are always in `folder`."""
+        return self.checkout.folder if self.checkout else self.folder
 
     @property
     def name(self) -> str:
@@ -30,11 +49,11 @@ class Agent:
 
     @property
     def rubric_file(self) -> Path:
-        return self.folder / self.config.rubric
+        return self.code_folder / self.config.rubric
 
     @property
     def prompt_files(self) -> list[Path]:
-        return [self.folder / prompt.file for prompt in self.config.prompts.values()]
+        return [self.code_folder / prompt.file for prompt in self.config.prompts.values()]
 
     @property
     def fields(self) -> dict[FieldName, str]:
@@ -67,7 +86,7 @@ def load_agent(folder: Path, model: str | None = None, api_base: str | None = No
     """Reads an agent's folder. `model` and `api_base` override those of every role."""
     folder = folder.resolve()
     config = load_config(folder, model, api_base)
-    schema = config.runner.output_schema
+
     rubric = load_yaml(folder / config.rubric, Rubric)
     for dimension in rubric.dimensions:
         if dimension.component and dimension.component not in config.components:
@@ -77,7 +96,7 @@ def load_agent(folder: Path, model: str | None = None, api_base: str | None = No
             )
     for cause in config.triage.causes.values() if config.triage else ():
         rubric.names(cause.dimension)  # raises for one that the rubric lacks
-    return Agent(folder, config, rubric, _load_schema(folder / schema) if schema else None)
+    return Agent(folder, config, rubric, schema_of(folder, config))
 
 
 def unloaded_agent(folder: Path, **config: Any) -> Agent:
@@ -85,7 +104,10 @@ def unloaded_agent(folder: Path, **config: Any) -> Agent:
     return Agent(folder, AgentConfig(**config), Rubric.model_construct(dimensions=[]), None)
 
 
-def _load_schema(path: Path) -> dict[str, Any]:
+def schema_of(folder: Path, config: AgentConfig) -> dict[str, Any] | None:
+    if not config.runner.output_schema:
+        return None
+    path = folder / config.runner.output_schema
     try:
         schema = json.loads(read_text(path))
         jsonschema.Draft202012Validator.check_schema(schema)

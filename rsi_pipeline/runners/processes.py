@@ -12,8 +12,9 @@ from subprocess import DEVNULL, PIPE, Popen
 from tempfile import TemporaryFile
 from typing import Any
 
+from rsi_pipeline._util.commands import harmless_environment
 from rsi_pipeline._util.errors import CallFailed, RsiError
-from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.config.agent import Agent, Checkout
 from rsi_pipeline.runners.transport import LONGEST_REPLY, Json, TimedOut, Wait, reply_in, within
 from rsi_pipeline.sdk.recorder import RERUN
 
@@ -32,8 +33,8 @@ NO_TRACING = {
 
 class Processes:
     def __init__(self, agent: Agent, tools: str) -> None:
-        self._folder, self._settings = agent.folder, agent.config.runner
-        self._environment = NO_TRACING | {RERUN: tools}
+        self._folder, self._settings = agent.code_folder, agent.config.runner
+        self._environment = _environment_of(agent.checkout) | NO_TRACING | {RERUN: tools}
         self._alive: set[Popen[bytes]] = set()
         self._idle: SimpleQueue[Popen[bytes]] = SimpleQueue()
 
@@ -100,7 +101,7 @@ class Processes:
             child = Popen(
                 command,
                 cwd=self._folder,
-                env=os.environ | self._environment,
+                env=self._environment,
                 stdin=stdin,
                 stdout=PIPE,
                 stderr=stderr,
@@ -120,6 +121,15 @@ class Processes:
             self._alive.remove(child)
             os.killpg(child.pid, signal.SIGKILL)
         child.wait()
+
+
+def _environment_of(checkout: Checkout | None) -> dict[str, str]:
+    if not checkout:
+        return dict(os.environ)
+    given = dict(os.environ)
+    if checkout.variables is not None:
+        given = {"HOME": str(checkout.root.parent)} | harmless_environment(checkout.variables)
+    return given | {"PYTHONPATH": checkout.python_path}
 
 
 def _output_and_status(child: Popen[bytes]) -> tuple[bytes, int]:

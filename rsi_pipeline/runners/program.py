@@ -30,7 +30,7 @@ class Program:
         read_baseline: Callable[[], str],
         redact: Callable[[Ran, Trace | None], Ran],
     ) -> None:
-        self._agent, self._store, self.gateway = agent, store, gateway
+        self.agent, self._store, self.gateway = agent, store, gateway
         self._read_baseline, self._redact = read_baseline, redact
 
     @cached_property
@@ -43,13 +43,13 @@ class Program:
 
     @cached_property
     def version(self) -> str:
-        runner = self._agent.config.runner
+        runner = self.agent.config.runner
         code = self._code if runner.python or runner.command else None
-        return version_of_agent(self._agent, code)
+        return version_of_agent(self.agent, code)
 
     @cached_property
     def runner(self) -> Runner:
-        config = self._agent.config
+        config = self.agent.config
         if config.runner.is_own_agent:
             return self.own_agent
         if config.components:
@@ -58,7 +58,7 @@ class Program:
 
     @cached_property
     def own_agent(self) -> OwnAgent:
-        parts = self._agent, self.gateway, self._store.ledger, self._code
+        parts = self.agent, self.gateway, self._store.ledger, self._code
         return OwnAgent(*parts, self._redact, self.logged_values)
 
     def logged_values(self, trace: Trace) -> dict[str, str]:
@@ -72,9 +72,9 @@ class Program:
     def _run_template(self, prompt: str, trace: Trace, scope: str) -> Ran:
         messages = render(prompt, trace, self.logged_values(trace))
         # Two subjects who ask the same thing are still two runs.
-        ran = answer(self.gateway, self._agent, messages, f"{scope} {trace.id}")
+        ran = answer(self.gateway, self.agent, messages, f"{scope} {trace.id}")
         return self._redact(ran, trace)
 
     @cached_property
     def _code(self) -> Code:
-        return Code(self._agent, self._store.marks)
+        return Code(self.agent, self._store.marks)

@@ -3,6 +3,8 @@
 import json
 import os
 
+from rsi_pipeline._util import commands
+from rsi_pipeline._util.commands import CommandFailed
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.git import git
 from rsi_pipeline._util.rest import call_webhook
@@ -18,9 +20,8 @@ from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.publish import hosts
 from rsi_pipeline.loop.publish.hosts.host import Draft
 from rsi_pipeline.store import Store
-from rsi_pipeline.triage import clusters, coding_agent, commands
+from rsi_pipeline.triage import clusters, coding_agent
 from rsi_pipeline.triage.clusters import Standing
-from rsi_pipeline.triage.commands import CommandFailed
 
 EXAMPLES, MOST_HANDED_OVER = 3, 200
 INTERRUPTED = "It was interrupted, and is not started again by itself."

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from rsi_pipeline._util.commands import CommandFailed, run
 from rsi_pipeline._util.git import git
 from rsi_pipeline._util.text import one_line
 from rsi_pipeline.config.triage import Dispatch
 from rsi_pipeline.loop.publish.hosts.host import Draft, Remote
-from rsi_pipeline.triage.commands import CommandFailed, run
 
 # On a pushed branch these run at once, with the repository's secrets, before any person looks.
 CI_FILES = (".github/", ".gitlab-ci.yml", ".gitlab/")

@@ -45,6 +45,8 @@ class Try(Record):
     aim: list[str]
     model: str = ""  # the agent's, if the change has another
     not_worse: float = 0  # the loss that must be ruled out. With 0, a gain must be proven
+    commits: tuple[str, str] | None = None  # the base's and the change's, if it is in git
+    files: list[str] = []  # that it edits
 
 
 class Candidate(Record):
@@ -54,6 +56,7 @@ class Candidate(Record):
     baseline: str
     prompt: str
     rules: list[Rule]
+    patch: str = ""  # the start of the diff of all its files, if it is in git
     dev_rows: int = 0
     dev_before: float | None = None
     dev_after: float | None = None

@@ -1,23 +1,29 @@
 """Puts a change that anyone made through the gate, and counts it as a try."""
 
-from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
 
-from rsi_pipeline._util.errors import CallFailed
 from rsi_pipeline._util.progress import say
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.placeholders import why_not_rendered
-from rsi_pipeline.core.prompts import parted, version_of
+from rsi_pipeline.core.prompts import version_of
 from rsi_pipeline.core.records import Candidate, Trace, Trial, Try, Verdict
 from rsi_pipeline.core.subjects import in_turns
 from rsi_pipeline.loop.budget import Plan
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.validate.betting import Differences
 from rsi_pipeline.loop.validate.cases import cases_in_force
+from rsi_pipeline.loop.validate.exercised import (
+    Changed,
+    calls_api_base,
+    left_out,
+    why_broken,
+    why_not_run,
+    why_unused,
+)
 from rsi_pipeline.loop.validate.fidelity import figure_of
+from rsi_pipeline.loop.validate.gate import TOO_SMALL
 from rsi_pipeline.loop.validate.lineup import Pool, distinct
 from rsi_pipeline.loop.validate.orphans import why_held
 from rsi_pipeline.loop.validate.quoted import without_quoted
@@ -26,27 +32,19 @@ from rsi_pipeline.loop.validate.retire import setup_of
 from rsi_pipeline.loop.validate.trial import described, pool_of, put_to_test
 from rsi_pipeline.reviews import agreement
 from rsi_pipeline.runners.program import Program
-from rsi_pipeline.runners.proof import prove
 from rsi_pipeline.store import Store
 
-MOST_ROWS, PROBES = 200, 8  # visible traces that the checks read, and that they try the runner on
+MOST_ROWS = 200  # visible traces that the checks read
+LONGEST_PATCH = 30_000  # characters
+NO_COMMITS = (
+    "It changes nothing in the agent. Only commits count, and not edits to the rubric or to the "
+    "gate's settings."
+)
 SAME = (
     "It changes nothing: the prompt and the model are the baseline's. Without `repository`, the "
     "baseline is the prompt file in the agent's folder, so save your text under another name."
 )
-OWN_MODEL = (
-    "The agent made no call to api_base, so it would not use another model. Have it send its "
-    "calls to the api_base that it is given."
-)
 FLAGGED = "The judge agrees too little with people on every dimension. See `rsi agreement DIR`."
-
-
-@dataclass(frozen=True)
-class Changed:
-    """The agent as it would be."""
-
-    prompt: str
-    program: Program  # the baseline's own, unless the model differs
 
 
 def try_change(
@@ -57,55 +55,85 @@ def try_change(
     plan: Plan,
     changed: Changed,
     not_worse: float = 0,
+    dimension: str = "",
 ) -> Trial:
-    """Always gives a verdict. A change that was tried before goes on from its stored evidence."""
+    """Always gives a verdict. A change that was tried before goes on from its stored evidence.
+
+    It aims at `dimension`, or else at all.
+    """
     with store.working_on("test"), judge.gateway.patient(), changed.program.gateway.patient():
-        store.rounds.note_baseline(program.baseline)  # an edit since the traces is no mismatch
-        trial = _trial_of(agent, store, judge, program, changed, not_worse)
+        if not changed.branch:  # whose base may be any commit
+            store.rounds.note_baseline(program.baseline)  # an edit since the traces is no mismatch
+        trial = _trial_of(agent, store, judge, program, changed, not_worse, dimension)
         if not trial.is_under_test:
             return trial
         candidate, rows = trial.candidate, _visible(store)
-        pool, quoted = without_quoted(pool_of(store, candidate), candidate)
+        patch = changed.branch.patch if changed.branch else ""
+        pool, quoted = without_quoted(pool_of(store, candidate), candidate, patch)
         if why_not := _untestable(agent, store, program, changed, trial, pool, rows):
             return _undecided(trial, why_not + quoted)
         scope = f"fidelity {digest(candidate.baseline, candidate.setup)}"
         pilot, why_not = check_fidelity(agent, store, judge, program, rows, scope)
         trial, fidelity = trial.but(pilot=pilot), figure_of(pilot)
+        rows = [trace for trace in rows if trace.can_be_rerun]
+        if not why_not and (broken := why_broken(changed, rows)):
+            return trial.rejected(broken, fidelity=fidelity)
         if not (why_not or trial.pairs):
-            why_not = _unused(agent, program, changed, candidate, rows)
+            why_not = why_unused(program, changed, candidate, rows)
         if why_not:
             return trial.but(verdict=Verdict(status="undecided", reason=why_not, fidelity=fidelity))
 
+        not_run = why_not_run(program, changed, candidate.floor, rows)
         _say_how_many(candidate, pool)
         trial = put_to_test(agent, store, judge, program, plan, trial, pool, changed.program.runner)
         trial = described(agent, trial)
         assert trial.verdict
         is_priced = trial.verdict.usage and _is_priced(agent, changed, rows)
-        verdict = trial.verdict.but(
-            reason=trial.verdict.reason + quoted,
-            fidelity=trial.verdict.fidelity or fidelity,
-            dollars=_dollars(program, changed.program, trial.verdict) if is_priced else None,
+        verdict = _qualified(trial.verdict, not_run)
+        verdict = verdict.but(
+            reason=verdict.reason + quoted + ("" if not_run else left_out(program, changed)),
+            fidelity=verdict.fidelity or fidelity,
+            dollars=_dollars(program, changed.program, verdict) if is_priced else None,
         )
         store.tests.save_trial(trial := trial.but(verdict=verdict))
         return _undecided(trial, f"{verdict.reason} Test it again.") if trial.is_void else trial
 
 
+def _qualified(verdict: Verdict, not_run: str | None) -> Verdict:
+    """If a part of the change did not run, only harm can be shown."""
+    if not not_run or (verdict.status == "rejected" and verdict.reason != TOO_SMALL):
+        return verdict
+    return verdict.but(status="undecided", reason=not_run, pairs_needed=None)
+
+
 def _trial_of(
-    agent: Agent, store: Store, judge: Judge, program: Program, changed: Changed, not_worse: float
+    agent: Agent,
+    store: Store,
+    judge: Judge,
+    program: Program,
+    changed: Changed,
+    not_worse: float,
+    dimension: str,
 ) -> Trial:
     flagged, setup = agreement.flagged(agent, store), setup_of(agent, judge, program)
-    aim = [name for name in agent.rubric.names() if name not in flagged]
+    aim = [name for name in agent.rubric.names(dimension or None) if name not in flagged]
     cases = [case.key for case, _ in cases_in_force(agent.rubric, store)]
     sides = version_of(program.baseline), version_of(changed.prompt), changed.program.version
-    name = digest(agent.name, sides, setup, aim, cases, not_worse, length=12)
+    code = [changed.branch.after.tree] if changed.branch and changed.files(program) else []
+    name = digest(agent.name, sides, setup, aim, cases, not_worse, *code, length=12)
     held = {card.id for card in store.traces.cards(*store.window())}
     while (earlier := store.tests.trial(name)) and (earlier.is_void or _is_past(earlier, held)):
         name = digest(name, "again", length=12)
     if earlier and (earlier.pairs or not earlier.is_under_test):
         return earlier
-    model = "" if changed.program is program else changed.program.gateway.models.agent.name
+    model = changed.program.gateway.models.agent.name if changed.has_other_model(program) else ""
     attempt = Try(number=_next_number(store, held), aim=aim, model=model, not_worse=not_worse)
+    if branch := changed.branch:
+        attempt = attempt.but(
+            commits=(branch.before.commit, branch.after.commit), files=branch.files
+        )
     candidate = Candidate(
+        patch=branch.patch[:LONGEST_PATCH] if branch else "",
         id=name,
         round="",
         baseline=program.baseline,
@@ -146,8 +174,9 @@ def _untestable(
 ) -> str | None:
     """Why no verdict could be reached, as far as that is known without running anything."""
     candidate, least = trial.candidate, agent.config.gate.min_pairs
-    if not candidate.changes_prompt and changed.program is program:
-        return SAME
+    others = changed.has_other_model(program) or changed.has_other_runner(program)
+    if not (candidate.changes_prompt or others or changed.files(program)):
+        return NO_COMMITS if changed.branch else SAME
     if not candidate.aim:
         return FLAGGED
     if why_not := why_held(agent.rubric, store) or unrunnable(agent.config, program, rows):
@@ -162,36 +191,11 @@ def _untestable(
     return why_not_rendered(candidate.prompt, rows, program.logged_values)
 
 
-def _unused(
-    agent: Agent, program: Program, changed: Changed, candidate: Candidate, rows: list[Trace]
-) -> str | None:
-    """An agent that ignores the change is its own baseline, and would be proven not worse."""
-    if not agent.config.runner.is_own_agent:
-        return None
-    if changed.program is not program and not _calls_api_base(changed, rows):
-        return OWN_MODEL
-    old, new = parted(candidate.baseline), parted(candidate.prompt)
-    edited = [name for name in new if candidate.floor and new[name] != old.get(name)]
-    rows = [trace for trace in rows if trace.can_be_rerun]
-    traces = {name: [t for t in rows if t.may_run(name)][:PROBES] for name in edited}
-    if idle := traces.keys() - prove(program.own_agent, candidate.baseline, traces).keys():
-        return f"No run that was tried used the prompt of {min(idle) or 'the agent'}."
-    return None
-
-
-def _calls_api_base(changed: Changed, rows: list[Trace]) -> bool:
-    for trace in [trace for trace in rows if trace.can_be_rerun][:PROBES]:
-        with suppress(CallFailed):
-            if changed.program.own_agent.run(changed.prompt, trace, "probe")[1]:
-                return True
-    return False
-
-
 def _is_priced(agent: Agent, changed: Changed, rows: list[Trace]) -> bool:
     """Code that does not call api_base may call any model, at any price."""
     if not changed.program.gateway.profile("agent").price:
         return False
-    return not agent.config.runner.is_own_agent or _calls_api_base(changed, rows)
+    return not agent.config.runner.is_own_agent or calls_api_base(changed, rows)
 
 
 def _say_how_many(candidate: Candidate, pool: Pool) -> None:

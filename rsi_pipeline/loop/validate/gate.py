@@ -12,6 +12,8 @@ ENOUGH_FOR_HARM = 200  # pairs on which a dimension's mean alone says whether it
 OVERALL_ERRORS = 1.28  # standard errors by which the overall score must be up: 90%, one-sided
 SMALLEST_GAIN = 0.02  # a candidate proven to gain less is not worth more subjects
 
+TOO_SMALL = f"Any gain is proven to be under {SMALLEST_GAIN * 100:.0f} points."
+
 Scores = float | Mapping[str, float | None] | None
 Row = Mapping[str, float | None]
 Outcome = tuple[Literal["accepted", "rejected", "undecided"], str]
@@ -173,7 +175,7 @@ class Evidence:
             by = f" by more than {-floor * 100:g} points" if floor else ""
             return "rejected", f"It is proven to lower the overall score{by}."
         if not floor and self.gain.best.proves_below(SMALLEST_GAIN, alpha):
-            return "rejected", f"Any gain is proven to be under {SMALLEST_GAIN * 100:.0f} points."
+            return "rejected", TOO_SMALL
         for name, tally in self.dimensions.items():
             if (lost := tally.lost) > MOST_UNSCORED * (total := len(tally.worst)):
                 return "undecided", f"{lost:.0f} of {total} pairs are unscored on {name}: too many."

@@ -12,11 +12,12 @@ SHORTEST = 12  # bytes, so that a few Chinese characters count as much as a few 
 MOST_SHARING = 4  # different inputs. A text that more of them have is a label or a template
 
 
-def without_quoted(pool: Pool, candidate: Candidate) -> tuple[Pool, str]:
+def without_quoted(pool: Pool, candidate: Candidate, patch: str = "") -> tuple[Pool, str]:
     """The pool less those subjects, and a sentence that says so if there are any."""
-    if not candidate.changes_prompt:
+    if not (candidate.changes_prompt or patch):
         return pool, ""
-    old, new = words(candidate.baseline), words(candidate.prompt)
+    added = "\n".join(line[1:] for line in patch.splitlines() if line.startswith("+"))
+    old, new = words(candidate.baseline), words(f"{candidate.prompt}\n{added}")
     questions, inputs = {card.id: card.question for card in pool.cards}, defaultdict(set)
     for trace in pool.read(pool.cards):
         for text in strings(as_data(trace.input)):

@@ -58,7 +58,7 @@ def _require_text_file(name: str) -> None:
 
 def _of_file(agent: Agent, home: Path, name: str, path: str | None, on_disk: bool = False) -> Host:
     if agent.config.repository is None or on_disk:
-        return Folder(agent.folder / name, home / "proposals" / agent.name)
+        return Folder(agent.code_folder / name, home / "proposals" / agent.name)
     return of_repository(agent, home, path or path_in_checkout(agent.folder / name) or name)
 
 

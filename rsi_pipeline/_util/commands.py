@@ -17,11 +17,15 @@ class CommandFailed(Exception):
     pass
 
 
+def harmless_environment(shown: list[str]) -> dict[str, str]:
+    return {name: os.environ[name] for name in (*HARMLESS, *shown) if name in os.environ}
+
+
 def run(
     what: str, command: list[str], folder: Path, stdin: str, seconds: float, shown: list[str]
 ) -> None:
     """`shown` names the variables that it may see. An empty HOME hides git's credentials."""
-    given = {name: os.environ[name] for name in (*HARMLESS, *shown) if name in os.environ}
+    given = harmless_environment(shown)
     with TemporaryDirectory() as home, TemporaryFile() as reads, TemporaryFile() as writes:
         reads.write(stdin.encode())
         reads.seek(0)
