@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config.agent import Agent
@@ -17,6 +17,9 @@ from rsi_pipeline.loop.publish import hosts
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
+
+if TYPE_CHECKING:
+    from rsi_pipeline.loop.optimize.examiner import Examiner
 
 
 class Session:
@@ -72,6 +75,11 @@ class Session:
     def plan(self) -> Plan:
         """A new one for each step, since the step before may have brought new traces."""
         return Plan(self.agent.config, self.store.ledger, self.gateway, self._costs, self.has_round)
+
+    def examiner(self) -> "Examiner":
+        from rsi_pipeline.loop.optimize.examiner import Examiner  # brings in DSPy
+
+        return Examiner(self.agent, self.store, self.judge, self.plan, self.start)
 
     def _costs(self) -> Costs:
         from rsi_pipeline.loop.costs import costs_of  # brings in DSPy

@@ -35,6 +35,7 @@ for command in (
     onboarding.check,
     loop.run,
     validate.test,
+    loop.fix,
     loop.backfill,
     diagnose.issues,
     follow.slope,

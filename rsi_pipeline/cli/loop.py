@@ -58,6 +58,7 @@ def run(
         bad_rows = import_traces(agent, store)
         warn(*notes_on(agent, store, session.program), rows=bad_rows)
         launch(agent, "observe", budget, weeks_to_observe(agent, store, this_week(), imported=True))
+        known = store.marks.code_fixes()
         launch(agent, "improve", budget)
         if store.rounds.awaiting_proposal():
             launch(agent, "publish", budget)
@@ -66,10 +67,30 @@ def run(
         card, cost = scorecard_of(agent, store), store.ledger.spent()
         round_, trial = store.rounds.latest_with_trial()
         submission = proposals.submission(agent, store, trial) if trial and not as_json else None
-    outcome, title = output.outcome(round_, trial), submission.title if submission else None
+        fixes = [each for each in store.marks.code_fixes() if each not in known or each.is_open]
+    outcome = output.outcome(round_, trial) | {"fix": fixes[-1] if fixes else None}
+    title = submission.title if submission else None
     found = {"agent": agent.name, "set_aside": bad_rows, "scorecard": card, **outcome, "cost": cost}
     page = {"card": card, "most": TOP_ISSUES, "title": title, **outcome}
     show(found, as_json, "run", ending(cost, trial), **page)
+
+
+def fix(
+    folder: Folder,
+    issue: Annotated[
+        str, Option(metavar="ID", help="Default: the largest in a tool or the data.")
+    ] = "",
+    model: Model = None,
+    api_base: ApiBase = None,
+    as_json: Json = False,
+) -> None:
+    """Give an issue to the coding agent, test its change, and open a pull request."""
+    with options.open_session(folder, model, api_base) as session:
+        from rsi_pipeline.loop.round import mend_code
+
+        found, cost = mend_code(session, issue), session.store.ledger.spent()
+    document = {"agent": session.agent.name, "fix": found, "cost": cost}
+    show(document, as_json, "code_fix", ending(cost), fix=found)
 
 
 def backfill(

@@ -127,7 +127,7 @@ def decide(
     with open_session(folder) as session:
         settings, store = session.agent.config.require_triage(), session.store
         action = decisions.decide(settings, store, name, decision, by or getpass.getuser())
-        action = actions.carry_out(session.agent, store, session.judge, action.id)
+        action = actions.carry_out(session.examiner(), action.id)
     if action.state == "failed":
         raise RsiError(action.outcome)
     tell(action, as_json, _summary(action))

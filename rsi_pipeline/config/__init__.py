@@ -12,7 +12,7 @@ from rsi_pipeline.config.models import LOCAL, ROLES, Model, Models, Price, Role
 from rsi_pipeline.config.settings import UTF_8, Encoding, FieldName, load_yaml
 from rsi_pipeline.config.sources import PolledSources, Redaction
 from rsi_pipeline.config.team import Alerts, Component, Repository, Runner
-from rsi_pipeline.config.triage import Triage
+from rsi_pipeline.config.triage import Dispatch, Triage
 from rsi_pipeline.core.weeks import Cadence
 
 __all__ = ["LOCAL", "MIN_KAPPA", "ROLES", "Model", "Price", "Role"]
@@ -96,8 +96,17 @@ class AgentConfig(PolledSources):
             raise RsiError(f"Name the component that the prompt is for. There are {names}.")
         return name
 
+    @property
+    def has_triage(self) -> bool:
+        return bool(self.triage and self.triage.causes)
+
+    @property
+    def coding_agent(self) -> Dispatch | None:
+        dispatch = self.triage.dispatch if self.triage else None
+        return dispatch if dispatch and dispatch.command else None
+
     def require_triage(self) -> Triage:
-        if not self.triage:
+        if not (self.triage and self.has_triage):
             raise RsiError(f"{self.name} lists no causes. Set triage.causes in its agent.yaml.")
         return self.triage
 

@@ -86,6 +86,8 @@ class Repository(Settings):
     """The prompt's path in the repository. Default: its path in your checkout."""
     rubric_path: str | None = None
     """The rubric's path in the repository. Default: its path in your checkout."""
+    trace_text: bool = False
+    """Whether a pull request shows answers before and after. Otherwise it links to them."""
     api_url: Address | None = None
     """Default: https://api.github.com, or https://gitlab.com/api/v4."""
     token_env: Variable | None = None

@@ -59,8 +59,8 @@ class Retry(Handler):
 
 
 class Triage(Settings):
-    causes: dict[Annotated[str, Field(pattern=r"^[A-Za-z]\w{0,63}$")], Cause] = Field(min_length=1)
-    """Your own list. UNKNOWN is added to it."""
+    causes: dict[Annotated[str, Field(pattern=r"^[A-Za-z]\w{0,63}$")], Cause] = {}
+    """Your own list. UNKNOWN is added to it. With none, only `dispatch` is used."""
     context_tokens: int = Field(1500, ge=200)
     """How much evidence a label is shown, and a failure keeps."""
     vision: bool | None = None
@@ -79,6 +79,8 @@ class Triage(Settings):
 
     @model_validator(mode="after")
     def _can_be_acted_on(self) -> Self:
+        if not (self.causes or (self.dispatch and self.dispatch.command)):
+            raise ValueError("give `causes`, or a coding agent as dispatch.command")
         for name, cause in self.causes.items():
             if name.upper() == "UNKNOWN":
                 raise ValueError("UNKNOWN is always a cause: take it out of the list")

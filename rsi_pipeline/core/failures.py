@@ -89,4 +89,5 @@ class Action(Record):
     state: Literal["pending", "running", "pushed", "done", "failed"] = "done"
     outcome: str = ""
     failures: list[str] = []
+    trial_id: str = ""  # the gate's test of a coding agent's change
     proposal: Proposal | None = None

@@ -81,7 +81,7 @@ def definitions_for(agents: list[Agent], faults: Mapping[Path, str] = {}) -> dg.
         *([_unloaded(faults)] if faults else []),
         *map(_definitions, agents),
         *(golden.definitions(agent) for agent in agents if agent.config.golden),
-        *(triage.definitions(agent) for agent in agents if agent.config.triage),
+        *(triage.definitions(agent) for agent in agents if agent.config.has_triage),
         *(retention.definitions(agent) for agent in agents if agent.config.retention_weeks),
     )
 

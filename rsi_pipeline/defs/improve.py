@@ -3,7 +3,8 @@
 import dagster as dg
 
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core.records import Round
+from rsi_pipeline.core import markdown
+from rsi_pipeline.core.records import CodeFix, Round
 from rsi_pipeline.defs import checks, display, steps
 from rsi_pipeline.defs.observe import FIRST_WEEK_TAG
 from rsi_pipeline.defs.resources import BACKFILL_TAG, Sessions
@@ -19,7 +20,9 @@ class Choice(dg.Config):
 
 def assets(agent: Agent, *after: dg.AssetsDefinition) -> list[dg.AssetsDefinition]:
     candidates = steps.asset(agent, gepa_candidates, *after)
-    return [candidates, steps.asset(agent, heldout_validations, candidates)]
+    tested = steps.asset(agent, heldout_validations, candidates)
+    fixes = [steps.asset(agent, code_fixes, tested)] if agent.config.coding_agent else []
+    return [candidates, tested, *fixes]
 
 
 def gepa_candidates(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
@@ -39,6 +42,16 @@ def heldout_validations(context: dg.AssetExecutionContext, run: Session) -> dg.M
     trial = None if is_backfill(context) else validate(run)
     results = [checks.gain_proven(trial), checks.no_harm(trial, run.agent.config.gate.harm_margin)]
     return dg.MaterializeResult(metadata=display.verdict(run.store, trial), check_results=results)
+
+
+def code_fixes(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
+    """The coding agent's change for an issue that no prompt can mend, and the gate's verdict."""
+    from rsi_pipeline.loop.round import mend_code
+
+    fix = CodeFix(outcome=SKIPPED.reason) if is_backfill(context) else mend_code(run)
+    return dg.MaterializeResult(
+        metadata={"report": dg.MetadataValue.md(markdown.render("code_fix", fix=fix))}
+    )
 
 
 def propose(context: dg.OpExecutionContext, sessions: Sessions, config: Choice) -> None:

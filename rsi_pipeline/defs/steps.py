@@ -13,7 +13,9 @@ from rsi_pipeline.session import Session
 
 Compute = Callable[[dg.AssetExecutionContext, Session], dg.MaterializeResult]
 PAGES = {  # the others link to the scorecard
-    **dict.fromkeys(["gepa_candidates", "heldout_validations", "judge_edits"], "proposals"),
+    **dict.fromkeys(
+        ["gepa_candidates", "heldout_validations", "judge_edits", "code_fixes"], "proposals"
+    ),
     **dict.fromkeys(["judge_agreement", "judge_faults", "score_variance"], "agreement"),
     "failure_clusters": "triage",
 }

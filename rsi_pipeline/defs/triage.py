@@ -49,6 +49,6 @@ def carry_out(context: dg.OpExecutionContext, sessions: Sessions) -> None:
     """Dispatches, retries or hands over one cluster. Running it again repeats nothing."""
     with sessions.of(context) as run:
         name = context.run.tags.get(ACTION_TAG, "")
-        action = actions.carry_out(run.agent, run.store, run.judge, name)
+        action = actions.carry_out(run.examiner(), name)
         shown = action.model_dump(include={"cluster", "kind", "by", "state", "outcome"})
         context.log_event(dg.AssetObservation([run.agent.name, "failure_clusters"], metadata=shown))

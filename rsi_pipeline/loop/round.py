@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from rsi_pipeline.core.records import BadRow, Round, Trial
+from rsi_pipeline.core.records import BadRow, CodeFix, Round, Trial
 from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
 from rsi_pipeline.loop.diagnose.weeks import diagnose_weeks, label_week
 from rsi_pipeline.loop.follow.revert import weigh_revert
@@ -10,6 +10,7 @@ from rsi_pipeline.loop.ingest.imports import import_traces
 from rsi_pipeline.loop.ingest.inputs import run_inputs
 from rsi_pipeline.loop.judge.weeks import score_weeks
 from rsi_pipeline.loop.optimize.candidates import seek_candidate
+from rsi_pipeline.loop.optimize.code_fixes import fix_code
 from rsi_pipeline.loop.publish.proposals import propose, refresh
 from rsi_pipeline.loop.validate.retire import retire_outdated
 from rsi_pipeline.loop.validate.trial import validate_latest
@@ -62,3 +63,8 @@ def validate(run: Session) -> Trial | None:
 def publish(run: Session, candidate_id: str | None = None) -> tuple[Trial | None, str]:
     """Opens a pull request for an accepted candidate, and says what it did."""
     return propose(run.agent, run.store, run.judge, run.program, candidate_id)
+
+
+def mend_code(run: Session, issue_id: str = "") -> CodeFix:
+    """Has the coding agent mend an issue that no prompt can, under the same gate."""
+    return fix_code(run.examiner(), issue_id)

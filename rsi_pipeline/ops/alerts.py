@@ -36,7 +36,8 @@ class Alert:
 
 def proposed(store: Store) -> list[Alert]:
     found = [t.proposal for t in proposals.all_trials(store)]
-    found += [action.proposal for action in store.actions.all()]
+    found += [each.proposal for each in store.actions.all()]
+    found += [each.proposal for each in store.marks.code_fixes()]
     return [
         Alert("proposal", p.location, f"A proposal awaits a person: {p.location}", p.location)
         for p in found

@@ -12,11 +12,11 @@ import sqlalchemy as sa
 
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.config import Model, Role
-from rsi_pipeline.core.records import Draw, Trace
+from rsi_pipeline.core.records import CodeFix, Draw, Trace
 from rsi_pipeline.store.database import AgentRows, Database
 from rsi_pipeline.store.tables import marks, trials
 
-KEY, ERASED = "key", "erased "
+KEY, ERASED, CODE_FIXES = "key", "erased ", "code fixes"
 EVERY_AGENT = ""
 Run = tuple[str, str]  # its subject and its id
 
@@ -39,6 +39,13 @@ class Marks(AgentRows):
 
     def note_thinking(self, role: Role, model: Model, tokens: list[float]) -> None:
         self.set(_thinking(role, model), fmean(tokens))
+
+    def code_fixes(self) -> list[CodeFix]:
+        return [CodeFix(**body) for body in self.get(CODE_FIXES) or []]
+
+    def save_code_fix(self, fix: CodeFix) -> None:
+        fixes = {each.branch: each for each in [*self.code_fixes(), fix]}
+        self.set(CODE_FIXES, [each.model_dump(mode="json") for each in fixes.values()])
 
     def set(self, name: str, value: Any) -> None:
         self.db.put(marks, [{"agent": self.agent, "name": name, "body": value}])

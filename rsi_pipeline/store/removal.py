@@ -1,6 +1,7 @@
 """Takes text out of the store: because it is old, or because it is one subject's."""
 
 from datetime import UTC, date, datetime, time
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -30,6 +31,8 @@ class Removal(WeeklyRows):
                 theirs = t.diagnoses.c.trace_id.in_(part)
                 self._blank(db, t.diagnoses, theirs, sentence=REMOVED, quotation="")
                 db.execute(self.delete(t.spans, t.spans.c.trace_id.in_(part)))
+        with self.db.transaction() as db:
+            self.rewrite(db, t.trials, partial(_without_examples, set(ids)))
 
         moment = datetime.combine(first_kept, time(), UTC).timestamp()
         query = self.select(t.failures, t.failures.c.id).where(
@@ -107,6 +110,11 @@ def _line(text: str) -> str:
 def _bare(trace: Body) -> Body:
     counted = ("id", "subject", "time", "prompt_version", "sample_rate", "tokens")
     return {name: trace[name] for name in counted if name in trace} | {"input": REMOVED}
+
+
+def _without_examples(ids: set[str], trial: Body) -> Body:
+    kept = [each for each in trial.get("examples", []) if each["trace_id"] not in ids]
+    return trial | {"examples": kept} if trial.get("examples") else trial
 
 
 def _bare_failure(failure: Body) -> Body:

@@ -13,27 +13,32 @@ from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.config.triage import Triage
 from rsi_pipeline.core import markdown
 from rsi_pipeline.core.failures import Action, Failure
-from rsi_pipeline.core.records import Diagnosis, Issue, Trace
+from rsi_pipeline.core.records import Diagnosis, Issue, Trace, Try
 from rsi_pipeline.core.weeks import week_of
 from rsi_pipeline.loop.ingest.imports import import_traces
 from rsi_pipeline.loop.judge.judge import Judge
-from rsi_pipeline.loop.publish import hosts
+from rsi_pipeline.loop.optimize.coding_agent import written
+from rsi_pipeline.loop.optimize.examiner import Examiner
+from rsi_pipeline.loop.publish import descriptions, hosts
 from rsi_pipeline.loop.publish.hosts.host import Draft
+from rsi_pipeline.loop.validate.gate import SMALLEST_GAIN
 from rsi_pipeline.store import Store
-from rsi_pipeline.triage import clusters, coding_agent
+from rsi_pipeline.triage import clusters
 from rsi_pipeline.triage.clusters import Standing
 
 EXAMPLES, MOST_HANDED_OVER = 3, 200
+UNTESTED = "**This change is untested.** A coding agent wrote it, so review it as a stranger's.\n"
 INTERRUPTED = "It was interrupted, and is not started again by itself."
 
 
-def carry_out(agent: Agent, store: Store, judge: Judge, action_id: str) -> Action:
+def carry_out(examiner: Examiner, action_id: str) -> Action:
     """Safe to call again: only a pull request for a pushed branch is tried twice."""
+    agent, store = examiner.agent, examiner.store
     with store.working_on("triage", lock=f"action {action_id}"):
         if not (action := store.actions.get(action_id)):
             raise RsiError(f"No action has the id {one_line(action_id)}.")
         if action.state == "pending":
-            action = _start(agent, store, judge, store.actions.save(action.but(state="running")))
+            action = _start(examiner, store.actions.save(action.but(state="running")))
         elif action.state == "running":  # we hold the lock, so the process that ran it has died
             is_pushed = action.kind == "dispatch" and _is_pushed(agent, store, action)
             action = action.but(state="pushed" if is_pushed else "failed", outcome=INTERRUPTED)
@@ -56,19 +61,23 @@ def brief(settings: Triage, store: Store, standing: Standing) -> str:
     )
 
 
-def _start(agent: Agent, store: Store, judge: Judge, action: Action) -> Action:
+def _start(examiner: Examiner, action: Action) -> Action:
+    agent, store = examiner.agent, examiner.store
     try:
         standing = clusters.standing(agent.config.require_triage(), store, action.cluster)
         if action.kind == "prompt":
-            return _hand_to_round(agent, store, judge, action, standing)
-        return (_dispatch if action.kind == "dispatch" else _retry)(agent, store, action, standing)
+            return _hand_to_round(agent, store, examiner.judge, action, standing)
+        if action.kind == "dispatch":
+            return _dispatch(examiner, action, standing)
+        return _retry(agent, store, action, standing)
     except CommandFailed as error:
         return action.but(state="failed", outcome=store.redactor.text(str(error)))
     except RsiError as error:
         return action.but(state="failed", outcome=str(error))
 
 
-def _dispatch(agent: Agent, store: Store, action: Action, standing: Standing) -> Action:
+def _dispatch(examiner: Examiner, action: Action, standing: Standing) -> Action:
+    agent, store = examiner.agent, examiner.store
     triage = agent.config.require_triage()
     if not (settings := triage.dispatch):
         raise RsiError("triage.dispatch has left agent.yaml.")
@@ -78,19 +87,25 @@ def _dispatch(agent: Agent, store: Store, action: Action, standing: Standing) ->
         body = {"event": "dispatch", "agent": agent.name, "cluster": about, "brief": text}
         call_webhook(settings.webhook_env, action.id, body | {"id": action.id})
         return action.but(state="done", outcome="The webhook took the brief.")
-    host = hosts.of_repository(agent, store.home)
-    coding_agent.push_fix(settings, host.remote(), host.base, _draft(agent, store, action), text)
-    return action.but(state="pushed")
+    draft = _draft(agent, store, action)
+    # Few traces show a burst, so the gate asks only whether the change harms the rest.
+    margin = max(agent.config.gate.harm_margin, SMALLEST_GAIN)
+    asked = Try(number=0, aim=[], not_worse=margin, answers=f"{standing.cause} failures")
+    with written(agent, store.home, settings, draft.branch, draft.title, text) as change:
+        trial = examiner.push_unless_rejected(change, settings.env, asked)
+    return action.but(state="pushed", trial_id=trial.candidate.id)
 
 
 def _draft(agent: Agent, store: Store, action: Action) -> Draft:
     """The pull request. Its only untrusted text is the site's name, which is quoted as code."""
     settings = agent.config.require_triage()
     standing = clusters.standing(settings, store, action.cluster)
+    trial = store.tests.trial(action.trial_id)
+    verdict = descriptions.of(agent, store, trial).whole if trial else UNTESTED
     return Draft(
         branch=hosts.branch_for(agent, f"fix-{action.id}"),
         title=f"Mend {standing.cause} failures of {agent.name} (cluster {standing.id})",
-        description=markdown.render("fix", cluster=standing, settings=settings),
+        description=f"{verdict}\n" + markdown.render("fix", cluster=standing, settings=settings),
     )
 
 

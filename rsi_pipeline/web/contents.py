@@ -12,7 +12,7 @@ from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.records import MENDABLE, Cause, Diagnosis, Issue, Trial
 from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
 from rsi_pipeline.loop.follow.slope import slope_of
-from rsi_pipeline.loop.publish import proposals
+from rsi_pipeline.loop.publish import descriptions, proposals
 from rsi_pipeline.reviews import agreement as judges
 from rsi_pipeline.store import Store
 from rsi_pipeline.web import plots
@@ -76,16 +76,25 @@ def trials(store: Store) -> Values:
     latest = {"agent": store.rounds.latest(), "judges": store.judge_rounds.latest()}
     found = [*reversed(store.rounds.trials()), *reversed(store.judge_rounds.trials())]
     found.sort(key=lambda trial: not (trial.is_pending or trial.is_under_test))
-    dates = store.rounds.dates() | store.judge_rounds.dates()
+    found += reversed(store.tests.trials())
+    dates = store.rounds.dates() | store.judge_rounds.dates() | store.tests.dates()
     rounds = {name: round_ for name, round_ in latest.items() if round_}
     return {"trials": found, "dates": dates, "rounds": rounds}
 
 
 def trial(agent: Agent, store: Store, found: Trial) -> Values:
-    verdict, submission = found.verdict, proposals.submission(agent, store, found)
+    verdict, tried = found.verdict, found.candidate.tried
+    submission = None if tried else proposals.submission(agent, store, found)
     with _drawing:
         plot = plots.evidence(found, verdict) if verdict and verdict.dimensions else None
-    return {"trial": found, "submission": submission, "evidence_plot": plot}
+    is_described = submission or (tried and verdict)
+    return {
+        "trial": found,
+        "title": submission.title if submission else f"Candidate {found.candidate.id}",
+        "description": descriptions.of(agent, store, found) if is_described else None,
+        "examples": descriptions.examples_of(store, found),
+        "evidence_plot": plot,
+    }
 
 
 def agreement(agent: Agent, store: Store) -> Values:

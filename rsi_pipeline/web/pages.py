@@ -7,7 +7,6 @@ from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.text import one_line
 from rsi_pipeline.core.decisions import Decisions
 from rsi_pipeline.core.records import Decision
-from rsi_pipeline.loop.publish import proposals
 from rsi_pipeline.web import contents
 from rsi_pipeline.web.shell import agent, agent_pages, link, page, paging, store, typed
 
@@ -76,7 +75,9 @@ def trials() -> str:
 
 @pages.get("/proposals/<name>")
 def trial(name: str) -> str:
-    found = next((t for t in proposals.all_trials(store()) if t.candidate.id == name), None)
+    found = (
+        store().rounds.trial(name) or store().judge_rounds.trial(name) or store().tests.trial(name)
+    )
     return page("Proposal", "trial", **contents.trial(agent(), store(), found or abort(404)))
 
 

@@ -81,7 +81,7 @@ def page(title: str, template: str, **values: Any) -> str:
         part=render(template, **values),
         agent=g.get("agent"),
         agents=list(current_app.config["AGENTS"]) if g.get("agent") else [],
-        has_triage=bool("session" in g and agent().config.triage),
+        has_triage=bool("session" in g and agent().config.has_triage),
         dagster=current_app.config["DAGSTER_URL"],
         here=(request.endpoint or "").rpartition(".")[2],
         messages=get_flashed_messages(),

@@ -58,7 +58,7 @@ def act(name: str) -> Response:
         elif kind in get_args(decisions.Choice):
             action = decisions.decide(settings, store(), name, kind, by, seen)
             if kind == "retry":  # a dispatch takes too long for a request, so the sensor starts it
-                action = actions.carry_out(agent(), store(), session().judge, action.id)
+                action = actions.carry_out(session().examiner(), action.id)
             flash(_summary(action, by))
     except RsiError as error:
         flash(str(error))

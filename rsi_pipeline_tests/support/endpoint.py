@@ -30,6 +30,7 @@ TASKS = {
     "fault": "explain",
     "component": "blame",
     "rule_1": "draft",
+    "refuses": "refusal",
 }
 
 
@@ -136,12 +137,16 @@ def suggest(request):
     return {"name": "expired login", "shows": "The site asks for a new login."}
 
 
+def refusal(request):
+    return {"refuses": "yes" if "cannot help" in request.fields["answer"] else "no"}
+
+
 def greet(request):
     return "OK"
 
 
 PARTS = (agent, grade, diagnose, confirm, name, propose, define, explain, label, suggest, greet)
-SCRIPT = {part.__name__: part for part in PARTS}
+SCRIPT = {part.__name__: part for part in (*PARTS, refusal)}
 
 
 class Endpoint(Loopback):

@@ -77,7 +77,7 @@ class Lane:
             labels.label_and_group(session.agent.config, session.store, session.gateway)
             decisions.follow(session.agent, session.store)
             return [
-                actions.carry_out(session.agent, session.store, session.judge, action.id)
+                actions.carry_out(session.examiner(), action.id)
                 for action in decisions.plan(session.agent.config.require_triage(), session.store)
             ]
 

@@ -47,6 +47,7 @@ class Try(Record):
     not_worse: float = 0  # the loss that must be ruled out. With 0, a gain must be proven
     commits: tuple[str, str] | None = None  # the base's and the change's, if it is in git
     files: list[str] = []  # that it edits
+    answers: str = ""  # what a coding agent was asked to mend, in words that may be published
 
 
 class Candidate(Record):
@@ -218,6 +219,33 @@ class Baseline(Record):
     last_seen: datetime
 
 
+class Example(Record):
+    """A training subject's answers under both versions."""
+
+    trace_id: str
+    before: str
+    after: str
+    moved: dict[str, tuple[float, float]]  # the scores that differ
+
+    @property
+    def is_worse(self) -> bool:
+        return any(new < old for old, new in self.moved.values())
+
+    @property
+    def change(self) -> float:
+        return sum(new - old for old, new in self.moved.values())
+
+
+class Manner(Record):
+    """How one side answers, whatever the rubric makes of it."""
+
+    answers: int
+    characters: float
+    tool_calls: float
+    refusals: float | None
+    languages: dict[str, float]
+
+
 class Trial(Record):
     """A candidate and all that has happened to it."""
 
@@ -228,6 +256,9 @@ class Trial(Record):
     pilot: list[Match] = []  # from the check against production, which shows the agent's noise
     pairs: list[Pair] = []
     verdict: Verdict | None = None
+    examples: list[Example] = []
+    examined: int = 0  # the training subjects that they were picked from
+    manners: tuple[Manner, Manner] | None = None
     proposal: Proposal | None = None
 
     @property
@@ -248,6 +279,21 @@ class Trial(Record):
         return self.but(
             verdict=verdict.but(status="rejected", reason=reason, pairs_needed=None, **more)
         )
+
+
+class CodeFix(Record):
+    """One issue that the coding agent was given, or the reason for none."""
+
+    outcome: str
+    issue_id: str = ""
+    branch: str = ""
+    trial_id: str = ""  # set once the branch is pushed
+    verdict: Verdict | None = None
+    proposal: Proposal | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.proposal and self.proposal.state == "open")
 
 
 class Round(Record):

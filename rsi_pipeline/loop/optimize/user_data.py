@@ -74,6 +74,11 @@ class UserData:
         """The kind of thing that was copied. Never the thing itself: this goes into reports."""
         return next((kind for kind, _ in self._copies(text)), None)
 
+    def quoted(self, line: str) -> str | None:
+        """As `copied`, for a line of code, where any word may be rare and an address made up."""
+        found = (kind for kind, piece in self._quotations(line) if "@" not in piece)
+        return next(found, None)
+
     def to_avoid(self, text: str) -> list[str]:
         """What was copied. Only the model that wrote the text may be shown this."""
         return list(dict.fromkeys(piece for _, piece in self._copies(text)))
@@ -93,6 +98,10 @@ class UserData:
         self._words.add(trace.subject, set(short))
 
     def _copies(self, text: str) -> Iterator[tuple[str, str]]:
+        yield from self._quotations(text)
+        yield from self._copied_words(self._read(text))
+
+    def _quotations(self, text: str) -> Iterator[tuple[str, str]]:
         for found in IDENTIFIER.findall(folded(text)):
             plain = _plain(found)
             seen = all(p in self._pairs for p in _pairs(plain)) and plain[0] in self._words
@@ -108,7 +117,6 @@ class UserData:
                 span = " ".join(plain[start : start + length])
                 if self._words.writers(span) and self._is_rare(self._words, span):
                     yield "a passage", span
-        yield from self._copied_words(self._read(text))
 
     def _copied_words(self, words: list[Word]) -> Iterator[tuple[str, str]]:
         rare = [word for word in words if word.rare_key]

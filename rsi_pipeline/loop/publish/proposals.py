@@ -1,16 +1,12 @@
 """Opens a proposal for an accepted candidate, and follows what a person does with it."""
 
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core import markdown
-from rsi_pipeline.core.prompts import alone
 from rsi_pipeline.core.records import Candidate, Change, Trial
 from rsi_pipeline.loop.judge.judge import Judge
-from rsi_pipeline.loop.publish import hosts
+from rsi_pipeline.loop.publish import descriptions, hosts
 from rsi_pipeline.loop.publish.hosts.host import Host, Submission
 from rsi_pipeline.loop.validate import retire
 from rsi_pipeline.loop.validate.orphans import why_held
-from rsi_pipeline.loop.validate.pairs import scope_of
-from rsi_pipeline.reviews import agreement
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 from rsi_pipeline.store.rounds import Rounds
@@ -58,11 +54,9 @@ def submission(agent: Agent, store: Store, trial: Trial) -> Submission | None:
     candidate, verdict = trial.candidate, trial.verdict
     if not (verdict and verdict.accepted and verdict.gain):
         return None
-    works = [f"fidelity {candidate.round}", f"search {candidate.round}", scope_of(candidate)]
-    cost, judges = store.ledger.cost_of(works), agreement.agreement(agent, store)
-    page, title = _page_and_title(agent.name, candidate, verdict.gain)
-    text = markdown.render(
-        page, candidate=alone(candidate), verdict=verdict, cost=cost, agreement=judges
+    title, text = (
+        _title(agent.name, candidate, verdict.gain),
+        descriptions.of(agent, store, trial).whole,
     )
     return Submission(hosts.branch_for(agent, candidate.id), title[:250], text, candidate)
 
@@ -100,14 +94,14 @@ def propose(
         return trial, f"Proposed at {proposal.location}"
 
 
-def _page_and_title(agent: str, candidate: Candidate, change: Change) -> tuple[str, str]:
+def _title(agent: str, candidate: Candidate, change: Change) -> str:
     gain, aim = f"{change.mean * 100:+.0f} points", ", ".join(candidate.aim)
     whose = f"{agent} {candidate.component}".strip()
     if candidate.reverts:
-        return "revert", f"Revert an edit to the {whose} prompt: quality fell in production"
+        return f"Revert an edit to the {whose} prompt: quality fell in production"
     if candidate.file == "rubric":
-        return "judge_proposal", f"Calibrate the {agent} judge: {gain} of agreement on {aim}"
-    return "proposal", f"Improve the {whose} prompt: {gain} on {aim}"
+        return f"Calibrate the {agent} judge: {gain} of agreement on {aim}"
+    return f"Improve the {whose} prompt: {gain} on {aim}"
 
 
 def _host(agent: Agent, store: Store, candidate: Candidate) -> Host:

@@ -57,7 +57,7 @@ def checked_out(
         for root, commit in zip(roots, (base, change), strict=True):
             _furnish(root, top, data, only_libraries=variables is not None)
             tree = (git(root, "rev-parse", "HEAD^{tree}") or "").strip()
-            folder = root / agent.folder.relative_to(top)
+            folder = root / _place_of(agent)
             sides.append(Checkout(root, folder, top, commit, tree, _path(root, top), variables))
         yield Branch(sides[0], sides[1], files, patch)
 
@@ -75,7 +75,7 @@ def work_tree_of(agent: Agent) -> Path:
 
 def data_in(agent: Agent, root: Path) -> list[str]:
     """The files of a checkout that hold traces or cases, and so the answers to the test."""
-    config, folder = agent.config, root / agent.folder.relative_to(work_tree_of(agent))
+    config, folder = agent.config, root / _place_of(agent)
     found = find_files(folder, [*config.traces, *filter(None, [config.inputs])])
     if config.golden:
         originals = load_yaml(agent.folder / config.golden, Golden).originals
@@ -83,6 +83,15 @@ def data_in(agent: Agent, root: Path) -> list[str]:
             found += filter(Path.is_file, place.rglob("*"))
     places = (file.parent.resolve() / file.name for file in found)
     return [place.relative_to(root).as_posix() for place in places if place.is_relative_to(root)]
+
+
+def _place_of(agent: Agent) -> Path:
+    """The agent's folder in the repository. Outside a checkout, `repository.path` tells."""
+    top, repository = work_tree_of(agent), agent.config.repository
+    if (top / ".git").exists() or not (repository and repository.path):
+        return agent.folder.relative_to(top)
+    prompt = next(iter(agent.config.prompts.values())).file
+    return Path(repository.path.removesuffix(prompt) if repository.path.endswith(prompt) else "")
 
 
 def _catch_up(root: Path, base: str) -> None:

@@ -20,6 +20,7 @@ from rsi_pipeline.loop.validate.pairs import scope_of
 from rsi_pipeline.loop.validate.production import Production
 from rsi_pipeline.loop.validate.reruns import likely_cause, tested_on
 from rsi_pipeline.loop.validate.retire import retire_outdated
+from rsi_pipeline.loop.validate.showcase import illustrated
 from rsi_pipeline.loop.validate.verdicts import gain_of
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.runners.rollout import Runner, Version
@@ -41,7 +42,12 @@ def validate_latest(
         if trial and trial.is_under_test:
             pool = pool_of(store, trial.candidate)
             trial = put_to_test(agent, store, judge, program, plan, trial, pool, program.runner)
-            store.rounds.save_trial(trial := described(agent, trial))
+            trial = described(agent, trial)
+            if trial.is_unproposed:
+                old, new = trial.candidate.baseline, trial.candidate.prompt
+                sides = Version(program.runner, old), Version(program.runner, new)
+                trial = illustrated(store, judge, trial, sides)
+            store.rounds.save_trial(trial)
         return trial
 
 
