@@ -110,13 +110,10 @@ def test_an_issue_that_a_prompt_can_mend_is_left_to_the_search(code, endpoint):
 def test_a_fix_for_a_burst_of_failures_goes_through_the_gate_too(code):
     lane = Lane(code.shop)
     code.shop.observe()
-    hire(code, {"desks.py": BROKEN})
+    hire(code, {"desks.py": BROKEN.replace('"shipping"', '"none"')})
     lane.fail("ababa")
     (action,) = lane.tick()
-    assert (
-        "The gate rejected" in action.outcome
-        or "Undecided" in Path(action.proposal.location).read_text()
-    )
+    assert "The gate rejected" in action.outcome and not branches(code)
     hire(code, {"desks.py": MENDED})
     lane.fail("ababa", site="other")
     (action,) = lane.tick()

@@ -35,6 +35,7 @@ for command in (
     onboarding.check,
     loop.run,
     validate.test,
+    validate.comment,
     loop.fix,
     loop.backfill,
     diagnose.issues,

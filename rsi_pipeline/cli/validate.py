@@ -1,19 +1,22 @@
-"""The command that tests a change."""
+"""The commands that test a change, and post the verdict."""
 
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from pydantic import ValidationError
+from typer import Argument, Exit, Option
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.cli.options import ApiBase, Folder, Json, Model
-from rsi_pipeline.cli.output import ending, show, warn
+from rsi_pipeline.cli.output import ending, show, tell, warn
+from rsi_pipeline.config import Repository
 from rsi_pipeline.config.agent import Agent, load_agent
-from rsi_pipeline.config.settings import read_text
+from rsi_pipeline.config.settings import explain, read_text
 from rsi_pipeline.core.prompts import with_component
 
+NO_REPORT = "**This change is untested.** `rsi test` ended with an error. The job's log has it."
 EXIT_CODES = {"accepted": 0, "rejected": 3, "undecided": 4}
 
 
@@ -33,7 +36,7 @@ def test(
     not_worse: Annotated[
         float, Option(metavar="POINTS", help="Ask whether a larger loss is ruled out.")
     ] = 0,
-    comment: Annotated[
+    report: Annotated[
         Path | None, Option("--markdown", metavar="FILE", help="Also write the report here.")
     ] = None,
     model: Model = None,
@@ -44,8 +47,8 @@ def test(
 
     Exits with 0 if it is accepted, 3 if it is rejected, and 4 if there is no verdict.
     """
-    if comment:
-        _clear(comment, folder, prompt)
+    if report:
+        _clear(report, folder, prompt)
     if not (prompt or ref or agent_model):
         raise RsiError("Name a change to test: --prompt FILE, --ref GIT_REF or --agent-model NAME.")
     if base and not ref:
@@ -84,13 +87,36 @@ def test(
     verdict = trial.verdict
     assert verdict
     page = {"candidate": trial.candidate, "verdict": verdict, "agreement": judges}
-    if comment:
-        comment.write_text(markdown.render("test", **page), encoding="utf-8")
+    if report:
+        report.write_text(markdown.render("test", **page), encoding="utf-8")
     found = {"agent": agent.name, "verdict": verdict, "try": trial.candidate.tried}
     show(
         found | {"fidelity": verdict.fidelity, "cost": cost}, as_json, "test", ending(cost), **page
     )
     raise Exit(EXIT_CODES[verdict.status])
+
+
+def comment(
+    file: Annotated[Path, Argument(metavar="FILE", help="What `rsi test --markdown` wrote.")],
+    number: Annotated[int, Option(min=1, help="Of the pull request or merge request.")],
+    github: Annotated[str | None, Option(metavar="OWNER/NAME")] = None,
+    gitlab: Annotated[str | None, Option(metavar="GROUP/NAME")] = None,
+    key: Annotated[str, Option(metavar="NAME", help="Each key has its own comment.")] = "",
+    api_url: Annotated[str | None, Option(metavar="URL", help="Of your own server.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Post a verdict on a pull request, in place of the one before."""
+    from rsi_pipeline.loop.publish.hosts import GitHub, GitLab
+
+    if bool(github) == bool(gitlab):
+        raise RsiError("Give exactly one of --github and --gitlab.")
+    try:
+        repository = Repository(github=github, gitlab=gitlab, api_url=api_url)
+    except ValidationError as error:
+        raise RsiError(f"{explain(error)}. Check the options.") from None
+    text = (read_text(file).strip() if file.exists() else "") or NO_REPORT
+    (GitHub if github else GitLab)(repository, "").comment(number, key, text)
+    tell({"number": number}, as_json, f"Commented on {github or gitlab}, number {number}.")
 
 
 def _on_model(agent: Agent, name: str) -> Agent:
@@ -103,15 +129,15 @@ def _on_model(agent: Agent, name: str) -> Agent:
     return replace(agent, config=config.model_copy(update={"models": models}))
 
 
-def _clear(comment: Path, folder: Path, prompt: Path | None) -> None:
+def _clear(report: Path, folder: Path, prompt: Path | None) -> None:
     """Runs first, so that a bad path costs nothing and a failed test leaves no old verdict."""
     inputs = [prompt] if prompt else []
     with suppress(RsiError):  # reported later
         agent = load_agent(folder)
         inputs += [*agent.prompt_files, agent.rubric_file]
-    is_theirs = comment.resolve() in {file.resolve() for file in inputs}
-    if comment.is_file() and comment.resolve().is_relative_to(folder.resolve()):
-        is_theirs |= comment.suffix != ".md" and comment.stat().st_size > 0
+    is_theirs = report.resolve() in {file.resolve() for file in inputs}
+    if report.is_file() and report.resolve().is_relative_to(folder.resolve()):
+        is_theirs |= report.suffix != ".md" and report.stat().st_size > 0
     if is_theirs:
-        raise RsiError(f"--markdown would overwrite {comment}. Name another file.")
-    comment.write_text("")
+        raise RsiError(f"--markdown would overwrite {report}. Name another file.")
+    report.write_text("")

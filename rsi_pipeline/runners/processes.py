@@ -126,7 +126,7 @@ class Processes:
 def _environment_of(checkout: Checkout | None) -> dict[str, str]:
     if not checkout:
         return dict(os.environ)
-    given = dict(os.environ)
+    given = {name: value for name, value in os.environ.items() if name != "RSI_DATABASE_URL"}
     if checkout.variables is not None:
         given = {"HOME": str(checkout.root.parent)} | harmless_environment(checkout.variables)
     return given | {"PYTHONPATH": checkout.python_path}

@@ -7,6 +7,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.git import git
 from rsi_pipeline.config import load_config
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.store.database import Database, open_database
@@ -55,6 +56,8 @@ def claim_name(database: Database, agent: Agent, on_disk: Callable[[], str]) -> 
     """
     if (other := folders(database).get(agent.name)) == agent.folder:
         return
+    if other and agent.checkout and _is_a_clone(agent, other):
+        return  # a job in CI must not move the pipeline's agent
     if other is None and (former := former_names(database, agent, on_disk)):
         raise RsiError(
             f"{agent.name} is new to the store, and seems to be {' or '.join(former)} under "
@@ -67,6 +70,16 @@ def claim_name(database: Database, agent: Agent, on_disk: Callable[[], str]) -> 
             "Change `name` in agent.yaml, or set RSI_HOME to another folder."
         )
     register(database, agent.name, agent.folder)
+
+
+def _is_a_clone(agent: Agent, other: Path) -> bool:
+    """Whether the other folder may be this one in another clone, here or on another machine."""
+
+    def place(folder: Path) -> list[str | None]:
+        asked = ("rev-list", "--max-parents=0", "HEAD"), ("rev-parse", "--show-prefix")
+        return [git(folder, *each, check=False) for each in asked]
+
+    return not is_in_use(agent.name, other) or place(other) == place(agent.folder)
 
 
 def is_in_use(name: str, folder: Path | None) -> bool:

@@ -12,6 +12,7 @@ from rsi_pipeline.loop.publish.hosts.forge import Forge, text_of
 from rsi_pipeline.loop.publish.hosts.host import Draft, Remote, Submission
 
 LONGEST_BODY = 65_536
+BOT = "[bot]"  # no login can be this
 
 
 class GitHub(Forge):
@@ -71,7 +72,22 @@ class GitHub(Forge):
             raise RsiError(f"{self.path} on GitHub is not a file under 1 MB. Set repository.path.")
         return file
 
-    def _call(self, method: str, route: str, allow: int | None = None, **options: Any) -> Any:
+    def _comments(self, number: int) -> str:
+        return f"issues/{number}/comments"
+
+    def _write_comment(self, number: int, earlier: int | None, body: str) -> None:
+        route = f"issues/comments/{earlier}" if earlier else self._comments(number)
+        self._call("PATCH" if earlier else "POST", route, json={"body": body[:LONGEST_BODY]})
+
+    def _me(self) -> str:
+        user = self._api(of_repository=False).call("GET", "user", allow=403)
+        return user["login"] if user else BOT  # a workflow's or an app's token has no user
+
+    def _author(self, comment: Any) -> str:
+        user = comment.get("user") or {}
+        return BOT if user.get("type") == "Bot" else user.get("login", "")
+
+    def _api(self, *, of_repository: bool = True) -> Api:
         settings = self.repository
         token = secret("GitHub", variable := settings.token_variable)
         headers = {
@@ -83,8 +99,8 @@ class GitHub(Forge):
         root = (settings.api_url or "https://api.github.com").rstrip("/")
         rights = "may write contents and pull requests"
         advice = f"Check `repository` in agent.yaml, and that {variable} {rights}."
-        api = Api("GitHub", f"{root}/repos/{settings.github}", headers, token, advice)
-        return api.call(method, route, allow, **options)
+        url = f"{root}/repos/{settings.github}" if of_repository else root
+        return Api("GitHub", url, headers, token, advice)
 
 
 def _proposal(pull: dict[str, Any]) -> Proposal:

@@ -44,10 +44,8 @@ class GitLab(Forge):
         return True
 
     def _post(self, change: Draft, **more: Any) -> Proposal:
-        # GitLab runs a line such as `/merge` as a command.
-        description = re.sub(r"(?m)^(?=/)", " ", change.description[:LONGEST_DESCRIPTION])
         request = {"source_branch": change.branch, "target_branch": self.base}
-        request |= {"title": change.title, "description": description}
+        request |= {"title": change.title, "description": _inert(change.description)}
         return _proposal(self._call("POST", "merge_requests", json=request | more))
 
     def _find(self, branch: str) -> Proposal | None:
@@ -63,14 +61,33 @@ class GitLab(Forge):
     def _file(self, ref: str, allow: int | None = None) -> Any:
         return self._call("GET", self._route, allow, params={"ref": ref})
 
-    def _call(self, method: str, route: str, allow: int | None = None, **options: Any) -> Any:
+    def _comments(self, number: int) -> str:
+        return f"merge_requests/{number}/notes"
+
+    def _write_comment(self, number: int, earlier: int | None, body: str) -> None:
+        route = self._comments(number) + (f"/{earlier}" if earlier else "")
+        self._call("PUT" if earlier else "POST", route, json={"body": _inert(body)})
+
+    def _me(self) -> str:
+        return self._api(of_repository=False).call("GET", "user")["username"]
+
+    def _author(self, comment: Any) -> str:
+        return comment["author"]["username"]
+
+    def _api(self, *, of_repository: bool = True) -> Api:
         settings = self.repository
         token = secret("GitLab", variable := settings.token_variable)
         root = (settings.api_url or "https://gitlab.com/api/v4").rstrip("/")
         url = f"{root}/projects/{quote(str(settings.gitlab), safe='')}"
         advice = f"Check `repository` in agent.yaml, and that {variable} has the scope `api`."
-        api = Api("GitLab", url, {"PRIVATE-TOKEN": token}, token, advice)
-        return api.call(method, route, allow, **options)
+        return Api(
+            "GitLab", url if of_repository else root, {"PRIVATE-TOKEN": token}, token, advice
+        )
+
+
+def _inert(text: str) -> str:
+    """GitLab runs a line such as `/merge` as a command."""
+    return re.sub(r"(?m)^(?=/)", " ", text[:LONGEST_DESCRIPTION])
 
 
 def _proposal(request: Any) -> Proposal:
