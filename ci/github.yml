@@ -44,6 +44,7 @@ jobs:
           CHANGE: ${{ github.event.pull_request.head.sha }}
           # The store holds users' text and the count of tries, so it is Postgres and no cache.
           RSI_DATABASE_URL: ${{ secrets.RSI_DATABASE_URL }}
+          RSI_REDACTION_KEY: ${{ secrets.RSI_REDACTION_KEY }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }} # or your provider's key
         run: |
           : "${RSI_DATABASE_URL:?is not set, so the store would be empty}"

@@ -64,8 +64,9 @@ def test_the_commands_for_your_own_agent_run_in_order(endpoint, rsi):
     endpoint.script["draft"], grade = draft, endpoint.script["grade"]
     endpoint.script["grade"] = lambda r: {} if "answer_1" in r.text else grade(r)
     os.environ |= {"RSI_MODEL": "scripted", "RSI_API_BASE": endpoint.url}
-    pages = ("reviews", "gate", "rubrics", "operating")
+    pages = ("reviews", "gate", "changes", "rubrics", "operating")
     lines = commands("README.md", *(f"docs/{page}.md" for page in pages))
+    lines = [words for words in lines if "--ref" not in words]  # they need a repository
     for _, *words in lines:
         if "--import" in words:  # the reviewer's part
             path = Path(words[words.index("--import") + 1])
