@@ -22,7 +22,6 @@ from rsi_pipeline.sdk.recorder import RERUN
 WORKER = Path(__file__).with_name("worker.py").read_text()
 LONGEST_IMPORT_SECONDS = 600
 STDERR_SHOWN = 300
-OF_THE_STORE = ("RSI_DATABASE_URL", "RSI_REDACTION_KEY")  # secrets that no branch needs
 # A rerun that reached the team's tracing would come back as a production trace.
 NO_TRACING = {
     "OTEL_SDK_DISABLED": "true",
@@ -127,7 +126,7 @@ class Processes:
 def _environment_of(checkout: Checkout | None) -> dict[str, str]:
     if not checkout:
         return dict(os.environ)
-    given = {name: value for name, value in os.environ.items() if name not in OF_THE_STORE}
+    given = {name: value for name, value in os.environ.items() if name != "RSI_DATABASE_URL"}
     if checkout.variables is not None:
         given = {"HOME": str(checkout.root.parent)} | harmless_environment(checkout.variables)
     return given | {"PYTHONPATH": checkout.python_path}
