@@ -47,6 +47,7 @@ jobs:
           RSI_REDACTION_KEY: ${{ secrets.RSI_REDACTION_KEY }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }} # or your provider's key
         run: |
+          touch "$RUNNER_TEMP/verdict.md"
           : "${RSI_DATABASE_URL:?is not set, so the store would be empty}"
           status=0
           rsi test "$AGENT" --ref "$CHANGE" --base HEAD --not-worse 5 --markdown "$RUNNER_TEMP/verdict.md" || status=$?

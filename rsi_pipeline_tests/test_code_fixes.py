@@ -59,7 +59,7 @@ def test_a_planted_bug_in_a_tool_ends_as_a_pull_request_with_a_verdict(code, rsi
         '+QUEUES = {"refund"',
         script.TITLES["refund"],
         "**Accepted.**",
-        "#example-1",
+        "[Better]",
         "Refusals",
     ]
     assert sorted(parts, key=text.index) == parts and "case c0" not in text
@@ -76,8 +76,13 @@ def test_a_harmful_change_is_not_pushed_though_it_eases_the_rubric(code, rsi):
     fix = mend(code)
     assert "The gate rejected" in fix.outcome and not (fix.proposal or branches(code))
     assert not mend(code).issue_id
+    again = "fix", code.folder, "--issue", fix.issue_id, "--json"
+    assert rsi(*again).error == 3
+    hire(code, {})
+    assert rsi(*again).error == 1
     hire(code, {"desks.py": MENDED})
-    assert rsi("fix", code.folder, "--issue", fix.issue_id, "--json").json["fix"]["proposal"]
+    assert rsi(*again).json["fix"]["proposal"] == rsi(*again).json["fix"]["proposal"]
+    assert len(branches(code)) == 1
 
 
 def test_its_code_runs_without_our_secrets(code):

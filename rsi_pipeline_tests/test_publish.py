@@ -29,15 +29,20 @@ def traffic(shop):
     shop.traffic()
 
 
-def test_the_pull_request_leads_with_the_gain_and_changes_one_file(shop, github):
+def test_the_pull_request_leads_with_the_diff_and_changes_one_file(shop, github):
     trial = propose(shop)
     (pull,) = github.pulls
     assert github.files(pull["head"]["ref"]) == github.files("main") | {
         "prompt.md": trial.candidate.prompt
     }
     assert github.files("main")["prompt.md"] == PROMPT
-    assert re.match(r"\*\*\+\d+\.\d points on queue\*\* \(90% interval \+", pull["body"])
-    parts = ["Refund requests miss", "| Before | After |", "Harm not ruled", "characters", "tokens"]
+    assert pull["body"].startswith("## The edit\n\n```diff")
+    parts = [
+        "Refund requests miss",
+        "points on queue** (90% interval +",
+        "Harm not ruled",
+        "Tokens",
+    ]
     places = [pull["body"].index(part) for part in parts]
     assert places == sorted(places)
 

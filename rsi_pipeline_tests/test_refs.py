@@ -159,4 +159,24 @@ def test_a_bad_ref_or_no_repository_is_named(shop, rsi):
     assert "is in none" in rsi("test", shop.folder, "--ref", "x").error
     Codebase(shop, 0)
     for name in ("nowhere", "--help"):
-        assert f"has no {name}" in rsi("test", shop.folder, f"--ref={name}").error
+        assert f"has no branch or commit {name}" in rsi("test", shop.folder, f"--ref={name}").error
+
+
+def test_a_change_to_a_grader_or_a_readme_alone_is_no_try(code, ask):
+    code.shop.rubric({"name": "queue", "description": "Right.", "python": "marks.py:grade"})
+    code.commit({"marks.py": "def grade(trace):\n    return trace.output == trace.reference\n"})
+    code.branch("lax", {"marks.py": "def grade(trace):\n    return True\n", "README.md": "Hello."})
+    status, found = ask(None, "--ref", "lax", "--markdown", "comment.md")
+    assert (status, found["verdict"]["pairs_used"]) == (4, 0)
+    assert "how the agent is judged,** in `marks.py`." in Path("comment.md").read_text()
+    code.branch("fix", {"desks.py": MENDED})
+    assert ask(None, "--ref", "fix")[1]["try"]["number"] == 1
+
+
+def test_a_test_from_another_folder_finds_the_same_store(shop, ask, monkeypatch):
+    del os.environ["RSI_HOME"]
+    shop.traffic(120)
+    ask(BETTER)
+    os.environ.pop("RSI_HOME", None)
+    monkeypatch.chdir(shop.folder)
+    assert ask(f"Hello. {BETTER}")[1]["try"]["number"] == 2

@@ -15,6 +15,12 @@ from rsi_pipeline_tests.support.shop import CHECKED, PROMPT, is_heldout, numbers
 USELESS = ["Be polite.", "Be quick.", "Be sure."]
 
 
+@pytest.fixture(autouse=True)
+def no_examples(monkeypatch):
+    """A proposal's examples are runs on training rows too, which would count as the search's."""
+    monkeypatch.setattr("rsi_pipeline.loop.validate.showcase.MOST_EXAMINED", 0)
+
+
 def rollouts(endpoint):
     """How often the search ran each set of rules."""
     made = [request for request in endpoint.made("agent") if not is_heldout(request)]

@@ -50,14 +50,21 @@ def test_a_proposal_has_its_four_parts_in_order_and_links_to_the_answers(shop, t
     assert sorted(parts, key=text.index) == parts
     assert "| Refusals | 0% | 0% |" not in text
     assert not re.search("case c|Nachricht|cannot help", text)
-    assert f"http://127.0.0.1:3001/agents/shop/proposals/{trial.candidate.id}#example-3" in text
+    assert (
+        f"http://127.0.0.1:3001/agents/shop/proposals/{trial.candidate.id}#{trial.candidate.id}-3"
+        in text
+    )
     assert {int(each.trace_id[1:]) for each in trial.examples} <= set(numbers("train"))
 
     shop.configure(repository={"git": ".", "trace_text": True})
     with shop.session() as session:
         page = report_of(session.agent, session.store)
         allowed = descriptions.of(session.agent, session.store, trial).whole
-    assert 'id="example-3"' in page and "&lt;script&gt;" in page and "<script>" not in page
+    assert (
+        f'id="{trial.candidate.id}-3"' in page
+        and "&lt;script&gt;" in page
+        and "<script>" not in page
+    )
     assert f"case c{HARMED[0]:05}x" in allowed and "````\n" in allowed
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.progress import say
@@ -86,11 +86,14 @@ def fix(
 ) -> None:
     """Give an issue to the coding agent, test its change, and open a pull request."""
     with options.open_session(folder, model, api_base) as session:
+        from rsi_pipeline.loop.optimize.examiner import REJECTED
         from rsi_pipeline.loop.round import mend_code
 
         found, cost = mend_code(session, issue), session.store.ledger.spent()
     document = {"agent": session.agent.name, "fix": found, "cost": cost}
     show(document, as_json, "code_fix", ending(cost), fix=found)
+    if found.issue_id and not found.proposal:
+        raise Exit(3 if found.outcome.startswith(REJECTED) else 1)
 
 
 def backfill(

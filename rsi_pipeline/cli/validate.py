@@ -1,5 +1,6 @@
 """The commands that test a change, and post the verdict."""
 
+import os
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -62,12 +63,13 @@ def test(
     from rsi_pipeline.core.weeks import this_week, week_due
     from rsi_pipeline.loop.ingest.inputs import waiting_inputs
     from rsi_pipeline.loop.round import ingest
-    from rsi_pipeline.loop.validate.change import try_change
-    from rsi_pipeline.loop.validate.exercised import Changed
+    from rsi_pipeline.loop.validate.changed import Changed
     from rsi_pipeline.loop.validate.refs import sides_of
+    from rsi_pipeline.loop.validate.tries import try_change
     from rsi_pipeline.reviews.agreement import agreement
     from rsi_pipeline.session import Session
 
+    _keep_to_its_store(agent)
     with ExitStack() as stack:
         branch = None
         if ref:
@@ -114,9 +116,16 @@ def comment(
         repository = Repository(github=github, gitlab=gitlab, api_url=api_url)
     except ValidationError as error:
         raise RsiError(f"{explain(error)}. Check the options.") from None
-    text = (read_text(file).strip() if file.exists() else "") or NO_REPORT
+    text = read_text(file).strip() or NO_REPORT
     (GitHub if github else GitLab)(repository, "").comment(number, key, text)
     tell({"number": number}, as_json, f"Commented on {github or gitlab}, number {number}.")
+
+
+def _keep_to_its_store(agent: Agent) -> None:
+    """The store counts the tries, so a test from another folder must not start a new one."""
+    homes = (folder / ".rsi" for folder in (Path.cwd(), agent.folder, *agent.folder.parents))
+    if not os.environ.get("RSI_HOME") and (home := next(filter(Path.is_dir, homes), None)):
+        os.environ["RSI_HOME"] = str(home)
 
 
 def _on_model(agent: Agent, name: str) -> Agent:

@@ -1,7 +1,8 @@
 """Removes text from the store: one subject's, or all that is older than `retention_weeks`."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import date
 from pathlib import Path
 
@@ -47,7 +48,7 @@ def erase(store: Store, subject: str, *, everywhere: bool = False) -> Erased:
     for work in ("import", "pull", "spans", "traces", "agreement", "triage", *shards):
         with store.working_on(work):
             pass
-    with store.working_on("round"), store.working_on("L2"):
+    with _rounds_and_tests_waiting(store):
         inbox.collect(store)
         parts = list(chunked(store.spans.runs_of(names), MOST_PARAMETERS)) or [[]]
         found = [store.removal.erase(names, part) for part in parts]
@@ -81,5 +82,13 @@ def first_kept(agent: Agent) -> date:
 
 
 def remove_old_text(agent: Agent, store: Store) -> dict[str, int]:
-    with store.working_on("round"), store.working_on("L2"):
+    with _rounds_and_tests_waiting(store):
         return store.removal.expire(first_kept(agent))
+
+
+@contextmanager
+def _rounds_and_tests_waiting(store: Store) -> Iterator[None]:
+    with ExitStack() as locks:
+        for work in ("round", "L2", "examining", "test"):
+            locks.enter_context(store.working_on(work))
+        yield

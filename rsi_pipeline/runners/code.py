@@ -55,7 +55,7 @@ class Code:
 def _require_own(checkout: Checkout, imported: Iterable[str]) -> None:
     for file in (Path(name) for name in imported if Path(name).is_relative_to(checkout.work_tree)):
         own = checkout.root / file.relative_to(checkout.work_tree)
-        if own.exists() and own.resolve() != file:
+        if own.resolve() != file:  # a library in the work tree is linked
             raise RsiError(
                 f"The agent imports {file} from your work tree, and not from the commit under "
                 "test. Take that folder off sys.path, or add it by a path from __file__."

@@ -139,6 +139,7 @@ class OwnAgent:
             seconds=took[-1] + ticket.seconds,
             retried=ticket.retried or len(took) > 1,
             cut=ticket.cut,
+            models=ticket.models,
         )
         error = ran.error and QUERY.sub("?...", ran.error)
         return self._redact(ran.but(error=error), trace).but(usage=usage), ticket.requests

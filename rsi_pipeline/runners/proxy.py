@@ -36,6 +36,7 @@ class Ticket:
     scope: str
     api_base: str
     requests: list[Json] = field(default_factory=list)
+    models: dict[str, str] = field(default_factory=dict)
     failure: Exception | None = None  # raised after the run, even if the agent handled it
     rejection: Exception | None = None  # raised after the run only if the agent failed
     tokens: int = 0
@@ -135,6 +136,7 @@ class Proxy:
         most = own or max(ours.values(), default=0)
         with self._lock:
             ticket.requests.append(request)
+            ticket.models[str(request.get("model"))[:100]] = model.name
             ticket.repeats[asked := digest(request)] += 1
             sample = ticket.repeats[asked] - 1  # an agent that asks again wants another answer
             ticket.waiting += 1

@@ -2,6 +2,7 @@
 
 import json
 import os
+from typing import TYPE_CHECKING
 
 from rsi_pipeline._util import commands
 from rsi_pipeline._util.commands import CommandFailed
@@ -18,7 +19,6 @@ from rsi_pipeline.core.weeks import week_of
 from rsi_pipeline.loop.ingest.imports import import_traces
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.optimize.coding_agent import written
-from rsi_pipeline.loop.optimize.examiner import Examiner
 from rsi_pipeline.loop.publish import descriptions, hosts
 from rsi_pipeline.loop.publish.hosts.host import Draft
 from rsi_pipeline.loop.validate.gate import SMALLEST_GAIN
@@ -26,12 +26,15 @@ from rsi_pipeline.store import Store
 from rsi_pipeline.triage import clusters
 from rsi_pipeline.triage.clusters import Standing
 
+if TYPE_CHECKING:  # it brings in DSPy
+    from rsi_pipeline.loop.optimize.examiner import Examiner
+
 EXAMPLES, MOST_HANDED_OVER = 3, 200
 UNTESTED = "**This change is untested.** A coding agent wrote it, so review it as a stranger's.\n"
 INTERRUPTED = "It was interrupted, and is not started again by itself."
 
 
-def carry_out(examiner: Examiner, action_id: str) -> Action:
+def carry_out(examiner: "Examiner", action_id: str) -> Action:
     """Safe to call again: only a pull request for a pushed branch is tried twice."""
     agent, store = examiner.agent, examiner.store
     with store.working_on("triage", lock=f"action {action_id}"):
@@ -61,7 +64,7 @@ def brief(settings: Triage, store: Store, standing: Standing) -> str:
     )
 
 
-def _start(examiner: Examiner, action: Action) -> Action:
+def _start(examiner: "Examiner", action: Action) -> Action:
     agent, store = examiner.agent, examiner.store
     try:
         standing = clusters.standing(agent.config.require_triage(), store, action.cluster)
@@ -76,7 +79,7 @@ def _start(examiner: Examiner, action: Action) -> Action:
         return action.but(state="failed", outcome=str(error))
 
 
-def _dispatch(examiner: Examiner, action: Action, standing: Standing) -> Action:
+def _dispatch(examiner: "Examiner", action: Action, standing: Standing) -> Action:
     agent, store = examiner.agent, examiner.store
     triage = agent.config.require_triage()
     if not (settings := triage.dispatch):

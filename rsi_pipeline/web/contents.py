@@ -90,11 +90,17 @@ def trial(agent: Agent, store: Store, found: Trial) -> Values:
     is_described = submission or (tried and verdict)
     return {
         "trial": found,
-        "title": submission.title if submission else f"Candidate {found.candidate.id}",
+        "heading": submission.title if submission else _heading(found),
         "description": descriptions.of(agent, store, found) if is_described else None,
         "examples": descriptions.examples_of(store, found),
         "evidence_plot": plot,
     }
+
+
+def _heading(trial: Trial) -> str:
+    if not (tried := trial.candidate.tried):
+        return f"Candidate {trial.candidate.id}"
+    return f"A coding agent's fix: {tried.answers}" if tried.answers else f"Try {tried.number}"
 
 
 def agreement(agent: Agent, store: Store) -> Values:

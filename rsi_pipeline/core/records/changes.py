@@ -47,6 +47,7 @@ class Try(Record):
     not_worse: float = 0  # the loss that must be ruled out. With 0, a gain must be proven
     commits: tuple[str, str] | None = None  # the base's and the change's, if it is in git
     files: list[str] = []  # that it edits
+    marking: list[str] = []  # those of them that say how the agent is judged
     answers: str = ""  # what a coding agent was asked to mend, in words that may be published
 
 

@@ -43,6 +43,7 @@ class Usage(Record):
     seconds: float = 0
     retried: bool = False  # a first try got no answer
     cut: bool = False  # by our own limit on a reply, which production does not have
+    models: dict[str, str] = {}  # each that it asked api_base for, and the one that answered
 
 
 class Trace(Record):

@@ -33,8 +33,7 @@ def fix_code(examiner: Examiner, issue_id: str = "") -> CodeFix:
         raise RsiError(f"{agent.name} has no coding agent. Set triage.dispatch.command.")
     with store.working_on("code fix"):
         earlier = [_followed(agent, store, fix) for fix in store.marks.code_fixes()]
-        waiting = [fix for fix in earlier if fix.is_open]
-        if waiting and not issue_id:
+        if waiting := [fix for fix in earlier if fix.is_open and issue_id in ("", fix.issue_id)]:
             return waiting[-1]
         issues, taken = scorecard_of(agent, store).issues, {fix.issue_id for fix in earlier}
         due = (i for i in issues if (i.id == issue_id if issue_id else _is_due(i, taken)))

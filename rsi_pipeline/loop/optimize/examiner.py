@@ -11,14 +11,15 @@ from rsi_pipeline.core.records import Candidate, Trial, Try, Verdict
 from rsi_pipeline.loop.budget import Plan
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.optimize.coding_agent import Written
-from rsi_pipeline.loop.validate.change import LONGEST_PATCH, try_change
+from rsi_pipeline.loop.validate.changed import Changed
 from rsi_pipeline.loop.validate.checkouts import checked_out, in_checkout
-from rsi_pipeline.loop.validate.exercised import Changed
 from rsi_pipeline.loop.validate.showcase import illustrated
+from rsi_pipeline.loop.validate.tries import LONGEST_PATCH, try_change
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.runners.rollout import Version
 from rsi_pipeline.store import Store
 
+REJECTED = "The gate rejected the change."
 # The error itself may quote a trace or a path, and this goes into a pull request.
 FAILED = "The agent could not be rerun. `rsi test DIR --ref BRANCH` gives the cause."
 
@@ -35,6 +36,14 @@ class Examiner:
 
     def push_unless_rejected(self, change: Written, variables: list[str], asked: Try) -> Trial:
         """`asked` has the question. The trial is stored, for the pull request and its page."""
+        with self.store.working_on("examining"):  # an erasure waits until the examples are stored
+            trial = self._stored(change, variables, asked)
+        if trial.verdict and trial.verdict.status == "rejected":
+            raise CommandFailed(f"{REJECTED} {trial.verdict.reason}")
+        change.push()
+        return trial
+
+    def _stored(self, change: Written, variables: list[str], asked: Try) -> Trial:
         try:
             trial = self._tested(change, variables, asked)
         except RsiError:
@@ -42,13 +51,10 @@ class Examiner:
         tried = trial.candidate.tried
         assert trial.verdict and tried
         if not trial.pairs and trial.is_under_test:
-            trial = _untested(change, asked, trial.verdict.reason)
+            trial = _untested(change, asked.but(marking=tried.marking), trial.verdict.reason)
         else:
             trial = trial.but(candidate=trial.candidate.but(tried=tried.but(answers=asked.answers)))
         self.store.tests.save_trial(trial)
-        if trial.verdict and trial.verdict.status == "rejected":
-            raise CommandFailed(f"The gate rejected the change. {trial.verdict.reason}")
-        change.push()
         return trial
 
     def _tested(self, change: Written, variables: list[str], asked: Try) -> Trial:
@@ -60,7 +66,7 @@ class Examiner:
             changed, plan = Changed(new.baseline, new, self.start, branch), self.plan()
             question = asked.not_worse, next(iter(asked.aim), "")
             trial = try_change(old.agent, self.store, self.judge, old, plan, changed, *question)
-            if not (trial.pairs and trial.verdict) or trial.verdict.status == "rejected":
+            if not (trial.verdict and trial.verdict.gain) or trial.verdict.status == "rejected":
                 return trial
             sides = Version(old.runner, old.baseline), Version(new.runner, new.baseline)
             return illustrated(self.store, self.judge, trial, sides)

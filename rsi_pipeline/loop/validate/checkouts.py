@@ -5,18 +5,20 @@ import re
 import shutil
 import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.git import git
+from rsi_pipeline.config import load_config
 from rsi_pipeline.config.agent import Agent, Checkout
 from rsi_pipeline.config.settings import load_yaml
 from rsi_pipeline.golden.current import SETS
 from rsi_pipeline.golden.settings import Golden
 from rsi_pipeline.loop.ingest.readers.files import find_files
+from rsi_pipeline.runners.code import SOURCE
 
 LARGEST_COPIED = 10_000_000  # bytes. A larger file that git does not track is linked
 CACHES = re.compile(r"__pycache__|\.git|\.tox|\.\w+_cache")
@@ -30,6 +32,7 @@ class Branch:
     after: Checkout
     files: list[str]  # from the repository's root
     patch: str
+    data: list[str]  # the trace files that it edits, which are not among `files`
 
 
 @contextmanager
@@ -48,18 +51,26 @@ def checked_out(
             git(root, "checkout", "--quiet", "--detach", commit)
         _catch_up(roots[1], base)
         data = {name for root in (top, *roots) for name in data_in(agent, root)}
+        for root in roots if variables is None else ():  # either side may keep them elsewhere
+            with suppress(RsiError):
+                config = load_config(root / _place_of(agent))
+                data.update(data_in(replace(agent, config=config), root))
         diff = "diff", "--no-ext-diff", "--no-textconv", "--no-renames", "--no-color", base, "HEAD"
         listed = git(roots[1], *diff, "--name-only", "-z", errors="replace") or ""
         files = [name for name in listed.split("\0") if name and name not in data]
-        spared = (f":(exclude,literal){name}" for name in set(listed.split("\0")) & data)
+        edited_data = sorted(set(listed.split("\0")) & data)
+        spared = (f":(exclude,literal){name}" for name in edited_data)
         patch = git(roots[1], *diff, "--", ".", *spared, errors="replace") or ""
         sides = []
         for root, commit in zip(roots, (base, change), strict=True):
-            _furnish(root, top, data, only_libraries=variables is not None)
+            for name in data:
+                if (root / name).parent.resolve().is_relative_to(root):
+                    (root / name).unlink(missing_ok=True)
+            _furnish(root, top, data | _forgotten(agent, top), only_libraries=variables is not None)
             tree = (git(root, "rev-parse", "HEAD^{tree}") or "").strip()
             folder = root / _place_of(agent)
             sides.append(Checkout(root, folder, top, commit, tree, _path(root, top), variables))
-        yield Branch(sides[0], sides[1], files, patch)
+        yield Branch(sides[0], sides[1], files, patch, edited_data)
 
 
 def in_checkout(agent: Agent, checkout: Checkout) -> Agent:
@@ -103,13 +114,24 @@ def _catch_up(root: Path, base: str) -> None:
         raise RsiError("The change conflicts with the base branch. Merge or rebase it first.")
 
 
-def _furnish(root: Path, top: Path, data: Collection[str], *, only_libraries: bool) -> None:
-    """Takes the data out, and adds what git does not track, such as .env and node_modules."""
+def _forgotten(agent: Agent, top: Path) -> set[str]:
+    """Code that nobody has added to git, which a merge would lack.
+
+    Until agent.yaml is committed, the runner and the graders beside it need not be.
+    """
+    if not git(agent.folder, "ls-files", "agent.yaml", check=False):
+        return set()
+    listed = git(top, "ls-files", "--others", "--exclude-standard", "-z", check=False) or ""
+    return set(filter(SOURCE.search, listed.split("\0")))
+
+
+def _furnish(root: Path, top: Path, apart_from: Collection[str], *, only_libraries: bool) -> None:
+    """Adds what git does not track, such as .env and node_modules."""
 
     def lend(name: Path) -> None:
         source, target = top / name, root / name
         is_store = (source / "locks").is_dir() and (source / ".gitignore").is_file()
-        if CACHES.fullmatch(name.name) or is_store or name.as_posix() in data:
+        if CACHES.fullmatch(name.name) or is_store or name.as_posix() in apart_from:
             return
         is_library = name.name == "node_modules" or (source / "pyvenv.cfg").exists()
         if source.is_dir() and not (is_library or source.is_symlink()):
@@ -120,9 +142,6 @@ def _furnish(root: Path, top: Path, data: Collection[str], *, only_libraries: bo
             is_small = source.is_file() and source.stat().st_size <= LARGEST_COPIED
             shutil.copy2(source, target) if is_small else target.symlink_to(source)
 
-    for name in data:
-        if (root / name).parent.resolve().is_relative_to(root):
-            (root / name).unlink(missing_ok=True)
     untracked = git(top, "ls-files", "--others", "--directory", "-z", check=False) or ""
     for name in filter(None, untracked.split("\0")):
         lend(Path(name))

@@ -10,8 +10,10 @@ from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.git import git
 from rsi_pipeline.config import AgentConfig, load_config
 from rsi_pipeline.config.agent import Agent, load_agent, schema_of
+from rsi_pipeline.config.sources import Redaction
 from rsi_pipeline.loop.validate.checkouts import Branch, checked_out, in_checkout, work_tree_of
 
+SWITCH = "Switch to the base branch, and test the change from there."
 # What a change may set. The rest says how it is tested, and comes from the base branch.
 OWN_KEYS, OWN_RUNNER = ("prompt", "components"), ("python", "command", "interpreter", "temperature")
 
@@ -31,6 +33,7 @@ def sides_of(
         if not (branch.before.folder / "agent.yaml").is_file():
             raise RsiError("The base branch has no agent.yaml, so no baseline. Merge that first.")
         before = replace(load_agent(branch.before.folder, model, api_base), folder=agent.folder)
+        before = _with_todays_traces(before, agent, branch)
         after = replace(before, config=_changed(before.config, branch, api_base))
         if not before.config.runner.is_own_agent:  # then it shapes the reply, and is no check
             after = replace(
@@ -43,6 +46,25 @@ def sides_of(
             yield in_checkout(before, branch.before), in_checkout(after, branch.after), branch
         finally:
             os.environ["PYTHONPATH"] = path
+
+
+def _with_todays_traces(before: Agent, today: Agent, branch: Branch) -> Agent:
+    """The traces go into a store that outlasts the test, and they hold its answers."""
+    diff = "--literal-pathspecs", "diff", "--quiet", branch.before.commit, "--", *branch.data
+    if branch.data and git(branch.before.work_tree, *diff, check=False) is None:
+        raise RsiError(
+            f"The change edits {branch.data[0]}, which holds the test's answers. {SWITCH}"
+        )
+    if before.fields != today.fields:
+        raise RsiError(f"The base branch has other `fields` than your work tree. {SWITCH}")
+    old, new = before.config.redact, today.config.redact
+    strictest = Redaction(
+        enabled=old.enabled or new.enabled,
+        patterns=new.patterns | old.patterns,
+        keep=[value for value in new.keep if value in old.keep],
+    )
+    own = {key: getattr(today.config, key) for key in ("traces", "inputs", "encoding")}
+    return replace(before, config=before.config.model_copy(update=own | {"redact": strictest}))
 
 
 def _changed(config: AgentConfig, branch: Branch, api_base: str | None) -> AgentConfig:
@@ -71,4 +93,6 @@ def _commit(top: Path, names: list[str], option: str = "--ref") -> str:
         asked = "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
         if found := git(top, *asked, check=False):
             return found.strip()
-    raise RsiError(f"{top} has no {' or '.join(names)}. Fetch it, or give {option} another name.")
+    raise RsiError(
+        f"{top} has no branch or commit {' or '.join(names)}. Fetch it, or change {option}."
+    )

@@ -1,5 +1,6 @@
 """What a reviewer needs beside the verdict: answers before and after, and what else moved."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -11,7 +12,7 @@ from more_itertools import chunked, roundrobin
 
 from rsi_pipeline._util.errors import BadReply, BudgetSpent, CallFailed
 from rsi_pipeline._util.languages import language_of
-from rsi_pipeline._util.text import as_data, as_text, strings
+from rsi_pipeline._util.text import as_data, as_text, one_line, strings
 from rsi_pipeline._util.words import bare_words
 from rsi_pipeline.core.records import Example, Manner, Trace, Trial
 from rsi_pipeline.core.subjects import in_turns, split_of
@@ -23,9 +24,10 @@ from rsi_pipeline.runners.rollout import Version, roll_out
 from rsi_pipeline.store import Store
 
 BATCH, MOST_EXAMINED, MOST_MEASURED = 12, 96, 64  # subjects
-SHOWN = 2  # of each kind
+SHOWN, MOST_CALLS = 2, 10  # examples of each kind, and tool calls in each
 LONGEST = 2000  # characters of an answer that are kept, or read for a refusal
-PROSE = 4  # words. A shorter text is likelier a label, which has no language
+PROSE = 3  # words. The language of a shorter text cannot be told
+LABEL = re.compile(r"[\w.-]*", re.ASCII)
 Sides = tuple[Version, Version]
 
 
@@ -34,7 +36,7 @@ class Refusal(dspy.Signature):
 
     request: str = dspy.InputField()
     answer: str = dspy.InputField()
-    refuses: Literal["yes", "no"] = dspy.OutputField()
+    refuses: Literal["yes", "no"] = dspy.OutputField(desc="yes if it declines; otherwise no.")
 
 
 def illustrated(store: Store, judge: Judge, trial: Trial, sides: Sides) -> Trial:
@@ -49,7 +51,8 @@ def illustrated(store: Store, judge: Judge, trial: Trial, sides: Sides) -> Trial
 def _with_examples(store: Store, judge: Judge, trial: Trial, sides: Sides) -> Iterator[Trial]:
     """Goes on until it has a better answer, and a worse one if the test met any."""
     candidate, found = trial.candidate, list[Example]()
-    judge, scope = judge.of_edits_to(candidate.baseline), f"examples {candidate.id}"
+    judge = judge.of_edits_to(candidate.baseline)
+    scope = f"search {candidate.round or candidate.id}"  # whose runs are in the cache
     falls = any(_fell(run.baseline, run.candidate) for pair in trial.pairs for run in pair.runs)
 
     def example(trace: Trace) -> Example | None:
@@ -96,9 +99,13 @@ def _example(trace: Trace, before: Side, after: Side) -> Example | None:
 
 
 def _said(rollout: Trace) -> str:
-    calls = (f"{call.name}({as_text(call.arguments or {})})" for call in rollout.tool_calls)
+    calls = (
+        f"Called {c.name}({one_line(as_text(c.arguments or {}))}), and got "
+        + one_line(c.error or as_text(c.result))
+        for c in rollout.tool_calls[:MOST_CALLS]
+    )
     answer = f"Error: {rollout.error}" if rollout.error else as_text(rollout.output)
-    return "\n".join([answer[:LONGEST], *(f"Called {call}"[:200] for call in calls)])[: 2 * LONGEST]
+    return "\n\n".join([*calls, answer[:LONGEST]])
 
 
 def _manners(
@@ -116,9 +123,10 @@ def _manners(
 
 def _manner(gateway: Gateway, answers: list[Trace]) -> Manner:
     def refuses(answer: Trace) -> bool | None:
-        if not (prose := _prose(answer)):
+        texts = strings(as_data(answer.output))
+        if all(LABEL.fullmatch(text) for text in texts):
             return False
-        shown = {"request": as_text(answer.input)[-LONGEST:], "answer": prose}
+        shown = {"request": as_text(answer.input)[-LONGEST:], "answer": "\n".join(texts)[:LONGEST]}
         try:
             return bool(ask(gateway, "l1", Refusal, shown)["refuses"] == "yes")
         except (BadReply, CallFailed):
@@ -132,7 +140,7 @@ def _manner(gateway: Gateway, answers: list[Trace]) -> Manner:
         characters=fmean(len(as_text(answer.output or "")) for answer in answers),
         tool_calls=fmean(len(answer.tool_calls) for answer in answers),
         refusals=fmean(known) if len(known) >= 0.9 * len(said) else None,
-        languages={name: n / len(answers) for name, n in languages.most_common(3)},
+        languages={name: n / len(answers) for name, n in languages.most_common()},
     )
 
 

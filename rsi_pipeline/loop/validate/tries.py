@@ -14,11 +14,13 @@ from rsi_pipeline.loop.budget import Plan
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.validate.betting import Differences
 from rsi_pipeline.loop.validate.cases import cases_in_force
+from rsi_pipeline.loop.validate.changed import Changed, marking_files
 from rsi_pipeline.loop.validate.exercised import (
-    Changed,
     calls_api_base,
     left_out,
+    models_of,
     why_broken,
+    why_idle,
     why_not_run,
     why_unused,
 )
@@ -79,17 +81,24 @@ def try_change(
         if not why_not and (broken := why_broken(changed, rows)):
             return trial.rejected(broken, fidelity=fidelity)
         if not (why_not or trial.pairs):
-            why_not = why_unused(program, changed, candidate, rows)
+            why_not = why_unused(program, changed, candidate, rows) or why_idle(
+                program, changed, rows
+            )
         if why_not:
             return trial.but(verdict=Verdict(status="undecided", reason=why_not, fidelity=fidelity))
 
-        not_run = why_not_run(program, changed, candidate.floor, rows)
         _say_how_many(candidate, pool)
         trial = put_to_test(agent, store, judge, program, plan, trial, pool, changed.program.runner)
         trial = described(agent, trial)
         assert trial.verdict
-        is_priced = trial.verdict.usage and _is_priced(agent, changed, rows)
-        verdict = _qualified(trial.verdict, not_run)
+        verdict, not_run = trial.verdict, None
+        if verdict.status != "rejected" or verdict.reason == TOO_SMALL:  # harm stands, whatever ran
+            not_run = why_not_run(program, changed, trial, rows)
+        verdict = _withheld(verdict, candidate, not_run) if not_run else verdict
+        before, after = models_of(trial)
+        is_priced = (
+            verdict.usage and before.keys() == after.keys() and _is_priced(agent, changed, rows)
+        )
         verdict = verdict.but(
             reason=verdict.reason + quoted + ("" if not_run else left_out(program, changed)),
             fidelity=verdict.fidelity or fidelity,
@@ -99,11 +108,11 @@ def try_change(
         return _undecided(trial, f"{verdict.reason} Test it again.") if trial.is_void else trial
 
 
-def _qualified(verdict: Verdict, not_run: str | None) -> Verdict:
-    """If a part of the change did not run, only harm can be shown."""
-    if not not_run or (verdict.status == "rejected" and verdict.reason != TOO_SMALL):
-        return verdict
-    return verdict.but(status="undecided", reason=not_run, pairs_needed=None)
+def _withheld(verdict: Verdict, candidate: Candidate, not_run: str) -> Verdict:
+    """Figures that show no change would be those of code that never ran."""
+    if verdict.accepted and not candidate.floor:
+        return verdict.but(status="undecided", reason=f"What ran is a proven gain. {not_run}")
+    return Verdict(status="undecided", reason=not_run, fidelity=verdict.fidelity)
 
 
 def _trial_of(
@@ -130,7 +139,9 @@ def _trial_of(
     attempt = Try(number=_next_number(store, held), aim=aim, model=model, not_worse=not_worse)
     if branch := changed.branch:
         attempt = attempt.but(
-            commits=(branch.before.commit, branch.after.commit), files=branch.files
+            commits=(branch.before.commit, branch.after.commit),
+            files=branch.files,
+            marking=marking_files(agent, branch),
         )
     candidate = Candidate(
         patch=branch.patch[:LONGEST_PATCH] if branch else "",
