@@ -123,7 +123,8 @@ def main(runs: Annotated[int, typer.Option(min=1)] = 400, seed: int = 0) -> None
             row(f"{name} | {size}", *rates(runs, seed, noisy(0.1), size, room=room))
 
     held = round(WEEKLY * HELDOUT_SHARE)
-    print("\n| Accepted within three rounds | Held-out subjects, one run | Today |\n|---|--:|--:|")
+    print("\n| Accepted within three rounds | Held-out subjects only, one run |", end=" ")
+    print("With later subjects and repeats |\n|---|--:|--:|")
     worlds = {
         "A gain of 10: no losses": steady(0.1, 0),
         "A gain of 10: 15% wins, 5% losses": steady(0.15, 0.05),

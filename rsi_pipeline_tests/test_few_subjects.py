@@ -51,12 +51,10 @@ def test_repeats_never_take_the_budget_from_other_subjects(noisy_shop, ask):
 
 
 def test_a_run_that_an_outage_lost_is_made_up_later(noisy_shop, ask, endpoint):
-    works, asked = endpoint.script["agent"], Counter()
+    works = endpoint.script["agent"]
 
     def agent(request):
-        asked[request.text] += 1
-        is_down = number_in(request) == HELDOUT[0] and asked[request.text] > 1
-        return failure(503) if is_down else works(request)
+        return failure(503) if number_in(request) == HELDOUT[0] else works(request)
 
     endpoint.script["agent"] = agent
     assert sum(ask(REWORDED)[1]["verdict"]["missing"].values()) == 1
