@@ -63,7 +63,8 @@ def evidence(trial: Trial, verdict: Verdict) -> bytes:
     }
     _intervals(changes, spans)
     changes.axvline(0, color="black", linewidth=0.8)
-    changes.set(title="Change by dimension (the aim in blue)", xlabel="Points, with 90% intervals")
+    label = f"Points, with {trial.candidate.confidence} intervals"
+    changes.set(title="Change by dimension (the aim in blue)", xlabel=label)
     for axes in growth:
         _growth(axes, trial, verdict.pairs_used)
     return _picture(figure)
@@ -111,11 +112,11 @@ def _intervals(axes: Axes, spans: Mapping[str, Span]) -> None:
 
 def _growth(axes: Axes, trial: Trial, used: int) -> None:
     seen, looks, aim = Differences(), [], trial.candidate.aim
-    for pair in trial.pairs:
+    for pair in (pair for pair in trial.pairs if not pair.only_for):
         if (gain := gain_of(pair, aim)) is not None and len(seen) < used:
             seen.add(gain)
             if (used - len(seen)) % (used // MOST_LOOKS + 1) == 0:
-                looks.append((len(seen), seen.mean, *seen.bounds()))
+                looks.append((len(seen), seen.mean, *seen.bounds(trial.candidate.alpha)))
     subjects, *lines = np.array(looks).reshape(-1, 4).T
     mean, low, high = (line * 100 for line in lines)
     axes.fill_between(subjects, low, high, color=BLUE, alpha=0.15, linewidth=0)

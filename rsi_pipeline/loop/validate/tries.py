@@ -68,6 +68,7 @@ def try_change(
             store.rounds.note_baseline(program.baseline)  # an edit since the traces is no mismatch
         trial = _trial_of(agent, store, judge, program, changed, not_worse, dimension)
         if not trial.is_under_test:
+            say("This change was tested before, and its verdict stands.")
             return trial
         candidate, rows = trial.candidate, _visible(store)
         patch = changed.branch.patch if changed.branch else ""
