@@ -7,18 +7,22 @@ its address, and ends when its standard input closes, so it cannot outlive the r
 import itertools
 import json
 import os
+import runpy
 import sys
 import threading
 import time
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import openvino_genai as genai
 from outlines_core.json_schema import build_regex_from_schema
 from transformers import AutoTokenizer
 
-CONTEXT_TOKENS = 16_384
+tools: Any = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("local_tools.py"))))
+CONTEXT_TOKENS, MOST_WRITTEN = 16_384, 1024
 BLOCK_TOKENS = 32  # the unit in which OpenVINO caches a prefix
 
 
@@ -46,9 +50,37 @@ class Engine:
             time.sleep(0.002)  # lets waiting requests join the next batch
 
     def complete(self, request: dict[str, Any]) -> dict[str, Any]:
-        config = generation_config(request)
+        wanted = request.get("response_format") or {}
+        schema = wanted["json_schema"]["schema"] if wanted else None
+        message, written = None, 0
+        if not tools.must_call(request):
+            text, read, written = self.generate(request, schema)
+            message = tools.message_of(text, request)
+        is_cut = written >= request.get("max_tokens", MOST_WRITTEN)
+        if message is None and not is_cut:  # a hosted model's calls always parse, so ours must too
+            opening = f"{tools.OPENING}\n"
+            text, read, more = self.generate(request, tools.schema_of_a_call(request), opening)
+            message, written = tools.message_of(opening + text, request), written + more
+            is_cut = message is None
+        message = message or {"role": "assistant", "content": ""}
+        ending = "length" if is_cut else "tool_calls" if "tool_calls" in message else "stop"
+        usage = {"prompt_tokens": read, "completion_tokens": written}
+        return {
+            "id": f"local-{next(self.numbers)}",
+            "object": "chat.completion",
+            "created": int(time.time()),
+            "model": request["model"],
+            "choices": [{"index": 0, "message": message, "finish_reason": ending}],
+            "usage": usage | {"total_tokens": read + written},
+        }
+
+    def generate(
+        self, request: dict[str, Any], schema: Any, start: str = ""
+    ) -> tuple[str, int, int]:
+        """The text that follows `start`, and the tokens that were read and written."""
+        config = generation_config(request, schema)
         with self.stepped:
-            prompt = self.render(request["messages"])
+            prompt = self.render(request) + start
             given = tuple(self.tokenizer.encode(prompt))
             read = len(given)
             if read + config.max_new_tokens > CONTEXT_TOKENS:
@@ -64,18 +96,7 @@ class Engine:
             self.stepped.wait_for(lambda: handle.get_status() != genai.GenerationStatus.RUNNING)
             del self.running[handle]
             tokens = handle.read_all()[0].generated_ids
-            text = self.tokenizer.decode(tokens, skip_special_tokens=True)
-        ending = "length" if len(tokens) >= config.max_new_tokens else "stop"
-        message = {"role": "assistant", "content": text}
-        usage = {"prompt_tokens": read, "completion_tokens": len(tokens)}
-        return {
-            "id": f"local-{number}",
-            "object": "chat.completion",
-            "created": int(time.time()),
-            "model": request["model"],
-            "choices": [{"index": 0, "message": message, "finish_reason": ending}],
-            "usage": usage | {"total_tokens": read + len(tokens)},
-        }
+            return self.tokenizer.decode(tokens, skip_special_tokens=True), read, len(tokens)
 
     def being_read(self) -> set[int]:
         """The prefixes that are not cached yet. A request with output has cached its own."""
@@ -85,22 +106,21 @@ class Engine:
             (cached if handle.can_read() else coming).update(prefixes)
         return coming - cached
 
-    def render(self, messages: list[dict[str, str]]) -> str:
+    def render(self, request: dict[str, Any]) -> str:
+        turns = tools.turns_of(request)
         # Without these flags, SmolLM3's template adds the date and a long preamble.
-        system = "\n\n".join(m["content"] for m in messages if m["role"] == "system")
-        turns = [{"role": "system", "content": f"{system} /system_override /no_think"}]
-        turns += [m for m in messages if m["role"] != "system"]
+        turns[0]["content"] += " /system_override /no_think"
         return self.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
 
 
-def generation_config(request: dict[str, Any]) -> Any:
+def generation_config(request: dict[str, Any], schema: Any) -> Any:
     config = genai.GenerationConfig()
     config.apply_chat_template = False
-    config.max_new_tokens = request.get("max_tokens", 1024)
+    config.max_new_tokens = request.get("max_tokens", MOST_WRITTEN)
     if request.get("temperature"):
         config.do_sample, config.temperature, config.top_k = True, request["temperature"], 40
-    if wanted := request.get("response_format"):
-        pattern = regex_for(json.dumps(wanted["json_schema"]["schema"]))
+    if schema:
+        pattern = regex_for(json.dumps(schema))
         config.structured_output_config = genai.StructuredOutputConfig(regex=pattern)
     return config
 
