@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from rsi_pipeline.config import Model
 from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.models.profiles import renamed
@@ -10,6 +12,8 @@ from rsi_pipeline_tests import test_components as components
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.shop import HELDOUT, PROMPT, SEARCHED, number_in, row
 from rsi_pipeline_tests.test_changes import BETTER, REWORDED, failing_on
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_resumed_try_does_not_share_its_number_with_a_newer_one(shop, ask):
