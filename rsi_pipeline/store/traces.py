@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from rsi_pipeline._util.progress import say
 from rsi_pipeline._util.text import count
 from rsi_pipeline.core.records import BadRow, Trace
-from rsi_pipeline.core.subjects import Card, in_turns, is_heldout, question_of
+from rsi_pipeline.core.subjects import Card, in_turns, is_heldout, question_of, split_of
 from rsi_pipeline.core.weeks import week_of
 from rsi_pipeline.store.database import Database, Row
 from rsi_pipeline.store.marks import Marks
@@ -147,6 +147,9 @@ class Traces(WeeklyRows):
 
     def visible(self, first: date, last: date) -> list[Card]:
         return self.cards(first, last, ~traces.c.heldout)
+
+    def training(self, first: date, last: date) -> list[Card]:
+        return [card for card in self.visible(first, last) if split_of(card.subject) == "train"]
 
     def unseen(self, first: date, last: date) -> list[Card]:
         """The cards that the gate may use: nobody was shown their subject or their input."""

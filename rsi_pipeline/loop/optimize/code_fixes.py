@@ -11,7 +11,7 @@ from rsi_pipeline._util.text import as_text, digest, one_line
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core import markdown
 from rsi_pipeline.core.records import CodeFix, Diagnosis, Trace, Try
-from rsi_pipeline.core.subjects import in_turns, split_of
+from rsi_pipeline.core.subjects import in_turns
 from rsi_pipeline.loop.diagnose.scorecard import Standing, scorecard_of
 from rsi_pipeline.loop.optimize.coding_agent import Written, written
 from rsi_pipeline.loop.optimize.examiner import Examiner
@@ -71,10 +71,8 @@ def _cases(store: Store, issue: Standing) -> Cases:
         for d in store.findings.diagnoses(*window)
         if root(d.issue_id or "") == issue.id
     }
-    cards = (c for c in store.traces.visible(*window) if split_of(c.subject) == "train")
-    shown = unique_everseen(
-        in_turns((c for c in cards if c.id in own), "brief", 1), lambda c: c.question
-    )
+    cards = (card for card in store.traces.training(*window) if card.id in own)
+    shown = unique_everseen(in_turns(cards, "brief", 1), lambda card: card.question)
     return [(own[trace.id], trace) for trace in store.traces.load(shown, EXAMPLES)]
 
 
@@ -106,8 +104,8 @@ def _parts(trace: Trace) -> dict[str, str]:
 
 
 def _added(change: Written) -> list[str]:
-    patch = change.git("diff", "--no-ext-diff", "--no-color", change.base, change.branch)
-    return [line[1:] for line in patch.splitlines() if line[:1] == "+" and line[:4] != "+++ "]
+    lines = change.patch().splitlines()
+    return [line[1:] for line in lines if line[:1] == "+" and line[:4] != "+++ "]
 
 
 def _user_data(agent: Agent, store: Store, change: Written, shown: list[Trace]) -> UserData:

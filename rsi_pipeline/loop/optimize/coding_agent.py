@@ -33,6 +33,9 @@ class Written:
     def git(self, *arguments: str) -> str:
         return (git(self.repository, *arguments, errors="replace") or "").strip()
 
+    def patch(self) -> str:
+        return self.git("diff", "--no-ext-diff", "--no-color", self.base, self.branch)
+
     def push(self) -> None:
         pushed = "push", "--quiet", "--", self.remote.url, self.branch
         git(self.repository, *pushed, secret=self.remote.header)

@@ -73,14 +73,14 @@ class Examiner:
 
 
 def _untested(change: Written, asked: Try, why: str) -> Trial:
-    patch = change.git("diff", "--no-ext-diff", "--no-color", change.base, change.branch)
+
     candidate = Candidate(
         id=digest(change.branch, length=12),
         round="",
         baseline="",
         prompt="",
         rules=[],
-        patch=patch[:LONGEST_PATCH],
+        patch=change.patch()[:LONGEST_PATCH],
         setup="",
         tried=asked,
     )

@@ -39,9 +39,11 @@ class Changed:
         names = {os.path.relpath(file, self.branch.before.root) for file in known}
         return [name for name in self.branch.files if name not in names]
 
-    def has_other_runner(self, program: Program) -> bool:
+    def has_other_settings(self, program: Program) -> bool:
+        """Another model, runner or output schema."""
         old, new = program.agent, self.program.agent
-        return (old.config.runner, old.output_schema) != (new.config.runner, new.output_schema)
+        differs = (old.config.runner, old.output_schema) != (new.config.runner, new.output_schema)
+        return differs or self.has_other_model(program)
 
 
 def marking_files(agent: Agent, branch: Branch) -> list[str]:

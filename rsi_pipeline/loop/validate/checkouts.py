@@ -43,7 +43,7 @@ def checked_out(
 
     Its code then sees only those of the environment, and no untracked file but the libraries.
     """
-    top = work_tree_of(agent)
+    top, place = work_tree_of(agent), _place_of(agent)
     with TemporaryDirectory(prefix="rsi-", ignore_cleanup_errors=True) as scratch:
         roots = [Path(scratch, side, top.name or "root").resolve() for side in ("old", "new")]
         for root, commit in zip(roots, (base, change), strict=True):
@@ -53,7 +53,7 @@ def checked_out(
         data = {name for root in (top, *roots) for name in data_in(agent, root)}
         for root in roots if variables is None else ():  # either side may keep them elsewhere
             with suppress(RsiError):
-                config = load_config(root / _place_of(agent))
+                config = load_config(root / place)
                 data.update(data_in(replace(agent, config=config), root))
         diff = "diff", "--no-ext-diff", "--no-textconv", "--no-renames", "--no-color", base, "HEAD"
         listed = git(roots[1], *diff, "--name-only", "-z", errors="replace") or ""
@@ -61,15 +61,16 @@ def checked_out(
         edited_data = sorted(set(listed.split("\0")) & data)
         spared = (f":(exclude,literal){name}" for name in edited_data)
         patch = git(roots[1], *diff, "--", ".", *spared, errors="replace") or ""
-        sides = []
+        sides, apart_from = [], data | _forgotten(agent, top)
         for root, commit in zip(roots, (base, change), strict=True):
             for name in data:
                 if (root / name).parent.resolve().is_relative_to(root):
                     (root / name).unlink(missing_ok=True)
-            _furnish(root, top, data | _forgotten(agent, top), only_libraries=variables is not None)
+            _furnish(root, top, apart_from, only_libraries=variables is not None)
             tree = (git(root, "rev-parse", "HEAD^{tree}") or "").strip()
-            folder = root / _place_of(agent)
-            sides.append(Checkout(root, folder, top, commit, tree, _path(root, top), variables))
+            sides.append(
+                Checkout(root, root / place, top, commit, tree, _path(root, top), variables)
+            )
         yield Branch(sides[0], sides[1], files, patch, edited_data)
 
 

@@ -130,8 +130,7 @@ def _at_issue(program: Program, changed: Changed) -> list[str]:
 
 
 def _changes_more(program: Program, changed: Changed) -> bool:
-    others = changed.has_other_model(program) or changed.has_other_runner(program)
-    return others or changed.prompt != program.baseline
+    return changed.has_other_settings(program) or changed.prompt != program.baseline
 
 
 def _listed(files: list[str]) -> str:

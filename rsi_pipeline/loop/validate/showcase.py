@@ -15,7 +15,7 @@ from rsi_pipeline._util.languages import language_of
 from rsi_pipeline._util.text import as_data, as_text, one_line, strings
 from rsi_pipeline._util.words import bare_words
 from rsi_pipeline.core.records import Example, Manner, Trace, Trial
-from rsi_pipeline.core.subjects import in_turns, split_of
+from rsi_pipeline.core.subjects import in_turns
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.validate.pairs import Side, rerun, scope_of
 from rsi_pipeline.models.gateway import Gateway
@@ -72,9 +72,9 @@ def _with_examples(store: Store, judge: Judge, trial: Trial, sides: Sides) -> It
 
 def _training(store: Store, aim: Collection[str]) -> Iterator[Trace]:
     """Subjects that production failed, in turns with others, which an edit can only harm."""
-    visible = (c for c in store.traces.visible(*store.window()) if split_of(c.subject) == "train")
-    cards = in_turns(visible, "examples", 1)
-    failed = {d.trace_id for d in store.findings.diagnoses(*store.window()) if d.dimension in aim}
+    window = store.window()
+    cards = in_turns(store.traces.training(*window), "examples", 1)
+    failed = {d.trace_id for d in store.findings.diagnoses(*window) if d.dimension in aim}
     kinds = ([card for card in cards if (card.id in failed) == kind] for kind in (True, False))
     chosen = list(roundrobin(*kinds))[:MOST_EXAMINED]
     return (trace for trace in store.traces.each(chosen) if trace.can_be_rerun)

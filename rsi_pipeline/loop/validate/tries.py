@@ -186,7 +186,7 @@ def _untestable(
 ) -> str | None:
     """Why no verdict could be reached, as far as that is known without running anything."""
     candidate, least = trial.candidate, agent.config.gate.min_pairs
-    others = changed.has_other_model(program) or changed.has_other_runner(program)
+    others = changed.has_other_settings(program)
     if not (candidate.changes_prompt or others or changed.files(program)):
         return NO_COMMITS if changed.branch else SAME
     if not candidate.aim:
