@@ -122,6 +122,11 @@ def _user_data(agent: Agent, store: Store, change: Written, shown: list[Trace]) 
 
 def _followed(agent: Agent, store: Store, fix: CodeFix) -> CodeFix:
     """Opens the pull request of a pushed branch, or learns what a person did with it."""
+    with store.working_on("examining"):  # or saving the trial again could undo an erasure
+        return _with_proposal(agent, store, fix)
+
+
+def _with_proposal(agent: Agent, store: Store, fix: CodeFix) -> CodeFix:
     trial = store.tests.trial(fix.trial_id)
     if not trial or (fix.proposal and fix.proposal.state != "open"):
         return fix
