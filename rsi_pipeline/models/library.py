@@ -3,15 +3,23 @@
 import gc
 import os
 import ssl
+import threading
 from functools import cache
 from queue import Empty, LifoQueue
 from typing import Any
 
 import httpx
 
+_IMPORTING = threading.Lock()
+
+
+def litellm() -> Any:
+    with _IMPORTING:  # or one thread would restore the environment while another still needs it
+        return _imported()
+
 
 @cache
-def litellm() -> Any:
+def _imported() -> Any:
     """Restores the environment afterwards, because the user's agent inherits it."""
     # Otherwise it fetches these two tables from GitHub.
     quiet = {
