@@ -70,7 +70,11 @@ class Session:
     def judge(self) -> Judge:
         rubric, settings = self.agent.rubric, self.agent.config.judge
         rubric.load_graders()
-        return Judge(rubric, settings, self.gateway, lambda note: self.store.redactor.text(note))
+
+        def redact(text: str) -> str:
+            return self.store.redactor.text(text)
+
+        return Judge(rubric, settings, self.gateway, redact, lambda: self.program.baseline)
 
     def plan(self) -> Plan:
         """A new one for each step, since the step before may have brought new traces."""
@@ -89,4 +93,4 @@ class Session:
             self.store.traces.some(*self.store.window(), SAMPLE),
         )
         priced = bool(budget.tokens or budget.dollars)
-        return costs_of(self.store, self.judge, self.program.baseline, list(traces), None, priced)
+        return costs_of(self.store, self.judge, self.program, list(traces), None, priced)

@@ -1,6 +1,5 @@
 """Harm that the gate might not see, and good edits that it might wrongly stop."""
 
-import json
 import random
 from types import SimpleNamespace
 
@@ -166,11 +165,10 @@ def test_a_rejected_edit_makes_way_for_another(shop, endpoint):
     assert "Refunds go to billing." in [attempt.text for attempt in shop.round()[0].attempts]
 
 
-def test_a_few_conversations_are_left_out_and_named(shop):
+def test_a_few_conversations_with_no_requests_are_left_out_and_named(shop):
     def conversation(plain):
-        said = [plain.pop("input"), "One moment.", "Bye.", json.dumps(plain.pop("output"))]
-        turns = zip(["user", "assistant"] * 2, said, strict=True)
-        return plain | {"messages": [{"role": role, "content": text} for role, text in turns]}
+        said = {"assistant": "One moment.", "user": "Bye."}
+        return plain | {"steps": [{"kind": kind, "result": text} for kind, text in said.items()]}
 
     (shop.folder / "prompt.md").write_text("Choose the queue for a customer's message.\n")
     rows = [each | {"input": f"Message: {each['input']['message']}"} for each in traffic(48, 2)]

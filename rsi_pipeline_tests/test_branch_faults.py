@@ -124,12 +124,12 @@ def test_an_erasure_during_a_code_fix_is_not_undone(code, endpoint, monkeypatch)
         with code.shop.session() as session:
             erase(session.store, f"customer-{trace_id[1:]}")
 
-    def meanwhile(store, gateway, trial, sides):
+    def meanwhile(store, gateway, trial, *rest):
         shown = trial.examples[0].trace_id
         erasing[shown] = threading.Thread(target=erase_one, args=[shown])
         erasing[shown].start()
         erasing[shown].join(10)
-        return manners(store, gateway, trial, sides)
+        return manners(store, gateway, trial, *rest)
 
     monkeypatch.setattr(showcase, "_manners", meanwhile)
     fix = mend(code)

@@ -115,8 +115,8 @@ def test_a_picture_that_the_judge_cannot_see_leaves_the_trace_unscored(shop, end
     (asked,), _ = read(tmp_path, call("a", parts, "A cat."))
     shop.rubric(JUDGED)
     with shop.session() as session:
-        (score,) = session.judge.score_all(asked)
-    assert (score.level, "image" in score.note, asked.can_be_rerun) == (None, True, False)
+        (score,), can_rerun = session.judge.score_all(asked), session.program.can_rerun(asked)
+    assert (score.level, "image" in score.note, can_rerun) == (None, True, False)
 
 
 @pytest.mark.parametrize("order", [1, -1])

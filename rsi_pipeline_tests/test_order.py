@@ -81,7 +81,8 @@ ANSWERS_FIRST = {
 def test_a_judge_sees_the_answer_before_the_call_that_followed_it(tmp_path, name):
     trace = read(tmp_path, ANSWERS_FIRST[name])
     assert (trace.output, events(trace)) == (CONFIRM, ["Please confirm", "cancel("])
-    assert "after the output" in for_review(FIT, trace, 9000)["steps"][-1]
+    answer, *_, cancelling = for_review(FIT, trace, 9000)["steps"]
+    assert ("the output" in answer, CONFIRM in answer, "tool cancel(" in cancelling) == (True,) * 3
 
 
 def test_calls_that_came_before_the_answer_stay_before_it(tmp_path):
@@ -203,4 +204,6 @@ def test_a_gateways_row_for_a_title_is_set_aside_unless_titles_are_all_there_is(
 def test_the_pages_show_the_output_between_the_steps_around_it():
     trace = to_trace({"messages": CHAT})
     shown = render._templates.get_template("pieces.html").module.whole(trace)
+    assert shown.index(QUESTION) < shown.index(CONFIRM) < shown.index("cancelled")
+    shown = render._templates.get_template("pieces.html").module.one_run(trace, "")
     assert shown.index(CONFIRM) < shown.index("After the output") < shown.index("cancelled")

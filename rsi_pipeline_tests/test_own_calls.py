@@ -119,7 +119,7 @@ def server(shop):
 def proxied(shop):
     with shop.session() as session:
         proxy = Proxy(session.gateway, lambda _: True, False)
-        with closing(proxy), proxy.ticket("") as ticket:
+        with closing(proxy), proxy.ticket("", None) as ticket:
             yield ticket, session
 
 

@@ -161,9 +161,8 @@ def test_an_endpoint_gets_the_conversation_and_its_statuses_are_told_apart(shop,
         return status, {"output": [request["history"], request["input"], request["prompt"]]}
 
     service.answer = answer
-    chat = asking(
-        "Hi", steps=[Step(kind="assistant", result="Yes?"), Step(kind="user", result="Bye")]
-    )
+    earlier = [Step(kind="user", result="Hi"), Step(kind="assistant", result="Yes?")]
+    chat = asking("Bye", history=earlier)
     good, crash, outage = rerun(shop, chat, *map(asking, ["500", "503"]))
     history = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes?"}]
     assert good.output == [history, "Bye", PROMPT]

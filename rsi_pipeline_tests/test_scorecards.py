@@ -10,6 +10,7 @@ from rsi_pipeline.core.quality import interval_of
 from rsi_pipeline.loop.diagnose import scorecard
 from rsi_pipeline.loop.judge import weeks
 from rsi_pipeline.store import traces as store
+from rsi_pipeline.store.pieces import Pieces
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import Endpoint
 from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, numbers, row, trace, week
@@ -70,7 +71,7 @@ def test_a_round_that_cannot_run_is_not_in_the_estimate(shop, rsi):
 
 def test_an_agent_with_long_runs_gets_a_sampled_scorecard_though_no_verdict_fits(shop, rsi):
     shop.rubric(JUDGED)
-    shop.configure(budget={"calls": 1000})
+    shop.configure(budget={"calls": 1000}, runner={"tools": "replay"})
     shop.log(row(n, steps=[{"kind": "tool", "name": "look"}] * 20) for n in range(1100))
     warnings = rsi("check", shop.folder, "--json").json["warnings"]
     assert any("does not cover one verdict, so a verdict takes" in each for each in warnings)
@@ -188,14 +189,15 @@ def test_a_rounds_memory_follows_the_rows_in_use(shop, monkeypatch):
     monkeypatch.setattr(store, "PAGE_SIZE", 8000, raising=False)
     shop.traffic(300)
     shop.observe()
-    read, held, most = store.Traces._trace, weakref.WeakValueDictionary(), [0]
+    read, held, most = Pieces.traces, weakref.WeakValueDictionary(), [0]
 
-    def counted(self, body):
-        held[object()] = found = read(self, body)
+    def counted(self, bodies):
+        found = read(self, bodies)
+        held.update({object(): each for each in found})
         most[0] = max(most[0], len(held))
         return found
 
-    monkeypatch.setattr(store.Traces, "_trace", counted)
+    monkeypatch.setattr(Pieces, "traces", counted)
     assert shop.round()[1].verdict.accepted
     assert most[0] < 150
 

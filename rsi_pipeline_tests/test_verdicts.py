@@ -166,15 +166,9 @@ def test_a_verdict_names_the_model_the_runner_the_fidelity_and_what_a_run_takes(
         assert part in description(shop)
 
 
-def test_a_round_on_whole_conversations_is_refused_before_it_spends(shop, endpoint):
-    def conversation(number):
-        plain = row(number)
-        said = [plain.pop("input")["message"], "One moment.", "Thanks, bye.", plain.pop("output")]
-        turns = zip(["user", "assistant"] * 2, map(json.dumps, said), strict=True)
-        return plain | {"messages": [{"role": role, "content": text} for role, text in turns]}
-
-    endpoint.script["agent"] = lambda request: {"queue": "general"}
-    shop.log(map(conversation, range(120)))
+def test_a_round_on_conversations_with_no_requests_is_refused_before_it_spends(shop, endpoint):
+    steps = [{"kind": "assistant", "result": "One moment."}, {"kind": "user", "result": "Bye."}]
+    shop.log(row(number) | {"steps": steps} for number in range(120))
     round_, trial = shop.round()
     assert (trial, endpoint.made("agent"), endpoint.made("propose")) == (None, [], [])
     assert "whole conversations" in round_.reason

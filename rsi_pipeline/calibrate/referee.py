@@ -96,11 +96,11 @@ class Referee(Judge):
         if self.target != L2:
             dimension = rubric.dimension(self.target)
             alone = rubric.model_copy(update={"dimensions": [dimension]})
-            score = Judge(alone, self.settings, self.gateway).score(row.trace, dimension, scope)
+            score = self.judge.of(alone).score(row.trace, dimension, scope)
             if score.level is not None:
                 return {"note": score.note, "level": score.level}
         else:
-            judge = Judge(rubric, self.settings, self.gateway)
+            judge = self.judge.of(rubric)
             case = causes.regrade(judge, row.trace, row.score)
             found = case and causes.diagnose(judge, case, row.trace.prompt or "", scope=scope)
             if found and found.cause:

@@ -12,6 +12,7 @@ from rsi_pipeline.core.subjects import HELDOUT_SHARE, one_per_subject
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.loop.validate.betting import Differences
+from rsi_pipeline.loop.validate.reruns import one_of_each
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.runners.rollout import Runner, roll_out
 from rsi_pipeline.store import Store
@@ -48,6 +49,7 @@ class Variance(Record):
 def study_variance(config: AgentConfig, store: Store, judge: Judge, program: Program) -> Variance:
     traces = store.traces.between(*store.window(), heldout=False)
     traces = one_per_subject(traces, "variance")[: config.calibration.variance_subjects]
+    traces = one_of_each(judge.rubric, program, traces)
     with store.working_on("score_variance"):
         found = _study(program.runner, judge, program.baseline, traces, config.gate.min_pairs)
         store.reviews.save_study(found)
@@ -125,7 +127,8 @@ def pairs_for(noise: float) -> int:
 def _votes(judge: Judge, dimension: Dimension, rollout: Trace | None, scope: str) -> list[float]:
     if rollout is None or not dimension.applies(rollout):
         return [math.nan] * VOTES
-    if dimension.is_coded or rollout.output is None or not dimension.has_run(rollout):
+    is_blank = rollout.output is None and not (rollout.turn and rollout.own_calls)
+    if dimension.is_coded or is_blank or not dimension.has_run(rollout):
         levels = [judge.score(rollout, dimension).level] * VOTES
     elif (evidence := judge.evidence(rollout, dimension)).whole:
         # Vote 0 is the likeliest answer, not a draw, and would hide the noise.

@@ -15,10 +15,11 @@ from rsi_pipeline.cli.options import Encoding, Fields, Files, Json
 from rsi_pipeline.cli.output import tell, warn
 from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.core.records import BadRow, Trace
+from rsi_pipeline.core.turns import Turns
 
 SHOWN_TRACES = 5
 NOT_SHOWN = {"id", "history", "steps", "steps_after", "parts", "unrecorded", "sample_rate"}
-INTERNAL = {"checked", "made_by", "shapes"}
+INTERNAL = {"checked", "made_by", "shapes", "transcript"}
 
 
 def receive(
@@ -85,6 +86,11 @@ def _outline(trace: Trace) -> dict[str, Any]:
         "tools": [step.name for step in trace.steps[:place] if step.kind == "tool"],
         "after output": [step.name or step.kind for step in trace.steps[place:]],
     }
+    if trace.transcript:
+        setup = trace.transcript.setups[0]
+        offered = [tool["function"]["name"] for tool in setup.tools]
+        shown |= {"turns": len(Turns(trace))} | ({"model": setup.model} if setup.model else {})
+        lists["tool schemas"] = offered
     return shown | {name: items for name, items in lists.items() if items}
 
 

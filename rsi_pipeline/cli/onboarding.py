@@ -34,12 +34,13 @@ def init(
         str | None,
         Option(
             metavar="NAME",
-            help="user_understanding, support_routing, hiring_assistant, doc_fixer or form_filler.",
+            help="user_understanding, event_desk, support_routing, hiring_assistant, "
+            "doc_fixer or form_filler.",
         ),
     ] = None,
     data: Annotated[
         Path | None,
-        Option(help="For support_routing, the folder with train.csv; for doc_fixer, originals."),
+        Option(help="The data set of event_desk or support_routing; for doc_fixer, originals."),
     ] = None,
     seed: Seed = 0,
     model: Model = None,

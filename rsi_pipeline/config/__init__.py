@@ -25,6 +25,8 @@ class AgentConfig(PolledSources):
     """A text file, or one string of a YAML, JSON or Python file: `prompts.yaml#support.system`."""
     components: dict[Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")], Component] = {}
     """For an agent with several prompts, in place of `prompt`."""
+    tools: str | None = None
+    """A JSON file with the tools' schemas, for requests that were logged without them."""
     rubric: str = "rubric.yaml"
     traces: list[str] = ["traces"]
     """Files, folders or glob patterns that hold traces."""

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from rsi_pipeline._util.words import words
 from rsi_pipeline.config import AgentConfig, load_config
 from rsi_pipeline.config.settings import FieldName, load_yaml, read_text
 from rsi_pipeline.core.records import PATH
+from rsi_pipeline.core.tool_schemas import functions_in
 from rsi_pipeline.core.weeks import week_of
 from rsi_pipeline.loop.judge.rubric import Rubric
 
@@ -54,6 +56,23 @@ class Agent:
     @property
     def prompt_files(self) -> list[Path]:
         return [self.code_folder / prompt.file for prompt in self.config.prompts.values()]
+
+    @cached_property
+    def tools(self) -> list[dict[str, Any]]:
+        """The schemas in the file that `tools` names."""
+        if not self.config.tools:
+            return []
+        path = self.code_folder / self.config.tools
+        try:
+            listed = json.loads(read_text(path))
+        except ValueError as error:
+            raise RsiError(f"{path} is not JSON: {error}.") from None
+        if not isinstance(listed, list):
+            raise RsiError(f"{path} must hold a list of tools, as a request's `tools` does.")
+        for number, tool in enumerate(listed, 1):
+            if None in functions_in(tool) or not functions_in(tool):
+                raise RsiError(f"{path}: tool {number} is no function with a name.")
+        return [each for tool in listed for each in functions_in(tool) if each]
 
     @property
     def fields(self) -> dict[FieldName, str]:

@@ -1,11 +1,12 @@
 """The team's own things: how their agent is run, its prompts, their repository and webhooks."""
 
 import re
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from rsi_pipeline.config.settings import Address, Command, Settings, Shorthand, Variable
+from rsi_pipeline.core.tool_calls import Mode
 
 BRANCH_PREFIX = "rsi/"
 Event = Literal["run_failed", "run_overdue", "budget_spent", "proposal"]
@@ -24,9 +25,12 @@ class Runner(Settings):
     """An endpoint that takes a request by POST."""
     token_env: Variable | None = None
     """The environment variable that holds the endpoint's bearer token."""
-    tools: Literal["replay", "live", "none"] | None = None
-    """Whether tools give their recorded results, really run, or do not exist. Your own agent is
-    not run until this is set."""
+    tools: Mode | Literal["none"] | dict[str, Mode] | None = None
+    """Whether tools give their recorded results, really run, are simulated, or do not exist. A
+    mapping gives each tool its own mode. Your own agent is not run until this is set."""
+    rerun: Literal["turns", "conversations"] | None = None
+    """Whether single turns are sent again as they were logged, or whole conversations are held.
+    Default: conversations if your own agent or a mode for the tools is set."""
     workspace: bool = False
     """Lay the input's `files` out in a temporary folder, and read back what the agent changed."""
     timeout_seconds: PositiveFloat = 120
@@ -46,11 +50,41 @@ class Runner(Settings):
             raise ValueError("give at most one of python, command and url")
         if self.workspace and not (self.python or self.command):
             raise ValueError("a workspace needs python or command: the folder is on this machine")
+        if "live" in self.modes.values() and not self.has_code:
+            raise ValueError("a live tool runs in your own code, so give python, command or url")
         return self
+
+    @field_validator("tools", mode="before")
+    @classmethod
+    def _names_modes(cls, value: Any) -> Any:
+        modes = list(value.values()) if isinstance(value, dict) else [value]
+        if value not in (None, "none") and any(mode not in get_args(Mode) for mode in modes):
+            raise ValueError("give replay, live, simulate or none, or a mode for each tool")
+        return value
+
+    @property
+    def modes(self) -> dict[str, Mode]:
+        """By a tool's name or a pattern. Empty if all tools are live, or all replayed."""
+        if isinstance(self.tools, dict):
+            return self.tools
+        return {"*": "simulate"} if self.tools == "simulate" else {}
+
+    @property
+    def replays(self) -> bool:
+        """Whether some tools may not run."""
+        return self.tools not in (None, "none", "live")
+
+    @property
+    def by_turns(self) -> bool:
+        return self.rerun == "turns" if self.rerun else not (self.has_code or self.replays)
+
+    @property
+    def has_code(self) -> bool:
+        return bool(self.python or self.command or self.url)
 
     @property
     def is_own_agent(self) -> bool:
-        return bool(self.python or self.command or self.url)
+        return self.has_code and not self.by_turns
 
 
 class Component(Shorthand):

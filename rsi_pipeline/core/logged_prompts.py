@@ -1,14 +1,16 @@
 """A logged prompt is the team's text, and what the agent's code put into it for one run."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
+from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import pairwise
 
 from rsi_pipeline._util.words import words
 from rsi_pipeline.core.records import Trace
-from rsi_pipeline.core.template_syntax import fixed_parts, logic_in
+from rsi_pipeline.core.template_syntax import PLACEHOLDER, fixed_parts, logic_in
 
 NEVER = datetime.min.replace(tzinfo=UTC)
 FEW_EDITS = 4
@@ -67,3 +69,38 @@ def are_alike(first: str, second: str) -> bool:
 @lru_cache(256)
 def _vocabulary(prompt: str) -> set[str]:
     return set(words(prompt).split())
+
+
+@lru_cache(256)
+def patched(logged: str, old: str, new: str) -> str | None:
+    """Makes in a logged prompt the change from `old`, its template, to `new`.
+
+    None if that would take filling the template: the change touches a line that the agent's code
+    filled in or left out, or brings syntax of its own.
+    """
+    sent, before, after = logged.split("\n"), _lines(old), _lines(new)
+    blocks = _compared(before, sent).get_matching_blocks()
+    places = {ours + n: theirs + n for ours, theirs, size in blocks for n in range(size)}
+    syntax = r"[{}]" if re.search(r"\{\{", old) else rf"{PLACEHOLDER.pattern}|\{{[{{%#]"
+    for kind, start, end, first, last in reversed(_compared(before, after).get_opcodes()):
+        if kind == "equal":
+            continue
+        gone = [places[n] for n in range(start, end) if n in places]
+        if len(gone) < end - start or re.search(syntax, "\n".join(after[first:last])):
+            return None
+        if not gone and start - 1 in places:
+            at = places[start - 1] + 1
+        elif (at := places.get(start, {0: 0, len(before): len(sent)}.get(start, -1))) < 0:
+            return None
+        sent = [line for n, line in enumerate(sent) if n not in gone]
+        sent[at:at] = after[first:last]
+    return "\n".join(sent)
+
+
+def _lines(prompt: str) -> list[str]:
+    return prompt.strip().replace("\r\n", "\n").split("\n")
+
+
+def _compared(first: list[str], second: list[str]) -> SequenceMatcher[str]:
+    ours, theirs = ([line.rstrip() for line in side] for side in (first, second))
+    return SequenceMatcher(None, ours, theirs, autojunk=False)

@@ -37,7 +37,10 @@ class Filled(NamedTuple):
 
 
 def why_not_rendered(
-    prompt: str, traces: Iterable[Trace], logged_values: Callable[[Trace], dict[str, str]]
+    prompt: str,
+    traces: Iterable[Trace],
+    logged_values: Callable[[Trace], dict[str, str]],
+    is_filled: Callable[[Trace], bool] = lambda _: False,
 ) -> str | None:
     """Why the traces cannot fill the prompt, for an agent with no runner. Reads them once."""
     faults: Counter[str] = Counter()
@@ -45,7 +48,8 @@ def why_not_rendered(
     for trace in traces:
         total += 1
         try:
-            fill(prompt, trace, logged_values(trace))
+            if not is_filled(trace):
+                fill(prompt, trace, logged_values(trace))
         except CallFailed as error:
             faults[str(error)] += 1
     if faults.total() <= MOST_UNFILLED * total:

@@ -26,6 +26,11 @@ class History:
         found = (values_in(each, trace.prompt or "") for each in templates)
         return min(filter(None, found), key=lambda v: sum(map(len, v.values())), default={})
 
+    def template_of(self, logged: str, today: str) -> str | None:
+        """The longest prompt that the logged one holds, so that a deleted line is not kept."""
+        held = (each for each in (today, *self._newest_first) if holds(each, logged, by_line=True))
+        return max(held, key=len, default=None)
+
     def with_context(self, trace: Trace) -> Trace:
         lines = [line.strip() for line in (trace.prompt or "").splitlines()]
         if not (added := [line for line in lines if line and line not in self._lines]):

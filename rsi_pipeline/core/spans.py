@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import Any, Literal
 
-from rsi_pipeline.core.records import Record
+from rsi_pipeline.core.records import Record, Setup
 
 Kind = Literal["model", "tool", "retrieval", "aside", "other"]  # aside: a guardrail, say
 # LangGraph and Pydantic AI raise these to wait for a person or to hand over.
@@ -30,6 +30,7 @@ class Span(Record):
     output: Any = None
     asked: list[Any] = []  # messages, in any dialect
     said: list[Any] = []
+    setup: Setup | None = None  # of a model call, where it is not in `input`
     template: str | None = None
     call_id: str | None = None
     error: str | None = None

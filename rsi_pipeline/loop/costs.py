@@ -19,6 +19,7 @@ from rsi_pipeline.models.budget import cost_of
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.limits import LONG_VIEW
 from rsi_pipeline.models.replies import Reply
+from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 
 INSTRUCTION_TOKENS, REPLY_TOKENS, LABELLING_TOKENS = 200, 80, 100
@@ -32,7 +33,7 @@ FEW = 5  # traces that are read to estimate how much a narrowed dimension is sho
 def costs_of(
     store: Store,
     judge: Judge,
-    baseline: str,
+    program: Program,
     traces: list[Trace],
     rerun: Trace | None,
     priced: bool,
@@ -54,7 +55,7 @@ def costs_of(
         view = judge.view(role) if priced else LONG_VIEW
         return min(data, view / parts / CHARACTERS_PER_TOKEN)
 
-    prompt, question = tokens([baseline]), tokens(trace.input for trace in traces)
+    prompt, question = tokens([program.baseline]), tokens(trace.input for trace in traces)
     answered = [t for t in [*traces, rerun] if t and t.output]
     answer = tokens(t.output for t in answered) or REPLY_TOKENS * len(dimensions)
     steps = tokens([[s.arguments, s.result] for s in t.history + t.steps] for t in answered)
@@ -62,12 +63,21 @@ def costs_of(
     shown = INSTRUCTION_TOKENS + data
 
     ran = [rerun] if rerun else traces
-    turns = max(_mean(max(len(t.tool_calls) + 1, len(t.parts)) for t in ran), 1)
-    run = turns * call("agent", prompt + question + steps / 2, answer / turns)
+    is_whole = not program.agent.config.runner.by_turns
+    replies = (
+        _mean(sum(s.kind == "user" for s in t.steps) + t.is_conversation for t in ran) * is_whole
+    )
+    turns = _mean(max(len(t.tool_calls) + max(replies, 1), len(t.parts)) for t in ran) * is_whole
+    turns, tools = (
+        max(turns, 1),
+        tokens(t.transcript.setups[0].tools for t in traces if t.transcript),
+    )
+    run = turns * call("agent", prompt + tools + question + steps / 2, answer / turns)
     if rerun and rerun.tokens:
         written = min(rerun.usage.written or answer, rerun.tokens)
         run = _priced(judge.gateway, "agent", rerun.tokens - written, written)
         run[0] = turns
+    run += times(replies, call("l2", INSTRUCTION_TOKENS + data))  # the simulated customer's
 
     vote, scoring = np.zeros(3), np.zeros(3)
     for dimension in judged:
@@ -77,6 +87,7 @@ def costs_of(
         if dimension.component or dimension.output or dimension.input:
             few = islice((dimension.narrowed(t) for t in answered if dimension.has_run(t)), FEW)
             own = tokens(evidence_for(*each, LONG_VIEW).fields for each in few) or data
+        own += (prompt + tools) * dimension.policy
         vote += times(share, call("l1", INSTRUCTION_TOKENS + own))
         scoring += times(share, _ballot(store, judge, dimension, own))
     regrades = times(REGRADES * len(judged) / len(dimensions), call("l2", shown))

@@ -25,7 +25,7 @@ from rsi_pipeline.models.replies import Reply
 
 ATTEMPTS, ATTEMPTS_UNDER_A_QUOTA = 5, 30
 GREETING = [{"role": "user", "content": "Reply with the word OK."}]
-Messages = list[dict[str, str]]
+Messages = list[dict[str, Any]]
 Keep = Callable[[Reply], bool]
 
 
@@ -82,28 +82,36 @@ class Gateway:
         scope: str = "",
         shared: int = 0,
         keep: Keep = lambda _: True,
+        logged: dict[str, Any] | None = None,
     ) -> Reply:
         """Calls that differ in `sample` or `scope` are made afresh, though their text is equal.
 
         A reply that `keep` refuses is neither stored nor taken from the store. `shared` counts
-        the characters at the start that other calls will have too.
+        the characters at the start that other calls will have too. `logged` holds the tools and
+        the parameters of a request of production's, which replace our own.
         """
         model = self.models.of(role)
         request = requests.request_for(messages, schema, model.max_tokens or 0, temperature)
         request |= {"n": samples} if samples > 1 else {}
-        key = self.key_for(model, request, sample, scope)
+        if logged is not None:
+            request = {name: v for name, v in request.items() if name != "temperature"} | logged
+        key, own = self.key_for(model, request, sample, scope), limits.own_limit(logged or {})
 
         def is_final(reply: Reply) -> bool:
-            return (model.is_local or not reply.cut_off) and keep(reply)
+            return bool(model.is_local or own or not reply.cut_off) and keep(reply)
 
         def attempt(limit: int | None = None, discarded: int = 0) -> Call:
-            limit = limit or limits.first_limit(model, self.budget)
+            limit = own or limit or limits.first_limit(model, self.budget)
             sent = request | {"max_tokens": limit} | ({"shared": shared} if shared else {})
+            if "max_completion_tokens" in sent:
+                del sent["max_tokens"]
             most = limit * samples
             return Call(role, key, sent, provider.complete, most, is_final, model, 0, discarded)
 
         def fetch() -> Reply:
             reply, made = self._retry(attempt)
+            if own:
+                return reply
             with suppress(CallFailed):  # the server may refuse a higher limit
                 while limit := limits.next_limit(model, made.request["max_tokens"], reply):
                     discarded = made.discarded + reply.tokens_out

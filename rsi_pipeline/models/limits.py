@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rsi_pipeline._util.errors import TooLong
 from rsi_pipeline._util.text import CHARACTERS_PER_TOKEN
@@ -30,6 +30,10 @@ def first_limit(model: Model, budget: Budget) -> int:
     if profile.told_context:
         least = min(least, profile.told_context / 2)
     return int(min(wanted, max(usual, least), profile.most_written or math.inf))
+
+
+def own_limit(request: dict[str, Any]) -> int | None:
+    return request.get("max_completion_tokens") or request.get("max_tokens")
 
 
 def next_limit(model: Model, limit: int, reply: Reply) -> int | None:

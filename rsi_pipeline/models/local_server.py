@@ -50,8 +50,10 @@ class Engine:
             time.sleep(0.002)  # lets waiting requests join the next batch
 
     def complete(self, request: dict[str, Any]) -> dict[str, Any]:
+        if limit := request.get("max_completion_tokens"):
+            request = request | {"max_tokens": limit}
         wanted = request.get("response_format") or {}
-        schema = wanted["json_schema"]["schema"] if wanted else None
+        schema = wanted.get("json_schema", {}).get("schema")
         message, written = None, 0
         if not tools.must_call(request):
             text, read, written = self.generate(request, schema)

@@ -38,7 +38,8 @@ def complete(model: Model, request: Request) -> Reply:
             requests.learn(profile, request, getattr(error, "status_code", 0), _said(error))
         raise (failure if _known(profile) == before else Adjusted(str(failure))) from None
     choices, usage = response.choices, getattr(response, "usage", None)
-    if not choices or (choices[0].message.content is None and not (usage and usage.total_tokens)):
+    is_empty = choices and choices[0].message.content is None and not choices[0].message.tool_calls
+    if not choices or (is_empty and not (usage and usage.total_tokens)):
         raise Refused(NO_COMPLETION)
     profile.served = response.model or model.name
     if _was_cut_silently(profile, sent, response):
@@ -105,12 +106,19 @@ def _reply(response: Any, wants_json: bool) -> Reply:
     has_refused = any(getattr(choice.message, "refusal", None) for choice in choices)
     if "length" in endings and wants_json:  # text before any JSON is unfinished thinking
         texts = [text if text.lstrip().startswith(("{", "`")) else "" for text in texts]
+    calls = [
+        {"id": call.id, "type": "function"}
+        | {"function": {"name": call.function.name, "arguments": call.function.arguments}}
+        for call in choices[0].message.tool_calls or []
+    ]
     thinking = getattr(usage.completion_tokens_details, "reasoning_tokens", None)
     if not thinking:  # not every provider counts it apart
-        thinking = max(usage.completion_tokens - sum(len(text.encode()) + 2 for text in texts), 0)
+        written = [*texts, *map(as_text, calls)]
+        thinking = max(usage.completion_tokens - sum(size(text) + 2 for text in written), 0)
     return Reply(
         text=texts[0],
         others=texts[1:],
+        calls=calls,
         cut_off="length" in endings,
         refusal=FILTER if "content_filter" in endings else REFUSAL if has_refused else "",
         tokens_in=usage.prompt_tokens,

@@ -1,6 +1,7 @@
 """What a model answered."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Reply:
     discarded: int = 0  # tokens of earlier replies to the same request, which were cut
     dollars: float | None = None  # as the provider bills it, if litellm knows
     others: list[str] = field(default_factory=list)  # further samples from the same call
+    calls: list[dict[str, Any]] = field(default_factory=list)  # of tools, as `tool_calls`
     refusal: str = ""  # why this is no answer, though it was paid for
 
 

@@ -43,15 +43,17 @@ def shaped(request: Request, profile: Profile) -> Request:
     if mark == "prompt_cache_breakpoint":
         # Otherwise the whole of each request is written to the cache, at a higher price.
         request["prompt_cache_options"] = {"mode": "explicit"}
-    if "max_tokens" in refused:
+    if "max_tokens" in refused and "max_tokens" in request:
         request["max_completion_tokens"] = request.pop("max_tokens")
     if digest(request.get("response_format")) in refused:
         request.pop("response_format", None)
     if profile.provider == "ollama_chat":
         request |= {"num_ctx": profile.context, "extra_body": {"truncate": False, "shift": False}}
     own = profile.model.parameters
-    if own and profile.provider in ("openai", "azure", "hosted_vllm", "openrouter"):
-        request["allowed_openai_params"] = list(own)  # litellm drops them for a name that it lacks
+    logged = request.keys() & {"reasoning_effort", "verbosity"}
+    allowed = [*own, *(() if not logged or profile.listed else sorted(logged))]
+    if allowed and profile.provider in ("openai", "azure", "hosted_vllm", "openrouter"):
+        request["allowed_openai_params"] = allowed  # litellm drops them for a name that it lacks
     kept = {name: value for name, value in request.items() if name not in refused}
     return kept | own
 
@@ -80,7 +82,7 @@ def named_in(said: str) -> set[str]:
 def _marked(messages: list[Any], shared: int, mark: str) -> Iterator[Any]:
     setting = {"type": "ephemeral"} if mark == "cache_control" else {"mode": "explicit"}
     for message in messages:
-        text = message["content"]
+        text = message["content"] if isinstance(message["content"], str) else ""
         if 0 < shared <= len(text):
             parts = [{"type": "text", "text": text[:shared], mark: setting}]
             parts += [{"type": "text", "text": rest} for rest in [text[shared:]] if rest.strip()]

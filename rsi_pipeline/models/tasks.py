@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import dspy
 from dspy.adapters import Prompt
 from dspy.lm15 import Message
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, create_model
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
 from rsi_pipeline._util.errors import BadReply
 from rsi_pipeline._util.text import as_text
@@ -168,7 +168,8 @@ def instructions(task: Task, *, typed: bool = False) -> str:
 
 @lru_cache(TASKS_KEPT)
 def schema_of(task: Task) -> dict[str, Any]:
-    return _answer(task).model_json_schema() | {"additionalProperties": False}
+    schema = _answer(task).model_json_schema()
+    return schema | {"required": list(task.output_fields), "additionalProperties": False}
 
 
 def schema_of_all(tasks: Collection[Task], order: Callable[[str], Any]) -> dict[str, Any] | None:
@@ -209,9 +210,14 @@ def _narrowed(schema: dict[str, Any], choices: dict[str, list[str]]) -> dict[str
 @lru_cache(TASKS_KEPT)
 def _answer(task: Task) -> type[BaseModel]:
     fields: dict[str, Any] = {
-        name: (_in_any_case(field.annotation), ...) for name, field in task.output_fields.items()
+        name: (_in_any_case(field.annotation), ... if field.is_required() else _optional(field))
+        for name, field in task.output_fields.items()
     }
     return create_model("Answer", __config__=ConfigDict(strict=True), **fields)
+
+
+def _optional(field: Any) -> Any:
+    return Field(default_factory=lambda: field.default)  # a strict schema may state no default
 
 
 def _in_any_case(kind: Any) -> Any:

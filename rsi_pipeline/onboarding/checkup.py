@@ -2,6 +2,9 @@
 
 from collections import Counter
 from datetime import date
+from statistics import median_low
+
+from more_itertools import ilen
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.rest import webhook_address
@@ -65,10 +68,11 @@ def check_agent(agent: Agent, store: Store, judge: Judge, program: Program) -> C
 
     sizes = Counter({w: n for w, n in store.traces.per_week().items() if first <= w <= last})
     sizes.update(map(weeks.week_due, new))
-    costs = costs_of(store, judge, program.baseline, traces[:1000], tried.rerun, priced=True)
+    costs = costs_of(store, judge, program, traces[:1000], tried.rerun, priced=True)
     plan = Plan(config, store.ledger, judge.gateway, lambda: costs)
     has_round = tried.can_run and not untestable(config, heldout)
-    waiting = forecast.Waiting(sizes, inputs, rows, train, dev, heldout, has_round)
+    turns = median_low([ilen(program.reruns(t)) for t in traces[:SAMPLE] if has_round] or [1])
+    waiting = forecast.Waiting(sizes, inputs, rows, train, dev, heldout, has_round, turns)
     lines, estimate = forecast.forecast(store, judge, plan, program.baseline, waiting)
     warnings = notes_on(agent, store, program) + _warnings(agent, traces, heldout, plan)
     return Checkup(

@@ -9,7 +9,7 @@ from unicodedata import normalize
 import dspy
 
 from rsi_pipeline._util.errors import BadReply, Filtered
-from rsi_pipeline._util.text import count, shorten, whole_line
+from rsi_pipeline._util.text import as_text, count, shorten, whole_line
 from rsi_pipeline.core.records import Score, Trace
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.rubric import Checklist, Dimension, Question
@@ -25,7 +25,6 @@ FIELDS = {
     "question": "A yes-or-no question on that rule, which a good run answers with yes.",
     "name": "One or two words.",
 }
-# This dimension suits every agent, so every draft starts with it.
 COMPLETE = Dimension(
     name="completeness",
     description="The answer deals with everything that the user asked.",
@@ -34,6 +33,33 @@ COMPLETE = Dimension(
         questions=[
             Question(ask="Does the output deal with the main request?", essential=True),
             Question(ask="Does the output deal with every other request too?"),
+        ],
+    ),
+)
+# These can be asked of a single turn, as well as of a whole conversation.
+POLICY = Dimension(
+    name="policy",
+    description="The agent follows its instructions in all that it says and in each tool call.",
+    policy=True,
+    checklist=Checklist(
+        gather=["The instructions of the policy that bear on what the agent said or did"],
+        questions=[
+            Question(ask="Did the agent keep to each of those instructions?", essential=True)
+        ],
+    ),
+)
+PROGRESS = Dimension(
+    name="progress",
+    description="The agent takes the next step that the user's request needs, and invents nothing.",
+    policy=True,
+    checklist=Checklist(
+        gather=["What the user wants"],
+        questions=[
+            Question(ask="Did the agent act, answer, decline or ask as was due, without stalling?"),
+            Question(
+                ask="Is each fact and argument taken from the user, a tool or the policy?",
+                essential=True,
+            ),
         ],
     ),
 )
@@ -46,10 +72,19 @@ class Draft(dspy.Signature):
     but not the prompt."""
 
     prompt: str = dspy.InputField()
+    tools: list[str] = dspy.InputField()
     examples: list[dict[str, Any]] = dspy.InputField()
 
 
-def draft(gateway: Gateway, prompt: str | None, traces: list[Trace]) -> list[Dimension]:
+def usual(prompt: str | None, tools: list[Any], traces: list[Trace]) -> list[Dimension]:
+    """The dimensions that suit every agent of its kind, which a draft starts with."""
+    takes_turns = tools or any(trace.is_conversation for trace in traces)
+    return [POLICY, PROGRESS] if prompt and takes_turns else [COMPLETE]
+
+
+def draft(
+    gateway: Gateway, prompt: str | None, tools: list[Any], traces: list[Trace]
+) -> list[Dimension]:
     """Raises BadReply if the model gives no usable criteria."""
     task = Draft
     for n, (field, meaning) in product(NUMBERS, FIELDS.items()):
@@ -58,13 +93,20 @@ def draft(gateway: Gateway, prompt: str | None, traces: list[Trace]) -> list[Dim
     def write(sample: int, view: int) -> dict[str, Any]:
         examples = traces[sample * EXAMPLES :][:EXAMPLES]  # others, as a filter may refuse one
         shown = [evidence_for(COMPLETE, trace, view // 16).fields for trace in examples]
-        inputs = {"prompt": prompt and shorten(prompt, view // 4), "examples": shown}
+        inputs: dict[str, Any] = {
+            "prompt": prompt and shorten(prompt, view // 4),
+            "examples": shown,
+        }
+        inputs["tools"] = [
+            shorten(as_text(t["function"]), view // 4 // len(tools)) for t in tools
+        ] or None
         return ask(
             gateway, "proposer", task, inputs, sample=sample, temperature=0.7 if sample else 0
         )
 
     # The rubric goes into the repository, so it must copy no user's data.
-    user_data = UserData(traces, prompt or "")
+    user_data = UserData(traces, f"{prompt or ''}\n{as_text(tools)}")
+    first = {dimension.name: dimension for dimension in usual(prompt, tools, traces)}
     for sample in range(TRIES):
         try:
             answers = limits.within(gateway.view("proposer"), partial(write, sample))
@@ -73,7 +115,7 @@ def draft(gateway: Gateway, prompt: str | None, traces: list[Trace]) -> list[Dim
         criteria = [[whole_line(answers[f"{field}_{n}"]) for field in FIELDS] for n in NUMBERS]
         usable = [each for each in criteria if not any(map(user_data.copied, each))]
         if found := {d.name: d for n, each in enumerate(usable, 1) if (d := _dimension(n, *each))}:
-            return list(({COMPLETE.name: COMPLETE} | found).values())
+            return list((first | found | first).values())
     raise BadReply("it wrote no usable criteria")
 
 

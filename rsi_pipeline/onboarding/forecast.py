@@ -18,6 +18,7 @@ from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.judge.sample import judged_in
 from rsi_pipeline.loop.optimize.edits.labels import traces_by_label
 from rsi_pipeline.loop.validate.cases import cases_in_force
+from rsi_pipeline.loop.validate.heldout import MOST_TURNS
 from rsi_pipeline.loop.validate.reruns import FIRST_LOOK
 from rsi_pipeline.store import Store
 
@@ -42,6 +43,7 @@ class Waiting(NamedTuple):
     dev: list[Trace]
     heldout: int  # subjects
     has_round: bool
+    turns: int  # that can be rerun, of a typical trace
 
 
 def forecast(
@@ -75,7 +77,10 @@ def forecast(
         cases = times(len(cases_in_force(judge.rubric, store)), costs.rollout)
         subjects = min(waiting.heldout, config.gate.max_pairs)
         work = "Has room for at least {} held-out subjects"
-        take("gate", subjects, costs.pair, work, cases, TYPICAL_PAIRS)
+        room = plan.fits(costs.pair, 1, sum(amounts.values(), cases)) // max(subjects, 1)
+        turns = max(min(waiting.turns, MOST_TURNS, room), 1)
+        work += f", with {count(turns, 'turn')} of each" * (waiting.turns > 1)
+        take("gate", subjects, turns * costs.pair, work, cases, TYPICAL_PAIRS)
     else:
         for step in ("search", "gate"):
             take(step, 0, costs.pair, "Nothing, since no round can run", nothing)

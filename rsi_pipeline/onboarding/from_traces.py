@@ -1,6 +1,7 @@
 """Starts an agent's folder from the traces that a team has."""
 
 import glob
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import yaml
 from rsi_pipeline._util.errors import BadReply, CallFailed, ModelDown, RsiError
 from rsi_pipeline._util.progress import say
 from rsi_pipeline._util.text import count
-from rsi_pipeline.config import LOCAL
+from rsi_pipeline.config import LOCAL, Model
 from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.config.settings import UTF_8
 from rsi_pipeline.core.records import BadRow, Cost, Record, Trace
@@ -23,7 +24,8 @@ from rsi_pipeline.loop.validate.reruns import unrunnable
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.onboarding import starter
 from rsi_pipeline.onboarding.draft_prompt import find_prompt
-from rsi_pipeline.onboarding.draft_rubric import COMPLETE, doubts, draft
+from rsi_pipeline.onboarding.draft_rubric import doubts, draft, usual
+from rsi_pipeline.onboarding.draft_setup import find_model, find_tools
 from rsi_pipeline.sdk.redaction.redactor import Redactor
 from rsi_pipeline.session import Session
 from rsi_pipeline.store import Store
@@ -59,12 +61,17 @@ def adopt(
     prompt, notes = find_prompt(traces, Redactor().text)
     weeks = [week_of(trace.time) for trace in traces if trace.time]
     model = model or LOCAL
+    agents, about_model = find_model(traces, Model(name=model, api_base=api_base))
+    tools, about_tools = find_tools(traces)
+    has_own_tools = (folder / "tools.json").exists()
     settings = {
         "traces": [glob.escape(os.path.relpath(p.resolve(), folder.resolve())) for p in sources],
         "fields": dict(fields),
         "encoding": None if encoding == UTF_8 else encoding,
         "since": min([*weeks, starter.SINCE]),
         "model": {"name": model, "api_base": api_base} if api_base else model,
+        "agents_model": {"name": agents, "api_base": api_base} if api_base else agents,
+        "has_tools": bool(tools),
         "is_slow": model == LOCAL,
         "traces_per_week": 12 if model == LOCAL else 100,  # so that the first scorecard comes soon
     }
@@ -74,14 +81,19 @@ def adopt(
             notes = []  # their own stays
         elif prompt:
             (folder / "prompt.md").write_bytes(prompt.encode())
+        if tools and not has_own_tools:
+            files.append("tools.json")
+            text = json.dumps(Redactor().value(tools), indent=2, ensure_ascii=False)
+            (folder / "tools.json").write_text(f"{text}\n", "utf-8")
+            notes += about_tools
         has_prompt = bool(prompt) or "prompt.md" not in files
         levels, more, cost = _draft_and_try(folder, has_prompt, "rubric.yaml" in files)
     except BaseException:
         for name in files:
-            (folder / name).unlink()
+            (folder / name).unlink(missing_ok=True)
         raise
     about: dict[str, Any] = {"files": files, "traces": len(traces), "set_aside": bad_rows}
-    return Adoption(**about, levels=levels, warnings=notes + more, cost=cost)
+    return Adoption(**about, levels=levels, warnings=notes + about_model + more, cost=cost)
 
 
 def _draft_and_try(
@@ -94,8 +106,12 @@ def _draft_and_try(
         store.ledger.work = "draft"
         if needs_rubric:
             prompt = store.redactor.text(session.program.baseline) if has_prompt else None
-            notes = _draft_into(folder / "rubric.yaml", gateway, prompt, sample)
-        judge = Judge(load_agent(folder).rubric, config.judge, gateway)
+            notes = _draft_into(
+                folder / "rubric.yaml", gateway, prompt, session.agent.tools, sample
+            )
+        judge = Judge(
+            load_agent(folder).rubric, config.judge, gateway, None, lambda: session.program.baseline
+        )
         jobs = [(trace, dimension) for dimension in judge.rubric.dimensions for trace in sample]
         scores = gateway.map(lambda job: judge.score(*job), jobs, "Trying the rubric")
         levels = {name: [s.level for s in scores if s.dimension == name] for name in judge.versions}
@@ -116,13 +132,15 @@ def _sample(store: Store) -> list[Trace]:
     return one_per_subject(traces, "draft")[:TRIED]
 
 
-def _draft_into(path: Path, gateway: Gateway, prompt: str | None, sample: list[Trace]) -> list[str]:
+def _draft_into(
+    path: Path, gateway: Gateway, prompt: str | None, tools: list[Any], sample: list[Trace]
+) -> list[str]:
     """Gives a warning if the model drafted nothing."""
     say("Drafting a rubric.")
     try:
-        dimensions, notes = draft(gateway, prompt, sample), []
+        dimensions, notes = draft(gateway, prompt, tools, sample), []
     except BadReply as error:
-        dimensions = [COMPLETE]
+        dimensions = usual(prompt, tools, sample)
         notes = [f"The model drafted nothing: {error}. Add dimensions to rubric.yaml."]
     except CallFailed as error:
         advice = "Check --model, and run again."

@@ -16,9 +16,11 @@ from rsi_pipeline.loop.judge.graders.python import Python
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.votes import FAILED
 from rsi_pipeline.loop.optimize.edits.rules import WriteRule
-from rsi_pipeline.loop.validate.reruns import unrunnable
+from rsi_pipeline.loop.validate.reruns import one_of_each, unrunnable
 from rsi_pipeline.models.gateway import GREETING, Gateway
 from rsi_pipeline.models.tasks import ask
+from rsi_pipeline.onboarding.draft_setup import model_in
+from rsi_pipeline.runners.conversation import first_message
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.runners.proof import prove
 from rsi_pipeline.runners.rollout import roll_out
@@ -46,18 +48,20 @@ def try_runner(config: AgentConfig, store: Store, program: Program, traces: list
     if why_not := unrunnable(config, program, traces):
         return Tried([f"No round can run. {why_not}"], can_run=False)
     if not config.runner.is_own_agent:
-        return Tried([], rerun=_prompt_alone(store, program, traces))
+        rows = one_of_each(program.agent.rubric, program, traces[:MOST_TRACES])
+        return Tried(_other_models(config, traces), rerun=_prompt_alone(store, program, rows))
     if not traces:
         return Tried(["The runner was not tried: there is no train or dev trace to try it on."])
+    first = list(map(first_message, traces))
     names, baseline, own = list(config.prompts), program.baseline, program.own_agent
     size = MOST_TRACES if config.components else 2
-    proofs = prove(own, baseline, {n: [t for t in traces if t.may_run(n)][:size] for n in names})
+    proofs = prove(own, baseline, {n: [t for t in first if t.may_run(n)][:size] for n in names})
     warnings = [
         f"The component {name} ran on none of the traces tried, so its prompt is unproven."
         for name in names
         if name not in proofs
     ]
-    rerun = roll_out(own, baseline, traces[0], "check")
+    rerun = roll_out(program.runner, baseline, traces[0], "check")
     if rerun and rerun.error:
         warnings.append(f"Under today's prompt, the agent fails: {one_line(rerun.error)}")
     elif rerun and rerun.unrecorded:
@@ -68,6 +72,13 @@ def try_runner(config: AgentConfig, store: Store, program: Program, traces: list
     elif rerun and config.components and not rerun.parts:
         warnings.append("A rerun tells of no component. Wrap each in rsi_pipeline.part.")
     return Tried(warnings, {name or "prompt": how for name, how in proofs.items()}, rerun)
+
+
+def _other_models(config: AgentConfig, traces: list[Trace]) -> list[str]:
+    logged, ours = model_in(traces), config.models.agent.name
+    if not logged or logged.rpartition("/")[2].startswith(ours.rpartition("/")[2]):
+        return []
+    return [f"The logs name the model {logged}, and reruns go to {ours}. Check models.agent."]
 
 
 def _prompt_alone(store: Store, program: Program, traces: list[Trace]) -> Trace | None:
@@ -131,7 +142,7 @@ def _answer(gateway: Gateway, _: Trace, scope: str) -> None:
 def _judge(judge: Judge, trace: Trace, scope: str) -> None:
     dimension = next(each for each in judge.rubric.dimensions if not each.is_coded)
     evidence = evidence_for(dimension, trace, SHOWN)
-    level, note = judge.voting.vote("l1", dimension, evidence, 0, scope)
+    level, note, _ = judge.voting.vote("l1", dimension, evidence, 0, scope)
     if level is None:
         raise BadReply(note.removeprefix(FAILED).rstrip("."))
 

@@ -25,6 +25,8 @@ from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core import workspace
 from rsi_pipeline.core.prompts import parted
 from rsi_pipeline.core.records import Part, Step, Trace, Usage
+from rsi_pipeline.core.tool_calls import is_same_call, mode_of
+from rsi_pipeline.core.transcripts import as_messages
 from rsi_pipeline.models import health
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.replies import Reply
@@ -32,8 +34,9 @@ from rsi_pipeline.runners.code import Code
 from rsi_pipeline.runners.endpoint import call_endpoint
 from rsi_pipeline.runners.processes import Processes
 from rsi_pipeline.runners.proxy import Proxy, Ticket
-from rsi_pipeline.runners.rollout import Ran, as_messages, conversation, spoken
+from rsi_pipeline.runners.rollout import Ran, conversation, spoken
 from rsi_pipeline.runners.transport import Json, TimedOut, Transport, within
+from rsi_pipeline.sdk.recorder import NotRecorded
 from rsi_pipeline.sdk.redaction.redactor import Redactor
 from rsi_pipeline.sdk.tools import WOULD_RUN
 from rsi_pipeline.store.ledger import Ledger
@@ -54,7 +57,8 @@ def version_of_agent(agent: Agent, code: Code | None) -> str:
     about = runner.model_dump(exclude={"concurrency", "token_env"}, exclude_defaults=True)
     keys = {"name", "api_base", "max_tokens", "parameters"}
     served = model.model_dump(include=keys, exclude_unset=True)
-    return digest(about, served, agent.output_schema, code and code.version)
+    tools = filter(None, [agent.tools])
+    return digest(about, served, agent.output_schema, code and code.version, *tools)
 
 
 class OwnAgent:
@@ -66,9 +70,10 @@ class OwnAgent:
         code: Code,
         redact: Callable[[Ran, Trace | None], Ran],
         logged_values: Callable[[Trace], dict[str, str]],
+        simulate: Callable[[Trace, list[Step], Step], str],
     ) -> None:
         self._agent, self._settings = agent, agent.config.runner
-        self._logged_values = logged_values
+        self._logged_values, self._simulate = logged_values, simulate
         self._ledger, self._code, self._redact = ledger, code, redact
         # A change to the code behind an endpoint cannot be seen, so its reruns last for one run.
         self._version = [version_of_agent(agent, code), ledger.run if self._settings.url else ""]
@@ -117,7 +122,17 @@ class OwnAgent:
 
     def _run(self, request: Json, trace: Trace, scope: str) -> tuple[Ran, list[Json]]:
         took: list[float] = []  # each try, without its waits for our model
-        with self._slots, self._proxy.ticket(f"{scope} {trace.id}") as ticket:
+        simulated: list[Step] = []
+
+        def simulate(name: str, arguments: Any) -> str:
+            if mode_of(name, self._settings.modes) != "simulate":
+                raise RsiError(f"The agent asks to simulate {one_line(name)}. Set its mode.")
+            asked = Step(kind="tool", name=name, arguments=arguments)
+            (call,) = self._redact(Ran(steps=[asked]), None).steps
+            simulated.append(call.but(result=(result := self._simulate(trace, simulated, call))))
+            return result
+
+        with self._slots, self._proxy.ticket(f"{scope} {trace.id}", simulate) as ticket:
             reply = tenacity.Retrying(
                 retry=tenacity.retry_if_exception(
                     lambda error: isinstance(error, CallFailed) and not ticket.failure
@@ -131,7 +146,7 @@ class OwnAgent:
         if self._settings.python:
             self._code.note(reply.get("imported") or [])
         reply["tokens"] = reply.get("tokens") or ticket.tokens or None
-        ran = self._read(reply, request["recorded"])
+        ran = self._read(reply, trace.tool_calls, simulated)
         said = as_text([ran.output, [step.arguments for step in ran.steps]])
         usage = Usage(
             tokens=ran.tokens,
@@ -140,6 +155,8 @@ class OwnAgent:
             retried=ticket.retried or len(took) > 1,
             cut=ticket.cut,
             models=ticket.models,
+            results=sum(step.kind == "tool" for step in ran.steps),
+            simulated=len(simulated),
         )
         error = ran.error and QUERY.sub("?...", ran.error)
         return self._redact(ran.but(error=error), trace).but(usage=usage), ticket.requests
@@ -156,7 +173,7 @@ class OwnAgent:
     def _request(self, prompt: str, trace: Trace) -> Json:
         turns = conversation(trace, trace.input)
         prompts = parted(prompt) if self._agent.config.components else {"prompt": prompt}
-        replays = self._settings.tools == "replay"
+        replays, modes = self._settings.replays, self._settings.modes
         calls = trace.tool_calls if replays else []
         return {
             "input": turns.pop().result,
@@ -166,6 +183,7 @@ class OwnAgent:
             "prompt": None if self._agent.config.components else prompt,
             "prompts": prompts,
             "tools": self._tools,
+            **({"modes": modes} if modes else {}),
             **({"must_wrap": True} if self._settings.python and replays else {}),
             "recorded": [call.model_dump(exclude={"kind", "part"}) for call in calls],
         }
@@ -198,11 +216,11 @@ class OwnAgent:
             if ticket.failure:
                 raise ticket.failure
 
-    def _read(self, reply: Json, recorded: list[Json]) -> Ran:
+    def _read(self, reply: Json, recorded: list[Step], simulated: list[Step]) -> Ran:
         error, output = reply.get("error"), reply.get("output")
         if WOULD_RUN in str(error):
             raise RsiError(str(error)[str(error).index(WOULD_RUN) :])
-        if self._settings.tools == "replay" and not error and "steps" not in reply:
+        if self._settings.replays and not error and "steps" not in reply:
             raise RsiError(
                 "The agent's reply has no `steps`, so its tools may really have run. "
                 "Answer from `recorded`, as rsi_pipeline.replay does, or set runner.tools to "
@@ -217,10 +235,16 @@ class OwnAgent:
                 "The agent's reply has `steps`, `parts` or `tokens` in another form than the "
                 "manual's page on runners gives. Mend the agent's reply."
             ) from None
-        known = [(call["name"], call["arguments"] or {}) for call in recorded]
-        other = [s for s in steps if s.kind == "tool" and (s.name, s.arguments or {}) not in known]
+        known = recorded * self._settings.replays + simulated
+
+        def is_new(step: Step) -> bool:
+            if mode_of(step.name, self._settings.modes) == "live":
+                return str(step.error).startswith(NotRecorded.__name__)  # an older SDK replays all
+            return not any(is_same_call(step, call) for call in known)
+
+        other = [step for step in steps if step.kind == "tool" and is_new(step)]
         other = self._redact(Ran(steps=other), None).steps  # the recorded calls are redacted too
-        new = [s.name for s in other if (s.name, s.arguments or {}) not in known]
+        new = [step.name for step in other if is_new(step)]
         if new and self._tools == "replay":
             return ran.but(unrecorded=sorted({one_line(name, 60) for name in new}))
         if not error and (schema := self._agent.output_schema):

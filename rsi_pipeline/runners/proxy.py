@@ -21,6 +21,7 @@ from rsi_pipeline.models.replies import Reply
 from rsi_pipeline.runners.transport import LONGEST_REPLY, Json
 
 HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")  # those that change an answer
+SIMULATE = "tools/simulate"
 LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 WOULD_ACT = (
     "The agent's request has the provider act for it, through an MCP server or on a stored "
@@ -35,6 +36,7 @@ class Ticket:
 
     scope: str
     api_base: str
+    simulate: Callable[[str, Any], str]  # gives a tool's result
     requests: list[Json] = field(default_factory=list)
     models: dict[str, str] = field(default_factory=dict)
     failure: Exception | None = None  # raised after the run, even if the agent handled it
@@ -86,10 +88,10 @@ class Proxy:
         threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
 
     @contextmanager
-    def ticket(self, scope: str) -> Iterator[Ticket]:
+    def ticket(self, scope: str, simulate: Callable[[str, Any], str]) -> Iterator[Ticket]:
         name = secrets.token_hex(16)
         api_base = f"http://127.0.0.1:{self._server.server_port}/{name}/v1"
-        self._tickets[name] = Ticket(scope, api_base)
+        self._tickets[name] = Ticket(scope, api_base, simulate)
         try:
             yield self._tickets[name]
         finally:
@@ -104,7 +106,9 @@ class Proxy:
         if not (ticket := self._tickets.get(name)):
             return _error(404, "This api_base belongs to a run that has ended.")
         # Anthropic's and Azure's clients each put more in front of the route.
-        route = next((each for each in forms.ROUTES if path.endswith(f"/{each}")), None)
+        route = next(
+            (each for each in (*forms.ROUTES, SIMULATE) if path.endswith(f"/{each}")), None
+        )
         if method != "POST" or not route:
             asked = one_line(f"{method} /{path.removeprefix('v1/')}", 60)
             error = RsiError(f"The agent calls {asked} at api_base, which serves only models.")
@@ -116,6 +120,8 @@ class Proxy:
         except (ValueError, TypeError):
             return _error(400, "The request is not a JSON object.")
         try:
+            if route == SIMULATE:
+                return 200, json.dumps({"result": self._simulated(ticket, request)})
             return 200, self._complete(ticket, route, headers, request).text
         except relay.Rejected as error:
             # It may be the agent's doing, or models.agent may be another model than production's.
@@ -124,6 +130,20 @@ class Proxy:
         except (CallFailed, RsiError) as error:
             ticket.failure = error
             return _error(424, str(error))  # no client retries this; the gateway has done so
+
+    def _simulated(self, ticket: Ticket, call: Json) -> str:
+        with self._waiting(ticket):
+            return ticket.simulate(str(call.get("name")), call.get("arguments"))
+
+    @contextmanager
+    def _waiting(self, ticket: Ticket) -> Iterator[None]:
+        with self._lock:
+            ticket.waiting += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                ticket.waiting -= 1
 
     def _complete(
         self, ticket: Ticket, route: str, headers: Mapping[str, str], request: Json
@@ -139,16 +159,12 @@ class Proxy:
             ticket.models[str(request.get("model"))[:100]] = model.name
             ticket.repeats[asked := digest(request)] += 1
             sample = ticket.repeats[asked] - 1  # an agent that asks again wants another answer
-            ticket.waiting += 1
         key = gateway.key_for(model, {route: request | ours}, sample, ticket.scope)
         send, most = partial(relay.send, route, headers), most * (request.get("n") or 1)
         unsent = ticket.longest if request.keys() & {"previous_response_id", "conversation"} else 0
         call = Call("agent", key, request | ours, send, most, self._keep, model, unsent)
-        try:
+        with self._waiting(ticket):
             reply = gateway.make(call)
-        finally:
-            with self._lock:
-                ticket.waiting -= 1
         with self._lock:
             ticket.tokens += reply.tokens_in + reply.tokens_out
             ticket.longest = max(ticket.longest, reply.tokens_in + reply.tokens_out)

@@ -1,15 +1,30 @@
 """One fresh run of the agent on a trace's input."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from rsi_pipeline._util.errors import CallFailed, RsiError
-from rsi_pipeline._util.text import as_text, one_line
+from rsi_pipeline._util.text import one_line
 from rsi_pipeline.core.prompts import version_of
-from rsi_pipeline.core.records import Part, Record, Step, Trace, Usage
+from rsi_pipeline.core.records import Part, Record, Step, Trace, Transcript, Usage
 
 # Takes the prompt, the trace whose input to answer, and a cache scope. Gives the output, or `Ran`.
 Runner = Callable[[str, Trace, str], Any]
+# Gives what can be run again of a trace: itself, or its turns in a random order, or nothing.
+Reruns = Callable[[Trace], Iterable[Trace]]
+
+
+def whole(trace: Trace) -> list[Trace]:
+    return [trace]
+
+
+def at_turn(reruns: Iterable[Trace], number: int | None) -> Trace | None:
+    """With no number, the last turn. A trace that is rerun whole is given as it is."""
+
+    def is_it(own: Trace) -> bool:
+        return not own.turn or (own.turn.number == number if number else own.turn.is_last)
+
+    return next(filter(is_it, reruns), None)
 
 
 class Ran(Record):
@@ -21,6 +36,21 @@ class Ran(Record):
     unrecorded: list[str] = []
     checked: dict[str, tuple[float | None, str]] = {}  # this run's checks, never production's
     usage: Usage = Usage()
+    transcript: Transcript | None = None
+
+    def on(self, asked: Trace) -> Trace:
+        """The trace with this run in place of production's."""
+        steps = asked.steps[: asked.turn.earlier] if asked.turn else []
+        own = {
+            "steps": steps + self.steps,
+            "transcript": self.transcript or _without_requests(asked),
+        }
+        return asked.but(**dict(self) | own, steps_after=0, is_rerun=True)
+
+
+def _without_requests(trace: Trace) -> Transcript | None:
+    """The requests were production's. A judge of the policy still needs the tools."""
+    return trace.transcript and trace.transcript.but(messages=[], requests=[])
 
 
 def later_turns(trace: Trace) -> list[Step]:
@@ -38,21 +68,6 @@ def spoken(steps: list[Step]) -> list[Step]:
     return [step for step in steps if step.kind in ("user", "assistant")]
 
 
-def as_messages(steps: list[Step]) -> list[dict[str, Any]]:
-    """In Chat Completions form."""
-    messages: list[dict[str, Any]] = []
-    for number, step in enumerate(steps):
-        if step.kind == "tool":
-            function = {"name": step.name, "arguments": as_text(step.arguments or {})}
-            call = {"id": f"call_{number:04}", "type": "function", "function": function}
-            result = step.error or as_text(step.result)
-            messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
-            messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
-        elif step.kind != "retrieval":
-            messages.append({"role": step.kind, "content": step.result})
-    return messages
-
-
 def roll_out(runner: Runner, prompt: str, trace: Trace, scope: str = "") -> Trace | None:
     """The trace as it goes under this prompt. None is an outage, which counts against nobody."""
     try:
@@ -63,10 +78,23 @@ def roll_out(runner: Runner, prompt: str, trace: Trace, scope: str = "") -> Trac
         raise
     except Exception as error:  # the agent's own crash counts against its prompt
         ran = Ran(error=one_line(f"{type(error).__name__}: {error}"))
-    found = dict(ran if isinstance(ran, Ran) else Ran(output=ran))
-    found["steps"] = later_turns(trace) + found["steps"]
-    found["context"] = trace.context_of_reruns
-    return trace.but(**found, steps_after=0, prompt=prompt, prompt_version=version_of(prompt))
+    made = (ran if isinstance(ran, Ran) else Ran(output=ran)).on(trace)
+    return made.but(
+        context=trace.context_of_reruns, prompt=prompt, prompt_version=version_of(prompt)
+    )
+
+
+def together(usages: list[Usage]) -> Usage:
+    """The usage of a run that was made in several pieces."""
+    counts = ("written", "seconds", "results", "simulated", "replies")
+    tokens = [usage.tokens for usage in usages if usage.tokens is not None]
+    return Usage(
+        **{name: sum(getattr(usage, name) for usage in usages) for name in counts},
+        tokens=sum(tokens) if tokens else None,
+        retried=any(usage.retried for usage in usages),
+        cut=any(usage.cut for usage in usages),
+        models={name: model for usage in usages for name, model in usage.models.items()},
+    )
 
 
 class Version(NamedTuple):

@@ -36,6 +36,8 @@ class Run:
     id: str = field(default_factory=new_id)
     is_rerun: bool = False
     recorded: list[dict[str, Any]] | None = None  # None where tools really run
+    modes: dict[str, Any] = field(default_factory=dict)  # of tools that are not just replayed
+    api_base: str = ""
 
     def reply(self) -> dict[str, Any]:
         """What a command prints, or an endpoint answers."""

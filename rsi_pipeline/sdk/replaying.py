@@ -2,12 +2,15 @@
 
 import builtins
 import inspect
+import json
 from collections.abc import Callable, Mapping
 from typing import Any, get_type_hints
+from urllib.request import ProxyHandler, build_opener
 
 from pydantic import TypeAdapter
 
 from rsi_pipeline._util.text import as_data, as_text
+from rsi_pipeline.core.tool_calls import mode_of, tidied
 from rsi_pipeline.sdk.recorder import NotRecorded, Run, snapshot
 from rsi_pipeline.sdk.redaction.redactor import Redactor
 from rsi_pipeline.sdk.redaction.stand_ins import parts, shortened, swapped
@@ -22,7 +25,7 @@ def replayed(run: Run, entry: dict[str, Any], function: Any, defaults: dict[str,
         asked = call.get("arguments") or {}
         if not isinstance(asked, dict):  # a tool of one argument may be logged without its name
             asked = dict.fromkeys(list(given)[:1], asked)
-        sides = (swapped(redact(defaults | side), blur) for side in (asked, given))
+        sides = (tidied(swapped(redact(defaults | side), blur)) for side in (asked, given))
         return call["name"] == name and next(sides) == next(sides)
 
     # Only the store knows the value behind a sealed stand-in. So a call that matches by the kinds
@@ -33,6 +36,10 @@ def replayed(run: Run, entry: dict[str, Any], function: Any, defaults: dict[str,
             call = calls[min(earlier, len(calls) - 1)]
             entry["arguments"] = call.get("arguments") if blur is shortened else given
             return _rebuilt(function, call)
+    if mode_of(name, run.modes) == "simulate":
+        asked = json.dumps({"name": name, "arguments": given}).encode()
+        with build_opener(ProxyHandler({})).open(f"{run.api_base}/tools/simulate", asked) as reply:
+            return _rebuilt(function, json.load(reply))
     raise NotRecorded(f"{name} was not called like this in the recorded run")
 
 

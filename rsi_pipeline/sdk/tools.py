@@ -52,6 +52,7 @@ def replay(request: Mapping[str, Any]) -> Iterator[Run]:
     if bare := sorted({call["name"] for call in request.get("recorded") or []} - WRAPPED):
         raise RuntimeError(f"{WOULD_RUN}: {', '.join(bare)}. Wrap each with @rsi_pipeline.tool.")
     run = Run(is_rerun=True, recorded=None if live else list(request.get("recorded") or []))
+    run.modes, run.api_base = request.get("modes") or {}, request.get("api_base") or ""
     if not live:
         os.environ[RERUN] = "replay"  # so that not even a stray thread runs a tool later
     _reruns.append(run)
@@ -75,6 +76,10 @@ def _step(
     if not (run or replays):
         yield Run(), None
         return
+    if run and run.modes:
+        with SLOW_IMPORT:
+            from rsi_pipeline.core.tool_calls import mode_of
+        replays = replays and mode_of(name, run.modes) != "live"
     given, defaults = _arguments(function, args, kwargs)
     entry: dict[str, Any] = {"kind": "tool", "name": name, "arguments": given, "part": PART.get()}
     run, own = run or Run(), Run()

@@ -10,6 +10,7 @@ from more_itertools import chunked
 from rsi_pipeline._util.text import one_line
 from rsi_pipeline.store import tables as t
 from rsi_pipeline.store.marks import Marks
+from rsi_pipeline.store.pieces import Pieces
 from rsi_pipeline.store.weekly import WeeklyRows
 
 REMOVED = "(removed)"
@@ -33,6 +34,7 @@ class Removal(WeeklyRows):
                 db.execute(self.delete(t.spans, t.spans.c.trace_id.in_(part)))
         with self.db.transaction() as db:
             self.rewrite(db, t.trials, partial(_without_examples, set(ids)))
+            Pieces(self.db, self.agent).sweep(db)
 
         moment = datetime.combine(first_kept, time(), UTC).timestamp()
         query = self.select(t.failures, t.failures.c.id).where(
@@ -79,6 +81,7 @@ class Removal(WeeklyRows):
             db.execute(self.delete(t.reviews, t.reviews.c.body["trace_id"].as_string().in_(own)))
             db.execute(self.delete(t.spans, t.spans.c.trace_id.in_(runs)))
             db.execute(self.delete(t.traces, theirs))
+            Pieces(self.db, self.agent).sweep(db)
             # Nothing says which subject a cached reply or a summary came from, so all go.
             for table in (t.replies, t.summaries, t.studies):
                 db.execute(self.delete(table))

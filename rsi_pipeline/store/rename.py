@@ -14,7 +14,7 @@ from rsi_pipeline.store.weekly import WeeklyRows
 BATCH = 500
 OWNED = [table for table in t.metadata.sorted_tables if "agent" in table.c]
 # These tables hold outside data, in which a key named `dimension` must not be changed.
-FOREIGN = (t.traces, t.spans, t.replies, t.failures)
+FOREIGN = (t.traces, t.pieces, t.spans, t.replies, t.failures)
 
 
 @dataclass(frozen=True)

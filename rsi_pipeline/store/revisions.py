@@ -26,7 +26,7 @@ class Revision(NamedTuple):
 class Revisions(Traces):
     def with_text(self, ids: set[str]) -> dict[str, Trace]:
         found = self.among(self.select(t.traces).where(~t.traces.c.expired), t.traces.c.id, ids)
-        return {body["id"]: Trace.model_validate(body) for (body,) in found}
+        return {trace.id: trace for trace in self._pieces.traces([body for (body,) in found])}
 
     def apply(self, revisions: list[Revision]) -> None:
         """Applies all or none. A subject that gets text seen in training is moved to train."""
@@ -52,7 +52,7 @@ class Revisions(Traces):
         weeks |= self.weeks_of(t.traces.c.subject, seen, t.traces.c.heldout)
         with self.changing(weeks) as db:
             db.execute(self.delete(t.traces, t.traces.c.id.in_(successors)))
-            db.execute(t.traces.insert(), rows)
+            db.execute(t.traces.insert(), self._pieces.packed(db, rows))
             db.execute(self.update(t.traces, t.traces.c.subject.in_(seen)).values(heldout=False))
             self._move_findings(db, revisions, {row["id"]: row["week"] for row in rows})
             if names := {name: new.id for name, new in successors.items() if name != new.id}:

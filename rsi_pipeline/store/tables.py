@@ -47,6 +47,9 @@ traces = _records(
     sa.Index("traces_by_question", "agent", "question", "heldout"),
 )
 
+# What many traces repeat. A piece is one item of a list, and names the item before it.
+pieces = _records("pieces", _key("id"), _required("parent", sa.Text))
+
 spans = _records(
     "spans",
     _key("trace_id"),

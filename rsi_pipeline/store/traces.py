@@ -16,6 +16,7 @@ from rsi_pipeline.core.subjects import Card, in_turns, is_heldout, question_of, 
 from rsi_pipeline.core.weeks import week_of
 from rsi_pipeline.store.database import Database, Row
 from rsi_pipeline.store.marks import Marks
+from rsi_pipeline.store.pieces import Pieces
 from rsi_pipeline.store.tables import agents, diagnoses, files, scores, traces
 from rsi_pipeline.store.weekly import WeeklyRows
 
@@ -49,7 +50,7 @@ class Traces(WeeklyRows):
     ) -> None:
         """`on_read` applies today's settings to each trace that is read."""
         super().__init__(database, agent)
-        self._on_read = on_read
+        self._on_read, self._pieces = on_read, Pieces(database, agent)
 
     def add(self, new: list[Trace], contents: list[str] | None = None) -> set[int]:
         """Gives the positions of those whose id belongs to a different trace already."""
@@ -64,7 +65,7 @@ class Traces(WeeklyRows):
                 fresh.append(trace)
         if rows := self._rows(fresh, [stored[trace.id] for trace in fresh]):
             with self.changing(row["week"] for row in rows) as connection:
-                connection.execute(self.db.adding(traces), rows)
+                connection.execute(self.db.adding(traces), self._pieces.packed(connection, rows))
         return {n for n, t in enumerate(new) if stored.get(t.id, contents[n]) != contents[n]}
 
     def contents(self, ids: Iterable[str]) -> dict[str, str]:
@@ -75,17 +76,24 @@ class Traces(WeeklyRows):
         """Stores traces made of spans. One that a late span has changed is judged again."""
         query = self.select(traces, traces).where(~traces.c.expired)
         found = self.among(query, traces.c.id, [trace.id for trace in new])
-        old = {row.id: Trace.model_validate(row.body) for row in found}
+        old = {trace.id: trace for trace in self._pieces.traces([row.body for row in found])}
         changed = [
             t for t in new if t.id in old and t.but(time=t.time or old[t.id].time) != old[t.id]
+        ]
+        # One that only gains its requests is the same run, and keeps its scores.
+        judged = [
+            t.id
+            for t in changed
+            if t.but(time=t.time or old[t.id].time, transcript=None) != old[t.id]
+            or t.is_conversation
         ]
         seen = {row.id for row in found if row.observed and not row.heldout}
         if rows := self._rows(changed, [trace.content for trace in changed]):
             weeks = [*(row.week for row in found), *(row["week"] for row in rows)]
             with self.changing(weeks) as connection:
                 for table in (scores, diagnoses):
-                    theirs = table.c.trace_id.in_([trace.id for trace in changed])
-                    connection.execute(self.delete(table, theirs))
+                    connection.execute(self.delete(table, table.c.trace_id.in_(judged)))
+                rows = self._pieces.packed(connection, rows)
                 connection.execute(self.db.putting(traces, rows[0].keys() - {"arrived"}), rows)
         # A late root may name another subject, for text that L2 has read already.
         self.move_to_train({trace.subject for trace in changed if trace.id in seen})
@@ -128,8 +136,8 @@ class Traces(WeeklyRows):
     def by_id(self, ids: list[str], *, heldout: bool = True) -> dict[str, Trace]:
         """`heldout` says whether held-out traces are included."""
         query = self.select(traces).where(sa.true() if heldout else ~traces.c.heldout)
-        found = (self._trace(body) for (body,) in self.among(query, traces.c.id, ids))
-        return {trace.id: trace for trace in found}
+        found = self._pieces.traces([body for (body,) in self.among(query, traces.c.id, ids)])
+        return {trace.id: self._on_read(trace) for trace in found}
 
     def cards(self, first: date, last: date, *conditions: sa.ColumnElement[bool]) -> list[Card]:
         """A card for each trace of these weeks that still has its text."""
@@ -246,9 +254,6 @@ class Traces(WeeklyRows):
     def bad_rows(self, paths: list[str]) -> list[BadRow]:
         noted = dict(self.db.read(self.select(files, files.c.path, files.c.bad_rows)))
         return [BadRow(**row) for path in paths for row in noted.get(path, [])]
-
-    def _trace(self, body: Any) -> Trace:
-        return self._on_read(Trace.model_validate(body))
 
 
 def _fitting(cards: Iterable[Card], most: int) -> Iterable[Card]:

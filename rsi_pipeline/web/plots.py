@@ -14,7 +14,7 @@ from rsi_pipeline.core.records import Trial, Verdict
 from rsi_pipeline.core.weeks import WEEK
 from rsi_pipeline.loop.follow.slope import Slope
 from rsi_pipeline.loop.validate.betting import Differences
-from rsi_pipeline.loop.validate.verdicts import gain_of
+from rsi_pipeline.loop.validate.verdicts import tested_gain
 from rsi_pipeline.reviews.measures import Interval
 from rsi_pipeline.reviews.study import Agreement
 
@@ -111,9 +111,9 @@ def _intervals(axes: Axes, spans: Mapping[str, Span]) -> None:
 
 
 def _growth(axes: Axes, trial: Trial, used: int) -> None:
-    seen, looks, aim = Differences(), [], trial.candidate.aim
+    seen, looks = Differences(), []
     for pair in (pair for pair in trial.pairs if not pair.only_for):
-        if (gain := gain_of(pair, aim)) is not None and len(seen) < used:
+        if (gain := tested_gain(pair, trial.candidate)) is not None and len(seen) < used:
             seen.add(gain)
             if (used - len(seen)) % (used // MOST_LOOKS + 1) == 0:
                 looks.append((len(seen), seen.mean, *seen.bounds(trial.candidate.alpha)))

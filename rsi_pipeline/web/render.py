@@ -10,6 +10,8 @@ from markupsafe import Markup
 
 from rsi_pipeline._util.text import as_text
 from rsi_pipeline.core import markdown
+from rsi_pipeline.core.records import Step, Trace
+from rsi_pipeline.core.turns import Turns, has_turns
 
 AROUND_QUOTATION = 2000  # characters of a long text that are shown on each side
 DEEPEST = 12
@@ -53,6 +55,15 @@ def marked(value: Any, quotation: str = "") -> Markup:
     return before + (Markup("<mark>{}</mark>").format(found[0]) if found else Markup()) + after
 
 
+def talk(trace: Trace) -> list[tuple[int | None, Step]]:
+    """A trace's steps from the start, each with its turn. Empty unless it is a conversation."""
+    opening = [(None, step) for step in (*trace.history, Step(kind="user", result=trace.input))]
+    if trace.turn:
+        return [*opening, *((None, step) for step in trace.steps)]
+    is_chat = has_turns(trace) or trace.is_conversation or (trace.history and not trace.parts)
+    return [*opening, *Turns(trace).numbered()] if is_chat else []
+
+
 def _coloured_diff(text: str, *_: str) -> str:
     tags = {"+": Markup("<ins>{}</ins>"), "-": Markup("<del>{}</del>")}
     return "\n".join(tags.get(line[:1], Markup("{}")).format(line) for line in text.split("\n"))
@@ -73,4 +84,4 @@ _templates.filters |= markdown.NUMBERS | {
     "markdown": from_markdown,
     "svg": lambda picture: "data:image/svg+xml," + quote(picture, safe=" /:=,;()'"),
 }
-_templates.globals["shared"] = shared
+_templates.globals |= {"shared": shared, "talk": talk}

@@ -19,7 +19,7 @@ from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.optimize.adapter import Adapter
 from rsi_pipeline.loop.optimize.rows import train_and_dev
-from rsi_pipeline.loop.validate.reruns import unrunnable
+from rsi_pipeline.loop.validate.reruns import one_of_each, unrunnable
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 
@@ -82,7 +82,7 @@ def try_prompt(
     if why_not := unrunnable(config, program, traces):
         raise RsiError(why_not)
     _, dev = train_and_dev(config, [t for t in traces if t.may_run(component)])
-    if not (dev := dev[:most]):
+    if not (dev := one_of_each(judge.rubric, program, dev)[:most]):
         raise RsiError("No subject falls in the dev set yet. Add more traces, and start a round.")
     store.ledger.work = "skills"
     adapter = Adapter(program.runner, judge, f"try {digest(program.baseline)}")
@@ -96,7 +96,7 @@ def try_prompt(
         "note": "Dev gains often vanish. Only a round's verdict, on held-out subjects, is proof.",
         "change": {name: {"mean": fmean(c), "pairs": len(c)} for name, c in changes.items() if c},
         "rows": [
-            {"trace_id": r.asked.id, "output": r.rollout and r.rollout.output}
+            {"trace_id": r.asked.place[0], "output": r.rollout and r.rollout.output}
             | {"scores": _shown(list(r.scores.values()))}
             for r in tried
         ],

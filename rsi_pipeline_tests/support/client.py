@@ -24,7 +24,8 @@ def complete(model, request):
         raise meaning_of(response.status, json.dumps(body), {})
     (choice,), usage = body["choices"], body["usage"]
     return Reply(
-        text=choice["message"]["content"],
+        text=choice["message"]["content"] or "",
+        calls=choice["message"].get("tool_calls", []),
         cut_off=choice["finish_reason"] == "length",
         tokens_in=usage["prompt_tokens"],
         tokens_out=usage["completion_tokens"],

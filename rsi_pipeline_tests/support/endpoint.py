@@ -31,6 +31,8 @@ TASKS = {
     "component": "blame",
     "rule_1": "draft",
     "refuses": "refusal",
+    "leaves": "customer",
+    "result": "simulate",
 }
 
 

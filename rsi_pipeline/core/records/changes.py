@@ -9,7 +9,7 @@ from pydantic import computed_field
 
 from rsi_pipeline.core.records.base import Keyed, Record
 from rsi_pipeline.core.records.scores import Issue
-from rsi_pipeline.core.records.traces import Usage
+from rsi_pipeline.core.records.traces import Trace, Usage
 
 EditedFile = Literal["prompt", "rubric"]
 ALPHA = 0.05  # the greatest chance that a candidate with no true gain is accepted
@@ -29,7 +29,12 @@ class Case(Keyed):
     """A train or dev trace on which every candidate must keep passing one dimension."""
 
     candidate_id: str | None = None  # the edit that fixed it; None where a person added it
+    turn: int = 0  # if it is about one turn of the trace
     retired: bool = False
+
+    @classmethod
+    def of(cls, trace: Trace, dimension: str) -> Self:
+        return cls(trace_id=trace.place[0], turn=trace.place[1], dimension=dimension)
 
 
 class Regressions(Record):
@@ -139,7 +144,12 @@ class Pair(Record):
     usage: tuple[Usage, Usage] | None = None
     match: Match | None = None
     earlier: Match | None = None  # as `match`, where production ran under another prompt
-    again: list["Pair"] = []  # further runs of a noisy agent. The subject still counts once
+    turn: int = 0  # if only one turn of the trace was run
+    # In a turn that production got right: the tool that it called, or "" for words. Then, for each
+    # side, whether it swapped words and a call with nothing in the rubric to mark that down.
+    move: str | None = None
+    swapped: tuple[bool, bool] = (False, False)
+    again: list["Pair"] = []  # other turns, or repeats. The subject still counts once
 
     @property
     def runs(self) -> list["Pair"]:
@@ -152,8 +162,12 @@ class Pair(Record):
         first, *rest = runs
         return first.but(again=[run.but(subject="", trace="") for run in rest])
 
+    @property
+    def dimensions(self) -> set[str]:
+        return {name for run in (self, *self.again) for name in run.baseline}
+
     def was_for(self, dimension: str) -> bool:
-        return dimension in self.baseline or dimension in self.only_for
+        return dimension in self.dimensions or dimension in self.only_for
 
     @property
     def is_whole(self) -> bool:
@@ -176,12 +190,25 @@ class Change(Record):
         return self.after - self.before
 
 
+class Simulation(Record):
+    """How much of a test a model made up."""
+
+    customers: int  # the subjects whose later messages were simulated
+    results: int  # of tools, on both sides
+    simulated: int  # those of them that were simulated
+    subjects_without: int  # those with no simulated result on either side
+    gain_without: float | None
+
+
 class Verdict(Record):
     status: Literal["accepted", "rejected", "undecided"]
     reason: str
     pairs_used: int = 0
     pairs_unscored: int = 0
     runs: int = 1  # the most times that a subject was run on each side
+    turns: int = 0  # if it measured single turns, how many
+    by_worst_turns: bool = False  # in `gain`. The dimensions have means over all turns
+    simulation: Simulation | None = None
     pairs_needed: int | None = None  # about how many more would prove the gain seen so far
     gain: Change | None = None
     dimensions: dict[str, Change] = {}
@@ -224,6 +251,7 @@ class Example(Record):
     """A training subject's answers under both versions."""
 
     trace_id: str
+    turn: int = 0
     before: str
     after: str
     moved: dict[str, tuple[float, float]]  # the scores that differ

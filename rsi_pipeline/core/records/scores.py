@@ -22,6 +22,7 @@ class Score(Keyed):
     votes: list[int | None] = []
     majority: bool = True
     applies: bool = True  # False where there was nothing to score, so that nothing is missing
+    turn: int | None = None  # of several, the first that went wrong
 
 
 class Graded(Record):
@@ -47,6 +48,7 @@ class Diagnosis(Keyed):
     sentence: str
     quotation: str = ""
     component: str = ""  # the component at fault
+    turn: int | None = None  # of several, the first that went wrong
     regrade: int | None = None
     issue_id: str | None = None
 

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.core.records.base import Record
+from rsi_pipeline.core.records.transcripts import Transcript
 
 PATH = " > "  # between the names of a span and of those around it
 MEDIA = ("image", "audio", "video", "file", "document", "blob")
@@ -44,6 +45,21 @@ class Usage(Record):
     retried: bool = False  # a first try got no answer
     cut: bool = False  # by our own limit on a reply, which production does not have
     models: dict[str, str] = {}  # each that it asked api_base for, and the one that answered
+    results: int = 0  # of tools, in a rerun
+    simulated: int = 0  # those of them that a model made up
+    replies: int = 0  # of a simulated customer
+
+
+class Turn(Record):
+    """Marks a trace that is cut off after one of the agent's replies."""
+
+    trace_id: str  # the whole trace's
+    number: int  # from 1
+    earlier: int  # how many of the steps came before it
+    recorded: list[Step]  # the calls that production made in it
+    is_last: bool
+    may_answer: bool  # the user said no more after it, so words in it are the trace's answer
+    in_conversation: bool
 
 
 class Trace(Record):
@@ -58,6 +74,9 @@ class Trace(Record):
     steps: list[Step] = []
     steps_after: int = 0  # how many of the last steps came after the answer
     parts: list[Part] = []
+    transcript: Transcript | None = None
+    turn: Turn | None = Field(None, exclude=True)
+    is_rerun: bool = Field(False, exclude=True)
     unrecorded: list[str] = []  # tools that a rerun called, and that had no result to replay
     tokens: int | None = None
     usage: Usage = Field(Usage(), exclude=True)
@@ -94,8 +113,20 @@ class Trace(Record):
         return any(isinstance(text, str) and MARKER.search(text) for text in said)
 
     @property
-    def can_be_rerun(self) -> bool:
-        return not (self.is_conversation or self.has_media)
+    def last_message(self) -> Any:
+        """The user's."""
+        return [self.input, *(step.result for step in self.steps if step.kind == "user")][-1]
+
+    @property
+    def own_calls(self) -> list[Step]:
+        """The calls of the turn that it is cut off after, or else all."""
+        own = self.steps[self.turn.earlier :] if self.turn else self.steps
+        return [step for step in own if step.kind == "tool"]
+
+    @property
+    def place(self) -> tuple[str, int]:
+        """The id that it is stored under, and the number of its turn or 0."""
+        return (self.turn.trace_id, self.turn.number) if self.turn else (self.id, 0)
 
     def may_run(self, component: str) -> bool:
         """False if this run did not use the component, so editing it would change nothing."""

@@ -13,7 +13,9 @@ from rsi_pipeline._util.text import as_text, digest, is_blank, shorten, strings,
 from rsi_pipeline._util.words import quotes, sentences, words
 from rsi_pipeline.core.prompts import within
 from rsi_pipeline.core.records import Cause, Diagnosis, Score, Trace
+from rsi_pipeline.core.turns import Turns
 from rsi_pipeline.core.workspace import with_diffs
+from rsi_pipeline.loop.judge.criteria import with_turn
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.models import limits
@@ -67,12 +69,15 @@ class Blame(dspy.Signature):
 
 
 @cache
-def task_for(causes: tuple[Cause, ...], guidance: tuple[str, ...]) -> type[dspy.Signature]:
+def task_for(
+    causes: tuple[Cause, ...], guidance: tuple[str, ...], asks_turn: bool = False
+) -> type[dspy.Signature]:
     meanings = "; ".join(f"'{cause}' if {CAUSES[cause]}" for cause in causes)
     task = Diagnose.with_instructions("\n- ".join([Diagnose.instructions, *guidance]))
     if "judge" in causes:
         task = task.with_updated_fields("mistake", desc=NOT_THE_AGENTS)
-    return task.append("cause", dspy.OutputField(desc=f"{meanings}."), Literal[causes])
+    task = task.append("cause", dspy.OutputField(desc=f"{meanings}."), Literal[causes])
+    return with_turn(task) if asks_turn else task
 
 
 @dataclass(frozen=True)
@@ -91,9 +96,9 @@ def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
     dimension = judge.rubric.dimension(score.dimension)
     if dimension.is_coded or is_blank(dimension.narrowed(trace)[1].output):
         return Case(trace, score, score.note)
-    evidence, found = judge.evidence(trace, dimension), None
+    evidence, found = judge.evidence_around(trace, dimension, score.turn), None
     for sample in range(1, REGRADES + 1):
-        level, note = judge.voting.vote("l2", dimension, evidence, sample, "regrade")
+        level, note, _ = judge.voting.vote("l2", dimension, evidence, sample, "regrade")
         if level is not None and not judge.rubric.is_low(level):
             # L2 needs L1's note to name its mistake, and the note cannot sway a finished regrade.
             note = f"The first judge said: {score.note} A second judge found no fault: {note}"
@@ -165,18 +170,23 @@ def _diagnose(
     judge: Judge, case: Case, prompt: str, memory: Sequence[dict[str, Any]], scope: str, view: int
 ) -> Diagnosis:
     trace, dimension = case.trace, judge.rubric.dimension(case.score.dimension)
-    shown = evidence_for(dimension, trace, view).fields
+    evidence, turn = evidence_for(dimension, trace, view), case.score.turn
+    if turn and evidence.is_shortened:  # what came after the fault cannot be its cause
+        evidence = evidence_for(dimension, Turns(trace).cut(turn), view)
+    shown = evidence.fields
     prompt = within(trace.prompt or prompt, case.component)
     inputs = shown | {
         "agent_prompt": shorten(prompt, view // 2),
         "rule": dimension.description,
         "earlier_causes": memory or None,
-        "finding": case.finding,
+        "finding": f"In turn {turn}: {case.finding}" if turn else case.finding,
     }
-    task = task_for(_possible_causes(judge, case), tuple(judge.rubric.diagnosis_guidance))
+    asks_turn = evidence.form == "turns" and not (turn and dimension.is_coded)
+    causes, guidance = _possible_causes(judge, case), tuple(judge.rubric.diagnosis_guidance)
+    task = task_for(causes, guidance, asks_turn)
     about = case.score.model_dump(include={"trace_id", "dimension", "judge"})
     about |= {"regrade": case.regrade, "component": case.component}
-    source = [*_source(trace), shown["steps"]]
+    source = [*_source(trace), shown["steps"], shown["output"]]
     choices = _quotable(shown) if judge.gateway.models.l2.is_local else {}
     for attempt in ({"choices": choices}, {"sample": 1, "temperature": 0.7}):
         try:
@@ -189,6 +199,7 @@ def _diagnose(
             continue
         sentence, quotation = whole_line(found["mistake"]), found["quotation"].strip()
         if sentence and quotes(source, quotation):
+            about["turn"] = evidence.turn_in(found) or turn
             return Diagnosis(**about, cause=found["cause"], sentence=sentence, quotation=quotation)
         problem = "its quotation is not in the trace" if sentence else "it gave no reason"
     return Diagnosis(**about, cause=None, sentence=f"L2 failed: {problem}.")

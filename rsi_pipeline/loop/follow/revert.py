@@ -10,6 +10,7 @@ from rsi_pipeline.loop.budget import Plan
 from rsi_pipeline.loop.follow.edits import is_latest_change
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.validate import fidelity
+from rsi_pipeline.loop.validate.heldout import MOST_TURNS
 from rsi_pipeline.loop.validate.lineup import line_up
 from rsi_pipeline.loop.validate.pairs import Pairing, scope_of
 from rsi_pipeline.loop.validate.production import Production
@@ -36,7 +37,7 @@ def _unless_refuted(
     agent: Agent, store: Store, judge: Judge, program: Program, plan: Plan, revert: Trial
 ) -> Trial:
     """Production proved the fall, so only reruns that match production can reject the revert."""
-    pool, rubric = pool_of(store), agent.rubric
+    pool, rubric = pool_of(store, None, program.reruns), agent.rubric
     cards = line_up(revert, rubric, pool, (), SECOND_LOOK).main.cards
     production = Production(agent, store, program, judge)
     traces = [trace for trace in pool.read(cards) if production.may_be_todays(trace)]
@@ -44,8 +45,10 @@ def _unless_refuted(
         return revert
     store.ledger.work, pairs = scope_of(revert.candidate), []
     with plan.share("gate"):
-        pairs = Pairing(program.runner, judge, revert.candidate).run(traces, production.for_pair)
-    matches = [pair.match for pair in pairs if pair.match]
+        pairs = Pairing(program.runner, judge, revert.candidate, None, pool.reruns).sampled(
+            traces, production.for_pair, MOST_TURNS if rubric.is_coded else 1
+        )
+    matches = fidelity.matches_in(pairs)
     gains = [gain for pair in pairs if (gain := gain_of(pair, rubric.names())) is not None]
     if len(gains) < FEWEST_RECENT or fidelity.mismatch(matches) or fmean(gains) > 0:
         return revert

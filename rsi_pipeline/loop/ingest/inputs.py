@@ -6,7 +6,6 @@ from functools import partial
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.progress import as_finished
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core.placeholders import why_not_rendered
 from rsi_pipeline.core.records import BadRow, Trace
 from rsi_pipeline.core.subjects import lottery
 from rsi_pipeline.core.weeks import this_week, week_due
@@ -50,9 +49,7 @@ def run_inputs(
     with store.working_on("traces"), plan.share("l1", -left_for_judging):
         waiting = waiting_inputs(agent, store)
         by_template = waiting and not agent.config.runner.is_own_agent
-        if by_template and (
-            why := why_not_rendered(program.baseline, waiting, program.logged_values)
-        ):
+        if by_template and (why := program.why_not_rendered(program.baseline, waiting)):
             raise RsiError(why)
         for week in reversed(weeks):
             if due := [trace for trace in waiting if week_due(trace) == week]:
@@ -64,7 +61,7 @@ def run_inputs(
 
 def _run_week(store: Store, program: Program, workers: int, week: date, due: list[Trace]) -> None:
     store.ledger.work, unanswered = f"traces {week}", 0
-    run = partial(roll_out, program.runner, program.baseline)
+    run = partial(roll_out, program.last_answer, program.baseline)
     due.sort(key=lambda trace: lottery("sample", trace.id))  # at random: the budget may run out
     for trace in as_finished(run, due, f"Running the agent, week of {week}", workers):
         unanswered += trace is None

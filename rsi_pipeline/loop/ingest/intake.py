@@ -55,7 +55,8 @@ def keep(
                 traces.append((row, item.but(sample_rate=agent.config.sample_rate)))
         elif is_sampled(agent.config, item.trace_id):
             due = clock(item) + QUIET_SECONDS if clock and not item.ends_the_run else 0
-            key = digest(item.model_dump(mode="json", exclude={"checked", "shapes"}))
+            unkeyed = {"checked", "shapes"} | (set() if item.setup else {"setup"})
+            key = digest(item.model_dump(mode="json", exclude=unkeyed))
             arrivals.append(Arrival(item, key, due, origin, row))
     if arrivals:
         runs = map_reduce(arrivals, lambda each: each.span.trace_id).values()

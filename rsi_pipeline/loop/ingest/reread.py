@@ -142,6 +142,9 @@ class Rereader:
             if is_in_pieces or self._corrects(new, old, spans):
                 ids = [each.id for each in olds]
                 revisions.append(Revision(ids, new, new.content, is_judged_again=True))
+            elif new.transcript and not old.transcript and _shape(new) == _shape(old):
+                filled = old.but(transcript=new.transcript)
+                revisions.append(Revision([old.id], filled, old.content, old.is_conversation))
         self._apply(revisions)
 
     def _as_plain_rows(self, run: Trace, rows: list[Row]) -> list[str]:
@@ -217,8 +220,11 @@ class Rereader:
             or _shape(new) != _shape(old)
             or any(getattr(new, each) != getattr(old, each) for each in compared & JUDGED)
         )
+        if new.transcript and not old.transcript:
+            differs |= new.is_conversation  # its scores name no turn
+            old = old.but(transcript=new.transcript)
         trace = (new if differs else old).but(**identity)
-        if trace == old and not (differs or olds[1:]):
+        if trace == olds[0] and not (differs or olds[1:]):
             return None
         return Revision([each.id for each in olds], trace, content, differs)
 

@@ -37,7 +37,7 @@ def rerun_checked_first(agent: Agent, redactor: Redactor, ran: Ran, asked: Trace
     found: Found = {}
     redacted = redactor.record(ran, found)
     if found and asked:
-        raw, after = asked.but(**dict(ran)), asked.but(**dict(redacted))
+        raw, after = ran.on(asked), redacted.on(asked)
         redacted = redacted.but(checked=_checked(agent, redactor, raw, after, found))
     return agent.with_components(redacted)
 

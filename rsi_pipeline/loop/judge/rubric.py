@@ -8,7 +8,7 @@ from pydantic import Field, create_model, field_validator, model_validator
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.text import pick
 from rsi_pipeline.config.settings import FieldName, Settings
-from rsi_pipeline.core.records import Trace
+from rsi_pipeline.core.records import Trace, Turn
 from rsi_pipeline.loop.judge.graders import GRADERS
 from rsi_pipeline.loop.judge.graders.base import Grader, Target
 
@@ -58,6 +58,10 @@ class Dimension(WithGraders):
     """A candidate that fails this where today's prompt passes is never proposed."""
     against_original: bool = False
     """Show the judge the trace's reference: the right answer."""
+    policy: bool = False
+    """Show the judge the agent's own prompt and tools. In a test, it gets today's on both sides."""
+    each_turn: bool | None = None
+    """Score each reply of a conversation, and give it the lowest. Default: only for max_words."""
     original_passes: bool = False
     """Files that come out as the originals get the top level, and no model is asked."""
     ignore_case: bool = False
@@ -71,7 +75,22 @@ class Dimension(WithGraders):
             raise ValueError(f"'{self.name}' needs exactly one of {', '.join(KINDS)}")
         if self.is_coded and (self.against_original or self.original_passes):
             raise ValueError(f"'{self.name}' is decided by code, so no judge is shown the original")
+        if self.is_coded and self.policy:
+            raise ValueError(f"'{self.name}' is decided by code, so no judge is shown the policy")
         return self
+
+    @property
+    def is_for_each_turn(self) -> bool:
+        by_default = self.grader and self.grader.is_for_each_turn()
+        return bool(by_default if self.each_turn is None else self.each_turn)
+
+    def scores(self, turn: Turn) -> bool:
+        """Whether a turn alone can show how the agent does on this."""
+        if self.component or (turn.in_conversation and self.is_for_each_turn):
+            return not self.component
+        if grader := self.grader:
+            return grader.scores(turn)
+        return turn.may_answer or not self.against_original
 
     @property
     def is_coded(self) -> bool:
@@ -89,7 +108,7 @@ class Dimension(WithGraders):
 
     def applies(self, trace: Trace) -> bool:
         """As `concerns`, and the trace has the reference it needs. The output plays no part."""
-        if not self.concerns(trace):
+        if not self.concerns(trace) or (trace.turn and not self.scores(trace.turn)):
             return False
         if grader := self.grader:
             return grader.applies(trace, self)

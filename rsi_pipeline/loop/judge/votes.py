@@ -1,52 +1,59 @@
 """Asks a model for its votes on a trace, with as few calls and tokens as possible."""
 
 from collections import Counter
+from functools import cache
+from typing import Any, NamedTuple
 
 from rsi_pipeline._util.errors import BadReply, CallFailed, Filtered, TooLong
 from rsi_pipeline._util.text import digest, lowered
 from rsi_pipeline.config import Role
 from rsi_pipeline.config.loop import SHORT_VIEW
 from rsi_pipeline.loop.judge import criteria
-from rsi_pipeline.loop.judge.evidence import PAST_CONTEXT, Evidence
+from rsi_pipeline.loop.judge.evidence import PAST_CONTEXT, Evidence, Form
 from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask_for_samples, instructions, schema_of_all
 
 SAMPLING_TEMPERATURE = 0.7
 FAILED = "The judge failed: "
-SHOWN_BY = {"input", "output", "component", "against_original", "ignore_case"}  # of a dimension
-Vote = tuple[int | None, str]  # a level, and a note
+SHOWN_BY = {"input", "output", "component", "against_original", "policy", "ignore_case"}
+
+
+class Vote(NamedTuple):
+    level: int | None
+    note: str
+    turn: int | None = None
 
 
 class Voting:
     def __init__(self, rubric: Rubric, most: int, gateway: Gateway) -> None:
         self._rubric, self._most, self._gateway = rubric, most, gateway
         judged = [dimension for dimension in rubric.dimensions if not dimension.is_coded]
-        self.tasks = {d.name: criteria.task_for(d, rubric) for d in judged}
         views = {d.name: digest(d.model_dump(include=SHOWN_BY)) for d in judged}
         # Tasks that see the same text share one schema, as a provider's cache starts with that.
-        self._alike = {
-            name: [self.tasks[other] for other in views if views[other] == view]
-            for name, view in views.items()
-        }
-        self._wider = {
-            name: schema_of_all(tasks, criteria.place_of) for name, tasks in self._alike.items()
-        }
+        self._alike = {name: [n for n in views if views[n] == views[name]] for name in views}
+        self.task, self._wider = cache(self._task), cache(self._shared_schema)
 
     def prompt_for(self, dimension: Dimension) -> str:
-        return instructions(self.tasks[dimension.name])
+        return instructions(self.task(dimension.name, "run"))
+
+    def _task(self, name: str, form: Form) -> Any:
+        return criteria.task_for(self._rubric.dimension(name), self._rubric, form)
+
+    def _shared_schema(self, name: str, form: Form) -> dict[str, Any] | None:
+        return schema_of_all([self.task(n, form) for n in self._alike[name]], criteria.place_of)
 
     def ballot(self, dimension: Dimension, evidence: Evidence, scope: str) -> list[Vote]:
         """Collects votes until the result is decided."""
         ballot: list[Vote] = []
         profile = self._gateway.profile("l1")
-        while needed := still_needed([vote for vote, _ in ballot], self._most):
+        while needed := still_needed([vote.level for vote in ballot], self._most):
             is_likeliest = not ballot and profile.takes_temperature
             together = needed if profile.takes_several_samples and not is_likeliest else 1
             try:
                 ballot += self._call("l1", dimension, evidence, len(ballot), together, scope)
             except Filtered as error:
-                return [(None, f"{FAILED}{error}.")]
+                return [Vote(None, f"{FAILED}{error}.")]
         return ballot
 
     def vote(
@@ -56,7 +63,7 @@ class Voting:
         try:
             return self._call(role, dimension, evidence, sample, 1, scope)[0]
         except Filtered as error:
-            return None, f"{FAILED}{error}."
+            return Vote(None, f"{FAILED}{error}.")
 
     def fewest_calls(self, role: Role) -> int:
         """The calls for one score. Votes at the same temperature can come from one call."""
@@ -83,10 +90,10 @@ class Voting:
             found = ask_for_samples(
                 self._gateway,
                 role,
-                self.tasks[dimension.name],
+                self.task(dimension.name, evidence.form),
                 lowered(evidence.fields) if dimension.ignore_case else evidence.fields,
                 data_first=shares,
-                wider=self._wider[dimension.name] if shares else None,
+                wider=self._wider(dimension.name, evidence.form) if shares else None,
                 shared=evidence.fields if self.readings(dimension, role) > 1 else (),
                 temperature=SAMPLING_TEMPERATURE if sample else 0,
                 sample=sample,
@@ -101,13 +108,13 @@ class Voting:
             )
             if less.whole and less.size < evidence.size:
                 return self._call(role, dimension, less, sample, samples, scope)
-            return [(None, PAST_CONTEXT)] * samples
+            return [Vote(None, PAST_CONTEXT)] * samples
         except CallFailed as error:
-            return [(None, f"{FAILED}{error}.")] * samples
+            return [Vote(None, f"{FAILED}{error}.")] * samples
         return [
-            (None, f"{FAILED}{each}.")
+            Vote(None, f"{FAILED}{each}.")
             if isinstance(each, BadReply)
-            else criteria.read_answers(dimension, self._rubric, each)
+            else Vote(*criteria.read_answers(dimension, self._rubric, each), evidence.turn_in(each))
             for each in found
         ]
 

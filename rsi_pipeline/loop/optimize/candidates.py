@@ -14,7 +14,7 @@ from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.optimize.choice import Found
 from rsi_pipeline.loop.optimize.problem import require_budget
-from rsi_pipeline.loop.optimize.rows import judged_first, rows_among, train_and_dev
+from rsi_pipeline.loop.optimize.rows import judged_first, rows_among, to_rerun, train_and_dev
 from rsi_pipeline.loop.optimize.search import search_edits
 from rsi_pipeline.loop.optimize.targets import turns_of
 from rsi_pipeline.loop.publish import proposals
@@ -22,7 +22,12 @@ from rsi_pipeline.loop.validate.cases import cases_in_force
 from rsi_pipeline.loop.validate.fidelity import figure_of
 from rsi_pipeline.loop.validate.lineup import distinct
 from rsi_pipeline.loop.validate.orphans import why_held
-from rsi_pipeline.loop.validate.reruns import check_fidelity, unrunnable
+from rsi_pipeline.loop.validate.reruns import (
+    WHOLE_RUNS,
+    check_fidelity,
+    needs_whole_runs,
+    unrunnable,
+)
 from rsi_pipeline.loop.validate.retire import setup_of
 from rsi_pipeline.loop.validate.trial import pool_of
 from rsi_pipeline.runners.program import Program
@@ -58,12 +63,21 @@ def seek_candidate(
 
     doubted = sorted({i.dimension for i in card.issues if i.mendable and i.dimension in flagged})
     card = card.but(issues=[issue for issue in card.issues if issue.dimension not in doubted])
-    traces = [trace for trace in traces if trace.can_be_rerun]
-    train, dev = train_and_dev(agent.config, traces)
+    rows = to_rerun(store, judge, program, traces)
+    train, dev = train_and_dev(agent.config, rows)
+    aims = {issue.dimension for issue in card.issues if issue.mendable}
+    beyond = [
+        d.name
+        for d in agent.rubric.dimensions
+        if d.name in aims and needs_whole_runs(d, program, traces)
+    ]
+    card = card.but(issues=[issue for issue in card.issues if issue.dimension not in beyond])
     setup, config = setup_of(agent, judge, program), agent.config
     inputs = _search_inputs(agent, store, cards, card)
     round_id = digest(program.baseline, setup, *inputs, length=12)
     turns = turns_of(agent, store, store.rounds.others(round_id), card, train)
+    if beyond and not turns:
+        return Round(id=f"{round_id} idle", reason=f"No edit aims at {beyond[0]}. {WHOLE_RUNS}")
     if not turns or not dev:
         return Round(id=f"{round_id} idle", reason=_why_no_search(card, bool(turns), doubted))
     # Searching again on the same data until something passes would raise the gate's error rate.
@@ -75,12 +89,14 @@ def seek_candidate(
 
     store.ledger.work, quick = f"fidelity {round_id}", judge.with_votes(plan.search_votes)
     with plan.share("search", OVERRUN):
-        rows = judged_first(store, judge, [*dev, *train])
-        pilot, why_not = check_fidelity(agent, store, quick, program, rows, f"search {round_id}")
+        # Not the search's own turns, which were chosen for having failed.
+        by_id = {trace.id: trace for trace in traces}
+        asked = judged_first(store, judge, [by_id[row.place[0]] for row in [*dev, *train]])
+        pilot, why_not = check_fidelity(agent, store, quick, program, asked, f"search {round_id}")
         fidelity = figure_of(pilot)
         if why_not:
             return Round(id=round_id, reason=why_not, fidelity=fidelity)
-        found = search_edits(agent, store, judge, program, plan, round_id, turns, traces)
+        found = search_edits(agent, store, judge, program, plan, round_id, turns, rows, traces)
         round_ = record(store.rounds, round_id, found, program.baseline, setup, "prompt", pilot)
         return round_.but(fidelity=fidelity)
     why = "The search did not end within its share of the budget. Run again, or raise `budget`."

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from rsi_pipeline._util.text import count
 from rsi_pipeline.core.records import Attempt, Case, Rule
+from rsi_pipeline.loop.optimize.adapter import Result
 from rsi_pipeline.loop.optimize.problem import Problem
 from rsi_pipeline.loop.optimize.race import Edit, applied, rules_of
 from rsi_pipeline.loop.optimize.strategies import Improver
+from rsi_pipeline.loop.validate.reruns import TO_HOLD_WHOLE
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ def _attempt(edit: Edit, kept: bool, dev_gain: float | None) -> Attempt:
 def _mended(problem: Problem, prompt: str, edits: list[Edit]) -> list[Case]:
     results = problem.adapter.results
     return [
-        Case(trace_id=row.id, dimension=name)
+        Case.of(row, name)
         for name in sorted({edit.issue.dimension for edit in edits})
         for row in problem.rows.train
         if (old := results.get((problem.baseline, row.id))) and old.fails(name)
@@ -98,16 +100,15 @@ def _why_nothing(problem: Problem, search: Improver, attempts: list[Attempt]) ->
         return "The agent fails on every dev row under today's prompt. `rsi check` shows how."
     if not search.proposer.turns or (search.edits and len({p for p, _ in results}) == 1):
         return "The search's budget is too small to try an edit. Raise budget.search_tokens."
+    if not attempts and any(row.turn for row in problem.rows.train):
+        return f"No single turn shows the top issues under today's prompt. {TO_HOLD_WHOLE}"
     if not attempts:
         return "Today's prompt no longer fails on the training traces of the top issues."
     edited = [(r, results.get((baseline, row))) for (p, row), r in results.items() if p != baseline]
     if not edited:
         details = "; ".join(dict.fromkeys(attempt.detail for attempt in attempts))
         return f"All {len(attempts)} proposed edits failed or were refused: {details}."
-    if all(
-        new.rollout and old and old.rollout and new.rollout.output == old.rollout.output
-        for new, old in edited
-    ):
+    if all(old and (said := _said(new)) and said == _said(old) for new, old in edited):
         return (
             "No edit changed any of the agent's outputs. "
             "The edits have no effect, or the runner ignores the prompt that it is given."
@@ -117,3 +118,7 @@ def _why_nothing(problem: Problem, search: Improver, attempts: list[Attempt]) ->
         details = "; ".join(dict.fromkeys(attempt.detail for attempt in unusable))
         reason += f" {len(unusable)} of the {len(attempts)} could not be tried: {details}."
     return reason
+
+
+def _said(result: Result) -> list[object] | None:
+    return [result.rollout.output, result.rollout.own_calls] if result.rollout else None

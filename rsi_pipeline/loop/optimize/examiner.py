@@ -69,7 +69,7 @@ class Examiner:
             if not (trial.verdict and trial.verdict.gain) or trial.verdict.status == "rejected":
                 return trial
             sides = Version(old.runner, old.baseline), Version(new.runner, new.baseline)
-            return illustrated(self.store, self.judge, trial, sides)
+            return illustrated(self.store, self.judge, trial, sides, old.reruns)
 
 
 def _untested(change: Written, asked: Try, why: str) -> Trial:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import TypeVar
 
-from more_itertools import unique_everseen
+from more_itertools import map_reduce, unique_everseen
 
 from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.core.prompts import version_of
@@ -22,6 +22,9 @@ from rsi_pipeline.core.subjects import (
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.sample import judged_in
 from rsi_pipeline.loop.optimize.adapter import Result
+from rsi_pipeline.loop.validate.reruns import one_of_each
+from rsi_pipeline.runners.program import Program
+from rsi_pipeline.runners.rollout import at_turn
 from rsi_pipeline.store import Store
 
 Row = TypeVar("Row", Card, Trace)
@@ -65,6 +68,15 @@ def rows_among(config: AgentConfig, store: Store, judge: Judge, cards: list[Card
     return sorted(store.traces.load(order, MOST_ROWS), key=lambda trace: trace.id)
 
 
+def to_rerun(store: Store, judge: Judge, program: Program, traces: list[Trace]) -> list[Trace]:
+    """Where turns are rerun: each in which a trace first went wrong, and one at random."""
+    diagnoses = store.findings.diagnoses_of([trace.id for trace in traces])
+    wrong = map_reduce(diagnoses, lambda each: each.trace_id, lambda each: each.turn, set)
+    found = [at_turn(program.reruns(t), turn) for t in traces for turn in wrong.get(t.id, ())]
+    rows = {row.id: row for row in [*found, *one_of_each(judge.rubric, program, traces)] if row}
+    return sorted(rows.values(), key=lambda row: row.id)
+
+
 def judged_first(store: Store, judge: Judge, rows: list[Row]) -> list[Row]:
     judged = judged_in(store, judge, *store.window())
     return sorted(rows, key=lambda row: row.id not in judged)
@@ -90,4 +102,6 @@ def rows_for_search(
     for score in store.findings.scores_of([trace.id for trace in current]):
         if score.judge == judges.get(score.dimension) and score.level is not None:
             scores[score.trace_id][score.dimension] = score
+    for turn in (trace for trace in current if trace.turn and judge.rubric.is_coded):
+        scores[turn.id] = {s.dimension: s for s in judge.score_all(turn) if s.level is not None}
     return Rows(train, dev, [Result(t, t, scores[t.id]) for t in current if t.id in scores])

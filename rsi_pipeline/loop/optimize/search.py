@@ -11,6 +11,7 @@ from rsi_pipeline._util.text import as_text, code_span
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.prompts import with_component, within
 from rsi_pipeline.core.records import Case, Rule, Trace
+from rsi_pipeline.core.tool_schemas import logged_in
 from rsi_pipeline.loop.budget import Plan
 from rsi_pipeline.loop.judge.graders.python import Python
 from rsi_pipeline.loop.judge.judge import Judge
@@ -24,7 +25,7 @@ from rsi_pipeline.loop.optimize.rows import rows_for_search, train_and_dev
 from rsi_pipeline.loop.optimize.strategies import run_gepa
 from rsi_pipeline.loop.optimize.user_data import MOST_FEW, UserData
 from rsi_pipeline.loop.validate import invariants
-from rsi_pipeline.loop.validate.cases import cases_in_force, check_cases
+from rsi_pipeline.loop.validate.cases import as_rerun, cases_in_force, check_cases
 from rsi_pipeline.loop.validate.retire import setup_of
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.runners.rollout import Version
@@ -39,17 +40,19 @@ def search_edits(
     plan: Plan,
     round_id: str,
     turns: list[list[Target]],
+    reruns: list[Trace],
     traces: list[Trace],
 ) -> Found:
     """Edits the prompt of one of the agent's components, and runs the whole agent to measure it."""
     whole, component, scope = program.baseline, turns[0][0].issue.component, f"search {round_id}"
-    baseline, cases = within(whole, component), cases_in_force(agent.rubric, store)
+    baseline = within(whole, component)
+    cases = as_rerun(agent.rubric, cases_in_force(agent.rubric, store), program.reruns)
     # Only `quick` scores reruns. The stored scores and the setup have the full judge's versions.
     quick = judge.with_votes(plan.search_votes).of_edits_to(whole)
     history = history_of(store.rounds, round_id, setup_of(agent, judge, program))
     (settings, rollouts), whole_agent = plan.search(scope), program.runner
     budget, most = agent.config.budget.model_copy(update={"rollouts": rollouts}), settings.dev_rows
-    usable = [trace for trace in traces if trace.may_run(component)]
+    usable = [trace for trace in reruns if trace.may_run(component)]
     rows = rows_for_search(store, judge, whole, *train_and_dev(agent.config, usable, most))
 
     def runner(prompt: str, trace: Trace, scope: str) -> Any:
@@ -70,6 +73,7 @@ def search_edits(
 def optimize(agent: Agent, store: Store, problem: Problem, private: list[Trace]) -> Found:
     """Searches for an edit to the agent or to a judge. None may copy from the `private` traces."""
     public = [problem.baseline, agent.rubric.model_dump_json(), as_text(agent.output_schema)]
+    public.append(as_text(logged_in(private)))
     public += traces_by_code(problem.rows.train)  # a validator's codes look like identifiers
     shared, own = _notes_of_graders(agent.rubric, store, private)
     noted = (trace.but(context="\n".join([trace.context, *own[trace.id]])) for trace in private)

@@ -3,11 +3,14 @@
 from collections import Counter, defaultdict
 from itertools import zip_longest
 
+from more_itertools import map_reduce
+
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.records import Issue, Round, Trace
 from rsi_pipeline.core.subjects import one_per_subject
 from rsi_pipeline.loop.diagnose.scorecard import Scorecard
 from rsi_pipeline.loop.optimize.problem import Target
+from rsi_pipeline.runners.rollout import at_turn
 from rsi_pipeline.store import Store
 
 
@@ -17,8 +20,10 @@ def turns_of(
     """Each dimension's largest issue comes first, then its second, up to `search.issues` in all."""
     shown_in: dict[str, set[str]] = defaultdict(set)
     decisions = store.decisions()
-    for diagnosis in store.findings.diagnoses_of([trace.id for trace in train]):
-        shown_in[decisions.root(diagnosis.issue_id or "")].add(diagnosis.trace_id)
+    by_trace = map_reduce(train, lambda row: row.place[0])
+    for diagnosis in store.findings.diagnoses_of(list(by_trace)):
+        if row := at_turn(by_trace[diagnosis.trace_id], diagnosis.turn):
+            shown_in[decisions.root(diagnosis.issue_id or "")].add(row.id)
     by_dimension: dict[str, list[Target]] = defaultdict(list)
     for standing in card.issues:
         known = standing.dimension in agent.rubric.names()

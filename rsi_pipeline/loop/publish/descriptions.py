@@ -8,6 +8,7 @@ from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core import markdown
 from rsi_pipeline.core.prompts import alone
 from rsi_pipeline.core.records import Example, Trace, Trial
+from rsi_pipeline.core.turns import Turns
 from rsi_pipeline.loop.validate.pairs import scope_of
 from rsi_pipeline.reviews import agreement
 from rsi_pipeline.store import Store
@@ -41,7 +42,10 @@ def of(agent: Agent, store: Store, trial: Trial) -> Description:
     if candidate.tried and not (trial.examined or trial.manners):
         return Description(opening)
     pages = (os.environ.get("RSI_PAGES_URL") or PAGES).rstrip("/")
-    shown = [(each, as_text(t.input)[:LONGEST_INPUT]) for each, t in examples_of(store, trial)]
+    shown = [
+        (each, as_text(trace.last_message if each.turn else trace.input)[:LONGEST_INPUT])
+        for each, trace in examples_of(store, trial)
+    ]
     repository = agent.config.repository
     examples = part(
         "examples",
@@ -54,4 +58,14 @@ def of(agent: Agent, store: Store, trial: Trial) -> Description:
 
 def examples_of(store: Store, trial: Trial) -> list[tuple[Example, Trace]]:
     traces = store.traces.by_id([each.trace_id for each in trial.examples], heldout=False)
-    return [(each, traces[each.trace_id]) for each in trial.examples if each.trace_id in traces]
+    found = [(each, traces[each.trace_id]) for each in trial.examples if each.trace_id in traces]
+    return [(each, _before(trace, each.turn)) for each, trace in found]
+
+
+def _before(trace: Trace, turn: int) -> Trace:
+    """What the agent had in front of it in that turn."""
+    if not 0 < turn <= len(turns := Turns(trace)):
+        return trace
+    cut = turns.cut(turn)
+    assert cut.turn
+    return cut.but(steps=cut.steps[: cut.turn.earlier], output=None)

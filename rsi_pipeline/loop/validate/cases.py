@@ -6,7 +6,7 @@ from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.core.records import Case, Regressions, Trace
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
-from rsi_pipeline.runners.rollout import Version, roll_out
+from rsi_pipeline.runners.rollout import Reruns, Version, roll_out
 from rsi_pipeline.store import Store
 
 REPEATS = 3
@@ -20,6 +20,17 @@ def cases_in_force(rubric: Rubric, store: Store) -> Cases:
     traces = store.traces.by_id([case.trace_id for case in cases])
     found = [(case, traces[case.trace_id]) for case in cases]
     return [(case, trace) for case, trace in found if dimensions[case.dimension].applies(trace)]
+
+
+def as_rerun(rubric: Rubric, cases: Cases, reruns: Reruns) -> Cases:
+    """A case that names no turn holds for each."""
+    return [
+        (case.but(turn=own.place[1]), own)
+        for case, trace in cases
+        for own in reruns(trace)
+        if not own.turn or case.turn in (0, own.turn.number)
+        if rubric.dimension(case.dimension).applies(own)
+    ]
 
 
 def change_cases(

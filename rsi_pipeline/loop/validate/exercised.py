@@ -7,6 +7,7 @@ from rsi_pipeline._util.errors import BudgetSpent, CallFailed, ModelDown, RsiErr
 from rsi_pipeline._util.text import code_span
 from rsi_pipeline.core.prompts import parted
 from rsi_pipeline.core.records import Candidate, Trace, Trial
+from rsi_pipeline.core.tool_calls import mode_of
 from rsi_pipeline.loop.validate.changed import Changed
 from rsi_pipeline.loop.validate.probes import first_idle, runs_the_same_without
 from rsi_pipeline.runners.code import SOURCE
@@ -82,7 +83,8 @@ def why_not_run(program: Program, changed: Changed, trial: Trial, rows: list[Tra
     if not (changed.branch and (files := _at_issue(program, changed))):
         return None
     runner, floor = program.agent.config.runner, trial.candidate.floor
-    if runner.tools == "replay" and any(trace.tool_calls for trace in rows):
+    called = {call.name for trace in rows for call in trace.tool_calls}
+    if runner.replays and any(mode_of(name, runner.modes) != "live" for name in called):
         return (
             f"The tools were replayed, so whatever {_listed(files)} may change in them did not "
             "run. Set runner.tools to `live` on the base branch, if they are safe to run again."

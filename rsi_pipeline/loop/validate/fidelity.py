@@ -4,10 +4,26 @@ import math
 from collections.abc import Iterable, Sequence
 from statistics import NormalDist, fmean
 
-from rsi_pipeline.core.records import Fidelity, Match
+from rsi_pipeline.core.records import Fidelity, Match, Pair
 
 ALPHA = 0.01  # for each comparison, of which a round makes up to three
 OVERALL = "quality"
+
+
+def matches_in(pairs: Iterable[Pair]) -> list[Match]:
+    """One for each subject that has any, since its turns are not independent."""
+
+    def mean(sides: list[dict[str, float]]) -> dict[str, float]:
+        names = {name for side in sides for name in side}
+        return {name: fmean(side[name] for side in sides if name in side) for name in sorted(names)}
+
+    def joined(own: list[Match]) -> Match:
+        old, new = zip(*(match.errors for match in own), strict=True)
+        production, baseline = mean([m.production for m in own]), mean([m.baseline for m in own])
+        return Match(production=production, baseline=baseline, errors=(any(old), any(new)))
+
+    found = ([run.match for run in pair.runs if run.match] for pair in pairs)
+    return [joined(own) for own in found if own]
 
 
 def figure_of(matches: Sequence[Match]) -> Fidelity:

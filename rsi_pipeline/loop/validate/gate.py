@@ -1,12 +1,13 @@
 """Decides, pair by pair, whether a candidate's gain is real and does no harm."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal
 
 from rsi_pipeline.core.quality import MOST_UNSCORED
 from rsi_pipeline.core.records import ALPHA, Change, Verdict
 from rsi_pipeline.loop.validate.betting import Differences
+from rsi_pipeline.loop.validate.levels import Both, Place, levels_of
 
 ENOUGH_FOR_HARM = 200  # pairs on which a dimension's mean alone says whether it is harmed
 OVERALL_ERRORS = 1.28  # standard errors by which the overall score must be up: 90%, one-sided
@@ -66,8 +67,7 @@ class Paired(Differences):
         super().__init__()
         self._before = 0.0
 
-    def add_mean(self, pairs: list[tuple[float, float]]) -> None:
-        before, after = (sum(side) / len(pairs) for side in zip(*pairs, strict=True))
+    def add_both(self, before: float, after: float) -> None:
         self._before += before
         self.add(round(after - before, 12))
 
@@ -87,17 +87,16 @@ class Tally:
         self.fair = Differences()  # like `worst`, without the pairs that have no score at all
         self.lost = 0.0  # unscored pairs. One that is scored in some of its runs counts in part
 
-    def add(self, pairs: list[tuple[float | None, float | None]]) -> None:
-        known = [(old, new) for old, new in pairs if old is not None and new is not None]
-        self.lost += 1 - len(known) / len(pairs)
-        if known:
-            self.scored.add_mean(known)
-        worst = [(new or 0) - (1 if old is None else old) for old, new in pairs]
-        best = [(1 if new is None else new) - (old or 0) for old, new in pairs]
-        fair = [change for change, pair in zip(worst, pairs, strict=True) if pair != (None, None)]
-        for differences, changes in ((self.worst, worst), (self.best, best), (self.fair, fair)):
-            if changes:
-                differences.add(round(sum(changes) / len(changes), 12))
+    def add(self, pairs: list[Both], places: Sequence[Place] = ()) -> None:
+        self.lost += sum(None in pair for pair in pairs) / len(pairs)
+        if known := levels_of(pairs, places):
+            self.scored.add_both(*known)
+        worst: list[Both] = [(1 if old is None else old, new or 0) for old, new in pairs]
+        best: list[Both] = [(old or 0, 1 if new is None else new) for old, new in pairs]
+        fair = [p if p == (None, None) else low for low, p in zip(worst, pairs, strict=True)]
+        for differences, own in ((self.worst, worst), (self.best, best), (self.fair, fair)):
+            if found := levels_of(own, places):
+                differences.add(round(found[1] - found[0], 12))
 
     @property
     def unscored(self) -> int:
@@ -129,20 +128,29 @@ class Evidence:
         self.dimensions = defaultdict(Tally, {name: Tally() for name in sorted(due)})
         self._counted: set[tuple[object, str]] = set()
 
-    def add(self, subject: object, *runs: tuple[Row, Row], for_harm: bool = False) -> None:
-        """A pair that was drawn `for_harm` is not a random subject, so the gain ignores it."""
-        pairs = defaultdict(list)
-        for before, after in runs:
+    def add(
+        self,
+        subject: object,
+        *runs: tuple[Row, Row],
+        for_harm: bool = False,
+        turns: Sequence[int] = (),
+    ) -> None:
+        """A pair that was drawn `for_harm` is not a random subject, so the gain ignores it.
+
+        Given each run's turn, the gain goes by the worst turns. Harm always goes by all of them.
+        """
+        pairs, places = defaultdict(list), defaultdict(list)
+        for n, (before, after) in enumerate(runs):
             for name in {**before, **after}:
                 pairs[name].append((before.get(name), after.get(name)))
+                places[name] += [(name, turn) for turn in turns[n : n + 1]]
         for name, own in pairs.items():
             if (subject, name) not in self._counted:
                 self._counted.add((subject, name))
                 self.dimensions[name].add(own)
-        if not for_harm and (
-            aimed := [p for name in pairs if name in self.aim for p in pairs[name]]
-        ):
-            self.gain.add(aimed)
+        if not for_harm and (aimed := [name for name in pairs if name in self.aim]):
+            scores = [pair for name in aimed for pair in pairs[name]]
+            self.gain.add(scores, [place for name in aimed for place in places[name]])
         if not for_harm and pairs:
             self.overall.add([pair for own in pairs.values() for pair in own])
 

@@ -13,12 +13,14 @@ from rsi_pipeline.core.subjects import Card, lottery
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.validate import fidelity, verdicts
 from rsi_pipeline.loop.validate.gate import ENOUGH_FOR_HARM
+from rsi_pipeline.loop.validate.levels import WORST_TURNS
 from rsi_pipeline.loop.validate.lineup import Lineup, Pool, distinct
 from rsi_pipeline.loop.validate.pairs import OUTAGE, Pairing, ScoreProduction, Values, no_scores
 from rsi_pipeline.runners.rollout import Runner
 
 BATCH = 16
 BEARABLE_NOISE, MOST_RUNS = 0.04, 6  # below this variance of a difference, more runs save little
+MOST_TURNS = 16  # of a subject
 PLAIN_MISMATCH = 0.0005  # an alpha so small that testing after each batch adds few false alarms
 SPOT_CHECK = 24  # earlier pairs that are run again, to see whether the agent has changed
 ENOUGH_TO_TRUST = 32  # pairs of a dimension, below which those that differ are run again
@@ -73,7 +75,7 @@ class Validator:
         return verdicts.checked(verdict, candidate, pairs, self.settings, lineup)
 
     def mismatch(self, trial: Trial, alpha: float = fidelity.ALPHA) -> str | None:
-        return fidelity.mismatch([pair.match for pair in trial.pairs if pair.match], alpha)
+        return fidelity.mismatch(fidelity.matches_in(trial.pairs), alpha)
 
     def is_idle(self, trial: Trial) -> bool:
         """Whether nothing could be added to its evidence."""
@@ -84,13 +86,14 @@ class Validator:
         """Whether earlier pairs score differently today, as after a change that no file shows."""
         aim = trial.candidate.aim
         old, traces = self._with_traces([p for p in trial.pairs if p.is_whole][:SPOT_CHECK])
-        new = self._pairing(trial).run(traces, again=f" spot {run}")
+        new = self._pairing(trial).afresh(old, traces, f" spot {run}")
+        old = [pair.runs[0] if pair.turn else pair for pair in old]
         gains = ([verdicts.gain_of(p, aim) for p in both] for both in zip(old, new, strict=True))
         changes = [now - then for then, now in gains if then is not None and now is not None]
         return fidelity.beyond_chance(changes, 2 * fidelity.ALPHA)
 
     def _pairing(self, trial: Trial) -> Pairing:
-        return Pairing(self.runner, self.judge, trial.candidate, self.changed)
+        return Pairing(self.runner, self.judge, trial.candidate, self.changed, self.pool.reruns)
 
     def _retries(self, pairing: Pairing, trial: Trial) -> Iterator[list[Pair]]:
         """A retried pair keeps its place. If it went last, the gate would read only good pairs."""
@@ -119,21 +122,23 @@ class Validator:
             if not own and name in evidence.down():
                 return self._repeats(pairing, trial, name) if size < ENOUGH_TO_TRUST else None
         # The subjects that the edit aims at are not a fair sample for a wider dimension.
-        runs = runs_for(trial, self.room // max(len(lineup.main.cards), 1))
-        found = [_without(lineup.wider, p) for p in self._run(pairing, main, self.production, runs)]
-        return [*trial.pairs, *found] if found else None
+        each = self.room // max(len(lineup.main.cards), 1)
+        turns, runs = turns_for(trial, each), runs_for(trial, each)
+        found = self._run(pairing, main, self.production, turns, runs)
+        return [*trial.pairs, *(_without(lineup.wider, pair) for pair in found)] if found else None
 
     def _run(
         self,
         pairing: Pairing,
         cards: list[Card],
         production: ScoreProduction = no_scores,
+        turns: int = 1,
         runs: int = 1,
     ) -> list[Pair]:
         known, since = {card.id: card for card in cards}, self.pool.recent_since
         return [
             pair.but(question=known[pair.trace].question, recent=known[pair.trace].week >= since)
-            for pair in pairing.averaged(list(self.pool.read(cards)), production, runs)
+            for pair in pairing.sampled(list(self.pool.read(cards)), production, turns, runs)
         ]
 
     def _repeats(self, pairing: Pairing, trial: Trial, name: str) -> list[Pair] | None:
@@ -165,6 +170,14 @@ def runs_for(trial: Trial, affordable: int) -> int:
     return max(min(round(noise / BEARABLE_NOISE), MOST_RUNS, affordable), 1)
 
 
+def turns_for(trial: Trial, affordable: int) -> int:
+    """Few enough to hold about two faults. With many more, mending one would not show."""
+    seen = [m.baseline for m in trial.pilot] + [r.baseline for p in trial.pairs for r in p.runs]
+    scored = ([s for run in seen if (s := run.get(n)) is not None] for n in trial.candidate.aim)
+    faulty = max((fmean([1, *(score < 1 for score in own)]) for own in scored if own), default=1)
+    return max(min(max(round(2 / faulty), WORST_TURNS), MOST_TURNS, affordable), 1)
+
+
 def _waiting(trial: Trial, lineup: Lineup, name: str) -> list[Card]:
     """The subjects that this dimension has not been tested on yet."""
     theirs = (pair for pair in trial.pairs if pair.was_for(name))
@@ -172,7 +185,7 @@ def _waiting(trial: Trial, lineup: Lineup, name: str) -> list[Card]:
 
 
 def _only_for(name: str, pair: Pair) -> Pair:
-    return _without(pair.baseline.keys() - {name}, pair).but(only_for=[name], recent=False)
+    return _without(pair.dimensions - {name}, pair).but(only_for=[name], recent=False)
 
 
 def _without(names: Collection[str], pair: Pair) -> Pair:

@@ -46,6 +46,8 @@ def check(
         if rule.component and rollout.parts and not (rollout.error or rule.has_run(rollout)):
             return True
         score = judge.score(rollout, rule, f"{scope} {trace.id}")
+        if trace.turn and not score.applies:
+            return True
         return None if score.level is None else not score.low
 
     def outcome(rule: Dimension, trace: Trace, both: bool = False) -> Outcome:
@@ -54,17 +56,17 @@ def check(
         return (True if after and not both else passes(baseline, rule, trace)), after
 
     rules = [dimension for dimension in judge.rubric.dimensions if dimension.invariant]
-    found, outcomes = Checked(), {rule.name: dict[str, Outcome]() for rule in rules}
+    found, outcomes = Checked(), {rule.name: dict[Case, Outcome]() for rule in rules}
     for page in pages:
         if all(found.cases[rule.name] >= most for rule in rules):
             break
         for rule in rules:
-            due = [t for t in page if rule.applies(t) and t.can_be_rerun]
+            due = [t for t in page if rule.applies(t)]
             due = due[: most - found.cases[rule.name]]
             found.cases[rule.name] += len(due)
             seen = judge.gateway.map(partial(outcome, rule), due, "Invariants")
             slips = [
-                (Case(trace_id=trace.id, dimension=rule.name), trace)
+                (Case.of(trace, rule.name), trace)
                 for trace, each in zip(due, seen, strict=True)
                 if each == (True, False)
             ]
@@ -72,16 +74,18 @@ def check(
             if strict and slips and not found.broken:
                 of_both = partial(outcome, rule, both=True)
                 seen = judge.gateway.map(of_both, due, "Invariants, as they are today")
-            outcomes[rule.name] |= {t.id: each for t, each in zip(due, seen, strict=True)}
+            outcomes[rule.name] |= {
+                Case.of(t, rule.name): each for t, each in zip(due, seen, strict=True)
+            }
     if strict and not found.broken:
         for name, own in outcomes.items():
             _weigh(found, name, own)
     return found
 
 
-def _weigh(found: Checked, name: str, outcomes: dict[str, Outcome]) -> None:
+def _weigh(found: Checked, name: str, outcomes: dict[Case, Outcome]) -> None:
     def cases(*wanted: Outcome) -> list[Case]:
-        return [Case(trace_id=n, dimension=name) for n, each in outcomes.items() if each in wanted]
+        return [case for case, each in outcomes.items() if each in wanted]
 
     worse, better = cases((True, False)), cases((False, True))
     is_more = len(worse) > len(better) and beyond_chance([1] * len(worse) + [-1] * len(better), 0.1)

@@ -12,6 +12,7 @@ from rsi_pipeline.core.records import Pair, Trace, Trial
 from rsi_pipeline.core.subjects import Card, in_turns, is_heldout
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.validate.gate import ENOUGH_FOR_HARM
+from rsi_pipeline.runners.rollout import Reruns, whole
 
 RECENT_WEEKS = 2  # the newest week has often only just begun
 MOST_OF_A_SUBJECT = 20  # traces that are searched for one that a dimension applies to
@@ -24,6 +25,7 @@ class Pool:
     cards: list[Card]
     read: Callable[[Iterable[Card]], Iterable[Trace]]
     late: Collection[str] = ()  # the ids of those that are here only for coming after the candidate
+    reruns: Reruns = whole
 
     @classmethod
     def of(cls, traces: Iterable[Trace]) -> Self:
@@ -84,9 +86,10 @@ def line_up(trial: Trial, rubric: Rubric, pool: Pool, worn: Collection[str], mos
     concerned, wider, read, not_rerun = Counter[str](), set(), 0, 0
     for trace in pool.read(order):
         read += 1
-        not_rerun += not trace.can_be_rerun
-        if trace.may_run(candidate.component) and trace.can_be_rerun:
-            due = (d for d in rubric.dimensions if d.applies(trace) and trace.may_run(d.component))
+        not_rerun += not (can_rerun := any(pool.reruns(trace)))
+        if can_rerun and trace.may_run(candidate.component):
+            due = (d for d in rubric.dimensions if trace.may_run(d.component) and d.applies(trace))
+            due = (d for d in due if any(map(d.applies, pool.reruns(trace))))
             concerned.update(names := [d.name for d in due])
             for name in names:
                 queues[name].offer(cards[trace.id])

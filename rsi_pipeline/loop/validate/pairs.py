@@ -1,12 +1,16 @@
 """Runs one subject under both prompts, and scores both."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from more_itertools import split_into
+
+from rsi_pipeline._util.text import one_line
 from rsi_pipeline.core.records import Candidate, Match, Pair, Trace, Usage
 from rsi_pipeline.loop.judge.judge import Judge
-from rsi_pipeline.runners.rollout import Runner, roll_out
+from rsi_pipeline.runners.rollout import Reruns, Runner, at_turn, roll_out, whole
 
 REPEATS = 3
 Values = dict[str, float | None]
@@ -63,11 +67,15 @@ class Pairing:
     judge: Judge
     candidate: Candidate
     changed: Runner | None = None  # the candidate's, if it has its own
+    reruns: Reruns = whole
 
     def run(
         self, traces: Sequence[Trace], production: ScoreProduction = no_scores, again: str = ""
     ) -> list[Pair]:
-        """Hosted models drift, so the sides are interleaved and never reuse other work's cache."""
+        """Takes what `reruns` gives, and runs each once on each side.
+
+        Hosted models drift, so the sides are interleaved and never reuse other work's cache.
+        """
         candidate, scope = self.candidate, scope_of(self.candidate) + again
         judge = self.judge.of_edits_to(candidate.baseline)
         both = (self.runner, candidate.baseline), (self.changed or self.runner, candidate.prompt)
@@ -75,37 +83,75 @@ class Pairing:
         sides = judge.gateway.map(lambda job: rerun(*job, scope), jobs, "Held-out batch")
         produced = judge.gateway.map(production, traces, "Scoring production's answers")
         pairs = list(map(_pair, traces, sides[::2], sides[1::2], produced))
+        if judge.rubric.is_coded:
+            pairs = list(map(_with_swaps, pairs, traces, sides[::2], sides[1::2], produced))
         return list(map(_with_skipped, pairs, sides[::2])) if candidate.tried else pairs
 
-    def averaged(
-        self, traces: Sequence[Trace], production: ScoreProduction, runs: int
+    def sampled(
+        self, traces: Sequence[Trace], production: ScoreProduction, turns: int = 1, runs: int = 1
     ) -> list[Pair]:
-        """Each subject `runs` times on each side."""
-        more = [self.run(traces, again=_again(number)) for number in range(1, runs)]
-        return list(map(Pair.of, zip(self.run(traces, production), *more, strict=True)))
+        """A pair for each trace, of up to `turns` turns. With too few for `runs`, they repeat."""
+        chosen = [own for trace in traces if (own := self._some(trace, turns))]
+        found: list[list[Pair]] = [[] for _ in chosen]
+        for number in range(runs):
+            due = [own if number < max(runs // len(own), 1) else [] for own in chosen]
+            scores = no_scores if number else production
+            fresh = self.run([each for own in due for each in own], scores, _again(number))
+            for made, more in zip(found, split_into(fresh, map(len, due)), strict=True):
+                made += more
+        return list(map(Pair.of, found))
+
+    def _some(self, trace: Trace, most: int) -> list[Trace]:
+        """For each dimension, the first of the turns that it applies to."""
+        chosen, taken, dimensions = [], Counter[str](), self.judge.rubric.dimensions
+        for each in self.reruns(trace):
+            names = [dimension.name for dimension in dimensions if dimension.applies(each)]
+            if not each.turn or any(taken[name] < most for name in names):
+                chosen.append(each)
+                taken.update(names)
+        return chosen
+
+    def afresh(self, pairs: Sequence[Pair], traces: Sequence[Trace], again: str) -> list[Pair]:
+        """The first run of each pair, made again."""
+        asked = zip(pairs, traces, strict=True)
+        return self.run([self._asked(trace, pair) for pair, trace in asked], again=again)
 
     def retried(self, pairs: Sequence[Pair], traces: Sequence[Trace]) -> list[Pair]:
         """Fills in only the missing scores, so that a bad score gets no second chance."""
-        runs = [pair.runs for pair in pairs]
-        for number in range(max(map(len, runs), default=0)):
-            lost = [n for n, own in enumerate(runs) if own[number:] and not own[number].is_whole]
-            fresh = self.run([traces[n] for n in lost], again=_again(number))
-            for n, new in zip(lost, fresh, strict=True):
-                runs[n][number] = _filled(runs[n][number], new)
+        runs, lost = [pair.runs for pair in pairs], defaultdict(list)
+        for n, own in enumerate(runs):
+            for place, run in enumerate(own):
+                if not run.is_whole:
+                    lost[sum(other.turn == run.turn for other in own[:place])].append((n, place))
+        for number, places in lost.items():
+            old = [runs[n][place] for n, place in places]
+            fresh = self.afresh(old, [traces[n] for n, _ in places], _again(number))
+            for (n, place), new in zip(places, fresh, strict=True):
+                runs[n][place] = _filled(runs[n][place], new)
         return list(map(Pair.of, runs))
 
     def repeated(self, pairs: Sequence[Pair], traces: Sequence[Trace], name: str) -> list[Pair]:
         """Scores one dimension by the mean of fresh runs, which removes chance but not harm."""
-        runs = [self.run(traces, again=f" repeat {n}") for n in range(REPEATS)]
-        found = []
-        for pair, *fresh in zip(pairs, *runs, strict=True):
-            sides = {"baseline": dict(pair.baseline), "candidate": dict(pair.candidate)}
+        runs = [pair.runs for pair in pairs]
+        places = [
+            (n, place)
+            for n, own in enumerate(runs)
+            for place, run in enumerate(own)
+            if run.baseline.get(name) != run.candidate.get(name)
+        ]
+        old, asked = [runs[n][place] for n, place in places], [traces[n] for n, _ in places]
+        repeats = [self.afresh(old, asked, f" repeat {number}") for number in range(REPEATS)]
+        for (n, place), run, *fresh in zip(places, old, *repeats, strict=True):
+            sides = {"baseline": dict(run.baseline), "candidate": dict(run.candidate)}
             values = {side: [getattr(p, side).get(name) for p in fresh] for side in sides}
             if None not in (*values["baseline"], *values["candidate"]):
                 for side, scores in sides.items():
                     scores[name] = fmean(values[side])
-            found.append(pair.but(**sides, repeated=[*pair.repeated, name]))
-        return found
+            runs[n][place] = run.but(**sides)
+        return [(pair := Pair.of(own)).but(repeated=[*pair.repeated, name]) for own in runs]
+
+    def _asked(self, trace: Trace, run: Pair) -> Trace:
+        return (run.turn and at_turn(self.reruns(trace), run.turn)) or trace
 
 
 def _again(number: int) -> str:
@@ -128,11 +174,14 @@ def _filled(old: Pair, new: Pair) -> Pair:
 def _pair(trace: Trace, before: Side, after: Side, produced: Produced) -> Pair:
     """A component that ran on one side only has nothing to be compared with."""
     (old, baseline), (new, candidate) = before, after
-    names = [name for name in baseline if name in candidate]
     match, is_todays = match_of(trace, produced[0], old, baseline), produced[1]
+    if trace.turn:  # a call breaks no rule on words, and the words in its place may
+        baseline = dict.fromkeys(candidate, 1.0) | baseline
+    names = [name for name in baseline if name in candidate]
     return Pair(
         subject=trace.subject,
-        trace=trace.id,
+        trace=trace.place[0],
+        turn=trace.place[1],
         baseline={name: baseline[name] for name in names},
         candidate={name: candidate[name] for name in names},
         unrecorded=(old.unrecorded if old else [], new.unrecorded if new else []),
@@ -143,9 +192,21 @@ def _pair(trace: Trace, before: Side, after: Side, produced: Produced) -> Pair:
     )
 
 
+def _with_swaps(pair: Pair, trace: Trace, before: Side, after: Side, produced: Produced) -> Pair:
+    """Rules in code say what is forbidden, so an agent can keep them all by never acting."""
+    if not trace.turn or set(produced[0].values()) - {1}:
+        return pair
+    recorded = trace.turn.recorded
+    swapped = tuple(
+        bool(rollout and bool(rollout.own_calls) != bool(recorded) and set(values.values()) <= {1})
+        for rollout, values in (before, after)
+    )
+    return pair.but(move=one_line(recorded[0].name, 60) if recorded else "", swapped=swapped)
+
+
 def _with_skipped(pair: Pair, before: Side) -> Pair:
     """A skipped component is unscored, or a change could pass as no worse by not running it."""
-    if not (skipped := before[1].keys() - pair.baseline.keys()):
+    if pair.turn or not (skipped := before[1].keys() - pair.baseline.keys()):
         return pair
     unscored = pair.candidate | dict.fromkeys(sorted(skipped))
     return pair.but(baseline=before[1], candidate=unscored, missing=pair.missing or SKIPPED)

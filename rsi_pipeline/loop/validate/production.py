@@ -26,7 +26,9 @@ class Production:
         self._prompt = store.redactor.text(program.baseline)  # as it would be in a stored trace
         self._edited_at = _last_edit(agent, store)
         last = store.window()[1]
-        newest = [t.but(steps=[], history=[]) for t in store.traces.some(last - WEEK, last, 100)]
+        newest = list(store.traces.some(last - WEEK, last, 100))
+        self.has_requests = any(trace.transcript for trace in newest)
+        self.has_conversations = any(trace.is_conversation for trace in newest)
         labelled = [t for t in newest if not t.prompt and t.prompt_version != UNKNOWN]
         self._newest_label = max(labelled, key=time_of).prompt_version if labelled else None
         # If the agent's code adds lines for each run, the team's lines are those that runs share.
@@ -56,7 +58,8 @@ class Production:
     @property
     def lacks_lines(self) -> bool:
         """Whether production's prompts have lines for each run, and today's has no placeholder."""
-        return self._shared is not None and not fixed_parts(self._prompt)[1:]
+        is_kept = self.has_requests and not self._program.agent.config.runner.is_own_agent
+        return self._shared is not None and not (is_kept or fixed_parts(self._prompt)[1:])
 
     def has_mismatched(self, trace: Trace) -> bool:
         return _short_id(trace) in self._mismatched and not trace.made_by
@@ -78,11 +81,9 @@ class Production:
         judge = self._judge
         found = self._store.findings.scores_of([trace.id])
         stored = {s.dimension: s for s in found if s.judge == judge.versions.get(s.dimension)}
-        return {
-            d.name: (stored.get(d.name) or judge.score(trace, d)).value
-            for d in judge.rubric.dimensions
-            if d.applies(trace)
-        }
+        due = [dimension for dimension in judge.rubric.dimensions if dimension.applies(trace)]
+        scores = [stored.get(d.name) or judge.score(trace, d) for d in due]
+        return {s.dimension: s.value for s in scores if s.applies or not trace.turn}
 
 
 def _last_edit(agent: Agent, store: Store) -> datetime:

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from dataclasses import replace
 
 from rsi_pipeline._util.text import as_data, count, strings
 from rsi_pipeline._util.words import words
@@ -20,7 +21,8 @@ def without_quoted(pool: Pool, candidate: Candidate, patch: str = "") -> tuple[P
     old, new = words(candidate.baseline), words(f"{candidate.prompt}\n{added}")
     questions, inputs = {card.id: card.question for card in pool.cards}, defaultdict(set)
     for trace in pool.read(pool.cards):
-        for text in strings(as_data(trace.input)):
+        said = [step.result for step in trace.steps if step.kind == "user"]
+        for text in strings([as_data(trace.input), said]):
             if len(words(text).encode()) >= SHORTEST and any(
                 form in new and form not in old for form in _spellings(text)
             ):
@@ -29,7 +31,7 @@ def without_quoted(pool: Pool, candidate: Candidate, patch: str = "") -> tuple[P
     quoted = {card.subject for card in pool.cards if card.question in seen}
     told = f" The change quotes {count(len(quoted), 'held-out subject')}, which the test left out."
     kept = [card for card in pool.cards if card.subject not in quoted]
-    return Pool(kept, pool.read, pool.late), told if quoted else ""
+    return replace(pool, cards=kept), told if quoted else ""
 
 
 def _spellings(text: str) -> set[str]:

@@ -4,12 +4,12 @@ from collections import Counter
 
 from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core.placeholders import why_not_rendered
 from rsi_pipeline.core.quality import MOST_UNSCORED
-from rsi_pipeline.core.records import Match, Trace, Try
+from rsi_pipeline.core.records import Match, Trace, Try, Verdict
 from rsi_pipeline.core.subjects import Card
 from rsi_pipeline.core.weeks import WEEK, week_of
 from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
 from rsi_pipeline.loop.validate import fidelity, pairs
 from rsi_pipeline.loop.validate.lineup import distinct
 from rsi_pipeline.loop.validate.production import Production
@@ -19,14 +19,22 @@ from rsi_pipeline.store import Store
 
 FIRST_LOOK, SECOND_LOOK = 32, 64  # subjects
 SUSPICION = 0.3  # a difference with a p-value below this gets the second look
-MOST_CONVERSATIONS = 0.1  # up to this share, they are left out and named
+MOST_LEFT_OUT = 0.1  # up to this share, traces that cannot be rerun are left out and named
 MOST_MEDIA = 0.5
+OR_REQUESTS = "Or log each request with its messages, and import the files again."
+TO_HOLD_WHOLE = "To have whole conversations held again, set runner.tools to `simulate`."
+WHOLE_RUNS = f"It is about a whole run, and only single turns are rerun. {TO_HOLD_WHOLE}"
+HOSTED = (
+    "The agent's requests offer a tool that the provider runs, or use another prompt than yours. "
+    "Such a turn is not sent again, so no edit can be tested. Set `runner` to your own code."
+)
 FIXES = {
     pairs.CUT: "Raise models.agent.max_tokens.",
     pairs.OUTAGE: "Check the agent and its model, and run again.",
     pairs.UNRECORDED: (
-        "Set runner.tools to `live` if the tools are safe to run again. If the agent repeats an "
-        "earlier turn's call, give it `messages`, which hold the results."
+        "Set runner.tools to `simulate`, or to `live` for the tools that are safe to run again. "
+        "If your own agent repeats an earlier turn's call, give it `messages`, which hold the "
+        "results."
     ),
     pairs.UNJUDGED: "`rsi check` shows whether the judge answers.",
 }
@@ -40,21 +48,38 @@ def unrunnable(config: AgentConfig, program: Program, traces: list[Trace]) -> st
             f"{unseen / len(traces):.0%} of the traces hold an image, a sound or a file. Those are "
             "not kept, so the traces cannot be rerun, and no edit can be tested."
         )
-    if (whole := sum(t.is_conversation for t in traces)) > MOST_CONVERSATIONS * len(traces):
-        return (
-            f"{whole / len(traces):.0%} of the traces are whole conversations. Only their last "
-            "turn could be rerun, and that is not what was scored, so no edit can be tested. "
-            "Log each request with its response as a trace of its own."
-        )
     if settings.is_own_agent:
         if not settings.tools:
             return CHOOSE_TOOLS
         return HAS_TOOLS if "tool" in kinds and settings.tools == "none" else None
     if config.components:
         return NEEDS_RUNNER.format("several prompts")
-    if (kinds | {step.kind for t in traces for step in t.history}) & {"tool", "retrieval"}:
-        return NEEDS_RUNNER.format("tools")
-    return why_not_rendered(program.baseline, traces, program.logged_values)
+    most = MOST_LEFT_OUT * len(traces)
+    if len(unlogged := [trace for trace in traces if not trace.transcript]) > most:
+        if any(s.kind in ("tool", "retrieval") for t in unlogged for s in t.history + t.steps):
+            return f"{NEEDS_RUNNER.format('tools')} {OR_REQUESTS}"
+        if sum(trace.is_conversation for trace in unlogged) > most:
+            return f"{NEEDS_RUNNER.format('whole conversations as traces')} {OR_REQUESTS}"
+    if sum(not (t.has_media or program.can_rerun(t)) for t in traces if t.transcript) > most:
+        return HOSTED
+    for dimension in program.agent.rubric.dimensions:
+        if dimension.invariant and needs_whole_runs(dimension, program, traces):
+            return f"The invariant {dimension.name} cannot be checked. {WHOLE_RUNS}"
+    return program.why_not_rendered(program.baseline, traces)
+
+
+def needs_whole_runs(dimension: Dimension, program: Program, traces: list[Trace]) -> bool:
+    due = [trace for trace in traces if dimension.applies(trace) and program.can_rerun(trace)]
+    return bool(due) and not any(dimension.applies(e) for t in due for e in program.reruns(t))
+
+
+def one_of_each(rubric: Rubric, program: Program, traces: list[Trace]) -> list[Trace]:
+    """Each trace that can be rerun, or a random one of its turns that the rubric can score."""
+
+    def is_scored(own: Trace) -> bool:
+        return not own.turn or any(dimension.applies(own) for dimension in rubric.dimensions)
+
+    return [own for t in traces if (own := next(filter(is_scored, program.reruns(t)), None))]
 
 
 def check_fidelity(
@@ -65,7 +90,7 @@ def check_fidelity(
     It reruns some of `traces`, preferring the first. The search finds these runs in the cache.
     """
     production, runner = Production(agent, store, program, judge), program.runner
-    rows = _chosen(store, production, traces)
+    rows = _chosen(store, production, one_of_each(agent.rubric, program, traces))
     matches: list[Match] = []
     missing: list[str] = []
 
@@ -131,20 +156,25 @@ def likely_cause(config: AgentConfig, production: Production) -> str:
             "Check that the runner has production's code and settings. If it calls api_base, "
             f"set models.agent to production's model: it is {model}."
         )
+    elif production.has_requests:
+        fix = f"The logged requests were sent to {model}. Set models.agent to production's model."
     else:
         fix = (
             f"The prompt alone was run on {model}. Set models.agent to production's model and "
             "runner.temperature to its temperature. If production sends more than this prompt, "
             "such as example messages, give `runner` your own code."
         )
+    if production.has_conversations and not config.runner.by_turns:
+        fix += " If the simulation is at fault, set runner.rerun to `turns`, or improve models.l2."
     return f"{fix} If the prompt was edited lately, log it with each trace, or wait for newer ones."
 
 
-def tested_on(config: AgentConfig, tried: Try | None = None) -> str:
+def tested_on(config: AgentConfig, verdict: Verdict, tried: Try | None = None) -> str:
     runner, model = config.runner, config.models.agent.name
     model += f" (before) and {tried.model} (after)" if tried and tried.model else ""
     if not runner.is_own_agent:
-        return f"the prompt alone, on the model {model}"
+        what = "the prompt alone" if runner.by_turns else "whole runs, from the logged requests"
+        return f"{'single logged turns' if verdict.turns else what}, on the model {model}"
     # No address or argument: they may hold a key, and this goes into a pull request.
     place = runner.python or (runner.command[0].rpartition("/")[2] if runner.command else "")
     kind = "function" if runner.python else "command" if runner.command else "endpoint"

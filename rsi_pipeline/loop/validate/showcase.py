@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import islice
 from statistics import fmean
 from typing import Literal
 
@@ -14,13 +15,13 @@ from rsi_pipeline._util.errors import BadReply, BudgetSpent, CallFailed
 from rsi_pipeline._util.languages import language_of
 from rsi_pipeline._util.text import as_data, as_text, one_line, strings
 from rsi_pipeline._util.words import bare_words
-from rsi_pipeline.core.records import Example, Manner, Trace, Trial
+from rsi_pipeline.core.records import Example, Manner, Step, Trace, Trial
 from rsi_pipeline.core.subjects import in_turns
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.validate.pairs import Side, rerun, scope_of
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask
-from rsi_pipeline.runners.rollout import Version, roll_out
+from rsi_pipeline.runners.rollout import Reruns, Version, at_turn, roll_out
 from rsi_pipeline.store import Store
 
 BATCH, MOST_EXAMINED, MOST_MEASURED = 12, 96, 64  # subjects
@@ -39,16 +40,18 @@ class Refusal(dspy.Signature):
     refuses: Literal["yes", "no"] = dspy.OutputField(desc="yes if it declines; otherwise no.")
 
 
-def illustrated(store: Store, judge: Judge, trial: Trial, sides: Sides) -> Trial:
+def illustrated(store: Store, judge: Judge, trial: Trial, sides: Sides, reruns: Reruns) -> Trial:
     """Adds as much as the budget allows. None of it bears on the verdict."""
     with suppress(BudgetSpent):
-        for so_far in _with_examples(store, judge, trial, sides):
+        for so_far in _with_examples(store, judge, trial, sides, reruns):
             trial = so_far
-        trial = trial.but(manners=_manners(store, judge.gateway, trial, sides))
+        trial = trial.but(manners=_manners(store, judge.gateway, trial, sides, reruns))
     return trial
 
 
-def _with_examples(store: Store, judge: Judge, trial: Trial, sides: Sides) -> Iterator[Trial]:
+def _with_examples(
+    store: Store, judge: Judge, trial: Trial, sides: Sides, reruns: Reruns
+) -> Iterator[Trial]:
     """Goes on until it has a better answer, and a worse one if the test met any."""
     candidate, found = trial.candidate, list[Example]()
     judge = judge.of_edits_to(candidate.baseline)
@@ -60,7 +63,7 @@ def _with_examples(store: Store, judge: Judge, trial: Trial, sides: Sides) -> It
         return _example(trace, before, after)
 
     examined = 0
-    for batch in chunked(_training(store, candidate.aim), BATCH):
+    for batch in chunked(_training(store, candidate.aim, reruns), BATCH):
         found += filter(None, judge.gateway.map(example, batch, "Finding examples"))
         found.sort(key=lambda each: -abs(each.change))
         better, worse = ([e for e in found if e.is_worse == kind] for kind in (False, True))
@@ -70,14 +73,16 @@ def _with_examples(store: Store, judge: Judge, trial: Trial, sides: Sides) -> It
             return
 
 
-def _training(store: Store, aim: Collection[str]) -> Iterator[Trace]:
+def _training(store: Store, aim: Collection[str], reruns: Reruns) -> Iterator[Trace]:
     """Subjects that production failed, in turns with others, which an edit can only harm."""
     window = store.window()
     cards = in_turns(store.traces.training(*window), "examples", 1)
-    failed = {d.trace_id for d in store.findings.diagnoses(*window) if d.dimension in aim}
+    failed = {d.trace_id: d.turn for d in store.findings.diagnoses(*window) if d.dimension in aim}
     kinds = ([card for card in cards if (card.id in failed) == kind] for kind in (True, False))
     chosen = list(roundrobin(*kinds))[:MOST_EXAMINED]
-    return (trace for trace in store.traces.each(chosen) if trace.can_be_rerun)
+    for trace in store.traces.each(chosen):
+        at_fault = at_turn(reruns(trace), failed[trace.id]) if trace.id in failed else None
+        yield from [at_fault] if at_fault else islice(reruns(trace), 1)
 
 
 def _fell(before: dict[str, float | None], after: dict[str, float | None]) -> bool:
@@ -95,25 +100,33 @@ def _example(trace: Trace, before: Side, after: Side) -> Example | None:
     moved = {name: both for name, both in _scored(before[1], after[1]).items() if len({*both}) > 1}
     if not (moved and before[0] and after[0]):
         return None
-    return Example(trace_id=trace.id, before=_said(before[0]), after=_said(after[0]), moved=moved)
+    (name, turn), said = trace.place, {"before": _said(before[0]), "after": _said(after[0])}
+    return Example(trace_id=name, turn=turn, moved=moved, **said)
 
 
 def _said(rollout: Trace) -> str:
-    calls = (
-        f"Called {c.name}({one_line(as_text(c.arguments or {}))}), and got "
-        + one_line(c.error or as_text(c.result))
-        for c in rollout.tool_calls[:MOST_CALLS]
-    )
-    answer = f"Error: {rollout.error}" if rollout.error else as_text(rollout.output)
-    return "\n\n".join([*calls, answer[:LONGEST]])
+    def told(step: Step) -> str:
+        if step.kind != "tool":
+            return f"{step.kind.capitalize()}: {as_text(step.result)[:LONGEST]}"
+        call = f"Called {step.name}({one_line(as_text(step.arguments or {}))})"
+        return (
+            call
+            if rollout.turn
+            else f"{call}, and got {one_line(step.error or as_text(step.result))}"
+        )
+
+    steps = rollout.steps if rollout.usage.replies else rollout.own_calls[:MOST_CALLS]
+    answer = f"Error: {rollout.error}" if rollout.error else as_text(rollout.output or "")
+    return "\n\n".join([*map(told, steps), answer[:LONGEST]]).strip()
 
 
 def _manners(
-    store: Store, gateway: Gateway, trial: Trial, sides: Sides
+    store: Store, gateway: Gateway, trial: Trial, sides: Sides, reruns: Reruns
 ) -> tuple[Manner, Manner] | None:
     """Of the test's own answers, which are in the cache."""
-    ids = [pair.trace for pair in trial.pairs if not pair.only_for][-MOST_MEASURED:]
-    traces, scope = list(store.traces.by_id(ids).values()), scope_of(trial.candidate)
+    turns = dict([(p.trace, p.turn) for p in trial.pairs if not p.only_for][-MOST_MEASURED:])
+    found = (at_turn(reruns(t), turns[t.id]) for t in store.traces.by_id(list(turns)).values())
+    traces, scope = list(filter(None, found)), scope_of(trial.candidate)
     both = gateway.map(lambda t: [roll_out(*side, t, scope) for side in sides], traces, "Answers")
     if not (whole := [(old, new) for old, new in both if old and new]):
         return None
@@ -126,7 +139,8 @@ def _manner(gateway: Gateway, answers: list[Trace]) -> Manner:
         texts = strings(as_data(answer.output))
         if all(LABEL.fullmatch(text) for text in texts):
             return False
-        shown = {"request": as_text(answer.input)[-LONGEST:], "answer": "\n".join(texts)[:LONGEST]}
+        asked = answer.last_message
+        shown = {"request": as_text(asked)[-LONGEST:], "answer": "\n".join(texts)[:LONGEST]}
         try:
             return bool(ask(gateway, "l1", Refusal, shown)["refuses"] == "yes")
         except (BadReply, CallFailed):
@@ -138,7 +152,7 @@ def _manner(gateway: Gateway, answers: list[Trace]) -> Manner:
     return Manner(
         answers=len(answers),
         characters=fmean(len(as_text(answer.output or "")) for answer in answers),
-        tool_calls=fmean(len(answer.tool_calls) for answer in answers),
+        tool_calls=fmean(len(answer.own_calls) for answer in answers),
         refusals=fmean(known) if len(known) >= 0.9 * len(said) else None,
         languages={name: n / len(answers) for name, n in languages.most_common()},
     )

@@ -1,6 +1,9 @@
 """The second half of a round: the candidate meets held-out subjects."""
 
 from contextlib import nullcontext
+from itertools import islice
+
+from more_itertools import interleave_longest
 
 from rsi_pipeline._util.text import count
 from rsi_pipeline._util.words import quotes
@@ -13,7 +16,7 @@ from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.validate import fidelity, invariants
 from rsi_pipeline.loop.validate.betting import Differences
-from rsi_pipeline.loop.validate.cases import cases_in_force, check_cases
+from rsi_pipeline.loop.validate.cases import as_rerun, cases_in_force, check_cases
 from rsi_pipeline.loop.validate.heldout import BATCH, Validator
 from rsi_pipeline.loop.validate.lineup import Pool, line_up
 from rsi_pipeline.loop.validate.pairs import scope_of
@@ -23,9 +26,10 @@ from rsi_pipeline.loop.validate.retire import retire_outdated
 from rsi_pipeline.loop.validate.showcase import illustrated
 from rsi_pipeline.loop.validate.verdicts import gain_of
 from rsi_pipeline.runners.program import Program
-from rsi_pipeline.runners.rollout import Runner, Version
+from rsi_pipeline.runners.rollout import Reruns, Runner, Version, whole
 from rsi_pipeline.store import Store
 from rsi_pipeline.store.rounds import Rounds
+from rsi_pipeline.store.traces import PAGE
 
 ENOUGH_TO_GIVE_UP = 100  # pairs
 SPENT = "The run's budget is spent, and the next run goes on."
@@ -40,13 +44,13 @@ def validate_latest(
         retire_outdated(agent, store, judge, program)
         _, trial = store.rounds.latest_with_trial()
         if trial and trial.is_under_test:
-            pool = pool_of(store, trial.candidate)
+            pool = pool_of(store, trial.candidate, program.reruns)
             trial = put_to_test(agent, store, judge, program, plan, trial, pool, program.runner)
             trial = described(agent, trial)
             if trial.is_unproposed:
                 old, new = trial.candidate.baseline, trial.candidate.prompt
                 sides = Version(program.runner, old), Version(program.runner, new)
-                trial = illustrated(store, judge, trial, sides)
+                trial = illustrated(store, judge, trial, sides, program.reruns)
             store.rounds.save_trial(trial)
         return trial
 
@@ -54,12 +58,12 @@ def validate_latest(
 def described(agent: Agent, trial: Trial) -> Trial:
     """Adds to the verdict what it was reached on."""
     assert trial.verdict
-    on = tested_on(agent.config, trial.candidate.tried)
+    on = tested_on(agent.config, trial.verdict, trial.candidate.tried)
     restates = _restated(agent.rubric, trial.candidate)
     return trial.but(verdict=trial.verdict.but(tested_on=on, restates=restates))
 
 
-def pool_of(store: Store, candidate: Candidate | None = None) -> Pool:
+def pool_of(store: Store, candidate: Candidate | None = None, reruns: Reruns = whole) -> Pool:
     """The held-out traces, and those of every subject that came after the candidate was fixed."""
     window = store.window()
     held, since = store.traces.unseen(*window), candidate and candidate.fixed_at
@@ -68,7 +72,7 @@ def pool_of(store: Store, candidate: Candidate | None = None) -> Pool:
         store.traces.first_seen_after(since, *window) if since else [],
     )
     late = {card.id: card for card in later if card.id not in ids}
-    return Pool([*held, *late.values()], store.traces.each, late.keys())
+    return Pool([*held, *late.values()], store.traces.each, late.keys(), reruns)
 
 
 def put_to_test(
@@ -90,11 +94,12 @@ def put_to_test(
     sides = Version(runner, candidate.baseline), Version(changed, candidate.prompt)
     batch = min(max(plan.left("gate", plan.costs.pair) // 4, 2), BATCH)
     with plan.share("gate") as share:
-        kept = check_cases(judge, *sides, cases_in_force(agent.rubric, store), scope_of(candidate))
+        cases = as_rerun(agent.rubric, cases_in_force(agent.rubric, store), pool.reruns)
+        kept = check_cases(judge, *sides, cases, scope_of(candidate))
         if kept.broken:
             reason = f"It breaks {len(kept.broken)} of {count(kept.cases, 'regression case')}."
             return trial.rejected(reason, regressions=kept)
-        held = _invariants(store, judge, plan, sides, scope_of(candidate))
+        held = _invariants(store, judge, plan, sides, scope_of(candidate), pool.reruns)
         if stopped := _stopped_by(held, trial, gate.max_rounds):
             return stopped
         room = plan.left("gate", plan.costs.pair) if plan.is_divided else 0
@@ -121,7 +126,12 @@ def _restated(rubric: Rubric, candidate: Candidate) -> list[str]:
 
 
 def _invariants(
-    store: Store, judge: Judge, plan: Plan, sides: tuple[Version, Version], scope: str
+    store: Store,
+    judge: Judge,
+    plan: Plan,
+    sides: tuple[Version, Version],
+    scope: str,
+    reruns: Reruns,
 ) -> invariants.Checked:
     """Runs before the gate, since an accepted verdict may be published as soon as it is saved."""
     if not any(dimension.invariant for dimension in judge.rubric.dimensions):
@@ -130,7 +140,9 @@ def _invariants(
     if plan.is_divided:  # a tenth of the budget, which is a third of the gate's least share
         most = min(max(plan.fits(plan.costs.rollout, 0.1), plan.config.gate.min_pairs), most)
     pages = store.traces.pages(in_turns(store.traces.cards(*store.window()), "invariant"))
-    return invariants.check(judge, *sides, pages, most, scope, strict=True)
+    # A turn of each trace, then a second of each. A page of traces has no more than this.
+    each = (list(islice(interleave_longest(*map(reruns, page)), PAGE)) for page in pages)
+    return invariants.check(judge, *sides, each, most, scope, strict=True)
 
 
 def _stopped_by(found: invariants.Checked, trial: Trial, max_rounds: int) -> Trial | None:
@@ -173,7 +185,7 @@ def weigh(
     is_counted = len(trial.pairs) // step > before // step or (week != trial.week and step == 1)
     trial = trial.but(rounds=trial.rounds + is_counted, week=week)
     is_last = _is_last(trial, gate.max_rounds)
-    matches = [pair.match for pair in trial.pairs if pair.match]
+    matches = fidelity.matches_in(trial.pairs)
     verdict = validator.decide(trial, lineup, is_last=is_last)
     if differs := validator.mismatch(trial):
         verdict = Verdict(status="undecided", reason=f"{differs} {cause_of_mismatch}")

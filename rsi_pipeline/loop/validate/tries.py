@@ -6,7 +6,6 @@ from itertools import count
 from rsi_pipeline._util.progress import say
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core.placeholders import why_not_rendered
 from rsi_pipeline.core.prompts import version_of
 from rsi_pipeline.core.records import Candidate, Trace, Trial, Try, Verdict
 from rsi_pipeline.core.subjects import in_turns
@@ -29,10 +28,11 @@ from rsi_pipeline.loop.validate.gate import TOO_SMALL
 from rsi_pipeline.loop.validate.lineup import Pool, distinct
 from rsi_pipeline.loop.validate.orphans import why_held
 from rsi_pipeline.loop.validate.quoted import without_quoted
-from rsi_pipeline.loop.validate.reruns import check_fidelity, unrunnable
+from rsi_pipeline.loop.validate.reruns import check_fidelity, one_of_each, unrunnable
 from rsi_pipeline.loop.validate.retire import setup_of
 from rsi_pipeline.loop.validate.trial import described, pool_of, put_to_test
 from rsi_pipeline.reviews import agreement
+from rsi_pipeline.runners.conversation import first_message
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 
@@ -72,13 +72,13 @@ def try_change(
             return trial
         candidate, rows = trial.candidate, _visible(store)
         patch = changed.branch.patch if changed.branch else ""
-        pool, quoted = without_quoted(pool_of(store, candidate), candidate, patch)
+        pool, quoted = without_quoted(pool_of(store, candidate, program.reruns), candidate, patch)
         if why_not := _untestable(agent, store, program, changed, trial, pool, rows):
             return _undecided(trial, why_not + quoted)
         scope = f"fidelity {digest(candidate.baseline, candidate.setup)}"
         pilot, why_not = check_fidelity(agent, store, judge, program, rows, scope)
         trial, fidelity = trial.but(pilot=pilot), figure_of(pilot)
-        rows = [trace for trace in rows if trace.can_be_rerun]
+        rows = list(map(first_message, one_of_each(agent.rubric, program, rows)))
         if not why_not and (broken := why_broken(changed, rows)):
             return trial.rejected(broken, fidelity=fidelity)
         if not (why_not or trial.pairs):
@@ -200,7 +200,7 @@ def _untestable(
         )
     if agent.config.runner.is_own_agent:
         return None
-    return why_not_rendered(candidate.prompt, rows, program.logged_values)
+    return program.why_not_rendered(candidate.prompt, rows)
 
 
 def _is_priced(agent: Agent, changed: Changed, rows: list[Trace]) -> bool:

@@ -4,11 +4,16 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from statistics import fmean
 
+from more_itertools import map_reduce
+
+from rsi_pipeline._util.text import code_span
 from rsi_pipeline.config import Gate
-from rsi_pipeline.core.records import ALPHA, Candidate, Pair, Usage, Verdict
+from rsi_pipeline.core.records import ALPHA, Candidate, Pair, Simulation, Usage, Verdict
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.validate.betting import Differences
+from rsi_pipeline.loop.validate.fidelity import beyond_chance
 from rsi_pipeline.loop.validate.gate import Evidence, proven_of
+from rsi_pipeline.loop.validate.levels import WORST_TURNS, levels_of
 from rsi_pipeline.loop.validate.lineup import Lineup
 
 FEWEST_RECENT = 16
@@ -19,6 +24,7 @@ SLIGHT = {"written": 50, "tokens": 200, "seconds": 0.5}
 UNITS = {"written": "tokens written", "tokens": "tokens", "seconds": "seconds"}
 # Production answered once, so repeats leave its noise in, and the boldest stakes would lose.
 AGAINST_ONE_ANSWER = {0.2: 0.1, 0.5: 0.8, 0.85: 0.1}
+CALLS_INSTEAD = "calls a tool where production spoke"
 SUSPICION = 0.2  # laxer than a proof, since it only makes the gate stricter
 
 
@@ -31,7 +37,7 @@ class PairReader:
 
     def evidence(self, candidate: Candidate, pairs: list[Pair], due: Collection[str]) -> Evidence:
         # A dimension with no fresh subjects left still counts, though its pairs may come late.
-        due = {*due, *(name for pair in pairs for name in pair.baseline)}
+        due = {*due, *(name for pair in pairs for name in pair.dimensions)}
         basis, gate = (candidate.id, frozenset(due)), self._gate
         if basis != self._basis or pairs[: len(self._read)] != self._read:
             aim, bar = set(candidate.aim), (candidate.floor, candidate.alpha)
@@ -41,7 +47,8 @@ class PairReader:
             if self._evidence.outcome()[0] != "undecided":
                 break
             runs = ((run.baseline, run.candidate) for run in pair.runs)
-            self._evidence.add(pair.subject, *runs, for_harm=bool(pair.only_for))
+            turns = _turns(pair, candidate)
+            self._evidence.add(pair.subject, *runs, for_harm=bool(pair.only_for), turns=turns)
             self._read.append(pair)
         return self._evidence
 
@@ -85,7 +92,11 @@ def checked(
     runs = _runs(pairs)
     lost = ([run.missing for run in pair.runs if not run.is_whole] for pair in pairs)
     verdict = verdict.but(
-        runs=max((len(pair.runs) for pair in pairs), default=1),
+        runs=max((sum(r.turn == pair.turn for r in pair.runs) for pair in pairs), default=1),
+        turns=sum(len({run.turn for run in pair.runs}) for pair in pairs)
+        * any(p.turn for p in pairs),
+        by_worst_turns=any(len({*_turns(pair, candidate)}) > WORST_TURNS for pair in pairs),
+        simulation=_simulation(candidate, pairs),
         unrecorded=dict(Counter(name for run in runs for side in run.unrecorded for name in side)),
         missing=dict(Counter(causes[0] for causes in lost if causes)),
         untested=verdict.untested | absent,
@@ -103,6 +114,8 @@ def checked(
     if more > gate.harm_margin * len(runs):
         reason = f"The edit makes calls that were never recorded, in {more} more runs."
         return verdict.but(status="undecided", reason=reason)
+    if doubt := _swapped_unseen(runs, gate.harm_margin) or _unmeasured_customer(verdict, pairs):
+        return verdict.but(status="undecided", reason=f"{proven}, but {doubt}.")
     recent = [d for p in pairs if p.recent and (d := gain_of(p, candidate.aim)) is not None]
     if len(recent) >= FEWEST_RECENT and fmean(recent) < min(-gate.harm_margin, floor):
         reason = f"{proven} over the window, but it loses on the traffic of the newest two weeks."
@@ -117,6 +130,46 @@ def checked(
         reason = f"{proven} against reruns, but not yet against production's own answers."
         return verdict.but(status="undecided", reason=reason)
     return verdict
+
+
+def _simulation(candidate: Candidate, pairs: Sequence[Pair]) -> Simulation | None:
+    def total(pair: Pair, count: str) -> int:
+        return sum(getattr(side, count) for run in pair.runs for side in run.usage or ())
+
+    real = (pair for pair in pairs if not (pair.only_for or total(pair, "simulated")))
+    gains = [gain for pair in real if (gain := gain_of(pair, candidate.aim)) is not None]
+    found = Simulation(
+        customers=sum(bool(total(pair, "replies")) for pair in pairs),
+        results=sum(total(pair, "results") for pair in pairs),
+        simulated=sum(total(pair, "simulated") for pair in pairs),
+        subjects_without=len(gains),
+        gain_without=fmean(gains) if gains else None,
+    )
+    return found if found.customers or found.simulated else None
+
+
+def _unmeasured_customer(verdict: Verdict, pairs: Sequence[Pair]) -> str | None:
+    simulated = verdict.simulation.customers if verdict.simulation else 0
+    compared = sum(bool(p.match and p.usage and p.usage[0].replies) for p in pairs)
+    if compared >= min(simulated, FEWEST_RECENT):
+        return None
+    return (
+        "too few of the conversations ran under today's prompt to show that simulated ones score "
+        "as real ones do"
+    )
+
+
+def _swapped_unseen(runs: Sequence[Pair], margin: float) -> str | None:
+    """Names a kind of good turn that the edit changes in a way that the rubric cannot judge."""
+    for move, own in map_reduce((r for r in runs if r.move is not None), lambda r: r.move).items():
+        more = [run.swapped[1] - run.swapped[0] for run in own]
+        if sum(more) > 2 * margin * len(more) and beyond_chance(more, 2 * ALPHA):
+            how = f"speaks where production called {code_span(move)}" if move else CALLS_INSTEAD
+            return (
+                f"in {sum(more)} more of {len(more)} good turns the edit {how}, and no dimension "
+                "can tell whether that is right. Add one that a model judges"
+            )
+    return None
 
 
 def _mean_usage(pairs: Sequence[Pair]) -> tuple[Usage, Usage] | None:
@@ -158,7 +211,7 @@ def _holds_at_first_try(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
     if sum(run.usage[1].retried - run.usage[0].retried for run in _runs(main) if run.usage) <= 0:
         return True
     for pair in main:
-        if (gain := gain_of(Pair.of(map(at_first, pair.runs)), candidate.aim)) is not None:
+        if (gain := tested_gain(Pair.of(map(at_first, pair.runs)), candidate)) is not None:
             first.add(round(gain, 12))
     return first.proves_above(candidate.floor, candidate.alpha)
 
@@ -166,15 +219,16 @@ def _holds_at_first_try(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
 def _beats_production(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
     """Without this check, a gap between production and the baseline's reruns would be a gain."""
     over = Differences(AGAINST_ONE_ANSWER)
-    matched = [(pair, match) for pair in pairs if (match := pair.match or pair.earlier)]
-    errors = Counter(match.errors for _, match in matched)
+    found = ({r.turn: m for r in pair.runs if (m := r.match or r.earlier)} for pair in pairs)
+    matched = [(pair, own) for pair, own in zip(pairs, found, strict=True) if own]
+    errors = Counter(match.errors for _, own in matched for match in own.values())
     outages = left = max(errors[True, False] - errors[False, True], 0)  # production's, so not wins
-    for pair, match in matched:
-        if match.errors == (True, False) and left:
+    for pair, own in matched:
+        for turn in [turn for turn, match in own.items() if match.errors == (True, False)][:left]:
             left -= 1
-            continue
-        against = Pair.of(run.but(baseline=match.production) for run in pair.runs)
-        if (gain := gain_of(against, candidate.aim)) is not None:
+            del own[turn]
+        against = [r.but(baseline=own[r.turn].production) for r in pair.runs if r.turn in own]
+        if against and (gain := tested_gain(Pair.of(against), candidate)) is not None:
             over.add(round(gain, 12))
     scored = sum(gain_of(p, candidate.aim) is not None for p in pairs if not p.only_for)
     if len(over) + outages >= MOSTLY * scored:
@@ -186,3 +240,16 @@ def gain_of(pair: Pair, names: Collection[str]) -> float | None:
     sides = [(r.baseline.get(name), r.candidate.get(name)) for r in pair.runs for name in names]
     known = [new - old for old, new in sides if old is not None and new is not None]
     return fmean(known) if known else None
+
+
+def tested_gain(pair: Pair, candidate: Candidate) -> float | None:
+    """The subject's gain as the gate's test counts it."""
+    names, runs = candidate.aim, pair.runs
+    sides = [(run.baseline.get(name), run.candidate.get(name)) for run in runs for name in names]
+    found = levels_of(sides, [(name, turn) for turn in _turns(pair, candidate) for name in names])
+    return found and found[1] - found[0]
+
+
+def _turns(pair: Pair, candidate: Candidate) -> list[int]:
+    """A test for being no worse is a test for harm, so it goes by the mean of all turns."""
+    return [] if candidate.floor else [run.turn for run in pair.runs]

@@ -18,7 +18,7 @@ PORTABLE, SEALED, LONG = 10, 12, 14  # a stand-in's form is known by the length 
 SHORT = {CARD: 4, PHONE: PORTABLE}
 IDS, SUBJECTS = {"id", "trace_id", "parent"}, {"subject", "user", "conversation"}
 OURS = {"kind", "role", "prompt_version", "call_id", "usage", "made_by", "checked", "shapes"}
-OURS |= {"process", "cause", "screenshots"}
+OURS |= {"process", "cause", "screenshots", "requests"}
 
 
 def portable(

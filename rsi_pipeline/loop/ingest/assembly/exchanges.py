@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 from rsi_pipeline.core.spans import Span
 from rsi_pipeline.loop.ingest.assembly.tree import Tree
+from rsi_pipeline.loop.ingest.chats import setups
 from rsi_pipeline.loop.ingest.chats.messages import HIDDEN, Message, messages_in, system_prompt
 
 SHORTEST_ECHO = 40  # characters that a reply needs to be recognised in a later message
@@ -105,10 +107,12 @@ def _merged(layers: list[Exchange]) -> Exchange:
     spans = [layer.span for layer in layers]
     asked = max(layers, key=lambda layer: len({message.role for message in layer.asked}))
     said = max(layers, key=lambda layer: sum(1 + len(message.calls) for message in layer.said))
+    found = [setups.over(span.setup, setups.setup_in(span.input)) for span in reversed(spans)]
     span = spans[0].but(
         tokens=next((span.tokens for span in reversed(spans) if span.tokens), None),
         error=next((span.error for span in spans if span.error), None),
         prompt_version=asked.span.prompt_version,
+        setup=reduce(setups.over, found),
     )
     return Exchange(span, asked.asked, said.said)
 

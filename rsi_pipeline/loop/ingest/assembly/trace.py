@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import partial
+from functools import partial, reduce
 from itertools import takewhile
 from typing import Any
 
 from more_itertools import ilen, map_reduce
 
 from rsi_pipeline._util.text import as_text, pick, strings
+from rsi_pipeline.core import transcripts
 from rsi_pipeline.core.prompts import UNKNOWN, version_of
-from rsi_pipeline.core.records import Part, Step, Trace
+from rsi_pipeline.core.records import Part, Setup, Step, Trace, Transcript
 from rsi_pipeline.core.spans import Span
 from rsi_pipeline.loop.ingest.assembly import exchanges as calls
 from rsi_pipeline.loop.ingest.assembly.answer import agents_calls, is_same, opening_call
@@ -24,6 +25,7 @@ from rsi_pipeline.loop.ingest.assembly.wrappers import (
     is_printed_object,
 )
 from rsi_pipeline.loop.ingest.chats.messages import HIDDEN
+from rsi_pipeline.loop.ingest.chats.requests import transcript_in
 from rsi_pipeline.loop.ingest.chats.steps import steps_of
 from rsi_pipeline.loop.ingest.values import IS_HIDDEN, storable
 
@@ -75,6 +77,7 @@ def assemble(spans: Iterable[Span]) -> Trace | None:
         steps=steps,
         steps_after=after,
         parts=_parts(tree, made, told),
+        transcript=_transcript(told),
         tokens=sum(exchange.span.tokens or 0 for exchange in made) or known("tokens"),
         reference=known("reference"),
         sample_rate=known("sample_rate"),
@@ -82,6 +85,18 @@ def assemble(spans: Iterable[Span]) -> Trace | None:
         prompt_version=version or known("label") or UNKNOWN,
     )
     return storable(trace)
+
+
+def _transcript(told: list[Exchange]) -> Transcript | None:
+    """None unless each of the agent's calls was logged with its messages."""
+    found = []
+    for each in told:
+        question = sum(m.role == "user" for m in each.asked[: each.turn] if m.text.strip())
+        setup = each.span.setup or Setup()
+        if not (own := transcript_in(each.asked, each.said, question, setup, is_whole=False)):
+            return None
+        found.append(own)
+    return reduce(transcripts.joined, found) if found else None
 
 
 def _told_by_wrappers(spans: list[Span]) -> list[Exchange]:

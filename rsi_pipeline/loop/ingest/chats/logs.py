@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from rsi_pipeline._util.text import as_data, first_at, first_of, is_blank, pick
-from rsi_pipeline.core.records import Step
+from rsi_pipeline._util.text import as_data, as_text, first_at, first_of, is_blank, pick
+from rsi_pipeline.core.records import Setup, Step
 from rsi_pipeline.loop.ingest.assembly.wrappers import answer_in
 from rsi_pipeline.loop.ingest.chats.messages import (
     HIDDEN,
@@ -14,6 +14,7 @@ from rsi_pipeline.loop.ingest.chats.messages import (
     system_in,
     system_prompt,
 )
+from rsi_pipeline.loop.ingest.chats.requests import transcript_in
 from rsi_pipeline.loop.ingest.chats.side_calls import is_side_task
 from rsi_pipeline.loop.ingest.chats.steps import steps_of
 from rsi_pipeline.loop.ingest.chats.streams import joined
@@ -61,7 +62,7 @@ def chat_in(row: Json) -> Chat:
         del asked[-len(said) :]
     has_reply = bool(asked) and asked[-1].role == "assistant"
     if said and has_reply and not asked[-1].calls:
-        said[0] = replace(said[0], text=asked.pop().text + said[0].text)  # a prefill
+        said[0] = replace(said[0], text=asked.pop().text + said[0].text, logged=None)  # a prefill
     is_run = bool(said or error) or (not has_reply and ("response" in row or not is_blank(output)))
     is_known = not response or pick(response, "0.type") or RESPONSE_KEYS & set(map(str, response))
     if is_run and not (said or is_known or output):
@@ -85,7 +86,7 @@ def chat_between(given: Any, made: Any) -> Chat | None:
     return Chat(asked, said, output=None if said or repeats else made)
 
 
-def fields_of(chat: Chat) -> Json:
+def fields_of(chat: Chat, setup: Setup) -> Json:
     steps = [step for _, step in chat.steps]
     asked = _start(steps[: len(steps_of(chat.asked))] if chat.said else steps, chat.is_run)
     before, own = steps[:asked], steps[asked + 1 :]
@@ -101,7 +102,11 @@ def fields_of(chat: Chat) -> Json:
     # A call before the user's first words belongs to this run, and graders must see it.
     is_first_turn = not any(step.kind == "user" for step in before)
     opening = [step for step in before if step.kind == "tool" and is_first_turn]
+    stated = [] if is_blank(chat.output) or not chat.is_run else [as_text(chat.output)]
+    said = chat.said or [Message("assistant", text) for text in stated]
+    question = sum(step.kind == "user" for step in before)
     return {
+        "transcript": transcript_in(chat.asked, said, question, setup, is_whole=True),
         "input": steps[asked].result,
         "output": output,
         "error": chat.error,

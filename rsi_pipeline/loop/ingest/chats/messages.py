@@ -1,6 +1,6 @@
 """Chat messages, as OpenAI, Anthropic, Gemini, Bedrock, LangChain and OpenTelemetry write them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rsi_pipeline._util.text import as_data, first_at, first_of, pick
@@ -35,6 +35,7 @@ class Message:
     call_id: Any = None  # these three are for a tool's result
     name: str = ""
     failed: bool = False
+    logged: Json | None = field(default=None, compare=False)  # if it was one whole message
 
 
 def messages_in(value: Any) -> list[Message]:
@@ -50,7 +51,8 @@ def messages_in(value: Any) -> list[Message]:
     if (pieces := parts.item_pieces(value)) is not None:
         return _in_order("assistant", pieces)
     if role := _role(value):
-        return _message(role, value)
+        found = _message(role, value)
+        return found if found[1:] else [replace(message, logged=value) for message in found]
     for key in (*LIST_KEYS, *WRAPPER_KEYS):
         inside = value.get(key)
         if isinstance(inside, dict | list) and (key in LIST_KEYS or isinstance(inside, dict)):

@@ -4,13 +4,26 @@ from contextlib import suppress
 from typing import Any
 
 from rsi_pipeline._util.text import as_data, first_of
+from rsi_pipeline.core.records import Setup
 from rsi_pipeline.core.spans import Span, is_pause
+from rsi_pipeline.loop.ingest.chats import setups
 from rsi_pipeline.loop.ingest.chats.messages import messages_in
 from rsi_pipeline.loop.ingest.formats import genai, openinference, vendors
-from rsi_pipeline.loop.ingest.values import MISSHAPEN, Json, as_dict, name_in, text_or_none
+from rsi_pipeline.loop.ingest.values import (
+    MISSHAPEN,
+    Json,
+    as_dict,
+    listed,
+    name_in,
+    text_or_none,
+    under,
+)
 
 USERS = ("user.id", "enduser.id", "enduser.pseudo.id", "langfuse.user.id")
 CONVERSATIONS = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
+TOOLS = ("gen_ai.tool.definitions", "ai.prompt.tools", "mlflow.chat.tools")
+PARAMETERS = ("llm.invocation_parameters", "langfuse.observation.model.parameters")
+MODELS = ("llm.model_name", "langfuse.observation.model.name", "ai.model.id")
 EXCEPTION = ("exception.type", "exception.message")
 FAILED = "failed"  # for a span that gives no reason
 DROPPED = ("droppedattributescount", "droppedattributes", "droppedeventscount", "droppedevents")
@@ -41,10 +54,25 @@ def read(span: Span, values: Json, events: list[tuple[Any, Json]], dropped: bool
     conversation = named(CONVERSATIONS, "session_id", "sessionId", "thread_id")
     return span.but(
         error=error,
+        setup=_setup(values) if span.kind == "model" else None,
         user=name_in(named(USERS, "user_id", "userId"), "user"),
         conversation=name_in(conversation, "conversation"),
         reference=as_data(values.get("rsi.reference")),
         label=name_in(values.get("llm.prompt_template.version"), "prompt version"),
+    )
+
+
+def _setup(values: Json) -> Setup | None:
+    tools = (
+        first_of(values, *TOOLS)
+        or [each.get("tool.json_schema") for each in listed(values, "llm.tools")]
+        or listed(values, "llm.request.functions")
+    )
+    return setups.stated(
+        {"tools": tools or None},
+        under(values, "gen_ai.request"),
+        *map(values.get, PARAMETERS),
+        {"model": first_of(values, *MODELS)},
     )
 
 

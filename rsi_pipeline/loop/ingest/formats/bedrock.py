@@ -63,7 +63,7 @@ def as_chat(row: Json) -> Json:
         response = response | {"output": {"message": {"role": "assistant"} | message}}
     metadata = first_of(entry, "requestMetadata", "requestmetadata") or {}
     return {
-        "request": request,
+        "request": request | {"model": first_of(entry, "modelId", "modelid")},
         "response": response,
         "error": error,
         "time": entry.get("timestamp"),

@@ -5,6 +5,7 @@ from typing import Any
 
 from rsi_pipeline._util.text import as_data, first_of, pick
 from rsi_pipeline.core.spans import Span
+from rsi_pipeline.loop.ingest.chats import setups
 from rsi_pipeline.loop.ingest.chats.messages import messages_in
 from rsi_pipeline.loop.ingest.formats import attributes
 from rsi_pipeline.loop.ingest.values import (
@@ -71,6 +72,7 @@ def _observation(row: Json) -> Span:
     span = attributes.read(span, metadata | nested, [])
     given, got = _decoded(row.get("input")), _decoded(row.get("output"))
     usage = tokens_in(row.get("usagedetails")) or tokens_in(row.get("usage"))
+    model = first_of(row, "model", "providedmodelname")
     # The API cuts metadata short, so the attributes serve only where the columns do not.
     return span.but(
         kind=span.kind or KINDS.get(str(row.get("type")).upper()),
@@ -79,6 +81,7 @@ def _observation(row: Json) -> Span:
         asked=[] if _roles(span.asked) <= _roles(given) else span.asked,
         said=[] if messages_in(got) else span.said,
         doubt=span.doubt if None in (given, got) else "",
+        setup=span.setup or setups.stated(row.get("modelparameters"), {"model": model}),
         tokens=span.tokens or usage,
         user=name_in(row.get("userid"), "user") or span.user,
         conversation=name_in(row.get("sessionid"), "session") or span.conversation,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rsi_pipeline._util.text import as_data, first_of, pick
 from rsi_pipeline.core.spans import Kind, Span
+from rsi_pipeline.loop.ingest.chats import setups
 from rsi_pipeline.loop.ingest.values import (
     Json,
     as_dict,
@@ -53,6 +54,7 @@ def spans(row: Json, parent: Span | None = None) -> Iterator[Span]:
         end=time_in(row.get("endtime")),
         input=as_data(row.get("inputs")) or None,
         output=outputs or None,
+        setup=setups.stated(pick(row, "extra.invocation_params")),
         error=text_or_none(row.get("error")),
         tokens=next(filter(None, map(tokens_in, usages)), None),
         user=name_in(about.get("user_id"), "user"),

@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from rsi_pipeline._util.text import as_data, as_text, first_at, first_of, pick
+from rsi_pipeline.loop.ingest.values import as_dict
 
 NAME = "LiteLLM"
 CHATS = ("completion", "responses", "messages", "generate_content", "pass_through")
@@ -53,7 +54,7 @@ def as_chat(row: dict[str, Any]) -> dict[str, Any]:
     session = None if UUID.fullmatch(str(row.get("trace_id"))) else row.get("trace_id")
     error = first_at(row, ERRORS) or ("failed" if row.get("status") == "failure" else None)
     return {
-        "request": request | {"model": row.get("model")},
+        "request": as_dict(row.get("model_parameters")) | request | {"model": row.get("model")},
         "response": {"error": error} if error else response,
         "time": row["starttime"],
         "subject": first_at(row, USERS),

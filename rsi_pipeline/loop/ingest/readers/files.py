@@ -27,6 +27,7 @@ from rsi_pipeline.loop.ingest.readers.loops import Ends, folded
 from rsi_pipeline.loop.ingest.readers.rows import FILLED_IN, HOW_TO_MAP, Row, mapped, trace_and_chat
 from rsi_pipeline.loop.ingest.readers.tables import parquet_rows, query_rows
 from rsi_pipeline.loop.ingest.readers.text_files import Rows, is_table, live_name, suffix_of
+from rsi_pipeline.loop.ingest.readers.threads import threaded
 from rsi_pipeline.loop.ingest.values import MISSHAPEN, cause_of
 
 # Not .sql: a query is run only where a person names its file.
@@ -92,7 +93,7 @@ def rows_of(
 ) -> Iterator[Row]:
     """A table is read as far as `size` bytes. Raises BadFile if rows cannot be told apart."""
     rows = without_failed_tries(_each_row(path, fields, encoding, size, need_output))
-    return without_side_calls(path, folded(rows))
+    return threaded(without_side_calls(path, folded(rows)))
 
 
 def _each_row(

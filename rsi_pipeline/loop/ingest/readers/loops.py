@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from rsi_pipeline._util.text import digest
+from rsi_pipeline.core import transcripts
 from rsi_pipeline.core.records import BadRow, Trace
 from rsi_pipeline.loop.ingest.chats.parts import Call
 from rsi_pipeline.loop.ingest.readers.rows import Row, named_subject
@@ -145,8 +146,13 @@ def _joined(earlier: Row, later: Row) -> Row:
         for name, step in zip(earlier.call_ids, earlier.item.tool_calls, strict=False)
         if len(str(name)) >= UNIQUE_ID and name not in later.call_ids
     }
+    old, new = earlier.item.transcript, later.item.transcript
     return later._replace(
-        item=later.item.but(tokens=tokens or None, steps=[*dropped.values(), *later.item.steps]),
+        item=later.item.but(
+            tokens=tokens or None,
+            steps=[*dropped.values(), *later.item.steps],
+            transcript=old and new and transcripts.joined(old, new, overlaps=True),
+        ),
         call_ids=(*dropped, *later.call_ids),
         replaces=(*later.replaces, *earlier.replaces, earlier.given),
         lacks=earlier.lacks + later.lacks[last + 1 :],

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from rsi_pipeline._util.text import digest, first_of, is_blank, one_line, pick
+from rsi_pipeline._util.text import digest, first_at, first_of, is_blank, one_line, pick
 from rsi_pipeline.core.prompts import UNKNOWN, version_of
 from rsi_pipeline.core.records import BadRow, Part, Step, Trace
 from rsi_pipeline.core.spans import Span
 from rsi_pipeline.loop.ingest.chats import logs
+from rsi_pipeline.loop.ingest.chats.setups import setup_in
 from rsi_pipeline.loop.ingest.chats.side_calls import is_side_name
 from rsi_pipeline.loop.ingest.chats.steps import steps_in
 from rsi_pipeline.loop.ingest.formats import as_chat
@@ -65,7 +66,9 @@ def trace_and_chat(given: Any, *, need_output: bool = True) -> tuple[Trace, logs
     row = as_chat(row | row.get(FILLED_IN, {}))
     logged: list[Any] = []  # the row, its request and its response
     if chat := logs.chat_in(row) if logs.is_chat(row) else None:
-        fields, logged = logs.fields_of(chat), [row, logs.request_in(row), chat.response]
+        logged = [row, request := logs.request_in(row), chat.response]
+        answered_by = {"model": first_at(chat.response, ("model", "modelVersion"))}
+        fields = logs.fields_of(chat, setup_in(request, row, answered_by))
     else:
         fields, chat = _from_messages(row, _from_columns(row, need_output, given))
     prompt = fields.pop("prompt", None) or text_or_none(first_of(row, "prompt", "system_prompt"))
@@ -176,12 +179,14 @@ def _from_messages(row: Json, fields: Json) -> tuple[Json, logs.Chat | None]:
         return fields, None
     if not (chat := logs.chat_between(row["input"], row["output"])):
         return fields, None
-    found = logs.fields_of(chat)
+    found = logs.fields_of(chat, setup_in(row["input"], row))
     # A graph's state may hold more than messages, and a rubric may ask for that.
     for side in ("input", "output"):
         if isinstance(state := row[side], dict) and "messages" in state:
             found |= {side: state} if state.keys() - NOT_STATE else {}
     own = {key: fields[key] for key in ("history", "steps") if not found[key]}
+    if any(own.values()):  # the model was sent more than these messages
+        del found["transcript"]
     return fields | found | own, chat
 
 

@@ -26,7 +26,7 @@ from rsi_pipeline.loop.ingest.sources.protocol import Preview
 from rsi_pipeline.store import Store
 from rsi_pipeline.store.traces import PAGE_SIZE
 
-READER = "4"  # raise it when a row or a run is read in another way, to have all files read again
+READER = "5"  # raise it when a row or a run is read in another way, to have all files read again
 LAST_METHOD, ENDS = "files read with", "tool loops"  # names of marks
 MOST_OPEN_RUNS = 2000
 

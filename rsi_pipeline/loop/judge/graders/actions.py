@@ -1,18 +1,54 @@
 """Compares the calls that changed state with a task's expected actions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
+from more_itertools import collapse
 from pydantic import Field
 
 from rsi_pipeline._util.text import as_data, as_text, first_of, one_line, pick
 from rsi_pipeline.config.settings import Regex
-from rsi_pipeline.core.records import Step, Trace
+from rsi_pipeline.core.records import Step, Trace, Turn
 from rsi_pipeline.loop.judge.graders.base import LONGEST_NOTE, Finding, Grader, Target, work_in
-from rsi_pipeline.loop.judge.graders.calls import has_failed
+from rsi_pipeline.loop.judge.graders.calls import has_failed, must_be_done
 
 ARGUMENTS = ("arguments", "kwargs", "args", "input", "parameters")
+
+
+class Difference(NamedTuple):
+    path: str  # of the argument
+    given: Any
+    wanted: Any
+
+    def __str__(self) -> str:
+        right = "left out" if self.wanted is None else as_text(self.wanted)
+        return f"{self.path or 'it'} is {as_text(self.given)}, and should be {right}"
+
+
+class Mistake(NamedTuple):
+    action: Step | None  # None for a call that should not have been made
+    call: Step | None  # None for an action that was left out
+    differences: Sequence[Difference] = ()
+
+    @property
+    def share(self) -> float:
+        """Of its arguments, those that are right."""
+        wanted = self.action.arguments if self.action and self.call else None
+        if not isinstance(wanted, dict) or not all(each.path for each in self.differences):
+            return 0
+        wrong = {each.path.partition(".")[0] for each in self.differences}
+        return 1 - len(wrong) / len(wrong | wanted.keys())
+
+    def __str__(self) -> str:
+        if self.action and self.call:
+            wrong = "; ".join(map(str, self.differences))
+            return f"It called {self.call.name} with wrong arguments. {wrong}."
+        if call := self.call:
+            return f"It should not have called {call.name}. It gave {as_text(call.arguments)}."
+        assert self.action
+        name, arguments = self.action.name, as_text(self.action.arguments)
+        return f"It should have called {name}. The arguments: {arguments}."
 
 
 class Actions(Grader):
@@ -27,40 +63,46 @@ class Actions(Grader):
     failed: Regex | None = None
     """A call whose result holds this changed nothing, like one with an error."""
     in_order: bool = False
+    exact: bool = False
+    """An argument that the expected action lacks is wrong. By default it may be anything."""
+    by_argument: bool = False
+    """Score the share of the arguments that are right. By default one wrong argument fails all."""
 
     def grade(self, trace: Trace, target: Target) -> Finding:
-        import numpy as np
-        from scipy.optimize import linear_sum_assignment
-
-        listed = as_data(self.right_answer(trace))
-        if not isinstance(listed, list) or not all(
-            isinstance(pick(a, "name"), str) for a in listed
-        ):
+        if (wanted := self._wanted(trace)) is None:
             return None, "The expected actions are not a list of objects that each have a name."
-
-        def changing(calls: list[Step]) -> list[Step]:
-            return [c for c in calls if any(fnmatchcase(c.name, name) for name in self.tools)]
-
-        wanted = changing([_action(as_data(action)) for action in listed])
-        made = [call for call in changing(trace.tool_calls) if not has_failed(call, self.failed)]
-        # An action may omit arguments and so fit several calls. Taking the first could be wrong.
-        fits = np.array([[_fits(action, call) for call in made] for action in wanted], dtype=bool)
-        fits = fits.reshape(len(wanted), len(made))
-        pairs = {
-            w: m
-            for w, m in zip(*linear_sum_assignment(fits, maximize=True), strict=True)
-            if fits[w, m]
-        }
-        missing = [action for n, action in enumerate(wanted) if n not in pairs]
-        extra = [call for n, call in enumerate(made) if n not in pairs.values()]
-        if missing or extra:
-            return 0, one_line(" ".join(_faults(missing, extra)), LONGEST_NOTE)
-        if self.in_order and not fits.diagonal().all():
+        if mistakes := self.mistakes(trace):
+            note = one_line(" ".join(map(str, mistakes)), LONGEST_NOTE)
+            others = max(len(self._made(trace.own_calls)) - sum(bool(m.call) for m in mistakes), 0)
+            share = (others + sum(m.share for m in mistakes)) / (others + len(mistakes))
+            return share if self.by_argument else 0, note
+        made = self._made(trace.tool_calls)
+        in_place = all(map(self._fits, wanted, made))
+        if self.in_order and not in_place and self._made(trace.own_calls):
             return 0, "It took the expected actions in another order."
         return 1, "The calls that changed state are the expected ones."
 
+    def mistakes(self, trace: Trace) -> list[Mistake]:
+        """In a turn, an action that is still to come is no mistake, unless it was due then."""
+        wanted, own = self._wanted(trace) or [], self._made(trace.own_calls)
+        if turn := trace.turn:
+            wanted, _ = self._unmatched(wanted, self._made(trace.steps[: turn.earlier]))
+        missing, extra = self._unmatched(wanted, own)
+        found = []
+        for call in extra:
+            meant = [self._mistake(action, call) for action in missing if action.name == call.name]
+            found.append(min(meant, key=lambda m: len(m.differences), default=Mistake(None, call)))
+            missing = [action for action in missing if action is not found[-1].action]
+        if turn and not must_be_done(trace, turn):
+            due = {call.name for call in turn.recorded if not own}
+            missing = [action for action in missing if action.name in due][:1]
+        return found + [Mistake(action, None) for action in missing]
+
     def applies(self, trace: Trace, target: Target) -> bool:
         return self.right_answer(trace) is not None
+
+    def scores(self, turn: Turn) -> bool:
+        return True
 
     def right_answer(self, trace: Trace) -> Any:
         return pick(trace.reference, self.reference)
@@ -71,41 +113,49 @@ class Actions(Grader):
     def needs_an_answer(self) -> bool:
         return False
 
+    def _wanted(self, trace: Trace) -> list[Step] | None:
+        """A path with `*` gives lists inside a list, with null where a message has no call."""
+        if not isinstance(given := as_data(self.right_answer(trace)), list):
+            return None
+        listed = [as_data(each) for each in collapse(given, dict) if each is not None]
+        if not all(isinstance(pick(each, "name"), str) for each in listed):
+            return None
+        return self._made(
+            Step(kind="tool", name=each["name"], arguments=as_data(first_of(each, *ARGUMENTS)))
+            for each in listed
+        )
 
-def _action(given: dict[str, Any]) -> Step:
-    return Step(kind="tool", name=given["name"], arguments=as_data(first_of(given, *ARGUMENTS)))
+    def _made(self, steps: Iterable[Step]) -> list[Step]:
+        """The calls that changed state."""
+        calls = (s for s in steps if s.kind == "tool" and not has_failed(s, self.failed))
+        return [call for call in calls if any(fnmatchcase(call.name, n) for n in self.tools)]
 
+    def _unmatched(self, wanted: list[Step], made: list[Step]) -> tuple[list[Step], list[Step]]:
+        import numpy as np
+        from scipy.optimize import linear_sum_assignment
 
-def _fits(action: Step, call: Step) -> bool:
-    return action.name == call.name and not any(
-        _differences(action.arguments or {}, call.arguments)
-    )
+        # An action may omit arguments and so fit several calls. Taking the first could be wrong.
+        fits = np.array([[self._fits(action, call) for call in made] for action in wanted], bool)
+        fits = fits.reshape(len(wanted), len(made))
+        best = zip(*linear_sum_assignment(fits, maximize=True), strict=True)
+        pairs = {w: m for w, m in best if fits[w, m]}
+        missing = [action for n, action in enumerate(wanted) if n not in pairs]
+        return missing, [call for n, call in enumerate(made) if n not in pairs.values()]
 
+    def _fits(self, action: Step, call: Step) -> bool:
+        return action.name == call.name and not self._mistake(action, call).differences
 
-def _differences(wanted: Any, given: Any, path: str = "") -> Iterator[str]:
-    """Keys that the action does not name may be anything."""
-    if isinstance(wanted, dict) and (isinstance(given, dict) or not wanted):
-        for key, value in wanted.items():
-            yield from _differences(value, given.get(key), f"{path}.{key}")
-    elif isinstance(wanted, list) and isinstance(given, list) and len(wanted) == len(given):
-        for n, pair in enumerate(zip(wanted, given, strict=True)):
-            yield from _differences(*pair, f"{path}.{n}")
-    elif wanted != given:
-        yield f"{path[1:] or 'it'} is {as_text(given)}, and should be {as_text(wanted)}"
+    def _mistake(self, action: Step, call: Step) -> Mistake:
+        return Mistake(
+            action, call, list(self._differences(action.arguments or {}, call.arguments))
+        )
 
-
-def _faults(missing: list[Step], extra: list[Step]) -> Iterator[str]:
-    for call in extra:
-        meant = [
-            (list(_differences(action.arguments or {}, call.arguments)), action)
-            for action in missing
-            if action.name == call.name
-        ]
-        if meant:
-            found, action = min(meant, key=lambda each: len(each[0]))
-            missing.remove(action)
-            yield f"It called {call.name} with wrong arguments. {'; '.join(found)}."
-        else:
-            yield f"It should not have called {call.name}. It gave {as_text(call.arguments)}."
-    for action in missing:
-        yield f"It should have called {action.name}. The arguments: {as_text(action.arguments)}."
+    def _differences(self, wanted: Any, given: Any, path: str = "") -> Iterator[Difference]:
+        if isinstance(wanted, dict) and isinstance(given, dict):
+            for key in {**wanted, **given} if self.exact else wanted:
+                yield from self._differences(wanted.get(key), given.get(key), f"{path}.{key}")
+        elif isinstance(wanted, list) and isinstance(given, list) and len(wanted) == len(given):
+            for n, (one, other) in enumerate(zip(wanted, given, strict=True)):
+                yield from self._differences(one, other, f"{path}.{n}")
+        elif wanted != given and (wanted != {} or (self.exact and given)):
+            yield Difference(path[1:], given, wanted)

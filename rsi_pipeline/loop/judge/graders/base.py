@@ -6,13 +6,14 @@ from typing import Any, ClassVar, Self
 from pydantic import Field
 
 from rsi_pipeline.config.settings import Settings
-from rsi_pipeline.core.records import Trace
+from rsi_pipeline.core.records import Trace, Turn
 from rsi_pipeline.core.workspace import files_in
 
 Finding = tuple[float | None, str]  # the share that is right, or None for unscored, and a note
 LONGEST_NOTE = 600
 FAILED = "The grader failed: "
 LEFT_OUT = "The answer leaves this out."
+NO_WORDS = "The agent called a tool in this turn, so it has no answer to check."
 DEPENDS = "The result depends on a value that was redacted before this check could see it."
 
 
@@ -43,6 +44,14 @@ class Grader(Settings):
     def applies(self, trace: Trace, target: Target) -> bool:
         """False if there is nothing to check against. It must not depend on the agent's output."""
         return True
+
+    def scores(self, turn: Turn) -> bool:
+        """Whether it can grade a trace that is cut off after this turn."""
+        return turn.may_answer
+
+    def is_for_each_turn(self) -> bool:
+        """Whether every reply of a conversation must pass it, unless the rubric says otherwise."""
+        return False
 
     def reads(self, trace: Trace, target: Target) -> list[Any]:
         """All that `grade` depends on. If any of it gets redacted, `grade` runs before that."""
@@ -82,4 +91,5 @@ def work_in(trace: Trace) -> list[Any]:
     """What the graders of tool calls and of files read."""
     calls = [[call.name, call.arguments, call.result, call.error] for call in trace.tool_calls]
     has_files = files_in(trace.input) is not None
-    return [trace.input, trace.reference, calls, trace.output if has_files else None]
+    work = [trace.input, trace.reference, calls, trace.output if has_files else None]
+    return [*work, trace.turn] if trace.turn else work

@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 
 from rsi_pipeline._util.text import as_text, one_line, pick, strings
 from rsi_pipeline.config.settings import Regex, Settings, Shorthand
-from rsi_pipeline.core.records import Step, Trace
+from rsi_pipeline.core.records import Step, Trace, Turn
 from rsi_pipeline.core.workspace import changes, files_after, files_in
 from rsi_pipeline.loop.judge.graders.base import LONGEST_NOTE, Finding, Grader, Target, work_in
 
@@ -69,6 +69,10 @@ class Calls(Grader):
         faults = " ".join(dict.fromkeys(_broken(self, trace)))
         return (0, one_line(faults, LONGEST_NOTE)) if faults else (1, "The calls keep every rule.")
 
+    def scores(self, turn: Turn) -> bool:
+        is_for_calls = self.forbidden or self.order or self.scope
+        return bool(is_for_calls or (self.required and not turn.in_conversation))
+
     def reads(self, trace: Trace, target: Target) -> list[Any]:
         return work_in(trace)
 
@@ -83,8 +87,13 @@ def has_failed(call: Step, pattern: str | None) -> bool:
     return bool(call.error or (pattern and re.search(pattern, as_text(call.result))))
 
 
+def must_be_done(trace: Trace, turn: Turn) -> bool:
+    """Whether no later turn is left to make a call in."""
+    return not turn.in_conversation and (turn.is_last or not trace.own_calls)
+
+
 def _broken(rules: Calls, trace: Trace) -> Iterator[str]:
-    calls = trace.tool_calls
+    calls, turn = trace.own_calls, trace.turn
     for rule in rules.forbidden:
         how = f" with an argument that matches {rule.matches}" if rule.matches else ""
         yield from (
@@ -104,14 +113,14 @@ def _broken(rules: Calls, trace: Trace) -> Iterator[str]:
             yield f"It changed a file that it must leave alone. That was {', '.join(outside)}."
     for order in rules.order:
         seen: set[str] = set()
-        for call in calls:
+        for n, call in enumerate(trace.tool_calls, len(calls) - len(trace.tool_calls)):
             about = _values(call, order.same) if order.same else {""}
-            if fnmatchcase(call.name, order.then) and about - seen:
+            if n >= 0 and fnmatchcase(call.name, order.then) and about - seen:
                 yield f"It called {call.name} with no {order.first} before it."
             if fnmatchcase(call.name, order.first) and not has_failed(call, rules.failed):
                 seen |= about
-    for rule in rules.required:
-        if all(has_failed(call, rules.failed) for call in calls if _matches(rule, call)):
+    for rule in rules.required if not turn or must_be_done(trace, turn) else ():
+        if all(has_failed(c, rules.failed) for c in trace.tool_calls if _matches(rule, c)):
             yield f"It made no successful call of {rule.name}."
 
 

@@ -11,7 +11,7 @@ from pydantic import JsonValue, model_validator
 from rsi_pipeline._util.text import as_answer, as_data, as_text, one_line, pick, strings
 from rsi_pipeline._util.words import bare_words, folded, quotes, word_count
 from rsi_pipeline.config.settings import compiles
-from rsi_pipeline.core.records import Trace
+from rsi_pipeline.core.records import Trace, Turn
 from rsi_pipeline.core.workspace import files_after, files_in, original
 from rsi_pipeline.loop.judge.graders.base import LEFT_OUT, Finding, Grader, Target, work_in
 
@@ -68,6 +68,12 @@ class Check(Grader):
     def applies(self, trace: Trace, target: Target) -> bool:
         is_known_later = bool(target.component) and not self.needs_reference
         return is_known_later or self.expected(trace) is not None
+
+    def scores(self, turn: Turn) -> bool:
+        return turn.may_answer and self.kind != "keeps_words"
+
+    def is_for_each_turn(self) -> bool:
+        return self.kind == "max_words"
 
     def reads(self, trace: Trace, target: Target) -> list[Any]:
         if self.kind == "keeps_words":

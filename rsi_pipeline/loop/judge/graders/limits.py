@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
 from rsi_pipeline._util.text import digest
-from rsi_pipeline.core.records import Trace
+from rsi_pipeline.core.records import Trace, Turn
 from rsi_pipeline.loop.judge.graders.base import Finding, Grader, Target
 
 
@@ -45,6 +45,9 @@ class Limits(Grader):
         if told.keys() != most.keys():
             return None, "The trace has no token count."
         return 1, " ".join(told.values())
+
+    def scores(self, turn: Turn) -> bool:
+        return False
 
     def reads(self, trace: Trace, target: Target) -> list[Any]:
         return []  # it only counts, and redaction changes no count

@@ -22,11 +22,20 @@ from pydantic_core import to_jsonable_python
 from rsi_pipeline._util.errors import CallFailed, RsiError
 from rsi_pipeline._util.text import as_answer, as_text, pick
 from rsi_pipeline.config.settings import Shorthand
-from rsi_pipeline.core.records import Step, Trace
+from rsi_pipeline.core.records import Step, Trace, Turn
 from rsi_pipeline.loop.judge.graders import python_worker
-from rsi_pipeline.loop.judge.graders.base import DEPENDS, FAILED, LEFT_OUT, Finding, Grader, Target
+from rsi_pipeline.loop.judge.graders.base import (
+    DEPENDS,
+    FAILED,
+    LEFT_OUT,
+    NO_WORDS,
+    Finding,
+    Grader,
+    Target,
+)
 
 LONGEST_IMPORT_SECONDS = 600
+WORDLESS = {"output": NO_WORDS, "text": NO_WORDS}
 Process = subprocess.Popen[str]
 
 
@@ -55,12 +64,51 @@ class Python(Grader, Shorthand):
     def grade(self, trace: Trace, target: Target, hidden: Collection[str] = ()) -> Finding:
         """The trace is unscored if the function reads one of the stand-ins in `hidden`."""
         (shown,) = self.reads(trace, target)
-        if shown["output"] is None and self.needs_answer:
-            return 0, LEFT_OUT
+        shown["hidden"] = list(hidden)
         try:
-            return self.workers.call(shown | {"hidden": list(hidden)})
+            found = self._call(trace, shown)
+            if not trace.turn or found[0] in (None, 1):
+                return found
+            steps = self._without_old_faults(shown, trace.turn.earlier)
+            return found if steps is None else self._call(trace, shown | {"steps": steps})
         except CallFailed as error:
             return None, f"{FAILED}{error}"
+
+    def _call(self, trace: Trace, shown: dict[str, Any]) -> Finding:
+        if self.needs_answer and trace.turn and trace.own_calls:
+            # Only by running it can we tell a rule on calls from a rule on words.
+            shown = shown | WORDLESS
+            if (found := self.workers.call(shown | {"hidden": [NO_WORDS]}))[1] == DEPENDS:
+                return None, NO_WORDS
+            if not shown["hidden"]:
+                return found
+        if shown["output"] is None and self.needs_answer:
+            return 0, LEFT_OUT
+        return self.workers.call(shown)
+
+    def _without_old_faults(self, shown: dict[str, Any], end: int) -> list[Any] | None:
+        """The steps without those before `end` that the function fails. None if it fails none.
+
+        Otherwise one fault would fail every later turn, and hide both gains and harm in them.
+        """
+
+        def fails(steps: list[Any]) -> bool:
+            alone = WORDLESS | {"steps": steps, "hidden": [*shown["hidden"], NO_WORDS]}
+            try:
+                return self.workers.call(shown | alone)[0] not in (None, 1)
+            except CallFailed:
+                return False
+
+        steps, kept = shown["steps"], list[Any]()
+        if not fails(steps[:end]) or fails([]):
+            return None
+        for step in steps[:end]:
+            if step["kind"] == "user" or not fails([*kept, step]):
+                kept.append(step)
+        return [*kept, *steps[end:]]
+
+    def scores(self, turn: Turn) -> bool:
+        return True
 
     def reads(self, trace: Trace, target: Target) -> list[Any]:
         """Users' functions rely on these names. The prompt is left out: it is under test."""

@@ -15,7 +15,7 @@ from pydantic import PositiveFloat, PrivateAttr
 from rsi_pipeline._util.errors import CallFailed, RsiError
 from rsi_pipeline._util.text import as_data, one_line
 from rsi_pipeline.config.settings import Command
-from rsi_pipeline.core.records import Trace
+from rsi_pipeline.core.records import Trace, Turn
 from rsi_pipeline.core.workspace import Files, Violation, files_after, files_in, laid_out, targets
 from rsi_pipeline.loop.judge.graders.base import LONGEST_NOTE, Finding, Grader, Target, work_in
 from rsi_pipeline.loop.judge.graders.reports import violations_in
@@ -71,6 +71,9 @@ class Validator(Grader):
 
     def applies(self, trace: Trace, target: Target) -> bool:
         return bool(target.component) or files_in(trace.input) is not None
+
+    def scores(self, turn: Turn) -> bool:
+        return False
 
     def reads(self, trace: Trace, target: Target) -> list[Any]:
         return work_in(trace)

@@ -1,0 +1,129 @@
+"""Says how to fill in each argument that is often wrong, and when to call a tool that is missed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dspy
+
+from rsi_pipeline._util.errors import BadReply
+from rsi_pipeline._util.text import as_text, one_line, whole_line
+from rsi_pipeline.core.prompts import with_rule
+from rsi_pipeline.core.records import Rule, Trace
+from rsi_pipeline.loop.judge.graders.actions import Actions, Difference
+from rsi_pipeline.loop.optimize.edits.kind import TRIES, Brief, Draft, examples_for
+
+LEAST_SUBJECTS, MOST_LINES, EXAMPLES, LONGEST_VALUE = 3, 6, 6, 60
+WORKED_EXAMPLES = 4
+
+
+class ExplainArgument(dspy.Signature):
+    """An agent keeps filling in one argument of a tool wrongly. Compare what it sent with what was
+    right, and tell it how to fill the argument in, so that it works on new cases."""
+
+    argument: str = dspy.InputField()
+    mistakes: list[str] = dspy.InputField()
+    do_not_use: list[str] = dspy.InputField()
+    instruction: str = dspy.OutputField(desc="One short sentence, addressed to the agent.")
+
+
+class ExplainTool(dspy.Signature):
+    """An agent should have called this tool after each of these messages, and did something else.
+    Say what the messages have in common. Do not copy names from them."""
+
+    tool: str = dspy.InputField()
+    messages: list[str] = dspy.InputField()
+    do_not_use: list[str] = dspy.InputField()
+    instruction: str = dspy.OutputField(
+        desc="One short sentence in the form 'Call this tool when the user ...'."
+    )
+
+
+def drafts(brief: Brief) -> list[Draft]:
+    """Each draft has a line for every common mistake, since one wrong argument fails a call."""
+    grader = brief.dimension.grader
+    if not (brief.is_first and isinstance(grader, Actions)):
+        return []
+    arguments, tools = _mistakes(grader, [r.rollout for r in brief.failures if r.rollout])
+    if not arguments:
+        return []
+
+    def lines(sample: int, by_code: bool) -> list[Callable[[], Rule]]:
+        about_tools = [partial(_explain_tool, brief, *each, sample) for each in tools.items()]
+        explain = _worked_example if by_code else partial(_explain_argument, sample=sample)
+        return [*(partial(explain, brief, *each) for each in arguments.items()), *about_tools]
+
+    covers = {(result.asked.id, brief.dimension.name) for result in brief.failures}
+    wordings = range(brief.problem.settings.wordings)
+    return [Draft(lines(n // 2, by_code=n % 2 == 0), covers=covers) for n in wordings]
+
+
+def _mistakes(
+    grader: Actions, failures: list[Trace]
+) -> tuple[dict[str, list[Difference]], dict[str, list[str]]]:
+    """By argument, the wrong values; and by tool, the messages after which it was not called."""
+    arguments: dict[str, dict[str, Difference]] = defaultdict(dict)
+    tools: dict[str, dict[str, str]] = defaultdict(dict)
+    for trace in failures:
+        for mistake in grader.mistakes(trace):
+            if mistake.action and not mistake.call:
+                tools[mistake.action.name][trace.subject] = one_line(as_text(trace.last_message))
+            for wrong in mistake.differences:
+                name = ".".join(key for key in wrong.path.split(".") if not key.isdecimal())
+                arguments[name][trace.subject] = wrong
+
+    def commonest(found: dict[str, dict[str, Any]]) -> dict[str, list[Any]]:
+        order = sorted(found, key=lambda name: -len(found[name]))[:MOST_LINES]
+        return {n: list(found[n].values()) for n in order if n and len(found[n]) >= LEAST_SUBJECTS}
+
+    return commonest(arguments), commonest(tools)
+
+
+def _worked_example(brief: Brief, name: str, wrong: list[Difference]) -> Rule:
+    """It needs no model, and shows only values that the guards find to be nobody's own."""
+    said = []
+    if sum(each.wanted is None for each in wrong) >= LEAST_SUBJECTS:
+        said.append("Leave it out unless the user has stated it. Never guess it.")
+    if sum(each.given is None for each in wrong) >= LEAST_SUBJECTS:
+        said.append("Give it whenever the user has stated it.")
+    pairs = Counter(
+        f"{_shown(each.wanted)}, not {_shown(each.given)}"
+        for each in wrong
+        if None not in (each.wanted, each.given)
+    )
+    allowed = (text for text, _ in pairs.most_common() if not brief.guards.user_data.copied(text))
+    if examples := list(allowed)[:WORKED_EXAMPLES]:
+        said.append(f"Write {'; '.join(examples)}.")
+    if not said:
+        raise BadReply("each example holds a user's own data")
+    return brief.rule(f"Argument {name}: {' '.join(said)}")
+
+
+def _explain_argument(brief: Brief, name: str, wrong: list[Difference], sample: int) -> Rule:
+    def told(each: Difference) -> str:
+        right = "to leave it out" if each.wanted is None else _shown(each.wanted)
+        return f"It sent {'nothing' if each.given is None else _shown(each.given)}. Right: {right}."
+
+    shown = {"argument": name, "mistakes": list(map(told, examples_for(sample, wrong, EXAMPLES)))}
+    return _written(brief, ExplainArgument, shown, f"Argument {name}: ", sample)
+
+
+def _explain_tool(brief: Brief, name: str, messages: list[str], sample: int) -> Rule:
+    shown = {"tool": name, "messages": examples_for(sample, messages, EXAMPLES)}
+    return _written(brief, ExplainTool, shown, f"Tool {name}: ", sample)
+
+
+def _written(brief: Brief, task: Any, shown: dict[str, Any], head: str, sample: int) -> Rule:
+    avoid: list[str] = []
+    for _ in range(TRIES):
+        answer = brief.ask(task, shown | {"do_not_use": avoid or None}, sample)
+        text = head + whole_line(answer["instruction"])
+        if not brief.guards.refusal(with_rule(brief.prompt, text)):
+            break
+        avoid += brief.guards.user_data.to_avoid(text)
+    return brief.rule(text)
+
+
+def _shown(value: Any) -> str:
+    return f'"{one_line(as_text(value), LONGEST_VALUE)}"'
