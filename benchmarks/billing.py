@@ -79,7 +79,10 @@ def _each_vote_alone(judge: Judge, trace: Trace) -> None:
     model = judge.gateway.models.l1
     profile_of(model).refused.add("cache mark")
     for dimension in RUBRIC.dimensions:
-        task, fields = judge.voting.tasks[dimension.name], judge.evidence(trace, dimension).fields
+        task, fields = (
+            judge.voting.task(dimension.name, "run"),
+            judge.evidence(trace, dimension).fields,
+        )
         lines = (f"{k}: {json.dumps(v, ensure_ascii=False)}" for k, v in fields.items() if v)
         messages = [
             {"role": "system", "content": instructions(task)},

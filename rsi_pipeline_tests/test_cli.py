@@ -148,7 +148,7 @@ def test_inspect_reads_real_chat_logs(rsi, public_data):
         (["inspect", "nothing.csv"], "nothing.csv: No such file"),
         (
             ["init", "a", "--example", "chess"],
-            "Choose from doc_fixer, form_filler, hiring_assistant",
+            "Choose from doc_fixer, event_desk, form_filler, hiring_assistant",
         ),
         (["init", "a", "--example", "support_routing"], "needs --data"),
         (["backfill", "shop", "--from=2020-01-01", "--to=2020-02-01"], "earlier `since`"),

@@ -18,7 +18,7 @@ from benchmarks.scale import stages
 from rsi_pipeline.core.records import Diagnosis, Step
 from rsi_pipeline.loop.diagnose import weeks
 from rsi_pipeline.models import provider
-from rsi_pipeline_tests.support import client, shop
+from rsi_pipeline_tests.support import client, desk, shop
 from rsi_pipeline_tests.support.deployment import Deployment
 from rsi_pipeline_tests.support.endpoint import route
 from rsi_pipeline_tests.support.http import Loopback
@@ -104,8 +104,48 @@ def memory(size: int = 20_000, steps: int = 1000) -> None:
                 session.store.traces.add(list(made))
         command = [sys.executable, "-m", "rsi_pipeline", "run", w.shop.folder, "--json"]
         verdict = json.loads(subprocess.check_output(command))["verdict"]
+    _report(f"{size:,} traces", verdict)
+
+
+@app.command()
+def conversations(size: int = 20_000, turns: int = 30) -> None:
+    """The most memory that `rsi run` takes on a chat log, from its import to a verdict."""
+    rng = random.Random(0)
+
+    def row(number: int) -> dict[str, Any]:
+        messages = desk.messages_of(number)
+        while sum(message["role"] == "assistant" for message in messages) < turns:
+            asked = desk.says("user", " ".join(rng.choices(stages.WORDS, k=30)))
+            call = desk.calls("find", number, len(messages))
+            found = desk.result_of(call["tool_calls"][0])
+            found["content"] = " ".join(rng.choices(stages.WORDS, k=150))
+            messages += [asked, call, found, desk.says("assistant", asked["content"][::-1])]
+        return desk.whole(number, messages=messages)
+
+    def agent(request: Any) -> Any:
+        messages = request.body["messages"]
+        if desk.BYE not in (message.get("content") for message in messages[:-1]):
+            return desk.SCRIPT["agent"](request)
+        is_asked = messages[-1]["role"] == "user"
+        return desk.as_completion(desk.calls("find", 0)) if is_asked else "Here it is."
+
+    with world(0) as w:
+        w.model.requests = _Counter()
+        desk.open_desk(w.shop, w.model)
+        w.model.script["agent"] = agent
+        for key in ("search", "repository"):
+            w.shop.config.pop(key)
+        w.shop.configure()
+        with (w.shop.folder / "traces/log.jsonl").open("w") as file:
+            file.writelines(json.dumps(row(number)) + "\n" for number in range(size))
+        command = [sys.executable, "-m", "rsi_pipeline", "run", w.shop.folder, "--json"]
+        verdict = json.loads(subprocess.check_output(command))["verdict"]
+    _report(f"{size:,} conversations", verdict)
+
+
+def _report(what: str, verdict: dict[str, Any]) -> None:
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000
-    print(f"A run on {size:,} traces took {peak:.0f} MB at most, and ended {verdict['status']}.")
+    print(f"A run on {what} took {peak:.0f} MB at most, and ended {verdict['status']}.")
 
 
 class _Agent(Loopback):
