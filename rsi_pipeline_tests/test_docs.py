@@ -5,6 +5,7 @@ import yaml
 
 from rsi_pipeline import config
 from rsi_pipeline.config.settings import Settings
+from rsi_pipeline.config.team import Runner
 from rsi_pipeline.golden.settings import Golden
 from rsi_pipeline.loop.judge.graders.base import Target
 from rsi_pipeline.loop.judge.rubric import Rubric
@@ -25,6 +26,8 @@ def test_the_examples_in_the_docs_work():
     assert [len(rubric.dimensions) for rubric in rubrics] == [3, 4, 1]
     assert Golden.model_validate(yaml.safe_load(*examples("golden.md", "yaml")))
     exec(*examples("gate.md", "python"))
+    for example in map(yaml.safe_load, examples("conversations.md", "yaml")):
+        assert Rubric(**example) if "dimensions" in example else Runner(**example["runner"])
     for page in ("tutorial", "traces", "runners", "models", "triage", "operating", "results"):
         for example in examples(f"{page}.md", "yaml"):
             assert config.AgentConfig(name="a", **yaml.safe_load(example))

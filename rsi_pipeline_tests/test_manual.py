@@ -55,7 +55,7 @@ def test_every_link_leads_somewhere():
 
 def test_the_commands_for_your_own_agent_run_in_order(endpoint, rsi):
     rows = "\n".join(json.dumps(row(n) | {"prompt": PROMPT}) for n in range(40))
-    for name in ("export.jsonl", "runs.jsonl"):
+    for name in ("chats.jsonl", "runs.jsonl"):
         Path(name).write_text(rows)
     Path("rubric.yaml").write_text(
         yaml.safe_dump({"dimensions": [CHECKED, JUDGED | {"name": "tone"}]})
