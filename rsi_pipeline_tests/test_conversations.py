@@ -109,6 +109,7 @@ def test_each_tool_of_your_own_agent_has_its_mode(shop, endpoint, tmp_path):
         ({}, "replay"),
         ({"*": "replay", "get_*": "live"}, "live"),
         ({"get_*": "live", "get_cash": "simulate"}, "simulate"),
+        ({"[a-z]*": "live", "get_*": "replay"}, "replay"),
         ({"get_*": "live", "*cash": "replay"}, "replay"),
     ],
 )

@@ -201,7 +201,7 @@ def test_an_edit_cannot_keep_the_rules_by_never_acting(shop, endpoint, ask):
     assert ask(FIXED)[0] == 0
     behaves(endpoint, lambda *_: says("assistant", "I cannot help."))
     code, found = ask(f"{POLICY}\nDo nothing.")
-    assert (code, "speaks where production called `find`" in found["verdict"]["reason"]) == (
+    assert (code, "leaves out a call, such as `find`" in found["verdict"]["reason"]) == (
         4,
         True,
     )

@@ -72,7 +72,7 @@ def _vocabulary(prompt: str) -> set[str]:
 
 
 @lru_cache(256)
-def patched(logged: str, old: str, new: str) -> str | None:
+def patched(logged: str, old: str, new: str, *, are_filled: bool = False) -> str | None:
     """Makes in a logged prompt the change from `old`, its template, to `new`.
 
     None if that would take filling the template: the change touches a line that the agent's code
@@ -86,7 +86,8 @@ def patched(logged: str, old: str, new: str) -> str | None:
         if kind == "equal":
             continue
         gone = [places[n] for n in range(start, end) if n in places]
-        if len(gone) < end - start or re.search(syntax, "\n".join(after[first:last])):
+        has_syntax = not are_filled and re.search(syntax, "\n".join(after[first:last]))
+        if len(gone) < end - start or has_syntax:
             return None
         if not gone and start - 1 in places:
             at = places[start - 1] + 1

@@ -14,7 +14,7 @@ Mode = Literal["replay", "live", "simulate"]
 def mode_of(name: str, modes: Mapping[str, Mode]) -> Mode:
     """The most specific pattern decides. Between equals, and with none, the tool does not run."""
     fitting = [
-        (pattern == name, len(pattern.replace("*", "")), mode != "live", mode)
+        (pattern == name, len(re.sub(r"[*?]|\[.*?\]", "", pattern)), mode != "live", mode)
         for pattern, mode in modes.items()
         if fnmatchcase(name, pattern)
     ]

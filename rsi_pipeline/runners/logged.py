@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from rsi_pipeline._util.errors import CallFailed
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.logged_prompts import are_alike, patched
 from rsi_pipeline.core.placeholders import fill
@@ -55,14 +56,14 @@ class Logged:
         return are_alike(self._baseline, "\n".join(own))
 
     def patched(self, prompt: str, trace: Trace) -> list[ChatMessage] | None:
-        """The last request's messages under this prompt, unless it needs its template filled."""
+        """The last request's messages under this prompt, if they fit a known template."""
         if not (transcript := trace.transcript) or not transcript.requests:
             return None
-        return self._patched(prompt, transcript.sent(transcript.requests[-1]))
+        return self._patched(prompt, trace, transcript.sent(transcript.requests[-1]))
 
     def under(self, prompt: str, trace: Trace, sent: list[ChatMessage]) -> list[ChatMessage]:
         """If the logged prompt fits no known template, this one takes its place."""
-        if found := self._patched(prompt, sent):
+        if found := self._patched(prompt, trace, sent):
             return found
         text, _ = fill(prompt, trace, self._store.history.values(trace, self._baseline))
         places = [n for n, message in enumerate(sent) if message["role"] in SYSTEM]
@@ -101,16 +102,24 @@ class Logged:
         messages += [reply] if reply else []
         return ran.but(transcript=Transcript(messages=messages, setups=[setup], requests=[made]))
 
-    def _patched(self, prompt: str, sent: list[ChatMessage]) -> list[ChatMessage] | None:
+    def _patched(
+        self, prompt: str, trace: Trace, sent: list[ChatMessage]
+    ) -> list[ChatMessage] | None:
+        """Whether it gives None never depends on `prompt`, or two sides would differ in more."""
         logged = BETWEEN.join(texts := _system(sent))
         old = texts and self._store.history.template_of("\n".join(texts), self._baseline)
-        if not old or (new := patched(logged, old, prompt)) is None:
+        if not old:
             return None
+        if (new := patched(logged, old, prompt)) is None:
+            values = self._store.history.values(trace, self._baseline)
+            before, after = (fill(each, trace, values).text for each in (old, prompt))
+            if (new := patched(logged, before, after, are_filled=True)) is None:
+                raise CallFailed("the edit is to lines that the logged prompt has in another form")
         edits = iter(zip(texts, f"\n{new}\n".split("\0"), strict=True))
 
         def edited(message: ChatMessage) -> ChatMessage:
-            before, after = next(edits)
-            return message if after[1:-1] == before else message | {"content": after[1:-1]}
+            was, now = next(edits)
+            return message if now[1:-1] == was else message | {"content": now[1:-1]}
 
         found = (edited(message) if message["role"] in SYSTEM else message for message in sent)
         return [message for message in found if message["role"] not in SYSTEM or text_in(message)]

@@ -108,22 +108,17 @@ class Program:
             return converse(self.gateway, by_own_agent(self.own_agent, prompt, trace), trace, scope)
         if runner.is_own_agent or runner.by_turns or self.logged.is_plain(trace):
             return self._answer(prompt, trace, scope)
-        loop, scope = (
-            ToolLoop(self.logged, self.gateway, runner.modes, prompt, trace),
-            f"{scope} {trace.id}",
-        )
-        ran = (
-            converse(self.gateway, loop, trace, scope) if trace.is_conversation else loop([], scope)
-        )
-        return self._redact(ran, trace)
+        loop = ToolLoop(self.logged, self.gateway, runner.modes, prompt, trace)
+        scope = f"{scope} {trace.id}"
+        if trace.is_conversation:
+            return self._redact(converse(self.gateway, loop, trace, scope), trace)
+        return self._redact(loop([], scope), trace)
 
     def _answer(self, prompt: str, trace: Trace, scope: str) -> Ran:
         if self.agent.config.runner.is_own_agent:
             return self.own_agent(prompt, trace, scope)
-        scope, logged = (
-            f"{scope} {trace.id}",
-            self.logged,
-        )  # two subjects who ask alike are two runs
+        scope = f"{scope} {trace.id}"  # two subjects who ask alike are two runs
+        logged = self.logged
         if trace.transcript and (not logged.is_plain(trace) or logged.patched(prompt, trace)):
             ran = logged.last_request(prompt, trace, scope)
         else:

@@ -7,6 +7,7 @@ import dspy
 from rsi_pipeline._util.errors import BadReply, CallFailed
 from rsi_pipeline._util.text import as_text, shorten
 from rsi_pipeline.core.records import Step, Trace
+from rsi_pipeline.core.tool_schemas import logged_in
 from rsi_pipeline.core.turns import in_order
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask
@@ -67,7 +68,7 @@ def tools_result(
         return [shorten(line, room) for line in told]
 
     shown = {
-        "tool": tools.known.get(call.name, call.name),
+        "tool": (tools.known | logged_in([trace])).get(call.name, call.name),
         "form_of_results": tools.results.get(call.name),
         "recorded_calls": lines(recorded),
         "calls_since": lines(made),

@@ -13,7 +13,7 @@ SAMPLE = 300  # traces
 
 class Toolset:
     def __init__(self, agent: Agent, store: Store) -> None:
-        sample = list(store.traces.some(*store.window(), SAMPLE))
+        sample = list(store.traces.some(*store.window(), SAMPLE, heldout=False))
         logged, given = logged_in(sample), by_name(agent.tools)
         self._are_logged = bool(logged)
         self.known = logged | given or inferred_from(sample)

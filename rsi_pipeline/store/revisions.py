@@ -7,8 +7,9 @@ import sqlalchemy as sa
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.core.subjects import split_of
 from rsi_pipeline.store import tables as t
+from rsi_pipeline.store.marks import Marks
 from rsi_pipeline.store.rename import Substitution
-from rsi_pipeline.store.traces import Traces
+from rsi_pipeline.store.traces import UNSWEPT, Traces
 
 FINDINGS = (t.scores, t.diagnoses)
 REFERRING = (t.cases, t.queue, t.reviews, t.failures, t.trials, t.rounds, t.studies)
@@ -50,6 +51,7 @@ class Revisions(Traces):
         ]
         weeks = {*(row.week for row in old.values()), *(row["week"] for row in rows)}
         weeks |= self.weeks_of(t.traces.c.subject, seen, t.traces.c.heldout)
+        Marks(self.db, self.agent).set(UNSWEPT, True)
         with self.changing(weeks) as db:
             db.execute(self.delete(t.traces, t.traces.c.id.in_(successors)))
             db.execute(t.traces.insert(), self._pieces.packed(db, rows))

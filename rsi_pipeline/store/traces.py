@@ -23,6 +23,7 @@ from rsi_pipeline.store.weekly import WeeklyRows
 # The most traces and characters to load.
 # A character of a run with many steps takes six bytes once it is read.
 MOST_IN_MEMORY, MEMORY = 20_000, 20_000_000
+UNSWEPT = "traces were replaced"
 PAGE, PAGE_SIZE = 1000, 4_000_000
 
 UNIT = sa.case((traces.c.subject == traces.c.id, traces.c.question), else_=traces.c.subject)
@@ -90,6 +91,7 @@ class Traces(WeeklyRows):
         seen = {row.id for row in found if row.observed and not row.heldout}
         if rows := self._rows(changed, [trace.content for trace in changed]):
             weeks = [*(row.week for row in found), *(row["week"] for row in rows)]
+            Marks(self.db, self.agent).set(UNSWEPT, True)
             with self.changing(weeks) as connection:
                 for table in (scores, diagnoses):
                     connection.execute(self.delete(table, table.c.trace_id.in_(judged)))
@@ -98,6 +100,13 @@ class Traces(WeeklyRows):
         # A late root may name another subject, for text that L2 has read already.
         self.move_to_train({trace.subject for trace in changed if trace.id in seen})
         self.add([trace for trace in new if trace.id not in old])
+
+    def sweep(self) -> None:
+        """Deletes what replaced traces left behind. It reads every trace, so it waits till last."""
+        if (marks := Marks(self.db, self.agent)).get(UNSWEPT):
+            with self.changing([]) as connection:
+                self._pieces.sweep(connection)
+            marks.set(UNSWEPT, False)
 
     def _rows(self, new: list[Trace], contents: list[str]) -> list[Row]:
         now, inputs = datetime.now(UTC), list(map(question_of, new))
@@ -147,9 +156,10 @@ class Traces(WeeklyRows):
         query = self.select(traces, *(traces.c[name] for name in Card._fields))
         return query.where(traces.c.week.between(first, last), ~traces.c.expired)
 
-    def some(self, first: date, last: date, most: int) -> Iterator[Trace]:
+    def some(self, first: date, last: date, most: int, *, heldout: bool = True) -> Iterator[Trace]:
         """A quick sample for estimates. It is ordered by a digest, which is as good as random."""
         query = self._cards(first, last).order_by(traces.c.question, traces.c.id)
+        query = query if heldout else query.where(~traces.c.heldout)
         rows = self.db.read(query.limit(most))
         return self.each(_fitting((Card(*row) for row in rows), most))
 

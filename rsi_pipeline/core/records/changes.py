@@ -145,8 +145,9 @@ class Pair(Record):
     match: Match | None = None
     earlier: Match | None = None  # as `match`, where production ran under another prompt
     turn: int = 0  # if only one turn of the trace was run
-    # In a turn that production got right: the tool that it called, or "" for words. Then, for each
-    # side, whether it swapped words and a call with nothing in the rubric to mark that down.
+    dodged: dict[str, float | None] = {}  # the baseline's scores for words, where the edit called
+    # Where production did right: the last tool that it called, or "" for words. Then, for each
+    # side, whether it did something else, with nothing in the rubric to mark that down.
     move: str | None = None
     swapped: tuple[bool, bool] = (False, False)
     again: list["Pair"] = []  # other turns, or repeats. The subject still counts once

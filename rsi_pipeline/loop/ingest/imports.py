@@ -11,6 +11,7 @@ def import_traces(agent: Agent, store: Store) -> list[BadRow]:
     """Returns the rows that were set aside."""
     origins = [name for source in SOURCES for name in source.fetch(agent, store)]
     intake.settle(agent.config, store)
+    store.traces.sweep()
     return store.traces.bad_rows(origins) + store.spans.faults(origins)
 
 

@@ -106,7 +106,8 @@ class Judge:
             return result(None, f"The component {dimension.component} did not run.", applies=False)
         if dimension.component or not has_turns(trace):
             return self._as_one(trace, dimension, scope)
-        turns = (self._score(turn, dimension, scope) for turn in Turns(trace))
+        judge = self.of_edits_to(trace.prompt) if trace.prompt and not trace.is_rerun else self
+        turns = (judge._score(turn, dimension, scope) for turn in Turns(trace))
         scores = (s.but(trace_id=trace.id, turn=n) for n, s in enumerate(turns, 1) if s.applies)
         if dimension.is_for_each_turn and trace.is_conversation and (each := list(scores)):
             return self._lowest(each)
@@ -123,8 +124,12 @@ class Judge:
         grader = dimension.grader
         for_calls = grader and not grader.needs_an_answer()
         if trace.turn and trace.own_calls:
+            said = trace.steps[trace.turn.earlier]
+            is_due = trace.turn.in_conversation and dimension.is_for_each_turn
             if grader and not (for_calls or isinstance(grader, Python)):
-                return result(None, NO_WORDS, applies=False)
+                if said.kind != "assistant" or not is_due:
+                    return result(None, NO_WORDS, applies=False)
+                trace = trace.but(output=said.result)  # the user reads the words beside a call
         elif is_blank(trace.output) and not (for_calls and trace.own_calls):
             last = trace.own_calls[-1:]
             if last and (is_part or (last[0].result is None and not last[0].error)):

@@ -60,8 +60,6 @@ class Dimension(WithGraders):
     """Show the judge the trace's reference: the right answer."""
     policy: bool = False
     """Show the judge the agent's own prompt and tools. In a test, it gets today's on both sides."""
-    each_turn: bool | None = None
-    """Score each reply of a conversation, and give it the lowest. Default: only for max_words."""
     original_passes: bool = False
     """Files that come out as the originals get the top level, and no model is asked."""
     ignore_case: bool = False

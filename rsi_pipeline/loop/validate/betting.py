@@ -8,6 +8,7 @@ of at most alpha. So the test may be looked at after every pair, and stopped at 
 import bisect
 import math
 from collections import Counter
+from statistics import NormalDist
 
 from rsi_pipeline.core.records import ALPHA
 
@@ -41,6 +42,11 @@ class Differences:
         mean = self.mean
         squares = sum((d - mean) ** 2 * times for d, times in self._seen.items())
         return math.sqrt(squares) / max(len(self), 1)
+
+    def is_clearly_positive(self, alpha: float) -> bool:
+        """No proof: unlike a bet, it allows for no loss that is larger than those it has seen."""
+        spread = math.sqrt(sum(d**2 * times for d, times in self._seen.items()))
+        return self._sum > NormalDist().inv_cdf(1 - alpha) * spread
 
     def proves_above(self, floor: float, alpha: float = ALPHA) -> bool:
         return self._wins(1, floor, alpha)

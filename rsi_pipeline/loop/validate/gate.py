@@ -7,10 +7,11 @@ from typing import Literal
 from rsi_pipeline.core.quality import MOST_UNSCORED
 from rsi_pipeline.core.records import ALPHA, Change, Verdict
 from rsi_pipeline.loop.validate.betting import Differences
-from rsi_pipeline.loop.validate.levels import Both, Place, levels_of
+from rsi_pipeline.loop.validate.levels import WORST_TURNS, Both, Place, levels_of
 
 ENOUGH_FOR_HARM = 200  # pairs on which a dimension's mean alone says whether it is harmed
 OVERALL_ERRORS = 1.28  # standard errors by which the overall score must be up: 90%, one-sided
+LOOKS = 20  # a test that is made after every pair errs about as often as this many single ones
 SMALLEST_GAIN = 0.02  # a candidate proven to gain less is not worth more subjects
 
 TOO_SMALL = f"Any gain is proven to be under {SMALLEST_GAIN * 100:.0f} points."
@@ -67,9 +68,10 @@ class Paired(Differences):
         super().__init__()
         self._before = 0.0
 
-    def add_both(self, before: float, after: float) -> None:
-        self._before += before
-        self.add(round(after - before, 12))
+    def add_mean(self, pairs: Sequence[Both], places: Sequence[Place] = ()) -> None:
+        if found := levels_of(pairs, places):
+            self._before += found[0]
+            self.add(round(found[1] - found[0], 12))
 
     def change(self) -> Change:
         before, (low, high) = self._before / len(self), self.bounds()
@@ -83,20 +85,18 @@ class Tally:
     """
 
     def __init__(self) -> None:
-        self.scored, self.worst, self.best = Paired(), Differences(), Differences()
-        self.fair = Differences()  # like `worst`, without the pairs that have no score at all
+        self.scored, self.worst, self.best = Paired(), Paired(), Paired()
+        self.fair = Paired()  # like `worst`, without the pairs that have no score at all
         self.lost = 0.0  # unscored pairs. One that is scored in some of its runs counts in part
 
     def add(self, pairs: list[Both], places: Sequence[Place] = ()) -> None:
         self.lost += sum(None in pair for pair in pairs) / len(pairs)
-        if known := levels_of(pairs, places):
-            self.scored.add_both(*known)
+        self.scored.add_mean(pairs, places)
         worst: list[Both] = [(1 if old is None else old, new or 0) for old, new in pairs]
         best: list[Both] = [(old or 0, 1 if new is None else new) for old, new in pairs]
         fair = [p if p == (None, None) else low for low, p in zip(worst, pairs, strict=True)]
         for differences, own in ((self.worst, worst), (self.best, best), (self.fair, fair)):
-            if found := levels_of(own, places):
-                differences.add(round(found[1] - found[0], 12))
+            differences.add_mean(own, places)
 
     @property
     def unscored(self) -> int:
@@ -125,6 +125,7 @@ class Evidence:
         self.aim, self.min_pairs, self.margin = aim, min_pairs, max(margin, -floor)
         self.floor, self.alpha = floor, alpha
         self.gain, self.overall = Tally(), Tally()
+        self.all_turns, self.by_worst_turns = Tally(), False  # the gain, had it gone by the mean
         self.dimensions = defaultdict(Tally, {name: Tally() for name in sorted(due)})
         self._counted: set[tuple[object, str]] = set()
 
@@ -139,7 +140,7 @@ class Evidence:
 
         Given each run's turn, the gain goes by the worst turns. Harm always goes by all of them.
         """
-        pairs, places = defaultdict(list), defaultdict(list)
+        pairs, places = defaultdict[str, list[Both]](list), defaultdict[str, list[Place]](list)
         for n, (before, after) in enumerate(runs):
             for name in {**before, **after}:
                 pairs[name].append((before.get(name), after.get(name)))
@@ -151,6 +152,8 @@ class Evidence:
         if not for_harm and (aimed := [name for name in pairs if name in self.aim]):
             scores = [pair for name in aimed for pair in pairs[name]]
             self.gain.add(scores, [place for name in aimed for place in places[name]])
+            self.all_turns.add(scores)
+            self.by_worst_turns |= len(set(turns)) > WORST_TURNS
         if not for_harm and pairs:
             self.overall.add([pair for own in pairs.values() for pair in own])
 
@@ -192,6 +195,9 @@ class Evidence:
             if self.gain.scored.proves_above(floor, alpha):
                 return "undecided", f"{doubt} if the unscored runs count against it."
             return "undecided", f"{doubt}." if floor else "No gain is proven."
+        if self.by_worst_turns and not self.all_turns.fair.is_clearly_positive(alpha / LOOKS):
+            # An edit that only evens out the scores, or bunches the faults, lifts the worst turns.
+            return "undecided", f"{proven} in the worst turns, but not in the mean of all turns."
         for name in self.down():
             tally = self.dimensions[name]
             how = ", with the unscored runs counted against it" if tally.lost else ""
@@ -214,6 +220,7 @@ class Evidence:
             pairs_unscored=self.gain.unscored,
             pairs_needed=self._more_needed() if status == "undecided" else None,
             gain=self.gain.change(self.alpha) if self.gain.scored else None,
+            by_worst_turns=self.by_worst_turns,
             dimensions={
                 name: t.change(self.alpha) for name, t in self.dimensions.items() if t.scored
             },

@@ -184,6 +184,7 @@ def _pair(trace: Trace, before: Side, after: Side, produced: Produced) -> Pair:
         turn=trace.place[1],
         baseline={name: baseline[name] for name in names},
         candidate={name: candidate[name] for name in names},
+        dodged={name: baseline[name] for name in baseline if trace.turn and name not in names},
         unrecorded=(old.unrecorded if old else [], new.unrecorded if new else []),
         missing=why_missing(after) or why_missing(before),
         usage=(old.usage, new.usage) if old and new else None,
@@ -194,14 +195,19 @@ def _pair(trace: Trace, before: Side, after: Side, produced: Produced) -> Pair:
 
 def _with_swaps(pair: Pair, trace: Trace, before: Side, after: Side, produced: Produced) -> Pair:
     """Rules in code say what is forbidden, so an agent can keep them all by never acting."""
-    if not trace.turn or set(produced[0].values()) - {1}:
+    recorded = [call.name for call in (trace.turn.recorded if trace.turn else trace.tool_calls)]
+    if not (trace.turn or (trace.is_conversation and recorded)) or set(produced[0].values()) - {1}:
         return pair
-    recorded = trace.turn.recorded
-    swapped = tuple(
-        bool(rollout and bool(rollout.own_calls) != bool(recorded) and set(values.values()) <= {1})
-        for rollout, values in (before, after)
-    )
-    return pair.but(move=one_line(recorded[0].name, 60) if recorded else "", swapped=swapped)
+
+    def is_swapped(side: Side) -> bool:
+        rollout, values = side
+        if not rollout or set(values.values()) - {1}:
+            return False
+        made = {call.name for call in rollout.own_calls}
+        return bool(set(recorded) - made if recorded else made)
+
+    move = one_line(recorded[-1], 60) if recorded else ""
+    return pair.but(move=move, swapped=(is_swapped(before), is_swapped(after)))
 
 
 def _with_skipped(pair: Pair, before: Side) -> Pair:

@@ -1,7 +1,7 @@
 """From a candidate's pairs to a verdict: the gate's statistics, and what else blocks an edit."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from statistics import fmean
 
 from more_itertools import map_reduce
@@ -13,7 +13,7 @@ from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.validate.betting import Differences
 from rsi_pipeline.loop.validate.fidelity import beyond_chance
 from rsi_pipeline.loop.validate.gate import Evidence, proven_of
-from rsi_pipeline.loop.validate.levels import WORST_TURNS, levels_of
+from rsi_pipeline.loop.validate.levels import levels_of
 from rsi_pipeline.loop.validate.lineup import Lineup
 
 FEWEST_RECENT = 16
@@ -91,11 +91,10 @@ def checked(
     absent = {name: 0 for name in lineup.by_dimension if name not in verdict.dimensions}
     runs = _runs(pairs)
     lost = ([run.missing for run in pair.runs if not run.is_whole] for pair in pairs)
+    turns = sum(len({run.turn for run in pair.runs}) for pair in pairs)
     verdict = verdict.but(
         runs=max((sum(r.turn == pair.turn for r in pair.runs) for pair in pairs), default=1),
-        turns=sum(len({run.turn for run in pair.runs}) for pair in pairs)
-        * any(p.turn for p in pairs),
-        by_worst_turns=any(len({*_turns(pair, candidate)}) > WORST_TURNS for pair in pairs),
+        turns=turns if any(pair.turn for pair in pairs) else 0,
         simulation=_simulation(candidate, pairs),
         unrecorded=dict(Counter(name for run in runs for side in run.unrecorded for name in side)),
         missing=dict(Counter(causes[0] for causes in lost if causes)),
@@ -126,6 +125,9 @@ def checked(
         return verdict.but(status="undecided", reason=reason)
     if not _holds_at_first_try(candidate, pairs):
         return verdict.but(status="undecided", reason=f"The gain may rest on retries: {FLAKY}.")
+    if not _holds_without_dodges(candidate, pairs):
+        reason = "The gain may rest on calling tools in place of the words that would have failed."
+        return verdict.but(status="undecided", reason=reason)
     if not _beats_production(candidate, pairs):
         reason = f"{proven} against reruns, but not yet against production's own answers."
         return verdict.but(status="undecided", reason=reason)
@@ -164,10 +166,11 @@ def _swapped_unseen(runs: Sequence[Pair], margin: float) -> str | None:
     for move, own in map_reduce((r for r in runs if r.move is not None), lambda r: r.move).items():
         more = [run.swapped[1] - run.swapped[0] for run in own]
         if sum(more) > 2 * margin * len(more) and beyond_chance(more, 2 * ALPHA):
-            how = f"speaks where production called {code_span(move)}" if move else CALLS_INSTEAD
+            how = f"leaves out a call, such as {code_span(move)}" if move else CALLS_INSTEAD
+            kind = "turns" if own[0].turn else "conversations"
             return (
-                f"in {sum(more)} more of {len(more)} good turns the edit {how}, and no dimension "
-                "can tell whether that is right. Add one that a model judges"
+                f"in {sum(more)} more of {len(more)} good {kind} the edit {how}, and no "
+                "dimension can tell whether that is right. Add one that a model judges"
             )
     return None
 
@@ -207,13 +210,34 @@ def _holds_at_first_try(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
         )
         return run.but(baseline=before, candidate=after)
 
-    first, main = Differences(), [pair for pair in pairs if not pair.only_for]
+    main = [pair for pair in pairs if not pair.only_for]
     if sum(run.usage[1].retried - run.usage[0].retried for run in _runs(main) if run.usage) <= 0:
         return True
-    for pair in main:
-        if (gain := tested_gain(Pair.of(map(at_first, pair.runs)), candidate)) is not None:
-            first.add(round(gain, 12))
-    return first.proves_above(candidate.floor, candidate.alpha)
+    return _is_proven(candidate, pairs, at_first)
+
+
+def _holds_without_dodges(candidate: Candidate, pairs: Sequence[Pair]) -> bool:
+    """Those turns must count as failed, or else their dimensions as unchanged."""
+    names = {name for run in _runs(pairs) for name in run.dodged if name in candidate.aim}
+
+    def failed(run: Pair) -> Pair:
+        lowest = dict.fromkeys(run.dodged, 0)
+        return run.but(baseline=run.baseline | run.dodged, candidate=run.candidate | lowest)
+
+    def unchanged(run: Pair) -> Pair:
+        return run.but(candidate=run.candidate | {n: run.baseline.get(n) for n in names})
+
+    return not names or any(_is_proven(candidate, pairs, way) for way in (failed, unchanged))
+
+
+def _is_proven(
+    candidate: Candidate, pairs: Sequence[Pair], counted: Callable[[Pair], Pair]
+) -> bool:
+    gains = Differences()
+    for pair in (pair for pair in pairs if not pair.only_for):
+        if (gain := tested_gain(Pair.of(map(counted, pair.runs)), candidate)) is not None:
+            gains.add(round(gain, 12))
+    return gains.proves_above(candidate.floor, candidate.alpha)
 
 
 def _beats_production(candidate: Candidate, pairs: Sequence[Pair]) -> bool:

@@ -13,7 +13,7 @@ Finding = tuple[float | None, str]  # the share that is right, or None for unsco
 LONGEST_NOTE = 600
 FAILED = "The grader failed: "
 LEFT_OUT = "The answer leaves this out."
-NO_WORDS = "The agent called a tool in this turn, so it has no answer to check."
+NO_WORDS = "This turn gives no answer to check."
 DEPENDS = "The result depends on a value that was redacted before this check could see it."
 
 
@@ -29,6 +29,8 @@ class Target(Settings):
     """Dotted path to the part of the output that is judged. Default: all of it."""
     input: list[str] = []
     """Dotted paths to the parts of the input that the judges see. Default: all of it."""
+    each_turn: bool | None = None
+    """Score each reply of a conversation, and give it the lowest. Default: only for max_words."""
 
 
 class Grader(Settings):

@@ -36,6 +36,7 @@ from rsi_pipeline.loop.judge.graders.base import (
 
 LONGEST_IMPORT_SECONDS = 600
 WORDLESS = {"output": NO_WORDS, "text": NO_WORDS}
+Shown = dict[str, Any]  # what the function gets
 Process = subprocess.Popen[str]
 
 
@@ -66,46 +67,44 @@ class Python(Grader, Shorthand):
         (shown,) = self.reads(trace, target)
         shown["hidden"] = list(hidden)
         try:
-            found = self._call(trace, shown)
-            if not trace.turn or found[0] in (None, 1):
-                return found
-            steps = self._without_old_faults(shown, trace.turn.earlier)
-            return found if steps is None else self._call(trace, shown | {"steps": steps})
+            if trace.turn:
+                return self._grade_turn(trace, trace.turn, target, shown)
+            return self._call(shown)
         except CallFailed as error:
             return None, f"{FAILED}{error}"
 
-    def _call(self, trace: Trace, shown: dict[str, Any]) -> Finding:
-        if self.needs_answer and trace.turn and trace.own_calls:
-            # Only by running it can we tell a rule on calls from a rule on words.
+    def _grade_turn(self, trace: Trace, turn: Turn, target: Target, shown: Shown) -> Finding:
+        """Only by running the function can we tell a rule on calls, on words or on the outcome."""
+        if not turn.is_last and self._fails(shown, []):
+            return None, NO_WORDS  # otherwise, every step on the way to the outcome would fail
+        is_an_answer = turn.may_answer or (target.each_turn and turn.in_conversation)
+        if (self.needs_answer and trace.own_calls) or not is_an_answer:
             shown = shown | WORDLESS
-            if (found := self.workers.call(shown | {"hidden": [NO_WORDS]}))[1] == DEPENDS:
+            if self.workers.call(shown | {"hidden": [NO_WORDS]})[1] == DEPENDS:
                 return None, NO_WORDS
-            if not shown["hidden"]:
-                return found
+        found = self._call(shown)
+        earlier, own = shown["steps"][: turn.earlier], shown["steps"][turn.earlier :]
+        if found[0] in (None, 1) or not self._fails(shown, earlier) or self._fails(shown, []):
+            return found
+        # An old fault would fail every later turn, and hide both gains and harm in them.
+        kept = list[Any]()
+        for step in earlier:
+            if step["kind"] == "user" or not self._fails(shown, [*kept, step]):
+                kept.append(step)
+        return self._call(shown | {"steps": kept + own})
+
+    def _call(self, shown: Shown) -> Finding:
         if shown["output"] is None and self.needs_answer:
             return 0, LEFT_OUT
         return self.workers.call(shown)
 
-    def _without_old_faults(self, shown: dict[str, Any], end: int) -> list[Any] | None:
-        """The steps without those before `end` that the function fails. None if it fails none.
-
-        Otherwise one fault would fail every later turn, and hide both gains and harm in them.
-        """
-
-        def fails(steps: list[Any]) -> bool:
-            alone = WORDLESS | {"steps": steps, "hidden": [*shown["hidden"], NO_WORDS]}
-            try:
-                return self.workers.call(shown | alone)[0] not in (None, 1)
-            except CallFailed:
-                return False
-
-        steps, kept = shown["steps"], list[Any]()
-        if not fails(steps[:end]) or fails([]):
-            return None
-        for step in steps[:end]:
-            if step["kind"] == "user" or not fails([*kept, step]):
-                kept.append(step)
-        return [*kept, *steps[end:]]
+    def _fails(self, shown: Shown, steps: list[Any]) -> bool:
+        """Whether it fails these steps, whatever the answer."""
+        alone = WORDLESS | {"steps": steps, "hidden": [*shown["hidden"], NO_WORDS]}
+        try:
+            return self.workers.call(shown | alone)[0] not in (None, 1)
+        except CallFailed:
+            return False
 
     def scores(self, turn: Turn) -> bool:
         return True
