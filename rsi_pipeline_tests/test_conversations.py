@@ -11,7 +11,7 @@ from rsi_pipeline.runners.rollout import roll_out
 from rsi_pipeline_tests.support import desk
 from rsi_pipeline_tests.support.chats import read
 from rsi_pipeline_tests.support.desk import POLICY, RULE, YES, calls, open_desk
-from rsi_pipeline_tests.test_turns import FIXED, behaves, log
+from rsi_pipeline_tests.test_turns import FIXED, LOGS, behaves, log
 
 AGENT = """
 from pathlib import Path
@@ -33,10 +33,11 @@ def run(input, prompt, messages):
 """
 
 
-def test_a_conversation_goes_on_with_a_customer_who_knows_no_prompt(shop, endpoint, ask):
+@pytest.mark.parametrize("name", LOGS)
+def test_a_conversation_goes_on_with_a_customer_who_knows_no_prompt(shop, endpoint, ask, name):
     open_desk(shop, endpoint)
     shop.configure(runner={"tools": "replay"})
-    log(shop)
+    log(shop, LOGS[name])
     code, found = ask(FIXED)
     verdict = found["verdict"]
     assert (code, verdict["turns"], verdict["gain"]["after"]) == (0, 0, 1)
@@ -138,3 +139,11 @@ def test_a_mode_that_cannot_be_kept_is_refused(shop, tools, cause):
     shop.configure(runner={"tools": tools})
     with pytest.raises(BadFile, match=cause):
         shop.session()
+
+
+def test_a_round_on_a_gateways_rows_holds_whole_conversations(shop, endpoint):
+    open_desk(shop, endpoint)
+    shop.configure(runner={"tools": "simulate"})
+    log(shop, desk.by_request)
+    verdict = shop.round()[1].verdict
+    assert (verdict.accepted, verdict.turns, verdict.simulation.customers) == (True, 0, 32)

@@ -51,7 +51,9 @@ def test_a_chat_log_becomes_a_verdict_with_no_code_written(endpoint, rsi):
         return {key: answers[key] for key in keys}
 
     endpoint.script["grade"] = checklist
-    Path("log.jsonl").write_text("\n".join(json.dumps(desk.whole(n)) for n in desk.traffic(40)))
+    logged = f"{POLICY}Complaints go to help@shop.example.com.\nThe customer is number "
+    rows = (desk.whole(n, messages=desk.messages_of(n, f"{logged}{n}.")) for n in desk.traffic(60))
+    Path("log.jsonl").write_text("\n".join(map(json.dumps, rows)))
     made = rsi(
         "init", "desk", "--from", "log.jsonl", "--model", "judge", "--api-base", endpoint.url
     )
@@ -64,14 +66,14 @@ def test_a_chat_log_becomes_a_verdict_with_no_code_written(endpoint, rsi):
     checked = rsi("check", "desk", "--json").json
     assert (checked["models"]["agent"], checked["warnings"]) == ("agent", [])
     printed = rsi("run", "desk").out
-    assert "**Accepted.**" in printed or "Accepted." in printed
+    assert ("Accepted." in printed, "- policy:" in printed) == (True, False)
     assert "say nothing of how whole conversations end" in " ".join(printed.split())
 
 
 @pytest.mark.parametrize("name", LOGS)
 def test_a_round_mends_the_turn_that_went_wrong(shop, endpoint, name):
     open_desk(shop, endpoint)
-    log(shop, LOGS[name], heldout=48 if name == "whole" else 90)
+    log(shop, LOGS[name])
     _, trial = shop.round()
     verdict = trial.verdict
     assert (verdict.status, trial.candidate.prompt) == ("accepted", FIXED)
@@ -88,12 +90,15 @@ def test_a_round_mends_the_turn_that_went_wrong(shop, endpoint, name):
 
 
 @pytest.mark.litellm
-def test_a_turn_is_sent_as_it_was_logged_with_only_the_change(shop, endpoint, tmp_path):
+@pytest.mark.parametrize("model", ["agent", "gpt-5.4"])
+def test_a_turn_is_sent_as_it_was_logged_with_only_the_change(shop, endpoint, tmp_path, model):
     open_desk(shop, endpoint)
+    shop.configure(models={"agent": {"name": model, "api_base": endpoint.url}})
     messages = desk.messages_of(1, f"{POLICY}The customer is in Oslo.")
     rows = desk.by_request(1, messages)
     for row in rows:
-        row["request"] |= {"max_completion_tokens": 70, "reasoning_effort": "low"}
+        row["request"] |= {"max_completion_tokens": 70, "reasoning_effort": "low", "model": model}
+        del row["request"]["temperature"]
     traces, _ = read(tmp_path, *rows)
     with shop.session() as session:
         for turn in (turn for trace in traces for turn in Turns(trace)):
@@ -193,6 +198,14 @@ def test_fewer_turns_are_drawn_where_many_fail(wrong, turns):
     pilot = [SimpleNamespace(baseline={"a": int(n >= wrong)}) for n in range(31)]
     trial = SimpleNamespace(pilot=pilot, pairs=[], candidate=SimpleNamespace(aim=["a"]))
     assert (turns_for(trial, 99), turns_for(trial, 2)) == (turns, 2)
+
+
+def test_the_gate_draws_turns_from_all_of_a_subjects_messages(shop, endpoint):
+    open_desk(shop, endpoint, desk.CODED)
+    log(shop, desk.by_request)
+    _, trial = shop.round()
+    assert {len(pair.runs) for pair in trial.pairs} == {3, 4}
+    assert (trial.verdict.accepted, trial.verdict.pairs_used) == (True, 32)
 
 
 def test_an_edit_cannot_keep_the_rules_by_never_acting(shop, endpoint, ask):

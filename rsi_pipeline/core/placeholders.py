@@ -57,7 +57,8 @@ def why_not_rendered(
     return (
         f"On {faults.total():,} of {total:,} traces, the prompt cannot be sent as production sends "
         f"it: {faults.most_common(1)[0][0]}. Log each value in the trace's input, or set `runner` "
-        "to your own code, which fills the template."
+        "to your own code, which fills the template. "
+        "If it is plain text, write it without braces."
     )
 
 

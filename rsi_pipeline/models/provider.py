@@ -30,6 +30,9 @@ def complete(model: Model, request: Request) -> Reply:
     profile = profile_of(model)
     before = _known(profile)
     route, sent = routes.route_to(model, profile.name), requests.shaped(request, profile)
+    if model.api_base and request.get("tools"):
+        # litellm would send some models' requests to /responses, which a gateway may not serve.
+        sent["_skip_responses_api_bridge"] = True
     try:
         response = litellm().completion(**route, **sent, max_retries=0, drop_params=True)
     except Exception as error:  # litellm lets many kinds of error through

@@ -27,6 +27,7 @@ from rsi_pipeline.onboarding.draft_prompt import find_prompt
 from rsi_pipeline.onboarding.draft_rubric import doubts, draft, usual
 from rsi_pipeline.onboarding.draft_setup import find_model, find_tools
 from rsi_pipeline.sdk.redaction.redactor import Redactor
+from rsi_pipeline.sdk.redaction.stand_ins import STAND_IN
 from rsi_pipeline.session import Session
 from rsi_pipeline.store import Store
 
@@ -87,6 +88,7 @@ def adopt(
             (folder / "tools.json").write_text(f"{text}\n", "utf-8")
             notes += about_tools
         has_prompt = bool(prompt) or "prompt.md" not in files
+        _sign_stand_ins(folder, {"prompt.md", "tools.json"} & set(files))
         levels, more, cost = _draft_and_try(folder, has_prompt, "rubric.yaml" in files)
     except BaseException:
         for name in files:
@@ -94,6 +96,16 @@ def adopt(
         raise
     about: dict[str, Any] = {"files": files, "traces": len(traces), "set_aside": bad_rows}
     return Adoption(**about, levels=levels, warnings=notes + about_model + more, cost=cost)
+
+
+def _sign_stand_ins(folder: Path, names: set[str]) -> None:
+    """The prompt must hold the store's own stand-ins, or it would fit none of the logged ones."""
+    with Session(load_agent(folder)) as session:
+        for path in (folder / name for name in names):
+            signed = STAND_IN.sub(
+                lambda found: session.store.redactor.text(found[0]), path.read_bytes().decode()
+            )
+            path.write_bytes(signed.encode())
 
 
 def _draft_and_try(

@@ -42,13 +42,15 @@ def export(
         rule = rubric.dimension(item.dimension)
         shown = for_review(rule, traces[item.trace_id], agent.config.judge.short_view)
         levels = (f"{level}: {text}" for level, text in rubric.meanings(rule).items())
+        policy = traces[item.trace_id].prompt if rule.policy else None
+        told = [f"the agent's prompt: {policy}"] * bool(policy) + (shown["steps"] or [])
         rows.append(
             {
                 "id": item.trace_id,
                 "dimension": item.dimension,
                 "rule": "\n".join([rule.description, *levels]),
                 "input": as_text(shown["input"]),
-                "steps": "\n".join(shown["steps"] or []),
+                "steps": "\n".join(told),
                 "output": as_text(shown["output"]),
                 "reference": "" if shown["reference"] is None else as_text(shown["reference"]),
                 "level": "",

@@ -7,6 +7,7 @@ from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.placeholders import why_not_rendered
 from rsi_pipeline.core.records import Step, Trace
+from rsi_pipeline.core.threads import conversation_of
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.runners.code import Code
 from rsi_pipeline.runners.conversation import ToolLoop, by_own_agent, converse
@@ -16,6 +17,7 @@ from rsi_pipeline.runners.rollout import Ran, Runner, later_turns
 from rsi_pipeline.runners.template import answer, render
 from rsi_pipeline.store import Store
 
+MOST_OF_A_SUBJECT = 100  # traces that are searched for the end of a conversation
 NEEDS_RUNNER = (
     "The agent has {}, so only its own code can test an edit. "
     "Set runner.python, runner.command or runner.url in agent.yaml."
@@ -60,7 +62,8 @@ class Program:
 
     def reruns(self, trace: Trace) -> Iterator[Trace]:
         """See `Reruns`."""
-        runner, transcript = self.agent.config.runner, trace.transcript
+        runner, trace = self.agent.config.runner, self._joined(trace)
+        transcript = trace.transcript
         if trace.has_media:
             return
         if runner.is_own_agent or trace.turn or self.logged.is_plain(trace):
@@ -101,6 +104,15 @@ class Program:
     def close(self) -> None:
         if "own_agent" in vars(self):
             self.own_agent.close()
+
+    def _joined(self, trace: Trace) -> Trace:
+        """The user's own code answers one message, as it did in production, unless they ask."""
+        runner = self.agent.config.runner
+        if runner.by_turns or (runner.has_code and not runner.rerun) or not trace.transcript:
+            return trace
+        if trace.is_conversation or trace.turn or trace.reference is not None:
+            return trace  # a reference is the right answer to one message
+        return conversation_of(trace, self._store.traces.beside(trace, MOST_OF_A_SUBJECT))
 
     def _rerun(self, prompt: str, trace: Trace, scope: str) -> Ran:
         runner = self.agent.config.runner

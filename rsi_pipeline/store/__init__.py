@@ -77,10 +77,12 @@ class Store:
 
     @cached_property
     def redactor(self) -> Redactor:
-        """Redacts users' text, but keeps the values that the team's own rubric and prompt hold."""
+        """Redacts users' text, but keeps the values in the team's rubric, prompt and tools."""
         rubric = strings(self._agent.rubric.model_dump())
         unescaped = [text.replace("\\", "") for text in rubric]  # as in help@acme\.com
         own = [*rubric, *unescaped, *self._own_prompts(1)]
+        with suppress(RsiError):
+            own += strings(self._agent.tools)
         return redactor_of(self.database, self._agent.config, own)
 
     @cached_property

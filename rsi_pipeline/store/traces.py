@@ -163,6 +163,21 @@ class Traces(WeeklyRows):
         rows = self.db.read(query.limit(most))
         return self.each(_fitting((Card(*row) for row in rows), most))
 
+    def beside(self, trace: Trace, most: int) -> list[Trace]:
+        """Other traces of its subject and its week, on its own side of the split."""
+        own = self.select(traces, traces.c.week, traces.c.heldout).where(traces.c.id == trace.id)
+        cards = [
+            Card(*row)
+            for week, heldout in self.db.read(own)
+            for row in self.db.read(
+                self._cards(week, week)
+                .where(traces.c.subject == trace.subject, traces.c.heldout == heldout)
+                .order_by(traces.c.id)
+                .limit(most)
+            )
+        ]
+        return list(self.each(card for card in cards if card.id != trace.id))
+
     def visible(self, first: date, last: date) -> list[Card]:
         return self.cards(first, last, ~traces.c.heldout)
 

@@ -81,8 +81,7 @@ def answered(name: str) -> str | Response:
     stored = store().reviews.scored_in_queue().get(key)
     score = agreement.scores_by(store()).get(key) or (stored.score if stored else None)
     values = {"own": own, "score": score, "causes": CAUSES, "skipped": _skipped()}
-    prompt = "".join(latest.prompt for latest in store().rounds.baselines()[-1:])
-    return page("Review", "review_answered", prompt=prompt, **values, **_row(key))
+    return page("Review", "review_answered", **values, **_row(key))
 
 
 def _skipped() -> int:
@@ -114,6 +113,7 @@ def _row(key: Key) -> Values:
         "ticket": ticket(key),
         "seen": _rule(key),
         "trace": trace,
+        "prompt": trace.prompt or "".join(b.prompt for b in store().rounds.baselines()[-1:]),
         "dimension": dimension,
         "meanings": rubric.meanings(dimension),
         "shown": for_review(dimension, trace, agent().config.judge.short_view),

@@ -77,6 +77,7 @@ class Trace(Record):
     transcript: Transcript | None = None
     turn: Turn | None = Field(None, exclude=True)
     is_rerun: bool = Field(False, exclude=True)
+    is_joined: bool = Field(False, exclude=True)  # of several, so stored scores do not fit it
     unrecorded: list[str] = []  # tools that a rerun called, and that had no result to replay
     tokens: int | None = None
     usage: Usage = Field(Usage(), exclude=True)

@@ -99,9 +99,9 @@ def rows_for_search(
     version, judges = version_of(baseline), judge.versions
     current = [trace for trace in [*train, *dev] if trace.prompt_version == version]
     scores: dict[str, dict[str, Score]] = defaultdict(dict)
-    for score in store.findings.scores_of([trace.id for trace in current]):
+    for score in store.findings.scores_of([t.id for t in current if not t.is_joined]):
         if score.judge == judges.get(score.dimension) and score.level is not None:
             scores[score.trace_id][score.dimension] = score
-    for turn in (trace for trace in current if trace.turn and judge.rubric.is_coded):
-        scores[turn.id] = {s.dimension: s for s in judge.score_all(turn) if s.level is not None}
+    for own in (t for t in current if (t.turn or t.is_joined) and judge.rubric.is_coded):
+        scores[own.id] = {s.dimension: s for s in judge.score_all(own) if s.level is not None}
     return Rows(train, dev, [Result(t, t, scores[t.id]) for t in current if t.id in scores])

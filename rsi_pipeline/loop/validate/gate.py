@@ -11,7 +11,7 @@ from rsi_pipeline.loop.validate.levels import WORST_TURNS, Both, Place, levels_o
 
 ENOUGH_FOR_HARM = 200  # pairs on which a dimension's mean alone says whether it is harmed
 OVERALL_ERRORS = 1.28  # standard errors by which the overall score must be up: 90%, one-sided
-LOOKS = 20  # a test that is made after every pair errs about as often as this many single ones
+LOOKS = 50  # a test that is made after every pair errs about as often as this many single ones
 SMALLEST_GAIN = 0.02  # a candidate proven to gain less is not worth more subjects
 
 TOO_SMALL = f"Any gain is proven to be under {SMALLEST_GAIN * 100:.0f} points."

@@ -1,6 +1,6 @@
 """Runs a candidate and its baseline on held-out subjects until the gate decides."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -37,9 +37,10 @@ class Validator:
     noisy: Collection[str] = ()  # the invariants that the baseline also fails by chance
     changed: Runner | None = None  # the candidate's, if it has its own
     room: int = 0  # the pairs of runs that the budget can pay for
+    left: Callable[[], int] | None = None  # those that it can still pay for
 
     def __post_init__(self) -> None:
-        self._reader = verdicts.PairReader(self.settings)
+        self._reader, self._made = verdicts.PairReader(self.settings), 0
 
     def run(self, trial: Trial, lineup: Lineup) -> Iterator[Trial]:
         """Yields the trial after each batch, for saving."""
@@ -93,7 +94,8 @@ class Validator:
         return fidelity.beyond_chance(changes, 2 * fidelity.ALPHA)
 
     def _pairing(self, trial: Trial) -> Pairing:
-        return Pairing(self.runner, self.judge, trial.candidate, self.changed, self.pool.reruns)
+        reruns = self.pool.reruns_of_subject
+        return Pairing(self.runner, self.judge, trial.candidate, self.changed, reruns)
 
     def _retries(self, pairing: Pairing, trial: Trial) -> Iterator[list[Pair]]:
         """A retried pair keeps its place. If it went last, the gate would read only good pairs."""
@@ -123,9 +125,16 @@ class Validator:
                 return self._repeats(pairing, trial, name) if size < ENOUGH_TO_TRUST else None
         # The subjects that the edit aims at are not a fair sample for a wider dimension.
         each = self.room // max(len(lineup.main.cards), 1)
-        turns, runs = turns_for(trial, each), runs_for(trial, each)
+        waiting = sum(card.id not in met for card in lineup.main.cards)
+        turns, runs = turns_for(trial, self._room_now() // max(waiting, 1)), runs_for(trial, each)
         found = self._run(pairing, main, self.production, turns, runs)
+        self._made += len([run for pair in found for run in pair.runs])
         return [*trial.pairs, *(_without(lineup.wider, pair) for pair in found)] if found else None
+
+    def _room_now(self) -> int:
+        """Goes by what the runs so far have cost, since equal replies are judged only once."""
+        left = self.left() if self.left else self.room
+        return left * self._made // (self.room - left) if self._made and left < self.room else left
 
     def _run(
         self,

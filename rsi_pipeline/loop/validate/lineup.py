@@ -2,14 +2,18 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
+from itertools import islice
 from typing import Self
+
+from more_itertools import map_reduce
 
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.core.records import Pair, Trace, Trial
-from rsi_pipeline.core.subjects import Card, in_turns, is_heldout
+from rsi_pipeline.core.subjects import Card, in_turns, is_heldout, lottery
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.validate.gate import ENOUGH_FOR_HARM
 from rsi_pipeline.runners.rollout import Reruns, whole
@@ -36,6 +40,31 @@ class Pool:
     @property
     def recent_since(self) -> date:
         return min(sorted({card.week for card in self.cards})[-RECENT_WEEKS:], default=date.min)
+
+    def reruns_of_subject(self, trace: Trace) -> Iterator[Trace]:
+        """If each message made a trace, this adds the turns of the subject's others that week.
+
+        Otherwise a subject might be tested on its goodbye alone. They count as this trace's turns.
+        """
+        own = iter(self.reruns(trace))
+        yield from (first := list(islice(own, 1)))
+        if trace.is_conversation or not (first and first[0].turn):
+            yield from own
+            return
+        cards = self._by_subject[trace.subject]
+        weeks = {card.week for card in cards if card.id == trace.id}
+        near = [card for card in cards if card.week in weeks and card.id != trace.id]
+        others = [
+            each.but(turn=each.turn.but(trace_id=trace.id, number=_number_for(each)))
+            for other in self.read(in_turns(near, trace.id, MOST_OF_A_SUBJECT))
+            for each in islice(self.reruns(other), MOST_OF_A_SUBJECT)
+            if each.turn
+        ]
+        yield from sorted([*own, *others], key=lambda each: lottery("turn", each.id))
+
+    @cached_property
+    def _by_subject(self) -> dict[str, list[Card]]:
+        return map_reduce(self.cards, lambda card: card.subject)
 
 
 @dataclass
@@ -117,3 +146,8 @@ def distinct(
 
 def _met(pairs: Iterable[Pair]) -> set[str]:
     return {name for p in pairs for name in (f"subject {p.subject}", f"input {p.question}")}
+
+
+def _number_for(turn: Trace) -> int:
+    """It clashes with no other turn's, and stays the same as the pool grows."""
+    return int(digest(turn.id, length=12), 16)

@@ -79,7 +79,7 @@ class Production:
     def scores(self, trace: Trace) -> Values:
         """The stored scores. The judge is asked for any that are missing."""
         judge = self._judge
-        found = self._store.findings.scores_of([trace.id])
+        found = self._store.findings.scores_of([] if trace.is_joined else [trace.id])
         stored = {s.dimension: s for s in found if s.judge == judge.versions.get(s.dimension)}
         due = [dimension for dimension in judge.rubric.dimensions if dimension.applies(trace)]
         scores = [stored.get(d.name) or judge.score(trace, d) for d in due]

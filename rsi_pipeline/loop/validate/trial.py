@@ -1,6 +1,7 @@
 """The second half of a round: the candidate meets held-out subjects."""
 
 from contextlib import nullcontext
+from functools import partial
 from itertools import islice
 
 from more_itertools import interleave_longest
@@ -102,10 +103,12 @@ def put_to_test(
         held = _invariants(store, judge, plan, sides, scope_of(candidate), pool.reruns)
         if stopped := _stopped_by(held, trial, gate.max_rounds):
             return stopped
-        room = plan.left("gate", plan.costs.pair) if plan.is_divided else 0
         validator = Validator(
-            runner, judge, gate, pool, production.for_pair, batch, held.noisy, changed, room
+            runner, judge, gate, pool, production.for_pair, batch, held.noisy, changed
         )
+        if plan.is_divided:
+            validator.left = partial(plan.left, "gate", plan.costs.pair)
+            validator.room = validator.left()
         may_differ = agent.config.runner.is_own_agent and not validator.is_idle(trial)
         if may_differ and validator.has_changed(trial, store.ledger.run):
             reason = "Its earlier pairs come out otherwise today: the agent changed."

@@ -10,9 +10,10 @@ import dspy
 from rsi_pipeline._util.errors import BadReply
 from rsi_pipeline._util.text import as_text, one_line, whole_line
 from rsi_pipeline.core.prompts import with_rule
-from rsi_pipeline.core.records import Rule, Trace
+from rsi_pipeline.core.records import Rule, Step, Trace
 from rsi_pipeline.loop.judge.graders.actions import Actions, Difference
 from rsi_pipeline.loop.optimize.edits.kind import TRIES, Brief, Draft, examples_for
+from rsi_pipeline.runners.rollout import spoken
 
 LEAST_SUBJECTS, MOST_LINES, EXAMPLES, LONGEST_VALUE = 3, 6, 6, 60
 WORKED_EXAMPLES = 4
@@ -29,11 +30,11 @@ class ExplainArgument(dspy.Signature):
 
 
 class ExplainTool(dspy.Signature):
-    """An agent should have called this tool after each of these messages, and did something else.
-    Say what the messages have in common. Do not copy names from them."""
+    """An agent should have called this tool after each of these exchanges, and did something else.
+    Say what all the exchanges have in common. Do not copy names from them."""
 
     tool: str = dspy.InputField()
-    messages: list[str] = dspy.InputField()
+    exchanges: list[str] = dspy.InputField()
     do_not_use: list[str] = dspy.InputField()
     instruction: str = dspy.OutputField(
         desc="One short sentence in the form 'Call this tool when the user ...'."
@@ -68,7 +69,7 @@ def _mistakes(
     for trace in failures:
         for mistake in grader.mistakes(trace):
             if mistake.action and not mistake.call:
-                tools[mistake.action.name][trace.subject] = one_line(as_text(trace.last_message))
+                tools[mistake.action.name][trace.subject] = _last_exchange(trace)
             for wrong in mistake.differences:
                 name = ".".join(key for key in wrong.path.split(".") if not key.isdecimal())
                 arguments[name][trace.subject] = wrong
@@ -78,6 +79,13 @@ def _mistakes(
         return {n: list(found[n].values()) for n in order if n and len(found[n]) >= LEAST_SUBJECTS}
 
     return commonest(arguments), commonest(tools)
+
+
+def _last_exchange(trace: Trace) -> str:
+    """A bare "yes" says nothing without the question before it."""
+    said = spoken([*trace.history, Step(kind="user", result=trace.input), *trace.steps])
+    end = max(n for n, step in enumerate(said, 1) if step.kind == "user")
+    return " ".join(f"{s.kind}: {one_line(as_text(s.result))}" for s in said[:end][-2:])
 
 
 def _worked_example(brief: Brief, name: str, wrong: list[Difference]) -> Rule:
@@ -110,7 +118,7 @@ def _explain_argument(brief: Brief, name: str, wrong: list[Difference], sample: 
 
 
 def _explain_tool(brief: Brief, name: str, messages: list[str], sample: int) -> Rule:
-    shown = {"tool": name, "messages": examples_for(sample, messages, EXAMPLES)}
+    shown = {"tool": name, "exchanges": examples_for(sample, messages, EXAMPLES)}
     return _written(brief, ExplainTool, shown, f"Tool {name}: ", sample)
 
 
