@@ -292,9 +292,9 @@ def test_calls_are_compared_argument_by_argument(shop, tmp_path):
     )
     with shop.session() as session:
         (score,) = session.judge.score_all(
-            calling("cancel", order=1, why="x").on(Turns(trace).cut(2))
+            calling("cancel", order=1, why="x", when="").on(Turns(trace).cut(2))
         )
-    assert (score.level, "why is x, and should be left out" in score.note) == (2, True)
+    assert (score.level, score.note.partition(". ")[2]) == (2, "why is x, and should be left out.")
 
 
 def test_the_user_can_say_that_the_recorded_calls_are_right(shop, endpoint):
@@ -338,28 +338,29 @@ def test_a_long_conversation_is_judged_in_parts_and_none_is_dropped(
     assert all(own.count(m["content"]) == 1 for m in talk[1:] if m["content"])
 
 
-def test_a_wrong_argument_gets_a_rule_from_its_worked_examples(shop, endpoint):
-    open_desk(
-        shop, endpoint, {"name": "right", "description": "Right.", "actions": {"exact": True}}
-    )
-
-    def booking(city):
+@pytest.mark.parametrize(
+    ("given", "wanted", "rule"),
+    [
+        ("NYC", "New York", 'Write "New York", not "NYC".'),
+        ("Oslo, NO", "Oslo", 'Write "Oslo", not "Oslo, NO". Add nothing after it.'),
+        ("today", "2030-01-02", "Write it as YYYY-MM-DD, counting from today's date."),
+        ("Oslo", None, "Leave it out unless the user has stated it. Never guess it."),
+    ],
+)
+def test_a_wrong_argument_gets_a_rule_from_its_mistakes(shop, endpoint, given, wanted, rule):
+    def finding(value):
         call = calls("find", 0)
-        call["tool_calls"][0]["function"]["arguments"] = json.dumps({"city": city})
+        call["tool_calls"][0]["function"]["arguments"] = json.dumps({"where": value})
         return call
 
+    right = {"name": "right", "description": "Right.", "actions": {"exact": True}}
+    open_desk(shop, endpoint, right)
     endpoint.script["agent"] = lambda r: desk.as_completion(
-        booking("New York" if '"New York", not "NYC"' in r.text else "NYC")
+        finding(wanted if rule in r.text else given)
     )
-    wanted = {"reference": [{"name": "find", "arguments": {"city": "New York"}}]}
-    opening = (desk.messages_of(number)[:2] for number in desk.traffic())
-    rows = (
-        desk.by_request(n, [*m, booking("NYC")])
-        for n, m in zip(desk.traffic(), opening, strict=True)
-    )
-    shop.log(row | wanted for (row,) in rows)
+    reference = {"reference": [{"name": "find", "arguments": {"where": wanted}}]}
+    rows = (desk.by_request(n, [*desk.messages_of(n)[:2], finding(given)]) for n in desk.traffic())
+    shop.log(row | reference for (row,) in rows)
     _, trial = shop.round()
-    assert [rule.text for rule in trial.candidate.rules] == [
-        'Argument city: Write "New York", not "NYC".'
-    ]
+    assert [each.text for each in trial.candidate.rules] == [f"Argument where: {rule}"]
     assert trial.verdict.accepted

@@ -157,5 +157,7 @@ class Actions(Grader):
         elif isinstance(wanted, list) and isinstance(given, list) and len(wanted) == len(given):
             for n, (one, other) in enumerate(zip(wanted, given, strict=True)):
                 yield from self._differences(one, other, f"{path}.{n}")
+        elif self.exact and wanted is None and given == "":
+            return  # models often leave an argument out in this way
         elif wanted != given and (wanted != {} or (self.exact and given)):
             yield Difference(path[1:], given, wanted)

@@ -1,5 +1,6 @@
 """Says how to fill in each argument that is often wrong, and when to call a tool that is missed."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +18,7 @@ from rsi_pipeline.runners.rollout import spoken
 
 LEAST_SUBJECTS, MOST_LINES, EXAMPLES, LONGEST_VALUE = 3, 6, 6, 60
 WORKED_EXAMPLES = 4
+DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class ExplainArgument(dspy.Signature):
@@ -95,14 +97,15 @@ def _worked_example(brief: Brief, name: str, wrong: list[Difference]) -> Rule:
         said.append("Leave it out unless the user has stated it. Never guess it.")
     if sum(each.given is None for each in wrong) >= LEAST_SUBJECTS:
         said.append("Give it whenever the user has stated it.")
-    pairs = Counter(
-        f"{_shown(each.wanted)}, not {_shown(each.given)}"
-        for each in wrong
-        if None not in (each.wanted, each.given)
-    )
+    both = [each for each in wrong if None not in (each.wanted, each.given)]
+    pairs = Counter(f"{_shown(each.wanted)}, not {_shown(each.given)}" for each in both)
     allowed = (text for text, _ in pairs.most_common() if not brief.guards.user_data.copied(text))
-    if examples := list(allowed)[:WORKED_EXAMPLES]:
+    if both and all(DATE.fullmatch(as_text(each.wanted)) for each in both):
+        said.append("Write it as YYYY-MM-DD, counting from today's date.")  # examples go stale
+    elif examples := list(allowed)[:WORKED_EXAMPLES]:
         said.append(f"Write {'; '.join(examples)}.")
+    if sum(as_text(each.given).startswith(as_text(each.wanted)) for each in both) >= LEAST_SUBJECTS:
+        said.append("Add nothing after it.")
     if not said:
         raise BadReply("each example holds a user's own data")
     return brief.rule(f"Argument {name}: {' '.join(said)}")
