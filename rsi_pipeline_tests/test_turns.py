@@ -341,10 +341,14 @@ def test_a_long_conversation_is_judged_in_parts_and_none_is_dropped(
 @pytest.mark.parametrize(
     ("given", "wanted", "rule"),
     [
-        ("NYC", "New York", 'Write "New York", not "NYC".'),
-        ("Oslo, NO", "Oslo", 'Write "Oslo", not "Oslo, NO". Add nothing after it.'),
-        ("today", "2030-01-02", "Write it as YYYY-MM-DD, counting from today's date."),
-        ("Oslo", None, "Leave it out unless the user has stated it. Never guess it."),
+        ("NYC", "New York", 'Argument where: Write "New York", not "NYC".'),
+        ("Oslo, NO", "Oslo", 'Argument where: Write "Oslo", not "Oslo, NO". Add nothing after it.'),
+        (
+            "today",
+            "2030-01-02",
+            "Argument where: Write it as YYYY-MM-DD, counting from today's date.",
+        ),
+        ("Oslo", None, "Tool find: Leave out where unless the user has stated it. Never guess it."),
     ],
 )
 def test_a_wrong_argument_gets_a_rule_from_its_mistakes(shop, endpoint, given, wanted, rule):
@@ -362,5 +366,5 @@ def test_a_wrong_argument_gets_a_rule_from_its_mistakes(shop, endpoint, given, w
     rows = (desk.by_request(n, [*desk.messages_of(n)[:2], finding(given)]) for n in desk.traffic())
     shop.log(row | reference for (row,) in rows)
     _, trial = shop.round()
-    assert [each.text for each in trial.candidate.rules] == [f"Argument where: {rule}"]
+    assert [each.text for each in trial.candidate.rules] == [rule]
     assert trial.verdict.accepted

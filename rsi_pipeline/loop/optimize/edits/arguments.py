@@ -48,12 +48,14 @@ def drafts(brief: Brief) -> list[Draft]:
     grader = brief.dimension.grader
     if not (brief.is_first and isinstance(grader, Actions)):
         return []
-    arguments, tools = _mistakes(grader, [r.rollout for r in brief.failures if r.rollout])
-    if not arguments:
+    failures = [result.rollout for result in brief.failures if result.rollout]
+    (arguments, tools), guessed = _mistakes(grader, failures), _guessed(grader, failures)
+    if not (arguments or guessed):
         return []
 
     def lines(sample: int, by_code: bool) -> list[Callable[[], Rule]]:
         about_tools = [partial(_explain_tool, brief, *each, sample) for each in tools.items()]
+        about_tools += [partial(_usual_call, brief, *each) for each in guessed.items()]
         explain = _worked_example if by_code else partial(_explain_argument, sample=sample)
         return [*(partial(explain, brief, *each) for each in arguments.items()), *about_tools]
 
@@ -72,15 +74,47 @@ def _mistakes(
         for mistake in grader.mistakes(trace):
             if mistake.action and not mistake.call:
                 tools[mistake.action.name][trace.subject] = _last_exchange(trace)
-            for wrong in mistake.differences:
-                name = ".".join(key for key in wrong.path.split(".") if not key.isdecimal())
-                arguments[name][trace.subject] = wrong
+            for wrong in (each for each in mistake.differences if each.wanted is not None):
+                arguments[_name(wrong)][trace.subject] = wrong
 
     def commonest(found: dict[str, dict[str, Any]]) -> dict[str, list[Any]]:
         order = sorted(found, key=lambda name: -len(found[name]))[:MOST_LINES]
         return {n: list(found[n].values()) for n in order if n and len(found[n]) >= LEAST_SUBJECTS}
 
     return commonest(arguments), commonest(tools)
+
+
+def _guessed(grader: Actions, failures: list[Trace]) -> dict[str, dict[str, list[Any]]]:
+    """By tool and argument, the right calls that lacked it. Another tool may need that argument."""
+    found: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
+    for trace in failures:
+        for action, _, differences in grader.mistakes(trace):
+            for wrong in differences:
+                if action and wrong.wanted is None:
+                    found[action.name, _name(wrong)][trace.subject] = action.arguments
+    tools: dict[str, dict[str, list[Any]]] = defaultdict(dict)
+    for (tool, name), own in found.items():
+        if name and len(own) >= LEAST_SUBJECTS:
+            tools[tool][name] = list(own.values())
+    return tools
+
+
+def _name(wrong: Difference) -> str:
+    return ".".join(key for key in wrong.path.split(".") if not key.isdecimal())
+
+
+def _usual_call(brief: Brief, tool: str, guessed: dict[str, list[Any]]) -> Rule:
+    text = f"Tool {tool}: Leave out {' and '.join(guessed)} unless the user has stated it."
+    text += " Never guess it."
+    calls = Counter(
+        ", ".join(f"{name}={_shown(value)}" for name, value in sorted(call.items()))
+        for own in guessed.values()
+        for call in own
+        if call and not call.keys() & guessed.keys()
+    )
+    allowed = (call for call, _ in calls.most_common() if not brief.guards.user_data.copied(call))
+    call = next(allowed, None)
+    return brief.rule(f"{text} A usual call has only {call}." if call else text)
 
 
 def _last_exchange(trace: Trace) -> str:
@@ -93,28 +127,27 @@ def _last_exchange(trace: Trace) -> str:
 def _worked_example(brief: Brief, name: str, wrong: list[Difference]) -> Rule:
     """It needs no model, and shows only values that the guards find to be nobody's own."""
     said = []
-    if sum(each.wanted is None for each in wrong) >= LEAST_SUBJECTS:
-        said.append("Leave it out unless the user has stated it. Never guess it.")
     if sum(each.given is None for each in wrong) >= LEAST_SUBJECTS:
         said.append("Give it whenever the user has stated it.")
-    both = [each for each in wrong if None not in (each.wanted, each.given)]
+    both = [each for each in wrong if each.given is not None]
     pairs = Counter(f"{_shown(each.wanted)}, not {_shown(each.given)}" for each in both)
     allowed = (text for text, _ in pairs.most_common() if not brief.guards.user_data.copied(text))
-    if both and all(DATE.fullmatch(as_text(each.wanted)) for each in both):
-        said.append("Write it as YYYY-MM-DD, counting from today's date.")  # examples go stale
+    if all(DATE.fullmatch(as_text(each.wanted)) for each in both):  # examples would go stale
+        if sum(not DATE.fullmatch(as_text(each.given)) for each in both) >= LEAST_SUBJECTS:
+            said.append("Write it as YYYY-MM-DD, counting from today's date.")
     elif examples := list(allowed)[:WORKED_EXAMPLES]:
         said.append(f"Write {'; '.join(examples)}.")
     if sum(as_text(each.given).startswith(as_text(each.wanted)) for each in both) >= LEAST_SUBJECTS:
         said.append("Add nothing after it.")
     if not said:
-        raise BadReply("each example holds a user's own data")
+        raise BadReply("no example of it is general enough to show")
     return brief.rule(f"Argument {name}: {' '.join(said)}")
 
 
 def _explain_argument(brief: Brief, name: str, wrong: list[Difference], sample: int) -> Rule:
     def told(each: Difference) -> str:
-        right = "to leave it out" if each.wanted is None else _shown(each.wanted)
-        return f"It sent {'nothing' if each.given is None else _shown(each.given)}. Right: {right}."
+        given = "nothing" if each.given is None else _shown(each.given)
+        return f"It sent {given}. Right: {_shown(each.wanted)}."
 
     shown = {"argument": name, "mistakes": list(map(told, examples_for(sample, wrong, EXAMPLES)))}
     return _written(brief, ExplainArgument, shown, f"Argument {name}: ", sample)
