@@ -138,7 +138,7 @@ def test_the_spans_of_a_run_keep_their_requests(tmp_path):
             "output": row["response"]["choices"][0]["message"],
         }
         | {"input": {key: row["request"][key] for key in ("messages", "tools")}}
-        | {"modelParameters": {"temperature": 0.3, "parallel_tool_calls": False}}
+        | {"modelParameters": {"temperature": "0.3", "parallel_tool_calls": False}}
         for n, row in enumerate(rows)
     ]
     (trace,), _ = read(tmp_path, *spans)

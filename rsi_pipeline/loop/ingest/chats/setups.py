@@ -1,5 +1,7 @@
 """Finds a request's model, tools and parameters, as each provider and tracer writes them."""
 
+import json
+from contextlib import suppress
 from typing import Any
 
 from rsi_pipeline._util.text import as_data, first_at, first_of, one_line, pick
@@ -41,7 +43,7 @@ def setup_in(*places: Any) -> Setup:
         name: value
         for name, (kind, paths) in PARAMETERS.items()
         for path in reversed(paths)
-        if isinstance(value := pick(request, path), kind)
+        if isinstance(value := _typed(pick(request, path), kind), kind)
     }
     listed = as_data(request.get("tools") or request.get("functions"))
     tools = (
@@ -55,6 +57,14 @@ def setup_in(*places: Any) -> Setup:
         parameters=values | {name: value for name, value in found.items() if value},
         is_hosted=None in tools,
     )
+
+
+def _typed(value: Any, kind: Any) -> Any:
+    """Some tracers write every parameter as text."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value, str) and not isinstance(value, kind):
+            return json.loads(value)
+    return value
 
 
 def _choice(request: Json) -> Any:
