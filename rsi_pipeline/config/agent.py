@@ -69,10 +69,11 @@ class Agent:
             raise RsiError(f"{path} is not JSON: {error}.") from None
         if not isinstance(listed, list):
             raise RsiError(f"{path} must hold a list of tools, as a request's `tools` does.")
-        for number, tool in enumerate(listed, 1):
-            if None in functions_in(tool) or not functions_in(tool):
+        found = list(map(functions_in, listed))
+        for number, functions in enumerate(found, 1):
+            if None in functions or not functions:
                 raise RsiError(f"{path}: tool {number} is no function with a name.")
-        return [each for tool in listed for each in functions_in(tool) if each]
+        return [each for functions in found for each in functions if each]
 
     @property
     def fields(self) -> dict[FieldName, str]:

@@ -36,20 +36,14 @@ class Filled(NamedTuple):
     takes_input: bool
 
 
-def why_not_rendered(
-    prompt: str,
-    traces: Iterable[Trace],
-    logged_values: Callable[[Trace], dict[str, str]],
-    is_filled: Callable[[Trace], bool] = lambda _: False,
-) -> str | None:
+def why_not_rendered(traces: Iterable[Trace], render: Callable[[Trace], object]) -> str | None:
     """Why the traces cannot fill the prompt, for an agent with no runner. Reads them once."""
     faults: Counter[str] = Counter()
     total = 0
     for trace in traces:
         total += 1
         try:
-            if not is_filled(trace):
-                fill(prompt, trace, logged_values(trace))
+            render(trace)
         except CallFailed as error:
             faults[str(error)] += 1
     if faults.total() <= MOST_UNFILLED * total:

@@ -68,10 +68,8 @@ def costs_of(
         _mean(sum(s.kind == "user" for s in t.steps) + t.is_conversation for t in ran) * is_whole
     )
     turns = _mean(max(len(t.tool_calls) + max(replies, 1), len(t.parts)) for t in ran) * is_whole
-    turns, tools = (
-        max(turns, 1),
-        tokens(t.transcript.setups[0].tools for t in traces if t.transcript),
-    )
+    turns = max(turns, 1)
+    tools = tokens(t.transcript.setups[0].tools for t in traces if t.transcript)
     run = turns * call("agent", prompt + tools + question + steps / 2, answer / turns)
     if rerun and rerun.tokens:
         written = min(rerun.usage.written or answer, rerun.tokens)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core.placeholders import why_not_rendered
+from rsi_pipeline.core.placeholders import fill, why_not_rendered
 from rsi_pipeline.core.records import Step, Trace
 from rsi_pipeline.core.threads import conversation_of
 from rsi_pipeline.models.gateway import Gateway
@@ -77,10 +77,11 @@ class Program:
         return any(self.reruns(trace))
 
     def why_not_rendered(self, prompt: str, traces: Iterable[Trace]) -> str | None:
-        def is_patched(trace: Trace) -> bool:
-            return bool(self.logged.patched(prompt, trace))
+        def filled(trace: Trace) -> object:
+            patched = self.logged.patched(prompt, trace)
+            return patched or fill(prompt, trace, self.logged_values(trace))
 
-        return why_not_rendered(prompt, traces, self.logged_values, is_patched)
+        return why_not_rendered(traces, filled)
 
     def last_answer(self, prompt: str, trace: Trace, scope: str) -> Ran:
         """A runner that answers the user's last message, to make a trace of an input."""

@@ -17,7 +17,6 @@ class Toolset:
         logged, given = logged_in(sample), by_name(agent.tools)
         self._are_logged = bool(logged)
         self.known = logged | given or inferred_from(sample)
-        self.are_inferred = bool(self.known) and not (logged or given)
         results = map_reduce(
             ((t.subject, call) for t in sample for call in t.tool_calls if not call.error),
             lambda each: each[1].name,

@@ -10,11 +10,10 @@ import dspy
 
 from rsi_pipeline._util.errors import BadReply
 from rsi_pipeline._util.text import as_text, one_line, whole_line
-from rsi_pipeline.core.prompts import with_rule
-from rsi_pipeline.core.records import Rule, Step, Trace
+from rsi_pipeline.core.records import Rule, Trace
 from rsi_pipeline.loop.judge.graders.actions import Actions, Difference
-from rsi_pipeline.loop.optimize.edits.kind import TRIES, Brief, Draft, examples_for
-from rsi_pipeline.runners.rollout import spoken
+from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft, examples_for
+from rsi_pipeline.runners.rollout import conversation, spoken
 
 LEAST_SUBJECTS, MOST_LINES, EXAMPLES, LONGEST_VALUE = 3, 6, 6, 60
 WORKED_EXAMPLES = 4
@@ -119,9 +118,8 @@ def _usual_call(brief: Brief, tool: str, guessed: dict[str, list[Any]]) -> Rule:
 
 def _last_exchange(trace: Trace) -> str:
     """A bare "yes" says nothing without the question before it."""
-    said = spoken([*trace.history, Step(kind="user", result=trace.input), *trace.steps])
-    end = max(n for n, step in enumerate(said, 1) if step.kind == "user")
-    return " ".join(f"{s.kind}: {one_line(as_text(s.result))}" for s in said[:end][-2:])
+    said = spoken(conversation(trace, trace.input))
+    return " ".join(f"{s.kind}: {one_line(as_text(s.result))}" for s in said[-2:])
 
 
 def _worked_example(brief: Brief, name: str, wrong: list[Difference]) -> Rule:
@@ -159,14 +157,11 @@ def _explain_tool(brief: Brief, name: str, messages: list[str], sample: int) -> 
 
 
 def _written(brief: Brief, task: Any, shown: dict[str, Any], head: str, sample: int) -> Rule:
-    avoid: list[str] = []
-    for _ in range(TRIES):
-        answer = brief.ask(task, shown | {"do_not_use": avoid or None}, sample)
-        text = head + whole_line(answer["instruction"])
-        if not brief.guards.refusal(with_rule(brief.prompt, text)):
-            break
-        avoid += brief.guards.user_data.to_avoid(text)
-    return brief.rule(text)
+    def write(_: int, avoid: list[str] | None) -> str:
+        answer = brief.ask(task, shown | {"do_not_use": avoid}, sample)
+        return head + whole_line(answer["instruction"])
+
+    return brief.rule(brief.until_allowed(write))
 
 
 def _shown(value: Any) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+from rsi_pipeline.core.prompts import with_rule
 from rsi_pipeline.core.records import Rule, Trace
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.loop.optimize.adapter import Result
@@ -48,6 +49,16 @@ class Brief:
         """Asks the proposer's model. Sample 0 is its likeliest answer, and the others vary."""
         call |= {"temperature": 0.9 if sample else 0, "scope": self.problem.adapter.scope}
         return ask(self.problem.gateway, "proposer", task, inputs, sample=sample, **call)
+
+    def until_allowed(self, write: Callable[[int, list[str] | None], str]) -> str:
+        """Has a refused line written again. `write` gets the try's number, and words to avoid."""
+        avoid: list[str] = []
+        for number in range(TRIES):
+            text = write(number, avoid or None)
+            if not self.guards.refusal(with_rule(self.prompt, text)):
+                break
+            avoid += self.guards.user_data.to_avoid(text)
+        return text
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ import dspy
 
 from rsi_pipeline._util.text import as_text, one_line, pick
 from rsi_pipeline._util.words import quotes, words
-from rsi_pipeline.core.prompts import rules_in, with_rule
+from rsi_pipeline.core.prompts import rules_in
 from rsi_pipeline.core.records import Rule, Trace
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.graders.check import Check
 from rsi_pipeline.loop.judge.rubric import Dimension
-from rsi_pipeline.loop.optimize.edits.kind import TRIES, Brief, Draft
+from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft
 from rsi_pipeline.loop.optimize.race import UNOPPOSED
 
 MANY_LABELS = 6
@@ -78,15 +78,14 @@ def _lines(brief: Brief) -> list[partial[Rule]]:
 
 def _define(brief: Brief, label: str, head: str, traces: list[Trace]) -> Rule:
     """A label that is left undefined loses inputs to the others, so a refusal is tried again."""
-    texts, avoid = [], list[str]()
+    texts = []
     for trace in traces[:MOST_TEXTS]:
         shown = evidence_for(brief.dimension, trace, TEXT_CHARACTERS).fields["input"]
         alone = isinstance(shown, dict) and len(shown) == 1
         texts.append(next(iter(shown.values())) if alone else shown)
-    for sample in range(TRIES):
-        inputs = {"label": label, "texts": texts, "do_not_use": avoid or None}
-        text = head + one_line(brief.ask(DefineLabel, inputs, sample)["meaning"], LONGEST_MEANING)
-        if not brief.guards.refusal(with_rule(brief.prompt, text)):
-            break
-        avoid += brief.guards.user_data.to_avoid(text)
-    return brief.rule(text, defines=label)
+
+    def write(sample: int, avoid: list[str] | None) -> str:
+        inputs = {"label": label, "texts": texts, "do_not_use": avoid}
+        return head + one_line(brief.ask(DefineLabel, inputs, sample)["meaning"], LONGEST_MEANING)
+
+    return brief.rule(brief.until_allowed(write), defines=label)
