@@ -54,13 +54,14 @@ class Engine:
             request = request | {"max_tokens": limit}
         wanted = request.get("response_format") or {}
         schema = wanted.get("json_schema", {}).get("schema")
-        message, written = None, 0
-        if not tools.must_call(request):
-            text, read, written = self.generate(request, schema)
-            message = tools.message_of(text, request)
+        # A schema fixes the order of the arguments, and a model that wanted another order makes up
+        # values. So it is held to one only after a call that could not be read.
+        opening = f"{tools.OPENING}\n"
+        start, schema = (opening, None) if tools.must_call(request) else ("", schema)
+        text, read, written = self.generate(request, schema, start)
+        message = tools.message_of(start + text, request)
         is_cut = written >= request.get("max_tokens", MOST_WRITTEN)
         if message is None and not is_cut:  # a hosted model's calls always parse, so ours must too
-            opening = f"{tools.OPENING}\n"
             text, read, more = self.generate(request, tools.schema_of_a_call(request), opening)
             message, written = tools.message_of(opening + text, request), written + more
             is_cut = message is None
