@@ -20,6 +20,7 @@ from rsi_pipeline.core.records import Trace
 from rsi_pipeline.core.weeks import WEEK, this_week
 from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.ingest.readers.rows import to_trace
+from rsi_pipeline.loop.optimize.wording import Wording
 from rsi_pipeline.onboarding.starter import EXAMPLE_WEEKS, start
 from rsi_pipeline.runners.rollout import roll_out
 from rsi_pipeline.session import Session
@@ -37,8 +38,9 @@ def parted(data: Path, folder: Path, most: int) -> tuple[Path, list[Trace]]:
     return kept, [to_trace(rng.choice(own)) for own in turns if own][:most]
 
 
-def scores(run: Session, prompt: str, rows: list[Trace]) -> list[float]:
-    ask = partial(roll_out, run.program.last_answer, prompt, scope="test")
+def scores(run: Session, wording: Wording, rows: list[Trace]) -> list[float]:
+    program = run.program.reworded(wording.rewordings)
+    ask = partial(roll_out, program.last_answer, wording.prompt, scope="test")
     answers = zip(rows, run.gateway.map(ask, rows, "Test dialogues"), strict=True)
     return [run.judge.values(row, answer)["right_call"] or 0 for row, answer in answers]
 
@@ -56,10 +58,11 @@ def one_round(folder: Path, api_base: str | None, rows: list[Trace]) -> dict[str
         if not (trial and trial.verdict):
             return found
         minutes, edit = round((time.monotonic() - started) / 60), trial.candidate
-        before, after = (scores(run, prompt, rows) for prompt in (edit.baseline, edit.prompt))
+        sides = Wording(edit.baseline), Wording(edit.prompt, edit.rewordings)
+        before, after = (scores(run, wording, rows) for wording in sides)
         return found | {
             "minutes": minutes,
-            "rules": [rule.text for rule in edit.rules],
+            "rules": [f"{rule.describes} {rule.text}".strip() for rule in edit.rules],
             "verdict": trial.verdict.model_dump(include={"status", "reason", "gain", "fidelity"}),
             "test": {"rows": len(rows), "before": fmean(before), "after": fmean(after)},
             "won and lost": [

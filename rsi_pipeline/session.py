@@ -61,6 +61,7 @@ class Session:
             gateway,
             read_baseline,
             redact=lambda ran, asked: rerun_checked_first(agent, self.store.redactor, ran, asked),
+            read_descriptions=lambda: hosts.of_tools(self.agent, self.store.home).descriptions(),
         )
         self._opened.callback(gateway.close)
         self._opened.callback(program.close)

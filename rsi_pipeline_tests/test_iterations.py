@@ -12,6 +12,7 @@ from rsi_pipeline.loop.optimize.problem import History, Problem, Target
 from rsi_pipeline.loop.optimize.race import ON_OWN_ROWS, RACE, UNOPPOSED
 from rsi_pipeline.loop.optimize.rows import Rows
 from rsi_pipeline.loop.optimize.search import optimize
+from rsi_pipeline.loop.optimize.wording import Wording
 from rsi_pipeline_tests.support.shop import CHECKED, PROMPT, trace
 
 TRAIN = [trace(n, reference={"queue": "billing", "in_train": True}) for n in range(12)]
@@ -25,7 +26,7 @@ class World:
 
     def __init__(self, shop):
         self.shop, self.parents, self.runs = shop, [], []
-        self.right, self.breaks = [], {}
+        self.right, self.breaks, self.prompt = [], {}, PROMPT
         self.fixes = {rule: [*SHOWING[rule], DEV[n]] for n, rule in enumerate(RULES)}
         self.turns = [[self.target(rule)] for rule in RULES]
         self.kinds, self.drafts = [self.kind], lambda brief, line: [Draft([line])]
@@ -55,11 +56,11 @@ class World:
                 for row in wrong
             ]
             problem = Problem(
-                adapter=Adapter(self.runner, session.judge, "search"),
-                baseline=PROMPT,
+                adapter=Adapter(lambda _: self.runner, session.judge, "search"),
+                baseline=Wording(self.prompt),
                 turns=self.turns,
                 rows=Rows(TRAIN, DEV, logged),
-                history=History([], [], [], list(rejected)),
+                history=History([], [], [], list(map(Wording, rejected))),
                 settings=Search(wordings=1, train_rows=3),
                 budget=Budget(rollouts=rollouts),
             )

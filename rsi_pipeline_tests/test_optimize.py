@@ -4,6 +4,8 @@ from rsi_pipeline._util.errors import ModelDown, RsiError
 from rsi_pipeline.core.prompts import with_rule
 from rsi_pipeline.loop.optimize.adapter import Adapter
 from rsi_pipeline.loop.optimize.guards import Guards, UserData
+from rsi_pipeline.loop.optimize.parts import Parts
+from rsi_pipeline.loop.optimize.wording import Wording
 from rsi_pipeline.runners.template import render
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import QUEUES, RULES, completion, failure
@@ -13,7 +15,7 @@ TEMPLATE = 'Answer {question} using {my key}. Return {"a": 1}'
 
 
 def refusal(baseline, edited, *traces):
-    return Guards(baseline, 0.5, UserData(traces, baseline)).refusal(edited)
+    return Guards(baseline, 0.5, UserData(traces, baseline)).refusal(Wording(edited))
 
 
 def test_placeholders_must_not_change_and_json_is_none():
@@ -92,8 +94,9 @@ def test_a_crash_counts_against_its_prompt_and_results_keep_their_rows(shop):
 
     rows = [trace(n) for n in range(1, 6)]
     with shop.session() as session:
-        batch = Adapter(runner, session.judge, "").evaluate(rows, {"prompt": PROMPT})
-    assert batch.scores == [1, 0, 1, 1, 1]
+        parts = Parts(Adapter(lambda _: runner, session.judge, ""), PROMPT, {})
+        batch = parts.evaluate(rows, parts.split(Wording(PROMPT)))
+    assert list(map(round, batch.scores)) == [1, 0, 1, 1, 1]
     assert [result.rollout.id for result in batch.trajectories] == [item.id for item in rows]
     assert "boom" in batch.trajectories[1].scores["queue"].note
 

@@ -6,6 +6,7 @@ from rsi_pipeline._util.errors import CallFailed, RsiError
 from rsi_pipeline.core.prompts import edited, with_rule
 from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.optimize.guards import Guards, UserData
+from rsi_pipeline.loop.optimize.wording import Wording
 from rsi_pipeline.runners.template import render
 from rsi_pipeline_tests.support.endpoint import RULES
 from rsi_pipeline_tests.support.shop import row, trace, week
@@ -37,14 +38,15 @@ def test_a_rule_lands_outside_a_templates_logic_and_before_the_models_cue(head, 
 @pytest.mark.parametrize(
     ("prompt", "text", "replaces", "why"),
     [
-        ("{% if a %}\n- Old.\n{% endif %}", "New.", "Old.", "logic"),
+        ("{% if a %}\n- Old.\n{% endif %}", "if b", "if a", "logic"),
+        ("{% if a %}{{ b }}{% endif %}", "{% endif %}{{ b }}", "{{ b }}{% endif %}", "logic"),
         ("Say {{ a }}", "Never write {% here.", "", "logic"),
         ("Say {a}", 'Reply with {"b": 1}.', "", "brace"),
     ],
 )
 def test_an_edit_cannot_change_or_break_a_template(prompt, text, replaces, why):
     guards = Guards(prompt, 0.5, UserData([], prompt))
-    assert why in (guards.refusal(edited(prompt, text, replaces)) or "")
+    assert why in (guards.refusal(Wording(edited(prompt, text, replaces))) or "")
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ Follow [the guide](https://{name}.example/v2), or run this.
 }
 
 
-def prepare(folder: Path, seed: int, data: Path | None, small: bool) -> dict[str, Any]:
+def prepare(folder: Path, seed: int, data: Path | None) -> dict[str, Any]:
     config = (folder / "golden.yaml").read_text().replace("seed: 0", f"seed: {seed}")
     if data is None:
         (folder / "originals").mkdir()

@@ -13,7 +13,7 @@ DIALOGUES = 200
 Json = dict[str, Any]
 
 
-def prepare(folder: Path, seed: int, data: Path | None, small: bool) -> Json:
+def prepare(folder: Path, seed: int, data: Path | None) -> Json:
     if data is None:
         raise ValueError("event_desk needs --data, a folder with Events_2.jsonl and its schema")
     dialogues, service = read(data / "Events_2.jsonl" if data.is_dir() else data)

@@ -43,7 +43,7 @@ SETTINGS = {
 RECRUITERS = 240
 
 
-def prepare(folder: Path, seed: int, data: Path | None, small: bool) -> dict[str, Any]:
+def prepare(folder: Path, seed: int, data: Path | None) -> dict[str, Any]:
     if data:
         raise ValueError("hiring_assistant generates its requests, and takes no --data")
     rng = random.Random(seed)

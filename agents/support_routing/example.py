@@ -13,7 +13,7 @@ QUEUES = 20
 MESSAGES = 800
 
 
-def prepare(folder: Path, seed: int, data: Path | None, small: bool) -> dict[str, Any]:
+def prepare(folder: Path, seed: int, data: Path | None) -> dict[str, Any]:
     if data is None:
         raise ValueError("support_routing needs --data, a folder with Banking77's train.csv")
     rows = _read(data / "train.csv" if data.is_dir() else data)

@@ -1,4 +1,4 @@
-"""Generates the members and the output schema. The small form, for `rsi demo`, has three fields."""
+"""Generates the members and the output schema."""
 
 import json
 import random
@@ -31,22 +31,15 @@ VALUES = {
     "minimum_salary": TEXT,
     "relocation": _one_of("yes", "no", "unknown"),
 }
-DEMO_FIELDS = ["preferred_titles", "work_type", "location"]
-DEMO_SETTINGS = {
-    "judge": {"votes": 1},
-    "search": {"issues": 2, "wordings": 3, "train_rows": 6, "dev_rows": 16},
-    "budget": {"traces_per_week": 24},
-}
-MEMBERS, DEMO_MEMBERS = 200, 120
+MEMBERS = 200
 
 
-def prepare(folder: Path, seed: int, data: Path | None, small: bool) -> dict[str, Any]:
+def prepare(folder: Path, seed: int, data: Path | None) -> dict[str, Any]:
     if data:
         raise ValueError("user_understanding generates its members, and takes no --data")
-    fields, members = (DEMO_FIELDS, DEMO_MEMBERS) if small else (list(VALUES), MEMBERS)
-    inputs = generate(folder, seed, fields, members)
+    inputs = generate(folder, seed, list(VALUES), MEMBERS)
     settings = {"inputs": inputs, "runner": {"output_schema": "output.json"}}
-    return settings | (DEMO_SETTINGS if small else {"budget": {"calls": 30_000}})
+    return settings | {"budget": {"calls": 30_000}}
 
 
 def generate(folder: Path, seed: int, fields: list[str], members: int) -> list[dict[str, Any]]:

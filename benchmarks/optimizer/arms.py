@@ -17,7 +17,7 @@ from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.progress import say
 from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.core.prompts import with_rule
-from rsi_pipeline.core.records import Record, Trace
+from rsi_pipeline.core.records import Cost, Record, Trace
 from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.judge import weeks
 from rsi_pipeline.loop.round import find_candidate, validate
@@ -59,24 +59,16 @@ class Run:
 
     def measure(self) -> Outcome:
         """Every call is cached in the folder, so a second start goes on where this stopped."""
-        test = self._prepare()
-        with self._session("production") as session:
-            loop.ingest(session, [WEEK])
-            weeks.score_week(session.store, session.judge, session.plan(), WEEK)
+        test = self.prepare()
+        with self.session("production") as session:
+            observe(session)
             first, control = Arm(prompt=session.program.baseline), Arm(prompt=_with_rubric(session))
-        with self._session("L2") as session:
-            loop.diagnose(session, [WEEK])
-            loop.count_issues(session, WEEK)
-            diagnosis = session.store.ledger.cost_of(
-                [f"l2_diagnoses {WEEK}", f"issue_labels {WEEK}"]
-            )
-        ours, verdict, gate_tokens = self._ours(max(self.budget - diagnosis.tokens, 1))
-        with self._session("stock GEPA") as session:
-            prompt, before, after = stock.optimize(session, self.budget, self.seed)
-            theirs = Arm(prompt=prompt, tokens=session.gateway.tokens_used, dev_gain=after - before)
+        diagnosis = self.diagnose()
+        ours, verdict, gate_tokens = self.ours(max(self.budget - diagnosis.tokens, 1))
+        theirs = self.stock(self.budget)
         ours = ours.but(tokens=ours.tokens + diagnosis.tokens)
-        with self._session("the test") as session:
-            first, control, theirs, ours = _tested(session, [first, control, theirs, ours], test)
+        with self.session("the test") as session:
+            first, control, theirs, ours = tested(session, [first, control, theirs, ours], test)
         return Outcome(
             task=self.task.name,
             seed=self.seed,
@@ -90,9 +82,20 @@ class Run:
             verdict=verdict,
         )
 
-    def _ours(self, tokens: int) -> tuple[Arm, str, int]:
+    def diagnose(self) -> Cost:
+        with self.session("L2") as session:
+            loop.diagnose(session, [WEEK])
+            loop.count_issues(session, WEEK)
+            return session.store.ledger.cost_of([f"l2_diagnoses {WEEK}", f"issue_labels {WEEK}"])
+
+    def stock(self, tokens: int) -> Arm:
+        with self.session("stock GEPA") as session:
+            prompt, before, after = stock.optimize(session, tokens, self.seed)
+            return Arm(prompt=prompt, tokens=session.gateway.tokens_used, dev_gain=after - before)
+
+    def ours(self, tokens: int | None) -> tuple[Arm, str, int]:
         self._configure(search_tokens=tokens)
-        with self._session("our search") as session:
+        with self.session("our search") as session:
             round_ = session.store.rounds.latest() or find_candidate(session)
             spent = session.store.ledger.cost_of([f"search {round_.id}"]).tokens
             trial = validate(session)
@@ -105,7 +108,7 @@ class Run:
             ).tokens
         return Arm(prompt=found.prompt, tokens=spent, dev_gain=dev_gain), trial.verdict.status, gate
 
-    def _prepare(self) -> list[Trace]:
+    def prepare(self) -> list[Trace]:
         self.folder.mkdir(parents=True, exist_ok=True)
         traffic, test = self.task.write(self.folder, self.seed)
         lines = [json.dumps(row | {"time": f"{WEEK}T00:00:00Z"}) + "\n" for row in traffic]
@@ -115,10 +118,11 @@ class Run:
 
     def _configure(self, search_tokens: int | None = None) -> None:
         """The search has its default settings on every task."""
+        has_schema = (self.folder / "output.json").exists()
         config = {
             "name": "benchmark",
             "inputs": "inputs.jsonl",
-            "runner": {"output_schema": "output.json"},
+            "runner": {"output_schema": "output.json"} if has_schema else {},
             # Stock GEPA writes whole prompts, and must not be cut off.
             "models": {"proposer": {"max_tokens": 2048}, "concurrency": self.concurrency},
             "budget": {"calls": None, "search_tokens": search_tokens},
@@ -126,7 +130,7 @@ class Run:
         (self.folder / "agent.yaml").write_text(yaml.safe_dump(config))
 
     @contextmanager
-    def _session(self, work: str) -> Iterator[Session]:
+    def session(self, work: str) -> Iterator[Session]:
         say(f"{self.task.name}, seed {self.seed}: {work}")
         agent = load_agent(self.folder, self.model, self.api_base)
         with Session(agent, home=self.folder) as session:
@@ -134,12 +138,17 @@ class Run:
             yield session
 
 
+def observe(session: Session) -> None:
+    loop.ingest(session, [WEEK])
+    weeks.score_week(session.store, session.judge, session.plan(), WEEK)
+
+
 def _with_rubric(session: Session) -> str:
     lines = [f"{d.name}: {d.description}" for d in session.agent.rubric.dimensions]
     return reduce(with_rule, lines, session.program.baseline)
 
 
-def _tested(session: Session, arms: list[Arm], rows: list[Trace]) -> list[Arm]:
+def tested(session: Session, arms: list[Arm], rows: list[Trace]) -> list[Arm]:
     def score(prompt: str, row: Trace) -> float | None:
         values = session.judge.values(row, roll_out(session.program.runner, prompt, row, "test"))
         scored = [value for value in values.values() if value is not None]

@@ -1,6 +1,7 @@
 """`gepa.optimize` with its defaults, on the same runner, rows and feedback as the pipeline."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import gepa
@@ -8,16 +9,31 @@ from gepa.core.adapter import EvaluationBatch
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.text import as_text
-from rsi_pipeline.loop.optimize.adapter import PROMPT, Adapter, Result
+from rsi_pipeline.core.records import Trace
+from rsi_pipeline.loop.optimize.adapter import Adapter, Result
 from rsi_pipeline.loop.optimize.rows import rows_for_search, train_and_dev
 from rsi_pipeline.loop.optimize.strategies import Quiet
+from rsi_pipeline.loop.optimize.wording import Wording
 from rsi_pipeline.session import Session
 
+PROMPT = "prompt"
 MOST_ITERATIONS = 500  # where the prompt passes every row, no iteration spends anything
 
 
-class StockAdapter(Adapter):
+@dataclass(frozen=True)
+class StockAdapter:
     """Shows the reflection model what GEPA's own default adapter does, with the rubric's words."""
+
+    adapter: Adapter
+    propose_new_texts = None
+
+    def evaluate(
+        self, batch: list[Trace], candidate: dict[str, str], capture_traces: bool = False
+    ) -> EvaluationBatch[Result, None]:
+        self.adapter.run([wording := Wording(candidate[PROMPT])], batch)
+        scores = [self.adapter.score(wording, row) for row in batch]
+        results = [self.adapter.results[wording, row.id] for row in batch]
+        return EvaluationBatch([None] * len(batch), scores, results)
 
     def make_reflective_dataset(
         self,
@@ -25,7 +41,7 @@ class StockAdapter(Adapter):
         eval_batch: EvaluationBatch[Result, None],
         components_to_update: list[str],
     ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
-        rubric = self.judge.rubric
+        rubric = self.adapter.judge.rubric
         records = [
             {
                 "Inputs": as_text(result.asked.input),
@@ -50,8 +66,8 @@ def optimize(session: Session, tokens: int, seed: int) -> tuple[str, float, floa
     store, config = session.store, session.agent.config
     sides = train_and_dev(config, store.traces.between(*store.window()))
     rows = rows_for_search(store, session.judge, session.program.baseline, *sides)
-    adapter = StockAdapter(session.program.runner, session.judge, "stock")
-    adapter.learn(session.program.baseline, rows.results)
+    adapter = Adapter(session.program.runner_with, session.judge, "stock")
+    adapter.learn(Wording(session.program.baseline), rows.results)
     reflections: list[Any] = []
     failures: list[Exception] = []
 
@@ -73,7 +89,7 @@ def optimize(session: Session, tokens: int, seed: int) -> tuple[str, float, floa
         seed_candidate={PROMPT: session.program.baseline},
         trainset=rows.train,
         valset=rows.dev,
-        adapter=adapter,  # type: ignore[arg-type]
+        adapter=StockAdapter(adapter),  # type: ignore[arg-type]
         reflection_lm=reflect,
         stop_callbacks=should_stop,  # type: ignore[arg-type]
         logger=Quiet(),

@@ -48,9 +48,9 @@ class Routing:
     name = "support_routing"
 
     def write(self, folder: Path, seed: int) -> tuple[Rows, Rows]:
-        traffic = _example(self.name, folder)["prepare"](folder, seed, self.data, False)["inputs"]
+        traffic = _example(self.name, folder)["prepare"](folder, seed, self.data)["inputs"]
         queues = json.loads((folder / "output.json").read_text())["properties"]["queue"]["enum"]
-        rows = [r for r in _labelled(self.data / "test.csv", "text", "category") if r[1] in queues]
+        rows = [r for r in labelled(self.data / "test.csv", "text", "category") if r[1] in queues]
         test = random.Random(seed).sample(rows, min(TEST_ROWS, len(rows)))
         return traffic, _inputs("test", test, "message", "queue")
 
@@ -85,7 +85,7 @@ class Labelled:
 
     def write(self, folder: Path, seed: int) -> tuple[Rows, Rows]:
         # A text that came twice could be both trained on and tested on.
-        read = _one_spelling(_labelled(self.file, self.text, self.label))
+        read = _one_spelling(labelled(self.file, self.text, self.label))
         rows = list({_plain(text): (text, label) for text, label in read}.values())
         labels = sorted({label for _, label in rows})
         if len(rows) < LEAST_ROWS or not 2 <= len(labels) <= MOST_LABELS:
@@ -126,7 +126,7 @@ def _ask_for_values_only(folder: Path) -> None:
     file.write_text(json.dumps(schema | {"properties": values}))
 
 
-def _labelled(path: Path, *columns: str) -> list[tuple[str, str]]:
+def labelled(path: Path, *columns: str) -> list[tuple[str, str]]:
     rows: list[tuple[str, str]] = []
     names = [column.strip().lower() for column in columns]
     for number, row in csv_rows(path, names[0]):

@@ -17,6 +17,7 @@ from rsi_pipeline.core.subjects import lottery, split_of
 from rsi_pipeline.loop.diagnose.issues import Labeller
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.optimize.adapter import Adapter, Result
+from rsi_pipeline.loop.optimize.wording import Wording
 from rsi_pipeline.models.tasks import ask
 from rsi_pipeline.reviews import agreement
 from rsi_pipeline.reviews.queue import Key, review_subject
@@ -79,9 +80,9 @@ def reviewed_rows(store: Store, judge: Judge, program: Program) -> dict[str, dic
 
 def survey(referee: Referee) -> list[Result]:
     """The judge's answers on train and dev. The empty scope lets L1 answer from its cache."""
-    adapter = Adapter(referee.run_instructions, referee, "")
+    adapter = Adapter(lambda _: referee.run_instructions, referee, "")
     asked = [row for row in referee.questions() if split_of(row.subject) != "heldout"]
-    adapter.run([referee.instructions()], asked)
+    adapter.run([Wording(referee.instructions())], asked)
     return list(adapter.results.values())
 
 

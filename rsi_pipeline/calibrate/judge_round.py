@@ -22,6 +22,7 @@ from rsi_pipeline.loop.optimize.candidates import record, unfinished
 from rsi_pipeline.loop.optimize.problem import Problem, Target, history_of
 from rsi_pipeline.loop.optimize.rows import Rows, train_and_dev
 from rsi_pipeline.loop.optimize.search import optimize
+from rsi_pipeline.loop.optimize.wording import Wording
 from rsi_pipeline.loop.publish import hosts, proposals
 from rsi_pipeline.loop.validate.lineup import Pool, distinct
 from rsi_pipeline.loop.validate.orphans import why_held
@@ -143,8 +144,8 @@ def _search(
     if not (turns := _turns(agent.config, store, target, train)) or not dev:
         return _idle(f"{target} has too few train or dev reviews to try an edit. Review more.")
     problem = Problem(
-        adapter=Adapter(referee.run_instructions, referee, f"search {name}"),
-        baseline=referee.instructions(),
+        adapter=Adapter(lambda _: referee.run_instructions, referee, f"search {name}"),
+        baseline=Wording(referee.instructions()),
         turns=turns,
         rows=Rows(train, dev, surveyed),
         history=history_of(rounds, name),

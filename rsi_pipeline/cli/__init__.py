@@ -39,6 +39,7 @@ for command in (
     loop.fix,
     loop.backfill,
     diagnose.issues,
+    diagnose.blame,
     follow.slope,
     follow.regressions,
     reviews.reviews,

@@ -1,11 +1,12 @@
-"""The command that shows the scorecard."""
+"""The commands that show the scorecard, and the lines behind an issue."""
 
 from typing import Annotated
 
 from typer import Option
 
-from rsi_pipeline.cli.options import Folder, Json, open_session
-from rsi_pipeline.cli.output import TOP_ISSUES, show, warn
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.cli.options import ApiBase, Folder, Json, Model, open_session
+from rsi_pipeline.cli.output import TOP_ISSUES, ending, show, warn
 
 
 def issues(
@@ -42,3 +43,35 @@ def issues(
         warn(*flag_notes(session.agent, session.store))
     most = len(card.issues) if everything else TOP_ISSUES
     show(card, as_json, "scorecard", card=card, most=most)
+
+
+def blame(
+    folder: Folder,
+    issue: Annotated[str, Option(metavar="ID", help="As `rsi issues` lists it.")] = "",
+    dimension: Annotated[
+        str, Option(metavar="NAME", help="Default: the one with the most low scores.")
+    ] = "",
+    model: Model = None,
+    api_base: ApiBase = None,
+    as_json: Json = False,
+) -> None:
+    """Name the lines of the prompt that cause an issue, by rerunning its failures without them."""
+    if issue and dimension:
+        raise RsiError("Give --issue or --dimension, and not both.")
+    with open_session(folder, model, api_base) as run:
+        run.agent.rubric.names(dimension or None)  # raises for one that the rubric lacks
+        from rsi_pipeline.core.weeks import this_week, week_due, weeks_between
+        from rsi_pipeline.loop import round as loop
+        from rsi_pipeline.loop.ingest.inputs import waiting_inputs
+
+        weeks = {this_week(), *map(week_due, waiting_inputs(run.agent, run.store))}
+        warn(rows=loop.ingest(run, sorted(weeks)))
+        with_traces = run.store.traces.per_week()
+        loop.score(run, [w for w in weeks_between(*run.store.window()) if w in with_traces])
+        found, cost = loop.blame(run, issue, dimension), run.store.ledger.spent()
+    document = {
+        "agent": run.agent.name,
+        **found.model_dump(exclude={"prompt", "baseline"}),
+        "cost": cost,
+    }
+    show(document, as_json, "blame", ending(cost), blame=found)

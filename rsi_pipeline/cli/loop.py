@@ -32,8 +32,9 @@ def demo(
     if (folder / "agent.yaml").exists():
         say(f"Going on with the agent in {folder}. No finished call is made again.")
     else:
-        start(folder, "user_understanding", seed, small=True)
-        say(f"Made an agent in {folder}. It infers the job preferences of generated members.")
+        start(folder, "store_help", seed, is_demo=True)
+        say(f"Made an agent in {folder}. It answers generated questions about a shop's policies.")
+    say("One line of its prompt was planted as out of date. The loop is not told which.")
     run(folder, model, api_base, as_json)
     say(f"To see this run, and to review its scores: rsi ui {shlex.quote(str(folder))}")
 

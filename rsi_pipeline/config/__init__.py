@@ -26,7 +26,9 @@ class AgentConfig(PolledSources):
     components: dict[Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")], Component] = {}
     """For an agent with several prompts, in place of `prompt`."""
     tools: str | None = None
-    """A JSON file with the tools' schemas, for requests that were logged without them."""
+    """A JSON file with the tools' schemas. Proposals edit their descriptions there."""
+    locked: list[str] = []
+    """No edit touches a line that holds one of these texts, or the section under such a heading."""
     rubric: str = "rubric.yaml"
     traces: list[str] = ["traces"]
     """Files, folders or glob patterns that hold traces."""
@@ -63,7 +65,7 @@ class AgentConfig(PolledSources):
     retention_weeks: PositiveInt | None = None
     """Text is removed after this many whole weeks. Counts stay."""
 
-    @field_validator("traces", mode="before", json_schema_input_type=list[str] | str)
+    @field_validator("traces", "locked", mode="before", json_schema_input_type=list[str] | str)
     @classmethod
     def _one_alone(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value

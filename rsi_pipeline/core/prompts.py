@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Mapping
 
 from rsi_pipeline._util.text import digest
+from rsi_pipeline.core.lines import inserted, replaced
+from rsi_pipeline.core.logged_prompts import patched
 from rsi_pipeline.core.records import Candidate
 from rsi_pipeline.core.template_syntax import PLACEHOLDER, end_of_instructions
 
@@ -66,16 +68,11 @@ def added_lines(before: str, after: str) -> list[str]:
     return sorted(new - old - {""})
 
 
-def edited(prompt: str, text: str, replaces: str = "") -> str:
-    """Adds a rule, or rewords the one that it replaces, or with no text deletes that."""
-    if not replaces:
-        return with_rule(prompt, text)
-    line = rf"- {re.escape(replaces)}(?=\r?$)"
-    if text:
-        return re.sub(f"(?m)^{line}", lambda _: f"- {text}", prompt, count=1)
-    # A rule that is a paragraph of its own takes its blank line with it.
-    alone = rf"(?:\r?\n){{2}}{line}(?!\r?\n[^\r\n])"
-    return re.sub(rf"(?m){alone}|\r?\n{line}|\A{line}\r?\n?", "", prompt, count=1)
+def edited(prompt: str, text: str, replaces: str = "", after: str = "", near: int = 0) -> str:
+    """Adds a line, or rewords the one that it replaces, or with no text deletes that."""
+    if replaces:
+        return replaced(prompt, replaces, text, near)
+    return (after and inserted(prompt, text, after, near)) or with_rule(prompt, text)
 
 
 def without_edits(prompt: str, candidate: Candidate) -> str | None:
@@ -84,17 +81,16 @@ def without_edits(prompt: str, candidate: Candidate) -> str | None:
         return candidate.baseline
     if candidate.component not in parted(prompt):
         return None
-    text = within(prompt, candidate.component)
-    for rule in reversed(candidate.rules):
-        if rule.text and rule.text not in rules_in(text):
-            return None
-        text = edited(text, rule.replaces, rule.text)
-    return with_component(prompt, candidate.component, text)
+    edit, text = alone(candidate), within(prompt, candidate.component)
+    newline = "\r\n" if "\r\n" in text else "\n"
+    found = patched(text.replace(newline, "\n"), edit.prompt, edit.baseline, are_filled=True)
+    return found and with_component(prompt, candidate.component, found.replace("\n", newline))
 
 
 def diff_of(candidate: Candidate) -> str:
     edit = alone(candidate)
-    return diff(edit.baseline, edit.prompt, candidate.component or candidate.file)
+    described = (diff(f"{r.old}\n", f"{r.new}\n", f"tools/{r.place}") for r in edit.rewordings)
+    return diff(edit.baseline, edit.prompt, edit.component or edit.file) + "".join(described)
 
 
 def diff(before: str, after: str, path: str) -> str:

@@ -13,6 +13,11 @@ OTHER_LOGIC = re.compile(
     r"|<%.*?%>|</?#\w.*?>|(?m:^[ \t]*(?:#(?:if|foreach) ?\(|#end$|% ?(?:if|for|endif|endfor)\b))"
 )
 EXPRESSION = re.compile(r"(?s)\{\{.*?\}\}")
+SYNTAX = re.compile(
+    "(?s)"
+    + "|".join(p.pattern.removeprefix("(?s)") for p in (JINJA_LOGIC, OTHER_LOGIC, EXPRESSION))
+    + rf"|\$?\{{{NAME}\}}"
+)
 CUE = re.compile(r"[:\uff1a]\s*\Z")
 FRONT_MATTER = re.compile(r"(?s)\A\ufeff?---\r?\n.*?\n---(?=\r?\n)")
 
@@ -34,6 +39,15 @@ def logic_in(prompt: str) -> tuple[int, int] | None:
 def fixed_parts(prompt: str) -> list[str]:
     """The text between its placeholders and tags."""
     return re.split(rf"\{{%.*?%\}}|\{{\{{.*?\}}\}}|\$?\{{{NAME}\}}", prompt)
+
+
+def syntax_in(prompt: str) -> list[str]:
+    """Its placeholders, expressions and tags, in order."""
+    return [found[0] for found in SYNTAX.finditer(prompt)]
+
+
+def without_syntax(text: str) -> str:
+    return SYNTAX.sub("", text)
 
 
 def end_of_instructions(prompt: str, newline: str) -> int:
@@ -61,8 +75,13 @@ def _before_the_input(prompt: str, gap: str) -> int | None:
 def syntax_change(before: str, after: str) -> str | None:
     """How an edit would alter what the template does, beyond its text."""
 
-    def logic(prompt: str) -> str:
-        return prompt[slice(*span)] if (span := logic_in(prompt)) else ""
+    def logic(prompt: str) -> list[str]:
+        """With the placeholders inside it, so that none moves into or out of a branch."""
+        if not (span := logic_in(prompt)):
+            return []
+        # The tags of Velocity and Mako take the rest of their line.
+        rows = re.findall(r"(?m)^[ \t]*(?:#[a-z]|% ?[a-z]).*", prompt)
+        return syntax_in(prompt[slice(*span)]) + rows
 
     openers = ("{{", "{%", "{#", "<%", "${")
     if logic(before) != logic(after) or any(after.count(x) != before.count(x) for x in openers):

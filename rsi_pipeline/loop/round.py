@@ -2,13 +2,14 @@
 
 from datetime import date
 
-from rsi_pipeline.core.records import BadRow, CodeFix, Round, Trial
+from rsi_pipeline.core.records import BadRow, Blame, CodeFix, Round, Trial
 from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
 from rsi_pipeline.loop.diagnose.weeks import diagnose_weeks, label_week
 from rsi_pipeline.loop.follow.revert import weigh_revert
 from rsi_pipeline.loop.ingest.imports import import_traces
 from rsi_pipeline.loop.ingest.inputs import run_inputs
 from rsi_pipeline.loop.judge.weeks import score_weeks
+from rsi_pipeline.loop.optimize.blame.command import blame_issue
 from rsi_pipeline.loop.optimize.candidates import seek_candidate
 from rsi_pipeline.loop.optimize.code_fixes import fix_code
 from rsi_pipeline.loop.publish.proposals import propose, refresh
@@ -39,6 +40,12 @@ def diagnose(run: Session, weeks: list[date]) -> None:
 def count_issues(run: Session, week: date) -> None:
     """Groups the causes into issues that recur."""
     label_week(run.store, run.gateway, run.plan(), week)
+
+
+def blame(run: Session, issue_id: str = "", dimension: str = "") -> Blame:
+    """Finds the lines that cause an issue. A search does this itself, for each of its issues."""
+    with run.store.working_on("blame", lock="round"):
+        return blame_issue(run.agent, run.store, run.judge, run.program, issue_id, dimension)
 
 
 def find_candidate(run: Session) -> Round:

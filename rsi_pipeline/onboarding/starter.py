@@ -40,7 +40,7 @@ def start(
     example: str | None,
     seed: int = 0,
     data: Path | None = None,
-    small: bool = False,
+    is_demo: bool = False,
     blank: dict[str, Any] | None = None,
 ) -> list[str]:
     """Gives the names of the files written. It overwrites nothing, and leaves nothing half made."""
@@ -50,14 +50,14 @@ def start(
         raise RsiError(f"{folder} has an agent.yaml already. Choose another folder.")
     # An example gets a repository of its own, unless it would land inside the user's.
     nearest = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
-    own_repository = bool(example) and (small or git(nearest, "rev-parse", check=False) is None)
+    own_repository = bool(example) and (is_demo or git(nearest, "rev-parse", check=False) is None)
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch)
         if not example:
             _write_blank(draft, _name_for(folder), blank or {})
         else:
             _copy_sources(draft, example, _name_for(folder))
-            settings = _prepare(draft, example, seed, data, small)
+            settings = _prepare(draft, example, seed, data, is_demo)
             settings |= {"repository": {"git": ".", "base": "main"}} if own_repository else {}
             with (draft / "agent.yaml").open("a") as file:
                 file.write("\n" + yaml.safe_dump(settings, sort_keys=False) if settings else "")
@@ -109,12 +109,12 @@ def _copy_sources(draft: Path, example: str, name: str) -> None:
 
 
 def _prepare(
-    draft: Path, example: str, seed: int, data: Path | None, small: bool
+    draft: Path, example: str, seed: int, data: Path | None, is_demo: bool
 ) -> dict[str, Any]:
     """Runs the example's own code, and spreads the inputs that it gives over recent weeks."""
     prepare = runpy.run_path(str(shipped.ROOT / "agents" / example / "example.py"))["prepare"]
     try:
-        settings = prepare(draft, seed, data, small)
+        settings = prepare(draft, seed, data)
     except ValueError as error:
         raise RsiError(f"{error}.") from error
     if "inputs" not in settings:
@@ -125,4 +125,4 @@ def _prepare(
             week = since + number * EXAMPLE_WEEKS // len(rows) * WEEK
             moment = datetime.combine(week, time(), UTC)
             print(json.dumps(row | {"time": moment.isoformat()}), file=file)
-    return settings | {"inputs": "inputs.jsonl"} | ({"since": since} if small else {})
+    return settings | {"inputs": "inputs.jsonl"} | ({"since": since} if is_demo else {})

@@ -1,14 +1,14 @@
-"""Sends a logged request again, with another prompt and nothing else changed. No tool runs."""
+"""Sends a logged request again, with an edit and nothing else changed. No tool runs."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from rsi_pipeline._util.errors import CallFailed
 from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.descriptions import reworded
 from rsi_pipeline.core.logged_prompts import are_alike, patched
 from rsi_pipeline.core.placeholders import fill
-from rsi_pipeline.core.records import ChatMessage, Request, Setup, Trace, Transcript
+from rsi_pipeline.core.records import ChatMessage, Request, Rewording, Setup, Trace, Transcript
 from rsi_pipeline.core.subjects import lottery
 from rsi_pipeline.core.transcripts import SYSTEM, text_in
 from rsi_pipeline.core.turns import Turns
@@ -22,12 +22,21 @@ BETWEEN = "\n\0\n"  # system messages, while they are edited as one text
 
 
 class Logged:
-    def __init__(self, agent: Agent, store: Store, gateway: Gateway, baseline: str) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        store: Store,
+        gateway: Gateway,
+        baseline: str,
+        tools: Callable[[], Toolset],
+        rewordings: Sequence[Rewording] = (),
+    ) -> None:
         self._agent, self._store, self._gateway, self._baseline = agent, store, gateway, baseline
+        self._tools, self._rewordings = tools, rewordings
 
-    @cached_property
+    @property
     def tools(self) -> Toolset:
-        return Toolset(self._agent, self._store)
+        return self._tools()
 
     def is_plain(self, trace: Trace) -> bool:
         """Whether it is one question and one answer, of an agent that could only answer."""
@@ -77,7 +86,7 @@ class Logged:
     ) -> tuple[Ran, ChatMessage]:
         runner, logged = self._agent.config.runner, dict[str, Any](setup.parameters)
         if tools := self.tools.offered(trace, setup):
-            logged["tools"] = tools
+            logged["tools"] = reworded(tools, self._rewordings)
         else:  # providers refuse these in a request that has no tools
             logged = {name: value for name, value in logged.items() if "tool" not in name}
         if "temperature" in runner.model_fields_set:

@@ -1,12 +1,15 @@
 """The user's agent: today's prompt, and a way to run it under any prompt."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline._util.text import digest
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.placeholders import fill, why_not_rendered
-from rsi_pipeline.core.records import Step, Trace
+from rsi_pipeline.core.records import Rewording, Rule, Step, Trace
 from rsi_pipeline.core.threads import conversation_of
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.runners.code import Code
@@ -15,6 +18,7 @@ from rsi_pipeline.runners.logged import Logged
 from rsi_pipeline.runners.own import OwnAgent, version_of_agent
 from rsi_pipeline.runners.rollout import Ran, Runner, later_turns
 from rsi_pipeline.runners.template import answer, render
+from rsi_pipeline.runners.toolset import Toolset
 from rsi_pipeline.store import Store
 
 MOST_OF_A_SUBJECT = 100  # traces that are searched for the end of a conversation
@@ -34,9 +38,11 @@ class Program:
         gateway: Gateway,
         read_baseline: Callable[[], str],
         redact: Callable[[Ran, Trace | None], Ran],
+        read_descriptions: Callable[[], dict[str, str]] = dict,
     ) -> None:
         self.agent, self._store, self.gateway = agent, store, gateway
         self._read_baseline, self._redact = read_baseline, redact
+        self._read_descriptions = read_descriptions
 
     @cached_property
     def baseline(self) -> str:
@@ -45,7 +51,47 @@ class Program:
 
     def reload_baseline(self) -> None:
         self.baseline = self._read_baseline()
-        vars(self).pop("logged", None)
+        vars(self).pop("filed_descriptions", None)
+        self.forget_tools()
+
+    def forget_tools(self) -> None:
+        for name in ("logged", "toolset", "merged_rewordings"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def filed_descriptions(self) -> dict[str, str]:
+        """Those in the base branch's file of tools. The user's own code sends its own."""
+        config = self.agent.config
+        if not config.tools or config.runner.is_own_agent:
+            return {}
+        try:
+            return self._read_descriptions()
+        except RsiError:
+            if self._merged_rules():
+                raise
+            return {}  # a file that is not on the base branch only serves the reruns
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        """Those that an edit may change: the file's, where they are what production sends."""
+        filed = self.filed_descriptions
+        return {p: text for p, text in filed.items() if self.toolset.descriptions.get(p) == text}
+
+    @cached_property
+    def merged_rewordings(self) -> list[Rewording]:
+        """From each wording that a merged proposal knew, to the file's of today."""
+        rules = self._merged_rules()
+        today = self.filed_descriptions if rules else {}
+        known = {(rule.describes, text) for rule in rules for text in (rule.replaces, rule.text)}
+        return [Rewording(p, old, today[p]) for p, old in sorted(known) if today.get(p, old) != old]
+
+    def _merged_rules(self) -> list[Rule]:
+        trials = self._store.rounds.merged() if self.agent.config.tools else []
+        return [rule for trial in trials for rule in trial.candidate.rules if rule.describes]
+
+    def note_baseline(self) -> int:
+        filed = self.filed_descriptions
+        return self._store.rounds.note_baseline(self.baseline, digest(filed) if filed else "")
 
     @cached_property
     def version(self) -> str:
@@ -59,6 +105,16 @@ class Program:
         if self.agent.config.components and not self.agent.config.runner.is_own_agent:
             raise RsiError(NEEDS_RUNNER.format("several prompts"))
         return self._rerun
+
+    def runner_with(self, rewordings: Sequence[Rewording]) -> Runner:
+        return self.reworded(rewordings).runner if rewordings else self.runner
+
+    def reworded(self, rewordings: Sequence[Rewording]) -> Self:
+        """The same agent, with other descriptions of its tools."""
+        other = copy(self)
+        other.logged = self._logged(rewordings)
+        vars(other).pop("runner", None)
+        return other
 
     def reruns(self, trace: Trace) -> Iterator[Trace]:
         """See `Reruns`."""
@@ -91,7 +147,15 @@ class Program:
 
     @cached_property
     def logged(self) -> Logged:
-        return Logged(self.agent, self._store, self.gateway, self.baseline)
+        return self._logged(())
+
+    def _logged(self, rewordings: Sequence[Rewording]) -> Logged:
+        parts = self.agent, self._store, self.gateway, self.baseline
+        return Logged(*parts, lambda: self.toolset, rewordings)
+
+    @cached_property
+    def toolset(self) -> Toolset:
+        return Toolset(self.agent, self._store, self.merged_rewordings)
 
     @cached_property
     def own_agent(self) -> OwnAgent:
@@ -142,7 +206,7 @@ class Program:
     def _simulate(self, trace: Trace, made: list[Step], call: Step) -> str:
         from rsi_pipeline.runners.simulated import tools_result  # imports DSPy
 
-        return tools_result(self.gateway, self.logged.tools, trace, made, call)
+        return tools_result(self.gateway, self.toolset, trace, made, call)
 
     @cached_property
     def _code(self) -> Code:

@@ -1,10 +1,13 @@
 """What is known of the agent's tools, from a sample of its traces and from its folder."""
 
+from collections.abc import Sequence
+
 from more_itertools import map_reduce
 
 from rsi_pipeline._util.text import as_data
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core.records import Setup, Trace
+from rsi_pipeline.core.descriptions import descriptions_in, reworded
+from rsi_pipeline.core.records import Rewording, Setup, Trace
 from rsi_pipeline.core.tool_schemas import Schema, by_name, inferred_from, logged_in, schema_of
 from rsi_pipeline.store import Store
 
@@ -12,10 +15,12 @@ SAMPLE = 300  # traces
 
 
 class Toolset:
-    def __init__(self, agent: Agent, store: Store) -> None:
+    def __init__(self, agent: Agent, store: Store, merged: Sequence[Rewording] = ()) -> None:
+        """`merged` brings up to date the descriptions that proposals have changed."""
         sample = list(store.traces.some(*store.window(), SAMPLE, heldout=False))
         logged, given = logged_in(sample), by_name(agent.tools)
-        self._are_logged = bool(logged)
+        self._are_logged, self._merged = bool(logged), merged
+        self.descriptions = descriptions_in(reworded(list((given | logged).values()), merged))
         self.known = logged | given or inferred_from(sample)
         results = map_reduce(
             ((t.subject, call) for t in sample for call in t.tool_calls if not call.error),
@@ -26,6 +31,9 @@ class Toolset:
         self.results = {name: schema_of(own) for name, own in results.items()}
 
     def offered(self, trace: Trace, setup: Setup) -> list[Schema]:
+        return reworded(self._as_logged(trace, setup), self._merged)
+
+    def _as_logged(self, trace: Trace, setup: Setup) -> list[Schema]:
         """The request's own. If the log leaves them out, each turn gets all that are known."""
         transcript = trace.transcript
         assert transcript

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.config import Model, Role
-from rsi_pipeline.core.records import CodeFix, Draw, Trace
+from rsi_pipeline.core.records import Blame, CodeFix, Draw, Trace
 from rsi_pipeline.store.database import AgentRows, Database
 from rsi_pipeline.store.tables import marks, trials
 
@@ -46,6 +46,14 @@ class Marks(AgentRows):
     def save_code_fix(self, fix: CodeFix) -> None:
         fixes = {each.branch: each for each in [*self.code_fixes(), fix]}
         self.set(CODE_FIXES, [each.model_dump(mode="json") for each in fixes.values()])
+
+    def blames(self) -> dict[str, Blame]:
+        """The latest of each issue."""
+        found = self.records(Blame, self.select(marks).where(marks.c.name.startswith("blame ")))
+        return {blame.issue_id: blame for blame in found}
+
+    def save_blame(self, blame: Blame) -> None:
+        self.set(f"blame {blame.issue_id}", blame.model_dump(mode="json"))
 
     def set(self, name: str, value: Any) -> None:
         self.db.put(marks, [{"agent": self.agent, "name": name, "body": value}])

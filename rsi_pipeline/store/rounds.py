@@ -36,6 +36,10 @@ class Rounds(AgentRows):
     def trials(self) -> list[Trial]:
         return self.records(Trial, self.select(trials).order_by(trials.c.at))
 
+    def merged(self) -> list[Trial]:
+        query = self.select(trials).where(trials.c.proposal == "merged")
+        return self.records(Trial, query.order_by(trials.c.at))
+
     def trial(self, candidate_id: str | None) -> Trial | None:
         return self.first(Trial, self.select(trials).where(trials.c.id == candidate_id))
 
@@ -59,11 +63,18 @@ class Rounds(AgentRows):
     def baselines(self) -> list[Baseline]:
         return self.records(Baseline, self.select(baselines).order_by(baselines.c.number))
 
-    def note_baseline(self, prompt: str) -> int:
-        """Gives its position among the baselines."""
+    def note_baseline(self, prompt: str, descriptions: str = "") -> int:
+        """Gives its position among the baselines. Descriptions that are unknown are no change."""
         seen, now = self.baselines(), datetime.now(UTC)
-        since = seen.pop().first_seen if seen and seen[-1].prompt == prompt else now
-        baseline = Baseline(prompt=prompt, first_seen=since, last_seen=now)
+        known = {*filter(None, [descriptions, *(each.descriptions for each in seen[-1:])])}
+        is_same = seen and seen[-1].prompt == prompt and len(known) < 2
+        since = seen.pop().first_seen if is_same else now
+        baseline = Baseline(
+            prompt=prompt,
+            descriptions=descriptions or "".join(known),
+            first_seen=since,
+            last_seen=now,
+        )
         self.db.put(baselines, [self.row(baseline, number=len(seen))])
         return len(seen)
 

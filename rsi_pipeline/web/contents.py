@@ -9,8 +9,8 @@ from more_itertools import map_reduce
 from rsi_pipeline.calibrate.faults import Faults
 from rsi_pipeline.calibrate.variance import Variance
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core.records import MENDABLE, Cause, Diagnosis, Issue, Trial
-from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
+from rsi_pipeline.core.records import MENDABLE, Blame, Cause, Diagnosis, Issue, Suspect, Trial
+from rsi_pipeline.loop.diagnose.scorecard import current_blames, scorecard_of
 from rsi_pipeline.loop.follow.slope import slope_of
 from rsi_pipeline.loop.publish import descriptions, proposals
 from rsi_pipeline.reviews import agreement as judges
@@ -56,6 +56,7 @@ def diagnoses_by_issue(store: Store) -> dict[str, list[Diagnosis]]:
 def issue(store: Store, board: Values, issue_id: str, shown: list[Diagnosis]) -> Values:
     decisions, card = store.decisions(), board["card"]
     traces = store.traces.by_id([diagnosis.trace_id for diagnosis in shown])
+    blame = current_blames(store).get(issue_id)
     return {
         "issue": decisions.issue(issue_id),
         "standing": next((s for s in card.issues + card.dismissed if s.id == issue_id), None),
@@ -63,7 +64,19 @@ def issue(store: Store, board: Values, issue_id: str, shown: list[Diagnosis]) ->
         "dismissed": decisions.is_dismissed(issue_id),
         "cases": [(diagnosis, traces[diagnosis.trace_id]) for diagnosis in shown],
         "mender": board["mender"],
+        "blame": blame,
+        "marked": _marked(blame) if blame else [],
     }
+
+
+def _marked(blame: Blame) -> list[tuple[str, Suspect | None]]:
+    """The prompt in pieces, each with the suspect that it is."""
+    pieces: list[tuple[str, Suspect | None]] = []
+    at = 0
+    for line in sorted((s for s in blame.lines if not s.describes), key=lambda s: s.start):
+        pieces += [(blame.prompt[at : line.start], None), (line.text, line)]
+        at = line.start + len(line.text)
+    return [*pieces, (blame.prompt[at:], None)] if pieces else []
 
 
 def slope(agent: Agent, store: Store) -> Values:

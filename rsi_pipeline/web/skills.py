@@ -19,6 +19,7 @@ from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.optimize.adapter import Adapter
 from rsi_pipeline.loop.optimize.rows import train_and_dev
+from rsi_pipeline.loop.optimize.wording import Wording
 from rsi_pipeline.loop.validate.reruns import one_of_each, unrunnable
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
@@ -77,7 +78,7 @@ def try_prompt(
     component: str,
     most: int,
 ) -> Json:
-    sides = program.baseline, edited(config, program.baseline, prompt, component)
+    sides = Wording(program.baseline), Wording(edited(config, program.baseline, prompt, component))
     traces = _visible(store)
     if why_not := unrunnable(config, program, traces):
         raise RsiError(why_not)
@@ -85,7 +86,7 @@ def try_prompt(
     if not (dev := one_of_each(judge.rubric, program, dev)[:most]):
         raise RsiError("No subject falls in the dev set yet. Add more traces, and start a round.")
     store.ledger.work = "skills"
-    adapter = Adapter(program.runner, judge, f"try {digest(program.baseline)}")
+    adapter = Adapter(program.runner_with, judge, f"try {digest(program.baseline)}")
     adapter.run(sides, dev)
     changes = {
         name: [c for row in dev if (c := adapter.change(*sides, row, name)) is not None]

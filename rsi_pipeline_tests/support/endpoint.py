@@ -33,6 +33,16 @@ TASKS = {
     "refuses": "refusal",
     "leaves": "customer",
     "result": "simulate",
+    "suspects": "shortlist",
+    "repeats": "compare",
+    "corrected_line": "rewrite",
+    "new_section": "section",
+    "missing_line": "insert",
+    "example": "example",
+    "place": "choose",
+    "new_description": "describe",
+    "contradicting": "contradict",
+    "weakens": "stakes",
 }
 
 
@@ -149,6 +159,18 @@ def greet(request):
 
 PARTS = (agent, grade, diagnose, confirm, name, propose, define, explain, label, suggest, greet)
 SCRIPT = {part.__name__: part for part in (*PARTS, refusal)}
+# By default these know nothing, so whatever a test finds was found by its reruns.
+SCRIPT |= {
+    "shortlist": lambda _: {"suspects": []},
+    "compare": lambda r: {"repeats": "yes" if r.fields["first"] == r.fields["second"] else "no"},
+    "rewrite": lambda r: {"corrected_line": r.fields["line"]},
+    "section": lambda r: {"new_section": r.fields["section"]},
+    "insert": lambda r: {"missing_line": propose(r)["instruction"]},
+    "example": lambda _: {"example": "For example, a greeting needs no queue."},
+    "choose": lambda _: {"place": "none"},
+    "contradict": lambda _: {"contradicting": []},
+    "stakes": lambda _: {"weakens": "nothing"},
+}
 
 
 class Endpoint(Loopback):

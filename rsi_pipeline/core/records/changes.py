@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from datetime import date, datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import computed_field
 
@@ -15,14 +15,38 @@ EditedFile = Literal["prompt", "rubric"]
 ALPHA = 0.05  # the greatest chance that a candidate with no true gain is accepted
 
 
+class Rewording(NamedTuple):
+    """Another description for a tool, or for one of its parameters."""
+
+    place: str  # the tool's name, or `tool.parameter`
+    old: str
+    new: str
+
+
 class Rule(Record):
     """A line that a candidate adds to the prompt, rewords or deletes."""
 
     text: str  # empty for a deletion
     replaces: str = ""
+    after: str = ""  # the line that it follows. With none, it follows all the instructions
+    near: int = 0  # the number of either line, which tells equal lines apart
+    describes: str = ""  # if it replaces a description and no line: the place, as in `Rewording`
+    weakens: str = ""  # safety, money or the law, if it may weaken a line about that
     defines: str = ""  # a label, for a line that says what one means
     issue: Issue
     subjects: int
+
+
+def rewordings_in(
+    rules: Iterable[Rule], earlier: Iterable[Rewording] = ()
+) -> tuple[Rewording, ...]:
+    """One for each description that the rules change, however often they change it."""
+    found = {each.place: each for each in earlier}
+    for rule in rules:
+        if place := rule.describes:
+            old = found[place].old if place in found else rule.replaces
+            found[place] = Rewording(place, old, rule.text)
+    return tuple(sorted(each for each in found.values() if each.old != each.new))
 
 
 class Case(Keyed):
@@ -97,6 +121,10 @@ class Candidate(Record):
     def changes_prompt(self) -> bool:
         old, new = (text.strip().replace("\r\n", "\n") for text in (self.baseline, self.prompt))
         return old != new
+
+    @property
+    def rewordings(self) -> tuple[Rewording, ...]:
+        return rewordings_in(self.rules)
 
     @property
     def component(self) -> str:
@@ -244,6 +272,7 @@ class Baseline(Record):
     """The base branch's prompt, for as long as rounds found it unchanged."""
 
     prompt: str
+    descriptions: str = ""  # a digest of the tools', if they are known
     first_seen: datetime
     last_seen: datetime
 

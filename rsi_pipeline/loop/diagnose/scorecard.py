@@ -6,7 +6,15 @@ from typing import Literal
 
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.quality import as_drawn, widened
-from rsi_pipeline.core.records import MENDABLE, FollowUp, Issue, Record, Sightings, WeekSummary
+from rsi_pipeline.core.records import (
+    MENDABLE,
+    Blame,
+    FollowUp,
+    Issue,
+    Record,
+    Sightings,
+    WeekSummary,
+)
 from rsi_pipeline.core.weeks import LATE_WEEKS, WEEK, WEEKS_PER_TICK, this_week, weeks_between
 from rsi_pipeline.loop.follow.edits import recent_edits
 from rsi_pipeline.store import Store
@@ -22,6 +30,7 @@ class Standing(Issue):
     first_week: date
     last_week: date
     subjects_by_week: dict[date, int]
+    lines: list[str] = []  # those that reruns have shown to cause it, as `file:number`
 
     @property
     def mendable(self) -> bool:
@@ -95,6 +104,8 @@ def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = N
         {(name, week): n for week in within for name, n in within[week].examined.items()},
         WEEKS_PER_TICK[agent.config.cadence],
     )
+    blames = current_blames(store)
+    issues = [_blamed(issue, blames.get(issue.id)) for issue in issues]
     return Scorecard(
         agent=agent.name,
         weeks=summaries if counts or weeks else [],
@@ -102,3 +113,16 @@ def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = N
         dismissed=[issue for issue in issues if decisions.is_dismissed(issue.id)],
         edits=recent_edits(agent, store) if (first, last) == store.window() else [],
     )
+
+
+def _blamed(issue: Standing, blame: Blame | None) -> Standing:
+    lines = [f"{line.file}:{line.line}" for line in blame.culprits] if blame else []
+    return issue.but(cause="prompt", lines=lines) if lines else issue
+
+
+def current_blames(store: Store) -> dict[str, Blame]:
+    """By issue. A blame holds only while the prompt and the tools are the ones that were tested."""
+    if not (blames := store.marks.blames()):
+        return {}
+    root, latest = store.decisions().root, len(store.rounds.baselines()) - 1
+    return {root(name): blame for name, blame in blames.items() if blame.baseline == latest}

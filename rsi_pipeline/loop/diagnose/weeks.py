@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
+from typing import Any
 
 from more_itertools import chunked, map_reduce
 
@@ -15,6 +16,7 @@ from rsi_pipeline.loop.budget import OVERRUN, Plan
 from rsi_pipeline.loop.diagnose import memory
 from rsi_pipeline.loop.diagnose.causes import Case, alike, at_fault, diagnose_all, regrade
 from rsi_pipeline.loop.diagnose.issues import Labeller, family
+from rsi_pipeline.loop.diagnose.scorecard import current_blames
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.sample import allot
 from rsi_pipeline.models.gateway import Gateway
@@ -70,10 +72,19 @@ def _diagnose(
     """Works in waves that double, so that later calls recall earlier ones and batches stay full."""
     dimensions = {group[0].score.dimension for group in groups}
     memories = memory.memories(settings, store, judge.gateway.embed, week, dimensions)
+    blames = current_blames(store).values()
+
+    def recall(case: Case) -> list[dict[str, Any]]:
+        name, sent = case.score.dimension, case.trace.prompt or prompt
+        lines = (line for blame in blames if blame.dimension == name for line in blame.culprits)
+        proven = {line.text: None for line in lines if line.describes or line.text in sent}
+        blamed = [{"line_shown_by_reruns_to_cause_mistakes": text} for text in proven]
+        return [*blamed, *memories[name].recall(case.finding)]
+
     groups = sorted(groups, key=lambda group: lottery("wave", group[0].trace.id))
     start, end = 0, FIRST_WAVE
     while wave := groups[start:end]:
-        jobs = [(g, prompt, memories[g[0].score.dimension].recall(g[0].finding)) for g in wave]
+        jobs = [(group, prompt, recall(group[0])) for group in wave]
         label, workers = f"L2, week of {week}", judge.gateway.workers
         for found in as_finished(lambda job: diagnose_all(judge, *job), jobs, label, workers):
             store.findings.save_diagnoses(found)

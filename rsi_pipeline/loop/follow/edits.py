@@ -34,7 +34,7 @@ OVERALL = "overall quality"
 
 def recent_edits(agent: Agent, store: Store) -> list[FollowUp]:
     """The edits that have traces to compare, and the newest edit while it waits for traces."""
-    if not (merged := merged_trials(store)):
+    if not (merged := store.rounds.merged()):
         return []
     first = store.window()[0] - agent.config.search.window_weeks * WEEK
     weeks = [week for week in comparable(agent.rubric, store).weeks if week >= first]
@@ -48,10 +48,6 @@ def recent_edits(agent: Agent, store: Store) -> list[FollowUp]:
     edits = list(map(FollowUp.model_validate, found))
     waiting = is_latest_change(store, merged[-1]) and not edits[-1].subjects_after
     return [edit for edit in edits if edit.quality or (waiting and edit is edits[-1])]
-
-
-def merged_trials(store: Store) -> list[Trial]:
-    return [t for t in store.rounds.trials() if t.proposal and t.proposal.state == "merged"]
 
 
 def is_latest_change(store: Store, trial: Trial) -> bool:
@@ -116,14 +112,19 @@ def _sides(
     versions = {version_of(prompt) for prompt in (candidate.prompt, *merged)}
     before = [trace for trace in traces if trace.version == version_of(candidate.baseline)]
     after = [trace for trace in traces if trace.version in versions]
-    if before or not number:
+    if candidate.changes_prompt and (before or not number):
         return "prompt", before, after
+    if not number:
+        return "date", [], []
 
     def during(n: int, trace: Judged) -> bool:
         """Leaves out the time between two rounds, when either prompt may have been live."""
         begun = n == 0 or trace.time >= baselines[n].first_seen
         return begun and (n == len(baselines) - 1 or trace.time <= baselines[n].last_seen)
 
+    if not candidate.changes_prompt:  # a prompt's version says nothing of the tools' descriptions
+        before, after = ([t for t in traces if during(n, t)] for n in (number - 1, number))
+        return "date", before, after
     before = [t for t in traces if t.version not in versions and during(number - 1, t)]
     # A label that was in use before shows that the edit is not live yet.
     labels = {trace.version for trace in before} - {UNKNOWN}

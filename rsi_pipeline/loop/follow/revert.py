@@ -26,7 +26,7 @@ def weigh_revert(
     agent: Agent, store: Store, judge: Judge, program: Program, plan: Plan, edits: list[FollowUp]
 ) -> Round | None:
     setup = setup_of(agent, judge, program)
-    if not (revert := _revert(store, program.baseline, edits, setup)):
+    if not (revert := _revert(store, program, edits, setup)):
         return None
     store.rounds.save_trial(revert := _unless_refuted(agent, store, judge, program, plan, revert))
     why = "Quality fell after an earlier edit, so this round weighs taking that edit back."
@@ -45,7 +45,8 @@ def _unless_refuted(
         return revert
     store.ledger.work, pairs = scope_of(revert.candidate), []
     with plan.share("gate"):
-        pairs = Pairing(program.runner, judge, revert.candidate, None, pool.reruns).sampled(
+        changed = program.runner_with(revert.candidate.rewordings)
+        pairs = Pairing(program.runner, judge, revert.candidate, changed, pool.reruns).sampled(
             traces, production.for_pair, MOST_TURNS if rubric.is_coded else 1
         )
     matches = fidelity.matches_in(pairs)
@@ -60,8 +61,9 @@ def _unless_refuted(
     )
 
 
-def _revert(store: Store, baseline: str, edits: list[FollowUp], setup: str) -> Trial | None:
+def _revert(store: Store, program: Program, edits: list[FollowUp], setup: str) -> Trial | None:
     """Takes back the newest edit under which quality fell. Each edit is offered once."""
+    baseline = program.baseline
     offered = {
         trial.candidate.reverts
         for trial in store.rounds.trials()
@@ -75,15 +77,24 @@ def _revert(store: Store, baseline: str, edits: list[FollowUp], setup: str) -> T
         # A line that a reviewer reworded cannot be found, but the whole prompt can be put back.
         untouched = is_latest_change(store, trial)
         prompt = without_edits(baseline, merged) or (merged.baseline if untouched else None)
-        if merged.id in offered or not prompt:
+        today = program.filed_descriptions if merged.rewordings else {}
+        if (
+            merged.id in offered
+            or not prompt
+            or any(r.place not in today for r in merged.rewordings)
+        ):
             continue
+        rules = [
+            rule.but(text=rule.replaces, replaces=today.get(rule.describes, rule.text), weakens="")
+            for rule in reversed(merged.rules)
+        ]
         name = digest(store.name, "revert", merged.id, baseline, length=12)
         candidate = Candidate(
             id=name,
             round=f"with {name}",
             baseline=baseline,
             prompt=prompt,
-            rules=[rule.but(text=rule.replaces, replaces=rule.text) for rule in merged.rules],
+            rules=rules,
             reverts=merged.id,
             setup=setup,
         )

@@ -13,7 +13,7 @@ from rsi_pipeline.core.quality import as_drawn, quality_of
 from rsi_pipeline.core.records import FollowUp, Judged, Record, WeekSummary
 from rsi_pipeline.core.weeks import week_of
 from rsi_pipeline.loop.follow.comparable import comparable
-from rsi_pipeline.loop.follow.edits import follow_merges, judged_traces, merged_trials
+from rsi_pipeline.loop.follow.edits import follow_merges, judged_traces
 from rsi_pipeline.store import Store
 
 
@@ -50,7 +50,7 @@ def slope_of(agent: Agent, store: Store) -> Slope:
     judges, weeks = comparable(agent.rubric, store)
     totals, sizes, draws = store.totals.weeks(), store.traces.counts(), store.marks.draws()
     summaries = [WeekSummary(week=w, traces=sizes[w].traces, **totals[w].figures) for w in weeks]
-    traces, merged = judged_traces(store, weeks), merged_trials(store)
+    traces, merged = judged_traces(store, weeks), store.rounds.merged()
     versions = map_reduce(traces, lambda trace: trace.version)  # in order of time, as the traces
     # A merge that came with other changes counts once for the pipeline, and once for people.
     ours = {(trial.candidate.baseline, trial.candidate.prompt) for trial in merged}

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core.records import Candidate, EditedFile, Match, Round, Trial
+from rsi_pipeline.core.locks import require_matches
+from rsi_pipeline.core.records import Candidate, EditedFile, Match, Round, Trial, rewordings_in
 from rsi_pipeline.core.subjects import Card
 from rsi_pipeline.loop.budget import OVERRUN, Plan
 from rsi_pipeline.loop.diagnose.scorecard import Scorecard
@@ -74,6 +75,7 @@ def seek_candidate(
     card = card.but(issues=[issue for issue in card.issues if issue.dimension not in beyond])
     setup, config = setup_of(agent, judge, program), agent.config
     inputs = _search_inputs(agent, store, cards, card)
+    inputs += filter(None, [config.locked, program.merged_rewordings])
     round_id = digest(program.baseline, setup, *inputs, length=12)
     turns = turns_of(agent, store, store.rounds.others(round_id), card, train)
     if beyond and not turns:
@@ -85,6 +87,7 @@ def seek_candidate(
         return same.but(reason="Nothing has changed since this candidate was found and tested.")
     if why_not := untestable(config, len(distinct(pool_of(store).cards))):
         return Round(id=f"{round_id} idle", reason=why_not)
+    require_matches(config.locked, program.baseline, program.filed_descriptions)
     require_budget(config.budget.rollouts, config.search, len(train), len(dev))
 
     store.ledger.work, quick = f"fidelity {round_id}", judge.with_votes(plan.search_votes)
@@ -182,8 +185,9 @@ def record(
     round_ = Round(id=round_id, reason=found.reason, attempts=found.attempts, broken=found.broken)
     if not found.rules:
         return round_
+    edit = found.prompt, *rewordings_in(found.rules)
     candidate = Candidate(
-        id=digest(rounds.agent, baseline, found.prompt, setup, length=12),
+        id=digest(rounds.agent, baseline, *edit, setup, length=12),
         round=round_id,
         file=file,
         baseline=baseline,

@@ -1,13 +1,15 @@
-"""Chooses the candidate among the prompts that a search ran on dev, and explains the choice."""
+"""Chooses the candidate among the wordings that a search ran on dev, and explains the choice."""
 
 from dataclasses import dataclass
 
 from rsi_pipeline._util.text import count
-from rsi_pipeline.core.records import Attempt, Case, Rule
+from rsi_pipeline.core.records import Attempt, Blame, Case, Rule
 from rsi_pipeline.loop.optimize.adapter import Result
+from rsi_pipeline.loop.optimize.guards import Guards
+from rsi_pipeline.loop.optimize.lineage import Lineage
 from rsi_pipeline.loop.optimize.problem import Problem
-from rsi_pipeline.loop.optimize.race import Edit, applied, rules_of
-from rsi_pipeline.loop.optimize.strategies import Improver
+from rsi_pipeline.loop.optimize.race import NOT_MEASURED, Edit, rules_of
+from rsi_pipeline.loop.optimize.wording import Wording
 from rsi_pipeline.loop.validate.reruns import TO_HOLD_WHOLE
 
 
@@ -22,25 +24,34 @@ class Found:
     dev_after: float
     mended: list[Case]  # training cases that the baseline fails and the prompt passes
     broken: list[Case]  # regression cases that ruled out a better prompt
+    blames: list[Blame]
 
 
-def choose(problem: Problem, search: Improver) -> Found:
+def choose(problem: Problem, guards: Guards, search: Lineage) -> Found:
     baseline, dev, on_dev = problem.baseline, problem.rows.dev, problem.on_dev
-    made_by = dict(search.made_by)
-    gains = {edit: _dev_gain(problem, made_by, edit) for edit in search.edits}
-    # The best prompt is tried once more without the edits that gained nothing on dev.
-    earners = [edit for edit in made_by[search.best] if (gains[edit] or 0) > 0]
-    pruned = applied(baseline, rules_of(earners))
+    made_by = {wording: origin.edits for wording, origin in search.origins.items()}
+    gains = {edit: _dev_gain(problem, search, edit) for edit in search.edits}
+
+    def rank(wording: Wording) -> tuple[float, tuple[int, int]]:
+        return -on_dev(wording), wording.distance(baseline)
+
+    # The best wording is tried once more without the edits that gained nothing on dev.
+    earners = [e for e in made_by[min(made_by, key=rank)] if _has_earned(search, e, gains)]
+    pruned = baseline.edited(rules_of(earners))
     if pruned not in made_by and problem.affords([pruned], dev):
         problem.adapter.run([pruned], dev)
         made_by[pruned] = earners
 
-    better = [prompt for prompt in made_by if on_dev(prompt) > on_dev(baseline)]
-    better.sort(key=lambda prompt: (-on_dev(prompt), len(prompt)))  # of equals, the shortest wins
-    untested = [prompt for prompt in better if prompt not in problem.history.rejected]
+    # A merge is the only wording that the guards have not seen.
+    better = [w for w in made_by if on_dev(w) > on_dev(baseline) and not guards.refusal(w)]
+    untested = [w for w in sorted(better, key=rank) if w not in problem.history.rejected]
     best, broken = _first_to_keep_the_cases(problem, untested)
     kept, before, after = made_by[best], on_dev(baseline), on_dev(best)
-    attempts = search.proposer.unusable + [_attempt(e, e in kept, gains[e]) for e in search.edits]
+    rules = rules_of(kept)
+    attempts = search.unusable + [
+        _attempt(e, any(rule in rules for rule in e.rules) and gains[e] is not None, gains[e])
+        for e in search.edits
+    ]
     if best != baseline:
         subjects = count(len(dev), "dev subject")
         reason = f"On {subjects}, quality went from {before * 100:.0f} to {after * 100:.0f}."
@@ -50,26 +61,38 @@ def choose(problem: Problem, search: Improver) -> Found:
         reason = "Every edit that gained on dev has had its verdict already."
     else:
         reason = _why_nothing(problem, search, attempts)
-    mended = _mended(problem, best, kept)
-    return Found(reason, attempts, best, rules_of(kept), len(dev), before, after, mended, broken)
+    mended, blames = _mended(problem, best, kept), list(search.blames.values())
+    return Found(
+        reason, attempts, best.prompt, rules, len(dev), before, after, mended, broken, blames
+    )
 
 
-def _dev_gain(problem: Problem, made_by: dict[str, list[Edit]], edit: Edit) -> float | None:
+def _dev_gain(problem: Problem, search: Lineage, edit: Edit) -> float | None:
     """What the edit's dimension gained on dev in the turn that brought the edit in."""
-    if not (made := [prompt for prompt in made_by if edit in made_by[prompt]]):
+    if not (made := next((w for w, o in search.origins.items() if edit in o.edits), None)):
         return None
-    *_, parent = (prompt for prompt in made_by if set(made_by[prompt]) < set(made_by[made[0]]))
-    dimension, dev = edit.issue.dimension, problem.rows.dev
-    changes = [problem.adapter.change(parent, made[0], row, dimension) for row in dev]
+    parent, dev = search.origins[made].parents[0], problem.rows.dev
+    changes = [problem.adapter.change(parent, made, row, edit.issue.dimension) for row in dev]
     return sum(filter(None, changes)) / len(dev)
 
 
-def _first_to_keep_the_cases(problem: Problem, prompts: list[str]) -> tuple[str, list[Case]]:
-    """Also gives the cases that the prompts before it broke."""
+def _has_earned(search: Lineage, edit: Edit, gains: dict[Edit, float | None]) -> bool:
+    """An edit that a later turn had to repair gains only together with that turn's."""
+    is_built_on = any(
+        edit in origin.edits[:-1] and origin.edits[-1].issue.id == edit.issue.id
+        for origin in search.origins.values()
+    )
+    return edit not in gains or is_built_on or (gains[edit] or 0) > 0
+
+
+def _first_to_keep_the_cases(
+    problem: Problem, wordings: list[Wording]
+) -> tuple[Wording, list[Case]]:
+    """Also gives the cases that the wordings before it broke."""
     broken: list[Case] = []
-    for prompt in prompts:
-        if not (found := problem.cases_broken(prompt)):
-            return prompt, broken
+    for wording in wordings:
+        if not (found := problem.cases_broken(wording)):
+            return wording, broken
         broken += [case for case in found if case not in broken]
     return problem.baseline, broken
 
@@ -80,32 +103,33 @@ def _attempt(edit: Edit, kept: bool, dev_gain: float | None) -> Attempt:
     return Attempt(issue_id=edit.issue.id, text=edit.text, outcome=outcome, detail=detail)
 
 
-def _mended(problem: Problem, prompt: str, edits: list[Edit]) -> list[Case]:
+def _mended(problem: Problem, wording: Wording, edits: list[Edit]) -> list[Case]:
     results = problem.adapter.results
     return [
         Case.of(row, name)
         for name in sorted({edit.issue.dimension for edit in edits})
         for row in problem.rows.train
         if (old := results.get((problem.baseline, row.id))) and old.fails(name)
-        if (new := results.get((prompt, row.id))) and new.passes(name)
+        if (new := results.get((wording, row.id))) and new.passes(name)
     ]
 
 
-def _why_nothing(problem: Problem, search: Improver, attempts: list[Attempt]) -> str:
+def _why_nothing(problem: Problem, search: Lineage, attempts: list[Attempt]) -> str:
     baseline, results = problem.baseline, problem.adapter.results
     if not any(results[baseline, row.id].values for row in problem.rows.dev):
         return "No dev row could be scored, so no edit could be measured."
     reruns = [results[baseline, row.id].rollout for row in problem.rows.dev]
     if all(rerun and rerun.error for rerun in reruns):
         return "The agent fails on every dev row under today's prompt. `rsi check` shows how."
-    if not search.proposer.turns or (search.edits and len({p for p, _ in results}) == 1):
+    is_unrun = all(edit.detail == NOT_MEASURED for edit in search.edits)
+    if not search.turns or (search.edits and is_unrun and not search.origins.keys() - {baseline}):
         return "The search's budget is too small to try an edit. Raise budget.search_tokens."
     if not attempts and any(row.turn for row in problem.rows.train):
         return f"No single turn shows the top issues under today's prompt. {TO_HOLD_WHOLE}"
     if not attempts:
         return "Today's prompt no longer fails on the training traces of the top issues."
     edited = [(r, results.get((baseline, row))) for (p, row), r in results.items() if p != baseline]
-    if not edited:
+    if not search.edits:
         details = "; ".join(dict.fromkeys(attempt.detail for attempt in attempts))
         return f"All {len(attempts)} proposed edits failed or were refused: {details}."
     if all(old and (said := _said(new)) and said == _said(old) for new, old in edited):
@@ -114,7 +138,7 @@ def _why_nothing(problem: Problem, search: Improver, attempts: list[Attempt]) ->
             "The edits have no effect, or the runner ignores the prompt that it is given."
         )
     reason = "No edit did better than today's prompt on both the training and the dev rows."
-    if unusable := search.proposer.unusable:
+    if unusable := search.unusable:
         details = "; ".join(dict.fromkeys(attempt.detail for attempt in unusable))
         reason += f" {len(unusable)} of the {len(attempts)} could not be tried: {details}."
     return reason

@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache
 
 from rsi_pipeline._util.words import words
+from rsi_pipeline.core.locks import Locks
 from rsi_pipeline.core.prompts import placeholders
 from rsi_pipeline.core.records import Rule
-from rsi_pipeline.core.template_syntax import syntax_change
+from rsi_pipeline.core.template_syntax import syntax_change, syntax_in
 from rsi_pipeline.loop.optimize.user_data import UserData
+from rsi_pipeline.loop.optimize.wording import Wording
 
 LEAST_ROOM = 2000  # characters by which even a short prompt may grow: about 25 definitions
 UNFINISHED = (",", ":", "...", "…", "\uff0c", "\uff1a", "、", "\u060c")
@@ -17,26 +19,38 @@ UNFINISHED = (",", ":", "...", "…", "\uff0c", "\uff1a", "、", "\u060c")
 
 class Guards:
     def __init__(
-        self, baseline: str, max_growth: float, user_data: UserData, declined: Collection[Rule] = ()
+        self,
+        baseline: str,
+        max_growth: float,
+        user_data: UserData,
+        declined: Collection[Rule] = (),
+        locked: Sequence[str] = (),
     ) -> None:
         """`declined` are the rules of proposals that a person closed or reverted."""
         self._baseline, self._copied = baseline, cache(user_data.copied)
         self._room = max(int(len(baseline) * max_growth), LEAST_ROOM)
-        self._declined, self.user_data = declined, user_data
+        self._declined, self.user_data, self.locks = declined, user_data, Locks(locked, baseline)
 
-    def refusal(self, prompt: str) -> str | None:
+    def refusal(self, wording: Wording) -> str | None:
+        prompt, rewordings = wording
+        if self.locks.are_broken_by(prompt, rewordings):
+            return "it changes a line that is locked"
         before, after = placeholders(self._baseline), placeholders(prompt)
         if before != after:
             changes = [f"drops {p}" for p in before - after] + [f"adds {p}" for p in after - before]
             return f"it changes the placeholders: {', '.join(changes)}"
         if change := syntax_change(self._baseline, prompt):
             return change
-        if (growth := len(prompt) - len(self._baseline)) > self._room:
+        if any(not new.strip() or syntax_in(old) != syntax_in(new) for _, old, new in rewordings):
+            return "it empties a description, or changes its placeholders"
+        today = "\n".join([self._baseline, *(each.old for each in rewordings)])
+        if (growth := len(wording.text) - len(today)) > self._room:
             return f"it adds {growth:,} characters, and the growth limit is {self._room:,}"
-        added, removed = _new_lines(self._baseline, prompt), _new_lines(prompt, self._baseline)
+        added, removed = _new_lines(today, wording.text), _new_lines(wording.text, today)
         if words(added) == words(removed):
             return "it changes nothing"
-        if re.search(r"</?think>", added) or added.rstrip().endswith(UNFINISHED):
+        is_cut = added.rstrip().endswith(UNFINISHED) and not removed.rstrip().endswith(UNFINISHED)
+        if re.search(r"</?think>", added) or is_cut:
             return "its text is unfinished"
         if kind := next(filter(None, map(self._copied, added.splitlines())), None):
             return f"it copies {kind} from a user's trace"

@@ -6,52 +6,72 @@ from typing import Literal
 from rsi_pipeline._util.errors import BadReply, CallFailed
 from rsi_pipeline._util.words import words
 from rsi_pipeline.core.records import Attempt, Issue, Rule
+from rsi_pipeline.loop.optimize.clauses import within_schemas
 from rsi_pipeline.loop.optimize.edits import KINDS
 from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft, Kind
 from rsi_pipeline.loop.optimize.guards import Guards
+from rsi_pipeline.loop.optimize.lineage import Lineage
 from rsi_pipeline.loop.optimize.problem import Problem, Target
-from rsi_pipeline.loop.optimize.race import Edit, applied
+from rsi_pipeline.loop.optimize.race import Edit
+from rsi_pipeline.loop.optimize.wording import Wording
+
+OUTSIDE_SCHEMA = "it asks for a value that the schema does not have"
 
 
 class Proposer:
-    def __init__(self, problem: Problem, guards: Guards) -> None:
-        self.problem, self.guards, self.turns = problem, guards, 0
-        self.unusable: list[Attempt] = []
+    def __init__(self, problem: Problem, guards: Guards, lineage: Lineage) -> None:
+        self._problem, self.guards, self._lineage = problem, guards, lineage
         self._asked: set[tuple[Kind, str]] = set()
+        self._blamed: set[str] = set()
+        self.has_held_back = False  # in the last turn, a blamed line kept other kinds of edit out
 
-    def edits(self, parent: str, turn: list[Target]) -> list[Edit]:
-        drafts = self._drafts(parent, turn)
+    def edits(self, parent: Wording, turn: list[Target], sections: list[str]) -> list[Edit]:
+        drafts = self._drafts(parent, turn, sections)
         lines = [line for _, draft in drafts for line in draft.lines]
-        written = iter(self.problem.gateway.map(_write, lines, "Writing edits"))
+        written = iter(self._problem.gateway.map(_write, lines, "Writing edits"))
         found: dict[str, Edit] = {}
         for target, draft in drafts:
             rules: list[Rule] = []
             for _ in draft.lines:
                 if isinstance(rule := next(written), Exception):
                     self._note(target.issue, "failed", str(rule))
-                elif refusal := self.guards.refusal(applied(parent, [*rules, rule])):
+                elif not (left := within_schemas(self._problem, rule)):
+                    self._note(target.issue, "refused", OUTSIDE_SCHEMA)
+                elif refusal := self.guards.refusal(parent.edited([*rules, left])):
                     self._note(target.issue, "refused", refusal)
                 else:
-                    rules.append(rule)
-            if rules:
+                    rules.append(left)
+            if rules and (child := parent.edited(rules)) != parent:
                 edit = Edit(target.issue, rules, draft.contest, draft.rows)
-                found.setdefault(words(applied(parent, rules)), edit)
-        self.turns += 1
+                found.setdefault(words(child.text), edit)
+        self._lineage.turns += 1
         return list(found.values())
 
-    def _drafts(self, parent: str, turn: list[Target]) -> list[tuple[Target, Draft]]:
-        problem, results = self.problem, self.problem.adapter.results
-        # Where the prompt has not run on a row, production's result is the best guess.
-        known = {result.asked.id: result for result in problem.rows.results}
-        known |= {row: result for (prompt, row), result in results.items() if prompt == parent}
+    def _drafts(
+        self, parent: Wording, turn: list[Target], sections: list[str]
+    ) -> list[tuple[Target, Draft]]:
+        problem, known = self._problem, {r.asked.id: r for r in self._problem.seen(parent)}
         seen = [known[row.id] for row in problem.sample(turn).rows if row.id in known]
         found: list[tuple[Target, Draft]] = []
+        targets = [target for target in turn if not problem.has_mended(parent, target)]
+        sure = {t.issue.id for t in targets if t.blame and t.blame.culprits} - self._blamed
+        self._blamed |= sure
+        self.has_held_back = bool(sure)
         for kind in KINDS:
             covered = {failure for _, draft in found for failure in draft.covers}
-            for target in turn:
+            for target in targets:
                 name = target.issue.dimension
-                first = (kind, name) not in self._asked
-                brief = Brief(problem, self.guards, parent, target, seen, self.turns, first)
+                brief = Brief(
+                    problem,
+                    self.guards,
+                    parent,
+                    target,
+                    seen,
+                    sections,
+                    is_first=(kind, name) not in self._asked,
+                    is_sure=target.issue.id in sure,
+                    rivals=sum(other is target for other, _ in found),
+                )
                 answered = sum((row.id, name) in covered for row in target.rows)
                 if brief.failures and 2 * answered < len(target.rows):
                     self._asked.add((kind, name))
@@ -60,7 +80,8 @@ class Proposer:
 
     def _note(self, issue: Issue, outcome: Literal["refused", "failed"], detail: str) -> None:
         """Leaves out the edit's text, which may hold a user's data."""
-        self.unusable.append(Attempt(issue_id=issue.id, text="", outcome=outcome, detail=detail))
+        attempt = Attempt(issue_id=issue.id, text="", outcome=outcome, detail=detail)
+        self._lineage.unusable.append(attempt)
 
 
 def _write(line: Callable[[], Rule]) -> Rule | Exception:

@@ -8,12 +8,14 @@ from statistics import fmean
 from more_itertools import map_reduce
 
 from rsi_pipeline._util.text import count
-from rsi_pipeline.core.prompts import edited
 from rsi_pipeline.core.records import Issue, Rule, Trace
 from rsi_pipeline.loop.optimize.adapter import Adapter
 from rsi_pipeline.loop.optimize.problem import Problem, Target
+from rsi_pipeline.loop.optimize.wording import Wording
 
 PATIENCE = 4  # a leader that has no gain runs on this many times the first rows
+MANY_ROWS = 5
+NOT_MEASURED = "not measured"
 
 
 @dataclass(eq=False)
@@ -25,18 +27,19 @@ class Edit:
     contest: "Contest"
     rows: Sequence[Trace]
     changes: dict[str, float] = field(default_factory=dict)
-    detail: str = "not measured"  # how it did in its contest, for the round's report
+    detail: str = NOT_MEASURED  # how it did in its contest, for the round's report
 
     @property
     def text(self) -> str:
         return " ".join(rule.text or f"(deleted) {rule.replaces}" for rule in self.rules)
 
-    @property
-    def growth(self) -> int:
-        return sum(len(rule.text) - len(rule.replaces) for rule in self.rules)
+    def size(self, parent: Wording) -> tuple[int, int]:
+        return parent.edited(self.rules).distance(parent)
 
-    def measure(self, adapter: Adapter, parent: str, prompt: str, rows: Sequence[Trace]) -> None:
-        found = {row.id: adapter.change(parent, prompt, row, self.issue.dimension) for row in rows}
+    def measure(
+        self, adapter: Adapter, parent: Wording, wording: Wording, rows: Sequence[Trace]
+    ) -> None:
+        found = {row.id: adapter.change(parent, wording, row, self.issue.dimension) for row in rows}
         self.changes |= {row: change for row, change in found.items() if change is not None}
 
     def report(self, gain: float) -> None:
@@ -46,22 +49,16 @@ class Edit:
 
 @dataclass(frozen=True)
 class Contest:
-    winners: Callable[[Problem, list[Target], str, list[Edit]], list[Edit]]
+    winners: Callable[[Problem, list[Target], Wording, list[Edit]], list[Edit]]
     sweeps: bool = False  # its winners answer all the issues of their dimension
     dev_note: str = ""  # follows an edit's gain on dev in the round's report
-
-
-def applied(prompt: str, rules: Iterable[Rule]) -> str:
-    for rule in rules:
-        prompt = edited(prompt, rule.text, rule.replaces)
-    return prompt
 
 
 def rules_of(edits: Iterable[Edit]) -> list[Rule]:
     return [rule for edit in edits for rule in edit.rules]
 
 
-def _race(problem: Problem, turn: list[Target], parent: str, edits: list[Edit]) -> list[Edit]:
+def _race(problem: Problem, turn: list[Target], parent: Wording, edits: list[Edit]) -> list[Edit]:
     """Gives the best edit for each dimension, where that gains, the largest gain first.
 
     The better half of the edits go on to twice as many rows. One prompt carries an edit for every
@@ -76,23 +73,25 @@ def _race(problem: Problem, turn: list[Target], parent: str, edits: list[Edit]) 
         return sample.gain(edit.changes)
 
     def better_half(lane: list[Edit]) -> list[Edit]:
-        ranked = sorted(lane, key=lambda edit: (-round(gain(edit), 9), edit.growth))
+        ranked = sorted(lane, key=lambda edit: (-round(gain(edit), 9), edit.size(parent)))
+        if gain(ranked[0]) > 0 and _mends_all(problem, parent, ranked[0]):
+            return ranked[:1]
         return ranked[: (len(ranked) + 1) // 2]
 
     start, end = 0, first_rows
     while rows := sample.rows[start:end]:
         heats = _heats(lanes)
-        prompts = [applied(parent, rules_of(heat)) for heat in heats]
-        while prompts and not problem.affords([parent, *prompts], rows, turn):
-            prompts.pop()
-        if len(prompts) < (min(2, len(heats)) if start else 1):
+        wordings = [parent.edited(rules_of(heat)) for heat in heats]
+        while wordings and not problem.affords([parent, *wordings], rows, turn):
+            wordings.pop()
+        if len(wordings) < (min(2, len(heats)) if start else 1):
             break
-        problem.adapter.run([parent, *prompts], rows, by_name)
-        for prompt, heat in zip(prompts, heats, strict=False):
+        problem.adapter.run([parent, *wordings], rows, by_name)
+        for wording, heat in zip(wordings, heats, strict=False):
             for edit in heat:
-                edit.measure(problem.adapter, parent, prompt, rows)
+                edit.measure(problem.adapter, parent, wording, rows)
                 edit.report(gain(edit))
-        lanes = [better_half(lane[: len(prompts)]) for lane in lanes]
+        lanes = [better_half(lane[: len(wordings)]) for lane in lanes]
         # A few rows cannot show that an edit is useless, so a leader with no gain runs on.
         patient = end < PATIENCE * first_rows
         if all(len(lane) == 1 if gain(lane[0]) > 0 else not patient for lane in lanes):
@@ -101,24 +100,35 @@ def _race(problem: Problem, turn: list[Target], parent: str, edits: list[Edit]) 
     return sorted((lane[0] for lane in lanes if gain(lane[0]) > 0), key=gain, reverse=True)
 
 
+def _mends_all(problem: Problem, parent: Wording, edit: Edit) -> bool:
+    """No rival can pass an edit that has mended many rows, and got none wrong."""
+    before = (problem.adapter.results[parent, row].values for row in edit.changes)
+    after = (
+        v[edit.issue.dimension] + c for v, c in zip(before, edit.changes.values(), strict=True)
+    )
+    return sum(change > 0 for change in edit.changes.values()) >= MANY_ROWS and min(after) > 0.999
+
+
 def _on_own_rows(
-    problem: Problem, turn: list[Target], parent: str, edits: list[Edit]
+    problem: Problem, turn: list[Target], parent: Wording, edits: list[Edit]
 ) -> list[Edit]:
     """Edits with the same rows are rivals. Gives the best of each such group, where that gains."""
     lanes = map_reduce(edits, lambda edit: edit.rows[0].id).values()
     for heat in _heats(lanes):
-        prompt, rows = applied(parent, rules_of(heat)), [row for e in heat for row in e.rows]
-        if not problem.affords([parent, prompt], rows, turn):
+        wording, rows = parent.edited(rules_of(heat)), [row for e in heat for row in e.rows]
+        if not problem.affords([parent, wording], rows, turn):
             break
-        problem.adapter.run([parent, prompt], rows, {edit.issue.dimension for edit in heat})
+        problem.adapter.run([parent, wording], rows, {edit.issue.dimension for edit in heat})
         for edit in heat:
-            edit.measure(problem.adapter, parent, prompt, edit.rows)
+            edit.measure(problem.adapter, parent, wording, edit.rows)
             edit.report(fmean(edit.changes.values() or [0]))
-    best = (max(lane, key=lambda e: (sum(e.changes.values()), -e.growth)) for lane in lanes)
+    best = (min(lane, key=lambda e: (-sum(e.changes.values()), e.size(parent))) for lane in lanes)
     return [edit for edit in best if sum(edit.changes.values()) > 0]
 
 
-def _unopposed(problem: Problem, turn: list[Target], parent: str, edits: list[Edit]) -> list[Edit]:
+def _unopposed(
+    problem: Problem, turn: list[Target], parent: Wording, edits: list[Edit]
+) -> list[Edit]:
     for edit in edits:
         edit.detail = "had no rival"
     return edits

@@ -37,6 +37,7 @@ class Rows:
     train: list[Trace]
     dev: list[Trace]
     results: list[Result]  # production's, where it ran under today's prompt
+    hints: Sequence[Result] = ()  # production's on the training rows, under any prompt
 
 
 class Sample:
@@ -72,6 +73,9 @@ def to_rerun(store: Store, judge: Judge, program: Program, traces: list[Trace]) 
     """Where turns are rerun: each in which a trace first went wrong, and one at random."""
     diagnoses = store.findings.diagnoses_of([trace.id for trace in traces])
     wrong = map_reduce(diagnoses, lambda each: each.trace_id, lambda each: each.turn, set)
+    for score in store.findings.scores_of([t.id for t in traces if t.id not in wrong]):
+        if score.low and score.turn:  # L2 has not read it
+            wrong.setdefault(score.trace_id, set()).add(score.turn)
     found = [at_turn(program.reruns(t), turn) for t in traces for turn in wrong.get(t.id, ())]
     rows = {row.id: row for row in [*found, *one_of_each(judge.rubric, program, traces)] if row}
     return sorted(rows.values(), key=lambda row: row.id)
@@ -96,12 +100,40 @@ def train_and_dev(
 def rows_for_search(
     store: Store, judge: Judge, baseline: str, train: list[Trace], dev: list[Trace]
 ) -> Rows:
-    version, judges = version_of(baseline), judge.versions
-    current = [trace for trace in [*train, *dev] if trace.prompt_version == version]
+    current = [t for t in [*train, *dev] if t.prompt_version == version_of(baseline)]
+    return Rows(train, dev, as_scored(store, judge, current), as_hinted(store, judge, train))
+
+
+def as_scored(store: Store, judge: Judge, rows: list[Trace]) -> list[Result]:
+    """Production's results, where they are known without calling a model."""
     scores: dict[str, dict[str, Score]] = defaultdict(dict)
-    for score in store.findings.scores_of([t.id for t in current if not t.is_joined]):
-        if score.judge == judges.get(score.dimension) and score.level is not None:
+    for score in store.findings.scores_of([t.id for t in rows if not t.is_joined]):
+        if score.judge == judge.versions.get(score.dimension) and score.level is not None:
             scores[score.trace_id][score.dimension] = score
-    for own in (t for t in current if (t.turn or t.is_joined) and judge.rubric.is_coded):
+    for own in (t for t in rows if (t.turn or t.is_joined) and judge.rubric.is_coded):
         scores[own.id] = {s.dimension: s for s in judge.score_all(own) if s.level is not None}
-    return Rows(train, dev, [Result(t, t, scores[t.id]) for t in current if t.id in scores])
+    return [Result(t, t, scores[t.id]) for t in rows if t.id in scores]
+
+
+def as_hinted(store: Store, judge: Judge, rows: list[Trace]) -> list[Result]:
+    """As `as_scored`, and a turn that no judge has scored alone takes its conversation's scores.
+
+    A low one counts only for the turn at fault. That is enough to choose what to rerun.
+    """
+    known = {result.asked.id: result for result in as_scored(store, judge, rows)}
+    turns = [row for row in rows if row.turn and row.id not in known]
+    ids = [row.place[0] for row in turns]
+    wrong = {d.key: d.turn for d in store.findings.diagnoses_of(ids)}
+    scores = map_reduce(store.findings.scores_of(ids), lambda score: score.trace_id)
+    for row in turns:
+        known[row.id] = Result(
+            row,
+            row,
+            {
+                score.dimension: score
+                for score in scores.get(row.place[0], [])
+                if score.judge == judge.versions.get(score.dimension) and score.level is not None
+                if not score.low or at_turn([row], wrong.get(score.key) or score.turn)
+            },
+        )
+    return [known[row.id] for row in rows if row.id in known]

@@ -1,34 +1,37 @@
 """Sets a search up, and keeps what users wrote out of its result."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from operator import attrgetter
-from typing import Any
 
 from more_itertools import map_reduce
 
 from rsi_pipeline._util.text import as_text, code_span
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.prompts import with_component, within
-from rsi_pipeline.core.records import Case, Rule, Trace
-from rsi_pipeline.core.tool_schemas import logged_in
+from rsi_pipeline.core.records import Blame, Case, Rewording, Rule, Trace
+from rsi_pipeline.core.tool_schemas import by_name, logged_in
 from rsi_pipeline.loop.budget import Plan
 from rsi_pipeline.loop.judge.graders.python import Python
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
-from rsi_pipeline.loop.optimize.adapter import Adapter
+from rsi_pipeline.loop.optimize.adapter import Adapter, Runners
+from rsi_pipeline.loop.optimize.blame.places import placed
 from rsi_pipeline.loop.optimize.choice import Found, choose
 from rsi_pipeline.loop.optimize.edits.guidance import traces_by_code
 from rsi_pipeline.loop.optimize.guards import Guards
 from rsi_pipeline.loop.optimize.problem import Problem, Target, history_of
 from rsi_pipeline.loop.optimize.rows import rows_for_search, train_and_dev
+from rsi_pipeline.loop.optimize.stakes import with_stakes
 from rsi_pipeline.loop.optimize.strategies import run_gepa
 from rsi_pipeline.loop.optimize.user_data import MOST_FEW, UserData
+from rsi_pipeline.loop.optimize.wording import Wording
 from rsi_pipeline.loop.validate import invariants
 from rsi_pipeline.loop.validate.cases import as_rerun, cases_in_force, check_cases
 from rsi_pipeline.loop.validate.retire import setup_of
 from rsi_pipeline.runners.program import Program
-from rsi_pipeline.runners.rollout import Version
+from rsi_pipeline.runners.rollout import Runner, Version
 from rsi_pipeline.store import Store
 
 
@@ -50,30 +53,63 @@ def search_edits(
     # Only `quick` scores reruns. The stored scores and the setup have the full judge's versions.
     quick = judge.with_votes(plan.search_votes).of_edits_to(whole)
     history = history_of(store.rounds, round_id, setup_of(agent, judge, program))
-    (settings, rollouts), whole_agent = plan.search(scope), program.runner
+    settings, rollouts = plan.search(scope)
     budget, most = agent.config.budget.model_copy(update={"rollouts": rollouts}), settings.dev_rows
     usable = [trace for trace in reruns if trace.may_run(component)]
     rows = rows_for_search(store, judge, whole, *train_and_dev(agent.config, usable, most))
+    adapter = Adapter(runners := runners_of(program, component), quick, scope)
 
-    def runner(prompt: str, trace: Trace, scope: str) -> Any:
-        return whole_agent(with_component(whole, component, prompt), trace, scope)
-
-    def cases_broken(prompt: str) -> list[Case]:
-        sides, seen = (Version(runner, baseline), Version(runner, prompt)), rows.dev + rows.train
+    def cases_broken(wording: Wording) -> list[Case]:
+        sides = Version(runners(()), baseline), Version(runners(wording.rewordings), wording.prompt)
         broken = check_cases(quick, *sides, cases, scope).broken
+        seen = rows.dev + rows.train
         return broken or invariants.check(quick, *sides, [seen], most, scope).broken
 
-    adapter = Adapter(runner, quick, scope)
-    problem = Problem(adapter, baseline, turns, rows, history, settings, budget, cases_broken)
+    problem = Problem(
+        adapter,
+        Wording(baseline),
+        turns,
+        rows,
+        history,
+        settings,
+        budget,
+        cases_broken,
+        in_place=True,
+        descriptions=program.descriptions,
+        schemas=list(
+            filter(
+                None, [agent.output_schema, *(logged_in(traces) | by_name(agent.tools)).values()]
+            )
+        ),
+        locked=agent.config.locked,
+    )
     found = optimize(agent, store, problem, private=traces)
-    prompt = with_component(whole, component, found.prompt)
-    return replace(found, prompt=prompt, reason=found.reason + _unrecorded_calls(adapter))
+    # The lines that an edit of this search had moved would not be found in the file.
+    blames = [placed(agent, store.home, b) for b in found.blames if b.prompt == baseline]
+    for blame in (each for each in blames if each.finding != "unknown"):
+        store.marks.save_blame(blame.but(baseline=program.note_baseline()))
+    return replace(
+        found,
+        prompt=with_component(whole, component, found.prompt),
+        rules=with_stakes(problem, found.rules),
+        reason=found.reason + _locked_culprits(blames) + _unrecorded_calls(adapter),
+    )
+
+
+def runners_of(program: Program, component: str) -> Runners:
+    """Each takes one component's prompt, and runs the whole agent with it."""
+
+    def runner_with(rewordings: Sequence[Rewording]) -> Runner:
+        whole, run = program.baseline, program.runner_with(rewordings)
+        return lambda text, trace, scope: run(with_component(whole, component, text), trace, scope)
+
+    return runner_with
 
 
 def optimize(agent: Agent, store: Store, problem: Problem, private: list[Trace]) -> Found:
     """Searches for an edit to the agent or to a judge. None may copy from the `private` traces."""
-    public = [problem.baseline, agent.rubric.model_dump_json(), as_text(agent.output_schema)]
-    public.append(as_text(logged_in(private)))
+    public = [problem.baseline.prompt, agent.rubric.model_dump_json(), as_text(agent.output_schema)]
+    public += [as_text(logged_in(private)), *problem.descriptions.values()]
     public += traces_by_code(problem.rows.train)  # a validator's codes look like identifiers
     shared, own = _notes_of_graders(agent.rubric, store, private)
     noted = (trace.but(context="\n".join([trace.context, *own[trace.id]])) for trace in private)
@@ -94,8 +130,9 @@ def optimize(agent: Agent, store: Store, problem: Problem, private: list[Trace])
 
     problem = replace(problem, turns=[list(map(screened, turn)) for turn in problem.turns])
     store.ledger.work, declined = problem.adapter.scope, problem.history.declined
-    guards = Guards(problem.baseline, problem.settings.max_growth, user_data, declined)
-    found = choose(problem, run_gepa(problem, guards))
+    growth = problem.settings.max_growth
+    guards = Guards(problem.baseline.prompt, growth, user_data, declined, problem.locked)
+    found = choose(problem, guards, run_gepa(problem, guards))
     return replace(found, rules=list(map(publishable, found.rules)))
 
 
@@ -112,6 +149,11 @@ def _notes_of_graders(
         (s for s in scores if s.note not in shared), attrgetter("trace_id"), attrgetter("note")
     )
     return shared, defaultdict(list, own)
+
+
+def _locked_culprits(blames: list[Blame]) -> str:
+    places = {f"{s.file}:{s.line}": None for blame in blames for s in blame.culprits if s.locked}
+    return f" A locked line causes an issue: {', '.join(places)}." if places else ""
 
 
 def _unrecorded_calls(adapter: Adapter) -> str:

@@ -1,77 +1,67 @@
-"""Runs GEPA with our strategies, one class for each of its protocols.
-
-In each iteration GEPA takes the best prompt on dev so far, has it improved, and runs the result on
-the minibatch and on all of dev.
-"""
+"""Runs GEPA, with one small class for each of its protocols."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import gepa
 from gepa.core.state import GEPAState
 from more_itertools import map_reduce
 
 from rsi_pipeline._util.progress import say
-from rsi_pipeline.loop.optimize.adapter import PROMPT
+from rsi_pipeline.loop.optimize.clauses import prune
 from rsi_pipeline.loop.optimize.guards import Guards
+from rsi_pipeline.loop.optimize.lineage import Lineage, Origin
+from rsi_pipeline.loop.optimize.parts import Parts
 from rsi_pipeline.loop.optimize.problem import Problem, require_budget
 from rsi_pipeline.loop.optimize.proposer import Proposer
-from rsi_pipeline.loop.optimize.race import CONTESTS, Edit, applied, rules_of
+from rsi_pipeline.loop.optimize.race import CONTESTS, RACE, Edit, rules_of
+from rsi_pipeline.loop.optimize.suspects import Suspects
+from rsi_pipeline.loop.optimize.turns import Turns
+from rsi_pipeline.loop.optimize.wording import Wording
+
+MERGES = 2
 
 
-class Turns:
-    """GEPA's BatchSampler: each iteration gets the next issues, and a minibatch that shows them."""
-
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self.current, self.waiting = problem, problem.turns[0], problem.turns
-
-    def next_minibatch_ids(self, loader: object, state: GEPAState) -> list[int]:
-        self.current, *self.waiting = self.waiting
-        return list(map(self._problem.rows.train.index, self._problem.minibatch(self.current)))
-
-    def drop(self, dimensions: set[str]) -> None:
-        left = ([t for t in turn if t.issue.dimension not in dimensions] for turn in self.waiting)
-        self.waiting = list(filter(None, left))
-
-
+@dataclass
 class Improver:
     """GEPA's ProposalFn: has edits written for the turn's issues, and adds those that win."""
 
-    def __init__(self, problem: Problem, turns: Turns, proposer: Proposer) -> None:
-        self._problem, self._turns, self.proposer = problem, turns, proposer
-        self.edits: list[Edit] = []  # winners and losers
-        self.made_by: dict[str, list[Edit]] = {problem.baseline: []}  # each prompt that went to dev
-        self.failure: Exception | None = None
-
-    @property
-    def best(self) -> str:
-        return max(self.made_by, key=self._problem.on_dev)
+    problem: Problem
+    parts: Parts
+    turns: Turns
+    proposer: Proposer
+    lineage: Lineage
+    failure: Exception | None = None
 
     def __call__(
-        self, candidate: dict[str, str], reflective_dataset: object, components_to_update: object
+        self, candidate: dict[str, str], reflective_dataset: object, components_to_update: list[str]
     ) -> dict[str, str]:
         try:
-            prompt = self._improve(candidate[PROMPT])
+            sections = [candidate[name] for name in dict.fromkeys(components_to_update)]
+            child = self._improve(parent := self.parts.join(candidate), sections)
         except Exception as error:  # GEPA would swallow it, and an outage would read as "no edit"
             self.failure = error
             return {}
-        return {} if prompt == candidate[PROMPT] else {PROMPT: prompt}
+        return {} if child == parent else self.parts.split(child)
 
-    def _improve(self, parent: str) -> str:
-        problem, turn = self._problem, self._turns.current
+    def _improve(self, parent: Wording, sections: list[str]) -> Wording:
+        problem, turn, refusal = self.problem, self.turns.current, self.proposer.guards.refusal
         say(f"Writing edits for: {'; '.join(target.issue.title for target in turn)}")
-        self.edits += (edits := self.proposer.edits(parent, turn))
+        self.lineage.edits += (edits := self.proposer.edits(parent, turn, sections))
         entrants, winners = map_reduce(edits, lambda edit: edit.contest), list[Edit]()
         for contest in sorted(entrants, key=CONTESTS.index):
             for edit in contest.winners(problem, turn, parent, entrants[contest]):
-                if not self.proposer.guards.refusal(applied(parent, rules_of([*winners, edit]))):
+                is_left = contest is not RACE or prune(problem, turn, parent, edit)
+                if is_left and not refusal(parent.edited(rules_of([*winners, edit]))):
                     winners.append(edit)
-        prompt = applied(parent, rules_of(winners))
-        ahead = problem.rows.dev + problem.minibatch(turn)
-        # A sweep can make a longer prompt than any that the contests kept room for.
-        if any(contest.sweeps for contest in entrants) and not problem.affords([prompt], ahead):
+        if not winners and self.proposer.has_held_back:
+            self.turns.again(turn)
+        child, ahead = parent.edited(rules_of(winners)), problem.rows.dev + problem.minibatch(turn)
+        # A sweep or a pruning can make a wording that the contests kept no room for.
+        if winners and not problem.affords([child], ahead):
             return parent
-        self.made_by[prompt] = [*self.made_by[parent], *winners]
-        return prompt
+        self.lineage.add(child, parent, winners, turn)
+        return child
 
 
 @dataclass(frozen=True)
@@ -83,13 +73,26 @@ class Stopper:
     improver: Improver
 
     def __call__(self, gepa_state: GEPAState) -> bool:
-        problem, turns, best = self.problem, self.turns, self.improver.best
-        # The counts of a swept dimension's other issues are out of date until new traces come.
-        turns.drop({e.issue.dimension for e in self.improver.made_by[best] if e.contest.sweeps})
-        if self.improver.failure or not turns.waiting:
-            return True
-        prompts = [best, best + " "]  # the second stands for an edit that is still to be written
-        return not problem.affords(prompts, problem.minibatch(turns.waiting[0]), turns.current)
+        latest = self.improver.parts.join(gepa_state.program_candidates[-1])
+        merged = latest._replace(prompt=f"{latest.prompt} ")  # stands for a merge that may be due
+        is_spent = not self.problem.affords([merged], self.problem.rows.dev)
+        return bool(self.improver.failure) or self.turns.are_over or is_spent
+
+
+@dataclass(frozen=True)
+class Merges:
+    """GEPA's callback: notes in the lineage each merge that GEPA has kept."""
+
+    parts: Parts
+    lineage: Lineage
+
+    def on_iteration_end(self, event: Any) -> None:
+        state: GEPAState = event["state"]
+        if len(parents := state.parent_program_for_candidate[-1]) == 2:
+            merged, *both = (
+                self.parts.join(state.program_candidates[n or 0]) for n in (-1, *parents)
+            )
+            self.lineage.add_merge(merged, both)
 
 
 class AcceptWinners:
@@ -104,25 +107,29 @@ class Quiet:
         """GEPA's log repeats whole prompts. The round reports its attempts instead."""
 
 
-def run_gepa(problem: Problem, guards: Guards) -> Improver:
-    """Gives the improver, which knows every edit and prompt that was tried."""
-    rows, turns = problem.rows, Turns(problem)
+def run_gepa(problem: Problem, guards: Guards) -> Lineage:
+    rows, baseline = problem.rows, problem.baseline
     require_budget(problem.budget.rollouts, problem.settings, len(rows.train), len(rows.dev))
-    improver = Improver(problem, turns, Proposer(problem, guards))
-    problem.adapter.learn(problem.baseline, rows.results)
+    parts = Parts(problem.adapter, baseline.prompt, problem.descriptions)
+    turns = Turns(problem, parts, lineage := Lineage({baseline: Origin([])}))
+    improver = Improver(problem, parts, turns, Proposer(problem, guards, lineage), lineage)
+    problem.adapter.learn(baseline, rows.results)
     gepa.optimize(
-        seed_candidate={PROMPT: problem.baseline},
+        seed_candidate=parts.split(baseline),
         trainset=rows.train,
         valset=rows.dev,
-        adapter=problem.adapter,  # type: ignore[arg-type]
-        candidate_selection_strategy="current_best",
-        batch_sampler=turns,
-        skip_perfect_score=False,
+        adapter=parts,  # type: ignore[arg-type]
+        sampling_strategy=turns,  # type: ignore[arg-type]
+        module_selector=Suspects(problem, parts, turns, lineage),  # type: ignore[arg-type]
         custom_candidate_proposer=improver,
         acceptance_criterion=AcceptWinners(),
+        use_merge=MERGES > 0,
+        max_merge_invocations=MERGES,
+        skip_perfect_score=False,
         stop_callbacks=Stopper(problem, turns, improver),
+        callbacks=[Merges(parts, lineage)],  # type: ignore[list-item]
         logger=Quiet(),
     )
     if improver.failure:
         raise improver.failure
-    return improver
+    return lineage

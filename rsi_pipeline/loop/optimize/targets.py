@@ -13,17 +13,21 @@ from rsi_pipeline.loop.optimize.problem import Target
 from rsi_pipeline.runners.rollout import at_turn
 from rsi_pipeline.store import Store
 
+DIAGNOSES = 3  # of an issue, that the proposer is shown
+
 
 def turns_of(
     agent: Agent, store: Store, earlier: list[Round], card: Scorecard, train: list[Trace]
 ) -> list[list[Target]]:
     """Each dimension's largest issue comes first, then its second, up to `search.issues` in all."""
     shown_in: dict[str, set[str]] = defaultdict(set)
+    said: dict[str, list[str]] = defaultdict(list)
     decisions = store.decisions()
     by_trace = map_reduce(train, lambda row: row.place[0])
     for diagnosis in store.findings.diagnoses_of(list(by_trace)):
         if row := at_turn(by_trace[diagnosis.trace_id], diagnosis.turn):
             shown_in[decisions.root(diagnosis.issue_id or "")].add(row.id)
+            said[decisions.root(diagnosis.issue_id or "")].append(diagnosis.sentence)
     by_dimension: dict[str, list[Target]] = defaultdict(list)
     for standing in card.issues:
         known = standing.dimension in agent.rubric.names()
@@ -32,7 +36,8 @@ def turns_of(
             if rows := one_per_subject(showing, "train"):
                 issue, name = Issue(**standing.model_dump()), standing.dimension
                 aside = {t for d in card.dismissed if d.dimension == name for t in shown_in[d.id]}
-                by_dimension[name].append(Target(issue, standing.subjects, rows, aside))
+                sentences = [text for text, _ in Counter(said[issue.id]).most_common(DIAGNOSES)]
+                by_dimension[name].append(Target(issue, standing.subjects, rows, aside, sentences))
     # Each lost search halves a dimension's weight, or one that no rule fixes would always go first.
     tries = _fruitless_rounds(store, earlier)
     weights = {

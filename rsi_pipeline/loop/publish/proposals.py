@@ -5,6 +5,7 @@ from rsi_pipeline.core.records import Candidate, Change, Trial
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.publish import descriptions, hosts
 from rsi_pipeline.loop.publish.hosts.host import Host, Submission
+from rsi_pipeline.loop.publish.hosts.tools import WithTools
 from rsi_pipeline.loop.validate import retire
 from rsi_pipeline.loop.validate.orphans import why_held
 from rsi_pipeline.runners.program import Program
@@ -37,7 +38,7 @@ def refresh(agent: Agent, store: Store, program: Program) -> None:
         if trial.proposal and trial.proposal.state == "open"
     ]
     program.reload_baseline()  # after the states, so that a merge is never missed
-    number = store.rounds.note_baseline(program.baseline)
+    number = program.note_baseline()
     for trial, state in states:
         proposal = trial.proposal and trial.proposal.but(state=state)
         if proposal and state == "merged" and trial.candidate.file == "prompt":
@@ -47,6 +48,7 @@ def refresh(agent: Agent, store: Store, program: Program) -> None:
                 lost = [case for case in store.cases.all() if case.candidate_id == reverted]
                 store.cases.save([case.but(retired=True) for case in lost])
         _rounds(store, trial.candidate).save_trial(trial.but(proposal=proposal))
+    program.forget_tools()  # a merge may have changed their descriptions
 
 
 def submission(agent: Agent, store: Store, trial: Trial) -> Submission | None:
@@ -97,16 +99,20 @@ def propose(
 def _title(agent: str, candidate: Candidate, change: Change) -> str:
     gain, aim = f"{change.mean * 100:+.0f} points", ", ".join(candidate.aim)
     whose = f"{agent} {candidate.component}".strip()
+    parts = ["prompt"] * candidate.changes_prompt + ["tools"] * bool(candidate.rewordings)
+    what = " and ".join(parts) or "prompt"
     if candidate.reverts:
-        return f"Revert an edit to the {whose} prompt: quality fell in production"
+        return f"Revert an edit to the {whose} {what}: quality fell in production"
     if candidate.file == "rubric":
         return f"Calibrate the {agent} judge: {gain} of agreement on {aim}"
-    return f"Improve the {whose} prompt: {gain} on {aim}"
+    return f"Improve the {whose} {what}: {gain} on {aim}"
 
 
 def _host(agent: Agent, store: Store, candidate: Candidate) -> Host:
-    find = hosts.of_prompts if candidate.file == "prompt" else hosts.of_rubric
-    return find(agent, store.home)
+    if candidate.file == "rubric":
+        return hosts.of_rubric(agent, store.home)
+    host = hosts.of_prompts(agent, store.home)
+    return WithTools(host, hosts.of_tools(agent, store.home)) if candidate.rewordings else host
 
 
 def _rounds(store: Store, candidate: Candidate) -> Rounds:

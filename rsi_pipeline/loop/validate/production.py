@@ -5,6 +5,7 @@ from datetime import datetime
 
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.descriptions import reworded
 from rsi_pipeline.core.logged_prompts import holds, only, shared_lines, time_of, varies
 from rsi_pipeline.core.prompt_history import changed_in_git
 from rsi_pipeline.core.prompts import UNKNOWN, version_of
@@ -41,6 +42,10 @@ class Production:
     def may_be_todays(self, trace: Trace) -> bool:
         if trace.made_by not in ("", self._program.version):
             return False
+        if merged := self._program.merged_rewordings:
+            sent = trace.transcript.tools if trace.transcript else []
+            if reworded(sent, merged) != sent if sent else time_of(trace) < self._edited_at:
+                return False
         if trace.prompt_version == self._version:
             return True
         if trace.prompt:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.locks import Locks
 from rsi_pipeline.core.records import Proposal, Trial
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.reviews import agreement
@@ -65,5 +66,9 @@ def retire_overruled(agent: Agent, store: Store) -> None:
         if flagged:
             reason = f"The judge agrees too little with people on {', '.join(flagged)}."
             store.rounds.save_trial(trial.rejected(reason))
+        elif Locks(agent.config.locked, candidate.baseline).are_broken_by(
+            candidate.prompt, candidate.rewordings
+        ):
+            store.rounds.save_trial(trial.rejected("A person locked a line that it changes."))
         elif any(store.decisions().is_dismissed(rule.issue.id) for rule in candidate.rules):
             store.rounds.save_trial(trial.rejected("A person dismissed an issue it answers."))

@@ -46,11 +46,12 @@ def validate_latest(
         _, trial = store.rounds.latest_with_trial()
         if trial and trial.is_under_test:
             pool = pool_of(store, trial.candidate, program.reruns)
-            trial = put_to_test(agent, store, judge, program, plan, trial, pool, program.runner)
+            changed = program.runner_with(trial.candidate.rewordings)
+            trial = put_to_test(agent, store, judge, program, plan, trial, pool, changed)
             trial = described(agent, trial)
             if trial.is_unproposed:
                 old, new = trial.candidate.baseline, trial.candidate.prompt
-                sides = Version(program.runner, old), Version(program.runner, new)
+                sides = Version(program.runner, old), Version(changed, new)
                 trial = illustrated(store, judge, trial, sides, program.reruns)
             store.rounds.save_trial(trial)
         return trial
@@ -125,6 +126,7 @@ def put_to_test(
 def _restated(rubric: Rubric, candidate: Candidate) -> list[str]:
     judged = [d for d in rubric.dimensions if not d.is_coded]
     added = added_lines(candidate.baseline, candidate.prompt)
+    added += [each.new for each in candidate.rewordings]
     return [d.name for d in judged if any(quotes(line, d.description) for line in added)]
 
 

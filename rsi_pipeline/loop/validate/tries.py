@@ -65,7 +65,7 @@ def try_change(
     """
     with store.working_on("test"), judge.gateway.patient(), changed.program.gateway.patient():
         if not changed.branch:  # whose base may be any commit
-            store.rounds.note_baseline(program.baseline)  # an edit since the traces is no mismatch
+            program.note_baseline()  # an edit since the traces is no mismatch
         trial = _trial_of(agent, store, judge, program, changed, not_worse, dimension)
         if not trial.is_under_test:
             say("This change was tested before, and its verdict stands.")

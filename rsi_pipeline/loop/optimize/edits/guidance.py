@@ -34,9 +34,9 @@ class WriteGuidance(dspy.Signature):
 
 
 def drafts(brief: Brief) -> list[Draft]:
-    """Several wordings for each code that the agent fails on, in a search's first turn only."""
+    """Several wordings for each code that the agent fails on, once in a search."""
     problem, dimension, wordings = brief.problem, brief.dimension, brief.problem.settings.wordings
-    if brief.turn or not isinstance(dimension.grader, Validator):
+    if not brief.is_first or not isinstance(dimension.grader, Validator):
         return []
     failed = {result.asked.id: result.rollout for result in brief.failures if result.rollout}
     # Graders overlap, so a failure that guidance answers shows in other dimensions too.

@@ -4,17 +4,27 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from rsi_pipeline.core.prompts import with_rule
+from rsi_pipeline._util.errors import BadReply
+from rsi_pipeline._util.languages import language_of
+from rsi_pipeline._util.words import word_count
+from rsi_pipeline.core.lines import Line
+from rsi_pipeline.core.locks import Locks
 from rsi_pipeline.core.records import Rule, Trace
+from rsi_pipeline.loop.judge.graders.python import Python
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.loop.optimize.adapter import Result
+from rsi_pipeline.loop.optimize.failures import shown, typical
 from rsi_pipeline.loop.optimize.guards import Guards
 from rsi_pipeline.loop.optimize.problem import Problem, Target
 from rsi_pipeline.loop.optimize.race import RACE, Contest
+from rsi_pipeline.loop.optimize.wording import Wording
+from rsi_pipeline.models import limits
 from rsi_pipeline.models.tasks import Answer, Task, ask
 
 Item = TypeVar("Item")
 TRIES = 3  # how often a kind asks for a line that the guards would refuse
+EXAMPLES, PARTS_OF_A_VIEW = 3, 12  # each example gets one part
+ENOUGH_WORDS = 6  # to tell a language by
 
 
 @dataclass(frozen=True)
@@ -23,11 +33,42 @@ class Brief:
 
     problem: Problem
     guards: Guards
-    prompt: str
+    wording: Wording
     target: Target
-    seen: list[Result]  # what is known of this prompt on the training rows
-    turn: int  # the search's iteration, from 0
+    seen: list[Result]  # what is known of this wording on the training rows
+    sections: list[str]  # the texts of GEPA's components that hold a blamed line
     is_first: bool  # this search has not yet asked this kind about this dimension
+    is_sure: bool  # a line is blamed with confidence, and edits to it have not lost yet
+    rivals: int  # the drafts that earlier kinds have given for the issue
+
+    @property
+    def prompt(self) -> str:
+        return self.wording.prompt
+
+    @property
+    def room(self) -> int:
+        """How many more drafts the issue may have."""
+        return max(self.problem.settings.wordings - self.rivals, 0)
+
+    @property
+    def own(self) -> set[tuple[str, str]]:
+        """For a draft that answers the whole issue to give as its `covers`."""
+        return {(row.id, self.dimension.name) for row in self.target.rows}
+
+    @property
+    def open_lines(self) -> list[Line]:
+        """The lines and descriptions that an edit may touch."""
+        lines = self.wording.lines(self.problem.descriptions) if self.problem.in_place else []
+        locks = Locks(self.problem.locked, self.prompt)
+        return [line for line in lines if not locks.holds(line)]
+
+    @property
+    def suspects(self) -> list[Line]:
+        """The open lines that are blamed, the likeliest first."""
+        blamed = self.target.blame.lines if self.target.blame else []
+        lines = {(line.start, line.describes): line for line in self.open_lines}
+        places = [(each.start, each.describes) for each in blamed if not each.contradicted]
+        return [lines[place] for place in places if place in lines]
 
     @property
     def dimension(self) -> Dimension:
@@ -40,6 +81,54 @@ class Brief:
         failed = [r for r in self.seen if r.fails(self.dimension.name)]
         kept = [result for result in failed if result.asked.id not in dismissed]
         return sorted(kept, key=lambda result: result.asked.id not in own)
+
+    @property
+    def typical(self) -> list[Result]:
+        """The failures that are likeliest to have the issue's cause."""
+        own = {row.id for row in self.target.rows}
+        return typical(self.failures, self.dimension.name, own) or self.failures
+
+    def examples(self, failures: list[Result], sample: int, view: int) -> list[dict[str, Any]]:
+        # A note from the user's code may hold data that no trace has, so the guards would miss it.
+        screened = (
+            self.guards.user_data.masked if isinstance(self.dimension.grader, Python) else str
+        )
+        return [
+            shown(self.dimension, failure, view // PARTS_OF_A_VIEW)
+            | {"feedback": screened(failure.scores[self.dimension.name].note)}
+            for failure in examples_for(sample, failures, EXAMPLES)
+            if failure.rollout
+        ]
+
+    def instead_of(self, line: Line, text: str) -> Rule:
+        """With no text, it deletes the line."""
+        return self.rule(text, replaces=line.text, near=line.number, describes=line.describes)
+
+    def in_its_voice(self, task: Task, inputs: dict[str, Any], sample: int, like: str) -> str:
+        """The task's last output, written from the issue's failures, in the language of `like`."""
+        avoid: list[str] = []
+
+        def write(view: int) -> Answer:
+            about = {
+                "failures": self.examples(self.typical, sample, view),
+                "do_not_use": avoid or None,
+            }
+            is_small = self.problem.gateway.models.proposer.is_local  # it would repeat them
+            diagnoses = None if is_small else list(self.target.diagnoses) or None
+            return self.ask(task, inputs | about | {"diagnoses": diagnoses}, sample)
+
+        for _ in range(TRIES):
+            answer = limits.within(self.problem.gateway.view("proposer"), write)
+            text = str(answer[list(task.output_fields)[-1]]).strip()
+            if not (copied := self.guards.user_data.to_avoid(text)):
+                break
+            avoid = list(dict.fromkeys(avoid + copied))
+        if not text:
+            raise BadReply("the line is empty")
+        languages = {language_of(each) for each in (like, self.prompt)}
+        if word_count(text) >= ENOUGH_WORDS and language_of(text) not in languages:
+            raise BadReply("it is in another language than the prompt")
+        return text
 
     def rule(self, text: str, **fields: Any) -> Rule:
         """A line to add. With `replaces`, it rewords that line, or with no text deletes it."""
@@ -55,7 +144,7 @@ class Brief:
         avoid: list[str] = []
         for number in range(TRIES):
             text = write(number, avoid or None)
-            if not self.guards.refusal(with_rule(self.prompt, text)):
+            if not self.guards.refusal(self.wording.edited([self.rule(text)])):
                 break
             avoid += self.guards.user_data.to_avoid(text)
         return text

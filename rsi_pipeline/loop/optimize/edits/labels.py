@@ -7,6 +7,7 @@ import dspy
 
 from rsi_pipeline._util.text import as_text, one_line, pick
 from rsi_pipeline._util.words import quotes, words
+from rsi_pipeline.core.lines import lines_in
 from rsi_pipeline.core.prompts import rules_in
 from rsi_pipeline.core.records import Rule, Trace
 from rsi_pipeline.loop.judge.evidence import evidence_for
@@ -31,8 +32,8 @@ class DefineLabel(dspy.Signature):
 
 def drafts_for_many(brief: Brief) -> list[Draft]:
     """No rule competes: among many labels, a rule that names one draws the others' inputs to it."""
-    lines, covers = _lines(brief), {(row.id, brief.dimension.name) for row in brief.target.rows}
-    return [Draft(lines, UNOPPOSED, covers=covers)] if len(lines) >= MANY_LABELS else []
+    lines = _lines(brief)
+    return [Draft(lines, UNOPPOSED, covers=brief.own)] if len(lines) >= MANY_LABELS else []
 
 
 def drafts_for_few(brief: Brief) -> list[Draft]:
@@ -69,11 +70,20 @@ def _lines(brief: Brief) -> list[partial[Rule]]:
         return []
     problem, dimension, present = brief.problem, brief.dimension, rules_in(brief.prompt)
     prefix = f"{dimension.name} " if len(problem.rubric.dimensions) > 1 else ""
+    labels = traces_by_label(dimension, problem.rows.train, brief.prompt)
+    named = ([n for n in labels if quotes(line.text, n)] for line in lines_in(brief.prompt))
+    explained = {own[0] for own in named if len(own) == 1}  # the author gave it a line of its own
     return [
         partial(_define, brief, label, f"{prefix}{label}: ", traces)
-        for label, traces in traces_by_label(dimension, problem.rows.train, brief.prompt).items()
+        for label, traces in labels.items()
         if not any(rule.startswith(f"{prefix}{label}: ") for rule in present)
+        if label not in explained or 2 * len(explained) <= len(labels) or _is_a_list(brief, label)
     ]
+
+
+def _is_a_list(brief: Brief, label: str) -> bool:
+    """Whether the label's line is only its name."""
+    return any(words(line.text) == words(label) for line in lines_in(brief.prompt))
 
 
 def _define(brief: Brief, label: str, head: str, traces: list[Trace]) -> Rule:

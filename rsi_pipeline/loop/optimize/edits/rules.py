@@ -8,13 +8,9 @@ import dspy
 from rsi_pipeline._util.errors import BadReply
 from rsi_pipeline._util.text import one_line, whole_line
 from rsi_pipeline.core.records import Rule
-from rsi_pipeline.loop.judge.evidence import evidence_for
-from rsi_pipeline.loop.judge.graders.python import Python
-from rsi_pipeline.loop.optimize.edits import statement
-from rsi_pipeline.loop.optimize.edits.kind import TRIES, Brief, Draft, examples_for
+from rsi_pipeline.loop.optimize.edits.kind import TRIES, Brief, Draft
 from rsi_pipeline.models import limits
 
-EXAMPLES, PARTS_OF_A_VIEW = 3, 12  # each example gets one part
 FAILED_EDITS_SHOWN, FAILED_EDIT_CHARACTERS = 3, 300
 
 
@@ -41,9 +37,8 @@ WriteFullRule = WriteRule.with_updated_fields(
 
 
 def drafts(brief: Brief) -> list[Draft]:
-    """The rubric's own sentence counts as one of the wordings."""
-    wordings = brief.problem.settings.wordings - len(statement.drafts(brief))
-    return [Draft([partial(write_rule, brief, sample)]) for sample in range(wordings)]
+    """They take the room that the other kinds leave."""
+    return [Draft([partial(write_rule, brief, sample)]) for sample in range(max(brief.room, 1))]
 
 
 def write_rule(brief: Brief, sample: int) -> Rule:
@@ -62,20 +57,11 @@ def write_rule(brief: Brief, sample: int) -> Rule:
 def _ask(brief: Brief, sample: int, avoid: list[str], view: int) -> str:
     problem, issue, dimension = brief.problem, brief.target.issue, brief.dimension
     lost = [a.text for a in problem.history.lost if a.issue_id == issue.id][-FAILED_EDITS_SHOWN:]
-    # A note from the user's code may hold data that no trace has, so the guards would miss it.
-    screened = brief.guards.user_data.masked if isinstance(dimension.grader, Python) else str
-    examples = [
-        {name: value for name, value in shown.fields.items() if value is not None}
-        | {"feedback": screened(failure.scores[dimension.name].note)}
-        for failure in examples_for(sample, brief.failures, EXAMPLES)
-        if failure.rollout
-        and (shown := evidence_for(dimension, failure.rollout, view // PARTS_OF_A_VIEW))
-    ]
     inputs = {
         "prompt": brief.prompt,
         "did_not_help": [one_line(text, FAILED_EDIT_CHARACTERS) for text in lost] or None,
         "mistake": issue.summary,
-        "failures": examples,
+        "failures": brief.examples(brief.failures, sample, view),
         "good_output": f"{dimension.name}: {dimension.description}",
         "do_not_use": avoid or None,
     }

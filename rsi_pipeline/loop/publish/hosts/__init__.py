@@ -16,6 +16,7 @@ from rsi_pipeline.loop.publish.hosts.github import GitHub
 from rsi_pipeline.loop.publish.hosts.gitlab import GitLab
 from rsi_pipeline.loop.publish.hosts.host import Host
 from rsi_pipeline.loop.publish.hosts.keys import Key, KeyInFile
+from rsi_pipeline.loop.publish.hosts.tools import ToolsFile
 
 # Files that an added rule would break, and templates of such files, such as app.json.j2.
 CODE_OR_DATA = re.compile(
@@ -27,7 +28,7 @@ CODE_OR_DATA = re.compile(
 
 def of_prompts(agent: Agent, home: Path, *, on_disk: bool = False) -> Host:
     def of(prompt: Component) -> Host:
-        host = _of_file(agent, home, prompt.file, prompt.path, on_disk)
+        host = of_file(agent, home, prompt.file, prompt.path, on_disk)
         if prompt.key:
             place = Constant if prompt.file.lower().endswith(".py") else Key
             return KeyInFile(host, place(prompt.file, prompt.key))
@@ -45,7 +46,13 @@ def prompt_on_disk(agent: Agent, home: Path) -> str:
 
 def of_rubric(agent: Agent, home: Path) -> Host:
     path = agent.config.repository.rubric_path if agent.config.repository else None
-    return _of_file(agent, home, agent.config.rubric, path)
+    return of_file(agent, home, agent.config.rubric, path)
+
+
+def of_tools(agent: Agent, home: Path) -> ToolsFile:
+    if not agent.config.tools:
+        raise RsiError(f"{agent.name} has no file of tools. Set `tools` in its agent.yaml.")
+    return ToolsFile(of_file(agent, home, agent.config.tools, None))
 
 
 def _require_text_file(name: str) -> None:
@@ -56,7 +63,9 @@ def _require_text_file(name: str) -> None:
         raise RsiError(f"{name} is code or data, which an added rule would break. {fix}.")
 
 
-def _of_file(agent: Agent, home: Path, name: str, path: str | None, on_disk: bool = False) -> Host:
+def of_file(
+    agent: Agent, home: Path, name: str, path: str | None, on_disk: bool = False
+) -> Folder | Git | GitHub | GitLab:
     if agent.config.repository is None or on_disk:
         return Folder(agent.code_folder / name, home / "proposals" / agent.name)
     return of_repository(agent, home, path or path_in_checkout(agent.folder / name) or name)

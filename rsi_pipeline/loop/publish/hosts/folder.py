@@ -1,5 +1,6 @@
 """With no repository, the baseline is the file on disk and a proposal is a patch."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,10 @@ class Folder:
     file: Path
     proposals: Path
 
+    @property
+    def path(self) -> str:
+        return os.path.normpath(self.file)
+
     def baseline(self) -> str:
         return read_text(self.file)
 
@@ -22,7 +27,9 @@ class Folder:
         if self.baseline() != candidate.baseline:
             return Proposal(state="stale")
         description = submission.write_description(self.proposals)
-        patch = diff(candidate.baseline, candidate.prompt, self.file.name)
+        files = submission.files(self.path)
+        root = os.path.commonpath([Path(file.path).parent for file in files])
+        patch = "".join(diff(old, new, os.path.relpath(path, root)) for path, old, new in files)
         description.with_suffix(".patch").write_bytes(patch.encode())
         return Proposal(state="open", location=str(description))
 

@@ -25,7 +25,7 @@ class Forge(ABC):
         return self.repository.base or self._call("GET", "")["default_branch"]
 
     def baseline(self) -> str:
-        return text_of(self._file(self.base))
+        return text_of(self._file(self.path, self.base))
 
     def propose(self, submission: Submission) -> Proposal:
         if opened := self._find(submission.branch):
@@ -52,7 +52,7 @@ class Forge(ABC):
             raise
 
     @abstractmethod
-    def _file(self, ref: str) -> Any: ...
+    def _file(self, path: str, ref: str) -> Any: ...
 
     @abstractmethod
     def _find(self, branch: str) -> Proposal | None: ...

@@ -42,13 +42,13 @@ class Git:
 
     def baseline(self) -> str:
         with self._fetched():
-            return self._prompt()
+            return self._text(self.path)
 
     def propose(self, submission: Submission) -> Proposal:
         branch = f"refs/heads/{submission.branch}"
         with self._fetched(submission.branch):
             if not self._exists(branch):
-                if self._prompt() != submission.candidate.baseline:
+                if any(self._text(f.path) != f.before for f in submission.files(self.path)):
                     return Proposal(state="stale")
                 self._git("push", "--quiet", "--", self.url, f"{self._commit(submission)}:{branch}")
         return self.open_draft(submission)
@@ -59,11 +59,11 @@ class Git:
         with self._fetched(str(proposal.branch)):
             # Our commit's message shows a merge even where a reviewer reworded the rule.
             landed = self._git("log", "-1", "--format=%H", "-F", f"--grep={mark}", self._base)
-            if landed or (candidate and holds_edit(self._prompt(), candidate)):
+            if landed or (candidate and holds_edit(self._text(self.path), candidate)):
                 return "merged"
             if self._exists(f"refs/heads/{proposal.branch}"):
                 return "open"
-            is_reworded = candidate and _holds_rewording(self._prompt(), candidate)
+            is_reworded = candidate and _holds_rewording(self._text(self.path), candidate)
             return "merged" if is_reworded else "closed"
 
     def remote(self) -> Remote:
@@ -88,19 +88,20 @@ class Git:
             self._git("fetch", "--quiet", "--prune", "--no-tags", "--", self.url, *branches)
             yield
 
-    def _prompt(self) -> str:
-        if not self._exists(f"{self._base}:{self.path}"):
+    def _text(self, path: str) -> str:
+        if not self._exists(f"{self._base}:{path}"):
             raise RsiError(
-                f"{self.path} is not on the branch {self.base} of {self.url}. "
+                f"{path} is not on the branch {self.base} of {self.url}. "
                 "Commit it there, or set repository.path (for the rubric, rubric_path)."
             )
-        return self._git("cat-file", "blob", f"{self._base}:{self.path}")
+        return self._git("cat-file", "blob", f"{self._base}:{path}")
 
     def _commit(self, submission: Submission) -> str:
-        mode = self._git("ls-tree", self._base, "--", self.path).split()[0]
-        blob = self._git("hash-object", "-w", "--stdin", stdin=submission.candidate.prompt).strip()
         self._git("read-tree", self._base)
-        self._git("update-index", "--add", "--cacheinfo", mode, blob, self.path)
+        for path, _, text in submission.files(self.path):
+            mode = self._git("ls-tree", self._base, "--", path).split()[0]
+            blob = self._git("hash-object", "-w", "--stdin", stdin=text).strip()
+            self._git("update-index", "--add", "--cacheinfo", mode, blob, path)
         tree = self._git("write-tree").strip()
         message = f"{submission.title}\n\nCandidate: {submission.candidate.id}\n"
         return self._git("commit-tree", tree, "-p", self._base, stdin=message).strip()

@@ -32,15 +32,16 @@ class GitHub(Forge):
             return self._open(replace(draft, title=f"Draft: {draft.title}"))
 
     def _commit(self, submission: Submission) -> bool:
-        branch, candidate = submission.branch, submission.candidate
+        branch, files = submission.branch, submission.files(self.path)
         head = self._call("GET", f"git/ref/heads/{quote(self.base)}")["object"]["sha"]
-        if text_of(self._file(head)) != candidate.baseline:
+        if any(text_of(self._file(file.path, head)) != file.before for file in files):
             return False
         self._make_branch(branch, head)
-        if text_of(file := self._file(branch)) != candidate.prompt:
-            commit = {"message": submission.title, "branch": branch, "sha": file["sha"]}
-            commit["content"] = base64.b64encode(candidate.prompt.encode()).decode()
-            self._call("PUT", f"contents/{quote(self.path)}", json=commit)
+        for path, _, text in files:
+            if text_of(file := self._file(path, branch)) != text:
+                commit = {"message": submission.title, "branch": branch, "sha": file["sha"]}
+                commit["content"] = base64.b64encode(text.encode()).decode()
+                self._call("PUT", f"contents/{quote(path)}", json=commit)
         return True
 
     def _make_branch(self, branch: str, head: str) -> None:
@@ -66,10 +67,10 @@ class GitHub(Forge):
         pulls = self._call("GET", "pulls", params={"state": "all", "head": f"{owner}:{branch}"})
         return next((_proposal(pull) for pull in pulls if pull["head"]["ref"] == branch), None)
 
-    def _file(self, ref: str) -> Any:
-        file = self._call("GET", f"contents/{quote(self.path)}", params={"ref": ref})
+    def _file(self, path: str, ref: str) -> Any:
+        file = self._call("GET", f"contents/{quote(path)}", params={"ref": ref})
         if not isinstance(file, dict) or file.get("encoding") != "base64":
-            raise RsiError(f"{self.path} on GitHub is not a file under 1 MB. Set repository.path.")
+            raise RsiError(f"{path} on GitHub is not a file under 1 MB. Set repository.path.")
         return file
 
     def _comments(self, number: int) -> str:

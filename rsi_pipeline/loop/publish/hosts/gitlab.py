@@ -27,20 +27,22 @@ class GitLab(Forge):
         return self._find(draft.branch) or self._open(replace(draft, title=f"Draft: {draft.title}"))
 
     def _commit(self, submission: Submission) -> bool:
-        branch, candidate = submission.branch, submission.candidate
-        if text_of(file := self._file(self.base)) != candidate.baseline:
+        branch, files = submission.branch, submission.files(self.path)
+        on_base = {file.path: self._file(file.path, self.base) for file in files}
+        if any(text_of(on_base[file.path]) != file.before for file in files):
             return False
-        on_branch = self._file(branch, allow=404)
-        if not on_branch or text_of(on_branch) != candidate.prompt:
-            commit = {
-                "branch": branch,
-                "commit_message": submission.title,
-                "content": base64.b64encode(candidate.prompt.encode()).decode(),
-                "encoding": "base64",
-                "last_commit_id": (on_branch or file)["last_commit_id"],
-            }
-            start = {} if on_branch else {"start_branch": self.base}
-            self._call("PUT", self._route, json=commit | start)
+        for path, _, text in (file for file in files if file.before != file.after):
+            on_branch = self._file(path, branch, allow=404)
+            if not on_branch or text_of(on_branch) != text:
+                commit = {
+                    "branch": branch,
+                    "commit_message": submission.title,
+                    "content": base64.b64encode(text.encode()).decode(),
+                    "encoding": "base64",
+                    "last_commit_id": (on_branch or on_base[path])["last_commit_id"],
+                }
+                start = {} if on_branch else {"start_branch": self.base}
+                self._call("PUT", _route(path), json=commit | start)
         return True
 
     def _post(self, change: Draft, **more: Any) -> Proposal:
@@ -54,12 +56,8 @@ class GitLab(Forge):
         own = (r for r in found if r.get("source_project_id") == r.get("target_project_id"))
         return next(map(_proposal, own), None)  # a fork may have a branch of the same name
 
-    @property
-    def _route(self) -> str:
-        return f"repository/files/{quote(self.path, safe='')}"
-
-    def _file(self, ref: str, allow: int | None = None) -> Any:
-        return self._call("GET", self._route, allow, params={"ref": ref})
+    def _file(self, path: str, ref: str, allow: int | None = None) -> Any:
+        return self._call("GET", _route(path), allow, params={"ref": ref})
 
     def _comments(self, number: int) -> str:
         return f"merge_requests/{number}/notes"
@@ -83,6 +81,10 @@ class GitLab(Forge):
         return Api(
             "GitLab", url if of_repository else root, {"PRIVATE-TOKEN": token}, token, advice
         )
+
+
+def _route(path: str) -> str:
+    return f"repository/files/{quote(path, safe='')}"
 
 
 def _inert(text: str) -> str:

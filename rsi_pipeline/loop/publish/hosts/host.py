@@ -3,7 +3,7 @@
 from base64 import b64encode
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 from rsi_pipeline.core.records import Candidate, Proposal, ProposalState
 
@@ -23,9 +23,20 @@ class Draft:
         return path
 
 
+class FileEdit(NamedTuple):
+    path: str
+    before: str
+    after: str
+
+
 @dataclass(frozen=True)
 class Submission(Draft):
     candidate: Candidate
+    others: tuple[FileEdit, ...] = ()  # beside the prompt's file
+
+    def files(self, path: str) -> list[FileEdit]:
+        """The prompt's is there even if it stays as it is, since the test holds only for that."""
+        return [FileEdit(path, self.candidate.baseline, self.candidate.prompt), *self.others]
 
 
 class Host(Protocol):
@@ -51,10 +62,10 @@ class Remote:
 
 def holds_edit(prompt: str, candidate: Candidate) -> bool:
     """Recognises a merge that left no commit of ours, such as a squash."""
-    added, removed = ([getattr(r, side) for r in candidate.rules] for side in ("text", "replaces"))
-    before = candidate.baseline
+    rules, before = [rule for rule in candidate.rules if not rule.describes], candidate.baseline
+    added, removed = [rule.text for rule in rules], [rule.replaces for rule in rules]
     return (
-        prompt == candidate.prompt
+        before != prompt == candidate.prompt
         or any(text in prompt and text not in before for text in added)
         or any(text in before and text not in prompt for text in removed)
     )

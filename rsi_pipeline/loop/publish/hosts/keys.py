@@ -36,7 +36,7 @@ class Key:
         wanted = self._load(text)
         holder, last = self._place(wanted)
         holder[last] = value
-        if node := self._node(text):
+        if node := self.node(text):
             start, end = node.start_mark.index, node.end_mark.index
             for written in _spellings(text[start:end], node.style, value):
                 try:
@@ -59,7 +59,7 @@ class Key:
             holder, data = data, data[key]
         return holder, key
 
-    def _node(self, text: str) -> Any:
+    def node(self, text: str) -> Any:
         # JSON is YAML, but for tabs and what YAML calls unprintable; the positions stay the same.
         is_json = self.file.lower().endswith(".json")
         node = yaml.compose(re.sub(r"[\t\x7f-\x9f]", " ", text) if is_json else text)

@@ -1,0 +1,115 @@
+"""One fault: blame on an empty store, a round, stock GEPA, and the final test."""
+
+from dataclasses import replace
+from statistics import fmean
+from unittest.mock import patch
+
+from benchmarks.optimizer.arms import Arm, Run, observe, tested
+from benchmarks.planted.tasks import Planted, Policies, Teams
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.core.records import Blame, Record, Trace
+from rsi_pipeline.loop import round as loop
+from rsi_pipeline.loop.optimize import search
+from rsi_pipeline.loop.optimize.choice import Found
+from rsi_pipeline.loop.optimize.guards import Guards
+from rsi_pipeline.loop.optimize.lineage import Lineage
+from rsi_pipeline.loop.optimize.problem import Problem
+from rsi_pipeline.loop.optimize.wording import Wording
+
+LEAST_HARM, MOST_DRAWS = 0.5, 6  # on the topic's own questions
+
+
+class Outcome(Record):
+    task: str
+    seed: int
+    fault: str
+    passed_over: int
+    line: str
+    blame: Blame
+    blame_tokens: int
+    verdict: str
+    diff_lines: int
+    arms: dict[str, Arm]
+
+    def score(self, arm: str) -> float:
+        return fmean(value for value in self.arms[arm].test if value is not None)
+
+
+def measure(run: Run, with_stock: bool) -> Outcome:
+    run, planted = _with_harm(run)
+    test = run.prepare()
+    with run.session("production, and blame") as session:
+        observe(session)
+        before = session.gateway.tokens_used
+        blame = loop.blame(session)
+        blame_tokens = session.gateway.tokens_used - before
+    diagnosis, ablated = run.diagnose(), dict[str, Arm]()
+
+    def choose(problem: Problem, guards: Guards, lineage: Lineage) -> Found:
+        ablated.update(_ablated(problem, guards, lineage))
+        return CHOOSE(problem, guards, lineage)
+
+    with patch.object(search, "choose", choose):
+        ours, verdict, _ = run.ours(None)
+    ours = ours.but(tokens=ours.tokens + diagnosis.tokens)
+    arms = {"sound": Arm(prompt=planted.sound), "faulty": Arm(prompt=planted.faulty), "ours": ours}
+    arms |= ablated | ({"stock": run.stock(ours.tokens)} if with_stock else {})
+    with run.session("the test") as session:
+        arms = dict(zip(arms, tested(session, list(arms.values()), test), strict=True))
+    case = run.task
+    assert isinstance(case, Policies | Teams)
+    return Outcome(
+        task=case.name,
+        seed=run.seed,
+        fault=case.fault,
+        passed_over=case.draw,
+        line=planted.line,
+        blame=blame,
+        blame_tokens=blame_tokens,
+        verdict=verdict,
+        diff_lines=Wording(ours.prompt).distance(Wording(planted.faulty))[0],
+        arms=arms,
+    )
+
+
+CHOOSE = search.choose
+
+
+def _ablated(problem: Problem, guards: Guards, lineage: Lineage) -> dict[str, Arm]:
+    """The choice of a search that stops before its further turns, and of one that never merges."""
+    origins = lineage.origins
+
+    def is_merged(wording: Wording) -> bool:
+        parents = origins[wording].parents
+        return len(parents) > 1 or any(map(is_merged, parents))
+
+    def is_further(wording: Wording) -> bool:
+        own = origins[wording]
+        issues = [{target.issue.id for target in origins[w].turn} for w in (wording, *own.parents)]
+        return is_merged(wording) or issues[0] in issues[1:] or any(map(is_further, own.parents))
+
+    found = {}
+    for name, is_cut in (("no merge", is_merged), ("no front", is_further)):
+        kept = replace(lineage, origins={w: o for w, o in origins.items() if not is_cut(w)})
+        if len(kept.origins) < len(origins):
+            found[name] = Arm(prompt=CHOOSE(problem, guards, kept).prompt)
+    return found
+
+
+def _with_harm(run: Run) -> tuple[Run, Planted]:
+    """Moves the fault on to another topic for as long as the model takes no harm from it."""
+    case = run.task
+    assert isinstance(case, Policies | Teams)
+    for draw in range(MOST_DRAWS):
+        drawn = replace(run, task=(own := replace(case, draw=draw)), folder=run.folder / str(draw))
+        drawn.prepare()
+        planted = own.planted(run.seed)
+        if case.fault == "none":
+            return drawn, planted
+        rows = [Trace(subject=row["id"], **row) for row in planted.probes]
+        with drawn.session("checking that the fault does harm") as session:
+            arms = tested(session, [Arm(prompt=planted.sound), Arm(prompt=planted.faulty)], rows)
+        sound, faulty = (fmean(value or 0 for value in arm.test) for arm in arms)
+        if sound - faulty >= LEAST_HARM:
+            return drawn, planted
+    raise RsiError(f"A {case.fault} line did no harm on any of {MOST_DRAWS} topics.")
