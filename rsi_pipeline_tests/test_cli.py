@@ -7,6 +7,7 @@ import threading
 
 import pytest
 
+from rsi_pipeline._util.progress import time_left
 from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline_tests.support.shop import CHECKED, JUDGED, git, row, week
 
@@ -183,9 +184,25 @@ def test_routing_follows_the_benchmarks_protocol(rsi, tmp_path, public_data):
 
 
 def test_the_demo_runs_the_whole_loop(rsi, endpoint, tmp_path):
-    endpoint.always("not JSON")
-    report = rsi("demo", "--model", "any", "--api-base", endpoint.url, "--json").json
-    weeks = report["scorecard"]["weeks"]
-    assert sum(w["low"] for w in weeks) == sum(w["scored"] for w in weeks) > 0
-    assert report["proposal"] is None
-    assert any(d.checklist for d in load_agent(tmp_path / "rsi-demo-0").rubric.dimensions)
+    """The scripted agent answers with its whole prompt."""
+    endpoint.script["agent"] = lambda r: {"answer": r.body["messages"][0]["content"]}
+    endpoint.script["diagnose"] = lambda _: {
+        "quotation": "14",
+        "mistake": "Old.",
+        "cause": "prompt",
+    }
+    endpoint.script["compare"] = lambda r: {
+        "repeats": "yes" if "14" in r.fields["second"] else "no"
+    }
+    result = rsi("demo", "--model", "any", "--api-base", endpoint.url, "--json")
+    candidate = result.json["candidate"]
+    assert candidate["prompt"] == candidate["baseline"].replace("14 days", "30 days")
+    assert (result.json["proposal"]["state"], "planted" in result.err) == ("open", True)
+
+
+@pytest.mark.parametrize(
+    ("done", "seconds", "told"),
+    [(100, 120, "25% done, and about 6 minutes left"), (500, 120, "Nearly done")],
+)
+def test_the_demo_says_how_long_is_left(done, seconds, told):
+    assert told in time_left(done, 400, seconds)

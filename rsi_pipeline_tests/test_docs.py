@@ -28,7 +28,16 @@ def test_the_examples_in_the_docs_work():
     exec(*examples("gate.md", "python"))
     for example in map(yaml.safe_load, examples("conversations.md", "yaml")):
         assert Rubric(**example) if "dimensions" in example else Runner(**example["runner"])
-    for page in ("tutorial", "traces", "runners", "models", "triage", "operating", "results"):
+    for page in (
+        "tutorial",
+        "edits",
+        "traces",
+        "runners",
+        "models",
+        "triage",
+        "operating",
+        "results",
+    ):
         for example in examples(f"{page}.md", "yaml"):
             assert config.AgentConfig(name="a", **yaml.safe_load(example))
 

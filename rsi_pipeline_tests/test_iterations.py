@@ -151,7 +151,7 @@ def test_later_kinds_leave_an_issue_alone_once_half_of_it_is_covered(world, cove
     world.kinds.append(lambda brief: world.kind(brief))
     world.turns, world.drafts = world.turns[:1], lambda _, line: [Draft([line], covers=covers)]
     world.search()
-    assert len(world.parents) == asked
+    assert world.parents.count([]) == asked
 
 
 def test_two_winners_that_are_too_long_together_are_not_joined(world, shop):
@@ -167,3 +167,35 @@ def test_two_winners_that_are_too_long_together_are_not_joined(world, shop):
 def test_a_prompt_that_the_gate_rejected_gives_way_to_the_next_best(world):
     best = world.search().prompt
     assert rules_in(world.search(rejected=[best]).prompt) == [A, B]
+
+
+@pytest.fixture
+def branches(world):
+    """B mends a dev row and breaks another, until a second rule repairs it. C is elsewhere."""
+    world.prompt = "One.\n\n- Start.\n\nTwo.\n\n- End.\n\nMessage: {message}\n"
+    world.turns = world.turns[1:]
+    world.right, world.breaks[B], world.fixes[B] = DEV[3:], DEV[7:], [*SHOWING[B][:2], DEV[1]]
+    world.fixes[A], runner = TRAIN[:4], world.runner
+
+    def run(prompt, row, scope):
+        return row.reference if A in prompt and row.id == DEV[7].id else runner(prompt, row, scope)
+
+    def drafts(brief, _):
+        name = brief.target.issue.id
+        text, after = (C, "End.") if name == C else (A if B in brief.prompt else B, "Start.")
+        return [Draft([lambda: brief.rule(text, after=after)])]
+
+    world.runner, world.drafts = run, drafts
+    return world
+
+
+def test_the_front_keeps_a_near_miss_and_the_merge_joins_its_repair_to_the_best(branches):
+    found = branches.search()
+    assert (set(rules_in(found.prompt)) - {"Start.", "End."}, found.dev_after) == ({A, B, C}, 7 / 8)
+    assert sorted(rule.text for rule in found.rules) == [A, B, C]
+
+
+@pytest.mark.parametrize("part", ["turns.FURTHER_TURNS", "strategies.MERGES"])
+def test_without_the_front_or_the_merge_the_search_gains_less(branches, monkeypatch, part):
+    monkeypatch.setattr(f"rsi_pipeline.loop.optimize.{part}", 0)
+    assert branches.search().dev_after == 6 / 8

@@ -1,5 +1,6 @@
 """Generates customers' questions, and plants one stale line in the prompt."""
 
+import json
 import random
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,15 @@ def prepare(folder: Path, seed: int, data: Path | None) -> dict[str, Any]:
         raise ValueError("store_help generates its questions, and takes no --data")
     prompt = folder / "prompt.md"
     prompt.write_text(prompt.read_text("utf-8").replace(TODAY, STALE), "utf-8")
-    return {"inputs": generate(seed, CUSTOMERS, TODAY, SHARE)}
+    write_schema(folder)
+    inputs = generate(seed, CUSTOMERS, TODAY, SHARE)
+    return {"inputs": inputs, "runner": {"output_schema": "output.json"}}
+
+
+def write_schema(folder: Path) -> None:
+    schema = {"type": "object", "properties": {"answer": {"type": "string"}}}
+    closed = {"required": ["answer"], "additionalProperties": False}
+    (folder / "output.json").write_text(json.dumps(schema | closed, indent=2) + "\n")
 
 
 def generate(seed: int, customers: int, often: str, share: float) -> list[dict[str, Any]]:

@@ -118,11 +118,10 @@ class Run:
 
     def _configure(self, search_tokens: int | None = None) -> None:
         """The search has its default settings on every task."""
-        has_schema = (self.folder / "output.json").exists()
         config = {
             "name": "benchmark",
             "inputs": "inputs.jsonl",
-            "runner": {"output_schema": "output.json"} if has_schema else {},
+            "runner": {"output_schema": "output.json"},
             # Stock GEPA writes whole prompts, and must not be cut off.
             "models": {"proposer": {"max_tokens": 2048}, "concurrency": self.concurrency},
             "budget": {"calls": None, "search_tokens": search_tokens},

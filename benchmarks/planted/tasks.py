@@ -90,6 +90,7 @@ class Policies(Case):
     def write(self, folder: Path, seed: int) -> tuple[Rows, Rows]:
         (folder / "prompt.md").write_text(self.planted(seed).faulty, "utf-8")
         shutil.copyfile(ROOT / "rubrics/store_help.yaml", folder / "rubric.yaml")
+        STORE["write_schema"](folder)
         rows = STORE["generate"](seed, TRAFFIC + TEST_ROWS, self._figure(seed), SHARE)
         return rows[:TRAFFIC], rows[TRAFFIC:]
 

@@ -1,13 +1,20 @@
 """Work in parallel, with a progress bar and a time estimate on stderr."""
 
+import math
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from tqdm import tqdm
 
+from rsi_pipeline._util.text import count
+
 ENOUGH_TO_ESTIMATE = 16
+TELL_SECONDS = 45
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -82,3 +89,31 @@ def in_order(
 ) -> list[Result]:
     done = dict(as_finished(lambda n: (n, work(items[n])), range(len(items)), label, workers))
     return [done[n] for n in range(len(items))]
+
+
+def time_left(done: int, expected: int, seconds: float) -> str:
+    if done >= expected:
+        return "Nearly done."
+    minutes = math.ceil(seconds * (expected - done) / done / 60)
+    return f"In all, {done / expected:.0%} done, and about {count(minutes, 'minute')} left."
+
+
+@contextmanager
+def countdown(done: Callable[[], int], expected: int) -> Iterator[None]:
+    """Says how long a whole run has left. The clock starts with its work, after any download."""
+    ended = threading.Event()
+
+    def tell() -> None:
+        while not done():
+            if ended.wait(1):
+                return
+        started = time.monotonic()
+        while not ended.wait(TELL_SECONDS):
+            say(time_left(done(), expected, time.monotonic() - started))
+
+    (thread := threading.Thread(target=tell, daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()

@@ -1,6 +1,7 @@
 """Commands that launch the Dagster jobs."""
 
 import shlex
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -8,12 +9,14 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from rsi_pipeline._util.errors import RsiError
-from rsi_pipeline._util.progress import say
+from rsi_pipeline._util.progress import countdown, say
 from rsi_pipeline.cli import options, output
 from rsi_pipeline.cli.options import ApiBase, Folder, Json, Model, Seed
 from rsi_pipeline.cli.output import TOP_ISSUES, ending, show, warn
 from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.core.weeks import this_week, week_of
+
+DEMO_CALLS = 450  # about what the demo takes
 
 
 def demo(
@@ -35,7 +38,7 @@ def demo(
         start(folder, "store_help", seed, is_demo=True)
         say(f"Made an agent in {folder}. It answers generated questions about a shop's policies.")
     say("One line of its prompt was planted as out of date. The loop is not told which.")
-    run(folder, model, api_base, as_json)
+    _run(folder, model, api_base, as_json, DEMO_CALLS)
     say(f"To see this run, and to review its scores: rsi ui {shlex.quote(str(folder))}")
 
 
@@ -43,6 +46,13 @@ def run(
     folder: Folder, model: Model = None, api_base: ApiBase = None, as_json: Json = False
 ) -> None:
     """Observe new traces, run a round, and propose the edit if its gain is proven."""
+    _run(folder, model, api_base, as_json)
+
+
+def _run(
+    folder: Path, model: str | None, api_base: str | None, as_json: bool, calls: int = 0
+) -> None:
+    """If the number of `calls` is known beforehand, it says how long is left."""
     agent = load_agent(folder, model, api_base)  # a typo is reported before the slow imports
     from rsi_pipeline.defs.launch import launch
     from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
@@ -54,8 +64,10 @@ def run(
     from rsi_pipeline.session import Session
 
     options.pass_to_jobs(model, api_base)
-    with Session(agent) as session:
+    with Session(agent) as session, ExitStack() as stack:
         store, budget = session.store, session.store.ledger.run
+        if calls and not store.rounds.latest():
+            stack.enter_context(countdown(lambda: store.ledger.spent().calls, calls))
         bad_rows = import_traces(agent, store)
         warn(*notes_on(agent, store, session.program), rows=bad_rows)
         launch(agent, "observe", budget, weeks_to_observe(agent, store, this_week(), imported=True))

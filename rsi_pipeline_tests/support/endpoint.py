@@ -34,6 +34,7 @@ TASKS = {
     "leaves": "customer",
     "result": "simulate",
     "suspects": "shortlist",
+    "followed_line": "name a line",
     "repeats": "compare",
     "corrected_line": "rewrite",
     "new_section": "section",
@@ -162,6 +163,7 @@ SCRIPT = {part.__name__: part for part in (*PARTS, refusal)}
 # By default these know nothing, so whatever a test finds was found by its reruns.
 SCRIPT |= {
     "shortlist": lambda _: {"suspects": []},
+    "name a line": lambda _: {"followed_line": ""},
     "compare": lambda r: {"repeats": "yes" if r.fields["first"] == r.fields["second"] else "no"},
     "rewrite": lambda r: {"corrected_line": r.fields["line"]},
     "section": lambda r: {"new_section": r.fields["section"]},

@@ -13,7 +13,7 @@ from rsi_pipeline.core.records import Rewording, Trace
 from rsi_pipeline.loop.optimize.adapter import Adapter, Result
 from rsi_pipeline.loop.optimize.wording import Wording
 
-FLOOR = 1e-6  # GEPA's merge draws an ancestor by its score, and fails if all of them have 0
+FLOOR = 2**-20  # GEPA's merge draws an ancestor by its score, and fails if all of them have 0
 
 
 class Parts:

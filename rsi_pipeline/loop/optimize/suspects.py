@@ -52,7 +52,7 @@ class Suspects:
         ]
         if not (problem.in_place and lines) or problem.has_mended(parent, target):
             return None
-        most = min(SHARE * problem.budget.rollouts - self._spent, PROBES * (5 + log2(len(lines))))
+        most = min(SHARE * problem.budget.rollouts - self._spent, PROBES * (6 + log2(len(lines))))
         race = problem.minibatch(self._turns.current)
         rivals = [parent._replace(prompt=parent.prompt + " " * n) for n in (1, 2)]
 

@@ -1,6 +1,7 @@
 """Decides what each of GEPA's iterations works on, and which wording it builds on."""
 
 import random
+from dataclasses import replace
 
 from gepa.core.state import GEPAState
 from gepa.gepa_utils import select_program_candidate_from_pareto_front
@@ -37,7 +38,7 @@ class Turns:
         self._waiting = list(filter(None, left))
         number = best if self._waiting else self._from_front(state, best)
         if number is not None:
-            turn = self._waiting.pop(0) if self._waiting else list(self._origin(state, number).turn)
+            turn = self._waiting.pop(0) if self._waiting else self._left_by(state, number)
             parent, rows = self._wording(state, number), problem.minibatch(turn)
             to_come = parent._replace(prompt=f"{parent.prompt} ")  # an edit that is not written yet
             if problem.affords([parent, to_come], rows, turn):
@@ -50,11 +51,11 @@ class Turns:
         self._waiting.insert(0, turn)
 
     def _from_front(self, state: GEPAState, best: int) -> int | None:
-        built_on = {parent for own in state.parent_program_for_candidate for parent in own}
+        built_on = {own[0] for own in state.parent_program_for_candidate if len(own) == 1}
 
         def is_open(number: int) -> bool:
             origin = self._origin(state, number)
-            if number in self._revisited or not origin.turn:
+            if number in self._revisited or not self._left_by(state, number):
                 return False
             if any(edit.contest.sweeps for edit in origin.edits):
                 return False
@@ -68,6 +69,18 @@ class Turns:
         rng, scores = random.Random(state.i), state.per_program_tracked_scores
         self._revisited.add(number := select_program_candidate_from_pareto_front(own, scores, rng))
         return number
+
+    def _left_by(self, state: GEPAState, number: int) -> list[Target]:
+        """The issues that a wording was made for, with the training rows that it still fails."""
+        wording, results = self._wording(state, number), self._problem.adapter.results
+        ran = [
+            results[wording, r.id] for r in self._problem.rows.train if (wording, r.id) in results
+        ]
+        found = (
+            replace(target, rows=[r.asked for r in ran if r.fails(target.issue.dimension)])
+            for target in self._origin(state, number).turn
+        )
+        return [target for target in found if target.rows]
 
     def _has_much_left(self, state: GEPAState, number: int) -> bool:
         problem, wording = self._problem, self._wording(state, number)

@@ -1,8 +1,9 @@
 """Tests lines against an issue's failures, with reruns that grow with the log of their number."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice, pairwise
 from typing import Any
 
 from scipy.stats import binom
@@ -17,8 +18,9 @@ from rsi_pipeline.loop.optimize.failures import gist
 from rsi_pipeline.loop.optimize.likeness import most_like
 
 PROBES, FAILURES, PASSES = 5, 8, 5  # cases that lead the search, test its end, and show harm
-FEWEST = 3
+FEWEST, ALONE = 3, 3
 MOST_CHANGE = 0.7  # the share of the failures that a guilty line changes, at least
+MARGIN = 0.5  # by which that share exceeds a harmless line's
 BY_CHANCE = 0.01
 PARTNERS = 3  # lines that are tried as the other side of a conflict
 REASONS = {
@@ -45,19 +47,13 @@ def blame_lines(
             again = f"Only {count(len(inquiry.rows), 'training case')} can be made to fail again"
             return Blame(**about, finding="unknown", reason=f"{again}. It takes {FEWEST}.")
         order = by_suspicion(reruns.adapter, reruns.dimension, lines, inquiry.failures)
-        while tries and (place := _first(len(order), inquiry.sways(order))) is not None:
-            found += (suspects := inquiry.examine(order.pop(place), order[:place], lines))
+        for line, earlier in islice(inquiry.swaying(order), tries):
+            found += (suspects := inquiry.examine(line, earlier, lines))
             if suspects[0].confident:
-                kind = (
-                    "line"
-                    if not suspects[1:]
-                    else "conflict"
-                    if suspects[1].contradicted
-                    else "twice"
-                )
-                finding: Any = "conflict" if kind == "conflict" else "line"
-                return Blame(**about, finding=finding, reason=REASONS[kind], lines=suspects)
-            tries -= 1
+                is_conflict = suspects[-1].contradicted
+                reason = REASONS["conflict" if is_conflict else "twice" if suspects[1:] else "line"]
+                about |= {"finding": "conflict" if is_conflict else "line", "reason": reason}
+                return Blame(**about, lines=suspects)
     except Spent:
         if not found:
             return Blame(
@@ -72,19 +68,9 @@ def _doubt(suspect: Suspect) -> float:
     return suspect.broken / max(suspect.passes, 1) - suspect.changed / suspect.failures
 
 
-def _first(size: int, holds: Callable[[int], bool]) -> int | None:
-    """The first place at which `holds` turns true. It doubles its reach, and then halves."""
-    low, high = 0, 0
-    while low < size:
-        if holds(high):
-            return low + bisect_left(range(low, high), True, key=holds)
-        low, high = high + 1, min(2 * high + 1, size - 1)
-    return None
-
-
 class Inquiry:
     def __init__(self, reruns: Reruns, failures: list[Result], passes: list[Result]) -> None:
-        self._reruns, self._passes = reruns, passes
+        self._reruns, self._passes, self._order = reruns, passes, list[Line]()
         again = reruns.results((), [result.asked for result in failures])
         self.failures = [result for result in again if result.fails(reruns.dimension.name)]
         self.rows = [result.asked for result in self.failures]
@@ -93,16 +79,36 @@ class Inquiry:
         unsteady = sum(gateway.map(reruns.differ, pairs, "Comparing answers"))
         self._noise = (unsteady + 0.5) / (len(failures) + 1)
 
-    def sways(self, order: Sequence[Line], beside: Sequence[Line] = ()) -> Callable[[int], bool]:
-        """Whether most answers change once the lines up to a place are dropped."""
+    def swaying(self, order: list[Line]) -> Iterator[tuple[Line, list[Line]]]:
+        """Each line whose loss changes most answers, with those that were dropped beside it.
+
+        The first few go alone, since dropping both sides of a conflict may change nothing. Then
+        come groups that double, and last the first few together, in case they repeat each other.
+        """
+        ends = [*range(ALONE), *(ALONE * 2**n for n in range(len(order).bit_length() + 1))]
+        groups = [*(order[start:end] for start, end in pairwise(ends)), order[: ALONE + 1]]
+        self._order, seen = order, list[Line]()
+        for group in groups:
+            while (group := [line for line in group if line not in seen]) and self._sways(group):
+                seen.append(group[place := self._first(group)])
+                yield group[place], group[:place]
+
+    def _first(self, group: list[Line], beside: Sequence[Line] = ()) -> int:
+        """Halves a group that sways the answers, down to the line that tips them."""
+        places = range(len(group) - 1)
+        return bisect_left(places, True, key=lambda n: self._sways([*beside, *group[: n + 1]]))
+
+    def _sways(self, dropped: list[Line]) -> bool:
+        """Whether most of the probes change. The last are run only if they could decide it."""
         rows = self.rows[:PROBES]
-        return lambda n: 2 * self._reruns.changed([*beside, *order[: n + 1]], rows) > len(rows)
+        most = len(rows) // 2 + 1
+        changed = self._reruns.changed(dropped, rows[:most])
+        return changed + (0 < changed < most and self._reruns.changed(dropped, rows[most:])) >= most
 
     def examine(self, line: Line, earlier: list[Line], lines: list[Line]) -> list[Suspect]:
         """The line, and any other that it works with or against."""
-        if earlier and not self.sways([line])(0):
-            place = _first(len(earlier), self.sways(earlier, [line]))
-            both = [earlier[place or 0], line]
+        if earlier and not self._sways([line]):
+            both = [earlier[self._first(earlier, [line])], line]
             twins = [self._tested(each, both) for each in both]
             return twins if twins[0].confident else [self._tested(line, [line], is_alone=False)]
         suspect = self._tested(line, [line])
@@ -115,6 +121,7 @@ class Inquiry:
         reruns, rows = self._reruns, self.rows if is_alone else self.rows[:PROBES]
         changed, fixed = reruns.changed(dropped, rows), len(reruns.passing(dropped, rows))
         is_swayed = changed >= MOST_CHANGE * len(rows)
+        is_swayed = is_swayed and changed / len(rows) - self._placebo(dropped) >= MARGIN
         is_proven = is_swayed and binom.sf(changed - 1, len(rows), self._noise) < BY_CHANCE
         near = self._passes_near(line) if is_swayed else []
         broken = reruns.passing((), reruns.failing(dropped, near))
@@ -123,6 +130,13 @@ class Inquiry:
         counts = {"failures": len(rows), "changed": changed, "fixed": fixed}
         harm = {"passes": len(near), "broken": len(broken)}
         return _suspect(line, **counts, **harm, confident=bool(is_proven and is_harmless))
+
+    def _placebo(self, dropped: list[Line]) -> float:
+        """The share of answers that change without a harmless line, since a guess is unsteady."""
+        others = [line for line in reversed(self._order[ALONE:]) if line not in dropped]
+        others.sort(key=lambda line: line.section != dropped[0].section)
+        rows = self.rows[: PROBES - 1]
+        return self._reruns.changed(others[:1], rows) / len(rows) if others else 0
 
     def _passes_near(self, line: Line) -> list[Trace]:
         """The right answers that are likeliest to depend on the line."""

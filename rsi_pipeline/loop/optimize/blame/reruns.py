@@ -9,7 +9,7 @@ import dspy
 
 from rsi_pipeline._util.errors import BadReply, CallFailed
 from rsi_pipeline._util.text import as_answer, as_text, pick, shorten
-from rsi_pipeline._util.words import word_count, words
+from rsi_pipeline._util.words import terms, word_count, words
 from rsi_pipeline.core.lines import Line, replaced
 from rsi_pipeline.core.records import Rewording, Trace
 from rsi_pipeline.core.template_syntax import syntax_in
@@ -71,10 +71,15 @@ class Reruns:
         notes = [words(each.scores[name].note) for each in pair]
         if calls or others:  # code that faults a call in the same words has seen the same mistake
             return calls != others and not (self.dimension.is_coded and notes[0] == notes[1])
-        if words(first) == words(second):
-            return False
-        if max(map(word_count, (first, second))) <= FEW_WORDS:
+        was, now = set(terms(first)), set(terms(second))
+        if was == now or max(map(word_count, (first, second))) <= FEW_WORDS:
+            return was != now
+        figures = {term for term in was if any(map(str.isdecimal, term))}
+        figures -= set(terms(as_text(old.asked.last_message)))
+        if figures and not figures & now:
             return True
+        if self.adapter.judge.gateway.models.l2.is_local:  # it finds that all wrong answers agree
+            return not figures and 2 * len(was & now) < len(was)
         answers = (shorten(text, ANSWER_CHARACTERS) for text in (first, second))
         inputs = dict(zip(("first", "second"), answers, strict=True))
         inputs["finding"], gateway = old.scores[name].note, self.adapter.judge.gateway

@@ -7,6 +7,7 @@ from typing import Any
 import dspy
 
 from rsi_pipeline._util.errors import BadReply, CallFailed
+from rsi_pipeline._util.text import whole_line
 from rsi_pipeline.core.lines import Line
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.loop.optimize.adapter import Adapter, Result
@@ -16,7 +17,7 @@ from rsi_pipeline.models import limits
 from rsi_pipeline.models.tasks import ask
 
 SHORTLIST, EXAMPLES, PARTS_OF_A_VIEW = 3, 3, 12
-FOR_A_SMALL_MODEL = 12  # lines, since it loses its way among more
+FOR_A_SMALL_MODEL = 8  # lines, since it loses its way among more
 
 
 class Shortlist(dspy.Signature):
@@ -28,6 +29,14 @@ class Shortlist(dspy.Signature):
     suspects: list[int] = dspy.OutputField(
         desc=f"The numbers of at most {SHORTLIST} lines, the likeliest first."
     )
+
+
+class NameLine(dspy.Signature):
+    """An agent made these mistakes. Find the line of its instructions that it followed."""
+
+    lines: list[str] = dspy.InputField()
+    mistakes: list[dict[str, Any]] = dspy.InputField()
+    followed_line: str = dspy.OutputField(desc="That line, copied exactly.")
 
 
 def by_suspicion(
@@ -48,6 +57,14 @@ def by_suspicion(
             | {"feedback": result.scores[dimension.name].note}
             for result in failures[:EXAMPLES]
         ]
+        if gateway.models.l2.is_local:  # asked for numbers, it lists them all
+            own = {whole_line(texts[n]): n for n in sorted(offered)}
+            given, choices = (
+                {"lines": list(own), "mistakes": mistakes},
+                {"followed_line": list(own)},
+            )
+            answer = ask(gateway, "l2", NameLine, given, choices=choices, scope=adapter.scope)
+            return [own[line]] if (line := answer["followed_line"]) in own else []
         inputs = {"lines": {str(n + 1): texts[n] for n in sorted(offered)}, "mistakes": mistakes}
         named = ask(gateway, "l2", Shortlist, inputs, scope=adapter.scope)["suspects"]
         return [n - 1 for n in named if n - 1 in offered][:SHORTLIST]

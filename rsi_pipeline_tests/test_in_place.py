@@ -1,0 +1,167 @@
+"""Edits to the prompt's own lines, from the blame to the proposal."""
+
+from pathlib import Path
+
+import pytest
+
+from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.loop.round import publish
+from rsi_pipeline_tests.support import policy
+from rsi_pipeline_tests.support.endpoint import failure
+from rsi_pipeline_tests.support.policy import RIGHT, WRONG, open_shop, prompt_of
+from rsi_pipeline_tests.support.shop import JUDGED, git
+
+FIX = RIGHT["refund"]
+
+
+def described(trial):
+    return Path(trial.proposal.location).read_text().partition("\n\n")[2]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_one_word_of_a_wrong_line_changes_and_the_proposal_opens_with_a_flag(
+    shop, endpoint, newline
+):
+    open_shop(shop, endpoint, prompt_of(WRONG).replace("\n", newline))
+    shop.use_git()
+    trial = shop.propose()
+    git(shop.folder, "merge", trial.proposal.branch)
+    assert (shop.folder / "prompt.md").read_bytes().decode() == prompt_of().replace("\n", newline)
+    assert described(trial).startswith(
+        "> **Read this first: the edit may weaken a line about money"
+    )
+    assert not endpoint.made("propose")
+
+
+def test_a_model_rewrites_the_line_from_the_diagnoses_where_no_check_knows_the_answer(
+    shop, endpoint
+):
+    shop.rubric(JUDGED)
+    endpoint.script["rewrite"] = lambda _: {"corrected_line": f"- {FIX}"}
+    open_shop(shop, endpoint, prompt_of(WRONG))
+    assert shop.round()[1].candidate.prompt == prompt_of()
+    asked = endpoint.made("rewrite")[0].fields
+    assert (asked["line"], "not to billing" in asked["diagnoses"][0]) == (WRONG, True)
+
+
+def test_the_wrong_one_of_two_conflicting_lines_can_be_deleted(shop, endpoint):
+    shop.rubric(JUDGED)
+    open_shop(shop, endpoint, prompt_of(note=WRONG))
+    assert shop.round()[1].candidate.prompt == prompt_of()
+
+
+def test_of_edits_that_gain_alike_the_smaller_wins(shop, endpoint):
+    open_shop(shop, endpoint, prompt_of(note=WRONG))
+    round_, trial = shop.round()
+    assert trial.candidate.prompt == prompt_of(note=FIX)
+    assert [a.outcome for a in round_.attempts if a.text.startswith("(deleted)")] == ["lost"]
+
+
+def test_a_missing_line_goes_into_its_section(shop, endpoint):
+    endpoint.script["insert"] = lambda _: {"missing_line": FIX}
+    open_shop(shop, endpoint, prompt_of(""))
+    trial = shop.propose()
+    assert FIX in trial.candidate.prompt.partition("## Routes")[2].partition("## Notes")[0]
+    assert trial.candidate.prompt.replace(f"- {FIX}\n", "") == prompt_of("")
+    assert described(trial).startswith("## The edit")
+
+
+def test_a_made_up_example_can_win(shop, endpoint):
+    example = "For example, a lost coupon is like refund questions to billing."
+    endpoint.script |= {"example": lambda _: {"example": example}, "insert": lambda _: failure(400)}
+    open_shop(shop, endpoint, prompt_of(""))
+    shop.configure(search={"wordings": 4})
+    assert [rule.text for rule in shop.round()[1].candidate.rules] == [example]
+
+
+def test_a_rewritten_section_keeps_only_the_changes_that_earn_something(shop, endpoint):
+    def section(request):
+        text = request.fields["section"].replace(WRONG, FIX)
+        return {"new_section": text.replace("Send parcel", "Kindly send parcel") + "\n- Smile."}
+
+    shop.rubric(JUDGED)
+    endpoint.script["section"] = section
+    open_shop(shop, endpoint, prompt_of(WRONG))
+    assert shop.round()[1].candidate.prompt == prompt_of()
+    assert WRONG in endpoint.made("section")[0].fields["blamed_lines"][0]
+
+
+def test_other_kinds_get_their_turn_if_no_edit_to_the_blamed_line_gains(shop, endpoint):
+    shop.rubric(JUDGED)
+    endpoint.script["propose"] = lambda _: {"instruction": FIX}
+    endpoint.script["insert"] = lambda _: {"missing_line": "Smile."}
+    open_shop(shop, endpoint, prompt_of(WRONG))
+    assert [rule.text for rule in shop.round()[1].candidate.rules] == [FIX]
+
+
+def test_a_locked_line_stays_and_no_rule_may_overrule_it(shop, endpoint):
+    endpoint.script["propose"] = lambda _: {"instruction": FIX}
+    endpoint.script["insert"] = lambda _: {"missing_line": FIX}
+    endpoint.script["contradict"] = lambda r: {"contradicting": [1] * (WRONG in r.fields["prompt"])}
+    open_shop(shop, endpoint, prompt_of(WRONG))
+    shop.configure(locked=["refund questions"])
+    round_, trial = shop.round()
+    assert (trial, "A locked line causes an issue: prompt.md:" in round_.reason) == (None, True)
+    assert any("contradicts the prompt" in attempt.detail for attempt in round_.attempts)
+
+
+def test_a_line_that_is_locked_after_the_test_is_not_proposed(shop, endpoint):
+    open_shop(shop, endpoint, prompt_of(WRONG))
+    assert shop.round()[1].verdict.accepted
+    shop.configure(locked=["## Routes"])
+    with shop.session() as session:
+        assert publish(session)[0] is None
+
+
+def test_a_misspelt_lock_stops_the_search(shop, endpoint):
+    open_shop(shop, endpoint, prompt_of(WRONG))
+    shop.configure(locked=["refnud"])
+    with pytest.raises(RsiError, match="matches no line"):
+        shop.round()
+
+
+@pytest.mark.parametrize(
+    ("junk", "is_ever_run"),
+    [("Always be very polite.", True), ('Otherwise set queue to "very low".', False)],
+)
+def test_a_clause_that_earns_nothing_or_is_outside_the_schema_is_dropped(
+    shop, endpoint, junk, is_ever_run
+):
+    queues = '["billing", "shipping", "account", "general"]'
+    (shop.folder / "out.json").write_text(f'{{"properties": {{"queue": {{"enum": {queues}}}}}}}')
+    shop.configure(runner={"output_schema": "out.json"}, search={"wordings": 1})
+    endpoint.script["propose"] = lambda _: {"instruction": f"{FIX} {junk}"}
+    open_shop(shop, endpoint, prompt_of(""))
+    assert [rule.text for rule in shop.round()[1].candidate.rules] == [FIX]
+    assert any(junk in request.text for request in endpoint.made("agent")) == is_ever_run
+
+
+def test_a_clause_that_only_prevents_harm_stays(shop, endpoint):
+    rule = "Send refund questions to billing. Parcels stay where they are."
+
+    def answer(prompt, message):
+        is_greedy = FIX in prompt and rule not in prompt and "parcel" in message
+        return {"queue": "billing"} if is_greedy else policy.answer(prompt, message)
+
+    shop.configure(search={"wordings": 1})
+    endpoint.script["propose"] = lambda _: {"instruction": rule}
+    open_shop(shop, endpoint, prompt_of(""), answer=answer)
+    assert [each.text for each in shop.round()[1].candidate.rules] == [rule]
+
+
+def test_a_line_in_another_language_is_not_tried(shop, endpoint):
+    german = "Schicke alle Fragen nach einer Erstattung immer an die Buchhaltung."
+    endpoint.script["insert"] = lambda _: {"missing_line": german}
+    open_shop(shop, endpoint, prompt_of(""))
+    assert any("another language" in attempt.detail for attempt in shop.round()[0].attempts)
+    assert not any(german in request.text for request in endpoint.made("agent"))
+
+
+@pytest.mark.parametrize("reply", [{"weakens": "the law"}, failure(400)])
+def test_a_model_flags_what_no_word_gives_away_and_its_silence_clears_nothing(
+    shop, endpoint, reply
+):
+    wrong = "Send parcel questions to billing."
+    endpoint.script["stakes"] = lambda _: reply
+    open_shop(shop, endpoint, prompt_of().replace(RIGHT["parcel"], wrong))
+    assert "the law" in described(shop.propose()).partition("\n")[0]
