@@ -44,17 +44,19 @@ def test_a_model_rewrites_the_line_from_the_diagnoses_where_no_check_knows_the_a
     assert (asked["line"], "not to billing" in asked["diagnoses"][0]) == (WRONG, True)
 
 
-def test_the_wrong_one_of_two_conflicting_lines_can_be_deleted(shop, endpoint):
-    shop.rubric(JUDGED)
+def test_the_wrong_one_of_two_conflicting_lines_is_deleted(shop, endpoint):
     open_shop(shop, endpoint, prompt_of(note=WRONG))
     assert shop.round()[1].candidate.prompt == prompt_of()
 
 
 def test_of_edits_that_gain_alike_the_smaller_wins(shop, endpoint):
-    open_shop(shop, endpoint, prompt_of(note=WRONG))
+    wordy = f"As a rule, and with care: {FIX}"
+    endpoint.script["rewrite"] = lambda _: {"corrected_line": wordy}
+    open_shop(shop, endpoint, prompt_of(WRONG))
     round_, trial = shop.round()
-    assert trial.candidate.prompt == prompt_of(note=FIX)
-    assert [a.outcome for a in round_.attempts if a.text.startswith("(deleted)")] == ["lost"]
+    assert trial.candidate.prompt == prompt_of()
+    outcomes = {a.text: (a.outcome, a.detail.partition(";")[0]) for a in round_.attempts}
+    assert outcomes[wordy] == ("lost", outcomes[FIX][1])
 
 
 def test_a_missing_line_goes_into_its_section(shop, endpoint):

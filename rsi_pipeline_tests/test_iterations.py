@@ -175,7 +175,7 @@ def branches(world):
     world.prompt = "One.\n\n- Start.\n\nTwo.\n\n- End.\n\nMessage: {message}\n"
     world.turns = world.turns[1:]
     world.right, world.breaks[B], world.fixes[B] = DEV[3:], DEV[7:], [*SHOWING[B][:2], DEV[1]]
-    world.fixes[A], runner = TRAIN[:4], world.runner
+    world.fixes[A], runner = [*TRAIN[:4], DEV[0]], world.runner
 
     def run(prompt, row, scope):
         return row.reference if A in prompt and row.id == DEV[7].id else runner(prompt, row, scope)
@@ -191,11 +191,11 @@ def branches(world):
 
 def test_the_front_keeps_a_near_miss_and_the_merge_joins_its_repair_to_the_best(branches):
     found = branches.search()
-    assert (set(rules_in(found.prompt)) - {"Start.", "End."}, found.dev_after) == ({A, B, C}, 7 / 8)
+    assert (set(rules_in(found.prompt)) - {"Start.", "End."}, found.dev_after) == ({A, B, C}, 1)
     assert sorted(rule.text for rule in found.rules) == [A, B, C]
 
 
-@pytest.mark.parametrize("part", ["turns.FURTHER_TURNS", "strategies.MERGES"])
-def test_without_the_front_or_the_merge_the_search_gains_less(branches, monkeypatch, part):
+@pytest.mark.parametrize(("part", "right"), [("turns.FURTHER_TURNS", 6), ("strategies.MERGES", 7)])
+def test_without_the_front_or_the_merge_the_search_gains_less(branches, monkeypatch, part, right):
     monkeypatch.setattr(f"rsi_pipeline.loop.optimize.{part}", 0)
-    assert branches.search().dev_after == 6 / 8
+    assert branches.search().dev_after == right / 8

@@ -32,7 +32,7 @@ def choose(problem: Problem, guards: Guards, search: Lineage) -> Found:
     made_by = {wording: origin.edits for wording, origin in search.origins.items()}
     gains = {edit: _dev_gain(problem, search, edit) for edit in search.edits}
 
-    def rank(wording: Wording) -> tuple[float, tuple[int, int]]:
+    def rank(wording: Wording) -> tuple[float, tuple[int, ...]]:
         return -on_dev(wording), wording.distance(baseline)
 
     # The best wording is tried once more without the edits that gained nothing on dev.

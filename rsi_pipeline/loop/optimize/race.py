@@ -33,7 +33,7 @@ class Edit:
     def text(self) -> str:
         return " ".join(rule.text or f"(deleted) {rule.replaces}" for rule in self.rules)
 
-    def size(self, parent: Wording) -> tuple[int, int]:
+    def size(self, parent: Wording) -> tuple[int, ...]:
         return parent.edited(self.rules).distance(parent)
 
     def measure(

@@ -74,12 +74,10 @@ class Reruns:
         was, now = set(terms(first)), set(terms(second))
         if was == now or max(map(word_count, (first, second))) <= FEW_WORDS:
             return was != now
-        figures = {term for term in was if any(map(str.isdecimal, term))}
-        figures -= set(terms(as_text(old.asked.last_message)))
-        if figures and not figures & now:
-            return True
         if self.adapter.judge.gateway.models.l2.is_local:  # it finds that all wrong answers agree
-            return not figures and 2 * len(was & now) < len(was)
+            figures = {term for term in was if any(map(str.isdecimal, term))}
+            figures -= set(terms(as_text(old.asked.last_message)))
+            return not figures & now if figures else 2 * len(was & now) < len(was)
         answers = (shorten(text, ANSWER_CHARACTERS) for text in (first, second))
         inputs = dict(zip(("first", "second"), answers, strict=True))
         inputs["finding"], gateway = old.scores[name].note, self.adapter.judge.gateway

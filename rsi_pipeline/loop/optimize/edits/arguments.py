@@ -7,9 +7,12 @@ from functools import partial
 from typing import Any
 
 import dspy
+from more_itertools import map_reduce
 
 from rsi_pipeline._util.errors import BadReply
+from rsi_pipeline._util.languages import language_of
 from rsi_pipeline._util.text import as_text, one_line, whole_line
+from rsi_pipeline.core.lines import Line
 from rsi_pipeline.core.records import Rule, Trace
 from rsi_pipeline.loop.judge.graders.actions import Actions, Difference
 from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft, examples_for
@@ -52,15 +55,42 @@ def drafts(brief: Brief) -> list[Draft]:
     if not (arguments or guessed):
         return []
 
-    def lines(sample: int, by_code: bool) -> list[Callable[[], Rule]]:
-        about_tools = [partial(_explain_tool, brief, *each, sample) for each in tools.items()]
-        about_tools += [partial(_usual_call, brief, *each) for each in guessed.items()]
+    described = {line.describes: line for line in brief.open_lines if line.describes}
+
+    def lines(number: int) -> list[Callable[[], Rule]]:
+        """By code or by a model, and in the descriptions or in the prompt, taking turns."""
+        sample, by_code = number // 2, number % 2 == 0
         explain = _worked_example if by_code else partial(_explain_argument, sample=sample)
-        return [*(partial(explain, brief, *each) for each in arguments.items()), *about_tools]
+        advice: list[tuple[str, Callable[[], str]]] = [
+            *((f"Argument {n}", partial(explain, brief, n, own)) for n, own in arguments.items()),
+            *(
+                (f"Tool {n}", partial(_explain_tool, brief, n, own, sample))
+                for n, own in tools.items()
+            ),
+            *((f"Tool {n}", partial(_usual_call, brief, own)) for n, own in guessed.items()),
+        ]
+        return [
+            partial(_placed, brief, name, [write for _, write in own], line)
+            for name, own in map_reduce(advice, lambda each: each[0]).items()
+            for line in (_descriptions_of(name, described) if number < 2 else []) or [None]
+        ]
 
     covers = {(result.asked.id, brief.dimension.name) for result in brief.failures}
-    wordings = range(brief.problem.settings.wordings)
-    return [Draft(lines(n // 2, by_code=n % 2 == 0), covers=covers) for n in wordings]
+    return [Draft(lines(n), covers=covers) for n in range(brief.problem.settings.wordings)]
+
+
+def _descriptions_of(name: str, described: dict[str, Line]) -> list[Line | None]:
+    """The advice is in English, so only such descriptions get it."""
+    kind, _, own = name.partition(" ")
+    places = [p for p in described if (p if kind == "Tool" else p.partition(".")[2]) == own]
+    return [described[place] for place in places if language_of(described[place].text) == "en"]
+
+
+def _placed(brief: Brief, name: str, advice: list[Callable[[], str]], line: Line | None) -> Rule:
+    text = " ".join(write() for write in advice)
+    if not line:
+        return brief.rule(f"{name}: {text}")
+    return brief.instead_of(line, f"{line.text}{'.' * line.text[-1].isalnum()} {text}")
 
 
 def _mistakes(
@@ -102,8 +132,8 @@ def _name(wrong: Difference) -> str:
     return ".".join(key for key in wrong.path.split(".") if not key.isdecimal())
 
 
-def _usual_call(brief: Brief, tool: str, guessed: dict[str, list[Any]]) -> Rule:
-    text = f"Tool {tool}: Leave out {' and '.join(guessed)} unless the user has stated it."
+def _usual_call(brief: Brief, guessed: dict[str, list[Any]]) -> str:
+    text = f"Leave out {' and '.join(guessed)} unless the user has stated it."
     text += " Never guess it."
     calls = Counter(
         ", ".join(f"{name}={_shown(value)}" for name, value in sorted(call.items()))
@@ -113,7 +143,7 @@ def _usual_call(brief: Brief, tool: str, guessed: dict[str, list[Any]]) -> Rule:
     )
     allowed = (call for call, _ in calls.most_common() if not brief.guards.user_data.copied(call))
     call = next(allowed, None)
-    return brief.rule(f"{text} A usual call has only {call}." if call else text)
+    return f"{text} A usual call has only {call}." if call else text
 
 
 def _last_exchange(trace: Trace) -> str:
@@ -122,7 +152,7 @@ def _last_exchange(trace: Trace) -> str:
     return " ".join(f"{s.kind}: {one_line(as_text(s.result))}" for s in said[-2:])
 
 
-def _worked_example(brief: Brief, name: str, wrong: list[Difference]) -> Rule:
+def _worked_example(brief: Brief, name: str, wrong: list[Difference]) -> str:
     """It needs no model, and shows only values that the guards find to be nobody's own."""
     said = []
     if sum(each.given is None for each in wrong) >= LEAST_SUBJECTS:
@@ -139,29 +169,29 @@ def _worked_example(brief: Brief, name: str, wrong: list[Difference]) -> Rule:
         said.append("Add nothing after it.")
     if not said:
         raise BadReply("no example of it is general enough to show")
-    return brief.rule(f"Argument {name}: {' '.join(said)}")
+    return " ".join(said)
 
 
-def _explain_argument(brief: Brief, name: str, wrong: list[Difference], sample: int) -> Rule:
+def _explain_argument(brief: Brief, name: str, wrong: list[Difference], sample: int) -> str:
     def told(each: Difference) -> str:
         given = "nothing" if each.given is None else _shown(each.given)
         return f"It sent {given}. Right: {_shown(each.wanted)}."
 
     shown = {"argument": name, "mistakes": list(map(told, examples_for(sample, wrong, EXAMPLES)))}
-    return _written(brief, ExplainArgument, shown, f"Argument {name}: ", sample)
+    return _written(brief, ExplainArgument, shown, sample)
 
 
-def _explain_tool(brief: Brief, name: str, messages: list[str], sample: int) -> Rule:
+def _explain_tool(brief: Brief, name: str, messages: list[str], sample: int) -> str:
     shown = {"tool": name, "exchanges": examples_for(sample, messages, EXAMPLES)}
-    return _written(brief, ExplainTool, shown, f"Tool {name}: ", sample)
+    return _written(brief, ExplainTool, shown, sample)
 
 
-def _written(brief: Brief, task: Any, shown: dict[str, Any], head: str, sample: int) -> Rule:
+def _written(brief: Brief, task: Any, shown: dict[str, Any], sample: int) -> str:
     def write(_: int, avoid: list[str] | None) -> str:
         answer = brief.ask(task, shown | {"do_not_use": avoid}, sample)
-        return head + whole_line(answer["instruction"])
+        return whole_line(answer["instruction"])
 
-    return brief.rule(brief.until_allowed(write))
+    return brief.until_allowed(write)
 
 
 def _shown(value: Any) -> str:
