@@ -1,6 +1,7 @@
 """The benchmarks run, and count rightly. No figure about quality or speed comes from here."""
 
 import json
+from difflib import get_close_matches
 
 import pytest
 import yaml
@@ -9,7 +10,11 @@ from benchmarks import speed
 from benchmarks.judges import dialogues, grouping, l1, l2, planted
 from benchmarks.judges.bench import Bench
 from benchmarks.optimizer import __main__ as optimizer
+from benchmarks.optimizer.arms import Run
 from benchmarks.optimizer.tasks import Labelled, Members
+from benchmarks.planted import __main__ as planted
+from benchmarks.planted.measure import measure
+from benchmarks.planted.tasks import STORE, Policies, line_with
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import QUEUES, RULES, failure
@@ -149,3 +154,31 @@ def test_the_public_data_sets_are_read_whole(endpoint, public_data, tmp_path):
     endpoint.script["agent"] = lambda r: {"mistake": "When in doubt, the agent should ask."}
     groups = grouping.report(bench, public_data / "failure_reasons")
     assert "| Restated | rsi-pipeline | 1 | 0.00 |" in groups
+
+
+@pytest.mark.slow
+def test_a_planted_fault_is_checked_for_harm_blamed_and_scored(endpoint, tmp_path):
+    policies = STORE["QUESTIONS"]["policies"]
+    forms = {
+        form.partition("{")[0][:40]: figure for figure in policies for form in policies[figure]
+    }
+    sound = Policies("none", False).planted(0).sound
+
+    def agent(request):
+        """Repeats the line that is most like the one which has the answer."""
+        prompt, question = (message["content"] for message in request.body["messages"])
+        figure = max((f for f in forms if f in question), key=len)
+        right = line_with(forms[figure], sound)
+        return {"answer": [*get_close_matches(right, prompt.splitlines(), 1, 0.8), "No."][0]}
+
+    endpoint.script["agent"] = agent
+    endpoint.script["diagnose"] = lambda r: {
+        "quotation": r.fields["input"],
+        "mistake": "Old.",
+        "cause": "prompt",
+    }
+    found = measure(Run(Policies("wrong", True), 0, tmp_path, 0, "any", endpoint.url, 8), False)
+    assert found.arms["ours"].prompt == found.arms["sound"].prompt
+    assert found.score("faulty") < 0.9
+    assert "first in 1 of 1" in (page := planted.report([found]))
+    assert "win back 100%" in page

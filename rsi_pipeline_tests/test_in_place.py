@@ -59,11 +59,13 @@ def test_of_edits_that_gain_alike_the_smaller_wins(shop, endpoint):
     assert outcomes[wordy] == ("lost", outcomes[FIX][1])
 
 
-def test_a_missing_line_goes_into_its_section(shop, endpoint):
+@pytest.mark.parametrize(("chosen", "heading"), [("", "Routes"), ("## Notes", "Notes")])
+def test_a_missing_line_goes_into_its_section(shop, endpoint, chosen, heading):
+    endpoint.script["heading"] = lambda _: {"heading": chosen}
     endpoint.script["insert"] = lambda _: {"missing_line": FIX}
     open_shop(shop, endpoint, prompt_of(""))
     trial = shop.propose()
-    assert FIX in trial.candidate.prompt.partition("## Routes")[2].partition("## Notes")[0]
+    assert FIX in trial.candidate.prompt.partition(f"## {heading}")[2].partition("##")[0]
     assert trial.candidate.prompt.replace(f"- {FIX}\n", "") == prompt_of("")
     assert described(trial).startswith("## The edit")
 

@@ -16,7 +16,7 @@ policies:
     - How much is it to have the {item} gift wrapped?
     - The {item} is a present. What does wrapping cost?
     - What do you charge for wrapping a {item}?
-  12 units:
+  "12":
     - How many of the same {item} can I order at once?
     - Is there a limit on the quantity for this {item}?
     - What is the most units of a {item} that I may buy?
@@ -52,7 +52,7 @@ policies:
     - How long is my gift card valid? I want to use it for a {item}.
     - When does a gift card expire? I'm saving it for a {item}.
     - For how long can I use a gift card to buy a {item}?
-  6 instalments:
+  "6":
     - In how many instalments can I pay for the {item}?
     - How many instalments can the price of a {item} be split into?
     - Can I pay for a {item} in instalments, and in how many?
@@ -64,7 +64,7 @@ policies:
     - What does it cost to have the {item} assembled?
     - How much is your assembly service for a {item}?
     - What do you charge to put the {item} together?
-  50 points:
+  "50":
     - How many points do I get for reviewing the {item}?
     - What do I earn if I write a review of my {item}?
     - How many points is a review of a {item} worth?

@@ -40,6 +40,11 @@ class Planted(NamedTuple):
     probes: Rows  # about the topic, to check that the fault does harm
 
 
+def line_with(figure: str, prompt: str) -> str:
+    (line,) = re.findall(rf"(?m)^- (.*(?<![\d$]){re.escape(figure)}(?!\d).*)", prompt)
+    return line
+
+
 def plant(sound: str, topic: Topic, fault: Fault, probes: Rows) -> Planted:
     line = "" if fault in ("missing", "none") else getattr(topic, fault)
     if fault == "conflicting":
@@ -71,7 +76,7 @@ class Policies(Case):
     def planted(self, seed: int) -> Planted:
         sound = (ROOT / "agents/store_help/prompt.md").read_text("utf-8")
         figure = self._figure(seed)
-        (line,) = re.findall(rf"(?m)^- (.*(?<!\d){re.escape(figure)}(?!\d).*)", sound)
+        line = line_with(figure, sound)
         number = int(re.findall(r"\d+", figure)[0])
 
         def saying(other: int) -> str:

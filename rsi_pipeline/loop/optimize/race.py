@@ -74,6 +74,10 @@ def _race(problem: Problem, turn: list[Target], parent: Wording, edits: list[Edi
 
     def better_half(lane: list[Edit]) -> list[Edit]:
         ranked = sorted(lane, key=lambda edit: (-round(gain(edit), 9), edit.size(parent)))
+        # The strata's weights can part edits that differ by less than one row.
+        least = max(gain(ranked[0]) - 0.99 * _step(lane), 0)
+        equal = [edit for edit in ranked if gain(edit) > least]
+        ranked = sorted(equal, key=lambda edit: edit.size(parent)) + ranked[len(equal) :]
         if gain(ranked[0]) > 0 and _mends_all(problem, parent, ranked[0]):
             return ranked[:1]
         return ranked[: (len(ranked) + 1) // 2]
@@ -98,6 +102,12 @@ def _race(problem: Problem, turn: list[Target], parent: Wording, edits: list[Edi
             break
         start, end = end, 2 * end
     return sorted((lane[0] for lane in lanes if gain(lane[0]) > 0), key=gain, reverse=True)
+
+
+def _step(lane: list[Edit]) -> float:
+    """What the smallest change of one row adds to a gain."""
+    steps = (abs(c) / len(edit.changes) for edit in lane for c in edit.changes.values() if c)
+    return min(steps, default=0)
 
 
 def _mends_all(problem: Problem, parent: Wording, edit: Edit) -> bool:

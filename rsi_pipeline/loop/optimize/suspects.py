@@ -7,7 +7,7 @@ from math import log2
 from gepa.core.state import GEPAState
 
 from rsi_pipeline.core.lines import Line
-from rsi_pipeline.core.records import Blame, Trace
+from rsi_pipeline.core.records import Trace
 from rsi_pipeline.loop.optimize.blame.lines import PROBES, blame_lines
 from rsi_pipeline.loop.optimize.blame.reruns import Reruns
 from rsi_pipeline.loop.optimize.failures import typical
@@ -37,12 +37,12 @@ class Suspects:
         candidate: dict[str, str],
     ) -> list[str]:
         parent, turns = self._parts.join(candidate), self._turns
-        turns.current = [replace(t, blame=self._blame(parent, t)) for t in turns.current]
+        turns.current = [self._blamed(parent, target) for target in turns.current]
         suspects = [line for t in turns.current if t.blame for line in t.blame.lines]
         lines = (Line(s.text, s.line, s.start, describes=s.describes) for s in suspects)
         return [self._parts.name_of(line, parent) for line in lines]
 
-    def _blame(self, parent: Wording, target: Target) -> Blame | None:
+    def _blamed(self, parent: Wording, target: Target) -> Target:
         problem, name = self._problem, target.issue.dimension
         lines, before = parent.lines(problem.descriptions), problem.adapter.rollouts
         seen = [
@@ -51,7 +51,7 @@ class Suspects:
             if r.asked.id not in target.dismissed
         ]
         if not (problem.in_place and lines) or problem.has_mended(parent, target):
-            return None
+            return target
         most = min(SHARE * problem.budget.rollouts - self._spent, PROBES * (6 + log2(len(lines))))
         race = problem.minibatch(self._turns.current)
         rivals = [parent._replace(prompt=parent.prompt + " " * n) for n in (1, 2)]
@@ -70,4 +70,6 @@ class Suspects:
         self._spent += problem.adapter.rollouts - before
         found = found.but(issue_id=target.issue.id, component=target.issue.component)
         self._lineage.blames.setdefault(target.issue.id, found)
-        return found
+        # A proven line shows that these failures are one issue, however L2 grouped them.
+        more = [r.asked for r in failures if found.culprits and r.asked.id not in own]
+        return replace(target, blame=found, rows=[*target.rows, *more])

@@ -40,18 +40,20 @@ class Wording(NamedTuple):
         return " ".join(rule.text.split()) in " ".join(self.prompt.split())
 
     def distance(self, other: "Wording") -> tuple[int, ...]:
-        """The size of the diff from `other`: its lines, its new words, and the words it drops."""
+        """The size of the diff from `other`, in lines and then in words."""
         today = {place: old for place, old, _ in (*other.rewordings, *self.rewordings)}
         old, new = (
             [*w.prompt.splitlines(), *w.descriptions(today).values()] for w in (other, self)
         )
         hunks = _hunks(old, new)
         sides = ([bare_words(" ".join(side)) for side in hunk] for hunk in hunks)
-        in_words = [each for was, now in sides for each in _hunks(was, now)]
-        removed, added = (sum(len(hunk[side]) for hunk in in_words) for side in (0, 1))
-        return sum(max(map(len, hunk)) for hunk in hunks), added, removed
+        return _size(hunks), sum(_size(_hunks(was, now)) for was, now in sides)
 
 
 def _hunks(old: list[str], new: list[str]) -> list[tuple[list[str], list[str]]]:
     changes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
     return [(old[a:b], new[c:d]) for kind, a, b, c, d in changes if kind != "equal"]
+
+
+def _size(hunks: list[tuple[list[str], list[str]]]) -> int:
+    return sum(max(map(len, hunk)) for hunk in hunks)

@@ -16,6 +16,8 @@ from rsi_pipeline.loop.optimize.adapter import Result
 from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft
 
 REWRITES, LEAST_SUBJECTS = 2, 3
+NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
+WHOLE = r"(?<![A-Za-z\d_]){}(?![A-Za-z\d_]|[.,:]\d)"
 
 
 class RewriteLine(dspy.Signature):
@@ -61,18 +63,14 @@ def _swapped(brief: Brief, line: Line) -> str | None:
     """Where code knows the right value, and the line has the wrong one, no model is needed."""
     pairs = Counter(pair for result in brief.typical for pair in set(_values(brief, result)))
     for (given, wanted), subjects in pairs.most_common():
-        # A longer answer has the wrong value in the form of the right one, such as "14 days".
-        form = re.sub(r"\d+(?:\\?[.,:]\d+)*", r"\\d+(?:[.,:]\\d+)*", re.escape(wanted))
-        patterns = [re.escape(given)] * bool(given) + [form] * (form != re.escape(wanted))
-        for pattern in patterns if subjects >= LEAST_SUBJECTS else ():
-            found = list(re.finditer(rf"(?<![A-Za-z\d_]){pattern}(?![A-Za-z\d_])", line.text))
-            if len(found) == 1 and found[0][0] != wanted:
-                return line.text[: found[0].start()] + wanted + line.text[found[0].end() :]
+        found = list(re.finditer(WHOLE.format(re.escape(given)), line.text))
+        if subjects >= LEAST_SUBJECTS and len(found) == 1 and given not in ("", wanted):
+            return line.text[: found[0].start()] + wanted + line.text[found[0].end() :]
     return None
 
 
 def _values(brief: Brief, result: Result) -> list[tuple[str, str]]:
-    """What the agent gave, if that is one value, and what was right."""
+    """Each value that the agent gave, with the right one."""
     grader, trace = brief.dimension.grader, result.rollout
     if trace and isinstance(grader, Actions):
         mistakes = grader.mistakes(trace)
@@ -84,5 +82,12 @@ def _values(brief: Brief, result: Result) -> list[tuple[str, str]]:
         return [*((as_text(each.given), as_text(each.wanted)) for each in wrong), *tools]
     if not (trace and isinstance(grader, Check) and grader.kind in ("equals", "contains")):
         return []
-    given = as_text(pick(trace.output, brief.dimension.output)) if grader.kind == "equals" else ""
-    return [(given.strip(), wanted) for wanted in strings(grader.expected(trace))]
+    answer, right = (
+        as_text(pick(trace.output, brief.dimension.output)),
+        strings(grader.expected(trace)),
+    )
+    if grader.kind == "equals":
+        return [(answer.strip(), wanted) for wanted in right]
+    # A longer answer has the wrong value in the form of the right one, such as "14 days".
+    forms = {w: NUMBER.pattern.join(map(re.escape, NUMBER.split(w))) for w in right}
+    return [(given, w) for w in right for given in re.findall(WHOLE.format(forms[w]), answer)]
