@@ -1,6 +1,7 @@
 """The benchmarks run, and count rightly. No figure about quality or speed comes from here."""
 
 import json
+import re
 from difflib import get_close_matches
 
 import pytest
@@ -12,7 +13,7 @@ from benchmarks.judges.bench import Bench
 from benchmarks.optimizer import __main__ as optimizer
 from benchmarks.optimizer.arms import Run
 from benchmarks.optimizer.tasks import Labelled, Members
-from benchmarks.planted import __main__ as planted
+from benchmarks.planted.__main__ import report
 from benchmarks.planted.measure import measure
 from benchmarks.planted.tasks import STORE, Policies, line_with
 from rsi_pipeline._util.errors import RsiError
@@ -159,16 +160,14 @@ def test_the_public_data_sets_are_read_whole(endpoint, public_data, tmp_path):
 @pytest.mark.slow
 def test_a_planted_fault_is_checked_for_harm_blamed_and_scored(endpoint, tmp_path):
     policies = STORE["QUESTIONS"]["policies"]
-    forms = {
-        form.partition("{")[0][:40]: figure for figure in policies for form in policies[figure]
-    }
+    forms = {re.escape(f).replace(r"\{item\}", ".+"): n for n in policies for f in policies[n]}
     sound = Policies("none", False).planted(0).sound
 
     def agent(request):
         """Repeats the line that is most like the one which has the answer."""
         prompt, question = (message["content"] for message in request.body["messages"])
-        figure = max((f for f in forms if f in question), key=len)
-        right = line_with(forms[figure], sound)
+        form = next(each for each in forms if re.search(each, question))
+        right = line_with(forms[form], sound)
         return {"answer": [*get_close_matches(right, prompt.splitlines(), 1, 0.8), "No."][0]}
 
     endpoint.script["agent"] = agent
@@ -180,5 +179,5 @@ def test_a_planted_fault_is_checked_for_harm_blamed_and_scored(endpoint, tmp_pat
     found = measure(Run(Policies("wrong", True), 0, tmp_path, 0, "any", endpoint.url, 8), False)
     assert found.arms["ours"].prompt == found.arms["sound"].prompt
     assert found.score("faulty") < 0.9
-    assert "first in 1 of 1" in (page := planted.report([found]))
+    assert "first in 1 of 1" in (page := report([found]))
     assert "win back 100%" in page

@@ -6,7 +6,8 @@ import yaml
 from rsi_pipeline.config import ROLES
 from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.core import weeks
-from rsi_pipeline.core.prompts import parted, without_edits
+from rsi_pipeline.core.edits import without_edits
+from rsi_pipeline.core.prompts import parted
 from rsi_pipeline.core.records import Part, Trace
 from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.diagnose import scorecard
@@ -117,14 +118,13 @@ def test_the_edit_goes_to_that_prompt_alone_and_the_gate_runs_the_whole_agent(hi
     trial = hiring.propose()
     assert {"search_coverage", "citations", "remembers_recruiter"} < trial.verdict.dimensions.keys()
     diff = git(hiring.folder, "diff", "-U0", "main", trial.proposal.branch).splitlines()
-    assert [line for line in diff[5:] if line != "+"] == [f"+  - {MEND}"]
+    assert [line for line in diff[5:] if line != "+"] == ["-  Keep the list short."]
     git(hiring.folder, "merge", trial.proposal.branch)
     with hiring.session() as session:
         proposals.refresh(session.agent, session.store, session.program)
         assert session.store.rounds.trial(trial.candidate.id).proposal.state == "merged"
-        assert [
-            name for name, text in parted(session.program.baseline).items() if MEND in text
-        ] == ["intake"]
+        old, new = parted(trial.candidate.baseline), parted(session.program.baseline)
+        assert [name for name in old if old[name] != new[name]] == ["intake"]
         changed = session.program.baseline.replace("keyword", "boolean")
     assert without_edits(changed, trial.candidate) == trial.candidate.baseline.replace(
         "keyword", "boolean"

@@ -80,7 +80,7 @@ def test_the_definitions_load_from_the_root_without_heavy_imports():
         print(*sorted({"dspy", "litellm", "scipy", "sklearn", "torch"} & set(sys.modules)))
     """
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
-    assert done.stdout.split() == ["63"], done.stderr
+    assert done.stdout.split() == ["73"], done.stderr
 
 
 @pytest.mark.parametrize("cadence", ["weekly", "biweekly", "monthly"])

@@ -174,8 +174,8 @@ def branches(world):
     """B mends a dev row and breaks another, until a second rule repairs it. C is elsewhere."""
     world.prompt = "One.\n\n- Start.\n\nTwo.\n\n- End.\n\nMessage: {message}\n"
     world.turns = world.turns[1:]
-    world.right, world.breaks[B], world.fixes[B] = DEV[3:], DEV[7:], [*SHOWING[B][:2], DEV[1]]
-    world.fixes[A], runner = [*TRAIN[:4], DEV[0]], world.runner
+    world.right, world.breaks[B], world.fixes[B] = DEV[3:], DEV[7:], [SHOWING[B][1], DEV[1]]
+    world.fixes[A], runner = [*SHOWING[B], DEV[0]], world.runner
 
     def run(prompt, row, scope):
         return row.reference if A in prompt and row.id == DEV[7].id else runner(prompt, row, scope)

@@ -66,7 +66,7 @@ def test_a_bad_edit_costs_no_rollout(shop, endpoint, reply, outcome, why):
     assert trial is None
     assert [(a.outcome, why in a.detail) for a in round_.attempts] == [(outcome, True)] * 2
     assert why in round_.reason
-    assert all(r.text.startswith(PROMPT[:-11]) for r in endpoint.made("agent"))
+    assert not any("\n- " in request.text for request in endpoint.made("agent"))
 
 
 def test_a_gain_on_training_rows_is_not_served_for_dev(shop, endpoint):

@@ -119,7 +119,7 @@ def test_users_data_reaches_no_diff_description_or_commit(shop, github, endpoint
     endpoint.script["name"] = lambda _: {"title": f"Refund for {private}"}
     round_, _ = shop.round()
     publish_now(shop)
-    assert sorted(attempt.outcome for attempt in round_.attempts) == ["kept", "refused"]
+    assert {attempt.outcome for attempt in round_.attempts} == {"kept", "refused"}
     published = repr([github.pulls, github.commits, github.messages, round_])
     assert RULES["refund"] in published
     assert not re.search(f"pat@example|88231|{TOKEN}", published)
@@ -127,7 +127,7 @@ def test_users_data_reaches_no_diff_description_or_commit(shop, github, endpoint
 
 def test_a_models_text_cannot_mention_link_or_close(shop, github, endpoint):
     hostile = "``` @everyone fixes #1 `![x](y)` | <img>"
-    endpoint.script["propose"] = lambda _: {"instruction": f"{RULES['refund']} {hostile}"}
+    endpoint.script["propose"] = lambda _: {"instruction": f"{hostile} {RULES['refund']}"}
     endpoint.script["name"] = lambda _: {"title": hostile}
     propose(shop)
     (pull,) = github.pulls

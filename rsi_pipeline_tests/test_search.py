@@ -33,7 +33,8 @@ def propose_in_turn(endpoint, rules):
 
 
 def test_the_worse_half_of_a_race_gets_no_more_rows(shop, endpoint):
-    propose_in_turn(endpoint, [RULES["refund"], *USELESS])
+    propose_in_turn(endpoint, [RULES["refund"], *USELESS[1:]])
+    endpoint.script["example"] = lambda _: {"example": USELESS[0]}
     shop.configure(search={"wordings": 4})
     shop.traffic()
     assert [rule.text for rule in shop.round()[1].candidate.rules] == [RULES["refund"]]
@@ -120,7 +121,10 @@ def test_the_rubrics_sentence_is_not_tried_again_once_it_has_lost(shop, endpoint
     assert tried == [["queue: The queue is right.", USELESS[0]], USELESS[:1]]
 
 
-def test_a_merged_rule_that_has_begun_to_hurt_is_deleted(shop, endpoint):
+def test_a_merged_rule_that_has_begun_to_hurt_is_deleted_even_if_no_blame_is_afforded(
+    shop, endpoint, monkeypatch
+):
+    monkeypatch.setattr("rsi_pipeline.loop.optimize.suspects.SHARE", 0)
     shop.traffic()
     merged = shop.propose().candidate
     shop.merge(merged)

@@ -3,7 +3,8 @@
 import pytest
 
 from rsi_pipeline._util.errors import CallFailed, RsiError
-from rsi_pipeline.core.prompts import edited, with_rule
+from rsi_pipeline.core.edits import edited
+from rsi_pipeline.core.prompts import with_rule
 from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.optimize.guards import Guards, UserData
 from rsi_pipeline.loop.optimize.wording import Wording

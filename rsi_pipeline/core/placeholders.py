@@ -12,7 +12,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from rsi_pipeline._util.errors import CallFailed
 from rsi_pipeline._util.text import as_data, as_text, one_line, pick
-from rsi_pipeline.core.prompts import edited, rules_in
+from rsi_pipeline.core.edits import edited
+from rsi_pipeline.core.prompts import rules_in
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.core.template_syntax import (
     EXPRESSION,

@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Mapping
 
 from rsi_pipeline._util.text import digest
-from rsi_pipeline.core.lines import inserted, replaced
-from rsi_pipeline.core.logged_prompts import patched
 from rsi_pipeline.core.records import Candidate
 from rsi_pipeline.core.template_syntax import PLACEHOLDER, end_of_instructions
 
@@ -66,25 +64,6 @@ def added_lines(before: str, after: str) -> list[str]:
     """The lines that only `after` has, without their bullets."""
     old, new = ({x.strip().removeprefix("- ") for x in t.splitlines()} for t in (before, after))
     return sorted(new - old - {""})
-
-
-def edited(prompt: str, text: str, replaces: str = "", after: str = "", near: int = 0) -> str:
-    """Adds a line, or rewords the one that it replaces, or with no text deletes that."""
-    if replaces:
-        return replaced(prompt, replaces, text, near)
-    return (after and inserted(prompt, text, after, near)) or with_rule(prompt, text)
-
-
-def without_edits(prompt: str, candidate: Candidate) -> str | None:
-    """The prompt with a candidate's edits taken back, or None if a person has changed them."""
-    if prompt == candidate.prompt:
-        return candidate.baseline
-    if candidate.component not in parted(prompt):
-        return None
-    edit, text = alone(candidate), within(prompt, candidate.component)
-    newline = "\r\n" if "\r\n" in text else "\n"
-    found = patched(text.replace(newline, "\n"), edit.prompt, edit.baseline, are_filled=True)
-    return found and with_component(prompt, candidate.component, found.replace("\n", newline))
 
 
 def diff_of(candidate: Candidate) -> str:

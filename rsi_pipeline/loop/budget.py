@@ -20,6 +20,7 @@ Step = Literal["l1", "l2", "search", "gate"]
 OVERRUN = 0.1  # an extra share for labelling and the search, which are wasted unless they finish
 ALWAYS_DIVIDED = 1000  # calls. So large a budget is divided even if it cannot pay for a verdict
 FEWEST_DEV_ROWS, FEWEST_TRAIN_ROWS = 12, 6
+ONE_BLAME = 30  # the rollouts that it takes to prove a shortlisted line wrong
 UNITS = ("calls", "tokens", "dollars")
 Amount = np.ndarray  # a number for each unit. Dollars are NaN where a price is unknown
 SAMPLE = 40  # the traces that costs are estimated from
@@ -127,9 +128,9 @@ class Plan:
             return settings, asked
         # Half of the room runs the baseline and the winner on dev. The rest compares wordings.
         dev = min(settings.dev_rows, max(room // 4, FEWEST_DEV_ROWS))
-        fitting = (room - 2 * dev) // (2 + settings.wordings)
+        fitting = (room - 2 * dev - ONE_BLAME) // (2 + settings.wordings)
         train = min(settings.train_rows, max(fitting, FEWEST_TRAIN_ROWS))
-        least = min(2 * dev + train * (2 + settings.wordings), asked)
+        least = min(2 * dev + train * (2 + settings.wordings) + ONE_BLAME, asked)
         return settings.model_copy(update={"dev_rows": dev, "train_rows": train}), max(room, least)
 
     def _rollouts(self, votes: int) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from rsi_pipeline._util.text import count
 from rsi_pipeline.core.records import Cost, Record, Trace
 from rsi_pipeline.core.subjects import HELDOUT_SHARE
-from rsi_pipeline.loop.budget import SAMPLE, Amount, Plan, Step
+from rsi_pipeline.loop.budget import ONE_BLAME, SAMPLE, Amount, Plan, Step
 from rsi_pipeline.loop.costs import as_cost, times
 from rsi_pipeline.loop.judge.graders.validator import Validator
 from rsi_pipeline.loop.judge.judge import Judge
@@ -95,7 +95,7 @@ def _search(
     """Its rollouts, the cost of each, its line, its other costs, and its typical rollouts."""
     (search, most), each = plan.search(), plan.search_rollout
     dev = min(len(waiting.dev), search.dev_rows)
-    race = min(2 * search.train_rows, len(waiting.train)) * (1 + search.wordings) + dev
+    race = min(2 * search.train_rows, len(waiting.train)) * (1 + search.wordings) + dev + ONE_BLAME
     labels = sum(len(traces_by_label(d, waiting.train, baseline)) for d in rubric.dimensions)
     beside = times((search.issues * search.wordings + labels) * bool(race), plan.costs.wording)
     beside += times(max(min(FIRST_LOOK, len(waiting.train) + dev) - dev, 0), each)

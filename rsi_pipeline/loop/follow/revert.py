@@ -4,7 +4,7 @@ from statistics import fmean
 
 from rsi_pipeline._util.text import count, digest
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core.prompts import without_edits
+from rsi_pipeline.core.edits import without_edits
 from rsi_pipeline.core.records import Candidate, Change, FollowUp, Round, Trial, Verdict
 from rsi_pipeline.loop.budget import Plan
 from rsi_pipeline.loop.follow.edits import is_latest_change

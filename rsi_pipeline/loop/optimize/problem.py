@@ -109,11 +109,19 @@ class Problem:
         return round(self.adapter.mean(wording, self.rows.dev), 9)
 
     def affords(
-        self, wordings: list[Wording], rows: Sequence[Trace], turn: Sequence[Target] = ()
+        self,
+        wordings: list[Wording],
+        rows: Sequence[Trace],
+        turn: Sequence[Target] = (),
+        more: Sequence[Wording] = (),
     ) -> bool:
-        """Whether the wordings can run on the rows. A `turn` keeps room for its winner on dev."""
+        """Whether the wordings can run on the rows, and each of `more` once.
+
+        A `turn` keeps room for its winner on dev.
+        """
         adapter, budget = self.adapter, self.budget
         runs = [w for w in wordings for row in rows if (w, row.id) not in adapter.results]
+        runs += more
         if turn:
             # The winners of several dimensions make a new prompt, which runs on the minibatch too.
             minibatch = self.settings.train_rows if len(turn) > 1 else 0

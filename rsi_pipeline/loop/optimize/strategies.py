@@ -74,8 +74,7 @@ class Stopper:
 
     def __call__(self, gepa_state: GEPAState) -> bool:
         latest = self.improver.parts.join(gepa_state.program_candidates[-1])
-        merged = latest._replace(prompt=f"{latest.prompt} ")  # stands for a merge that may be due
-        is_spent = not self.problem.affords([merged], self.problem.rows.dev)
+        is_spent = not self.problem.affords([latest.to_come()], self.problem.rows.dev)  # a merge
         return bool(self.improver.failure) or self.turns.are_over or is_spent
 
 

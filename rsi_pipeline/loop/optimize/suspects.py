@@ -54,13 +54,14 @@ class Suspects:
             return target
         most = min(SHARE * problem.budget.rollouts - self._spent, PROBES * (6 + log2(len(lines))))
         race = problem.minibatch(self._turns.current)
-        rivals = [parent._replace(prompt=parent.prompt + " " * n) for n in (1, 2)]
+        rivals = [parent.to_come(n + 1) for n in range(problem.settings.wordings)]
 
         def affords(wording: Wording, rows: Sequence[Trace]) -> bool:
-            """It leaves room for two edits to race, and for the winner on dev."""
+            """It leaves room for the edits to race, and for the winner on dev."""
             new = [row for row in rows if (wording, row.id) not in problem.adapter.results]
             is_within = problem.adapter.rollouts - before + len(new) <= most
-            return not new or (is_within and problem.affords(rivals, race + new, [target]))
+            turn, more = self._turns.current, [wording] * len(new)
+            return not new or (is_within and problem.affords(rivals, race, turn, more))
 
         own = {row.id for row in target.rows}
         failures = typical([result for result in seen if result.fails(name)], name, own)

@@ -8,6 +8,7 @@ from gepa.gepa_utils import select_program_candidate_from_pareto_front
 from gepa.strategies.candidate_selector import CurrentBestCandidateSelector
 from gepa.strategies.proposal_sampling import ProposalTask
 
+from rsi_pipeline.core.records import Trace
 from rsi_pipeline.loop.optimize.lineage import Lineage, Origin
 from rsi_pipeline.loop.optimize.parts import Parts
 from rsi_pipeline.loop.optimize.problem import Problem, Target
@@ -40,8 +41,7 @@ class Turns:
         if number is not None:
             turn = self._waiting.pop(0) if self._waiting else self._left_by(state, number)
             parent, rows = self._wording(state, number), problem.minibatch(turn)
-            to_come = parent._replace(prompt=f"{parent.prompt} ")  # an edit that is not written yet
-            if problem.affords([parent, to_come], rows, turn):
+            if problem.affords([parent, parent.to_come()], rows, turn):
                 self.current, ids = turn, list(map(problem.rows.train.index, rows))
                 return [ProposalTask(number, state.program_candidates[number], ids, rows)]
         self.are_over = True
@@ -71,13 +71,19 @@ class Turns:
         return number
 
     def _left_by(self, state: GEPAState, number: int) -> list[Target]:
-        """The issues that a wording was made for, with the training rows that it still fails."""
-        wording, results = self._wording(state, number), self._problem.adapter.results
-        ran = [
-            results[wording, r.id] for r in self._problem.rows.train if (wording, r.id) in results
-        ]
+        """The issues that a wording was made for, with the rows that it still fails or broke."""
+        problem, wording = self._problem, self._wording(state, number)
+        results = problem.adapter.results
+
+        def is_left(target: Target, row: Trace) -> bool:
+            old, new = (results.get((each, row.id)) for each in (problem.baseline, wording))
+            name = target.issue.dimension
+            return bool(
+                new and new.fails(name) and (row in target.rows or (old and old.passes(name)))
+            )
+
         found = (
-            replace(target, rows=[r.asked for r in ran if r.fails(target.issue.dimension)])
+            replace(target, rows=[row for row in problem.rows.train if is_left(target, row)])
             for target in self._origin(state, number).turn
         )
         return [target for target in found if target.rows]

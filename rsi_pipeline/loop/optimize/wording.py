@@ -5,8 +5,8 @@ from difflib import SequenceMatcher
 from typing import NamedTuple, Self
 
 from rsi_pipeline._util.words import bare_words
+from rsi_pipeline.core.edits import edited
 from rsi_pipeline.core.lines import Line, lines_in
-from rsi_pipeline.core.prompts import edited
 from rsi_pipeline.core.records import Rewording, Rule, rewordings_in
 
 
@@ -24,6 +24,10 @@ class Wording(NamedTuple):
             prompt = edited(prompt, rule.text, rule.replaces, rule.after, rule.near)
         return type(self)(prompt, rewordings_in(rules, self.rewordings))
 
+    def to_come(self, number: int = 1) -> Self:
+        """Stands for an edit of it that is not written yet, when a budget is checked."""
+        return self._replace(prompt=self.prompt + " " * number)
+
     def descriptions(self, today: Mapping[str, str]) -> dict[str, str]:
         return {**today, **{place: new for place, _, new in self.rewordings}}
 
@@ -40,14 +44,14 @@ class Wording(NamedTuple):
         return " ".join(rule.text.split()) in " ".join(self.prompt.split())
 
     def distance(self, other: "Wording") -> tuple[int, ...]:
-        """The size of the diff from `other`, in lines and then in words."""
+        """The size of the diff from `other`, in lines and then in words. Last, its own length."""
         today = {place: old for place, old, _ in (*other.rewordings, *self.rewordings)}
         old, new = (
             [*w.prompt.splitlines(), *w.descriptions(today).values()] for w in (other, self)
         )
         hunks = _hunks(old, new)
         sides = ([bare_words(" ".join(side)) for side in hunk] for hunk in hunks)
-        return _size(hunks), sum(_size(_hunks(was, now)) for was, now in sides)
+        return _size(hunks), sum(_size(_hunks(*each)) for each in sides), len(self.text)
 
 
 def _hunks(old: list[str], new: list[str]) -> list[tuple[list[str], list[str]]]:

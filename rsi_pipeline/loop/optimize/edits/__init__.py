@@ -28,8 +28,8 @@ KINDS: list[Kind] = [
     statement.drafts,
     description.drafts,
     insert.drafts,
-    example.drafts,
     rules.drafts,
+    example.drafts,
     merged.drafts,
     labels.drafts_for_few,
 ]

@@ -28,9 +28,12 @@ class MakeUpExample(dspy.Signature):
 
 
 def drafts(brief: Brief) -> list[Draft]:
-    """It is one of four wordings or more, and leaves room for a rule."""
-    has_room = brief.room > 1 and brief.problem.settings.wordings > 3
-    return [Draft([partial(_write, brief)])] if brief.problem.in_place and has_room else []
+    return [Draft([partial(_write, brief)])] if is_due(brief) and brief.room else []
+
+
+def is_due(brief: Brief) -> bool:
+    """An example is one of four wordings or more."""
+    return brief.problem.in_place and brief.problem.settings.wordings > 3
 
 
 def _write(brief: Brief) -> Rule:

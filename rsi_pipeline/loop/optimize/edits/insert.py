@@ -52,7 +52,7 @@ def following(brief: Brief, text: str) -> Rule:
     """Puts a new line after the one that is most like it, in the section for the issue."""
     if len(_anchors(brief)) < LONG:
         return brief.rule(text)
-    lines = _section(brief)
+    lines = _section(brief, text)
     line = lines[most_like([each.text for each in lines], [text])[0]]
     return brief.rule(text, after=line.text, near=line.number)
 
@@ -65,7 +65,7 @@ def _write(brief: Brief, sample: int) -> Rule:
     return following(brief, text[len(marker_of(text)) :])
 
 
-def _section(brief: Brief) -> list[Line]:
+def _section(brief: Brief, *written: str) -> list[Line]:
     """The proposer's choice, or else the section of the line that is most like the failures."""
     lines, starts = _anchors(brief), section_starts(brief.prompt)
     sections = map_reduce(lines, lambda line: line.section)
@@ -78,7 +78,7 @@ def _section(brief: Brief) -> list[Line]:
         chosen = brief.ask(ChooseSection, inputs, 0, choices={"heading": list(openings)})["heading"]
         if chosen in openings:
             return sections[openings[chosen]]
-    return sections[lines[most_like([line.text for line in lines], gists)[0]].section]
+    return sections[lines[most_like([line.text for line in lines], written or gists)[0]].section]
 
 
 def _anchors(brief: Brief) -> list[Line]:

@@ -8,6 +8,7 @@ import dspy
 from rsi_pipeline._util.errors import BadReply
 from rsi_pipeline._util.text import one_line, whole_line
 from rsi_pipeline.core.records import Rule
+from rsi_pipeline.loop.optimize.edits import example
 from rsi_pipeline.loop.optimize.edits.kind import TRIES, Brief, Draft
 from rsi_pipeline.models import limits
 
@@ -38,7 +39,8 @@ WriteFullRule = WriteRule.with_updated_fields(
 
 def drafts(brief: Brief) -> list[Draft]:
     """They take the room that the other kinds leave."""
-    return [Draft([partial(write_rule, brief, sample)]) for sample in range(max(brief.room, 1))]
+    room = max(brief.room - example.is_due(brief), 1)
+    return [Draft([partial(write_rule, brief, sample)]) for sample in range(room)]
 
 
 def write_rule(brief: Brief, sample: int) -> Rule:
