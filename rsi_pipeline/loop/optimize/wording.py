@@ -49,7 +49,7 @@ class Wording(NamedTuple):
         old, new = (
             [*w.prompt.splitlines(), *w.descriptions(today).values()] for w in (other, self)
         )
-        hunks = _hunks(old, new)
+        hunks = _hunks(*([row for row in side if row.strip()] for side in (old, new)))
         sides = ([bare_words(" ".join(side)) for side in hunk] for hunk in hunks)
         return _size(hunks), sum(_size(_hunks(*each)) for each in sides), len(self.text)
 
