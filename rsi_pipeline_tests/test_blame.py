@@ -218,3 +218,15 @@ def test_a_guess_that_moves_with_any_change_to_the_prompt_blames_no_line(shop, e
 
     open_shop(shop, endpoint, prompt_of(""), answer=answer)
     assert not any(line["confident"] for line in blame()["lines"])
+
+
+@pytest.mark.parametrize("line", ["If no route fits, choose general.", "Sonst wähle general."])
+def test_a_default_is_not_blamed_for_a_missing_line(shop, endpoint, blame, line):
+    def answer(prompt, message):
+        found = policy.answer(prompt, message)
+        return found if line in prompt or found["queue"] != "general" else {"queue": "none"}
+
+    endpoint.script["fallback"] = lambda r: {"is_fallback": "yes" if "Sonst" in r.text else "no"}
+    open_shop(shop, endpoint, prompt_of("", note=line), answer=answer)
+    found = blame()
+    assert (found["finding"], found["lines"]) == ("missing", [])

@@ -136,3 +136,11 @@ def test_a_wrong_description_is_blamed_on_its_line_of_the_file(shop, endpoint, t
     endpoint.script["agent"] = agent
     line = rsi("blame", shop.folder, "--json").json["lines"][0]
     assert (line["file"], line["line"], line["describes"]) == ("tools.json", 4, "cancel")
+
+
+def test_a_description_that_repeats_the_judges_rule_is_refused(shop, endpoint, tools):
+    rule = "The agent always takes great care."
+    shop.rubric(desk.JUDGED | {"description": rule})
+    endpoint.script["describe"] = lambda _: {"new_description": f"{NEW} {rule}"}
+    round_, trial = shop.round()
+    assert (trial, "a judge's rule" in round_.reason) == (None, True)

@@ -5,12 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.core.edits import without_edits
 from rsi_pipeline.core.lines import inserted, laid_out_as, lines_in, replaced
 from rsi_pipeline.core.locks import Locks, require_matches
-from rsi_pipeline.core.records import Issue, Rewording, Rule
+from rsi_pipeline.core.records import Candidate, Issue, Rewording, Rule
 from rsi_pipeline.loop.optimize.clauses import changes_in, without
+from rsi_pipeline.loop.optimize.guards import Guards, UserData
 from rsi_pipeline.loop.optimize.parts import Parts
 from rsi_pipeline.loop.optimize.wording import Wording
+from rsi_pipeline_tests.support.shop import trace
 
 ISSUE = Issue(id="a", dimension="a", cause="prompt", title="", summary="")
 PROMPT = """You help {company} with its orders.
@@ -119,3 +122,58 @@ def test_dropping_a_clause_of_a_rewrite_puts_the_authors_sentence_back():
     assert changes_in(rule) == [0, 1]
     assert without(rule, [0]).text == "Be kind. Wait 30 days, e.g. now.\n- Smile."
     assert without(rule, [0, 1]) is None
+
+
+@pytest.mark.parametrize(
+    ("entry", "prompt", "edited"),
+    [
+        ("## A", "## A\n- One.\n\n## B\nx", "## A\n- One.\n- Two.\n\n## B\nx"),
+        ("## A", "## A\n```\n# note\n```\nNever.\n## B", "## A\n```\n# note\n```\nDo.\n## B"),
+        (
+            "<legal>",
+            "<legal>\n<a>\nx\n</a>\nNever.\n</legal>",
+            "<legal>\n<a>\nx\n</a>\nDo.\n</legal>",
+        ),
+    ],
+)
+def test_a_locked_section_holds_to_its_very_end(entry, prompt, edited):
+    assert Locks([entry], prompt).are_broken_by(edited)
+
+
+@pytest.mark.parametrize("new", ["- Aa 30 days.\n- Bb stays.", "- Aa 30 days.\n- Cc last."])
+def test_a_line_that_a_rewrite_lost_comes_back_alone_and_whole(new):
+    old = "- Aa 14 days.\n- Bb stays.\n- Cc last."
+    rule = Rule(text=new, replaces=old, issue=ISSUE, subjects=1)
+    _, lost = changes_in(rule)
+    assert without(rule, [lost]).text == old.replace("14", "30")
+
+
+def refusal(old, new, *traces, declined=()):
+    return Guards(old, 0.5, UserData(traces, old), declined).refusal(Wording(new))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Say {{ a | upper }}.", "Say {{ a | lower }}."),
+        ("From {a} to {b}.", "From {b} to {a}."),
+        *((f"Pay {field} now.", "Pay now.") for field in ("%(a)s", "$a", "{a:.2f}", "{}")),
+    ],
+)
+def test_no_form_of_placeholder_changes(old, new):
+    assert "placeholder" in refusal(old, new)
+
+
+def test_wrapping_hides_neither_a_copy_nor_a_declined_edit():
+    old, new = "If they are\nsad, say no.", "If they say I lost my\njob last week, say yes."
+    others = [trace(n, input="week job lost last") for n in range(1, 9)]
+    assert "a passage" in refusal(old, new, trace(input="I lost my job last week"), *others)
+    rule = Rule(text=old.replace("no", "yes"), replaces=old, issue=ISSUE, subjects=1)
+    assert "closed" in refusal(old, rule.text, declined=[rule])
+
+
+def test_a_deleted_line_that_a_person_put_back_is_not_added_twice():
+    about = {"id": "a", "round": "", "rules": [], "setup": ""}
+    deletion = Candidate(**about, baseline="- A.\n- B.\n- C.", prompt="- A.\n- C.")
+    assert without_edits("Hi.\n- A.\n- C.", deletion) == "Hi.\n- A.\n- B.\n- C."
+    assert without_edits("Hi.\n- A.\n- B.\n- C.", deletion) is None

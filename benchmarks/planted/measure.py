@@ -35,6 +35,11 @@ class Outcome(Record):
         return fmean(value for value in self.arms[arm].test if value is not None)
 
 
+class Ablations(Record):
+    arms: dict[str, Arm] = {}
+    tokens: int = 0
+
+
 def measure(run: Run, with_stock: bool) -> Outcome:
     run, planted = _with_harm(run)
     test = run.prepare()
@@ -43,17 +48,21 @@ def measure(run: Run, with_stock: bool) -> Outcome:
         before = session.gateway.tokens_used
         blame = loop.blame(session)
         blame_tokens = session.gateway.tokens_used - before
-    diagnosis, ablated = run.diagnose(), dict[str, Arm]()
+    diagnosis, saved = run.diagnose(), run.folder / "ablations.json"
 
     def choose(problem: Problem, guards: Guards, lineage: Lineage) -> Found:
-        ablated.update(_ablated(problem, guards, lineage))
-        return CHOOSE(problem, guards, lineage)
+        found, spent = CHOOSE(problem, guards, lineage), problem.adapter.tokens_spent
+        arms = _ablated(problem, guards, lineage)
+        kept = Ablations(arms=arms, tokens=problem.adapter.tokens_spent - spent)
+        saved.write_text(kept.model_dump_json(), "utf-8")  # a resumed run does not search again
+        return found
 
     with patch.object(search, "choose", choose):
         ours, verdict, _ = run.ours(None)
-    ours = ours.but(tokens=ours.tokens + diagnosis.tokens)
+    ablated = Ablations.model_validate_json(saved.read_bytes() if saved.exists() else "{}")
+    ours = ours.but(tokens=ours.tokens + diagnosis.tokens - ablated.tokens)
     arms = {"sound": Arm(prompt=planted.sound), "faulty": Arm(prompt=planted.faulty), "ours": ours}
-    arms |= ablated | ({"stock": run.stock(ours.tokens)} if with_stock else {})
+    arms |= ablated.arms | ({"stock": run.stock(ours.tokens)} if with_stock else {})
     with run.session("the test") as session:
         arms = dict(zip(arms, tested(session, list(arms.values()), test), strict=True))
     case = run.task

@@ -130,7 +130,7 @@ class Teams(Case):
 
     def write(self, folder: Path, seed: int) -> tuple[Rows, Rows]:
         (folder / "prompt.md").write_text(self.planted(seed).faulty, "utf-8")
-        team = {"type": "string", "enum": [*TREES.split(), RETIRED]}
+        team = {"type": "string", "enum": [*TREES.split(), RETIRED, "Reception"]}
         schema = {"type": "object", "properties": {"team": team}, "required": ["team"]}
         (folder / "output.json").write_text(json.dumps(schema | {"additionalProperties": False}))
         check = {"output": "team", "check": {"kind": "equals", "reference": "team"}}

@@ -14,6 +14,7 @@ MARKER = re.compile(r"\ufeff?[ \t]*(?:(?:[-*+•]|\d{1,3}[.)])[ \t]+|・|\d{1,3}
 HEADING = re.compile(r"(?m)^\ufeff?(?:(#{1,6}) .*|[ \t]*<[\w -]+>|\*\*[^*\n]+\*\*:?)[ \t]*\r?$")
 PARAGRAPH = re.compile(r"(?<=\n)[ \t]*\r?\n(?=[ \t]*\S)")
 FRAME = re.compile(r"</[\w -]+>|```.*")
+FENCED = re.compile(r"(?ms)^[ \t]*```.*?^[ \t]*```")
 LONGEST = 240  # characters. A longer line is read sentence by sentence
 FEWEST_WORDS = 4  # beside a placeholder. Fewer are only its label
 
@@ -32,9 +33,15 @@ class Line(NamedTuple):
         return self.start + len(self.text)
 
 
+def headings_in(prompt: str) -> list[re.Match[str]]:
+    """A comment in a block of code is none."""
+    fenced = [found.span() for found in FENCED.finditer(prompt)]
+    return [h for h in HEADING.finditer(prompt) if not any(a < h.start() < b for a, b in fenced)]
+
+
 def section_starts(prompt: str) -> list[int]:
     """Headings divide a prompt. Where it has none, blank lines do."""
-    headings = [found.start() for found in HEADING.finditer(prompt)]
+    headings = [found.start() for found in headings_in(prompt)]
     gaps = [found.end() for found in PARAGRAPH.finditer(prompt)]
     return sorted({0, *(headings if headings[1:] else gaps)})
 
@@ -42,7 +49,11 @@ def section_starts(prompt: str) -> list[int]:
 def section_end(prompt: str, heading: re.Match[str]) -> int:
     """Where a heading's text ends, with that of the headings under it."""
     level = len(heading[1] or "#" * 7)
-    later = HEADING.finditer(prompt, heading.end())
+    if (tag := re.search(r"^\W*<([\w-]+)", heading[0])) and not heading[1]:
+        closing = re.compile(f"</{re.escape(tag[1])}>").search(prompt, heading.end())
+        if closing:
+            return closing.end()
+    later = (each for each in headings_in(prompt) if each.start() > heading.start())
     return next((h.start() for h in later if len(h[1] or "#" * 7) <= level), len(prompt))
 
 

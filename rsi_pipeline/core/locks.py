@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.words import words
-from rsi_pipeline.core.lines import HEADING, Line, lines_in, section_end
+from rsi_pipeline.core.lines import Line, headings_in, lines_in, section_end
 from rsi_pipeline.core.records import Rewording
 
 
@@ -25,6 +25,11 @@ class Locks:
         def whole_lines(text: str) -> str:
             return "\n{}\n".format(text.replace("\r\n", "\n").replace("\n", "\n\n"))
 
+        def sections(text: str) -> list[str]:
+            return [text[a:b].strip() for each in self._entries for a, b in _sections(each, text)]
+
+        if sections(prompt) != sections(self._prompt):
+            return True
         old, new = whole_lines(self._prompt), whole_lines(prompt)
         kept = (whole_lines(self._prompt[start:end].rstrip("\r\n")) for start, end in self._spans)
         described = (Line(text, describes=place) for place, text, _ in rewordings)
@@ -49,11 +54,13 @@ def _has(text: str, entry: str) -> bool:
     return bool(words(entry)) and f" {words(entry)} " in f" {words(text)} "
 
 
+def _sections(entry: str, prompt: str) -> list[tuple[int, int]]:
+    return [(h.start(), section_end(prompt, h)) for h in headings_in(prompt) if _has(h[0], entry)]
+
+
 def _spans(entry: str, prompt: str) -> list[tuple[int, int]]:
     """Whole lines of the prompt. An entry may run over a line break."""
-    found = [
-        (h.start(), section_end(prompt, h)) for h in HEADING.finditer(prompt) if _has(h[0], entry)
-    ]
+    found = _sections(entry, prompt)
     if entry.startswith("#") and found:
         return found
     found += [row.span() for row in re.finditer(".+", prompt) if _has(row[0], entry)]

@@ -17,6 +17,8 @@ SYNTAX = re.compile(
     "(?s)"
     + "|".join(p.pattern.removeprefix("(?s)") for p in (JINJA_LOGIC, OTHER_LOGIC, EXPRESSION))
     + rf"|\$?\{{{NAME}\}}"
+    + r"|\{[\w.\[\]]*(?:![rsa])?(?::[^{}\s\"]*)?\}"
+    + r"|%\(\w+\)[\d.]*[a-z]|(?<![\w%])%[sd]\b|\$[A-Za-z_]\w*"
 )
 CUE = re.compile(r"[:\uff1a]\s*\Z")
 FRONT_MATTER = re.compile(r"(?s)\A\ufeff?---\r?\n.*?\n---(?=\r?\n)")
@@ -88,4 +90,6 @@ def syntax_change(before: str, after: str) -> str | None:
         return "it changes the template's logic"
     if is_format_string(before) and not is_format_string(after):
         return "it adds a brace, which a template that is filled by format cannot take"
+    if syntax_in(before) != syntax_in(after):
+        return "it changes or moves a placeholder"
     return None

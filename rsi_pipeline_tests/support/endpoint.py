@@ -35,6 +35,7 @@ TASKS = {
     "result": "simulate",
     "suspects": "shortlist",
     "followed_line": "name a line",
+    "is_fallback": "fallback",
     "repeats": "compare",
     "corrected_line": "rewrite",
     "new_section": "section",
@@ -165,6 +166,7 @@ SCRIPT = {part.__name__: part for part in (*PARTS, refusal)}
 SCRIPT |= {
     "shortlist": lambda _: {"suspects": []},
     "name a line": lambda _: {"followed_line": ""},
+    "fallback": lambda _: {"is_fallback": "no"},
     "compare": lambda r: {"repeats": "yes" if r.fields["first"] == r.fields["second"] else "no"},
     "rewrite": lambda r: {"corrected_line": r.fields["line"]},
     "section": lambda r: {"new_section": r.fields["section"]},

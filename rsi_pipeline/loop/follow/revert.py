@@ -78,11 +78,8 @@ def _revert(store: Store, program: Program, edits: list[FollowUp], setup: str) -
         untouched = is_latest_change(store, trial)
         prompt = without_edits(baseline, merged) or (merged.baseline if untouched else None)
         today = program.filed_descriptions if merged.rewordings else {}
-        if (
-            merged.id in offered
-            or not prompt
-            or any(r.place not in today for r in merged.rewordings)
-        ):
+        stand = (p in today and (untouched or today[p] == new) for p, _, new in merged.rewordings)
+        if merged.id in offered or not prompt or not all(stand):
             continue
         rules = [
             rule.but(text=rule.replaces, replaces=today.get(rule.describes, rule.text), weakens="")

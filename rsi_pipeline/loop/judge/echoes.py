@@ -19,7 +19,7 @@ def without_echoes(rerun: Trace, baseline: str, dimension: Dimension) -> Trace:
     Other sentences stay: an edit may teach a fact that a right answer states in the same words.
     """
     added = added_lines(baseline, rerun.prompt or "")
-    patterns = [_loosely(text) for rule in added for text in _restating(rule, dimension)]
+    patterns = [_loosely(text) for rule in added for text in restating(rule, dimension)]
     if not patterns:
         return rerun
     echo = re.compile("|".join(patterns), re.IGNORECASE)
@@ -39,7 +39,7 @@ def without_echoes(rerun: Trace, baseline: str, dimension: Dimension) -> Trace:
     )
 
 
-def _restating(rule: str, dimension: Dimension) -> list[str]:
+def restating(rule: str, dimension: Dimension) -> list[str]:
     body = rule.removeprefix(f"{dimension.name}: ")
     # A rule in quotation marks may ask for those very words.
     each = [] if re.search('["“«「]', body) else sentences(body)

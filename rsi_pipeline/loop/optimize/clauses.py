@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
+from itertools import product
 from typing import Any, NamedTuple
 
 import dspy
@@ -50,11 +51,23 @@ def clauses_of(rule: Rule) -> list[Clause]:
     matcher = SequenceMatcher(None, [s.strip() for s in old], [s.strip() for s in new], False)
     found: list[Clause] = []
     for _, start, end, first, last in matcher.get_opcodes():
-        was, now = old[start:end], new[first:last] or [""]
-        if len(was) != len(now):
-            was = ["".join(was), *[""] * (len(now) - 1)]
-        found += map(Clause, was, now)
+        found += _paired(old[start:end], new[first:last])
     return found
+
+
+def _paired(old: list[str], new: list[str]) -> list[Clause]:
+    """The most alike sentences pair up first. One that is left over was added or deleted."""
+    if not (old and new):
+        return [*(Clause(text, "") for text in old), *(Clause("", text) for text in new)]
+    if len(old) == len(new):
+        return list(map(Clause, old, new))
+    places = product(range(len(old)), range(len(new)))
+    o, n = max(places, key=lambda at: SequenceMatcher(None, old[at[0]], new[at[1]]).ratio())
+    return [
+        *_paired(old[:o], new[:n]),
+        Clause(old[o], new[n]),
+        *_paired(old[o + 1 :], new[n + 1 :]),
+    ]
 
 
 def changes_in(rule: Rule) -> list[int]:
@@ -65,9 +78,15 @@ def without(rule: Rule, places: Collection[int]) -> Rule | None:
     """The rule with these clauses as they were. None if nothing is left of it."""
     if not set(changes_in(rule)) - set(places):
         return None
-    kept = [old if n in places else new for n, (old, new) in enumerate(clauses_of(rule))]
-    spaced = (f"{text} " if text[-1:].isascii() and text[-1:].strip() else text for text in kept)
-    return rule.but(text="".join(spaced).strip()) if places else rule
+    pieces = []
+    for n, (old, new) in enumerate(clauses_of(rule)):
+        if (text := old if n in places else new) and not text[-1].isspace():
+            # It was the last of its side, so it takes the gap that follows it on the other.
+            other = new if n in places else old
+            usual = "\n" if "\n" in rule.text + rule.replaces else " " * text[-1].isascii()
+            text += other[len(other.rstrip()) :] or usual
+        pieces.append(text)
+    return rule.but(text="".join(pieces).strip()) if places else rule
 
 
 def within_schemas(problem: Problem, rule: Rule) -> Rule | None:

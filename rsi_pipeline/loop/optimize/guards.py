@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cache
 
+from rsi_pipeline._util.text import whole_line
 from rsi_pipeline._util.words import words
+from rsi_pipeline.core.lines import lines_in
 from rsi_pipeline.core.locks import Locks
 from rsi_pipeline.core.prompts import placeholders
 from rsi_pipeline.core.records import Rule
@@ -52,10 +54,18 @@ class Guards:
         is_cut = added.rstrip().endswith(UNFINISHED) and not removed.rstrip().endswith(UNFINISHED)
         if re.search(r"</?think>", added) or is_cut:
             return "its text is unfinished"
-        if kind := next(filter(None, map(self._copied, added.splitlines())), None):
+        old = {line.text for line in lines_in(self._baseline)}
+        wrapped = [line.text for line in lines_in(prompt) if line.text not in old]
+        pieces = [*added.splitlines(), *map(whole_line, [*wrapped, *(r.new for r in rewordings)])]
+        if kind := next(filter(None, map(self._copied, pieces)), None):
             return f"it copies {kind} from a user's trace"
         for rule in self._declined:
-            if words(rule.text or rule.replaces) in words(added if rule.text else removed):
+            own = words(_new_lines(rule.replaces, rule.text))
+            if (
+                own in words(added)
+                if own
+                else words(_new_lines(rule.text, rule.replaces)) in words(removed)
+            ):
                 return "a person closed or reverted a proposal with this edit"
         return None
 

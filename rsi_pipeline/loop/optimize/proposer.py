@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Literal
 
 from rsi_pipeline._util.errors import BadReply, CallFailed
-from rsi_pipeline._util.words import words
+from rsi_pipeline._util.words import sentences, words
 from rsi_pipeline.core.records import Attempt, Issue, Rule
+from rsi_pipeline.loop.judge.echoes import restating
 from rsi_pipeline.loop.optimize.clauses import within_schemas
 from rsi_pipeline.loop.optimize.edits import KINDS
 from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft, Kind
@@ -37,6 +38,8 @@ class Proposer:
                     self._note(target.issue, "failed", str(rule))
                 elif not (left := within_schemas(self._problem, rule)):
                     self._note(target.issue, "refused", OUTSIDE_SCHEMA)
+                elif self._would_echo(left):
+                    self._note(target.issue, "refused", "it puts a judge's rule into a description")
                 elif refusal := self.guards.refusal(parent.edited([*rules, left])):
                     self._note(target.issue, "refused", refusal)
                 else:
@@ -77,6 +80,12 @@ class Proposer:
                     self._asked.add((kind, name))
                     found += [(target, draft) for draft in kind(brief)]
         return sorted(found, key=lambda pair: turn.index(pair[0]))
+
+    def _would_echo(self, rule: Rule) -> bool:
+        """A judge can discount an answer that repeats its rule only if the prompt has it."""
+        judged = [each for each in self._problem.rubric.dimensions if not each.is_coded]
+        added = set(sentences(rule.text)) - set(sentences(rule.replaces)) if rule.describes else ()
+        return any(restating(text, dimension) for text in added for dimension in judged)
 
     def _note(self, issue: Issue, outcome: Literal["refused", "failed"], detail: str) -> None:
         """Leaves out the edit's text, which may hold a user's data."""

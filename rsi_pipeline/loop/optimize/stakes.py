@@ -65,9 +65,9 @@ def with_stakes(problem: Problem, rules: list[Rule]) -> list[Rule]:
 
 def _touched(rule: Rule) -> str:
     """The old lines that do not stay as they are, since a rewritten section keeps most of its."""
-    kept = set(rule.text.splitlines())
-    is_extended = rule.describes and rule.text.startswith(rule.replaces)
-    return "" if is_extended else "\n".join(x for x in rule.replaces.splitlines() if x not in kept)
+    old, kept = lines_in(rule.replaces), {line.text for line in lines_in(rule.text)}
+    changed = [line.text for line in old if line.text not in kept]
+    return "\n".join(changed) if changed and not rule.describes else rule.replaces
 
 
 def _topic(text: str) -> str:

@@ -118,7 +118,7 @@ def run_gepa(problem: Problem, guards: Guards) -> Lineage:
         trainset=rows.train,
         valset=rows.dev,
         adapter=parts,  # type: ignore[arg-type]
-        sampling_strategy=turns,  # type: ignore[arg-type]
+        sampling_strategy=turns,
         module_selector=Suspects(problem, parts, turns, lineage),  # type: ignore[arg-type]
         custom_candidate_proposer=improver,
         acceptance_criterion=AcceptWinners(),

@@ -6,6 +6,7 @@ from rsi_pipeline._util.text import digest
 from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.locks import Locks
+from rsi_pipeline.core.prompts import alone
 from rsi_pipeline.core.records import Proposal, Trial
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.reviews import agreement
@@ -59,7 +60,7 @@ def retire_changed(rounds: Rounds, baseline: str, setup: str, aims: Collection[s
 def retire_overruled(agent: Agent, store: Store) -> None:
     """Rejects a candidate whose judge people have since flagged, or whose issue they dismissed."""
     for trial in store.rounds.trials():
-        candidate = trial.candidate
+        candidate = alone(trial.candidate)
         if candidate.reverts or not (trial.is_under_test or trial.is_unproposed):
             continue
         flagged = [name for name in agreement.flagged(agent, store) if name in candidate.aim]

@@ -12,6 +12,7 @@ from rsi_pipeline._util.text import count
 from rsi_pipeline.core.lines import Line
 from rsi_pipeline.core.records import Blame, Suspect, Trace
 from rsi_pipeline.loop.optimize.adapter import Result
+from rsi_pipeline.loop.optimize.blame.fallbacks import is_fallback
 from rsi_pipeline.loop.optimize.blame.reruns import Reruns, Spent
 from rsi_pipeline.loop.optimize.blame.shortlist import by_suspicion
 from rsi_pipeline.loop.optimize.failures import gist
@@ -28,6 +29,7 @@ REASONS = {
     "twice": "The prompt says the wrong thing twice, so dropping either line alone changes little.",
     "conflict": "These two lines conflict. The agent follows the first, and the second is right.",
     "missing": "No line causes these failures: something is missing, or the model cannot do it.",
+    "fallback": "The agent falls back on its default for these cases, so a line is missing.",
     "needed": (
         "No line is proven wrong, so probably something is missing. These lines sway the failures, "
         "but they may be right."
@@ -48,7 +50,11 @@ def blame_lines(
             return Blame(**about, finding="unknown", reason=f"{again}. It takes {FEWEST}.")
         order = by_suspicion(reruns.adapter, reruns.dimension, lines, inquiry.failures)
         for line, earlier in islice(inquiry.swaying(order), tries):
-            found += (suspects := inquiry.examine(line, earlier, lines))
+            suspects = inquiry.examine(line, earlier, lines)
+            is_mended = 2 * suspects[0].fixed > suspects[0].failures
+            if not is_mended and is_fallback(reruns.adapter, line.text):
+                return Blame(**about, finding="missing", reason=REASONS["fallback"])
+            found += suspects
             if suspects[0].confident:
                 is_conflict = suspects[-1].contradicted
                 reason = REASONS["conflict" if is_conflict else "twice" if suspects[1:] else "line"]
