@@ -30,6 +30,8 @@ def test_one_word_of_a_wrong_line_changes_and_the_proposal_opens_with_a_flag(
     assert described(trial).startswith(
         "> **Read this first: the edit may weaken a line about money"
     )
+    assert f"Before: `{WRONG}`. After: `{FIX}`" in described(trial).partition("\n")[0]
+    assert "8 of 8 wrong answers change" in described(trial)
     assert not endpoint.made("propose")
 
 

@@ -177,3 +177,31 @@ def test_a_deleted_line_that_a_person_put_back_is_not_added_twice():
     deletion = Candidate(**about, baseline="- A.\n- B.\n- C.", prompt="- A.\n- C.")
     assert without_edits("Hi.\n- A.\n- C.", deletion) == "Hi.\n- A.\n- B.\n- C."
     assert without_edits("Hi.\n- A.\n- B.\n- C.", deletion) is None
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        "Wenn jemand ein Rad zurückgeben möchte, nenne die gesetzliche\nFrist von 7 Tagen.",
+        "Das Angebot gilt für alle Kunden in der Schweiz bis zum\n31. Dezember dieses Jahres.",
+        "Nenne die\n  Frist",
+    ],
+)
+def test_a_wrapped_sentence_is_one_line_whatever_its_capitals(item):
+    plain = "Send every question about a refund to Billing\nSend every parcel to Shipping"
+    found = lines_in(f"{'- ' * (len(item) < 20)}{item}\n\n{plain}\n")
+    assert [line.text for line in found] == [item, *plain.splitlines()]
+
+
+@pytest.mark.parametrize("heading", ["{}\n====", "{}:", "{}"])
+def test_a_plain_heading_locks_its_section(heading):
+    prompt = f"{heading.format('RETURNS')}\n\nWait 14 days.\n\n{heading.format('TONE')}\n\nSmile.\n"
+    locks = Locks(["Returns"], prompt)
+    assert [locks.are_broken_by(prompt.replace(old, "7")) for old in ("14", "Smile")] == [
+        True,
+        False,
+    ]
+
+
+def test_a_list_with_blank_lines_keeps_its_numbers():
+    assert inserted("1. A.\n\n2. B.\n\nEnd.", "C.", "A.") == "1. A.\n\n2. B.\n3. C.\n\nEnd."

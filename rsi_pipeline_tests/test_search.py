@@ -230,3 +230,10 @@ def test_the_search_ends_within_its_tokens(shop, endpoint):
     round_, trial = shop.round()
     assert (trial, endpoint.made("propose")) == (None, [])
     assert "Raise budget.search_tokens" in round_.reason
+
+
+def test_one_fault_in_several_dimensions_leaves_room_for_the_next_fault(shop):
+    shop.rubric(CHECKED, CHECKED | {"name": "desk"})
+    shop.configure(search={"issues": 2})
+    shop.traffic()
+    assert rules_in(shop.round()[1].candidate.prompt) == list(RULES.values())

@@ -7,15 +7,17 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import NamedTuple
 
+from rsi_pipeline._util.text import size
 from rsi_pipeline._util.words import sentences, word_count
 from rsi_pipeline.core.template_syntax import FRONT_MATTER, without_syntax
 
-MARKER = re.compile(r"\ufeff?[ \t]*(?:(?:[-*+•]|\d{1,3}[.)])[ \t]+|・|\d{1,3}、)?")
+MARKER = re.compile(r"\ufeff?[ \t]*(?:(?:[-*+•]|\d{1,3}[.)])[ \t]+|・|\d{1,3}[、\uff0e])?")
 HEADING = re.compile(r"(?m)^\ufeff?(?:(#{1,6}) .*|[ \t]*<[\w -]+>|\*\*[^*\n]+\*\*:?)[ \t]*\r?$")
 PARAGRAPH = re.compile(r"(?<=\n)[ \t]*\r?\n(?=[ \t]*\S)")
 FRAME = re.compile(r"</[\w -]+>|```.*")
 FENCED = re.compile(r"(?ms)^[ \t]*```.*?^[ \t]*```")
 LONGEST = 240  # characters. A longer line is read sentence by sentence
+STOPS, WRAPPED = ".!?\u3002\uff01\uff1f", 40  # a shorter row was not wrapped
 FEWEST_WORDS = 4  # beside a placeholder. Fewer are only its label
 
 
@@ -86,17 +88,33 @@ def _items(prompt: str) -> list[tuple[int, int]]:
     front = FRONT_MATTER.match(prompt)
     items: list[tuple[int, int]] = []
     for row in re.compile(r"[^\r\n]*\S").finditer(prompt, front.end() if front else 0):
-        body = row[0][len(marker := marker_of(row[0])) :]
+        body = row[0][len(marker_of(row[0])) :]
         if HEADING.match(row[0]) or FRAME.fullmatch(body):
             continue
         first, last = items[-1] if items else (0, 0)
         follows = items and re.fullmatch(r"[ \t]*\r?\n", prompt[last : row.start()])
-        is_wrapped = body[:1].islower() and not re.match(r"\S+:|\S+ [-=]", body)
-        if follows and is_wrapped and not marker.strip() and prompt[last - 1] not in ".!?:":
+        if follows and _continues(prompt, first, last, row):
             items[-1] = first, row.end()
         else:
             items.append((row.end() - len(body), row.end()))
     return items
+
+
+def _continues(prompt: str, first: int, last: int, row: re.Match[str]) -> bool:
+    """Whether a row goes on with the sentence of the item before it."""
+    before, marker = prompt[prompt.rfind("\n", 0, last) + 1 : last], marker_of(row[0])
+    is_listed = bool(marker_of(prompt[prompt.rfind("\n", 0, first) + 1 :]).strip())
+    is_date = marker[:1].isdecimal() and not is_listed and int(re.sub(r"\D", "", marker)) > 1
+    if before[-1] in f"{STOPS}:\uff1a" or (marker.strip() and not is_date):
+        return False
+    if re.match(r"\S+:|\S+ [-=]|[|{]", body := row[0][len(marker) :]) and not (
+        is_listed and marker
+    ):
+        return False
+    # Nouns and names have capitals too, so a long row goes on if its sentence ends further down.
+    ends = re.compile(rf"(?:[^\n]+\n)*?[^\n]*[{STOPS}](?:\s|\Z)").match(prompt, row.start())
+    is_prose = size(before) >= WRAPPED and ends and not is_listed
+    return bool(body[:1].islower() or (is_listed and marker) or is_prose)
 
 
 def marker_of(row: str) -> str:
@@ -137,12 +155,12 @@ def inserted(prompt: str, text: str, after: str, near: int = 0) -> str | None:
     opening = prompt.rfind("\n", 0, first) + 1
     marker = marker_of(prompt[opening:]).lstrip("\ufeff")
     indent = re.sub(r"\S.*", "", marker)
-    sibling = rf"|{indent}\d+[.)、]" if re.search(r"\d", marker) else ""
+    sibling = rf"|(?:\r?\n)?{indent}\d+[.)、\uff0e]" if re.search(r"\d", marker) else ""
     block = re.compile(rf"[^\r\n]*(?:\r?\n(?:{indent}[ \t]+\S{sibling})[^\r\n]*)*").match(
         prompt, last
     )
     end = block.end() if block else last
-    if numbers := sibling and re.findall(rf"(?m)^{indent}(\d+)[.)、]", prompt[opening:end]):
+    if numbers := sibling and re.findall(rf"(?m)^{indent}(\d+)[.)、\uff0e]", prompt[opening:end]):
         marker = re.sub(r"\d+", str(int(numbers[-1]) + 1), marker)
     neighbours = prompt[:opening].splitlines()[-1:] + prompt[end:].splitlines()[1:2]
     stands_alone = not any(row.strip() and not HEADING.match(row) for row in neighbours)
@@ -172,7 +190,10 @@ def laid_out_as(old: str, new: str) -> str:
     matcher, pieces = SequenceMatcher(None, old.split(), now, autojunk=False), list[str]()
     for kind, start, end, first, last in matcher.get_opcodes():
         own = was[start:end] if kind == "equal" else [f"{word} " for word in now[first:last]]
-        if kind == "replace" and "\n" in (gone := "".join(was[start:end])):
-            own[-1] = own[-1].rstrip() + re.findall(r"\s*\n\s*", gone)[-1]
+        if kind == "replace":
+            gaps = re.findall(r"\s*\n\s*", gone := "".join(was[start:end])) or [
+                gone[len(gone.rstrip()) :]
+            ]
+            own[-1] = own[-1].rstrip() + gaps[-1]
         pieces += own
     return "".join(piece if piece[-1].isspace() else f"{piece} " for piece in pieces).rstrip()

@@ -3,10 +3,19 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+import regex
+
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.words import words
 from rsi_pipeline.core.lines import Line, headings_in, lines_in, section_end
 from rsi_pipeline.core.records import Rewording
+
+# Underlined, before a colon, or in capitals. Only an entry that is the whole heading names one.
+PLAIN_HEADINGS = (
+    r"(?m)^.+\n[=-]{3,}\r?$",
+    r"(?m)^\p{L}.{0,60}[:\uff1a]\r?$",
+    r"(?m)^\p{Lu}[^\p{Ll}\n.]{2,60}$",
+)
 
 
 class Locks:
@@ -55,7 +64,13 @@ def _has(text: str, entry: str) -> bool:
 
 
 def _sections(entry: str, prompt: str) -> list[tuple[int, int]]:
-    return [(h.start(), section_end(prompt, h)) for h in headings_in(prompt) if _has(h[0], entry)]
+    found = [(h.start(), section_end(prompt, h)) for h in headings_in(prompt) if _has(h[0], entry)]
+    for style in PLAIN_HEADINGS:
+        own = list(regex.finditer(style, prompt))
+        starts = [*(h.start() for h in (*own, *headings_in(prompt))), len(prompt)]
+        named = (h.start() for h in own if words(h[0]) == words(entry))
+        found += [(start, min(each for each in starts if each > start)) for start in named]
+    return found
 
 
 def _spans(entry: str, prompt: str) -> list[tuple[int, int]]:

@@ -36,6 +36,12 @@ class Rule(Record):
     issue: Issue
     subjects: int
 
+    @property
+    def changed_rows(self) -> tuple[str, str]:
+        """Its old and its new text, without the rows that both have."""
+        old, new = self.replaces.splitlines(), self.text.splitlines()
+        return " ".join(r for r in old if r not in new), " ".join(r for r in new if r not in old)
+
 
 def rewordings_in(
     rules: Iterable[Rule], earlier: Iterable[Rewording] = ()

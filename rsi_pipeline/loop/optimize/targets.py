@@ -3,16 +3,17 @@
 from collections import Counter, defaultdict
 from itertools import zip_longest
 
-from more_itertools import map_reduce
+from more_itertools import interleave_longest, map_reduce
 
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.records import Issue, Round, Trace
 from rsi_pipeline.core.subjects import one_per_subject
-from rsi_pipeline.loop.diagnose.scorecard import Scorecard
+from rsi_pipeline.loop.diagnose.scorecard import Scorecard, current_blames
 from rsi_pipeline.loop.optimize.problem import Target
 from rsi_pipeline.runners.rollout import at_turn
 from rsi_pipeline.store import Store
 
+SAME_FAULT = 0.8  # two issues with this share of their subjects in common
 DIAGNOSES = 3  # of an issue, that the proposer is shown
 
 
@@ -49,12 +50,21 @@ def turns_of(
     lanes = [
         [t for t in lane if t.issue.component == lanes[0][0].issue.component] for lane in lanes
     ]
-    found, room = [], agent.config.search.issues
-    for turn in zip_longest(*lanes):
-        if taken := list(filter(None, turn))[:room]:
-            found.append(taken)
-            room -= len(taken)
-    return found
+    chosen = _most_useful(store, list(interleave_longest(*lanes)))[: agent.config.search.issues]
+    turns = zip_longest(*([t for t in lane if t in chosen] for lane in lanes))
+    return [list(filter(None, turn)) for turn in turns]
+
+
+def _most_useful(store: Store, targets: list[Target]) -> list[Target]:
+    """Last come an issue that a locked line causes, and one fault's names in further dimensions."""
+    blames, seen, useful = current_blames(store), list[set[str]](), []
+    for target in targets:
+        rows, blame = {row.subject for row in target.rows}, blames.get(target.issue.id)
+        is_twin = any(len(rows & other) >= SAME_FAULT * len(rows | other) for other in seen)
+        if not (is_twin or (blame and any(line.locked for line in blame.culprits))):
+            useful.append(target)
+        seen.append(rows)
+    return sorted(targets, key=lambda target: target not in useful)
 
 
 def _fruitless_rounds(store: Store, earlier: list[Round]) -> Counter[str]:

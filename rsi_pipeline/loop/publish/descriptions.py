@@ -38,7 +38,11 @@ def of(agent: Agent, store: Store, trial: Trial) -> Description:
 
     if candidate.reverts or candidate.file == "rubric":
         return Description(part("revert" if candidate.reverts else "judge_proposal"))
-    opening = part("change" if candidate.tried else "proposal")
+    issues, tested = {rule.issue.id for rule in candidate.rules}, alone(candidate).baseline
+    blames = [
+        b for name, b in store.marks.blames().items() if name in issues and b.prompt == tested
+    ]
+    opening = part("change" if candidate.tried else "proposal", blames=blames)
     if candidate.tried and not (trial.examined or trial.manners):
         return Description(opening)
     pages = (os.environ.get("RSI_PAGES_URL") or PAGES).rstrip("/")

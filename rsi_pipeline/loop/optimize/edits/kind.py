@@ -126,6 +126,7 @@ class Brief:
         if not text:
             raise BadReply("the line is empty")
         languages = {language_of(each) for each in (like, self.prompt)}
+        languages |= {"zh"} if "ja" in languages else set()  # Japanese may have no kana
         if word_count(text) >= ENOUGH_WORDS and language_of(text) not in languages:
             raise BadReply("it is in another language than the prompt")
         return text
