@@ -143,4 +143,4 @@ def test_a_description_that_repeats_the_judges_rule_is_refused(shop, endpoint, t
     shop.rubric(desk.JUDGED | {"description": rule})
     endpoint.script["describe"] = lambda _: {"new_description": f"{NEW} {rule}"}
     round_, trial = shop.round()
-    assert (trial, "a judge's rule" in round_.reason) == (None, True)
+    assert (trial, any("a judge's rule" in a.detail for a in round_.attempts)) == (None, True)

@@ -16,7 +16,7 @@ from rsi_pipeline.cli.output import TOP_ISSUES, ending, show, warn
 from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.core.weeks import this_week, week_of
 
-DEMO_CALLS = 500  # about what the demo takes
+DEMO_CALLS = 450  # about what the demo takes
 
 
 def demo(
