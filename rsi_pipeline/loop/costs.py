@@ -14,7 +14,7 @@ from rsi_pipeline.loop.diagnose.causes import REGRADES
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Dimension
-from rsi_pipeline.loop.optimize.edits.kind import EXAMPLES, PARTS_OF_A_VIEW
+from rsi_pipeline.loop.optimize.failures import EXAMPLES, PARTS_OF_A_VIEW
 from rsi_pipeline.models.budget import cost_of
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.limits import LONG_VIEW

@@ -24,6 +24,11 @@ class Suspect(Record):
     contradicted: bool = False  # it is the line that the agent follows once the first is gone
     locked: bool = False
 
+    @property
+    def mends_most(self) -> bool:
+        """Most of the failures come right without it."""
+        return 2 * self.fixed > self.failures
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def evidence(self) -> str:

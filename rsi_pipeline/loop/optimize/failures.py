@@ -11,6 +11,7 @@ from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.loop.optimize.adapter import Result
 
+EXAMPLES, PARTS_OF_A_VIEW = 3, 12  # each example gets one part
 ENOUGH_ALIKE = 4
 GIST_CHARACTERS = 1500
 

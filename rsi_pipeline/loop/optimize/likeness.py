@@ -7,7 +7,7 @@ from rsi_pipeline._util.words import words
 LONGEST = 2000  # characters of a text that are read
 
 
-def likeness(texts: Sequence[str], others: Sequence[str]) -> list[float]:
+def _likeness(texts: Sequence[str], others: Sequence[str]) -> list[float]:
     """For each text, its mean cosine to the others."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -21,5 +21,5 @@ def likeness(texts: Sequence[str], others: Sequence[str]) -> list[float]:
 
 def most_like(texts: Sequence[str], others: Sequence[str]) -> list[int]:
     """The positions of the texts, the most alike first."""
-    found = likeness(texts, others)
+    found = _likeness(texts, others)
     return sorted(range(len(texts)), key=lambda n: -found[n])

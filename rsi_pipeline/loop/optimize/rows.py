@@ -100,7 +100,8 @@ def train_and_dev(
 def rows_for_search(
     store: Store, judge: Judge, baseline: str, train: list[Trace], dev: list[Trace]
 ) -> Rows:
-    current = [t for t in [*train, *dev] if t.prompt_version == version_of(baseline)]
+    version = version_of(baseline)
+    current = [t for t in [*train, *dev] if t.prompt_version == version]
     return Rows(train, dev, as_scored(store, judge, current), as_hinted(store, judge, train))
 
 

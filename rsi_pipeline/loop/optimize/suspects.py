@@ -45,13 +45,13 @@ class Suspects:
     def _blamed(self, parent: Wording, target: Target) -> Target:
         problem, name = self._problem, target.issue.dimension
         lines, before = parent.lines(problem.descriptions), problem.adapter.rollouts
+        if not (problem.in_place and lines) or problem.has_mended(parent, target):
+            return target
         seen = [
             r
             for r in problem.seen(parent, problem.rows.hints)
             if r.asked.id not in target.dismissed
         ]
-        if not (problem.in_place and lines) or problem.has_mended(parent, target):
-            return target
         most = min(SHARE * problem.budget.rollouts - self._spent, PROBES * (6 + log2(len(lines))))
         race = problem.minibatch(self._turns.current)
         rivals = [parent.to_come(n + 1) for n in range(problem.settings.wordings)]

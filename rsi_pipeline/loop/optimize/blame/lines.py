@@ -51,8 +51,7 @@ def blame_lines(
         order = by_suspicion(reruns.adapter, reruns.dimension, lines, inquiry.failures)
         for line, earlier in islice(inquiry.swaying(order), tries):
             suspects = inquiry.examine(line, earlier, lines)
-            is_mended = 2 * suspects[0].fixed > suspects[0].failures
-            if not is_mended and is_fallback(reruns.adapter, line.text):
+            if not suspects[0].mends_most and is_fallback(reruns.adapter, line.text):
                 return Blame(**about, finding="missing", reason=REASONS["fallback"])
             found += suspects
             if suspects[0].confident:
@@ -118,7 +117,7 @@ class Inquiry:
             twins = [self._tested(each, both) for each in both]
             return twins if twins[0].confident else [self._tested(line, [line], is_alone=False)]
         suspect = self._tested(line, [line])
-        if suspect.confident and 2 * suspect.fixed > suspect.failures:
+        if suspect.confident and suspect.mends_most:
             with suppress(Spent):
                 return [suspect, *self._contradicted(line, lines)]
         return [suspect]

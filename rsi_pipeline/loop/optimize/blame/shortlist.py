@@ -11,12 +11,12 @@ from rsi_pipeline._util.text import whole_line
 from rsi_pipeline.core.lines import Line
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.loop.optimize.adapter import Adapter, Result
-from rsi_pipeline.loop.optimize.failures import gist, shown
-from rsi_pipeline.loop.optimize.likeness import likeness
+from rsi_pipeline.loop.optimize.failures import EXAMPLES, PARTS_OF_A_VIEW, gist, shown
+from rsi_pipeline.loop.optimize.likeness import most_like
 from rsi_pipeline.models import limits
 from rsi_pipeline.models.tasks import ask
 
-SHORTLIST, EXAMPLES, PARTS_OF_A_VIEW = 3, 3, 12
+SHORTLIST = 3
 FOR_A_SMALL_MODEL = 8  # lines, since it loses its way among more
 
 
@@ -44,8 +44,7 @@ def by_suspicion(
 ) -> list[Line]:
     """A model's shortlist comes first, and then whole sections, by likeness to the failures."""
     texts = [f"{line.describes}: {line.text}" if line.describes else line.text for line in lines]
-    alike = likeness(texts, [gist(dimension, result) for result in failures])
-    nearest = sorted(range(len(lines)), key=lambda n: -alike[n])
+    nearest = most_like(texts, [gist(dimension, result) for result in failures])
     gateway = adapter.judge.gateway
 
     def shortlist(view: int) -> list[int]:

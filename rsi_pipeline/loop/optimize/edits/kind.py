@@ -13,7 +13,7 @@ from rsi_pipeline.core.records import Rule, Trace
 from rsi_pipeline.loop.judge.graders.python import Python
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.loop.optimize.adapter import Result
-from rsi_pipeline.loop.optimize.failures import shown, typical
+from rsi_pipeline.loop.optimize.failures import EXAMPLES, PARTS_OF_A_VIEW, shown, typical
 from rsi_pipeline.loop.optimize.guards import Guards
 from rsi_pipeline.loop.optimize.problem import Problem, Target
 from rsi_pipeline.loop.optimize.race import RACE, Contest
@@ -23,7 +23,6 @@ from rsi_pipeline.models.tasks import Answer, Task, ask
 
 Item = TypeVar("Item")
 TRIES = 3  # how often a kind asks for a line that the guards would refuse
-EXAMPLES, PARTS_OF_A_VIEW = 3, 12  # each example gets one part
 ENOUGH_WORDS = 6  # to tell a language by
 
 
