@@ -5,7 +5,6 @@ Every fourth dialogue of the data set is a test dialogue, which no step of the r
 
 import argparse
 import json
-import random
 import runpy
 import shutil
 import time
@@ -34,8 +33,7 @@ def parted(data: Path, folder: Path, most: int) -> tuple[Path, list[Trace]]:
     kept = folder / data.name
     kept.write_text("".join(json.dumps(d) + "\n" for n, d in enumerate(dialogues) if n % 4))
     shutil.copyfile(data.with_suffix(".schema.json"), kept.with_suffix(".schema.json"))
-    rng, turns = random.Random(0), (list(EXAMPLE["calls_due"](d)) for d in dialogues[::4])
-    return kept, [to_trace(rng.choice(own)) for own in turns if own][:most]
+    return kept, list(map(to_trace, EXAMPLE["one_turn_each"](dialogues[::4])[:most]))
 
 
 def scores(run: Session, wording: Wording, rows: list[Trace]) -> list[float]:

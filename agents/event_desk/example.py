@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-DIALOGUES = 200
+DIALOGUES = 400  # the gate needs about 150 held-out ones to prove a gain of 10 to 15 points
 Json = dict[str, Any]
 
 
@@ -21,7 +21,8 @@ def prepare(folder: Path, seed: int, data: Path | None) -> Json:
     prompt.write_text(prompt.read_text("utf-8").replace("SERVICE", service["description"]), "utf-8")
     (folder / "tools.json").write_text(json.dumps(tools_of(service), indent=2) + "\n")
     chosen = rng.sample(dialogues, min(DIALOGUES, len(dialogues)))
-    inputs = [rng.choice(rows) for dialogue in chosen if (rows := list(calls_due(dialogue)))]
+    # A subject's name decides its split, so each seed holds out other dialogues.
+    inputs = [row | {"subject": f"{seed}-{row['subject']}"} for row in one_turn_each(chosen)]
     return {"inputs": inputs, "tools": "tools.json"}
 
 
@@ -50,6 +51,11 @@ def tools_of(service: Json) -> list[Json]:
         return {"type": "function", "function": function | {"parameters": parameters}}
 
     return list(map(tool, service["intents"]))
+
+
+def one_turn_each(dialogues: list[Json]) -> list[Json]:
+    turns = (list(calls_due(dialogue)) for dialogue in dialogues)
+    return [random.Random(own[0]["subject"]).choice(own) for own in turns if own]
 
 
 def calls_due(dialogue: Json) -> Iterator[Json]:
