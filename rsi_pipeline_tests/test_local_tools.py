@@ -37,3 +37,8 @@ def test_tool_choice_limits_what_may_be_called():
     assert not fits({"name": "stop", "arguments": {}})
     assert (tools.must_call(named), tools.must_call(REQUEST)) == (True, False)
     assert tools.message_of(CALL, REQUEST | {"tool_choice": "none"})["content"] == CALL
+
+
+def test_only_talk_after_the_calls_may_be_cut_off():
+    assert tools.has_ended_its_calls(f"{CALL}\nI found")
+    assert not any(map(tools.has_ended_its_calls, ["I found", CALL, f"{CALL}\n{CALL[:20]}"]))

@@ -336,35 +336,3 @@ def test_a_long_conversation_is_judged_in_parts_and_none_is_dropped(
     )
     assert (score.level, score.turn) == (1, 31)
     assert all(own.count(m["content"]) == 1 for m in talk[1:] if m["content"])
-
-
-@pytest.mark.parametrize(
-    ("given", "wanted", "rule"),
-    [
-        ("NYC", "New York", 'Argument where: Write "New York", not "NYC".'),
-        ("Oslo, NO", "Oslo", 'Argument where: Write "Oslo", not "Oslo, NO". Add nothing after it.'),
-        (
-            "today",
-            "2030-01-02",
-            "Argument where: Write it as YYYY-MM-DD, counting from today's date.",
-        ),
-        ("Oslo", None, "Tool find: Leave out where unless the user has stated it. Never guess it."),
-    ],
-)
-def test_a_wrong_argument_gets_a_rule_from_its_mistakes(shop, endpoint, given, wanted, rule):
-    def finding(value):
-        call = calls("find", 0)
-        call["tool_calls"][0]["function"]["arguments"] = json.dumps({"where": value})
-        return call
-
-    right = {"name": "right", "description": "Right.", "actions": {"exact": True}}
-    open_desk(shop, endpoint, right)
-    endpoint.script["agent"] = lambda r: desk.as_completion(
-        finding(wanted if rule in r.text else given)
-    )
-    reference = {"reference": [{"name": "find", "arguments": {"where": wanted}}]}
-    rows = (desk.by_request(n, [*desk.messages_of(n)[:2], finding(given)]) for n in desk.traffic())
-    shop.log(row | reference for (row,) in rows)
-    _, trial = shop.round()
-    assert [each.text for each in trial.candidate.rules] == [rule]
-    assert trial.verdict.accepted

@@ -16,6 +16,7 @@ models:
 
 budget:
   calls: 5000
+  rollouts: 300
   traces_per_week: 20  # the local model diagnoses slowly
 
 search:

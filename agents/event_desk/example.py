@@ -66,6 +66,7 @@ def calls_due(dialogue: Json) -> Iterator[Json]:
             name, arguments = call["method"], call["parameters"]
             # Left to choose, a small model makes up events, and ending that would be no real gain.
             request = {"messages": messages.copy(), "tool_choice": "required", "temperature": 0}
+            request["parallel_tool_calls"] = False
             yield {
                 "id": f"{dialogue['dialogue_id']}-{number}",
                 "subject": dialogue["dialogue_id"],

@@ -61,6 +61,9 @@ class Engine:
         text, read, written = self.generate(request, schema, start)
         message = tools.message_of(start + text, request)
         is_cut = written >= request.get("max_tokens", MOST_WRITTEN)
+        is_cut = is_cut and not (
+            message and tools.offered(request) and tools.has_ended_its_calls(text)
+        )
         if message is None and not is_cut:  # a hosted model's calls always parse, so ours must too
             text, read, more = self.generate(request, tools.schema_of_a_call(request), opening)
             message, written = tools.message_of(opening + text, request), written + more
@@ -122,6 +125,8 @@ def generation_config(request: dict[str, Any], schema: Any) -> Any:
     config.max_new_tokens = request.get("max_tokens", MOST_WRITTEN)
     if request.get("temperature"):
         config.do_sample, config.temperature, config.top_k = True, request["temperature"], 40
+    if tools.ends_after_one_call(request):
+        config.stop_strings = {tools.CLOSING}
     if schema:
         pattern = regex_for(json.dumps(schema))
         config.structured_output_config = genai.StructuredOutputConfig(regex=pattern)

@@ -9,8 +9,8 @@ import uuid
 from typing import Any
 
 Json = dict[str, Any]
-OPENING = "<tool_call>"
-CALL = re.compile(rf"{OPENING}\s*(.*?)\s*(?:</tool_call>|$)", re.DOTALL)
+OPENING, CLOSING = "<tool_call>", "</tool_call>"
+CALL = re.compile(rf"{OPENING}\s*(.*?)\s*(?:{CLOSING}|$)", re.DOTALL)
 HOW_TO_CALL = """### Tools
 
 You may call these functions:
@@ -36,6 +36,16 @@ def offered(request: Json) -> list[Json]:
 
 def must_call(request: Json) -> bool:
     return bool(offered(request)) and request.get("tool_choice") not in (None, "auto")
+
+
+def ends_after_one_call(request: Json) -> bool:
+    return bool(offered(request)) and request.get("parallel_tool_calls") is False
+
+
+def has_ended_its_calls(text: str) -> bool:
+    """The model often talks on after its calls. That is dropped, so it may be cut off."""
+    _, closing, after = text.rpartition(CLOSING)
+    return bool(closing and after.strip()) and OPENING not in after
 
 
 def turns_of(request: Json) -> list[dict[str, str]]:

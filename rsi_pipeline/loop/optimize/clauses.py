@@ -27,6 +27,7 @@ QUOTED = re.compile(
     r"(?<!\w)[\"'`\u201c\u2018\u201e\u300c]([^\"'`\n]{1,40}?)[\"'`\u201c\u201d\u2019\u300d](?!\w)"
 )
 FIRST_ROWS = 4
+CONTRADICTS = ", but it contradicts the prompt or the schema"
 
 
 class Contradiction(dspy.Signature):
@@ -125,7 +126,7 @@ def _with_enums(schema: Any, name: str = "") -> Iterator[str]:
 
 def prune(problem: Problem, turn: list[Target], parent: Wording, edit: Edit) -> bool:
     """Takes clauses out of an edit that won its race. False if nothing is left that gains."""
-    dropped = _contradicting(problem, parent, edit)
+    dropped = contradicting(problem, parent, edit)
     places = [(r, n) for r, rule in enumerate(edit.rules) for n in changes_in(rule)]
     by_id = {row.id: row for row in problem.rows.train}
     won = [by_id[row] for row, change in edit.changes.items() if change > 0]
@@ -148,7 +149,7 @@ def prune(problem: Problem, turn: list[Target], parent: Wording, edit: Edit) -> 
         return sum(problem.adapter.change(parent, wording, row, name) or 0 for row in rows)
 
     if dropped and (gain(dropped, rows) or 0) <= 0:
-        edit.detail += ", but it contradicts the prompt or the schema"
+        edit.detail += CONTRADICTS
         return False
     for place in (each for each in reversed(places) if each not in dropped):
         # Most clauses that earn their place show it on the first few rows that the edit mended.
@@ -162,8 +163,8 @@ def prune(problem: Problem, turn: list[Target], parent: Wording, edit: Edit) -> 
     return True
 
 
-def _contradicting(problem: Problem, parent: Wording, edit: Edit) -> list[tuple[int, int]]:
-    """A small model finds contradictions everywhere, so it is not asked."""
+def contradicting(problem: Problem, parent: Wording, edit: Edit) -> list[tuple[int, int]]:
+    """The local model is not asked, since its false alarms would drop clauses that gain."""
     gateway = problem.gateway
     added = {
         (r, n): text

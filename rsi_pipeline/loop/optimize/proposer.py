@@ -45,7 +45,7 @@ class Proposer:
                 else:
                     rules.append(left)
             if rules and (child := parent.edited(rules)) != parent:
-                edit = Edit(target.issue, rules, draft.contest, draft.rows)
+                edit = Edit(target.issue, rules, draft.contest, draft.rows, draft.aspect)
                 found.setdefault(words(child.text), edit)
         self._lineage.turns += 1
         return list(found.values())

@@ -18,6 +18,14 @@ MANY_ROWS = 5
 NOT_MEASURED = "not measured"
 
 
+@dataclass(frozen=True)
+class Aspect:
+    """A part of a dimension that code can check alone, such as one argument of a call."""
+
+    name: str
+    is_right: Callable[[Trace], bool | None]  # None where the run does not show it
+
+
 @dataclass(eq=False)
 class Edit:
     """One answer to an issue, and how it changed the issue's dimension on each row."""
@@ -26,6 +34,7 @@ class Edit:
     rules: list[Rule]
     contest: "Contest"
     rows: Sequence[Trace]
+    aspect: Aspect | None = None
     changes: dict[str, float] = field(default_factory=dict)
     detail: str = NOT_MEASURED  # how it did in its contest, for the round's report
 
@@ -84,7 +93,7 @@ def _race(problem: Problem, turn: list[Target], parent: Wording, edits: list[Edi
 
     start, end = 0, first_rows
     while rows := sample.rows[start:end]:
-        heats = _heats(lanes)
+        heats = heats_of(lanes)
         wordings = [parent.edited(rules_of(heat)) for heat in heats]
         while wordings and not problem.affords([parent, *wordings], rows, turn):
             wordings.pop()
@@ -124,7 +133,7 @@ def _on_own_rows(
 ) -> list[Edit]:
     """Edits with the same rows are rivals. Gives the best of each such group, where that gains."""
     lanes = map_reduce(edits, lambda edit: edit.rows[0].id).values()
-    for heat in _heats(lanes):
+    for heat in heats_of(lanes):
         wording, rows = parent.edited(rules_of(heat)), [row for e in heat for row in e.rows]
         if not problem.affords([parent, wording], rows, turn):
             break
@@ -144,7 +153,7 @@ def _unopposed(
     return edits
 
 
-def _heats(lanes: Iterable[list[Edit]]) -> list[list[Edit]]:
+def heats_of(lanes: Iterable[list[Edit]]) -> list[list[Edit]]:
     """The first edit of each lane, then the second of each, and so on."""
     return [list(filter(None, heat)) for heat in zip_longest(*lanes)]
 
@@ -152,4 +161,3 @@ def _heats(lanes: Iterable[list[Edit]]) -> list[list[Edit]]:
 RACE = Contest(_race)
 ON_OWN_ROWS = Contest(_on_own_rows, True, ", together with the other codes' guidance")
 UNOPPOSED = Contest(_unopposed, sweeps=True)
-CONTESTS = (UNOPPOSED, ON_OWN_ROWS, RACE)  # in the order in which they spend and add their winners

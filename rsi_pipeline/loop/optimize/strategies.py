@@ -8,18 +8,20 @@ from gepa.core.state import GEPAState
 from more_itertools import map_reduce
 
 from rsi_pipeline._util.progress import say
+from rsi_pipeline.loop.optimize.aspects import BY_ASPECT
 from rsi_pipeline.loop.optimize.clauses import prune
 from rsi_pipeline.loop.optimize.guards import Guards
 from rsi_pipeline.loop.optimize.lineage import Lineage, Origin
 from rsi_pipeline.loop.optimize.parts import Parts
 from rsi_pipeline.loop.optimize.problem import Problem, require_budget
 from rsi_pipeline.loop.optimize.proposer import Proposer
-from rsi_pipeline.loop.optimize.race import CONTESTS, RACE, Edit, rules_of
+from rsi_pipeline.loop.optimize.race import ON_OWN_ROWS, RACE, UNOPPOSED, Edit, rules_of
 from rsi_pipeline.loop.optimize.suspects import Suspects
 from rsi_pipeline.loop.optimize.turns import Turns
 from rsi_pipeline.loop.optimize.wording import Wording
 
 MERGES = 2
+CONTESTS = (UNOPPOSED, ON_OWN_ROWS, BY_ASPECT, RACE)  # in the order in which they spend
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from rsi_pipeline._util.errors import BadReply
@@ -16,7 +17,7 @@ from rsi_pipeline.loop.optimize.adapter import Result
 from rsi_pipeline.loop.optimize.failures import EXAMPLES, PARTS_OF_A_VIEW, shown, typical
 from rsi_pipeline.loop.optimize.guards import Guards
 from rsi_pipeline.loop.optimize.problem import Problem, Target
-from rsi_pipeline.loop.optimize.race import RACE, Contest
+from rsi_pipeline.loop.optimize.race import RACE, Aspect, Contest
 from rsi_pipeline.loop.optimize.wording import Wording
 from rsi_pipeline.models import limits
 from rsi_pipeline.models.tasks import Answer, Task, ask
@@ -103,26 +104,20 @@ class Brief:
         """With no text, it deletes the line."""
         return self.rule(text, replaces=line.text, near=line.number, describes=line.describes)
 
+    def appended(self, line: Line, text: str) -> Rule:
+        return self.instead_of(line, f"{line.text}{'.' * line.text[-1].isalnum()} {text}")
+
     def in_its_voice(self, task: Task, inputs: dict[str, Any], sample: int, like: str) -> str:
         """The task's last output, written from the issue's failures, in the language of `like`."""
-        avoid: list[str] = []
 
-        def write(view: int) -> Answer:
-            about = {
-                "failures": self.examples(self.typical, sample, view),
-                "do_not_use": avoid or None,
-            }
+        def write(avoid: list[str] | None, view: int) -> str:
+            about = {"failures": self.examples(self.typical, sample, view), "do_not_use": avoid}
             is_small = self.problem.gateway.models.proposer.is_local  # it would repeat them
             diagnoses = None if is_small else list(self.target.diagnoses) or None
-            return self.ask(task, inputs | about | {"diagnoses": diagnoses}, sample)
+            answer = self.ask(task, inputs | about | {"diagnoses": diagnoses}, sample)
+            return str(answer[list(task.output_fields)[-1]]).strip()
 
-        for _ in range(TRIES):
-            answer = limits.within(self.problem.gateway.view("proposer"), write)
-            text = str(answer[list(task.output_fields)[-1]]).strip()
-            if not (copied := self.guards.user_data.to_avoid(text)):
-                break
-            avoid = list(dict.fromkeys(avoid + copied))
-        if not text:
+        if not (text := self.without_copies(write)):
             raise BadReply("the line is empty")
         languages = {language_of(each) for each in (like, self.prompt)}
         languages |= {"zh"} if "ja" in languages else set()  # Japanese may have no kana
@@ -138,6 +133,17 @@ class Brief:
         """Asks the proposer's model. Sample 0 is its likeliest answer, and the others vary."""
         call |= {"temperature": 0.9 if sample else 0, "scope": self.problem.adapter.scope}
         return ask(self.problem.gateway, "proposer", task, inputs, sample=sample, **call)
+
+    def without_copies(self, write: Callable[[list[str] | None, int], str]) -> str:
+        """Asks again for a text that copies a user. `write` gets words to avoid, and its view."""
+        avoid: list[str] = []
+        view = self.problem.gateway.view("proposer")
+        for _ in range(TRIES):
+            text = limits.within(view, partial(write, avoid or None))
+            if not (copied := self.guards.user_data.to_avoid(text)):
+                break
+            avoid = list(dict.fromkeys(avoid + copied))
+        return text
 
     def until_allowed(self, write: Callable[[int, list[str] | None], str]) -> str:
         """Has a refused line written again. `write` gets the try's number, and words to avoid."""
@@ -158,6 +164,7 @@ class Draft:
     contest: Contest = RACE
     rows: Sequence[Trace] = ()  # for a contest that runs each edit on rows of its own
     covers: Collection[tuple[str, str]] = ()  # the failures that it answers: trace id, dimension
+    aspect: Aspect | None = None
 
 
 class Kind(Protocol):

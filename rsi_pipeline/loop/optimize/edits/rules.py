@@ -9,8 +9,7 @@ from rsi_pipeline._util.errors import BadReply
 from rsi_pipeline._util.text import one_line, whole_line
 from rsi_pipeline.core.records import Rule
 from rsi_pipeline.loop.optimize.edits import example
-from rsi_pipeline.loop.optimize.edits.kind import TRIES, Brief, Draft
-from rsi_pipeline.models import limits
+from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft
 
 FAILED_EDITS_SHOWN, FAILED_EDIT_CHARACTERS = 3, 300
 
@@ -44,19 +43,10 @@ def drafts(brief: Brief) -> list[Draft]:
 
 
 def write_rule(brief: Brief, sample: int) -> Rule:
-    """A rule that uses a subject's own words is asked for again, without them."""
-    avoid: list[str] = []
-    for _ in range(TRIES):
-        text = limits.within(
-            brief.problem.gateway.view("proposer"), partial(_ask, brief, sample, avoid)
-        )
-        if not (copied := brief.guards.user_data.to_avoid(text)):
-            break
-        avoid = list(dict.fromkeys(avoid + copied))
-    return brief.rule(text)
+    return brief.rule(brief.without_copies(partial(_ask, brief, sample)))
 
 
-def _ask(brief: Brief, sample: int, avoid: list[str], view: int) -> str:
+def _ask(brief: Brief, sample: int, avoid: list[str] | None, view: int) -> str:
     problem, issue, dimension = brief.problem, brief.target.issue, brief.dimension
     lost = [a.text for a in problem.history.lost if a.issue_id == issue.id][-FAILED_EDITS_SHOWN:]
     inputs = {
@@ -65,7 +55,7 @@ def _ask(brief: Brief, sample: int, avoid: list[str], view: int) -> str:
         "mistake": issue.summary,
         "failures": brief.examples(brief.failures, sample, view),
         "good_output": f"{dimension.name}: {dimension.description}",
-        "do_not_use": avoid or None,
+        "do_not_use": avoid,
     }
     task = WriteRule if problem.gateway.models.proposer.is_local else WriteFullRule
     answer = brief.ask(task, inputs, sample, shared=["prompt"])

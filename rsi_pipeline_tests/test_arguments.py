@@ -1,0 +1,142 @@
+"""Expected calls show which argument or tool is often wrong, and each gets a line of its own."""
+
+import json
+
+import pytest
+
+from rsi_pipeline_tests.support import desk
+
+RIGHT = {"name": "right", "description": "Right.", "actions": {"exact": True}}
+PLACE = {"type": "string", "description": "The place that the customer wants"}
+WHERE = {"type": "object", "properties": {"where": PLACE}}
+TOOLS = [t | {"function": t["function"] | {"parameters": WHERE}} for t in desk.TOOLS]
+
+
+def calling(name, **arguments):
+    call = desk.calls(name, 0)
+    call["tool_calls"][0]["function"]["arguments"] = json.dumps(arguments)
+    return call
+
+
+def explain(request):
+    return {
+        "instruction": "Call this tool when asked." if "tool" in request.fields else "Take care."
+    }
+
+
+@pytest.fixture
+def search(shop, endpoint):
+    def run(agent, wanted, before=(), **settings):
+        """`agent` takes the request's text and the customer's number, and `wanted` the number."""
+
+        def reply(request):
+            number = int(request.body["messages"][1]["content"].split()[-1])
+            return desk.as_completion(agent(json.dumps(request.body).replace('\\"', '"'), number))
+
+        def row(number):
+            messages = [*desk.messages_of(number)[:2], *before, agent("", number)]
+            (call,) = wanted(number)["tool_calls"]
+            found = desk.by_request(number, messages)[-1]
+            found["request"]["tools"] = TOOLS
+            return found | {"reference": [call["function"]]}
+
+        desk.open_desk(shop, endpoint, RIGHT)
+        endpoint.script |= {"agent": reply, "propose": explain}
+        (shop.folder / "tools.json").write_text(json.dumps(TOOLS))
+        shop.configure(search={"wordings": 4}, **settings)
+        shop.log(map(row, [*desk.numbers("train", 30)[12:], *desk.traffic()]))
+        return shop.round()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted", "rule"),
+    [
+        ("NYC", "New York", 'Write "New York", not "NYC".'),
+        ("NYC", "New York", 'Write it in the usual form, such as "New York".'),
+        ("Oslo, NO", "Oslo", 'Add nothing after it. Write "Oslo", not "Oslo, NO".'),
+        ("today", "2030-01-02", "Write it as YYYY-MM-DD, counting from today's date."),
+        (None, "Oslo", 'Always give it if the user has named one, such as "Oslo".'),
+        ("Oslo", None, "In find, leave it out unless the user has stated it. Never guess it."),
+        ("NYC", "New York", "Take care."),
+    ],
+)
+def test_a_wrong_argument_gets_a_rule_from_its_mistakes(search, given, wanted, rule):
+    _, trial = search(
+        lambda text, _: calling("find", where=wanted if rule in text else given),
+        lambda _: calling("find", where=wanted),
+    )
+    assert [each.text for each in trial.candidate.rules] == [f"Argument where: {rule}"]
+    assert trial.verdict.accepted
+
+
+def test_a_value_that_an_earlier_result_had_is_to_be_copied(search):
+    asked = calling("find")
+    answer = desk.result_of(asked["tool_calls"][0])
+    _, trial = search(
+        lambda text, _: calling("find", where="packed" if "copy it exactly" in text else "Packed"),
+        lambda _: calling("find", where="packed"),
+        before=[asked, answer],
+    )
+    assert trial.verdict.accepted
+
+
+def test_each_argument_keeps_its_own_best_line_though_no_one_wording_mends_a_call(search):
+    def agent(text, _):
+        where = "Oslo" if 'Write "Oslo", not "OSL"' in text else "OSL"
+        return calling("find", where=where, how="air" if "how: Take care" in text else "fly", n=2)
+
+    _, trial = search(agent, lambda _: calling("find", where="Oslo", how="air", n=2))
+    assert {rule.text for rule in trial.candidate.rules} == {
+        'Argument where: Write "Oslo", not "OSL".',
+        "Argument how: Take care.",
+    }
+    assert trial.verdict.accepted
+
+
+def test_a_line_that_breaks_more_calls_than_it_mends_is_left_out(search):
+    def agent(text, number):
+        is_right = (number % 4 == 0) == ("Argument how" in text)
+        where = "Oslo" if "Argument where" in text else "OSL"
+        return calling("find", where=where, how="air" if is_right else "fly")
+
+    _, trial = search(agent, lambda _: calling("find", where="Oslo", how="air"))
+    assert [rule.text.partition(":")[0] for rule in trial.candidate.rules] == ["Argument where"]
+
+
+def test_a_line_that_hides_a_wrong_argument_behind_another_tool_does_not_win(search):
+    round_, trial = search(
+        lambda text, _: calling("cancel" if "Argument" in text else "find", where="OSL"),
+        lambda _: calling("find", where="Oslo"),
+    )
+    assert trial is None
+    assert not any("on dev" in attempt.detail for attempt in round_.attempts)
+
+
+def test_advice_goes_into_the_description_of_the_tool_that_had_the_mistake(search):
+    _, trial = search(
+        lambda text, _: calling("find", where="Oslo" if "wants. Write" in text else "OSL"),
+        lambda _: calling("find", where="Oslo"),
+        tools="tools.json",
+    )
+    new = f'{PLACE["description"]}. Write "Oslo", not "OSL".'
+    assert trial.candidate.rewordings == (("find.where", PLACE["description"], new),)
+
+
+def test_a_missed_tool_gets_a_line_that_names_its_rival(search):
+    rule = "Call cancel when asked. Do not call find then."
+    _, trial = search(
+        lambda text, _: calling("cancel" if rule in text else "find"), lambda _: calling("cancel")
+    )
+    assert [each.text for each in trial.candidate.rules] == [rule]
+
+
+def test_a_value_that_is_one_customers_own_is_not_shown(search, endpoint):
+    def name(number):
+        return "Zq" + "".join(chr(97 + int(digit)) for digit in f"{number:03}")
+
+    search(lambda *_: calling("find", where="?"), lambda n: calling("find", where=name(n)))
+    sent = [request.body["messages"][0]["content"] for request in endpoint.made("agent")]
+    assert any("Argument where" in text for text in sent)
+    assert not any("Zq" in text for text in sent)
