@@ -54,10 +54,10 @@ def search(shop, endpoint):
     ("given", "wanted", "rule"),
     [
         ("NYC", "New York", 'Write "New York", not "NYC".'),
-        ("NYC", "New York", 'Write it in the usual form, such as "New York".'),
+        ("order", "Oslo", 'The user says "order": find(where="Oslo", ...).'),
         ("Oslo, NO", "Oslo", 'Add nothing after it. Write "Oslo", not "Oslo, NO".'),
         ("today", "2030-01-02", "Write it as YYYY-MM-DD, counting from today's date."),
-        (None, "Oslo", 'Always give it if the user has named one, such as "Oslo".'),
+        (None, "Oslo", "Give it whenever the user has named one."),
         ("Oslo", None, "In find, leave it out unless the user has stated it. Never guess it."),
         ("NYC", "New York", "Take care."),
     ],
@@ -78,6 +78,19 @@ def test_a_value_that_an_earlier_result_had_is_to_be_copied(search):
         lambda text, _: calling("find", where="packed" if "copy it exactly" in text else "Packed"),
         lambda _: calling("find", where="packed"),
         before=[asked, answer],
+    )
+    assert trial.verdict.accepted
+
+
+def test_an_example_has_the_users_words_and_the_arguments_that_go_with_them(search):
+    example = 'The user says "cancel order": find(what="Cancel", how="now", ...).'
+
+    def wanted(number):
+        return calling("find", how="now", n=number % 2, what="Cancel" if number % 3 else None)
+
+    _, trial = search(
+        lambda text, n: wanted(n) if example in text else calling("find", how="now", n=n % 2),
+        wanted,
     )
     assert trial.verdict.accepted
 

@@ -16,10 +16,10 @@ models:
 
 budget:
   calls: 5000
-  rollouts: 300
+  rollouts: 200
   traces_per_week: 20  # the local model diagnoses slowly
 
 search:
   issues: 1
-  wordings: 3
+  wordings: 2
   dev_rows: 40

@@ -69,7 +69,7 @@ class Actions(Grader):
     """Score the share of the arguments that are right. By default one wrong argument fails all."""
 
     def grade(self, trace: Trace, target: Target) -> Finding:
-        if (wanted := self._wanted(trace)) is None:
+        if (wanted := self.expected(trace)) is None:
             return None, "The expected actions are not a list of objects that each have a name."
         if mistakes := self.mistakes(trace):
             note = one_line(" ".join(map(str, mistakes)), LONGEST_NOTE)
@@ -84,7 +84,7 @@ class Actions(Grader):
 
     def mistakes(self, trace: Trace) -> list[Mistake]:
         """In a turn, an action that is still to come is no mistake, unless it was due then."""
-        wanted, own = self._wanted(trace) or [], self._made(trace.own_calls)
+        wanted, own = self.expected(trace) or [], self._made(trace.own_calls)
         if turn := trace.turn:
             wanted, _ = self._unmatched(wanted, self._made(trace.steps[: turn.earlier]))
         missing, extra = self._unmatched(wanted, own)
@@ -113,7 +113,7 @@ class Actions(Grader):
     def needs_an_answer(self) -> bool:
         return False
 
-    def _wanted(self, trace: Trace) -> list[Step] | None:
+    def expected(self, trace: Trace) -> list[Step] | None:
         """A path with `*` gives lists inside a list, with null where a message has no call."""
         if not isinstance(given := as_data(self.right_answer(trace)), list):
             return None

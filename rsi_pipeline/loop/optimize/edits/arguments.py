@@ -10,15 +10,16 @@ import dspy
 from more_itertools import map_reduce
 
 from rsi_pipeline._util.errors import BadReply
-from rsi_pipeline._util.text import as_data, as_text, one_line, strings
+from rsi_pipeline._util.text import as_data, as_text, one_line, pick, strings
 from rsi_pipeline.core.lines import Line
 from rsi_pipeline.core.records import Rule, Trace
 from rsi_pipeline.loop.judge.graders.actions import Actions, Difference
 from rsi_pipeline.loop.optimize.edits import advice, tool_choice
 from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft, examples_for
 from rsi_pipeline.loop.optimize.race import Aspect
+from rsi_pipeline.runners.rollout import conversation
 
-LONGEST_VALUE, WORKED_EXAMPLES, USUAL_VALUES = 60, 5, 10
+LONGEST_VALUE, WORKED_EXAMPLES = 60, 6
 DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -65,7 +66,7 @@ def drafts(brief: Brief) -> list[Draft]:
 
 def _draft(brief: Brief, grader: Actions, slips: list[Slip], number: int) -> Draft:
     """The first two are written by code. The second, and every other one, goes into the prompt."""
-    name, by_code = slips[0].name, (_with_corrections, _with_usual_values)
+    name, by_code = slips[0].name, (_with_corrections, _with_examples)
     write = by_code[number] if number < len(by_code) else partial(_explained, sample=number - 2)
     places = [] if number % 2 else [f"{slip.tool}.{name}" for slip in slips]
     lines = [
@@ -79,7 +80,8 @@ def _draft(brief: Brief, grader: Actions, slips: list[Slip], number: int) -> Dra
 def _line(brief: Brief, slips: list[Slip], write: Writer, line: Line | None) -> Rule:
     # One tool may need an argument that another should go without.
     guessed = map_reduce((slip for slip in slips if slip.wanted is None), lambda slip: slip.tool)
-    tools = [tool for tool, own in guessed.items() if _are_common(own)]
+    omitted = Counter(slip.tool for slip in slips if slip.given is None)
+    tools = [t for t, own in guessed.items() if _are_common(own) and len(own) >= omitted[t]]
     tools = [tool for tool in tools if not line or line.describes.startswith(f"{tool}.")]
     said = (
         [write(brief, own)]
@@ -109,24 +111,57 @@ def _with_corrections(brief: Brief, slips: list[Slip]) -> str:
         if (given := _commonest(brief, by_wanted[wanted]))
     ]
     pairs = [text for text in pairs if not brief.guards.user_data.copied(text)]
-    said = _habits(brief, slips)
+    said = _habits(slips)
     return " ".join([*said, f"Write {'; '.join(pairs[:WORKED_EXAMPLES])}."] if pairs else said)
 
 
-def _with_usual_values(brief: Brief, slips: list[Slip]) -> str:
-    wanted = (_shown(s.wanted) for s in slips if s.given is not None and not _is_date(s.wanted))
-    said, values = _habits(brief, slips), ", ".join(_commonest(brief, wanted)[:USUAL_VALUES])
-    return " ".join([*said, f"Write it in the usual form, such as {values}."] if values else said)
+def _with_examples(brief: Brief, slips: list[Slip]) -> str:
+    """A small model follows an example of a call where it ignores an instruction."""
+    slips_of = map_reduce((s for s in slips if not _is_date(s.wanted)), lambda s: _shown(s.wanted))
+    examples = []
+    for value in _commonest(brief, (_shown(s.wanted) for own in slips_of.values() for s in own)):
+        (first, *_) = own = slips_of[value]
+        if said := _commonest(brief, map(_shown, filter(None, map(_words_for, own)))):
+            given = ", ".join([f"{first.name}={value}", *_companions(brief, first), "..."])
+            examples.append(f"The user says {' or '.join(said[:2])}: {first.tool}({given}).")
+    allowed = [text for text in examples if not brief.guards.user_data.copied(text)]
+    return " ".join([*_habits(slips), *allowed[:WORKED_EXAMPLES]])
 
 
-def _habits(brief: Brief, slips: list[Slip]) -> list[str]:
+def _words_for(slip: Slip) -> str:
+    """The user's words that the agent passed on, or those that it passed over and the next one."""
+    if slip.given is None:
+        pattern = rf"(?i)\b{re.escape(as_text(slip.wanted))}\b( \w{{4,}})?"
+    else:
+        pattern = rf"(?i)\b{re.escape(as_text(slip.given))}(?!\w)"
+    said = (as_text(s.result) for s in conversation(slip.row, slip.row.input) if s.kind == "user")
+    found = re.search(pattern, "\n".join(said))
+    return "" if not found else found[0].lower() if slip.given is None else as_text(slip.given)
+
+
+def _companions(brief: Brief, slip: Slip) -> list[str]:
+    """The other arguments that always go with this value in the expected calls."""
+    grader = brief.dimension.grader
+    assert isinstance(grader, Actions)
+    calls = {
+        result.asked.subject: action.arguments
+        for result in brief.seen
+        for action in grader.expected(result.asked) or []
+        if action.name == slip.tool and pick(action.arguments, slip.name) == slip.wanted
+    }
+    if len(calls) < advice.LEAST_SUBJECTS:
+        return []
+    first, *others = calls.values()
+    same = (key for key in first if all(other.get(key) == first[key] for other in others))
+    keys = [key for key in same if key != slip.name.partition(".")[0] and not _is_date(first[key])]
+    return [f"{key}={_shown(first[key])}" for key in keys]
+
+
+def _habits(slips: list[Slip]) -> list[str]:
     """What code can tell from the slips. It shows no date, which would go stale."""
-    omitted = [slip for slip in slips if slip.given is None]
     wrong = [slip for slip in slips if slip.given is not None]
-    values = _commonest(brief, (_shown(s.wanted) for s in omitted if not _is_date(s.wanted)))
-    such_as = f", such as {', '.join(values[:USUAL_VALUES])}" if values else ""
     shown_by = {
-        f"Always give it if the user has named one{such_as}.": omitted,
+        "Give it whenever the user has named one.": [s for s in slips if s.given is None],
         "Write it as YYYY-MM-DD, counting from today's date.": [
             slip for slip in wrong if _is_date(slip.wanted) and not _is_date(slip.given)
         ],
