@@ -60,12 +60,11 @@ def blame(
         raise RsiError("Give --issue or --dimension, and not both.")
     with open_session(folder, model, api_base) as run:
         run.agent.rubric.names(dimension or None)  # raises for one that the rubric lacks
-        from rsi_pipeline.core.weeks import this_week, week_due, weeks_between
+        from rsi_pipeline.core.weeks import weeks_between
         from rsi_pipeline.loop import round as loop
-        from rsi_pipeline.loop.ingest.inputs import waiting_inputs
+        from rsi_pipeline.loop.ingest.inputs import weeks_waiting
 
-        weeks = {this_week(), *map(week_due, waiting_inputs(run.agent, run.store))}
-        warn(rows=loop.ingest(run, sorted(weeks)))
+        warn(rows=loop.ingest(run, weeks_waiting(run.agent, run.store)))
         with_traces = run.store.traces.per_week()
         loop.score(run, [w for w in weeks_between(*run.store.window()) if w in with_traces])
         found, cost = loop.blame(run, issue, dimension), run.store.ledger.spent()

@@ -60,8 +60,7 @@ def test(
         raise RsiError(f"{prompt} is empty. Put the whole prompt in it.")
     agent = other = load_agent(folder, model, api_base)  # a typo is reported before the imports
     from rsi_pipeline.core import markdown
-    from rsi_pipeline.core.weeks import this_week, week_due
-    from rsi_pipeline.loop.ingest.inputs import waiting_inputs
+    from rsi_pipeline.loop.ingest.inputs import weeks_waiting
     from rsi_pipeline.loop.round import ingest
     from rsi_pipeline.loop.validate.changed import Changed
     from rsi_pipeline.loop.validate.refs import sides_of
@@ -80,8 +79,7 @@ def test(
         whole = program.baseline
         if prompt:
             whole = with_component(whole, other.config.component_named(component), text)
-        weeks = {this_week(), *map(week_due, waiting_inputs(agent, store))}
-        warn(rows=ingest(run, sorted(weeks)))
+        warn(rows=ingest(run, weeks_waiting(agent, store)))
         changed = Changed(whole, program, run.start, branch)
         parts = agent, store, run.judge, run.program, run.plan()
         trial = try_change(*parts, changed, not_worse / 100)

@@ -39,6 +39,11 @@ def waiting_inputs(agent: Agent, store: Store) -> list[Trace]:
     return store.marks.spared(traces)
 
 
+def weeks_waiting(agent: Agent, store: Store) -> list[date]:
+    """This week, and any other that has inputs to run."""
+    return sorted({this_week(), *map(week_due, waiting_inputs(agent, store))})
+
+
 def run_inputs(
     agent: Agent, store: Store, gateway: Gateway, program: Program, plan: Plan, weeks: list[date]
 ) -> None:

@@ -40,7 +40,8 @@ class Edit:
 
     @property
     def text(self) -> str:
-        return " ".join(rule.text or f"(deleted) {rule.replaces}" for rule in self.rules)
+        texts = (rule.text or f"(deleted) {rule.replaces}" for rule in self.rules)
+        return " ".join(dict.fromkeys(texts))  # several descriptions may get the same words
 
     def size(self, parent: Wording) -> tuple[int, ...]:
         return parent.edited(self.rules).distance(parent)

@@ -6,9 +6,9 @@ from math import log2
 
 from gepa.core.state import GEPAState
 
-from rsi_pipeline.core.lines import Line
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.loop.optimize.blame.lines import PROBES, blame_lines
+from rsi_pipeline.loop.optimize.blame.places import line_of
 from rsi_pipeline.loop.optimize.blame.reruns import Reruns
 from rsi_pipeline.loop.optimize.failures import typical
 from rsi_pipeline.loop.optimize.lineage import Lineage
@@ -39,8 +39,7 @@ class Suspects:
         parent, turns = self._parts.join(candidate), self._turns
         turns.current = [self._blamed(parent, target) for target in turns.current]
         suspects = [line for t in turns.current if t.blame for line in t.blame.lines]
-        lines = (Line(s.text, s.line, s.start, describes=s.describes) for s in suspects)
-        return [self._parts.name_of(line, parent) for line in lines]
+        return [self._parts.name_of(line_of(suspect), parent) for suspect in suspects]
 
     def _blamed(self, parent: Wording, target: Target) -> Target:
         problem, name = self._problem, target.issue.dimension

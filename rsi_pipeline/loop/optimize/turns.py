@@ -63,7 +63,8 @@ class Turns:
 
         front = state.get_pareto_front_mapping()
         # Only the rows on which a wording beats the best one, or the best has itself, keep it in.
-        own = {row: set(filter(is_open, w & {best} or w)) for row, w in front.items()}
+        still_open = set(filter(is_open, range(len(state.program_candidates))))
+        own = {row: (w & {best} or w) & still_open for row, w in front.items()}
         if len(self._revisited) >= FURTHER_TURNS or not any(own.values()):
             return None
         rng, scores = random.Random(state.i), state.per_program_tracked_scores

@@ -14,7 +14,6 @@ def placed(agent: Agent, home: Path, blame: Blame) -> Blame:
     prompt, locks = agent.config.prompts[blame.component], Locks(agent.config.locked, blame.prompt)
 
     def place(suspect: Suspect) -> Suspect:
-        line = Line(suspect.text, suspect.line, suspect.start, describes=suspect.describes)
         file, number = prompt.file, suspect.line
         if suspect.describes:
             file, tools = str(agent.config.tools), hosts.of_tools(agent, home)
@@ -22,9 +21,13 @@ def placed(agent: Agent, home: Path, blame: Blame) -> Blame:
         elif prompt.key:
             whole = hosts.of_file(agent, home, prompt.file, prompt.path).baseline()
             number = _within(whole, blame.prompt, suspect)
-        return suspect.but(file=file, line=number, locked=locks.holds(line))
+        return suspect.but(file=file, line=number, locked=locks.holds(line_of(suspect)))
 
     return blame.but(lines=list(map(place, blame.lines)))
+
+
+def line_of(suspect: Suspect) -> Line:
+    return Line(suspect.text, suspect.line, suspect.start, describes=suspect.describes)
 
 
 def _within(file: str, prompt: str, suspect: Suspect) -> int:

@@ -1,6 +1,6 @@
 """What the lines about arguments and about the choice of a tool have in common."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from rsi_pipeline._util.languages import language_of
@@ -20,16 +20,17 @@ def is_common(rows: Collection[Trace]) -> bool:
 
 
 def draft_of(
-    brief: Brief, aspect: Aspect, rows: list[Trace], lines: list[Callable[[], Rule]]
+    brief: Brief, aspect: Aspect, rows: list[Trace], lines: Sequence[Callable[[], Rule]]
 ) -> Draft:
     covers = {(row.id, brief.dimension.name) for row in rows}
     return Draft(lines, BY_ASPECT, rows, covers, aspect)
 
 
-def descriptions_at(brief: Brief, places: Collection[str]) -> list[Line]:
-    """The advice is in English, so only such descriptions get it."""
+def places_for(brief: Brief, places: Collection[str]) -> list[Line | None]:
+    """The advice is in English, so only such descriptions get it. None stands for the prompt."""
     lines = (line for line in brief.open_lines if line.describes in places)
-    return [line for line in lines if language_of(line.text) == "en"]
+    found: list[Line | None] = [line for line in lines if language_of(line.text) == "en"]
+    return found or [None]
 
 
 def written(brief: Brief, task: Task, shown: dict[str, Any], sample: int) -> str:

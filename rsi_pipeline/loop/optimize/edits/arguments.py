@@ -69,10 +69,7 @@ def _draft(brief: Brief, grader: Actions, slips: list[Slip], number: int) -> Dra
     name, by_code = slips[0].name, (_with_corrections, _with_examples)
     write = by_code[number] if number < len(by_code) else partial(_explained, sample=number - 2)
     places = [] if number % 2 else [f"{slip.tool}.{name}" for slip in slips]
-    lines = [
-        partial(_line, brief, slips, write, line)
-        for line in advice.descriptions_at(brief, places) or [None]
-    ]
+    lines = [partial(_line, brief, slips, write, line) for line in advice.places_for(brief, places)]
     aspect = Aspect(name, partial(_is_right, grader, name))
     return advice.draft_of(brief, aspect, [slip.row for slip in slips], lines)
 

@@ -57,7 +57,7 @@ def drafts_for(brief: Brief, grader: Actions) -> list[Draft]:
         lines = [
             partial(_line, brief, own, number, line)
             for own in common
-            for line in advice.descriptions_at(brief, [] if number % 2 else [own[0].tool]) or [None]
+            for line in advice.places_for(brief, [] if number % 2 else [own[0].tool])
         ]
         return advice.draft_of(brief, aspect, [miss.row for own in common for miss in own], lines)
 
