@@ -54,11 +54,11 @@ def search(shop, endpoint):
     ("given", "wanted", "rule"),
     [
         ("NYC", "New York", 'Write "New York", not "NYC".'),
-        ("order", "Oslo", 'The user says "order": find(where="Oslo", ...).'),
+        ("order", "Oslo", 'The user says "order": where="Oslo".'),
         ("Oslo, NO", "Oslo", 'Add nothing after it. Write "Oslo", not "Oslo, NO".'),
-        ("today", "2030-01-02", "Write it as YYYY-MM-DD, counting from today's date."),
+        ("today", "2030-01-02", "Write it as YYYY-MM-DD."),
         (None, "Oslo", "Give it whenever the user has named one."),
-        ("Oslo", None, "In find, leave it out unless the user has stated it. Never guess it."),
+        ("Oslo", None, "Optional in find. Give it only if the user names one."),
         ("NYC", "New York", "Take care."),
     ],
 )
@@ -111,6 +111,18 @@ def test_each_argument_keeps_its_own_best_line_though_no_one_wording_mends_a_cal
 def test_a_line_that_breaks_more_calls_than_it_mends_is_left_out(search):
     def agent(text, number):
         is_right = (number % 4 == 0) == ("Argument how" in text)
+        where = "Oslo" if "Argument where" in text else "OSL"
+        return calling("find", where=where, how="air" if is_right else "fly")
+
+    _, trial = search(agent, lambda _: calling("find", where="Oslo", how="air"))
+    assert [rule.text.partition(":")[0] for rule in trial.candidate.rules] == ["Argument where"]
+
+
+def test_a_line_that_mends_only_two_rows_is_left_out(search):
+    lucky, wrong = desk.numbers("train", 2), desk.numbers("train", 4)
+
+    def agent(text, number):
+        is_right = number not in wrong or (number in lucky and "Argument how" in text)
         where = "Oslo" if "Argument where" in text else "OSL"
         return calling("find", where=where, how="air" if is_right else "fly")
 

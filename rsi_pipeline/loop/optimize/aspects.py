@@ -15,7 +15,7 @@ from rsi_pipeline.loop.optimize.rows import Sample
 from rsi_pipeline.loop.optimize.wording import Wording
 
 MINIBATCHES = 3
-LEAST_MENDED = 2  # any change to a prompt may mend one row by luck
+LEAST_MENDED = 3  # any line sways a row or two by luck, and may harm the other aspects
 
 
 def _by_aspect(

@@ -86,8 +86,8 @@ def _line(brief: Brief, slips: list[Slip], write: Writer, line: Line | None) -> 
         else []
     )
     if tools:
-        where = "Leave" if line else f"In {' and '.join(tools)}, leave"
-        said.append(f"{where} it out unless the user has stated it. Never guess it.")
+        where = "" if line else f" in {' and '.join(tools)}"
+        said.insert(0, f"Optional{where}. Give it only if the user names one.")
     if not (text := " ".join(filter(None, said))):
         raise BadReply("no example of it is general enough to show")
     return brief.appended(line, text) if line else brief.rule(f"Argument {slips[0].name}: {text}")
@@ -113,14 +113,17 @@ def _with_corrections(brief: Brief, slips: list[Slip]) -> str:
 
 
 def _with_examples(brief: Brief, slips: list[Slip]) -> str:
-    """A small model follows an example of a call where it ignores an instruction."""
+    """A small model follows an example where it ignores an instruction."""
     slips_of = map_reduce((s for s in slips if not _is_date(s.wanted)), lambda s: _shown(s.wanted))
     examples = []
     for value in _commonest(brief, (_shown(s.wanted) for own in slips_of.values() for s in own)):
         (first, *_) = own = slips_of[value]
         if said := _commonest(brief, map(_shown, filter(None, map(_words_for, own)))):
-            given = ", ".join([f"{first.name}={value}", *_companions(brief, first), "..."])
-            examples.append(f"The user says {' or '.join(said[:2])}: {first.tool}({given}).")
+            given = f"{first.name}={value}"
+            # A tool's name draws other tools' calls to it, so only an omission gets a whole call.
+            if first.given is None:
+                given = f"{first.tool}({', '.join([given, *_companions(brief, first)])}, ...)"
+            examples.append(f"The user says {' or '.join(said[:2])}: {given}.")
     allowed = [text for text in examples if not brief.guards.user_data.copied(text)]
     return " ".join([*_habits(slips), *allowed[:WORKED_EXAMPLES]])
 
@@ -159,7 +162,7 @@ def _habits(slips: list[Slip]) -> list[str]:
     wrong = [slip for slip in slips if slip.given is not None]
     shown_by = {
         "Give it whenever the user has named one.": [s for s in slips if s.given is None],
-        "Write it as YYYY-MM-DD, counting from today's date.": [
+        "Write it as YYYY-MM-DD.": [
             slip for slip in wrong if _is_date(slip.wanted) and not _is_date(slip.given)
         ],
         "If an earlier call or result has it, copy it exactly from there.": [
