@@ -5,6 +5,7 @@ Every fourth dialogue of the data set is a test dialogue, which no step of the r
 
 import argparse
 import json
+import random
 import runpy
 import shutil
 import time
@@ -33,7 +34,9 @@ def parted(data: Path, folder: Path, most: int) -> tuple[Path, list[Trace]]:
     kept = folder / data.name
     kept.write_text("".join(json.dumps(d) + "\n" for n, d in enumerate(dialogues) if n % 4))
     shutil.copyfile(data.with_suffix(".schema.json"), kept.with_suffix(".schema.json"))
-    return kept, list(map(to_trace, EXAMPLE["one_turn_each"](dialogues[::4])[:most]))
+    turns = EXAMPLE["one_turn_each"](dialogues[::4])
+    random.Random(0).shuffle(turns)  # the file is sorted by the kind of dialogue
+    return kept, list(map(to_trace, turns[:most]))
 
 
 def scores(run: Session, wording: Wording, rows: list[Trace]) -> list[float]:
@@ -80,11 +83,17 @@ def main() -> None:
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     kept, rows = parted(options.data, options.out, options.test_rows)
+    gains, accepted = [], []
     for seed in options.seeds:
         folder = (options.out / f"{options.data.stem}_{seed}").resolve()
         if not folder.exists():
             start(folder, "event_desk", seed, kept)
-        print(json.dumps({"seed": seed} | one_round(folder, options.api_base, rows)), flush=True)
+        found = one_round(folder, options.api_base, rows)
+        print(json.dumps({"seed": seed} | found), flush=True)
+        gains.append(found["test"]["after"] - found["test"]["before"] if "test" in found else 0)
+        accepted.append(gains[-1] * (found.get("verdict", {}).get("status") == "accepted"))
+    print(f"The mean gain is {fmean(gains) * 100:+.1f}, with 0 for a seed that found no edit.")
+    print(f"Counting only what the gate accepted, it is {fmean(accepted) * 100:+.1f}.")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ def explain(request):
 
 @pytest.fixture
 def search(shop, endpoint):
-    def run(agent, wanted, before=(), **settings):
+    def run(agent, wanted, before=(), prompt=desk.POLICY, **settings):
         """`agent` takes the request's text and the customer's number, and `wanted` the number."""
 
         def reply(request):
@@ -34,14 +34,15 @@ def search(shop, endpoint):
             return desk.as_completion(agent(json.dumps(request.body).replace('\\"', '"'), number))
 
         def row(number):
-            messages = [*desk.messages_of(number)[:2], *before, agent("", number)]
-            (call,) = wanted(number)["tool_calls"]
+            messages = [*desk.messages_of(number, prompt)[:2], *before, agent("", number)]
+            right = [call["function"] for call in wanted(number)["tool_calls"]]
             found = desk.by_request(number, messages)[-1]
             found["request"]["tools"] = TOOLS
-            return found | {"reference": [call["function"]]}
+            return found | {"reference": right}
 
         desk.open_desk(shop, endpoint, RIGHT)
         endpoint.script |= {"agent": reply, "propose": explain}
+        (shop.folder / "prompt.md").write_text(prompt)
         (shop.folder / "tools.json").write_text(json.dumps(TOOLS))
         shop.configure(search={"wordings": 4}, **settings)
         shop.log(map(row, [*desk.numbers("train", 30)[12:], *desk.traffic()]))
@@ -57,7 +58,11 @@ def search(shop, endpoint):
         ("order", "Oslo", 'The user says "order": where="Oslo".'),
         ("Oslo, NO", "Oslo", 'Add nothing after it. Write "Oslo", not "Oslo, NO".'),
         ("today", "2030-01-02", "Write it as YYYY-MM-DD."),
-        (None, "Oslo", "Give it whenever the user has named one."),
+        (None, "Oslo", "Give it whenever the user has stated it."),
+        ("2", 2, 'Do not put it in quotes. Write 2, not "2".'),
+        (300, 30, "Write 30, not 300."),
+        (1, True, "Write true, not 1."),
+        ("a", ["a"], 'Write ["a"], not "a".'),
         ("Oslo", None, "Optional in find. Give it only if the user names one."),
         ("NYC", "New York", "Take care."),
     ],
@@ -158,10 +163,74 @@ def test_a_missed_tool_gets_a_line_that_names_its_rival(search):
 
 
 def test_a_value_that_is_one_customers_own_is_not_shown(search, endpoint):
-    def name(number):
-        return "Zq" + "".join(chr(97 + int(digit)) for digit in f"{number:03}")
+    own = dict(zip(desk.numbers("train", 4), ["737", "HIV", "Will", "order"], strict=True))
+    given = {desk.numbers("train", 5)[-1]: "sunshine"}
+    search(
+        lambda _, n: calling("find", where=given.get(n, "unknown")),
+        lambda n: calling("find", where=own.get(n, "Oslo")),
+        tools="tools.json",
+    )
+    sent = {
+        r.body["tools"][0]["function"]["parameters"]["properties"]["where"]["description"]
+        for r in endpoint.made("agent")
+    }
+    assert {text for text in sent if "Write" in text} == {
+        f'{PLACE["description"]}. Write "Oslo", not "unknown".'
+    }
 
-    search(lambda *_: calling("find", where="?"), lambda n: calling("find", where=name(n)))
-    sent = [request.body["messages"][0]["content"] for request in endpoint.made("agent")]
-    assert any("Argument where" in text for text in sent)
-    assert not any("Zq" in text for text in sent)
+
+def test_two_tools_that_mean_different_things_by_one_name_get_a_line_each(search):
+    def wanted(number):
+        return calling("find", where="Oslo") if number % 2 else calling("cancel", where="T1")
+
+    rules = {
+        'Argument where of find: Write "Oslo", not "here".',
+        'Argument where of cancel: Write "T1", not "here".',
+    }
+
+    def agent(text, number):
+        wrong = calling("find" if number % 2 else "cancel", where="here")
+        return wanted(number) if all(rule in text for rule in rules) else wrong
+
+    assert {rule.text for rule in search(agent, wanted)[1].candidate.rules} == rules
+
+
+def test_a_line_is_translated_and_keeps_out_of_a_locked_section(search, endpoint):
+    rules = "".join(f"- Prüfe jede Bestellung zuerst in der Liste {n}.\n" for n in range(8))
+    prompt = f"## Bestellungen\n{rules}\n## Rechtliches\n- Gib niemals eine Rechtsberatung.\n"
+    rule = 'Schreibe immer "Oslo" und nicht "OSL".'
+    endpoint.script |= {"translate": lambda _: {"translation": rule}}
+    endpoint.script |= {"heading": lambda _: {"heading": "## Bestellungen"}}
+    _, trial = search(
+        lambda text, _: calling("find", where="Oslo" if rule in text else "OSL"),
+        lambda _: calling("find", where="Oslo"),
+        prompt=prompt,
+        locked=["## Rechtliches"],
+    )
+    assert rule in trial.candidate.prompt.partition("## Rechtliches")[0]
+
+
+def test_leaving_out_a_call_that_production_got_wrong_gains_nothing(shop, endpoint):
+    def turn(*replies):
+        made = [call for reply in replies for call in reply["tool_calls"]]
+        return desk.says("assistant", None) | {"tool_calls": made}
+
+    find, cancel = calling("find", where="Oslo"), calling("cancel", where="Oslo")
+    wrong = turn(find, calling("cancel", where="OSL"))
+    after = [*map(desk.result_of, wrong["tool_calls"]), desk.says("assistant", "It is done.")]
+    right = [call["function"] for call in turn(find, cancel)["tool_calls"]]
+    desk.open_desk(shop, endpoint, RIGHT)
+
+    def agent(request):
+        if request.body["messages"][-1]["role"] == "tool":
+            return desk.as_completion(after[-1])
+        return desk.as_completion(find if "Argument where" in request.text else wrong)
+
+    endpoint.script |= {"agent": agent, "propose": explain}
+    shop.log(
+        desk.whole(n, reference=right) | {"messages": [*desk.messages_of(n)[:2], wrong, *after]}
+        for n in desk.traffic()
+    )
+    round_, trial = shop.round()
+    assert any("Argument where" in attempt.text for attempt in round_.attempts)
+    assert trial is None

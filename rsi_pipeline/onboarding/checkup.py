@@ -120,6 +120,8 @@ def _warnings(agent: Agent, traces: list[Trace], heldout: int, plan: Plan) -> li
             found.append(f"{hook.webhook_env} is not set here, so its alerts would not be sent.")
     if not traces:
         return [*found, f"No traces were found in {', '.join(config.traces)}."]
+    if agent.fields.get("reference", "").startswith("messages.*.tool_calls"):
+        found.append("The references are production's own calls, so a round finds no mistake.")
     answered = [trace for trace in traces if not is_blank(trace.output)]
     for dimension in agent.rubric.dimensions:
         if not any(dimension.applies(trace) for trace in traces):
@@ -133,7 +135,8 @@ def _warnings(agent: Agent, traces: list[Trace], heldout: int, plan: Plan) -> li
             )
     if heldout < config.gate.min_pairs:
         there = count(heldout, "held-out subject")
-        found.append(f"With {there}, no verdict is possible: it needs {config.gate.min_pairs}.")
+        needs = f"it needs {config.gate.min_pairs}. Subjects who ask the same count once"
+        found.append(f"With {there}, no verdict is possible: {needs}.")
     if not plan.covers_a_verdict:
         undivided = "it is not divided among the steps, and a run stops where it ends"
         result = "a verdict takes several runs" if plan.is_divided else undivided

@@ -46,6 +46,7 @@ TASKS = {
     "new_description": "describe",
     "contradicting": "contradict",
     "weakens": "stakes",
+    "translation": "translate",
 }
 
 

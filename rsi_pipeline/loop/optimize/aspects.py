@@ -15,7 +15,7 @@ from rsi_pipeline.loop.optimize.rows import Sample
 from rsi_pipeline.loop.optimize.wording import Wording
 
 MINIBATCHES = 3
-LEAST_MENDED = 3  # any line sways a row or two by luck, and may harm the other aspects
+LEAST_MENDED = 3  # subjects. Any line sways one or two by luck, and may harm other aspects
 
 
 def _by_aspect(
@@ -35,8 +35,8 @@ def _by_aspect(
     }
 
     def earns(edit: Edit) -> bool:
-        mended = sum(change > 0 for change in edit.changes.values())
-        return gains.get(edit, 0) > 0 and mended >= LEAST_MENDED
+        mended = {row.subject for row in rows if edit.changes.get(row.id, 0) > 0}
+        return gains.get(edit, 0) > 0 and len(mended) >= LEAST_MENDED
 
     def agrees(edit: Edit) -> bool:
         if found := contradicting(problem, parent, edit):

@@ -19,6 +19,7 @@ from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.optimize.adapter import Adapter, Runners
 from rsi_pipeline.loop.optimize.blame.places import placed
 from rsi_pipeline.loop.optimize.choice import Found, choose
+from rsi_pipeline.loop.optimize.edits.advice import OWN_WORDS
 from rsi_pipeline.loop.optimize.edits.guidance import traces_by_code
 from rsi_pipeline.loop.optimize.guards import Guards
 from rsi_pipeline.loop.optimize.problem import Problem, Target, history_of
@@ -109,7 +110,7 @@ def runners_of(program: Program, component: str) -> Runners:
 def optimize(agent: Agent, store: Store, problem: Problem, private: list[Trace]) -> Found:
     """Searches for an edit to the agent or to a judge. None may copy from the `private` traces."""
     public = [problem.baseline.prompt, agent.rubric.model_dump_json(), as_text(agent.output_schema)]
-    public += [as_text(logged_in(private)), *problem.descriptions.values()]
+    public += [as_text(logged_in(private)), *problem.descriptions.values(), OWN_WORDS]
     public += traces_by_code(problem.rows.train)  # a validator's codes look like identifiers
     shared, own = _notes_of_graders(agent.rubric, store, private)
     noted = (trace.but(context="\n".join([trace.context, *own[trace.id]])) for trace in private)

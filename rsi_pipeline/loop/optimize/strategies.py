@@ -53,8 +53,11 @@ class Improver:
         entrants, winners = map_reduce(edits, lambda edit: edit.contest), list[Edit]()
         for contest in sorted(entrants, key=CONTESTS.index):
             for edit in contest.winners(problem, turn, parent, entrants[contest]):
-                is_left = contest is not RACE or prune(problem, turn, parent, edit)
-                if is_left and not refusal(parent.edited(rules_of([*winners, edit]))):
+                if contest is RACE and not prune(problem, turn, parent, edit):
+                    continue
+                if why := refusal(parent.edited(rules_of([*winners, edit]))):
+                    edit.detail += f", but with the other edits {why}"
+                else:
                     winners.append(edit)
         if not winners and self.proposer.has_held_back:
             self.turns.again(turn)

@@ -74,6 +74,18 @@ class UserData:
         """The kind of thing that was copied. Never the thing itself: this goes into reports."""
         return next((kind for kind, _ in self._copies(text)), None)
 
+    def is_shared(self, value: str) -> bool:
+        """Whether more than a few subjects wrote it, or the team did.
+
+        `copied` lets everyday words and small numbers pass, which may be one user's values.
+        """
+        plain = _plain(value)
+        if self._is_public(" ".join(plain)):
+            return True
+        words = [*(word for word in plain if not is_unspaced(word)), *_character_keys(plain)]
+        counts = [*map(self._words.count, words), *map(self._pairs.count, _pairs(plain))]
+        return min(counts, default=0) > self._few
+
     def quoted(self, line: str) -> str | None:
         """As `copied`, for a line of code, where any word may be rare and an address made up."""
         found = (kind for kind, piece in self._quotations(line) if "@" not in piece)

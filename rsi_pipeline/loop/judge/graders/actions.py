@@ -16,6 +16,11 @@ from rsi_pipeline.loop.judge.graders.calls import has_failed, must_be_done
 ARGUMENTS = ("arguments", "kwargs", "args", "input", "parameters")
 
 
+def are_equal(one: Any, other: Any) -> bool:
+    """As in JSON, where true is not 1."""
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
 class Difference(NamedTuple):
     path: str  # of the argument
     given: Any
@@ -75,7 +80,7 @@ class Actions(Grader):
             note = one_line(" ".join(map(str, mistakes)), LONGEST_NOTE)
             others = max(len(self._made(trace.own_calls)) - sum(bool(m.call) for m in mistakes), 0)
             share = (others + sum(m.share for m in mistakes)) / (others + len(mistakes))
-            return share if self.by_argument else 0, note
+            return share if self.by_argument and self._keeps_order(wanted, trace) else 0, note
         made = self._made(trace.tool_calls)
         in_place = all(map(self._fits, wanted, made))
         if self.in_order and not in_place and self._made(trace.own_calls):
@@ -87,15 +92,13 @@ class Actions(Grader):
         wanted, own = self.expected(trace) or [], self._made(trace.own_calls)
         if turn := trace.turn:
             wanted, _ = self._unmatched(wanted, self._made(trace.steps[: turn.earlier]))
-        missing, extra = self._unmatched(wanted, own)
-        found = []
-        for call in extra:
-            meant = [self._mistake(action, call) for action in missing if action.name == call.name]
-            found.append(min(meant, key=lambda m: len(m.differences), default=Mistake(None, call)))
-            missing = [action for action in missing if action is not found[-1].action]
+        found, missing = self._compared(wanted, own)
         if turn and not must_be_done(trace, turn):
             due = {call.name for call in turn.recorded if not own}
-            missing = [action for action in missing if action.name in due][:1]
+            # Leaving out a call that production got wrong does not mend it.
+            botched = [each.action for each in self._compared(wanted, self._made(turn.recorded))[0]]
+            dropped = [action for action in missing if action in botched]
+            missing = dropped or [action for action in missing if action.name in due][:1]
         return found + [Mistake(action, None) for action in missing]
 
     def applies(self, trace: Trace, target: Target) -> bool:
@@ -130,6 +133,21 @@ class Actions(Grader):
         calls = (s for s in steps if s.kind == "tool" and not has_failed(s, self.failed))
         return [call for call in calls if any(fnmatchcase(call.name, n) for n in self.tools)]
 
+    def _keeps_order(self, wanted: list[Step], trace: Trace) -> bool:
+        names = [action.name for action in wanted]
+        left, made = iter(names), (c.name for c in self._made(trace.tool_calls) if c.name in names)
+        return not self.in_order or all(name in left for name in made)
+
+    def _compared(self, wanted: list[Step], made: list[Step]) -> tuple[list[Mistake], list[Step]]:
+        """The wrong calls, and the actions that no call was meant for."""
+        missing, extra = self._unmatched(wanted, made)
+        found = []
+        for call in extra:
+            meant = [self._mistake(action, call) for action in missing if action.name == call.name]
+            found.append(min(meant, key=lambda m: len(m.differences), default=Mistake(None, call)))
+            missing = [action for action in missing if action is not found[-1].action]
+        return found, missing
+
     def _unmatched(self, wanted: list[Step], made: list[Step]) -> tuple[list[Step], list[Step]]:
         import numpy as np
         from scipy.optimize import linear_sum_assignment
@@ -159,5 +177,5 @@ class Actions(Grader):
                 yield from self._differences(one, other, f"{path}.{n}")
         elif self.exact and wanted is None and given == "":
             return  # models often leave an argument out in this way
-        elif wanted != given and (wanted != {} or (self.exact and given)):
+        elif not are_equal(wanted, given) and (wanted != {} or (self.exact and given)):
             yield Difference(path[1:], given, wanted)

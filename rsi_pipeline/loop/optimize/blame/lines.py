@@ -30,6 +30,7 @@ REASONS = {
     "conflict": "These two lines conflict. The agent follows the first, and the second is right.",
     "missing": "No line causes these failures: something is missing, or the model cannot do it.",
     "fallback": "The agent falls back on its default for these cases, so a line is missing.",
+    "spent": "The budget ended before a line was proven. Raise budget.rollouts.",
     "needed": (
         "No line is proven wrong, so probably something is missing. These lines sway the failures, "
         "but they may be right."
@@ -42,6 +43,7 @@ def blame_lines(
 ) -> Blame:
     """`failures` and `passes` are training cases. Each of the `tries` finds and tests a suspect."""
     found: list[Suspect] = []
+    lead: list[Suspect] = []
     about: dict[str, Any] = {"dimension": reruns.dimension.name, "prompt": reruns.wording.prompt}
     try:
         inquiry = Inquiry(reruns, failures[:FAILURES], passes)
@@ -50,6 +52,7 @@ def blame_lines(
             return Blame(**about, finding="unknown", reason=f"{again}. It takes {FEWEST}.")
         order = by_suspicion(reruns.adapter, reruns.dimension, lines, inquiry.failures)
         for line, earlier in islice(inquiry.swaying(order), tries):
+            lead = [] if earlier else inquiry.lead(line)
             suspects = inquiry.examine(line, earlier, lines)
             if not suspects[0].mends_most and is_fallback(reruns.adapter, line.text):
                 return Blame(**about, finding="missing", reason=REASONS["fallback"])
@@ -61,9 +64,7 @@ def blame_lines(
                 return Blame(**about, lines=suspects)
     except Spent:
         if not found:
-            return Blame(
-                **about, finding="unknown", reason="The budget ended before a line was tested."
-            )
+            return Blame(**about, finding="unknown", reason=REASONS["spent"], lines=lead)
     swaying = sorted((s for s in found if 2 * s.changed > s.failures), key=_doubt)
     reason = REASONS["needed" if swaying else "missing"]
     return Blame(**about, finding="missing", reason=reason, lines=swaying)
@@ -109,6 +110,12 @@ class Inquiry:
         most = len(rows) // 2 + 1
         changed = self._reruns.changed(dropped, rows[:most])
         return changed + (0 < changed < most and self._reruns.changed(dropped, rows[most:])) >= most
+
+    def lead(self, line: Line) -> list[Suspect]:
+        """What its first reruns showed, so that edits can try it if the budget ends now."""
+        reruns, rows = self._reruns, self.rows[: len(self.rows[:PROBES]) // 2 + 1]
+        changed, fixed = reruns.changed([line], rows), len(reruns.passing([line], rows))
+        return [_suspect(line, failures=len(rows), changed=changed, fixed=fixed)] * bool(changed)
 
     def examine(self, line: Line, earlier: list[Line], lines: list[Line]) -> list[Suspect]:
         """The line, and any other that it works with or against."""

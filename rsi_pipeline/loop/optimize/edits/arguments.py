@@ -1,26 +1,31 @@
 """Says how to fill in each argument that is often wrong."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import cache, partial
 
 import dspy
-from more_itertools import map_reduce
+from more_itertools import map_reduce, partition
 
 from rsi_pipeline._util.errors import BadReply
-from rsi_pipeline._util.text import as_data, as_text, one_line, pick, strings
+from rsi_pipeline._util.text import one_line
 from rsi_pipeline.core.lines import Line
 from rsi_pipeline.core.records import Rule, Trace
 from rsi_pipeline.loop.judge.graders.actions import Actions, Difference
 from rsi_pipeline.loop.optimize.edits import advice, tool_choice
 from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft, examples_for
+from rsi_pipeline.loop.optimize.edits.slips import (
+    LONGEST_VALUE,
+    Expected,
+    Slip,
+    Writer,
+    are_common,
+    shown,
+    values_at,
+)
 from rsi_pipeline.loop.optimize.race import Aspect
-from rsi_pipeline.runners.rollout import conversation
 
-LONGEST_VALUE, WORKED_EXAMPLES = 60, 6
-DATE = re.compile(r"\d{4}-\d\d-\d\d")
+Write = Callable[[list[Slip]], str]
 
 
 class ExplainArgument(dspy.Signature):
@@ -33,22 +38,16 @@ class ExplainArgument(dspy.Signature):
     instruction: str = dspy.OutputField(desc="One short sentence, addressed to the agent.")
 
 
-class Slip(NamedTuple):
-    row: Trace
-    tool: str
-    name: str
-    given: Any
-    wanted: Any
-
-
-Writer = Callable[[Brief, list[Slip]], str]
-
-
 def drafts(brief: Brief) -> list[Draft]:
     """Each argument has its own rivals, and so has the choice of the tool."""
     grader = brief.dimension.grader
     if not (brief.is_first and isinstance(grader, Actions)):
         return []
+    expected = [
+        Expected(result.asked.subject, action.name, action.arguments)
+        for result in brief.seen
+        for action in grader.expected(result.asked) or []
+    ]
     slips = [
         Slip(result.asked, action.name, _name(wrong), wrong.given, wrong.wanted)
         for result in brief.failures
@@ -57,158 +56,72 @@ def drafts(brief: Brief) -> list[Draft]:
         for wrong in differences
         if action and _name(wrong)
     ]
-    by_name = sorted(map_reduce(slips, lambda slip: slip.name).values(), key=len, reverse=True)
-    common = [own for own in by_name if _are_common(own)][: advice.MOST_LINES]
-    numbers = range(brief.problem.settings.wordings)
-    found = [_draft(brief, grader, own, number) for own in common for number in numbers]
+    sharing = cache(partial(_sharing, expected))
+    arguments = map_reduce(slips, lambda slip: (slip.name, sharing(slip.name, slip.tool)))
+    common = [key for key, own in arguments.items() if are_common(own)]
+    found = []
+    for name, tools in sorted(common, key=lambda key: -len(arguments[key]))[: advice.MOST_LINES]:
+        own = [each for each in expected if each.tool in tools]
+        is_ambiguous = any(values_at(e.arguments, name) for e in expected if e.tool not in tools)
+        label = f"{name} of {' and '.join(tools)}" if is_ambiguous else name
+        aspect = Aspect(label, partial(_is_right, grader, name, tools))
+        found += _rivals(brief, aspect, arguments[name, tools], Writer(brief.guards.user_data, own))
     return found + tool_choice.drafts_for(brief, grader)
 
 
-def _draft(brief: Brief, grader: Actions, slips: list[Slip], number: int) -> Draft:
+def _sharing(expected: list[Expected], name: str, tool: str) -> tuple[str, ...]:
+    """The tools that mean the same by an argument, going by a right value that they both have."""
+    given = [(each.tool, shown(v)) for each in expected for v in values_at(each.arguments, name)]
+    values = {value for other, value in given if other == tool}
+    return tuple(sorted({tool, *(other for other, value in given if value in values)}))
+
+
+def _rivals(brief: Brief, aspect: Aspect, slips: list[Slip], writer: Writer) -> list[Draft]:
     """The first two are written by code. The second, and every other one, goes into the prompt."""
-    name, by_code = slips[0].name, (_with_corrections, _with_examples)
-    write = by_code[number] if number < len(by_code) else partial(_explained, sample=number - 2)
-    places = [] if number % 2 else [f"{slip.tool}.{name}" for slip in slips]
-    lines = [partial(_line, brief, slips, write, line) for line in advice.places_for(brief, places)]
-    aspect = Aspect(name, partial(_is_right, grader, name))
-    return advice.draft_of(brief, aspect, [slip.row for slip in slips], lines)
+    size, rows = brief.problem.settings.wordings, [slip.row for slip in slips]
+    writes: list[Write] = [writer.with_corrections, writer.with_examples]
+    writes += [partial(_explained, brief, sample) for sample in range(size - 2)]
+    found = []
+    for number, write in enumerate(writes[:size]):
+        places = [] if number % 2 else [f"{slip.tool}.{slip.name}" for slip in slips]
+        line = partial(_line, brief, aspect.name, slips, write)
+        lines = [partial(line, place) for place in advice.places_for(brief, places)]
+        found.append(advice.draft_of(brief, aspect, rows, lines))
+    return found
 
 
-def _line(brief: Brief, slips: list[Slip], write: Writer, line: Line | None) -> Rule:
+def _line(brief: Brief, label: str, slips: list[Slip], write: Write, line: Line | None) -> Rule:
+    wrong, guessed = map(list, partition(lambda slip: slip.wanted is None, slips))
+    said = [write(wrong)] if are_common(wrong) else []
     # One tool may need an argument that another should go without.
-    guessed = map_reduce((slip for slip in slips if slip.wanted is None), lambda slip: slip.tool)
     omitted = Counter(slip.tool for slip in slips if slip.given is None)
-    tools = [t for t, own in guessed.items() if _are_common(own) and len(own) >= omitted[t]]
-    tools = [tool for tool in tools if not line or line.describes.startswith(f"{tool}.")]
-    said = (
-        [write(brief, own)]
-        if _are_common(own := [s for s in slips if s.wanted is not None])
-        else []
-    )
-    if tools:
+    by_tool = map_reduce(guessed, lambda slip: slip.tool).items()
+    tools = [tool for tool, own in by_tool if are_common(own) and len(own) >= omitted[tool]]
+    if tools := [tool for tool in tools if not line or line.describes.startswith(f"{tool}.")]:
         where = "" if line else f" in {' and '.join(tools)}"
-        said.insert(0, f"Optional{where}. Give it only if the user names one.")
+        asks = "asks for it" if isinstance(guessed[0].given, bool) else "names one"
+        said.insert(0, f"Optional{where}. Give it only if the user {asks}.")
     if not (text := " ".join(filter(None, said))):
         raise BadReply("no example of it is general enough to show")
-    return brief.appended(line, text) if line else brief.rule(f"Argument {slips[0].name}: {text}")
+    return advice.placed(brief, line, text if line else f"Argument {label}: {text}")
 
 
-def _is_right(grader: Actions, name: str, run: Trace) -> bool | None:
-    if any(_name(wrong) == name for each in grader.mistakes(run) for wrong in each.differences):
+def _is_right(grader: Actions, name: str, tools: tuple[str, ...], run: Trace) -> bool | None:
+    own = (each for each in grader.mistakes(run) if each.call and each.call.name in tools)
+    if any(_name(wrong) == name for each in own for wrong in each.differences):
         return False
     return tool_choice.chose_rightly(grader, run) or None
 
 
-def _with_corrections(brief: Brief, slips: list[Slip]) -> str:
-    wrong = [slip for slip in slips if slip.given is not None and not _is_date(slip.wanted)]
-    by_wanted = map_reduce(wrong, lambda slip: _shown(slip.wanted), lambda s: _shown(s.given))
-    pairs = [
-        f"{wanted}, not {' or '.join(given[:3])}"
-        for wanted in _commonest(brief, (_shown(slip.wanted) for slip in wrong))
-        if (given := _commonest(brief, by_wanted[wanted]))
-    ]
-    pairs = [text for text in pairs if not brief.guards.user_data.copied(text)]
-    said = _habits(slips)
-    return " ".join([*said, f"Write {'; '.join(pairs[:WORKED_EXAMPLES])}."] if pairs else said)
-
-
-def _with_examples(brief: Brief, slips: list[Slip]) -> str:
-    """A small model follows an example where it ignores an instruction."""
-    slips_of = map_reduce((s for s in slips if not _is_date(s.wanted)), lambda s: _shown(s.wanted))
-    examples = []
-    for value in _commonest(brief, (_shown(s.wanted) for own in slips_of.values() for s in own)):
-        (first, *_) = own = slips_of[value]
-        if said := _commonest(brief, map(_shown, filter(None, map(_words_for, own)))):
-            given = f"{first.name}={value}"
-            # A tool's name draws other tools' calls to it, so only an omission gets a whole call.
-            if first.given is None:
-                given = f"{first.tool}({', '.join([given, *_companions(brief, first)])}, ...)"
-            examples.append(f"The user says {' or '.join(said[:2])}: {given}.")
-    allowed = [text for text in examples if not brief.guards.user_data.copied(text)]
-    return " ".join([*_habits(slips), *allowed[:WORKED_EXAMPLES]])
-
-
-def _words_for(slip: Slip) -> str:
-    """The user's words that the agent passed on, or those that it passed over and the next one."""
-    if slip.given is None:
-        pattern = rf"(?i)\b{re.escape(as_text(slip.wanted))}\b( \w{{4,}})?"
-    else:
-        pattern = rf"(?i)\b{re.escape(as_text(slip.given))}(?!\w)"
-    said = (as_text(s.result) for s in conversation(slip.row, slip.row.input) if s.kind == "user")
-    found = re.search(pattern, "\n".join(said))
-    return "" if not found else found[0].lower() if slip.given is None else as_text(slip.given)
-
-
-def _companions(brief: Brief, slip: Slip) -> list[str]:
-    """The other arguments that always go with this value in the expected calls."""
-    grader = brief.dimension.grader
-    assert isinstance(grader, Actions)
-    calls = {
-        result.asked.subject: action.arguments
-        for result in brief.seen
-        for action in grader.expected(result.asked) or []
-        if action.name == slip.tool and pick(action.arguments, slip.name) == slip.wanted
-    }
-    if len(calls) < advice.LEAST_SUBJECTS:
-        return []
-    first, *others = calls.values()
-    same = (key for key in first if all(other.get(key) == first[key] for other in others))
-    keys = [key for key in same if key != slip.name.partition(".")[0] and not _is_date(first[key])]
-    return [f"{key}={_shown(first[key])}" for key in keys]
-
-
-def _habits(slips: list[Slip]) -> list[str]:
-    """What code can tell from the slips. It shows no date, which would go stale."""
-    wrong = [slip for slip in slips if slip.given is not None]
-    shown_by = {
-        "Give it whenever the user has named one.": [s for s in slips if s.given is None],
-        "Write it as YYYY-MM-DD.": [
-            slip for slip in wrong if _is_date(slip.wanted) and not _is_date(slip.given)
-        ],
-        "If an earlier call or result has it, copy it exactly from there.": [
-            slip for slip in wrong if _was_at_hand(slip)
-        ],
-        "Add nothing after it.": [
-            slip for slip in wrong if as_text(slip.given).startswith(as_text(slip.wanted))
-        ],
-    }
-    return [text for text, own in shown_by.items() if _are_common(own)]
-
-
-def _explained(brief: Brief, slips: list[Slip], sample: int) -> str:
+def _explained(brief: Brief, sample: int, slips: list[Slip]) -> str:
     def told(slip: Slip) -> str:
-        given = "nothing" if slip.given is None else _shown(slip.given)
-        return f"It sent {given}. Right: {_shown(slip.wanted)}."
+        given, wanted = (one_line(shown(v), LONGEST_VALUE) for v in (slip.given, slip.wanted))
+        return f"It sent {'nothing' if slip.given is None else given}. Right: {wanted}."
 
     mistakes = list(map(told, examples_for(sample, slips, advice.EXAMPLES)))
-    shown = {"argument": slips[0].name, "mistakes": mistakes}
-    return advice.written(brief, ExplainArgument, shown, sample)
-
-
-def _was_at_hand(slip: Slip) -> bool:
-    row = slip.row
-    earlier = [*row.history, *row.steps[: row.turn.earlier if row.turn else 0]]
-    known = [[step.arguments, as_data(step.result)] for step in earlier if step.kind == "tool"]
-    return slip.wanted in strings(known)
-
-
-def _commonest(brief: Brief, values: Iterable[str]) -> list[str]:
-    """Only values that the guards find to be nobody's own."""
-    ranked = (value for value, _ in Counter(values).most_common())
-    return [value for value in ranked if not brief.guards.user_data.copied(f"such as {value}")]
-
-
-def _are_common(slips: list[Slip]) -> bool:
-    return advice.is_common([slip.row for slip in slips])
+    inputs = {"argument": slips[0].name, "mistakes": mistakes}
+    return advice.written(brief, ExplainArgument, inputs, sample)
 
 
 def _name(wrong: Difference) -> str:
     return ".".join(key for key in wrong.path.split(".") if not key.isdecimal())
-
-
-def _is_date(value: Any) -> bool:
-    return bool(DATE.fullmatch(as_text(value)))
-
-
-def _shown(value: Any) -> str:
-    return f'"{one_line(as_text(value), LONGEST_VALUE)}"'

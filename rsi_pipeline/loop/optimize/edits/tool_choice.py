@@ -78,9 +78,8 @@ def _line(brief: Brief, misses: list[Miss], sample: int, line: Line | None) -> R
     )
     if rivals := [name for name, rows in by_rival.items() if advice.is_common(rows)]:
         text += f" Do not call {' or '.join(rivals)} then."
-    if line:
-        return brief.appended(line, text)
-    return brief.rule(text.replace("this tool", tool) if "this tool" in text else f"{tool}: {text}")
+    named = text.replace("this tool", tool) if "this tool" in text else f"{tool}: {text}"
+    return advice.placed(brief, line, text if line else named)
 
 
 def _last_exchange(trace: Trace) -> str:
