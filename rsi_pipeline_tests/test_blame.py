@@ -5,6 +5,7 @@ import random
 import pytest
 import yaml
 
+from rsi_pipeline.loop.optimize.blame.reruns import Reruns
 from rsi_pipeline_tests.support import desk, policy
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.policy import RIGHT, WRONG, number_of, open_shop, prompt_of
@@ -63,6 +64,21 @@ def test_a_models_shortlist_saves_reruns(shop, endpoint, blame):
     assert len(endpoint.made("agent")) == 8 + 8 + 4 + 5 + 5, (
         "as is, without, placebo, harm, conflict"
     )
+
+
+def test_a_line_under_test_when_the_budget_ends_is_listed(shop, endpoint, blame, monkeypatch):
+    def short_of_budget(adapter, dimension, wording, _):
+        def affords(tried, rows):
+            new = [row for row in rows if (tried, row.id) not in adapter.results]
+            return adapter.rollouts + len(new) <= 12
+
+        return Reruns(adapter, dimension, wording, affords)
+
+    monkeypatch.setattr("rsi_pipeline.loop.optimize.blame.command.Reruns", short_of_budget)
+    open_shop(shop, endpoint, prompt_of(WRONG))
+    found = blame()
+    lines = [(line["text"], line["confident"]) for line in found["lines"]]
+    assert (found["finding"], lines) == ("unknown", [(WRONG, False)])
 
 
 def test_two_lines_that_conflict_are_both_named(shop, endpoint, blame):
