@@ -64,10 +64,11 @@ def _has(text: str, entry: str) -> bool:
 
 
 def _sections(entry: str, prompt: str) -> list[tuple[int, int]]:
-    found = [(h.start(), section_end(prompt, h)) for h in headings_in(prompt) if _has(h[0], entry)]
+    headings = headings_in(prompt)
+    found = [(h.start(), section_end(prompt, h)) for h in headings if _has(h[0], entry)]
     for style in PLAIN_HEADINGS:
         own = list(regex.finditer(style, prompt))
-        starts = [h.start() for h in own] + [h.start() for h in headings_in(prompt)] + [len(prompt)]
+        starts = [h.start() for h in own] + [h.start() for h in headings] + [len(prompt)]
         named = (h.start() for h in own if words(h[0]) == words(entry))
         found += [(start, min(each for each in starts if each > start)) for start in named]
     return found

@@ -26,7 +26,10 @@ def _by_aspect(
     heats, rows = heats_of(lanes), _rows_for(problem, lanes)
     wordings = [parent.edited(rules_of(heat)) for heat in heats]
     while rows and not problem.affords([parent, *wordings], rows, turn):
-        (rows if len(rows) > problem.settings.train_rows or not wordings[1:] else wordings).pop()
+        if len(wordings) > 1 and len(rows) <= problem.settings.train_rows:
+            wordings.pop()
+        else:
+            rows.pop()
     problem.adapter.run([parent, *wordings], rows, {edit.issue.dimension for edit in edits})
     gains = {
         edit: _measure(problem, edit, (parent, wording), rows)

@@ -93,7 +93,7 @@ class Actions(Grader):
         if turn := trace.turn:
             wanted, _ = self._unmatched(wanted, self._made(trace.steps[: turn.earlier]))
         found, missing = self._compared(wanted, own)
-        if turn and not must_be_done(trace, turn):
+        if missing and turn and not must_be_done(trace, turn):
             due = {call.name for call in turn.recorded if not own}
             # Leaving out a call that production got wrong does not mend it.
             botched = [each.action for each in self._compared(wanted, self._made(turn.recorded))[0]]
