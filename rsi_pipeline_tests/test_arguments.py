@@ -123,6 +123,18 @@ def test_a_line_that_breaks_more_calls_than_it_mends_is_left_out(search):
     assert [rule.text.partition(":")[0] for rule in trial.candidate.rules] == ["Argument where"]
 
 
+def test_a_small_budget_tries_fewer_rivals_and_still_reaches_dev(search, endpoint):
+    _, trial = search(
+        lambda text, _: calling("find", where="Oslo" if "not " in text else "OSL"),
+        lambda _: calling("find", where="Oslo"),
+        budget={"rollouts": 80},
+    )
+    edited = [r.body["messages"] for r in endpoint.made("agent") if "Argument where" in r.text]
+    heldout = desk.numbers("heldout", 48)
+    assert sum(int(m[1]["content"].split()[-1]) not in heldout for m in edited) <= 80
+    assert trial.verdict.accepted
+
+
 def test_a_line_that_mends_only_two_rows_is_left_out(search):
     lucky, wrong = desk.numbers("train", 2), desk.numbers("train", 4)
 
@@ -179,6 +191,28 @@ def test_a_value_that_is_one_customers_own_is_not_shown(search, endpoint):
     }
 
 
+def test_the_proposer_sees_only_the_form_of_one_customers_own_value(search, endpoint):
+    own = dict(zip(desk.numbers("train", 3), ["737", "HIV", "Will"], strict=True))
+    search(
+        lambda _, n: calling("find", where="unknown" if n in own else "Oslo"),
+        lambda n: calling("find", where=own.get(n, "Oslo")),
+    )
+    asked = [r.text for r in endpoint.made("propose") if "mistakes" in r.fields]
+    assert asked
+    for text in asked:
+        assert all(form in text for form in ("999", "XXX", "Xxxx"))
+        assert not any(value in text for value in own.values())
+
+
+def test_a_line_that_contradicts_the_prompt_gives_way_to_its_rival(search, endpoint):
+    endpoint.script["contradict"] = lambda r: {"contradicting": [1] * ("Take care" in r.text)}
+    _, trial = search(
+        lambda text, _: calling("find", where="Oslo" if "Argument where" in text else "OSL"),
+        lambda _: calling("find", where="Oslo"),
+    )
+    assert [r.text for r in trial.candidate.rules] == ['Argument where: Write "Oslo", not "OSL".']
+
+
 def test_two_tools_that_mean_different_things_by_one_name_get_a_line_each(search):
     def wanted(number):
         return calling("find", where="Oslo") if number % 2 else calling("cancel", where="T1")
@@ -208,6 +242,17 @@ def test_a_line_is_translated_and_keeps_out_of_a_locked_section(search, endpoint
         locked=["## Rechtliches"],
     )
     assert rule in trial.candidate.prompt.partition("## Rechtliches")[0]
+
+
+def test_a_translation_that_changes_a_value_is_not_tried(search, endpoint):
+    prompt = "".join(f"- Prüfe jede Bestellung zuerst in der Liste {n}.\n" for n in range(8))
+    endpoint.script["translate"] = lambda _: {"translation": 'Schreibe immer "München".'}
+    round_, _ = search(
+        lambda _, n: calling("find", where="MUC"),
+        lambda _: calling("find", where="Munich"),
+        prompt=prompt,
+    )
+    assert any("translation changed a value" in attempt.detail for attempt in round_.attempts)
 
 
 def test_leaving_out_a_call_that_production_got_wrong_gains_nothing(shop, endpoint):

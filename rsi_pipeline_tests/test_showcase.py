@@ -37,6 +37,13 @@ def trial(shop, endpoint):
     return shop.propose()
 
 
+def test_a_short_answer_is_given_no_language(shop, endpoint):
+    short = {"note": "Gern, Ticket in Bologna storniert."}
+    endpoint.script["agent"] = lambda request: script.agent(request) | short
+    shop.log(row(n) | {"output": row(n)["output"] | short} for n in range(300))
+    assert "| Language | too short to tell |" in Path(shop.propose().proposal.location).read_text()
+
+
 def test_a_proposal_has_its_four_parts_in_order_and_links_to_the_answers(shop, trial):
     text = Path(trial.proposal.location).read_text()
     parts = [f"+- {RULES['refund']}", "Refund requests miss", "90% interval", "[Better]", "[Worse]"]

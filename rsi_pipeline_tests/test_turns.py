@@ -297,10 +297,22 @@ def test_calls_are_compared_argument_by_argument(shop, tmp_path):
     assert (score.level, score.note.partition(". ")[2]) == (2, "why is x, and should be left out.")
 
 
-def test_the_user_can_say_that_the_recorded_calls_are_right(shop, endpoint):
+@pytest.mark.parametrize(("names", "level"), [("find cancel", 2), ("cancel find", 1)])
+def test_calls_out_of_order_get_no_share_for_their_arguments(shop, tmp_path, names, level):
+    grader = {"actions": {"in_order": True, "by_argument": True}}
+    shop.rubric({"name": "own", "description": "Right."} | grader)
+    first, second = names.split()
+    wanted = [{"name": first, "args": {"order": 1}}, {"name": second, "args": {"order": 2}}]
+    (trace,), _ = read(tmp_path, desk.whole(1, reference=wanted))
+    with shop.session() as session:
+        assert session.judge.score_all(trace)[0].level == level
+
+
+def test_the_user_can_say_that_the_recorded_calls_are_right(shop, endpoint, rsi):
     open_desk(shop, endpoint, {"name": "same", "description": "As recorded.", "actions": {}})
     shop.configure(fields={"reference": "messages.*.tool_calls.*.function"})
     shop.log([desk.whole(1)])
+    assert "production's own calls" in str(rsi("check", shop.folder, "--json").json["warnings"])
     shop.observe()
     with shop.session() as session:
         turn = Turns(session.store.traces.by_id(["c1"])["c1"]).cut(1)

@@ -8,6 +8,7 @@ from rsi_pipeline._util.words import bare_words, folded
 
 # On the Zipf scale. About 7,000 words of a language reach 4, 1,000 reach 5, and 100 reach 6.
 EVERYDAY, BASIC, COMMONEST = 4, 5, 6
+ENOUGH_WORDS = 6  # to tell a language by
 PLAINLY_ENGLISH = 0.7  # the share of everyday English words at which no other list is read
 
 

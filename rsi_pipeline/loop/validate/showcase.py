@@ -12,7 +12,7 @@ import dspy
 from more_itertools import chunked, roundrobin
 
 from rsi_pipeline._util.errors import BadReply, BudgetSpent, CallFailed
-from rsi_pipeline._util.languages import language_of
+from rsi_pipeline._util.languages import ENOUGH_WORDS, language_of
 from rsi_pipeline._util.text import as_data, as_text, one_line, strings
 from rsi_pipeline._util.words import bare_words
 from rsi_pipeline.core.records import Example, Manner, Step, Trace, Trial
@@ -27,7 +27,6 @@ from rsi_pipeline.store import Store
 BATCH, MOST_EXAMINED, MOST_MEASURED = 12, 96, 64  # subjects
 SHOWN, MOST_CALLS = 2, 10  # examples of each kind, and tool calls in each
 LONGEST = 2000  # characters of an answer that are kept, or read for a refusal
-PROSE = 3  # words. The language of a shorter text cannot be told
 LABEL = re.compile(r"[\w.-]*", re.ASCII)
 Sides = tuple[Version, Version]
 
@@ -160,5 +159,5 @@ def _manner(gateway: Gateway, answers: list[Trace]) -> Manner:
 
 def _prose(answer: Trace) -> str:
     texts = strings(as_data(answer.output))
-    sentences = (t for t in texts if len(bare_words(t.replace("_", ""))) >= PROSE)
+    sentences = (t for t in texts if len(bare_words(t.replace("_", ""))) >= ENOUGH_WORDS)
     return "\n".join(sentences)[:LONGEST]

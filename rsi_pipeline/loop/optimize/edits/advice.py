@@ -1,5 +1,6 @@
 """What the lines about arguments and about the choice of a tool have in common."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -56,6 +57,8 @@ def placed(brief: Brief, line: Line | None, text: str) -> Rule:
         text = whole_line(brief.ask(Translate, inputs, 0)["translation"])
         if not text or text == inputs["advice"]:
             raise BadReply(f"it was not translated into the prompt's language ({language})")
+        if not all(value in text for value in re.findall('"([^"]+)"', inputs["advice"])):
+            raise BadReply("its translation changed a value")
     return brief.appended(line, text) if line else following(brief, text)
 
 

@@ -8,14 +8,12 @@ import dspy
 from more_itertools import map_reduce, partition
 
 from rsi_pipeline._util.errors import BadReply
-from rsi_pipeline._util.text import one_line
 from rsi_pipeline.core.lines import Line
 from rsi_pipeline.core.records import Rule, Trace
 from rsi_pipeline.loop.judge.graders.actions import Actions, Difference
 from rsi_pipeline.loop.optimize.edits import advice, tool_choice
 from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft, examples_for
 from rsi_pipeline.loop.optimize.edits.slips import (
-    LONGEST_VALUE,
     Expected,
     Slip,
     Writer,
@@ -30,7 +28,8 @@ Write = Callable[[list[Slip]], str]
 
 class ExplainArgument(dspy.Signature):
     """An agent keeps filling in one argument of a tool wrongly. Compare what it sent with what was
-    right, and tell it how to fill the argument in, so that it works on new cases."""
+    right, and tell it how to fill the argument in, so that it works on new cases. In a
+    private value, each letter is shown as x or X, and each digit as 9."""
 
     argument: str = dspy.InputField()
     mistakes: list[str] = dspy.InputField()
@@ -80,7 +79,7 @@ def _rivals(brief: Brief, aspect: Aspect, slips: list[Slip], writer: Writer) -> 
     """The first two are written by code. The second, and every other one, goes into the prompt."""
     size, rows = brief.problem.settings.wordings, [slip.row for slip in slips]
     writes: list[Write] = [writer.with_corrections, writer.with_examples]
-    writes += [partial(_explained, brief, sample) for sample in range(size - 2)]
+    writes += [partial(_explained, brief, writer, sample) for sample in range(size - 2)]
     found = []
     for number, write in enumerate(writes[:size]):
         places = [] if number % 2 else [f"{slip.tool}.{slip.name}" for slip in slips]
@@ -113,10 +112,10 @@ def _is_right(grader: Actions, name: str, tools: tuple[str, ...], run: Trace) ->
     return tool_choice.chose_rightly(grader, run) or None
 
 
-def _explained(brief: Brief, sample: int, slips: list[Slip]) -> str:
+def _explained(brief: Brief, writer: Writer, sample: int, slips: list[Slip]) -> str:
     def told(slip: Slip) -> str:
-        given, wanted = (one_line(shown(v), LONGEST_VALUE) for v in (slip.given, slip.wanted))
-        return f"It sent {'nothing' if slip.given is None else given}. Right: {wanted}."
+        given = "nothing" if slip.given is None else writer.disguised(slip.given)
+        return f"It sent {given}. Right: {writer.disguised(slip.wanted)}."
 
     mistakes = list(map(told, examples_for(sample, slips, advice.EXAMPLES)))
     inputs = {"argument": slips[0].name, "mistakes": mistakes}

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from rsi_pipeline._util.errors import BadReply
-from rsi_pipeline._util.languages import language_of
+from rsi_pipeline._util.languages import ENOUGH_WORDS, language_of
 from rsi_pipeline._util.words import word_count
 from rsi_pipeline.core.lines import Line
 from rsi_pipeline.core.locks import Locks
@@ -24,7 +24,6 @@ from rsi_pipeline.models.tasks import Answer, Task, ask
 
 Item = TypeVar("Item")
 TRIES = 3  # how often a kind asks for a line that the guards would refuse
-ENOUGH_WORDS = 6  # to tell a language by
 
 
 @dataclass(frozen=True)

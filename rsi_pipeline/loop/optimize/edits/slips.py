@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from more_itertools import map_reduce
 
-from rsi_pipeline._util.text import as_data, as_text, pick, strings
+from rsi_pipeline._util.text import as_data, as_text, one_line, pick, strings
 from rsi_pipeline.core.records import Trace
 from rsi_pipeline.loop.judge.graders.actions import are_equal
 from rsi_pipeline.loop.optimize.edits import advice
@@ -63,6 +63,14 @@ class Writer:
                     given = f"{own[0].tool}({', '.join([given, *self._companions(own[0])])}, ...)"
                 examples.append(f"The user says {' or '.join(said[:2])}: {given}.")
         return " ".join([*_habits(slips), *self._allowed(examples)])
+
+    def disguised(self, value: Any) -> str:
+        """Only the form of a value that few users have. A model cannot copy what it never saw."""
+        text = shown(value)
+        if isinstance(value, bool) or self._shared([text]):
+            return text
+        form = ("9" if c.isnumeric() else "xX"[c.isupper()] if c.isalpha() else c for c in text)
+        return one_line("".join(form), LONGEST_VALUE)
 
     def _by_usual_value(self, slips: list[Slip]) -> dict[str, list[Slip]]:
         """The commonest first. No date is shown, since it would go stale."""
