@@ -123,15 +123,15 @@ def test_a_line_that_breaks_more_calls_than_it_mends_is_left_out(search):
     assert [rule.text.partition(":")[0] for rule in trial.candidate.rules] == ["Argument where"]
 
 
-def test_a_small_budget_tries_fewer_rivals_and_still_reaches_dev(search, endpoint):
+def test_a_small_budget_tries_fewer_rows_and_still_reaches_dev(search, endpoint):
     _, trial = search(
         lambda text, _: calling("find", where="Oslo" if "not " in text else "OSL"),
         lambda _: calling("find", where="Oslo"),
-        budget={"rollouts": 80},
+        budget={"rollouts": 36},
     )
     edited = [r.body["messages"] for r in endpoint.made("agent") if "Argument where" in r.text]
     heldout = desk.numbers("heldout", 48)
-    assert sum(int(m[1]["content"].split()[-1]) not in heldout for m in edited) <= 80
+    assert sum(int(m[1]["content"].split()[-1]) not in heldout for m in edited) <= 36
     assert trial.verdict.accepted
 
 
