@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 
 from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.loop.optimize.sound_lines import BREAKS, LOSES_AN_ANSWER
 from rsi_pipeline.loop.round import publish
 from rsi_pipeline_tests.support import policy
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.policy import RIGHT, WRONG, open_shop, prompt_of
-from rsi_pipeline_tests.support.shop import JUDGED, git
+from rsi_pipeline_tests.support.shop import JUDGED, git, numbers, row
 
 FIX = RIGHT["refund"]
 
@@ -171,3 +172,57 @@ def test_a_model_flags_what_no_word_gives_away_and_its_silence_clears_nothing(
     endpoint.script["stakes"] = lambda _: reply
     open_shop(shop, endpoint, prompt_of().replace(RIGHT["parcel"], wrong))
     assert "the law" in described(shop.propose()).partition("\n")[0]
+
+
+def test_a_missing_answer_gets_a_line_like_those_of_the_other_answers(shop, endpoint):
+    endpoint.script["analogy"] = lambda _: {"analogous_line": FIX}
+    other = "- Send parcel questions to shipping.\n"
+    prompt = prompt_of("").replace(other, f"{other}- Send praise to general.\n")
+    open_shop(shop, endpoint, prompt)
+    shop.log(
+        row(n, "password", output={"queue": "general"}, reference={"queue": "general"})
+        for n in numbers("train")[-2:]
+    )
+    routes = shop.round()[1].candidate.prompt.partition("## Routes")[2].partition("##")[0]
+    assert f"- {FIX}\n" in routes
+    assert RIGHT["parcel"] in endpoint.made("analogy")[0].text
+
+
+def two_in_one(prompt, message):
+    """The line on passwords draws refunds too. Few of the messages are about passwords."""
+    line = "refund" not in message or "refund questions" in prompt
+    return policy.answer(prompt, message if line else "password")
+
+
+@pytest.mark.parametrize(
+    ("note", "outcome", "why"),
+    [("", "refused", LOSES_AN_ANSWER), ("The account team is small.", "lost", BREAKS)],
+)
+def test_a_sound_line_is_not_given_up_for_a_commoner_topic(
+    shop, endpoint, monkeypatch, note, outcome, why
+):
+    monkeypatch.setattr(policy, "TOPICS", ["refund", "parcel"] * 5 + ["password"])
+    endpoint.script["rewrite"] = lambda _: {"corrected_line": FIX}
+    endpoint.script["propose"] = lambda _: {"instruction": "Take care."}
+    open_shop(shop, endpoint, prompt_of("", note), answer=two_in_one)
+    shop.configure(search={"wordings": 3})
+    round_, trial = shop.round()
+    assert [a.outcome for a in round_.attempts if why in a.detail] == [outcome]
+    assert trial is None
+
+
+def test_a_line_that_the_prompt_has_is_not_added_again(shop, endpoint):
+    endpoint.script["insert"] = lambda _: {"missing_line": RIGHT["parcel"]}
+    open_shop(shop, endpoint, prompt_of(""))
+    assert "it only repeats a line of the prompt" in [a.detail for a in shop.round()[0].attempts]
+
+
+def test_a_line_that_alone_names_a_right_answer_is_not_proven_wrong(shop, endpoint, rsi):
+    """Without its line, the agent still guesses the queue for passwords."""
+
+    def guessing(prompt, message):
+        return {"queue": "account"} if "password" in message else two_in_one(prompt, message)
+
+    open_shop(shop, endpoint, prompt_of(""), answer=guessing)
+    first = rsi("blame", shop.folder, "--json").json["lines"][0]
+    assert (first["text"], first["broken"], first["confident"]) == (RIGHT["password"], 0, False)

@@ -1,5 +1,7 @@
 """What GEPA's loop does with our strategies: what it builds on, what it runs, and when it stops."""
 
+from dataclasses import replace
+
 import pytest
 
 from rsi_pipeline._util.errors import ModelDown
@@ -85,6 +87,14 @@ def test_each_turn_builds_on_the_gains_before_it_and_each_winner_runs_on_all_of_
     assert all(ids(DEV) <= world.ran(*RULES[:n]) for n in range(4))
 
 
+@pytest.mark.parametrize(("mended", "parents"), [(TRAIN[:4], [[]]), (TRAIN[4:5], [[], [A]])])
+def test_much_smaller_issues_wait_once_a_large_one_is_mended(world, mended, parents):
+    world.turns[0] = [replace(world.target(A), subjects=13)]
+    world.fixes[A], world.right = [*mended, DEV[0]], DEV[3:]
+    world.search()
+    assert world.parents[:2] == parents
+
+
 @pytest.mark.parametrize("broken", [DEV[:2], DEV[:1]], ids=["loses", "ties"])
 def test_a_winner_of_the_race_that_does_not_gain_on_dev_is_not_built_on(world, broken):
     world.breaks[B] = broken
@@ -92,6 +102,16 @@ def test_a_winner_of_the_race_that_does_not_gain_on_dev_is_not_built_on(world, b
     assert ids(DEV) <= world.ran(A, B)
     assert world.parents == [[], [A], [A]]
     assert rules_in(found.prompt) == [A, C]
+
+
+@pytest.mark.parametrize(("won", "rules"), [(1, [A]), (2, [A, B])])
+def test_an_edit_that_flips_a_row_or_two_does_not_ride_on_a_real_gain(
+    world, monkeypatch, won, rules
+):
+    monkeypatch.setitem(globals(), "DEV", dev := [trace(n) for n in range(12, 62)])
+    world.turns, world.right = world.turns[:2], dev[12:]
+    world.fixes = {A: [*SHOWING[A], *dev[:8]], B: [SHOWING[B][0], *dev[8 : 8 + won]]}
+    assert rules_in(world.search().prompt) == rules
 
 
 def test_a_turn_goes_on_to_dev_even_if_its_minibatch_has_nothing_to_fix(world):

@@ -105,7 +105,7 @@ def test_the_summaries_follow_every_change(shop):
         lambda s: weeks.diagnose_weeks(
             s.agent.config, s.store, s.judge, s.program, s.plan(), [week(1)]
         ),
-        lambda s: weeks.label_week(s.store, s.gateway, s.plan(), week(1)),
+        lambda s: weeks.label_week(s.store, s.judge, s.plan(), week(1), ""),
         lambda s: s.store.traces.replace([trace(0, output="late", ago=2)]),
         lambda s: s.store.decide(
             lambda made: made.merged(*(i.id for i in s.store.findings.issues()))

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from benchmarks.optimizer.arms import Run
 from benchmarks.planted.measure import Outcome, measure
-from benchmarks.planted.tasks import FAULTS, Policies, Teams
+from benchmarks.planted.tasks import FAULTS, cases_of
 from rsi_pipeline.config import LOCAL
 from rsi_pipeline.models import local
 
@@ -76,14 +76,13 @@ def main() -> None:
     parser.add_argument("--model", default=LOCAL)
     parser.add_argument("--api-base")
     given = parser.parse_args()
-    cases: list[Policies | Teams] = [Policies(fault, given.tuning) for fault in given.faults]
-    if given.banking77:
-        cases += [Teams(fault, given.tuning, data=given.banking77) for fault in given.faults]
     is_served = given.api_base or given.model != LOCAL
     outcomes = []
     with nullcontext(given.api_base) if is_served else local.serve() as api_base:
         for seed in given.seeds:
-            for case in (each for each in cases if each.name in (given.tasks or [each.name])):
+            for case in cases_of(seed, given.tuning, given.banking77):
+                if case.fault not in given.faults or case.name not in (given.tasks or [case.name]):
+                    continue
                 folder = given.out / f"{case.name}-{case.fault}-{seed}{'-tuning' * given.tuning}"
                 if not (file := folder / "outcome.json").exists():
                     run = Run(case, seed, folder, 0, given.model, api_base, 48)

@@ -6,6 +6,7 @@ import re
 import runpy
 import shutil
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -156,3 +157,12 @@ class Teams(Case):
             {"id": f"{file[:-4]}-{n}", "input": text, "reference": {"team": teams[category]}}
             for n, (text, category) in enumerate(rows)
         ]
+
+
+def cases_of(seed: int, tuning: bool, banking77: Path | None) -> list[Policies | Teams]:
+    """Each kind of fault once, in tasks that swap with the seed, and each task's sound prompt."""
+    if not banking77:
+        return [Policies(fault, tuning) for fault in (*FAULTS, "none")]
+    tasks = (Policies, partial(Teams, data=banking77))
+    faulty = [tasks[(seed + n) % 2](fault, tuning) for n, fault in enumerate(FAULTS)]
+    return [*faulty, *(task("none", tuning) for task in tasks)]

@@ -16,7 +16,7 @@ from more_itertools import chunked
 from benchmarks.faults.world import world
 from benchmarks.scale import stages
 from rsi_pipeline.core.records import Diagnosis, Step
-from rsi_pipeline.loop.diagnose import weeks
+from rsi_pipeline.loop import round as loop
 from rsi_pipeline.models import provider
 from rsi_pipeline_tests.support import client, desk, shop
 from rsi_pipeline_tests.support.deployment import Deployment
@@ -77,7 +77,7 @@ def labels(size: int = 100_000) -> None:
                 ]
             )
         start = time.perf_counter()
-        weeks.label_week(session.store, session.gateway, session.plan(), shop.week(1))
+        loop.count_issues(session, shop.week(1))
         seconds, left = time.perf_counter() - start, session.store.findings.unlabelled(shop.week(1))
         issues = len(session.store.findings.issues())
         peak = stages.peak_megabytes()

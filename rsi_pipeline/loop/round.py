@@ -2,6 +2,7 @@
 
 from datetime import date
 
+from rsi_pipeline._util.text import as_text
 from rsi_pipeline.core.records import BadRow, Blame, CodeFix, Round, Trial
 from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
 from rsi_pipeline.loop.diagnose.weeks import diagnose_weeks, label_week
@@ -39,7 +40,8 @@ def diagnose(run: Session, weeks: list[date]) -> None:
 
 def count_issues(run: Session, week: date) -> None:
     """Groups the causes into issues that recur."""
-    label_week(run.store, run.gateway, run.plan(), week)
+    offered = as_text([run.program.baseline, run.agent.output_schema])
+    label_week(run.store, run.judge, run.plan(), week, offered)
 
 
 def blame(run: Session, issue_id: str = "", dimension: str = "") -> Blame:

@@ -55,13 +55,14 @@ def ask_for_samples(
     shared: Collection[str] = (),
     data_first: bool = False,
     wider: dict[str, Any] | None = None,
+    demos: Collection[Answer] = (),
     **call: Any,
 ) -> list[Answer | BadReply]:
-    """The named options go to `StrictAdapter`, and the rest to `Gateway.complete`."""
+    """`demos` are earlier turns. Unnamed options go to `Gateway.complete`."""
     adapter = StrictAdapter(shared, data_first, wider, choices, keeps_bad_samples=True)
     given = {name: inputs.get(name) for name in task.input_fields}
     with using(gateway, role, adapter):
-        fields = dict(dspy.Predict(task, **call)(**given).completions.items())
+        fields = dict(dspy.Predict(task, **call)(**given, demos=list(demos)).completions.items())
     return [
         values[0] if isinstance(values[0], BadReply) else dict(zip(fields, values, strict=True))
         for values in zip(*fields.values(), strict=True)

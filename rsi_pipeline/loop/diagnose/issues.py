@@ -51,6 +51,21 @@ def family(item: Diagnosis | Issue) -> tuple[str | None, ...]:
     return item.dimension, cause, *filter(None, [item.component])
 
 
+def issue_id(agent: str, item: Diagnosis | Issue, key: str) -> str:
+    return digest(agent, family(item), key, length=10)
+
+
+def new_issue(agent: str, members: list[Diagnosis], title: str, summary: str, key: str) -> Issue:
+    return Issue(
+        id=issue_id(agent, members[0], key),
+        dimension=members[0].dimension,
+        cause=mode(member.cause for member in members if member.cause),
+        component=members[0].component,
+        title=title,
+        summary=summary,
+    )
+
+
 @dataclass(frozen=True)
 class Labeller:
     """Labels diagnoses that share a `family`."""
@@ -72,14 +87,7 @@ class Labeller:
         named = {words(issue.title): issue for issue in known}
         for group, title in zip(groups, titles, strict=True):
             members = [diagnosis for diagnosis in diagnoses if diagnosis.sentence in group]
-            issue = Issue(
-                id=digest(self.agent, family(members[0]), group[0], length=10),
-                dimension=members[0].dimension,
-                cause=mode(member.cause for member in members if member.cause),
-                component=members[0].component,
-                title=title,
-                summary=group[0],
-            )
+            issue = new_issue(self.agent, members, title, group[0], key=group[0])
             labels |= dict.fromkeys(group, named.setdefault(words(title), issue))
         return labels
 

@@ -16,10 +16,10 @@ from rsi_pipeline.loop.budget import OVERRUN, Plan
 from rsi_pipeline.loop.diagnose import memory
 from rsi_pipeline.loop.diagnose.causes import Case, alike, at_fault, diagnose_all, regrade
 from rsi_pipeline.loop.diagnose.issues import Labeller, family
+from rsi_pipeline.loop.diagnose.known_faults import label_by_grader
 from rsi_pipeline.loop.diagnose.scorecard import current_blames
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.sample import allot
-from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 
@@ -93,25 +93,33 @@ def _diagnose(
         start, end = end, 2 * end
 
 
-def label_week(store: Store, gateway: Gateway, plan: Plan, week: date) -> None:
+def label_week(store: Store, judge: Judge, plan: Plan, week: date, offered: str) -> None:
+    """`offered` is what tells the agent of its labels: the prompt, and its answer's schema."""
     with store.working_on(f"issue_labels {week}", lock="L2"):
         if ids := store.findings.unlabelled(week):
             with plan.share("l2", OVERRUN):
                 for page in chunked(ids, PAGE):
-                    _label(store, gateway, page)
+                    _label(store, judge, offered, page)
         draw = store.marks.draws().get(week)
         awaits_its_sample = draw and not draw.size and store.traces.cards(week, week)
         if not awaits_its_sample:
             store.traces.mark_observed(week)
 
 
-def _label(store: Store, gateway: Gateway, ids: list[str]) -> None:
-    findings, labeller = store.findings, Labeller(gateway, store.name)
+def _label(store: Store, judge: Judge, offered: str, ids: list[str]) -> None:
+    findings, labeller = store.findings, Labeller(judge.gateway, store.name)
     waiting = (each for each in findings.diagnoses_of(ids) if not each.issue_id)
-    issues = findings.issues()
+    issues, graders = (
+        findings.issues(),
+        {each.name: each.grader for each in judge.rubric.dimensions},
+    )
     for key, group in map_reduce(waiting, family).items():
-        labels = labeller.label(group, [issue for issue in issues if family(issue) == key])
-        labelled = [d.but(issue_id=labels[d.sentence].id) for d in group if d.sentence in labels]
+        known, grader = [i for i in issues if family(i) == key], graders.get(group[0].dimension)
+        labels = label_by_grader(store, grader, offered, group, known) if grader else {}
+        if others := [each for each in group if each.trace_id not in labels]:
+            found = labeller.label(others, known)
+            labels |= {d.trace_id: found[d.sentence] for d in others if d.sentence in found}
+        labelled = [d.but(issue_id=labels[d.trace_id].id) for d in group if d.trace_id in labels]
         findings.save_diagnoses(labelled, set(labels.values()))
 
 

@@ -8,9 +8,11 @@ from rsi_pipeline.loop.optimize.adapter import Result
 from rsi_pipeline.loop.optimize.guards import Guards
 from rsi_pipeline.loop.optimize.lineage import Lineage
 from rsi_pipeline.loop.optimize.problem import Problem
-from rsi_pipeline.loop.optimize.race import NOT_MEASURED, Edit, rules_of
+from rsi_pipeline.loop.optimize.race import NOT_MEASURED, RACE, Edit, rules_of
 from rsi_pipeline.loop.optimize.wording import Wording
 from rsi_pipeline.loop.validate.reruns import TO_HOLD_WHOLE
+
+SMALL_GAIN, LEAST_WON = 0.05, 3  # on dev, and in whole rows of the race and of dev together
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,15 @@ def choose(problem: Problem, guards: Guards, search: Lineage) -> Found:
         return -on_dev(wording), wording.distance(baseline)
 
     # The best wording is tried once more without the edits that gained nothing on dev.
-    earners = [e for e in made_by[min(made_by, key=rank)] if _has_earned(search, e, gains)]
+    own = made_by[min(made_by, key=rank)]
+    earners = [edit for edit in own if _has_earned(search, edit, gains, len(dev))]
     pruned = baseline.edited(rules_of(earners))
     if pruned not in made_by and problem.affords([pruned], dev):
         problem.adapter.run([pruned], dev)
         made_by[pruned] = earners
+    if pruned in made_by and on_dev(pruned) > on_dev(baseline):
+        flukes = {e for e in search.edits if _is_a_fluke(e, gains[e], len(dev))} - set(earners)
+        made_by = {w: edits for w, edits in made_by.items() if flukes.isdisjoint(edits)}
 
     # A merge is the only wording that the guards have not seen.
     better = [w for w in made_by if on_dev(w) > on_dev(baseline) and not guards.refusal(w)]
@@ -76,13 +82,21 @@ def _dev_gain(problem: Problem, search: Lineage, edit: Edit) -> float | None:
     return sum(filter(None, changes)) / len(dev)
 
 
-def _has_earned(search: Lineage, edit: Edit, gains: dict[Edit, float | None]) -> bool:
+def _has_earned(search: Lineage, edit: Edit, gains: dict[Edit, float | None], rows: int) -> bool:
     """An edit that a later turn had to repair gains only together with that turn's."""
     is_built_on = any(
         edit in origin.edits[:-1] and origin.edits[-1].issue.id == edit.issue.id
         for origin in search.origins.values()
     )
-    return edit not in gains or is_built_on or (gains[edit] or 0) > 0
+    if edit not in gains or is_built_on:
+        return True
+    return (gains[edit] or 0) > 0 and not _is_a_fluke(edit, gains[edit], rows)
+
+
+def _is_a_fluke(edit: Edit, dev_gain: float | None, rows: int) -> bool:
+    """Any words flip a row or two. Beside a real gain, they would pass the gate on its strength."""
+    won = sum(edit.changes.values()) + (dev_gain or 0) * rows
+    return edit.contest is RACE and 0 < (dev_gain or 0) < SMALL_GAIN and round(won, 6) < LEAST_WON
 
 
 def _first_to_keep_the_cases(

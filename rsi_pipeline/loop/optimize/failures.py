@@ -1,13 +1,16 @@
 """Which failures stand for an issue, and what a model is shown of them."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from more_itertools import map_reduce, unique_everseen
 
 from rsi_pipeline._util.text import strings
-from rsi_pipeline._util.words import words
+from rsi_pipeline._util.words import quotes, words
+from rsi_pipeline.core.records import Trace
 from rsi_pipeline.loop.judge.evidence import evidence_for
+from rsi_pipeline.loop.judge.graders.check import Check
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.loop.optimize.adapter import Result
 
@@ -41,3 +44,18 @@ def gist(dimension: Dimension, result: Result) -> str:
     fields = shown(dimension, result, GIST_CHARACTERS)
     said = strings([fields.get("input"), fields.get("output")])
     return " ".join([*said, result.scores[dimension.name].note])
+
+
+def by_right_answer(dimension: Dimension, rows: Iterable[Trace]) -> dict[str, list[Trace]]:
+    """Empty unless a check knows the texts that an answer must be, or hold."""
+    check, found = dimension.grader, defaultdict(list)
+    if isinstance(check, Check) and check.kind in ("equals", "contains"):
+        for row in rows:
+            for text in strings(check.expected(row)):
+                found[text].append(row)
+    return dict(found)
+
+
+def loses_any(answers: Iterable[str], before: str, after: str) -> bool:
+    """Whether a change to the prompt takes out its last mention of one of these."""
+    return any(quotes(before, text) and not quotes(after, text) for text in answers)

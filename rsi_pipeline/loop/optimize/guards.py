@@ -51,6 +51,9 @@ class Guards:
         added, removed = _new_lines(today, wording.text), _new_lines(wording.text, today)
         if words(added) == words(removed):
             return "it changes nothing"
+        kept = set(map(words, today.splitlines())) - set(map(words, removed.splitlines()))
+        if all(words(line) in kept for line in added.splitlines()) and not words(removed):
+            return "it only repeats a line of the prompt"
         is_cut = added.rstrip().endswith(UNFINISHED) and not removed.rstrip().endswith(UNFINISHED)
         if re.search(r"</?think>", added) or is_cut:
             return "its text is unfinished"

@@ -14,6 +14,7 @@ from rsi_pipeline.loop.optimize.guards import Guards
 from rsi_pipeline.loop.optimize.lineage import Lineage
 from rsi_pipeline.loop.optimize.problem import Problem, Target
 from rsi_pipeline.loop.optimize.race import Edit
+from rsi_pipeline.loop.optimize.sound_lines import LOSES_AN_ANSWER, loses_an_answer
 from rsi_pipeline.loop.optimize.wording import Wording
 
 OUTSIDE_SCHEMA = "it asks for a value that the schema does not have"
@@ -40,6 +41,8 @@ class Proposer:
                     self._note(target.issue, "refused", OUTSIDE_SCHEMA)
                 elif self._would_echo(left):
                     self._note(target.issue, "refused", "it puts a judge's rule into a description")
+                elif loses_an_answer(self._problem, target, parent, left):
+                    self._note(target.issue, "refused", LOSES_AN_ANSWER)
                 elif refusal := self.guards.refusal(parent.edited([*rules, left])):
                     self._note(target.issue, "refused", refusal)
                 else:

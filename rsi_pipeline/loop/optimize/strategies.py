@@ -16,6 +16,7 @@ from rsi_pipeline.loop.optimize.parts import Parts
 from rsi_pipeline.loop.optimize.problem import Problem, require_budget
 from rsi_pipeline.loop.optimize.proposer import Proposer
 from rsi_pipeline.loop.optimize.race import ON_OWN_ROWS, RACE, UNOPPOSED, Edit, rules_of
+from rsi_pipeline.loop.optimize.sound_lines import keeps_right_answers
 from rsi_pipeline.loop.optimize.suspects import Suspects
 from rsi_pipeline.loop.optimize.turns import Turns
 from rsi_pipeline.loop.optimize.wording import Wording
@@ -53,7 +54,8 @@ class Improver:
         entrants, winners = map_reduce(edits, lambda edit: edit.contest), list[Edit]()
         for contest in sorted(entrants, key=CONTESTS.index):
             for edit in contest.winners(problem, turn, parent, entrants[contest]):
-                if contest is RACE and not prune(problem, turn, parent, edit):
+                checks = (prune, keeps_right_answers) if contest is RACE else ()
+                if not all(check(problem, turn, parent, edit) for check in checks):
                     continue
                 if why := refusal(parent.edited(rules_of([*winners, edit]))):
                     edit.detail += f", but with the other edits {why}"

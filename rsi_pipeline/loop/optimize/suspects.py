@@ -64,9 +64,8 @@ class Suspects:
 
         own = {row.id for row in target.rows}
         failures = typical([result for result in seen if result.fails(name)], name, own)
-        passes = [result for result in seen if result.passes(name)]
         reruns = Reruns(problem.adapter, problem.rubric.dimension(name), parent, affords)
-        found = blame_lines(reruns, lines, failures, passes, tries=1 + (len(lines) >= LONG))
+        found = blame_lines(reruns, lines, failures, seen, tries=1 + (len(lines) >= LONG))
         self._spent += problem.adapter.rollouts - before
         found = found.but(issue_id=target.issue.id, component=target.issue.component)
         self._lineage.blames.setdefault(target.issue.id, found)

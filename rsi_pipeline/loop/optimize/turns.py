@@ -15,6 +15,7 @@ from rsi_pipeline.loop.optimize.problem import Problem, Target
 from rsi_pipeline.loop.optimize.wording import Wording
 
 FURTHER_TURNS = 2
+MUCH_SMALLER = 1 / 3  # such an issue waits, or guesses at it would ride on a mended one's gain
 MUCH_LEFT = 0.25  # the best wording gets a further turn only while it loses this much on dev
 
 
@@ -35,7 +36,11 @@ class Turns:
         problem, best = self._problem, CurrentBestCandidateSelector().select_candidate_idx(state)
         # The counts of a swept dimension's other issues are out of date until new traces come.
         swept = {e.issue.dimension for e in self._origin(state, best).edits if e.contest.sweeps}
-        left = ([t for t in turn if t.issue.dimension not in swept] for turn in self._waiting)
+        least = MUCH_SMALLER * self._largest_mended(state, best)
+        left = (
+            [t for t in turn if t.issue.dimension not in swept and t.subjects >= least]
+            for turn in self._waiting
+        )
         self._waiting = list(filter(None, left))
         number = best if self._waiting else self._from_front(state, best)
         if number is not None:
@@ -49,6 +54,17 @@ class Turns:
 
     def again(self, turn: list[Target]) -> None:
         self._waiting.insert(0, turn)
+
+    def _largest_mended(self, state: GEPAState, number: int) -> int:
+        """The subjects of the largest issue that a wording was edited for, and mostly passes."""
+        problem, wording = self._problem, self._wording(state, number)
+        edited = {edit.issue.id for edit in self._origin(state, number).edits}
+        sizes = [0]
+        for target in (t for turn in problem.turns for t in turn if t.issue.id in edited):
+            results = (problem.adapter.results.get((wording, row.id)) for row in target.rows)
+            passed = [result.passes(target.issue.dimension) for result in results if result]
+            sizes += [target.subjects] * (2 * sum(passed) > len(passed))
+        return max(sizes)
 
     def _from_front(self, state: GEPAState, best: int) -> int | None:
         built_on = {own[0] for own in state.parent_program_for_candidate if len(own) == 1}

@@ -1,5 +1,6 @@
 """Compares the calls that changed state with a task's expected actions."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -100,6 +101,10 @@ class Actions(Grader):
             dropped = [action for action in missing if action in botched]
             missing = dropped or [action for action in missing if action.name in due][:1]
         return found + [Mistake(action, None) for action in missing]
+
+    def faults(self, note: str, offered: str) -> list[str]:
+        found = re.match(r"It called (\S+) with wrong arguments\. (?!it is )([\w-]+)", note)
+        return [f"Calls {found[1]} with a wrong or missing {found[2]}"] if found else []
 
     def applies(self, trace: Trace, target: Target) -> bool:
         return self.right_answer(trace) is not None

@@ -47,6 +47,13 @@ class Grader(Settings):
         """False if there is nothing to check against. It must not depend on the agent's output."""
         return True
 
+    def faults(self, note: str, offered: str) -> list[str]:
+        """Titles for the issue that a low score's note shows, the broadest last.
+
+        Empty where it tells only a symptom. `offered` is the agent's prompt and its schema.
+        """
+        return []
+
     def scores(self, turn: Turn) -> bool:
         """Whether it can grade a trace that is cut off after this turn."""
         return turn.may_answer

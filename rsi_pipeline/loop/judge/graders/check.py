@@ -15,6 +15,18 @@ from rsi_pipeline.core.records import Trace, Turn
 from rsi_pipeline.core.workspace import files_after, files_in, original
 from rsi_pipeline.loop.judge.graders.base import LEFT_OUT, Finding, Grader, Target, work_in
 
+MISSING, INSTEAD = "Left out: ", ", but the right answer is "
+FAULTS = {  # by how the note starts
+    LEFT_OUT: "Leaves this part of the answer out",
+    MISSING: "Leaves expected items out",
+    "Should not be there": "Lists items that should not be there",
+    "The answer does not match": "Answers in another form than the one asked for",
+    "The answer has": "Answers at too great a length",
+    "Nothing is cited": "Cites nothing",
+    "Cited, but not": "Cites words that are not in the input",
+    "It removed content": "Removes content from the files",
+}
+
 
 class Check(Grader):
     """A test in code, with no model."""
@@ -69,6 +81,16 @@ class Check(Grader):
         is_known_later = bool(target.component) and not self.needs_reference
         return is_known_later or self.expected(trace) is not None
 
+    def faults(self, note: str, offered: str) -> list[str]:
+        if self.kind == "contains" and note.startswith(MISSING):
+            items = as_data(note.removeprefix(MISSING).removesuffix("."))
+            named = strings(items) if isinstance(items, list) else []  # a long list is cut off
+            return [*(f'Leaves out "{item}"' for item in named), "Leaves out various expected text"]
+        # Among free values, such as dates, one right answer is no more a fault than another.
+        if (label := note.partition(INSTEAD)[2].removesuffix(".")) and quotes(offered, label):
+            return [f'Gives another answer where "{label}" is right']
+        return [title for start, title in FAULTS.items() if note.startswith(start)]
+
     def scores(self, turn: Turn) -> bool:
         return turn.may_answer and self.kind != "keeps_words"
 
@@ -114,7 +136,7 @@ def _show(value: Any) -> str:
 def _equals(output: Any, wanted: Any) -> Finding:
     if _plain(output) == _plain(wanted):
         return 1, f"Answered {_show(wanted)}, as expected."
-    return 0, f"Answered {_show(output)}, but the right answer is {_show(wanted)}."
+    return 0, f"Answered {_show(output)}{INSTEAD}{_show(wanted)}."
 
 
 def _same_items(output: Any, wanted: Any) -> Finding:
@@ -131,7 +153,7 @@ def _contains(output: Any, wanted: Any) -> Finding:
     missing = [part for part in parts if not quotes(output, part)]
     if not missing:
         return 1, "Everything expected is there."
-    return 1 - len(missing) / len(parts), f"Left out: {_show(missing)}."
+    return 1 - len(missing) / len(parts), f"{MISSING}{_show(missing)}."
 
 
 def _matches(output: Any, pattern: str) -> Finding:

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -68,6 +69,11 @@ class Validator(Grader):
         head = "It did not mend" if left else "It added a violation while mending"
         told = [f"Still there: {v}." for v in left] + [f"New: {v}." for v in added]
         return 0, one_line(" ".join([f"{head} {asked}.", *told]), LONGEST_NOTE)
+
+    def faults(self, note: str, offered: str) -> list[str]:
+        if found := re.match(r"It did not mend ([\w./@-]+)\. ", note):
+            return [f"Does not mend {found[1]}"]
+        return ["Adds a violation while mending another"] * note.startswith("It added")
 
     def applies(self, trace: Trace, target: Target) -> bool:
         return bool(target.component) or files_in(trace.input) is not None

@@ -50,10 +50,9 @@ def blame_issue(
     own = {row for row in issues if issue and issues[row] == issue.id}
     failures = [result for result in seen if result.fails(dimension.name)]
     failures = typical(failures, dimension.name, own) if own or not issue else []
-    passes = [result for result in seen if result.passes(dimension.name)]
     component = issue.component if issue else dimension.component
     found = [
-        _in_component(program, judge, each, dimension.name, failures, passes)
+        _in_component(program, judge, each, dimension.name, failures, seen)
         for each in ([component] if component in config.prompts else config.prompts)
     ]
     best = placed(agent, store.home, max(found, key=lambda b: (bool(b.culprits), bool(b.lines))))
@@ -70,14 +69,14 @@ def _in_component(
     component: str,
     name: str,
     failures: list[Result],
-    passes: list[Result],
+    seen: list[Result],
 ) -> Blame:
     whole = program.baseline
     scope = f"blame {digest(whole, program.version)}"
     adapter = Adapter(runners_of(program, component), judge.of_edits_to(whole), scope)
     wording = Wording(within(whole, component))
     reruns = Reruns(adapter, judge.rubric.dimension(name), wording, lambda *_: True)
-    found = blame_lines(reruns, wording.lines(program.descriptions), failures, passes, TRIES)
+    found = blame_lines(reruns, wording.lines(program.descriptions), failures, seen, TRIES)
     return found.but(component=component)
 
 

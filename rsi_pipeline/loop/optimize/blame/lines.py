@@ -13,9 +13,9 @@ from rsi_pipeline.core.lines import Line
 from rsi_pipeline.core.records import Blame, Suspect, Trace
 from rsi_pipeline.loop.optimize.adapter import Result
 from rsi_pipeline.loop.optimize.blame.fallbacks import is_fallback
-from rsi_pipeline.loop.optimize.blame.reruns import Reruns, Spent
+from rsi_pipeline.loop.optimize.blame.reruns import Reruns, Spent, without
 from rsi_pipeline.loop.optimize.blame.shortlist import by_suspicion
-from rsi_pipeline.loop.optimize.failures import gist
+from rsi_pipeline.loop.optimize.failures import by_right_answer, gist, loses_any
 from rsi_pipeline.loop.optimize.likeness import most_like
 
 PROBES, FAILURES, PASSES = 5, 8, 5  # cases that lead the search, test its end, and show harm
@@ -39,14 +39,14 @@ REASONS = {
 
 
 def blame_lines(
-    reruns: Reruns, lines: list[Line], failures: list[Result], passes: list[Result], tries: int
+    reruns: Reruns, lines: list[Line], failures: list[Result], seen: list[Result], tries: int
 ) -> Blame:
-    """`failures` and `passes` are training cases. Each of the `tries` finds and tests a suspect."""
+    """`seen` holds all the training cases. Each of the `tries` finds and tests a suspect."""
     found: list[Suspect] = []
     lead: list[Suspect] = []
     about: dict[str, Any] = {"dimension": reruns.dimension.name, "prompt": reruns.wording.prompt}
     try:
-        inquiry = Inquiry(reruns, failures[:FAILURES], passes)
+        inquiry = Inquiry(reruns, failures[:FAILURES], seen)
         if len(inquiry.rows) < FEWEST:
             again = f"Only {count(len(inquiry.rows), 'training case')} can be made to fail again"
             return Blame(**about, finding="unknown", reason=f"{again}. It takes {FEWEST}.")
@@ -75,8 +75,10 @@ def _doubt(suspect: Suspect) -> float:
 
 
 class Inquiry:
-    def __init__(self, reruns: Reruns, failures: list[Result], passes: list[Result]) -> None:
-        self._reruns, self._passes, self._order = reruns, passes, list[Line]()
+    def __init__(self, reruns: Reruns, failures: list[Result], seen: list[Result]) -> None:
+        self._reruns, self._order = reruns, list[Line]()
+        self._passes = [result for result in seen if result.passes(reruns.dimension.name)]
+        self._answers = by_right_answer(reruns.dimension, (result.asked for result in seen))
         again = reruns.results((), [result.asked for result in failures])
         self.failures = [result for result in again if result.fails(reruns.dimension.name)]
         self.rows = [result.asked for result in self.failures]
@@ -139,9 +141,15 @@ class Inquiry:
         broken = reruns.passing((), reruns.failing(dropped, near))
         # With no right answer to break, a line that everything rests on would look guilty.
         is_harmless = not broken and (len(near) >= FEWEST or 2 * fixed > len(rows))
+        is_harmless = is_harmless and not self._holds_an_answer(dropped)
         counts = {"failures": len(rows), "changed": changed, "fixed": fixed}
         harm = {"passes": len(near), "broken": len(broken)}
         return _suspect(line, **counts, **harm, confident=bool(is_proven and is_harmless))
+
+    def _holds_an_answer(self, dropped: list[Line]) -> bool:
+        """Reruns can miss this, since the agent may guess such an answer, or never find it."""
+        wording = self._reruns.wording
+        return loses_any(self._answers, wording.text, without(wording, dropped).text)
 
     def _placebo(self, dropped: list[Line]) -> float:
         """The share of answers that change without a harmless line, since a guess is unsteady."""

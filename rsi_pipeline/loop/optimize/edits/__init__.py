@@ -1,6 +1,7 @@
 """The kinds of edit. To add one, write a file with a `Kind` in it, and list that here."""
 
 from rsi_pipeline.loop.optimize.edits import (
+    analogy,
     arguments,
     delete,
     description,
@@ -22,6 +23,7 @@ KINDS: list[Kind] = [
     delete.drafts,
     section.drafts,
     replace.drafts,
+    analogy.drafts,
     guidance.drafts,
     arguments.drafts,
     labels.drafts_for_many,

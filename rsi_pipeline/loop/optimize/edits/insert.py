@@ -43,14 +43,14 @@ class ChooseSection(dspy.Signature):
 
 
 def drafts(brief: Brief) -> list[Draft]:
-    if len(_anchors(brief)) < LONG:
+    if len(anchors(brief)) < LONG:
         return []
     return [Draft([partial(_write, brief, n)]) for n in range(min(WORDINGS, brief.room - 1))]
 
 
 def following(brief: Brief, text: str) -> Rule:
     """Puts a new line after the one that is most like it, in the section for the issue."""
-    if len(_anchors(brief)) < LONG:
+    if len(anchors(brief)) < LONG:
         return brief.rule(text)
     lines = _section(brief, text)
     line = lines[most_like([each.text for each in lines], [text])[0]]
@@ -67,7 +67,7 @@ def _write(brief: Brief, sample: int) -> Rule:
 
 def _section(brief: Brief, *written: str) -> list[Line]:
     """The proposer's choice, or else the section of the line that is most like the failures."""
-    lines, starts = _anchors(brief), section_starts(brief.prompt)
+    lines, starts = anchors(brief), section_starts(brief.prompt)
     sections = map_reduce(lines, lambda line: line.section)
     openings = {
         one_line(brief.prompt[starts[n] :].partition("\n")[0], OPENING): n for n in sections
@@ -81,7 +81,7 @@ def _section(brief: Brief, *written: str) -> list[Line]:
     return sections[lines[most_like([line.text for line in lines], written or gists)[0]].section]
 
 
-def _anchors(brief: Brief) -> list[Line]:
+def anchors(brief: Brief) -> list[Line]:
     """Not a line that opens a list, nor one that a template sends only sometimes."""
     start, end = logic_in(brief.prompt) or (0, 0)
     lines = [line for line in brief.open_lines if not (line.describes or start <= line.start < end)]
