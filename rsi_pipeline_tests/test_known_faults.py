@@ -83,6 +83,7 @@ def test_a_failure_that_is_not_the_agents_keeps_out_of_its_issue(shop, endpoint)
             ["a", "b"],
             "Lists items that should not be there",
         ),
+        ({"kind": "contains", "input": "message"}, "y", "Leaves out items that it was given"),
         ({"kind": "max_words", "value": 1}, "Two words", "Answers at too great a length"),
         ({"kind": "matches", "value": "x"}, "y", "Answers in another form than the one asked for"),
         ({"kind": "quotes_input"}, ["never said"], "Cites words that are not in the input"),

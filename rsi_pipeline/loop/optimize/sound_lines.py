@@ -14,7 +14,7 @@ BREAKS = ", but it breaks right answers that depend on the old line"
 
 def loses_an_answer(problem: Problem, target: Target, parent: Wording, rule: Rule) -> bool:
     """Whether the rule takes out the prompt's last mention of a training row's right answer."""
-    if not _is_a_guess(rule, [target]):
+    if not _is_a_guess(problem, rule, [target]):
         return False
     answers = by_right_answer(problem.rubric.dimension(target.issue.dimension), problem.rows.train)
     return loses_any(answers, rule.replaces, parent.edited([rule]).text)
@@ -22,7 +22,7 @@ def loses_an_answer(problem: Problem, target: Target, parent: Wording, rule: Rul
 
 def keeps_right_answers(problem: Problem, turn: list[Target], parent: Wording, edit: Edit) -> bool:
     """Reruns a race's winner on the right answers that are most like the lines that it changes."""
-    if not (old := [rule.replaces for rule in edit.rules if _is_a_guess(rule, turn)]):
+    if not (old := [rule.replaces for rule in edit.rules if _is_a_guess(problem, rule, turn)]):
         return True
     name, adapter, wording = edit.issue.dimension, problem.adapter, parent.edited(edit.rules)
     passes = [r for r in problem.seen(parent, problem.rows.hints) if r.passes(name)]
@@ -37,7 +37,8 @@ def keeps_right_answers(problem: Problem, turn: list[Target], parent: Wording, e
     return broken <= MOST_BROKEN
 
 
-def _is_a_guess(rule: Rule, turn: list[Target]) -> bool:
+def _is_a_guess(problem: Problem, rule: Rule, turn: list[Target]) -> bool:
     """Whether it takes out words of the author's that hold no proven line."""
     proven = (line.text for target in turn if target.blame for line in target.blame.culprits)
-    return rule.replaces not in rule.text and not any(text in rule.replaces for text in proven)
+    is_ours = any(rule.replaces == merged.text for merged in problem.history.merged)
+    return not (is_ours or rule.replaces in rule.text or any(t in rule.replaces for t in proven))

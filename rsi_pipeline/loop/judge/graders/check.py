@@ -83,6 +83,8 @@ class Check(Grader):
 
     def faults(self, note: str, offered: str) -> list[str]:
         if self.kind == "contains" and note.startswith(MISSING):
+            if self.input:  # one habit drops them all, whichever the input holds
+                return ["Leaves out items that it was given"]
             items = as_data(note.removeprefix(MISSING).removesuffix("."))
             named = strings(items) if isinstance(items, list) else []  # a long list is cut off
             return [*(f'Leaves out "{item}"' for item in named), "Leaves out various expected text"]
