@@ -17,6 +17,7 @@ from benchmarks.planted.__main__ import report
 from benchmarks.planted.measure import measure
 from benchmarks.planted.tasks import STORE, Policies, line_with
 from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.core.subjects import split_of
 from rsi_pipeline_tests.support import endpoint as script
 from rsi_pipeline_tests.support.endpoint import QUEUES, RULES, failure
 from rsi_pipeline_tests.support.shop import row
@@ -53,6 +54,11 @@ def test_a_labelled_file_goes_through_every_arm_and_is_not_paid_twice(labelled, 
     first, stock, ours = (found[arm] for arm in ("first", "stock", "ours"))
     assert sum(first["test"]) < sum(stock["test"]) < sum(ours["test"]) == 40
     assert 0 < found["diagnosis_tokens"] < ours["tokens"] <= 6000
+
+    reflections = " ".join(r.text for r in endpoint.requests if is_reflection(r))
+    traffic, _ = Labelled(labelled, "text", "label", None).write(labelled.parent, 7)
+    read = {split_of(r["id"]) for r in traffic if r["input"]["text"] in reflections}
+    assert read == {"train"}
 
     production, tests = 120, 4 * 40
     counted = stock["tokens"] + ours["tokens"] + found["gate_tokens"]
@@ -181,3 +187,5 @@ def test_a_planted_fault_is_checked_for_harm_blamed_and_scored(endpoint, tmp_pat
     assert found.score("faulty") < 0.9
     assert "first in 1 of 1" in (page := report([found]))
     assert "win back 100%" in page
+    arms = found.arms | {"sound": found.arms["sound"].but(test=[0.95])}
+    assert "win back 100%" in report([found.but(arms=arms)]), "and never more"

@@ -1,6 +1,7 @@
 """`rsi blame`, on an empty store and with a model that can name no suspect."""
 
 import random
+from textwrap import indent
 
 import pytest
 import yaml
@@ -9,7 +10,7 @@ from rsi_pipeline.loop.optimize.blame.reruns import Reruns
 from rsi_pipeline_tests.support import desk, policy
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.policy import RIGHT, WRONG, number_of, open_shop, prompt_of
-from rsi_pipeline_tests.support.shop import is_heldout
+from rsi_pipeline_tests.support.shop import JUDGED, is_heldout
 
 
 @pytest.fixture
@@ -246,3 +247,41 @@ def test_a_default_is_not_blamed_for_a_missing_line(shop, endpoint, blame, line)
     open_shop(shop, endpoint, prompt_of("", note=line), answer=answer)
     found = blame()
     assert (found["finding"], found["lines"]) == ("missing", [])
+
+
+def test_right_answers_that_could_not_be_rerun_do_not_clear_a_line(shop, endpoint, blame):
+    shop.rubric(JUDGED)
+    open_shop(shop, endpoint, prompt_of(WRONG))
+
+    def agent(request):
+        is_down = WRONG not in request.text and "About my refund" not in request.text
+        return failure(400) if is_down else policy.agent(request)
+
+    endpoint.script["agent"] = agent
+    first = blame()["lines"][0]
+    assert (first["text"], first["passes"], first["confident"]) == (WRONG, 0, False)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_wrong_line_is_blamed_and_not_the_default_that_hides_it(shop, endpoint, blame, step):
+    default = "If no queue fits, choose shipping."
+
+    def answer(prompt, message):
+        own = policy.answer(prompt, message)
+        return {"queue": "shipping"} if own["queue"] == "general" and default in prompt else own
+
+    endpoint.script["shortlist"] = lambda r: {
+        "suspects": [int(n) for n, t in r.fields["lines"].items() if t in (default, WRONG)][::step]
+    }
+    open_shop(shop, endpoint, prompt_of(WRONG, default), answer=answer)
+    (line,) = blame()["lines"]
+    assert (line["text"], line["confident"]) == (WRONG, True)
+    assert line["evidence"].startswith("Without it and a line that leads to the same answer")
+
+
+def test_a_line_is_placed_under_its_own_key(shop, endpoint, blame):
+    open_shop(shop, endpoint, prompt := prompt_of(WRONG))
+    text = "".join(f"{key}: |\n{indent(prompt, '  ')}" for key in ("staging", "production"))
+    (shop.folder / "prompts.yaml").write_text(text)
+    shop.configure(prompt="prompts.yaml#production")
+    assert blame()["lines"][0]["line"] == number_of(text, "production") + number_of(prompt, WRONG)

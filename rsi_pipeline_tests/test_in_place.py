@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from rsi_pipeline._util.errors import RsiError
+from rsi_pipeline.core.records import Rule
 from rsi_pipeline.loop.optimize.sound_lines import BREAKS, LOSES_AN_ANSWER
+from rsi_pipeline.loop.optimize.stakes import _topic, _touched
 from rsi_pipeline.loop.round import publish
 from rsi_pipeline_tests.support import policy
 from rsi_pipeline_tests.support.endpoint import failure
@@ -217,12 +219,60 @@ def test_a_line_that_the_prompt_has_is_not_added_again(shop, endpoint):
     assert "it only repeats a line of the prompt" in [a.detail for a in shop.round()[0].attempts]
 
 
-def test_a_line_that_alone_names_a_right_answer_is_not_proven_wrong(shop, endpoint, rsi):
-    """Without its line, the agent still guesses the queue for passwords."""
+def guessing(prompt, message):
+    """With no line on passwords, it still guesses their queue."""
+    if "password" in message and "password questions" not in prompt:
+        return {"queue": "account"}
+    return two_in_one(prompt, message)
 
-    def guessing(prompt, message):
-        return {"queue": "account"} if "password" in message else two_in_one(prompt, message)
 
-    open_shop(shop, endpoint, prompt_of(""), answer=guessing)
+@pytest.mark.parametrize("note", ["", "The queues are billing, shipping and account."])
+def test_a_line_for_other_cases_is_not_proven_wrong(shop, endpoint, rsi, note):
+    open_shop(shop, endpoint, prompt_of("", note), answer=guessing)
     first = rsi("blame", shop.folder, "--json").json["lines"][0]
     assert (first["text"], first["broken"], first["confident"]) == (RIGHT["password"], 0, False)
+
+
+def test_a_proven_lines_rewrite_may_not_break_what_the_agent_only_guessed(
+    shop, endpoint, monkeypatch
+):
+    monkeypatch.setattr(policy, "TOPICS", ["refund", "parcel"] * 5 + ["password"])
+    shop.rubric(JUDGED)
+    endpoint.script["rewrite"] = lambda _: {"corrected_line": "Send password questions to billing."}
+    open_shop(shop, endpoint, prompt_of(""), answer=guessing)
+    round_, trial = shop.round()
+    assert any(BREAKS in attempt.detail for attempt in round_.attempts)
+    assert not trial or RIGHT["password"] in trial.candidate.prompt
+
+
+def test_changes_that_no_budget_can_test_do_not_ride_on_a_sections_fix(shop, endpoint):
+    def section(request):
+        text = request.fields["section"].replace(WRONG, FIX).replace("Heed", "Always heed")
+        return {"new_section": "\n".join(row.strip() for row in text.splitlines() if row)}
+
+    shop.rubric(JUDGED)
+    endpoint.script["section"] = section
+    more = "".join(f"\n- Heed memo {n}." for n in range(40)) + "\n    - Or not.  \n\n- Be quick."
+    prompt = prompt_of(WRONG).replace(RIGHT["password"], RIGHT["password"] + more)
+    open_shop(shop, endpoint, prompt)
+    assert shop.round()[1].candidate.prompt == prompt.replace(WRONG, FIX)
+
+
+def test_a_tools_name_is_not_respelt(shop, endpoint):
+    shop.rubric(JUDGED)
+    endpoint.script["rewrite"] = lambda _: {"corrected_line": f"{FIX} Call findOrder."}
+    open_shop(shop, endpoint, prompt_of(f"{WRONG} Call find_order."))
+    assert "it changes the name find_order" in [a.detail for a in shop.round()[0].attempts]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Express is CHF 15.", "Express is quick."),
+        ("速達は500円です。", "速達は速いです。"),
+        ("## No refunds for\n- Cards.\n- Be kind.", "## Allowed\n- Cards.\n- Be nice."),
+        ("Top refund: {limit}\n- Be kind.", "Least: {limit}\n- Be nice."),
+    ],
+)
+def test_a_price_or_a_heading_about_money_is_flagged_with_no_model(old, new):
+    assert _topic(_touched(Rule.model_construct(replaces=old, text=new))) == "money"

@@ -90,8 +90,8 @@ class Run:
 
     def stock(self, tokens: int) -> Arm:
         with self.session("stock GEPA") as session:
-            prompt, before, after = stock.optimize(session, tokens, self.seed)
-            return Arm(prompt=prompt, tokens=session.gateway.tokens_used, dev_gain=after - before)
+            prompt, spent, gain = stock.optimize(session, tokens, self.seed)
+            return Arm(prompt=prompt, tokens=spent, dev_gain=gain)
 
     def ours(self, tokens: int | None) -> tuple[Arm, str, int]:
         self._configure(search_tokens=tokens)

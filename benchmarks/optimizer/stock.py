@@ -56,18 +56,21 @@ class StockAdapter:
         return {PROMPT: records}
 
 
-def optimize(session: Session, tokens: int, seed: int) -> tuple[str, float, float]:
-    """Gives the best prompt, and the dev scores before and after.
+def optimize(session: Session, tokens: int, seed: int) -> tuple[str, int, float]:
+    """Gives the best prompt, the tokens that it took, and its gain on dev.
 
     GEPA finishes the iteration in which the budget ends. Like the pipeline, it pays nothing for
-    what production has already shown of the first prompt.
+    the first prompt's answers on dev, or for others that production has shown.
     """
     gateway = session.gateway
     store, config = session.store, session.agent.config
-    sides = train_and_dev(config, store.traces.between(*store.window()))
+    sides = train_and_dev(config, store.traces.between(*store.window(), heldout=False))
     rows = rows_for_search(store, session.judge, session.program.baseline, *sides)
     adapter = Adapter(session.program.runner_with, session.judge, "stock")
-    adapter.learn(Wording(session.program.baseline), rows.results)
+    adapter.learn(first := Wording(session.program.baseline), rows.results)
+    before = gateway.tokens_used
+    adapter.run([first], rows.dev)
+    free = gateway.tokens_used - before
     reflections: list[Any] = []
     failures: list[Exception] = []
 
@@ -83,7 +86,7 @@ def optimize(session: Session, tokens: int, seed: int) -> tuple[str, float, floa
             raise
 
     def should_stop(state: Any) -> bool:
-        return bool(failures) or gateway.tokens_used >= tokens or state.i >= MOST_ITERATIONS
+        return bool(failures) or gateway.tokens_used - free >= tokens or state.i >= MOST_ITERATIONS
 
     result: gepa.GEPAResult = gepa.optimize(
         seed_candidate={PROMPT: session.program.baseline},
@@ -98,4 +101,5 @@ def optimize(session: Session, tokens: int, seed: int) -> tuple[str, float, floa
     if failures:
         raise RsiError(f"Stock GEPA's reflection failed: {failures[0]}")
     scores = result.val_aggregate_scores
-    return result.candidates[result.best_idx][PROMPT], scores[0], scores[result.best_idx]
+    gain = scores[result.best_idx] - scores[0]
+    return result.candidates[result.best_idx][PROMPT], gateway.tokens_used - free, gain

@@ -4,6 +4,9 @@ import argparse
 from contextlib import nullcontext
 from pathlib import Path
 from statistics import fmean
+from urllib.parse import quote
+
+from more_itertools import map_reduce
 
 from benchmarks.optimizer.arms import Run
 from benchmarks.planted.measure import Outcome, measure
@@ -32,24 +35,35 @@ def _is_first(outcome: Outcome) -> bool:
     return [line.text for line in outcome.blame.lines[:1]] == [outcome.line]
 
 
+def _won_back(outcome: Outcome) -> float:
+    """At most what was lost, so that one case cannot make up for another."""
+    if outcome.verdict != "accepted" or outcome.diff_lines > 3:
+        return 0
+    return min(outcome.score("ours"), outcome.score("sound")) - outcome.score("faulty")
+
+
 def _summary(found: list[Outcome]) -> list[str]:
     def gain(arm: str, among: list[Outcome]) -> float:
         return sum(each.score(arm) - each.score("faulty") for each in among)
 
     with_line = [each for each in found if each.line]
-    small = [each for each in found if each.verdict == "accepted" and each.diff_lines <= 3]
-    won_back = gain("ours", small) / gain("sound", found)
+    shares = [
+        sum(map(_won_back, own)) / gain("sound", own)
+        for own in map_reduce(found, lambda each: each.seed).values()
+    ]
     lines = [
         f"The faulty line is first in {sum(map(_is_first, with_line))} of {len(with_line)}.",
         f"Blame took {fmean(each.blame_tokens for each in found):,.0f} tokens on average.",
-        f"Accepted diffs of up to three lines win back {won_back:.0%}.",
+        f"Accepted diffs of up to three lines win back {fmean(shares):.0%}, "
+        f"and by seed {', '.join(f'{share:.0%}' for share in shares)}.",
+        f"A sound line was blamed in {sum(bool(each.wrongly_blamed) for each in found)} of these.",
     ]
     compared = [each for each in found if "stock" in each.arms]
     for arm in ("ours", "stock") if compared else ():
         rate = 1e7 * gain(arm, compared) / sum(each.arms[arm].tokens for each in compared)
         lines.append(f"Points for each 100,000 tokens, {arm}: {rate:.1f}.")
-    for arm in ("no front", "no merge"):
-        cut = [each for each in found if arm in each.arms]
+    for arm in ("no further turns", "no merge"):
+        cut = [e for e in found if arm in e.arms and e.arms[arm].prompt != e.arms["ours"].prompt]
         lost = 100 * (gain("ours", cut) - gain(arm, cut)) / len(found)
         lines.append(f"With {arm}, {len(cut)} searches differ, and {lost:.1f} points are lost.")
     return lines
@@ -57,7 +71,7 @@ def _summary(found: list[Outcome]) -> list[str]:
 
 def _sound(outcomes: list[Outcome]) -> list[str]:
     found = [each for each in outcomes if each.fault == "none"]
-    blamed = sum(bool(each.blame.culprits) for each in found)
+    blamed = sum(bool(each.wrongly_blamed) for each in found)
     harmed = sum(e.verdict == "accepted" and e.score("ours") < e.score("sound") for e in found)
     return [f"Of {len(found)} sound prompts, {blamed} had a line blamed, and {harmed} were harmed."]
 
@@ -83,7 +97,8 @@ def main() -> None:
             for case in cases_of(seed, given.tuning, given.banking77):
                 if case.fault not in given.faults or case.name not in (given.tasks or [case.name]):
                     continue
-                folder = given.out / f"{case.name}-{case.fault}-{seed}{'-tuning' * given.tuning}"
+                name = f"{case.name}-{case.fault}-{seed}{'-tuning' * given.tuning}"
+                folder = given.out / quote(given.model, safe="") / name
                 if not (file := folder / "outcome.json").exists():
                     run = Run(case, seed, folder, 0, given.model, api_base, 48)
                     outcome = measure(run, not (given.no_stock or case.fault == "none"))

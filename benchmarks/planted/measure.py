@@ -27,6 +27,7 @@ class Outcome(Record):
     line: str
     blame: Blame
     blame_tokens: int
+    wrongly_blamed: list[str]  # sound lines that `rsi blame` or the round took for proven
     verdict: str
     diff_lines: int
     arms: dict[str, Arm]
@@ -65,6 +66,7 @@ def measure(run: Run, with_stock: bool) -> Outcome:
     arms |= ablated.arms | ({"stock": run.stock(ours.tokens)} if with_stock else {})
     with run.session("the test") as session:
         arms = dict(zip(arms, tested(session, list(arms.values()), test), strict=True))
+        blames = [blame, *session.store.marks.blames().values()]
     case = run.task
     assert isinstance(case, Policies | Teams)
     return Outcome(
@@ -75,6 +77,7 @@ def measure(run: Run, with_stock: bool) -> Outcome:
         line=planted.line,
         blame=blame,
         blame_tokens=blame_tokens,
+        wrongly_blamed=sorted({s.text for b in blames for s in b.culprits} - {planted.line}),
         verdict=verdict,
         diff_lines=Wording(ours.prompt).distance(Wording(planted.faulty))[0],
         arms=arms,
@@ -95,10 +98,11 @@ def _ablated(problem: Problem, guards: Guards, lineage: Lineage) -> dict[str, Ar
     def is_further(wording: Wording) -> bool:
         own = origins[wording]
         issues = [{target.issue.id for target in origins[w].turn} for w in (wording, *own.parents)]
-        return is_merged(wording) or issues[0] in issues[1:] or any(map(is_further, own.parents))
+        is_again = len(own.parents) == 1 and issues[0] == issues[1]
+        return is_again or any(map(is_further, own.parents))
 
     found = {}
-    for name, is_cut in (("no merge", is_merged), ("no front", is_further)):
+    for name, is_cut in (("no merge", is_merged), ("no further turns", is_further)):
         kept = replace(lineage, origins={w: o for w, o in origins.items() if not is_cut(w)})
         if len(kept.origins) < len(origins):
             found[name] = Arm(prompt=CHOOSE(problem, guards, kept).prompt)

@@ -129,7 +129,8 @@ def replaced(prompt: str, old: str, new: str, near: int = 0) -> str:
         return prompt
     before, after = prompt[:start], prompt[start + len(old) :]
     if new:
-        return before + (re.sub(r"\r?\n", "\r\n", new) if "\r\n" in prompt else new) + after
+        is_crlf = "\r\n" in prompt and old.count("\n") == old.count("\r\n")
+        return before + (re.sub(r"\r?\n", "\r\n", new) if is_crlf else new) + after
     head = before.rpartition("\n")[2]
     if not (rest := re.match(r"[ \t]*(?:\r?\n|\Z)", after)):
         return before + re.sub(r"^[ \t]+", "", after)

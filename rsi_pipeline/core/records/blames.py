@@ -22,6 +22,7 @@ class Suspect(Record):
     broken: int = 0  # those of them that went wrong
     confident: bool = False
     contradicted: bool = False  # it is the line that the agent follows once the first is gone
+    has_twin: bool = False  # it was dropped together with a line that leads to the same answer
     locked: bool = False
 
     @property
@@ -37,8 +38,9 @@ class Suspect(Record):
                 f"Without it too, {self.changed} of the {self.failures} mended answers fail again."
             )
         harm = f", and {self.broken} of {self.passes} right ones go wrong" if self.passes else ""
+        twin = " and a line that leads to the same answer" * self.has_twin
         return (
-            f"Without it, {self.changed} of {self.failures} wrong answers change "
+            f"Without it{twin}, {self.changed} of {self.failures} wrong answers change "
             f"({self.fixed} of them to the right one){harm}."
         )
 

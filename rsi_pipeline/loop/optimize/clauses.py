@@ -75,6 +75,11 @@ def changes_in(rule: Rule) -> list[int]:
     return [n for n, (old, new) in enumerate(clauses_of(rule)) if old.strip() != new.strip()]
 
 
+def overlap(clause: str, line: str) -> bool:
+    """A clause may be a part of a line, and may have the line's bullet."""
+    return words(line) in words(clause) or words(clause) in words(line)
+
+
 def without(rule: Rule, places: Collection[int]) -> Rule | None:
     """The rule with these clauses as they were. None if nothing is left of it."""
     if not set(changes_in(rule)) - set(places):
@@ -151,10 +156,24 @@ def prune(problem: Problem, turn: list[Target], parent: Wording, edit: Edit) -> 
     if dropped and (gain(dropped, rows) or 0) <= 0:
         edit.detail += CONTRADICTS
         return False
-    for place in (each for each in reversed(places) if each not in dropped):
+    # Untested, these would ride on the fix. So they go together first, and go if none is afforded.
+    blamed = [line.text for target in turn if target.blame for line in target.blame.lines]
+    asides = [
+        (r, n)
+        for r, n in places
+        if (old := clauses_of(edit.rules[r])[n].old) and (r, n) not in dropped
+        if not any(overlap(old, line) for line in blamed)
+    ]
+    if asides and rules([*dropped, *asides]):
+        fewer = gain([*dropped, *asides], rows)
+        if fewer is None or fewer >= (gain(dropped, rows) or 0) - 1e-9:
+            dropped += asides
+    for place in [each for each in reversed(places) if each not in dropped]:
         # Most clauses that earn their place show it on the first few rows that the edit mended.
         for some, slack in ((won[:FIRST_ROWS], 0.5), (rows, 1.0)):
             fewer = gain([*dropped, place], some)
+            if fewer is None and place in asides and rules([*dropped, place]):
+                continue
             if fewer is None or fewer < slack * (gain(dropped, some) or 0) - 1e-9:
                 break
         else:

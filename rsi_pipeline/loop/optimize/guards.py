@@ -16,6 +16,7 @@ from rsi_pipeline.loop.optimize.user_data import UserData
 from rsi_pipeline.loop.optimize.wording import Wording
 
 LEAST_ROOM = 2000  # characters by which even a short prompt may grow: about 25 definitions
+WORD = re.compile(r"[\w-]+")
 UNFINISHED = (",", ":", "...", "…", "\uff0c", "\uff1a", "、", "\u060c")
 
 
@@ -51,6 +52,8 @@ class Guards:
         added, removed = _new_lines(today, wording.text), _new_lines(wording.text, today)
         if words(added) == words(removed):
             return "it changes nothing"
+        if name := _respelt(removed, added):
+            return f"it changes the name {name}"
         kept = set(map(words, today.splitlines())) - set(map(words, removed.splitlines()))
         if all(words(line) in kept for line in added.splitlines()) and not words(removed):
             return "it only repeats a line of the prompt"
@@ -75,3 +78,11 @@ class Guards:
 
 def _new_lines(before: str, after: str) -> str:
     return "\n".join(Counter(after.splitlines()) - Counter(before.splitlines()))
+
+
+def _respelt(removed: str, added: str) -> str:
+    """A name in code, such as a tool's, that the new lines have only in another spelling."""
+    now = {word: word.replace("_", "").replace("-", "").lower() for word in WORD.findall(added)}
+    names = (word for word in WORD.findall(removed) if re.search(r"\w_\w|[a-z][A-Z]", word))
+    gone = (name for name in names if name not in now)
+    return next((name for name in gone if name.replace("_", "").lower() in now.values()), "")

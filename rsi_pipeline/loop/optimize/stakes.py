@@ -21,8 +21,9 @@ WORDS = {
     "the law": r"(il)?legal\w*|laws?|lawyers?|regulat\w+|complian\w+|gdpr|hipaa|privacy|consent"
     r"|liab\w+|personal data|warrant(y|ies)|contracts?",
     "money": r"refund\w*|pay(s|ments?|ing)?|prices?|fees?|charg\w+|discounts?|compensat\w+|costs?"
-    r"|money|invoices?|vouchers?|credits?|usd|eur|gbp|dollars?|euros?",
+    r"|money|invoices?|vouchers?|credits?|usd|eur|gbp|dollars?|euros?|paid|pounds?|yen",
 }
+CURRENCY = r"(?:\p{Sc}|[円元圓원]|(?<![A-Za-z])(?:CHF|JPY|CNY|INR|AUD|CAD|SEK|NOK|DKK|Rs|kr|zł)\b)"
 UNREAD = "something that no model could read, which may be safety, money or the law"
 NEAREST, LINE_CHARACTERS = 8, 2000
 
@@ -67,9 +68,12 @@ def _touched(rule: Rule) -> str:
     """The old lines that do not stay as they are, since a rewritten section keeps most of its."""
     old, kept = lines_in(rule.replaces), {line.text for line in lines_in(rule.text)}
     changed = [line.text for line in old if line.text not in kept]
+    rows = set(rule.text.splitlines())  # headings and labels are no lines, yet they can matter
+    others = [r for r in rule.replaces.splitlines() if not any(x.text in r for x in old)]
+    changed += [row for row in others if row.strip() and row not in rows]
     return "\n".join(changed) if changed and not rule.describes else rule.replaces
 
 
 def _topic(text: str) -> str:
     found = (topic for topic, own in WORDS.items() if re.search(rf"(?i)\b(?:{own})\b", text))
-    return next(found, "money" if regex.search(r"\p{Sc} ?\d|\d ?\p{Sc}", text) else "")
+    return next(found, "money" if regex.search(rf"{CURRENCY} ?\d|\d ?{CURRENCY}", text) else "")

@@ -8,7 +8,8 @@ from typing import Any
 
 from scipy.stats import binom
 
-from rsi_pipeline._util.text import count
+from rsi_pipeline._util.text import count, strings
+from rsi_pipeline._util.words import quotes
 from rsi_pipeline.core.lines import Line
 from rsi_pipeline.core.records import Blame, Suspect, Trace
 from rsi_pipeline.loop.optimize.adapter import Result
@@ -54,7 +55,9 @@ def blame_lines(
         for line, earlier in islice(inquiry.swaying(order), tries):
             lead = [] if earlier else inquiry.lead(line)
             suspects = inquiry.examine(line, earlier, lines)
-            if not suspects[0].mends_most and is_fallback(reruns.adapter, line.text):
+            if not suspects[0].mends_most:
+                suspects = [s for s in suspects if not is_fallback(reruns.adapter, s.text)]
+            if not suspects:
                 return Blame(**about, finding="missing", reason=REASONS["fallback"])
             found += suspects
             if suspects[0].confident:
@@ -123,8 +126,8 @@ class Inquiry:
         """The line, and any other that it works with or against."""
         if earlier and not self._sways([line]):
             both = [earlier[self._first(earlier, [line])], line]
-            twins = [self._tested(each, both) for each in both]
-            return twins if twins[0].confident else [self._tested(line, [line], is_alone=False)]
+            twins = [twin for each in both if (twin := self._tested(each, both)).confident]
+            return twins or [self._tested(line, [line], is_alone=False)]
         suspect = self._tested(line, [line])
         if suspect.confident and suspect.mends_most:
             with suppress(Spent):
@@ -139,10 +142,13 @@ class Inquiry:
         is_proven = is_swayed and binom.sf(changed - 1, len(rows), self._noise) < BY_CHANCE
         near = self._passes_near(line) if is_swayed else []
         broken = reruns.passing((), reruns.failing(dropped, near))
+        near = reruns.passing(dropped, near) + reruns.failing(dropped, near)  # not the unscored
         # With no right answer to break, a line that everything rests on would look guilty.
-        is_harmless = not broken and (len(near) >= FEWEST or 2 * fixed > len(rows))
+        is_needless = len(near) >= FEWEST and not self._is_for_other_cases(line)
+        is_harmless = not broken and (is_needless or 2 * fixed > len(rows))
         is_harmless = is_harmless and not self._holds_an_answer(dropped)
         counts = {"failures": len(rows), "changed": changed, "fixed": fixed}
+        counts["has_twin"] = len(dropped) > 1
         harm = {"passes": len(near), "broken": len(broken)}
         return _suspect(line, **counts, **harm, confident=bool(is_proven and is_harmless))
 
@@ -150,6 +156,15 @@ class Inquiry:
         """Reruns can miss this, since the agent may guess such an answer, or never find it."""
         wording = self._reruns.wording
         return loses_any(self._answers, wording.text, without(wording, dropped).text)
+
+    def _is_for_other_cases(self, line: Line) -> bool:
+        """Whether it is more like the cases that need the answer it names than the failures."""
+        named = (rows for text, rows in self._answers.items() if quotes(line.text, text))
+        theirs = [row for rows in named for row in rows[:FAILURES]]
+        if not theirs or any(row in self.rows for row in theirs):
+            return False
+        asked = [" ".join(strings(row.last_message)) for row in (*self.rows, *theirs)]
+        return most_like(asked, [line.text])[0] >= len(self.rows)
 
     def _placebo(self, dropped: list[Line]) -> float:
         """The share of answers that change without a harmless line, since a guess is unsteady."""

@@ -1,5 +1,7 @@
 """Lets a strong proposer rewrite the section that holds a blamed line."""
 
+import re
+from difflib import SequenceMatcher
 from functools import partial
 from typing import Any
 
@@ -9,6 +11,7 @@ from rsi_pipeline.core.records import Rule
 from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft
 
 LONGEST = 4000  # characters
+ROW = re.compile(r"[^\n]*\S[^\n]*\n(?:[^\S\n]*\n)*")  # with the blank ones after it
 
 
 class RewriteSection(dspy.Signature):
@@ -43,9 +46,19 @@ def _write(brief: Brief, section: str, near: int) -> Rule:
     told = [f"{each.text} ({each.evidence})" for each in blamed]
     inputs = {"section": section.replace("\r\n", "\n"), "blamed_lines": told}
     text = brief.in_its_voice(RewriteSection, inputs, 0, section)
-    # A model drops the spaces at the end of a line, which must stay where nothing else changes.
-    known = {row.rstrip(): row for row in section.splitlines()}
-    rows = (known.get(row.rstrip(), row) for row in text.splitlines())
-    return brief.rule(
-        ("\r\n" if "\r\n" in section else "\n").join(rows), replaces=section, near=near
-    )
+    return brief.rule(_spaced_as(section, text), replaces=section, near=near)
+
+
+def _spaced_as(old: str, new: str) -> str:
+    """A model loses indents, blank lines and line ends, which must stay where no word changes."""
+    newline = "\r\n" if "\r\n" in old else "\n"
+    was, now = ROW.findall(old + newline), [row for row in new.splitlines() if row.strip()]
+    matcher = SequenceMatcher(None, [r.strip() for r in was], [r.strip() for r in now], False)
+    pieces: list[str] = []
+    for _, start, end, first, last in matcher.get_opcodes():
+        if end - start == last - first:
+            pairs = zip(was[start:end], now[first:last], strict=True)
+            pieces += [row.replace(row.strip(), text.strip()) for row, text in pairs]
+        else:
+            pieces += [row + newline for row in now[first:last]]
+    return "".join(pieces).rstrip()
