@@ -219,6 +219,7 @@ def test_l2_the_scorecard_and_the_page_learn_of_the_line(shop, endpoint, blame, 
     with serving(shop.folder) as url:
         page = httpx.get(f"{url}/agents/shop/issues/{issue['id']}").text
     assert f'<mark class="fault">{WRONG} &lt;b&gt;</mark>' in page
+    assert "Cause: prompt.md:" in page
     shop.traffic(20, start=200)
     shop.observe()
     assert wrong in str(endpoint.made("diagnose")[-1].fields["earlier_causes"])

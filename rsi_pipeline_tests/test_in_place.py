@@ -6,15 +6,18 @@ import pytest
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.core.records import Rule
+from rsi_pipeline.loop.optimize.problem import Problem
+from rsi_pipeline.loop.optimize.rows import Sample
 from rsi_pipeline.loop.optimize.sound_lines import BREAKS, LOSES_AN_ANSWER
 from rsi_pipeline.loop.optimize.stakes import _topic, _touched
 from rsi_pipeline.loop.round import publish
 from rsi_pipeline_tests.support import policy
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.policy import RIGHT, WRONG, open_shop, prompt_of
-from rsi_pipeline_tests.support.shop import JUDGED, git, numbers, row
+from rsi_pipeline_tests.support.shop import JUDGED, git, numbers, row, trace
 
 FIX = RIGHT["refund"]
+AFFORDS = Problem.affords
 
 
 def described(trial):
@@ -106,11 +109,19 @@ def test_other_kinds_get_their_turn_if_no_edit_to_the_blamed_line_gains(shop, en
 def test_a_locked_line_stays_and_no_rule_may_overrule_it(shop, endpoint):
     endpoint.script["propose"] = lambda _: {"instruction": FIX}
     endpoint.script["insert"] = lambda _: {"missing_line": FIX}
-    endpoint.script["contradict"] = lambda r: {"contradicting": [1] * (WRONG in r.fields["prompt"])}
     open_shop(shop, endpoint, prompt_of(WRONG))
     shop.configure(locked=["refund questions"])
     round_, trial = shop.round()
     assert (trial, "A locked line causes an issue: prompt.md:" in round_.reason) == (None, True)
+    assert not endpoint.made("propose") + endpoint.made("insert")
+
+
+def test_a_line_that_a_model_finds_to_contradict_the_prompt_is_dropped(shop, endpoint):
+    endpoint.script["propose"] = lambda _: {"instruction": FIX}
+    endpoint.script["contradict"] = lambda r: {"contradicting": [1]}
+    open_shop(shop, endpoint, prompt_of(""))
+    round_, trial = shop.round()
+    assert trial is None
     assert any("contradicts the prompt" in attempt.detail for attempt in round_.attempts)
 
 
@@ -276,3 +287,24 @@ def test_a_tools_name_is_not_respelt(shop, endpoint):
 )
 def test_a_price_or_a_heading_about_money_is_flagged_with_no_model(old, new):
     assert _topic(_touched(Rule.model_construct(replaces=old, text=new))) == "money"
+
+
+def test_the_first_rows_of_a_race_show_every_issue():
+    rows = [trace(id=str(n)) for n in range(100)]
+    issues = [{str(n) for n in range(30)}, {"97", "98", "99"}]
+    sample = Sample(rows, issues)
+    assert all(len(own & {row.id for row in sample.rows[:16]}) >= 2 for own in issues)
+    assert sample.gain({"0": 0, "99": 1, "50": 0}) == pytest.approx(0.03)
+
+
+def test_a_sentence_that_showed_no_use_goes_if_the_budget_ends(shop, endpoint, monkeypatch):
+    def affords(problem, wordings, rows, *more):
+        is_pruned = FIX in wordings[0].prompt and "Smile" not in wordings[0].prompt
+        is_refused = is_pruned and more and len(rows) > 4
+        return not is_refused and AFFORDS(problem, wordings, rows, *more)
+
+    monkeypatch.setattr(Problem, "affords", affords)
+    shop.configure(search={"wordings": 1})
+    endpoint.script["propose"] = lambda _: {"instruction": f"{FIX} Smile."}
+    open_shop(shop, endpoint, prompt_of(""))
+    assert [rule.text for rule in shop.round()[1].candidate.rules] == [FIX]

@@ -59,7 +59,7 @@ def test_a_rule_that_breaks_more_than_it_mends_never_reaches_dev(shop, endpoint)
 def test_a_rare_issue_is_seen_in_the_sample_and_weighed_by_its_share():
     rows = [trace(n) for n in range(100)]
     aimed = {item.id for item in rows[-5:]}
-    sample = Sample(rows, aimed)
+    sample = Sample(rows, [aimed])
     seen = [item.id for item in sample.rows[:12]]
     assert len(aimed.intersection(seen)) == 4
     assert sample.gain({name: name in aimed for name in seen}) == 0.05

@@ -25,6 +25,10 @@ class Result:
     def values(self) -> dict[str, float]:
         return {name: s.value for name, s in self.scores.items() if s.value is not None}
 
+    @property
+    def said(self) -> list[object] | None:
+        return [self.rollout.output, self.rollout.own_calls] if self.rollout else None
+
     def fails(self, dimension: str) -> bool:
         return dimension in self.values and self.scores[dimension].low
 

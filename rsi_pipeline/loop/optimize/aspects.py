@@ -70,7 +70,7 @@ def _measure(
         old, new = (edit.aspect.is_right(run) if run else None for run in runs)
         if old is not None and new is not None:
             edit.changes[row.id] = new - old
-    edit.report(gain := Sample(problem.rows.train, {r.id for r in edit.rows}).gain(edit.changes))
+    edit.report(gain := Sample(problem.rows.train, [{r.id for r in edit.rows}]).gain(edit.changes))
     return round(gain, 9)
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from rsi_pipeline._util.text import count
 from rsi_pipeline.core.records import Attempt, Blame, Case, Rule
-from rsi_pipeline.loop.optimize.adapter import Result
 from rsi_pipeline.loop.optimize.guards import Guards
 from rsi_pipeline.loop.optimize.lineage import Lineage
 from rsi_pipeline.loop.optimize.problem import Problem
@@ -146,7 +145,7 @@ def _why_nothing(problem: Problem, search: Lineage, attempts: list[Attempt]) -> 
     if not search.edits:
         details = "; ".join(dict.fromkeys(attempt.detail for attempt in attempts))
         return f"All {len(attempts)} proposed edits failed or were refused: {details}."
-    if all(old and (said := _said(new)) and said == _said(old) for new, old in edited):
+    if all(old and new.said and new.said == old.said for new, old in edited):
         return (
             "No edit changed any of the agent's outputs. "
             "The edits have no effect, or the runner ignores the prompt that it is given."
@@ -156,7 +155,3 @@ def _why_nothing(problem: Problem, search: Lineage, attempts: list[Attempt]) -> 
         details = "; ".join(dict.fromkeys(attempt.detail for attempt in unusable))
         reason += f" {len(unusable)} of the {len(attempts)} could not be tried: {details}."
     return reason
-
-
-def _said(result: Result) -> list[object] | None:
-    return [result.rollout.output, result.rollout.own_calls] if result.rollout else None

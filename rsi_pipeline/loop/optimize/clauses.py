@@ -27,6 +27,7 @@ QUOTED = re.compile(
     r"(?<!\w)[\"'`\u201c\u2018\u201e\u300c]([^\"'`\n]{1,40}?)[\"'`\u201c\u201d\u2019\u300d](?!\w)"
 )
 FIRST_ROWS = 4
+UNPRUNED = ", with no budget left to try it without each sentence"
 CONTRADICTS = ", but it contradicts the prompt or the schema"
 
 
@@ -172,8 +173,10 @@ def prune(problem: Problem, turn: list[Target], parent: Wording, edit: Edit) -> 
         # Most clauses that earn their place show it on the first few rows that the edit mended.
         for some, slack in ((won[:FIRST_ROWS], 0.5), (rows, 1.0)):
             fewer = gain([*dropped, place], some)
-            if fewer is None and place in asides and rules([*dropped, place]):
-                continue
+            if fewer is None and rules([*dropped, place]):  # the budget has ended
+                if place in asides or some is rows:
+                    continue  # it has shown no use so far, and dev still checks what is left
+                edit.detail += UNPRUNED * (UNPRUNED not in edit.detail)
             if fewer is None or fewer < slack * (gain(dropped, some) or 0) - 1e-9:
                 break
         else:

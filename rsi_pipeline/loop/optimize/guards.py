@@ -55,7 +55,7 @@ class Guards:
         if name := _respelt(removed, added):
             return f"it changes the name {name}"
         kept = set(map(words, today.splitlines())) - set(map(words, removed.splitlines()))
-        if all(words(line) in kept for line in added.splitlines()) and not words(removed):
+        if words(added) and all(words(line) in kept for line in added.splitlines()):
             return "it only repeats a line of the prompt"
         is_cut = added.rstrip().endswith(UNFINISHED) and not removed.rstrip().endswith(UNFINISHED)
         if re.search(r"</?think>", added) or is_cut:

@@ -88,7 +88,7 @@ class Problem:
         return self.adapter.judge.gateway
 
     def sample(self, turn: list[Target], among: Sequence[Trace] = ()) -> Sample:
-        return Sample(among or self.rows.train, {row.id for target in turn for row in target.rows})
+        return Sample(among or self.rows.train, [{row.id for row in t.rows} for t in turn])
 
     def minibatch(self, turn: list[Target]) -> list[Trace]:
         return self.sample(turn).rows[: self.settings.train_rows]

@@ -5,8 +5,10 @@ from typing import Literal
 
 from rsi_pipeline._util.errors import BadReply, CallFailed
 from rsi_pipeline._util.words import sentences, words
+from rsi_pipeline.core.locks import Locks
 from rsi_pipeline.core.records import Attempt, Issue, Rule
 from rsi_pipeline.loop.judge.echoes import restating
+from rsi_pipeline.loop.optimize.blame.places import line_of
 from rsi_pipeline.loop.optimize.clauses import within_schemas
 from rsi_pipeline.loop.optimize.edits import KINDS
 from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft, Kind
@@ -60,6 +62,12 @@ class Proposer:
         seen = [known[row.id] for row in problem.sample(turn).rows if row.id in known]
         found: list[tuple[Target, Draft]] = []
         targets = [target for target in turn if not problem.has_mended(parent, target)]
+        locks = Locks(problem.locked, parent.prompt)
+        for target in list(targets):  # any edit that gained would overrule the line
+            culprits = target.blame.culprits if target.blame else []
+            if any(locks.holds(line_of(each)) for each in culprits):
+                self._note(target.issue, "refused", "it would overrule a line that is locked")
+                targets.remove(target)
         sure = {t.issue.id for t in targets if t.blame and t.blame.culprits} - self._blamed
         self._blamed |= sure
         self.has_held_back = bool(sure)

@@ -1,7 +1,7 @@
 """The train and dev traces that the search may see. None is held out."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import TypeVar
@@ -43,12 +43,18 @@ class Rows:
 class Sample:
     """Rows that an edit should fix, evenly mixed with rows that it might break."""
 
-    def __init__(self, rows: Sequence[Trace], aimed: set[str]) -> None:
-        self._strata = [[r for r in rows if (r.id in aimed) == side] for side in (True, False)]
-        share = max(len(self._strata[0]) / len(rows), LEAST_AIMED)
+    def __init__(self, rows: Sequence[Trace], issues: Sequence[Collection[str]]) -> None:
+        """Each issue's rows take equal turns, or the first few might show nothing of one."""
+        own = map_reduce(
+            rows, lambda row: next((n for n, ids in enumerate(issues) if row.id in ids), None)
+        )
+        others = own.pop(None, [])
+        self._strata = [*own.values(), others]
+        share = max((len(rows) - len(others)) / len(rows), LEAST_AIMED)
+        rates = [*(share / len(own) for _ in own), 1 - share]
         places = [
             ((number + 0.5) / max(rate, 1e-9), row)
-            for stratum, rate in zip(self._strata, (share, 1 - share), strict=True)
+            for stratum, rate in zip(self._strata, rates, strict=True)
             for number, row in enumerate(stratum)
         ]
         self.rows = [row for _, row in sorted(places, key=lambda place: place[0])]

@@ -8,7 +8,7 @@ from rsi_pipeline.loop.optimize.problem import Problem, Target
 from rsi_pipeline.loop.optimize.race import Edit
 from rsi_pipeline.loop.optimize.wording import Wording
 
-NEAR, MOST_BROKEN = 5, 1  # right answers that are rerun. One may break by chance, or two if proven
+NEAR, MOST_BROKEN = 5, 1  # right answers that are rerun. One may break by chance
 LOSES_AN_ANSWER = "it takes a right answer out of the prompt"
 BREAKS = ", but it breaks right answers that depend on the old line"
 
@@ -38,7 +38,7 @@ def keeps_right_answers(problem: Problem, turn: list[Target], parent: Wording, e
         if problem.affords([parent, wording], rows, turn):
             adapter.run([parent, wording], rows, [name], "Checking what depends on a line")
             changes = [adapter.change(parent, wording, row, name) for row in rows]
-            if sum(c is None or c < 0 for c in changes) > MOST_BROKEN + is_proven:
+            if sum(c is None or c < 0 for c in changes) > MOST_BROKEN:
                 edit.detail += BREAKS
                 return False
         elif not is_proven:

@@ -56,7 +56,7 @@ class Validator:
             is_down = all(pair.missing == OUTAGE for pair in pairs[-BATCH:])
             verdict = self.decide(trial := trial.but(pairs=pairs), lineup)
             gain = f", {verdict.gain.mean * 100:+.1f} points" if verdict.gain else ""
-            say(f"Held-out: {len(pairs)} subjects{gain}, {verdict.status}.")
+            say(f"Held-out: {len(pairs)} subjects run{gain}, {verdict.status}.")
             yield trial
             if is_down:
                 return

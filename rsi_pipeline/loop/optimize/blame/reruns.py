@@ -65,6 +65,8 @@ class Reruns:
         (old, new), name = pair, self.dimension.name
         if not (old.rollout and new.rollout and name in new.values) or new.rollout.error:
             return False  # an outage or a crash says nothing about a line
+        if old.said == new.said:
+            return False  # whatever an unsteady judge makes of it
         if new.passes(name):
             return True
         (calls, first), (others, second) = map(self._answer, (old.rollout, new.rollout))
