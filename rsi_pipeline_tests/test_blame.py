@@ -10,7 +10,7 @@ from rsi_pipeline.loop.optimize.blame.reruns import Reruns
 from rsi_pipeline_tests.support import desk, policy
 from rsi_pipeline_tests.support.endpoint import failure
 from rsi_pipeline_tests.support.policy import RIGHT, WRONG, number_of, open_shop, prompt_of
-from rsi_pipeline_tests.support.shop import JUDGED, is_heldout
+from rsi_pipeline_tests.support.shop import JUDGED, is_heldout, numbers, row
 
 
 @pytest.fixture
@@ -286,3 +286,11 @@ def test_a_line_is_placed_under_its_own_key(shop, endpoint, blame):
     (shop.folder / "prompts.yaml").write_text(text)
     shop.configure(prompt="prompts.yaml#production")
     assert blame()["lines"][0]["line"] == number_of(text, "production") + number_of(prompt, WRONG)
+
+
+def test_a_few_failures_point_to_a_line_and_do_not_prove_it(shop, endpoint, blame, monkeypatch):
+    monkeypatch.setattr(policy, "TOPICS", ["parcel", "password"])
+    open_shop(shop, endpoint, prompt_of(WRONG))
+    shop.log(row(n, "refund", output={"queue": "shipping"}) for n in numbers("train")[-4:])
+    first = blame()["lines"][0]
+    assert (first["text"], first["changed"], first["confident"]) == (WRONG, 4, False)

@@ -308,3 +308,9 @@ def test_a_sentence_that_showed_no_use_goes_if_the_budget_ends(shop, endpoint, m
     endpoint.script["propose"] = lambda _: {"instruction": f"{FIX} Smile."}
     open_shop(shop, endpoint, prompt_of(""))
     assert [rule.text for rule in shop.round()[1].candidate.rules] == [FIX]
+
+
+def test_a_bare_answer_is_no_line(shop, endpoint):
+    endpoint.script["insert"] = lambda _: {"missing_line": "billing"}
+    open_shop(shop, endpoint, prompt_of(""))
+    assert any("a bare answer" in attempt.detail for attempt in shop.round()[0].attempts)

@@ -140,6 +140,7 @@ class Inquiry:
         is_swayed = changed >= MOST_CHANGE * len(rows)
         is_swayed = is_swayed and changed / len(rows) - self._placebo(dropped) >= MARGIN
         is_proven = is_swayed and binom.sf(changed - 1, len(rows), self._noise) < BY_CHANCE
+        is_proven = is_proven and len(rows) >= PROBES  # a few may be one question, reworded
         near = self._passes_near(line) if is_swayed else []
         broken = reruns.passing((), reruns.failing(dropped, near))
         near = reruns.passing(dropped, near) + reruns.failing(dropped, near)  # not the unscored

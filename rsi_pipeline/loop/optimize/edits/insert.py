@@ -9,6 +9,7 @@ from more_itertools import map_reduce
 
 from rsi_pipeline._util.errors import BadReply, CallFailed
 from rsi_pipeline._util.text import one_line, whole_line
+from rsi_pipeline._util.words import word_count
 from rsi_pipeline.core.lines import Line, marker_of, section_starts
 from rsi_pipeline.core.records import Rule
 from rsi_pipeline.core.template_syntax import logic_in
@@ -18,6 +19,7 @@ from rsi_pipeline.loop.optimize.likeness import most_like
 
 LONG = 8  # lines. A shorter prompt has no sections to choose among
 NEIGHBOURS, WORDINGS = 4, 2
+FEWEST_WORDS = 3  # unless its neighbours are as short
 OPENING, GIST = 80, 400  # characters of a section's first line, and of a failure
 
 
@@ -62,7 +64,10 @@ def _write(brief: Brief, sample: int) -> Rule:
     others = [line.text for line in _section(brief)[: NEIGHBOURS if is_small else None]]
     text = brief.in_its_voice(WriteLine, {"other_lines": others}, sample, " ".join(others))
     text = whole_line(text)
-    return following(brief, text[len(marker_of(text)) :])
+    text = text[len(marker_of(text)) :]
+    if word_count(text) < min(FEWEST_WORDS, *map(word_count, others)):
+        raise BadReply("it is a bare answer, and no instruction")
+    return following(brief, text)
 
 
 def _section(brief: Brief, *written: str) -> list[Line]:
