@@ -114,8 +114,11 @@ class Teams(Case):
     def planted(self, seed: int) -> Planted:
         teams, topic = self._teams(seed)
 
+        def about(category: str) -> str:
+            return f"messages about {category.lower().replace('_', ' ').strip('?')}"
+
         def route(category: str, team: str) -> str:
-            return f"Send messages about {category.lower().replace('_', ' ').strip('?')} to {team}."
+            return f"Send {about(category)} to {team}."
 
         routes = "\n".join(f"- {route(*each)}" for each in teams.items())
         sound = Path(__file__).with_name("routing.md").read_text("utf-8").replace("ROUTES", routes)
@@ -124,8 +127,10 @@ class Teams(Case):
             route(topic, teams[topic]),
             wrong=route(topic, other),
             stale=route(topic, RETIRED),
-            conflicting=f"Always s{route(topic, other)[1:]}",
-            far_from_it="Choose exactly one team.",
+            # The model ignores a milder line, or an earlier one.
+            conflicting=f"Important: {other} now takes all {about(topic)}, "
+            f"so always choose {other} for them.",
+            far_from_it="Add no explanation.",
         )
         return plant(sound, lines, self.fault, self._rows("train.csv", seed, 8, share=1))
 
