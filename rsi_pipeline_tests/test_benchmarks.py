@@ -182,7 +182,7 @@ def test_a_planted_fault_is_checked_for_harm_blamed_and_scored(endpoint, tmp_pat
         "mistake": "Old.",
         "cause": "prompt",
     }
-    found = measure(Run(Policies("wrong", True), 0, tmp_path, 0, "any", endpoint.url, 8), False)
+    found = measure(Run(Policies("wrong", True), 0, tmp_path, 0, "any", endpoint.url, 8), 0)
     assert found.arms["ours"].prompt == found.arms["sound"].prompt
     assert found.score("faulty") < 0.9
     assert "first in 1 of 1" in (page := report([found]))

@@ -86,7 +86,7 @@ def main() -> None:
     parser.add_argument(
         "--tuning", action="store_true", help="Use the topics that are not reported."
     )
-    parser.add_argument("--no-stock", action="store_true", help="Leave stock GEPA out.")
+    parser.add_argument("--stock-tokens", type=int, help="A cap for stock GEPA. 0 leaves it out.")
     parser.add_argument("--model", default=LOCAL)
     parser.add_argument("--api-base")
     given = parser.parse_args()
@@ -101,7 +101,7 @@ def main() -> None:
                 folder = given.out / quote(given.model, safe="") / name
                 if not (file := folder / "outcome.json").exists():
                     run = Run(case, seed, folder, 0, given.model, api_base, 48)
-                    outcome = measure(run, not (given.no_stock or case.fault == "none"))
+                    outcome = measure(run, 0 if case.fault == "none" else given.stock_tokens)
                     file.write_text(outcome.model_dump_json(indent=1), "utf-8")
                 outcomes.append(Outcome.model_validate_json(file.read_bytes()))
     print(report(outcomes))

@@ -41,7 +41,8 @@ class Ablations(Record):
     tokens: int = 0
 
 
-def measure(run: Run, with_stock: bool) -> Outcome:
+def measure(run: Run, stock_tokens: int | None) -> Outcome:
+    """Stock GEPA gets as many tokens as ours took, up to `stock_tokens`. With 0 it is left out."""
     run, planted = _with_harm(run)
     test = run.prepare()
     with run.session("production, and blame") as session:
@@ -63,7 +64,9 @@ def measure(run: Run, with_stock: bool) -> Outcome:
     ablated = Ablations.model_validate_json(saved.read_bytes() if saved.exists() else "{}")
     ours = ours.but(tokens=ours.tokens + diagnosis.tokens - ablated.tokens)
     arms = {"sound": Arm(prompt=planted.sound), "faulty": Arm(prompt=planted.faulty), "ours": ours}
-    arms |= ablated.arms | ({"stock": run.stock(ours.tokens)} if with_stock else {})
+    arms |= ablated.arms
+    if stock_tokens != 0:
+        arms["stock"] = run.stock(min(ours.tokens, stock_tokens or ours.tokens))
     with run.session("the test") as session:
         arms = dict(zip(arms, tested(session, list(arms.values()), test), strict=True))
         blames = [blame, *session.store.marks.blames().values()]
