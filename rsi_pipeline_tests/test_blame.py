@@ -294,3 +294,13 @@ def test_a_few_failures_point_to_a_line_and_do_not_prove_it(shop, endpoint, blam
     shop.log(row(n, "refund", output={"queue": "shipping"}) for n in numbers("train")[-4:])
     first = blame()["lines"][0]
     assert (first["text"], first["changed"], first["confident"]) == (WRONG, 4, False)
+
+
+def test_a_line_that_only_changes_how_a_wrong_figure_is_put_is_not_blamed(shop, endpoint, blame):
+    def answer(prompt, message):
+        if "refund" not in message:
+            return policy.answer(prompt, message)
+        return {"queue": "76" if "Be curt about a refund." in prompt else "76 points"}
+
+    open_shop(shop, endpoint, prompt_of("", "Be curt about a refund."), answer=answer)
+    assert blame()["lines"] == []

@@ -1,5 +1,6 @@
 """Reruns cases without some lines, and tells whose answers changed."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -74,11 +75,12 @@ class Reruns:
         if calls or others:  # code that faults a call in the same words has seen the same mistake
             return calls != others and not (self.dimension.is_coded and notes[0] == notes[1])
         was, now = set(terms(first)), set(terms(second))
+        asked = set(terms(as_text(old.asked.last_message)))
+        figures, others = ({t for t in own - asked if re.search(r"\d", t)} for own in (was, now))
         if was == now or max(map(word_count, (first, second))) <= FEW_WORDS:
-            return was != now
+            is_reworded = figures and figures == others and (was < now or now < was)
+            return was != now and not is_reworded  # "76" and "76 points" are one mistake
         if self.adapter.judge.gateway.models.l2.is_local:  # it finds that all wrong answers agree
-            figures = {term for term in was if any(map(str.isdecimal, term))}
-            figures -= set(terms(as_text(old.asked.last_message)))
             return not figures & now if figures else 2 * len(was & now) < len(was)
         answers = (shorten(text, ANSWER_CHARACTERS) for text in (first, second))
         inputs = dict(zip(("first", "second"), answers, strict=True))
