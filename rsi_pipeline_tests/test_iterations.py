@@ -131,7 +131,7 @@ def test_the_winners_of_two_dimensions_run_together_on_the_minibatch(world, shop
     ]
     found = world.search()
     assert rules_in(found.prompt) == [B, A]
-    assert {case.trace_id for case in found.mended} == ids(TRAIN[:2])
+    assert {case.trace_id for case in found.mended} == ids([TRAIN[0], TRAIN[4]])
 
 
 def test_no_edit_is_written_for_a_turn_that_could_not_reach_dev(world):

@@ -392,3 +392,22 @@ if os.fork() == 0:
 os.wait()
 """
     assert len({each["process"] for each in failures_after(code, lane)}) == 2
+
+
+@pytest.mark.parametrize("works_on", [False, True])
+def test_no_sending_starts_once_the_program_is_exiting(lane, capfd, works_on):
+    code = f"""
+import atexit
+atexit._clear()
+(sender,) = [each for each in threading.enumerate() if each.name == "rsi-triage"]
+atexit.register(sender.join)
+
+def after_the_main_thread():
+    threading.main_thread().join()
+    released.set()
+    sender.join()
+
+threading.Thread(target=after_the_main_thread, daemon={not works_on}).start()
+"""
+    assert len(failures_after(code, lane)) == 1
+    assert ("The receiver gave no answer" in capfd.readouterr().err) == works_on

@@ -13,6 +13,7 @@ from rsi_pipeline.sdk.recorder import new_id, quietly
 
 AT_ONCE = 4  # more failures than this are only spooled, so that a hung model delays few callers
 TALLY_SECONDS = 60
+KEEPER = "rsi-spool"  # the name of a thread that writes a failure to disk
 RECEIVER_URL, DATABASE_URL = "RSI_RECEIVER_URL", "RSI_DATABASE_URL"
 
 
@@ -50,7 +51,7 @@ def start(folder: str, caught: dict[str, Any]) -> threading.Thread:
 
     def forward() -> None:
         keeping.join()
-        if kept and this.places.acquire(blocking=False):
+        if kept and not _is_exiting() and this.places.acquire(blocking=False):
             config, failure = kept[0]
             with quietly("A failure waits for its label"):
                 _delivery().label(config, failure)
@@ -60,11 +61,17 @@ def start(folder: str, caught: dict[str, Any]) -> threading.Thread:
             this.places.release()
 
     # A program that ends waits for the failure to reach the disk, but not for the network.
-    keeping = threading.Thread(target=keep, name="rsi-spool", daemon=False)
+    keeping = threading.Thread(target=keep, name=KEEPER, daemon=False)
     forwarding = threading.Thread(target=forward, name="rsi-triage", daemon=True)
     keeping.start()
     forwarding.start()
     return forwarding
+
+
+def _is_exiting() -> bool:
+    """Python then stops our daemon threads, and can crash if one is inside native code."""
+    waited_for = (t for t in threading.enumerate() if not t.daemon and t.name != KEEPER)
+    return not any(thread.is_alive() for thread in waited_for)
 
 
 def _tally(*send_to: str) -> None:
