@@ -314,3 +314,9 @@ def test_a_bare_answer_is_no_line(shop, endpoint):
     endpoint.script["insert"] = lambda _: {"missing_line": "billing"}
     open_shop(shop, endpoint, prompt_of(""))
     assert any("a bare answer" in attempt.detail for attempt in shop.round()[0].attempts)
+
+
+def test_a_bare_answer_is_not_tacked_on_to_a_line(shop, endpoint):
+    endpoint.script["rewrite"] = lambda _: {"corrected_line": f"{WRONG} billing"}
+    open_shop(shop, endpoint, prompt_of(WRONG))
+    assert any("a bare answer" in attempt.detail for attempt in shop.round()[0].attempts)

@@ -20,6 +20,7 @@ from rsi_pipeline.loop.optimize.likeness import most_like
 LONG = 8  # lines. A shorter prompt has no sections to choose among
 NEIGHBOURS, WORDINGS = 4, 2
 FEWEST_WORDS = 3  # unless its neighbours are as short
+BARE = "it adds a bare answer, and no instruction"
 OPENING, GIST = 80, 400  # characters of a section's first line, and of a failure
 
 
@@ -66,7 +67,7 @@ def _write(brief: Brief, sample: int) -> Rule:
     text = whole_line(text)
     text = text[len(marker_of(text)) :]
     if word_count(text) < min(FEWEST_WORDS, *map(word_count, others)):
-        raise BadReply("it is a bare answer, and no instruction")
+        raise BadReply(BARE)
     return following(brief, text)
 
 

@@ -7,12 +7,15 @@ from typing import Any
 
 import dspy
 
+from rsi_pipeline._util.errors import BadReply
 from rsi_pipeline._util.text import as_text, pick, strings, whole_line
-from rsi_pipeline.core.lines import Line, laid_out_as, marker_of
+from rsi_pipeline._util.words import word_count
+from rsi_pipeline.core.lines import STOPS, Line, laid_out_as, marker_of
 from rsi_pipeline.core.records import Rule
 from rsi_pipeline.loop.judge.graders.actions import Actions
 from rsi_pipeline.loop.judge.graders.check import Check
 from rsi_pipeline.loop.optimize.adapter import Result
+from rsi_pipeline.loop.optimize.edits.insert import BARE, FEWEST_WORDS
 from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft
 
 REWRITES, LEAST_SUBJECTS = 2, 3
@@ -56,7 +59,11 @@ def _rewritten(brief: Brief, line: Line, sample: int) -> Rule:
     other = next((each.text for each in blamed if each.contradicted), None)
     inputs = {"line": whole_line(line.text), "conflicts_with": other}
     text = whole_line(brief.in_its_voice(RewriteLine, inputs, sample, line.text))
-    return brief.instead_of(line, laid_out_as(line.text, text[len(marker_of(text)) :]))
+    text = text[len(marker_of(text)) :]
+    more = text.removeprefix(whole_line(line.text))
+    if line.text[-1] in STOPS and 0 < word_count(more) < FEWEST_WORDS and more != text:
+        raise BadReply(BARE)
+    return brief.instead_of(line, laid_out_as(line.text, text))
 
 
 def _swapped(brief: Brief, line: Line) -> str | None:
