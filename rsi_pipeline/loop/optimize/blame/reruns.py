@@ -76,9 +76,9 @@ class Reruns:
             return calls != others and not (self.dimension.is_coded and notes[0] == notes[1])
         was, now = set(terms(first)), set(terms(second))
         asked = set(terms(as_text(old.asked.last_message)))
-        figures, others = ({t for t in own - asked if re.search(r"\d", t)} for own in (was, now))
+        figures, again = ({t for t in own - asked if re.search(r"\d", t)} for own in (was, now))
         if was == now or max(map(word_count, (first, second))) <= FEW_WORDS:
-            is_reworded = figures and figures == others and (was < now or now < was)
+            is_reworded = figures and figures == again and (was < now or now < was)
             return was != now and not is_reworded  # "76" and "76 points" are one mistake
         if self.adapter.judge.gateway.models.l2.is_local:  # it finds that all wrong answers agree
             return not figures & now if figures else 2 * len(was & now) < len(was)
