@@ -26,10 +26,11 @@ def keeps_right_answers(problem: Problem, turn: list[Target], parent: Wording, e
 
     That includes a proven line's rewrite, since the agent may only have guessed right without it.
     """
+    if not (rules := [rule for rule in edit.rules if _takes_words_out(problem, rule)]):
+        return True
     name, adapter, wording = edit.issue.dimension, problem.adapter, parent.edited(edit.rules)
     passes = [r for r in problem.seen(parent, problem.rows.hints) if r.passes(name)]
     texts = [gist(problem.rubric.dimension(name), result) for result in passes]
-    rules = (rule for rule in edit.rules if _takes_words_out(problem, rule))
     for old, new in (clauses_of(rule)[n] for rule in rules for n in changes_in(rule)):
         is_proven = _is_proven(old, turn)
         if not old or (is_proven and not new):  # blame has rerun them without it

@@ -142,16 +142,16 @@ class Inquiry:
         is_proven = is_swayed and binom.sf(changed - 1, len(rows), self._noise) < BY_CHANCE
         is_proven = is_proven and len(rows) >= PROBES  # a few may be one question, reworded
         near = self._passes_near(line) if is_swayed else []
-        broken = reruns.passing((), reruns.failing(dropped, near))
-        near = reruns.passing(dropped, near) + reruns.failing(dropped, near)  # not the unscored
+        broken = reruns.passing((), failed := reruns.failing(dropped, near))
+        near = reruns.passing(dropped, near) + failed  # not the unscored
         # With no right answer to break, a line that everything rests on would look guilty.
         is_needless = len(near) >= FEWEST and not self._is_for_other_cases(line)
         is_harmless = not broken and (is_needless or 2 * fixed > len(rows))
         is_harmless = is_harmless and not self._holds_an_answer(dropped)
         counts = {"failures": len(rows), "changed": changed, "fixed": fixed}
-        counts["has_twin"] = len(dropped) > 1
         harm = {"passes": len(near), "broken": len(broken)}
-        return _suspect(line, **counts, **harm, confident=bool(is_proven and is_harmless))
+        confident = bool(is_proven and is_harmless)
+        return _suspect(line, **counts, **harm, confident=confident, has_twin=len(dropped) > 1)
 
     def _holds_an_answer(self, dropped: list[Line]) -> bool:
         """Reruns can miss this, since the agent may guess such an answer, or never find it."""
