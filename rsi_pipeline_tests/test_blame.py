@@ -119,6 +119,7 @@ def test_a_line_that_right_answers_need_is_not_blamed_with_confidence(shop, endp
         RIGHT["parcel"],
         False,
     )
+    assert line["evidence"].endswith("It is not proven, since right answers depend on it.")
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -261,6 +262,7 @@ def test_right_answers_that_could_not_be_rerun_do_not_clear_a_line(shop, endpoin
     endpoint.script["agent"] = agent
     first = blame()["lines"][0]
     assert (first["text"], first["passes"], first["confident"]) == (WRONG, 0, False)
+    assert "too few right answers could be rerun" in first["evidence"]
 
 
 @pytest.mark.parametrize("step", [1, -1])
@@ -294,6 +296,7 @@ def test_a_few_failures_point_to_a_line_and_do_not_prove_it(shop, endpoint, blam
     shop.log(row(n, "refund", output={"queue": "shipping"}) for n in numbers("train")[-4:])
     first = blame()["lines"][0]
     assert (first["text"], first["changed"], first["confident"]) == (WRONG, 4, False)
+    assert "proof takes 5 failures" in first["evidence"]
 
 
 def test_a_line_that_only_changes_how_a_wrong_figure_is_put_is_not_blamed(shop, endpoint, blame):

@@ -119,7 +119,7 @@ def test_a_lock_on_a_tool_holds_its_parameters_and_one_that_matches_nothing_is_a
 def test_dropping_a_clause_of_a_rewrite_puts_the_authors_sentence_back():
     old, new = "Be kind. Wait 14 days.\n- Smile.", "Be nice. Wait 30 days, e.g. now.\n- Smile."
     rule = Rule(text=new, replaces=old, issue=ISSUE, subjects=1)
-    assert changes_in(rule) == [0, 1]
+    assert list(changes_in(rule)) == [0, 1]
     assert without(rule, [0]).text == "Be kind. Wait 30 days, e.g. now.\n- Smile."
     assert without(rule, [0, 1]) is None
 

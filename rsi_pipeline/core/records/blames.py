@@ -21,6 +21,7 @@ class Suspect(Record):
     passes: int = 0  # similar cases that the agent gets right
     broken: int = 0  # those of them that went wrong
     confident: bool = False
+    doubt: str = ""  # why it is not proven
     contradicted: bool = False  # it is the line that the agent follows once the first is gone
     has_twin: bool = False  # it was dropped together with a line that leads to the same answer
     locked: bool = False
@@ -39,9 +40,10 @@ class Suspect(Record):
             )
         harm = f", and {self.broken} of {self.passes} right ones go wrong" if self.passes else ""
         twin = " and a line that leads to the same answer" * self.has_twin
+        doubt = f" It is not proven, since {self.doubt}." if self.doubt else ""
         return (
             f"Without it{twin}, {self.changed} of {self.failures} wrong answers change "
-            f"({self.fixed} of them to the right one){harm}."
+            f"({self.fixed} of them to the right one){harm}.{doubt}"
         )
 
 

@@ -8,8 +8,8 @@ from itertools import islice
 from more_itertools import interleave_longest, map_reduce, unique_everseen
 
 from rsi_pipeline.core.records import Trace
-from rsi_pipeline.loop.optimize.clauses import CONTRADICTS, contradicting
 from rsi_pipeline.loop.optimize.problem import Problem, Target
+from rsi_pipeline.loop.optimize.pruning import CONTRADICTS, contradicting
 from rsi_pipeline.loop.optimize.race import Contest, Edit, heats_of, rules_of
 from rsi_pipeline.loop.optimize.rows import Sample
 from rsi_pipeline.loop.optimize.wording import Wording

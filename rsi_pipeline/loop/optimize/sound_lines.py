@@ -1,7 +1,7 @@
 """Protects what depends on a line that an edit changes. A race may hold no such row."""
 
 from rsi_pipeline.core.records import Rule
-from rsi_pipeline.loop.optimize.clauses import changes_in, clauses_of, overlap
+from rsi_pipeline.loop.optimize.clauses import changes_in, overlap
 from rsi_pipeline.loop.optimize.failures import by_right_answer, gist, loses_any
 from rsi_pipeline.loop.optimize.likeness import most_like
 from rsi_pipeline.loop.optimize.problem import Problem, Target
@@ -31,7 +31,7 @@ def keeps_right_answers(problem: Problem, turn: list[Target], parent: Wording, e
     name, adapter, wording = edit.issue.dimension, problem.adapter, parent.edited(edit.rules)
     passes = [r for r in problem.seen(parent, problem.rows.hints) if r.passes(name)]
     texts = [gist(problem.rubric.dimension(name), result) for result in passes]
-    for old, new in (clauses_of(rule)[n] for rule in rules for n in changes_in(rule)):
+    for old, new in (clause for rule in rules for clause in changes_in(rule).values()):
         is_proven = _is_proven(old, turn)
         if not old or (is_proven and not new):  # blame has rerun them without it
             continue

@@ -9,12 +9,12 @@ from more_itertools import map_reduce
 
 from rsi_pipeline._util.progress import say
 from rsi_pipeline.loop.optimize.aspects import BY_ASPECT
-from rsi_pipeline.loop.optimize.clauses import prune
 from rsi_pipeline.loop.optimize.guards import Guards
 from rsi_pipeline.loop.optimize.lineage import Lineage, Origin
 from rsi_pipeline.loop.optimize.parts import Parts
 from rsi_pipeline.loop.optimize.problem import Problem, require_budget
 from rsi_pipeline.loop.optimize.proposer import Proposer
+from rsi_pipeline.loop.optimize.pruning import prune
 from rsi_pipeline.loop.optimize.race import ON_OWN_ROWS, RACE, UNOPPOSED, Edit, rules_of
 from rsi_pipeline.loop.optimize.sound_lines import keeps_right_answers
 from rsi_pipeline.loop.optimize.suspects import Suspects

@@ -25,6 +25,7 @@ MOST_CHANGE = 0.7  # the share of the failures that a guilty line changes, at le
 MARGIN = 0.5  # by which that share exceeds a harmless line's
 BY_CHANCE = 0.01
 PARTNERS = 3  # lines that are tried as the other side of a conflict
+UNSWAYED = "too few answers change, compared with dropping a harmless line"
 REASONS = {
     "line": "The agent follows this line into the mistake, and no right answer depends on it.",
     "twice": "The prompt says the wrong thing twice, so dropping either line alone changes little.",
@@ -68,12 +69,12 @@ def blame_lines(
     except Spent:
         if not found:
             return Blame(**about, finding="unknown", reason=REASONS["spent"], lines=lead)
-    swaying = sorted((s for s in found if 2 * s.changed > s.failures), key=_doubt)
+    swaying = sorted((s for s in found if 2 * s.changed > s.failures), key=_rank)
     reason = REASONS["needed" if swaying else "missing"]
     return Blame(**about, finding="missing", reason=reason, lines=swaying)
 
 
-def _doubt(suspect: Suspect) -> float:
+def _rank(suspect: Suspect) -> float:
     return suspect.broken / max(suspect.passes, 1) - suspect.changed / suspect.failures
 
 
@@ -120,7 +121,8 @@ class Inquiry:
         """What its first reruns showed, so that edits can try it if the budget ends now."""
         reruns, rows = self._reruns, self.rows[: len(self.rows[:PROBES]) // 2 + 1]
         changed, fixed = reruns.changed([line], rows), len(reruns.passing([line], rows))
-        return [_suspect(line, failures=len(rows), changed=changed, fixed=fixed)] * bool(changed)
+        counts = {"failures": len(rows), "changed": changed, "fixed": fixed}
+        return [_suspect(line, **counts, doubt="the budget ended")] * bool(changed)
 
     def examine(self, line: Line, earlier: list[Line], lines: list[Line]) -> list[Suspect]:
         """The line, and any other that it works with or against."""
@@ -139,19 +141,31 @@ class Inquiry:
         changed, fixed = reruns.changed(dropped, rows), len(reruns.passing(dropped, rows))
         is_swayed = changed >= MOST_CHANGE * len(rows)
         is_swayed = is_swayed and changed / len(rows) - self._placebo(dropped) >= MARGIN
-        is_proven = is_swayed and binom.sf(changed - 1, len(rows), self._noise) < BY_CHANCE
-        is_proven = is_proven and len(rows) >= PROBES  # a few may be one question, reworded
         near = self._passes_near(line) if is_swayed else []
         broken = reruns.passing((), failed := reruns.failing(dropped, near))
         near = reruns.passing(dropped, near) + failed  # not the unscored
-        # With no right answer to break, a line that everything rests on would look guilty.
-        is_needless = len(near) >= FEWEST and not self._is_for_other_cases(line)
-        is_harmless = not broken and (is_needless or 2 * fixed > len(rows))
-        is_harmless = is_harmless and not self._holds_an_answer(dropped)
         counts = {"failures": len(rows), "changed": changed, "fixed": fixed}
         harm = {"passes": len(near), "broken": len(broken)}
-        confident = bool(is_proven and is_harmless)
-        return _suspect(line, **counts, **harm, confident=confident, has_twin=len(dropped) > 1)
+        found = _suspect(line, **counts, **harm, has_twin=len(dropped) > 1)
+        doubt = self._doubt(line, dropped, found) if is_swayed else UNSWAYED
+        return found.but(confident=not doubt, doubt=doubt)
+
+    def _doubt(self, line: Line, dropped: list[Line], found: Suspect) -> str:
+        """Why a line that sways the failures is not proven wrong, or nothing if it is."""
+        if found.broken:
+            return "right answers depend on it"
+        if found.failures < PROBES:  # a few may be one question, reworded
+            return f"proof takes {PROBES} failures"
+        if binom.sf(found.changed - 1, found.failures, self._noise) >= BY_CHANCE:
+            return "the answers often change when nothing is dropped"
+        if self._holds_an_answer(dropped):
+            return "it is the only mention of another case's right answer"
+        if found.mends_most:
+            return ""
+        # With no right answer to break, a line that everything rests on would look guilty.
+        if found.passes < FEWEST:
+            return "too few right answers could be rerun"
+        return "it seems to be meant for other cases" if self._is_for_other_cases(line) else ""
 
     def _holds_an_answer(self, dropped: list[Line]) -> bool:
         """Reruns can miss this, since the agent may guess such an answer, or never find it."""
