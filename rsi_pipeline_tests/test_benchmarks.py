@@ -72,6 +72,15 @@ def test_a_labelled_file_goes_through_every_arm_and_is_not_paid_twice(labelled, 
     assert (len(endpoint.requests), json.loads(saved.read_text())) == (paid, found)
 
 
+def test_our_arm_can_be_measured_without_its_rivals(labelled, endpoint, capsys):
+    endpoint.script["agent"] = agent
+    options = {"csv": labelled, "seed": [7], "tokens": 6000, "api_base": endpoint.url}
+    optimizer.main(labelled.parent / "out", model="scripted", rivals=False, **options)
+    arms = re.findall(r"\| 7 \| ([\w ]+) \|", capsys.readouterr().out)
+    assert arms == ["First prompt", "Ours"]
+    assert not any(map(is_reflection, endpoint.made("agent")))
+
+
 def test_an_outage_is_never_counted_against_an_arm(labelled, endpoint, capsys):
     out = labelled.parent / "out"
     options = {"csv": labelled, "seed": [7], "tokens": 6000, "api_base": endpoint.url}

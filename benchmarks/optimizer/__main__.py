@@ -32,6 +32,7 @@ def main(
     ] = None,
     seed: Annotated[list[int] | None, typer.Option(help="Default: 0, 1 and 2.")] = None,
     tokens: Annotated[int, typer.Option(min=1, help="Each arm's budget.")] = 200_000,
+    rivals: Annotated[bool, typer.Option(help="Also run stock GEPA and the control.")] = True,
     model: str = LOCAL,
     api_base: str | None = None,
     concurrency: Annotated[int, typer.Option(min=1)] = 32,
@@ -43,7 +44,7 @@ def main(
     if not tasks:
         raise RsiError("Choose a task: --banking77 FOLDER, --members or --csv FILE.")
     seeds = list(dict.fromkeys(seed or [0, 1, 2]))
-    folders = {(t, s): _folder(out, t, s, [model, tokens]) for t in tasks for s in seeds}
+    folders = {(t, s): _folder(out, t, s, [model, tokens, rivals]) for t in tasks for s in seeds}
 
     with ExitStack() as servers:
         waiting = [job for job, folder in folders.items() if not (folder / "outcome.json").exists()]
@@ -51,8 +52,9 @@ def main(
             api_base = servers.enter_context(local.serve())
 
         def measure(job: tuple[Task, int]) -> None:
+            run = Run(*job, folders[job], tokens, model, api_base, concurrency)
             try:
-                outcome = Run(*job, folders[job], tokens, model, api_base, concurrency).measure()
+                outcome = run.measure(rivals)
             except Exception as error:  # said now, since the others may go on for hours
                 say(f"{job[0].name}, seed {job[1]} has stopped; run it again to go on. {error}")
                 raise

@@ -39,8 +39,8 @@ class Outcome(Record):
     seed: int
     budget: int
     first: Arm
-    control: Arm  # the first prompt with the rubric pasted in, which takes no optimiser
-    stock: Arm
+    control: Arm | None = None  # the first prompt with the rubric pasted in
+    stock: Arm | None = None
     ours: Arm
     diagnosis_tokens: int  # the part of ours that L2 and labelling took
     gate_tokens: int
@@ -57,7 +57,7 @@ class Run:
     api_base: str | None
     concurrency: int
 
-    def measure(self) -> Outcome:
+    def measure(self, with_rivals: bool) -> Outcome:
         """Every call is cached in the folder, so a second start goes on where this stopped."""
         test = self.prepare()
         with self.session("production") as session:
@@ -65,21 +65,19 @@ class Run:
             first, control = Arm(prompt=session.program.baseline), Arm(prompt=_with_rubric(session))
         diagnosis = self.diagnose()
         ours, verdict, gate_tokens = self.ours(max(self.budget - diagnosis.tokens, 1))
-        theirs = self.stock(self.budget)
-        ours = ours.but(tokens=ours.tokens + diagnosis.tokens)
+        arms = {"first": first, "ours": ours.but(tokens=ours.tokens + diagnosis.tokens)}
+        if with_rivals:
+            arms |= {"control": control, "stock": self.stock(self.budget)}
         with self.session("the test") as session:
-            first, control, theirs, ours = tested(session, [first, control, theirs, ours], test)
+            arms = dict(zip(arms, tested(session, list(arms.values()), test), strict=True))
         return Outcome(
             task=self.task.name,
             seed=self.seed,
             budget=self.budget,
-            first=first,
-            control=control,
-            stock=theirs,
-            ours=ours,
             diagnosis_tokens=diagnosis.tokens,
             gate_tokens=gate_tokens,
             verdict=verdict,
+            **arms,
         )
 
     def diagnose(self) -> Cost:

@@ -1,6 +1,7 @@
 """The table, the comparison with the target, and the plot."""
 
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
 
@@ -11,10 +12,10 @@ from scipy import stats
 from benchmarks.optimizer.arms import Arm, Outcome
 
 ARMS: dict[str, Callable[[Outcome], Arm]] = {
-    "First prompt": lambda outcome: outcome.first,
-    "With the rubric": lambda outcome: outcome.control,
-    "Stock GEPA": lambda outcome: outcome.stock,
-    "Ours": lambda outcome: outcome.ours,
+    "First prompt": attrgetter("first"),
+    "With the rubric": attrgetter("control"),
+    "Stock GEPA": attrgetter("stock"),
+    "Ours": attrgetter("ours"),
 }
 
 
@@ -47,6 +48,8 @@ def _section(task: str, runs: list[Outcome]) -> Iterator[str]:
     groups = {str(run.seed): [run] for run in runs} | ({"Mean": runs} if runs[1:] else {})
     for seed, group in groups.items():
         for name, pick in ARMS.items():
+            if not pick(runs[0]):
+                continue
             cells = [seed, name, *_figures(group, pick), _gate(group) if name == "Ours" else ""]
             yield f"| {' | '.join(cells)} |"
     yield f"\n{_judgment(runs)} {_rows(runs)}"
@@ -84,16 +87,21 @@ def _gate(runs: list[Outcome]) -> str:
 def _judgment(runs: list[Outcome]) -> str:
     ours = [fmean(gains(run.first, run.ours)) for run in runs]
     shipped = [g if run.verdict == "accepted" else 0 for g, run in zip(ours, runs, strict=True)]
-    gain, theirs = fmean(ours), fmean(fmean(gains(run.first, run.stock)) for run in runs)
-    share = sum(run.ours.tokens for run in runs) / max(sum(run.stock.tokens for run in runs), 1)
-    met = gain > 0 and ((gain >= 1.5 * theirs and share <= 1) or (gain >= theirs and share <= 0.5))
-    ahead = ", ".join(f"{fmean(gains(run.stock, run.ours)):+.1f}" for run in runs)
-    return (
-        f"Ours gains {gain:+.1f} and stock GEPA {theirs:+.1f}, for {share:.0%} of its tokens: "
-        f"the target is {'met' if met else 'missed'}. Seed by seed, the difference is {ahead}. "
+    said = (
         f"L2 and labelling took {fmean(run.diagnosis_tokens for run in runs):,.0f} of our tokens. "
         f"Counting only what the gate accepted, ours gains {fmean(shipped):+.1f}, and "
         f"{'a' if min(shipped) < 0 else 'no'} shipped prompt is worse than the first."
+    )
+    if not (both := [(run, run.stock) for run in runs if run.stock]):
+        return said
+    gain, theirs = fmean(ours), fmean(fmean(gains(run.first, stock)) for run, stock in both)
+    share = sum(run.ours.tokens for run in runs) / max(sum(stock.tokens for _, stock in both), 1)
+    met = gain > 0 and ((gain >= 1.5 * theirs and share <= 1) or (gain >= theirs and share <= 0.5))
+    ahead = ", ".join(f"{fmean(gains(stock, run.ours)):+.1f}" for run, stock in both)
+    return (
+        f"Ours gains {gain:+.1f} and stock GEPA {theirs:+.1f}, for {share:.0%} of its tokens: "
+        f"the target is {'met' if met else 'missed'}. Seed by seed, the difference is {ahead}. "
+        + said
     )
 
 
@@ -104,6 +112,8 @@ def plot(outcomes: list[Outcome], path: Path) -> None:
         figure.subplots(1, len(tasks), squeeze=False)[0], tasks.items(), strict=True
     ):
         for name, marker in (("Stock GEPA", "s"), ("Ours", "o")):
+            if not ARMS[name](runs[0]):
+                continue
             arms = [(run.first, ARMS[name](run)) for run in runs]
             means = np.array([fmean(gains(*pair)) for pair in arms])
             ends = np.array([interval(gains(*pair)) for pair in arms])
