@@ -165,6 +165,19 @@ def test_reports_are_compared_by_count_and_by_line(after, share, said):
     assert said in note
 
 
+@pytest.mark.parametrize(
+    "after, faults",
+    [
+        ("# A.\n\n## B\n", ["Does not mend MD026"]),
+        ("# A\n\n## B.\n", ["Adds a violation while mending another"]),
+        (None, []),
+    ],
+)
+def test_the_validator_reads_the_fault_from_its_own_note(after, faults):
+    _, note = grade(RUMDL, edited("# A.\n\n## B\n", after, line=1))
+    assert RUMDL.faults(note, "") == faults
+
+
 def test_a_target_that_the_validator_does_not_report_is_unscored():
     assert grade(RUMDL, edited(CLEAN, CLEAN, line=5))[0] is None
 
