@@ -28,7 +28,7 @@ class World:
 
     def __init__(self, shop):
         self.shop, self.parents, self.runs = shop, [], []
-        self.right, self.breaks, self.prompt = [], {}, PROMPT
+        self.right, self.breaks, self.prompt, self.spare = [], {}, PROMPT, []
         self.fixes = {rule: [*SHOWING[rule], DEV[n]] for n, rule in enumerate(RULES)}
         self.turns = [[self.target(rule)] for rule in RULES]
         self.kinds, self.drafts = [self.kind], lambda brief, line: [Draft([line])]
@@ -61,7 +61,7 @@ class World:
                 adapter=Adapter(lambda _: self.runner, session.judge, "search"),
                 baseline=Wording(self.prompt),
                 turns=self.turns,
-                rows=Rows(TRAIN, DEV, logged),
+                rows=Rows(TRAIN, DEV, logged, spare=self.spare),
                 history=History([], [], [], list(map(Wording, rejected))),
                 settings=Search(wordings=1, train_rows=3),
                 budget=Budget(rollouts=rollouts),
@@ -154,6 +154,28 @@ def test_a_failure_ends_the_search_before_the_next_turn(world):
 def test_a_sweep_that_gains_ends_its_dimensions_turns(world, contest):
     world.drafts = lambda brief, line: [Draft([line], contest, brief.target.rows)]
     assert (rules_in(world.search().prompt), world.parents) == ([A], [[]])
+
+
+@pytest.mark.parametrize(
+    ("lost", "won_later", "rules", "dev_rows", "is_rerun"),
+    [
+        (1, 8, [A], 8, False),
+        (3, 4, [A], 16, True),
+        (3, 1, [], 8, True),
+        (6, 8, [], 8, False),
+    ],
+    ids=["gains at once", "gains on more rows", "ties on more rows", "clearly loses"],
+)
+def test_an_edit_without_a_rival_gets_more_dev_rows_if_the_first_leave_doubt(
+    world, lost, won_later, rules, dev_rows, is_rerun
+):
+    world.turns, world.spare = world.turns[:1], [trace(n) for n in range(20, 28)]
+    world.right, world.breaks[A] = DEV[2:], DEV[2 : 2 + lost]
+    world.fixes[A] = [*DEV[:2], *world.spare[:won_later]]
+    world.drafts = lambda _, line: [Draft([line], UNOPPOSED)]
+    found = world.search()
+    assert (rules_in(found.prompt), found.dev_rows) == (rules, dev_rows)
+    assert (ids(world.spare) <= world.ran(A)) == is_rerun
 
 
 def test_an_edit_that_gains_nothing_on_dev_is_dropped_from_the_best_prompt(world, shop):

@@ -23,6 +23,7 @@ class Lineage:
     unusable: list[Attempt] = field(default_factory=list)
     blames: dict[str, Blame] = field(default_factory=dict)  # by issue, from its first turn
     turns: int = 0
+    took_spare_rows: bool = False  # every wording has run on them, so they count as dev
 
     def add(self, child: Wording, parent: Wording, edits: list[Edit], turn: list[Target]) -> None:
         self.origins.setdefault(

@@ -38,6 +38,7 @@ class Rows:
     dev: list[Trace]
     results: list[Result]  # production's, where it ran under today's prompt
     hints: Sequence[Result] = ()  # production's on the training rows, under any prompt
+    spare: Sequence[Trace] = ()  # more dev rows, for when the first leave doubt
 
 
 class Sample:
@@ -104,11 +105,17 @@ def train_and_dev(
 
 
 def rows_for_search(
-    store: Store, judge: Judge, baseline: str, train: list[Trace], dev: list[Trace]
+    store: Store,
+    judge: Judge,
+    baseline: str,
+    train: list[Trace],
+    dev: list[Trace],
+    dev_rows: int | None = None,
 ) -> Rows:
     version = version_of(baseline)
     current = [t for t in [*train, *dev] if t.prompt_version == version]
-    return Rows(train, dev, as_scored(store, judge, current), as_hinted(store, judge, train))
+    results, hints = as_scored(store, judge, current), as_hinted(store, judge, train)
+    return Rows(train, first := dev[:dev_rows], results, hints, spare=dev[len(first) :])
 
 
 def as_scored(store: Store, judge: Judge, rows: list[Trace]) -> list[Result]:

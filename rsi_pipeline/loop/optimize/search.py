@@ -57,7 +57,9 @@ def search_edits(
     settings, rollouts = plan.search(scope)
     budget, most = agent.config.budget.model_copy(update={"rollouts": rollouts}), settings.dev_rows
     usable = [trace for trace in reruns if trace.may_run(component)]
-    rows = rows_for_search(store, judge, whole, *train_and_dev(agent.config, usable, most))
+    rows = rows_for_search(
+        store, judge, whole, *train_and_dev(agent.config, usable, 2 * most), most
+    )
     adapter = Adapter(runners := runners_of(program, component), quick, scope)
 
     def cases_broken(wording: Wording) -> list[Case]:
@@ -133,7 +135,10 @@ def optimize(agent: Agent, store: Store, problem: Problem, private: list[Trace])
     store.ledger.work, declined = problem.adapter.scope, problem.history.declined
     growth = problem.settings.max_growth
     guards = Guards(problem.baseline.prompt, growth, user_data, declined, problem.locked)
-    found = choose(problem, guards, run_gepa(problem, guards))
+    lineage, rows = run_gepa(problem, guards), problem.rows
+    if lineage.took_spare_rows:
+        problem = replace(problem, rows=replace(rows, dev=[*rows.dev, *rows.spare], spare=()))
+    found = choose(problem, guards, lineage)
     return replace(found, rules=list(map(publishable, found.rules)))
 
 

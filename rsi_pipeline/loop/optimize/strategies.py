@@ -1,6 +1,8 @@
 """Runs GEPA, with one small class for each of its protocols."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import hypot
 from typing import Any
 
 import gepa
@@ -8,6 +10,7 @@ from gepa.core.state import GEPAState
 from more_itertools import map_reduce
 
 from rsi_pipeline._util.progress import say
+from rsi_pipeline.core.records import Trace
 from rsi_pipeline.loop.optimize.aspects import BY_ASPECT
 from rsi_pipeline.loop.optimize.guards import Guards
 from rsi_pipeline.loop.optimize.lineage import Lineage, Origin
@@ -68,7 +71,27 @@ class Improver:
         if winners and not problem.affords([child], ahead):
             return parent
         self.lineage.add(child, parent, winners, turn)
+        is_first = len(self.lineage.origins) == 2
+        is_unopposed = any(edit.contest is UNOPPOSED for edit in winners)
+        if is_first and is_unopposed and _gains_on_a_second_look(problem, child):
+            # GEPA's dev rows are fixed, and by them it would go on from the baseline.
+            self.lineage.took_spare_rows = self.turns.are_over = True
         return child
+
+
+def _gains_on_a_second_look(problem: Problem, wording: Wording) -> bool:
+    """Dev is all the evidence on an edit that ran no race, so a loss within noise is rechecked."""
+    adapter, rows, both = problem.adapter, problem.rows, [problem.baseline, wording]
+
+    def changes(rows: Sequence[Trace]) -> list[float]:
+        adapter.run(both, rows)
+        return [adapter.score(wording, row) - adapter.score(both[0], row) for row in rows]
+
+    first = changes(rows.dev)
+    is_in_doubt = -hypot(*first) < round(sum(first), 9) <= 0
+    if not (is_in_doubt and problem.affords(both, rows.spare)):
+        return False
+    return round(sum(first + changes(rows.spare)), 9) > 0
 
 
 @dataclass(frozen=True)
