@@ -57,9 +57,8 @@ def search_edits(
     settings, rollouts = plan.search(scope)
     budget, most = agent.config.budget.model_copy(update={"rollouts": rollouts}), settings.dev_rows
     usable = [trace for trace in reruns if trace.may_run(component)]
-    rows = rows_for_search(
-        store, judge, whole, *train_and_dev(agent.config, usable, 2 * most), most
-    )
+    train, dev = train_and_dev(agent.config, usable, 2 * most)
+    rows = rows_for_search(store, judge, whole, train, dev, most)
     adapter = Adapter(runners := runners_of(program, component), quick, scope)
 
     def cases_broken(wording: Wording) -> list[Case]:
