@@ -211,33 +211,21 @@ def test_a_prompt_that_the_gate_rejected_gives_way_to_the_next_best(world):
     assert rules_in(world.search(rejected=[best]).prompt) == [A, B]
 
 
-@pytest.fixture
-def branches(world):
-    """B mends a dev row and breaks another, until a second rule repairs it. C is elsewhere."""
-    world.prompt = "One.\n\n- Start.\n\nTwo.\n\n- End.\n\nMessage: {message}\n"
-    world.turns = world.turns[1:]
+@pytest.mark.parametrize(("further_turns", "rules", "right"), [(None, [B, A], 7), (0, [], 5)])
+def test_the_front_keeps_a_near_miss_for_a_later_turn_to_repair(
+    world, monkeypatch, further_turns, rules, right
+):
+    """B mends a dev row and breaks another, until A repairs that."""
+    if further_turns is not None:
+        monkeypatch.setattr("rsi_pipeline.loop.optimize.turns.FURTHER_TURNS", further_turns)
+    world.turns = world.turns[1:2]
     world.right, world.breaks[B], world.fixes[B] = DEV[3:], DEV[7:], [SHOWING[B][1], DEV[1]]
     world.fixes[A], runner = [*SHOWING[B], DEV[0]], world.runner
 
     def run(prompt, row, scope):
         return row.reference if A in prompt and row.id == DEV[7].id else runner(prompt, row, scope)
 
-    def drafts(brief, _):
-        name = brief.target.issue.id
-        text, after = (C, "End.") if name == C else (A if B in brief.prompt else B, "Start.")
-        return [Draft([lambda: brief.rule(text, after=after)])]
-
-    world.runner, world.drafts = run, drafts
-    return world
-
-
-def test_the_front_keeps_a_near_miss_and_the_merge_joins_its_repair_to_the_best(branches):
-    found = branches.search()
-    assert (set(rules_in(found.prompt)) - {"Start.", "End."}, found.dev_after) == ({A, B, C}, 1)
-    assert sorted(rule.text for rule in found.rules) == [A, B, C]
-
-
-@pytest.mark.parametrize(("part", "right"), [("turns.FURTHER_TURNS", 6), ("strategies.MERGES", 7)])
-def test_without_the_front_or_the_merge_the_search_gains_less(branches, monkeypatch, part, right):
-    monkeypatch.setattr(f"rsi_pipeline.loop.optimize.{part}", 0)
-    assert branches.search().dev_after == right / 8
+    world.runner = run
+    world.drafts = lambda brief, _: [Draft([lambda: brief.rule(A if B in brief.prompt else B)])]
+    found = world.search()
+    assert (rules_in(found.prompt), found.dev_after) == (rules, right / 8)

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from more_itertools import map_reduce
 
 from benchmarks.optimizer.arms import Run
-from benchmarks.planted.measure import Outcome, measure
+from benchmarks.planted.measure import NO_FRONT, Outcome, measure
 from benchmarks.planted.tasks import FAULTS, cases_of
 from rsi_pipeline.config import LOCAL
 from rsi_pipeline.models import local
@@ -62,11 +62,9 @@ def _summary(found: list[Outcome]) -> list[str]:
     for arm in ("ours", "stock") if compared else ():
         rate = 1e7 * gain(arm, compared) / sum(each.arms[arm].tokens for each in compared)
         lines.append(f"Points for each 100,000 tokens, {arm}: {rate:.1f}.")
-    for arm in ("no further turns", "no merge"):
-        cut = [e for e in found if arm in e.arms and e.arms[arm].prompt != e.arms["ours"].prompt]
-        lost = 100 * (gain("ours", cut) - gain(arm, cut)) / len(found)
-        lines.append(f"With {arm}, {len(cut)} searches differ, and {lost:.1f} points are lost.")
-    return lines
+    cut = [e for e in found if e.arms.get(NO_FRONT, e.arms["ours"]).prompt != e.arms["ours"].prompt]
+    lost = 100 * (gain("ours", cut) - gain(NO_FRONT, cut)) / len(found)
+    return [*lines, f"With {NO_FRONT}, {len(cut)} searches differ, and {lost:.1f} points are lost."]
 
 
 def _sound(outcomes: list[Outcome]) -> list[str]:

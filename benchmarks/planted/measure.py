@@ -17,6 +17,7 @@ from rsi_pipeline.loop.optimize.problem import Problem
 from rsi_pipeline.loop.optimize.wording import Wording
 
 LEAST_HARM, MOST_DRAWS = 0.5, 6  # on the topic's own questions
+NO_FRONT = "no further turns"
 
 
 class Outcome(Record):
@@ -91,25 +92,19 @@ CHOOSE = search.choose
 
 
 def _ablated(problem: Problem, guards: Guards, lineage: Lineage) -> dict[str, Arm]:
-    """The choice of a search that stops before its further turns, and of one that never merges."""
+    """The choice of a search that stops before its further turns, if it took any."""
     origins = lineage.origins
 
-    def is_merged(wording: Wording) -> bool:
-        parents = origins[wording].parents
-        return len(parents) > 1 or any(map(is_merged, parents))
-
     def is_further(wording: Wording) -> bool:
-        own = origins[wording]
-        issues = [{target.issue.id for target in origins[w].turn} for w in (wording, *own.parents)]
-        is_again = len(own.parents) == 1 and issues[0] == issues[1]
-        return is_again or any(map(is_further, own.parents))
+        if (parent := origins[wording].parent) is None:
+            return False
+        own, before = ({target.issue.id for target in origins[w].turn} for w in (wording, parent))
+        return own == before or is_further(parent)
 
-    found = {}
-    for name, is_cut in (("no merge", is_merged), ("no further turns", is_further)):
-        kept = replace(lineage, origins={w: o for w, o in origins.items() if not is_cut(w)})
-        if len(kept.origins) < len(origins):
-            found[name] = Arm(prompt=CHOOSE(problem, guards, kept).prompt)
-    return found
+    kept = replace(lineage, origins={w: o for w, o in origins.items() if not is_further(w)})
+    if len(kept.origins) == len(origins):
+        return {}
+    return {NO_FRONT: Arm(prompt=CHOOSE(problem, guards, kept).prompt)}
 
 
 def _with_harm(run: Run) -> tuple[Run, Planted]:

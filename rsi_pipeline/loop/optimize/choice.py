@@ -47,7 +47,7 @@ def choose(problem: Problem, guards: Guards, search: Lineage) -> Found:
         flukes = {e for e in search.edits if _is_a_fluke(e, gains[e], len(dev))} - set(earners)
         made_by = {w: edits for w, edits in made_by.items() if flukes.isdisjoint(edits)}
 
-    # A merge is the only wording that the guards have not seen.
+    # The guards have not seen the pruned wording.
     better = [w for w in made_by if on_dev(w) > on_dev(baseline) and not guards.refusal(w)]
     untested = [w for w in sorted(better, key=rank) if w not in problem.history.rejected]
     best, broken = _first_to_keep_the_cases(problem, untested)
@@ -76,7 +76,7 @@ def _dev_gain(problem: Problem, search: Lineage, edit: Edit) -> float | None:
     """What the edit's dimension gained on dev in the turn that brought the edit in."""
     if not (made := next((w for w, o in search.origins.items() if edit in o.edits), None)):
         return None
-    parent, dev = search.origins[made].parents[0], problem.rows.dev
+    parent, dev = search.origins[made].parent or problem.baseline, problem.rows.dev
     changes = [problem.adapter.change(parent, made, row, edit.issue.dimension) for row in dev]
     return sum(filter(None, changes)) / len(dev)
 

@@ -13,11 +13,9 @@ from rsi_pipeline.core.records import Rewording, Trace
 from rsi_pipeline.loop.optimize.adapter import Adapter, Result
 from rsi_pipeline.loop.optimize.wording import Wording
 
-FLOOR = 2**-20  # GEPA's merge draws an ancestor by its score, and fails if all of them have 0
-
 
 class Parts:
-    """GEPA's adapter. A merge takes each component whole, from one of two wordings."""
+    """GEPA's adapter."""
 
     propose_new_texts = None
 
@@ -54,7 +52,7 @@ class Parts:
         adapter.run([wording], batch)
         return EvaluationBatch(
             outputs=[None] * len(batch),
-            scores=[FLOOR + adapter.score(wording, row) for row in batch],
+            scores=[adapter.score(wording, row) for row in batch],
             trajectories=[adapter.results[wording, row.id] for row in batch],
         )
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import hypot
-from typing import Any
 
 import gepa
 from gepa.core.state import GEPAState
@@ -24,7 +23,6 @@ from rsi_pipeline.loop.optimize.suspects import Suspects
 from rsi_pipeline.loop.optimize.turns import Turns
 from rsi_pipeline.loop.optimize.wording import Wording
 
-MERGES = 2
 CONTESTS = (UNOPPOSED, ON_OWN_ROWS, BY_ASPECT, RACE)  # in the order in which they spend
 
 
@@ -104,24 +102,8 @@ class Stopper:
 
     def __call__(self, gepa_state: GEPAState) -> bool:
         latest = self.improver.parts.join(gepa_state.program_candidates[-1])
-        is_spent = not self.problem.affords([latest.to_come()], self.problem.rows.dev)  # a merge
+        is_spent = not self.problem.affords([latest.to_come()], self.problem.rows.dev)
         return bool(self.improver.failure) or self.turns.are_over or is_spent
-
-
-@dataclass(frozen=True)
-class Merges:
-    """GEPA's callback: notes in the lineage each merge that GEPA has kept."""
-
-    parts: Parts
-    lineage: Lineage
-
-    def on_iteration_end(self, event: Any) -> None:
-        state: GEPAState = event["state"]
-        if len(parents := state.parent_program_for_candidate[-1]) == 2:
-            merged, *both = (
-                self.parts.join(state.program_candidates[n or 0]) for n in (-1, *parents)
-            )
-            self.lineage.add_merge(merged, both)
 
 
 class AcceptWinners:
@@ -152,11 +134,8 @@ def run_gepa(problem: Problem, guards: Guards) -> Lineage:
         module_selector=Suspects(problem, parts, turns, lineage),  # type: ignore[arg-type]
         custom_candidate_proposer=improver,
         acceptance_criterion=AcceptWinners(),
-        use_merge=MERGES > 0,
-        max_merge_invocations=MERGES,
         skip_perfect_score=False,
         stop_callbacks=Stopper(problem, turns, improver),
-        callbacks=[Merges(parts, lineage)],  # type: ignore[list-item]
         logger=Quiet(),
     )
     if improver.failure:

@@ -67,7 +67,7 @@ class Turns:
         return max(sizes)
 
     def _from_front(self, state: GEPAState, best: int) -> int | None:
-        built_on = {own[0] for own in state.parent_program_for_candidate if len(own) == 1}
+        built_on = {own[0] for own in state.parent_program_for_candidate}
 
         def is_open(number: int) -> bool:
             origin = self._origin(state, number)

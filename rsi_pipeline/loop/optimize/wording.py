@@ -35,14 +35,6 @@ class Wording(NamedTuple):
         described = self.descriptions(today).items()
         return [*lines_in(self.prompt), *(Line(text, describes=place) for place, text in described)]
 
-    def shows(self, rule: Rule) -> bool:
-        """Whether a rule that was applied is still in force."""
-        if rule.describes:
-            return any((r.place, r.new) == (rule.describes, rule.text) for r in self.rewordings)
-        if not rule.text:
-            return rule.replaces not in self.prompt
-        return " ".join(rule.text.split()) in " ".join(self.prompt.split())
-
     def distance(self, other: "Wording") -> tuple[int, ...]:
         """The size of the diff from `other`, in lines and then in words. Last, its own length."""
         today = {place: old for place, old, _ in (*other.rewordings, *self.rewordings)}
