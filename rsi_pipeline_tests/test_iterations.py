@@ -28,7 +28,7 @@ class World:
 
     def __init__(self, shop):
         self.shop, self.parents, self.runs = shop, [], []
-        self.right, self.breaks, self.prompt, self.spare = [], {}, PROMPT, []
+        self.right, self.breaks, self.spare = [], {}, []
         self.fixes = {rule: [*SHOWING[rule], DEV[n]] for n, rule in enumerate(RULES)}
         self.turns = [[self.target(rule)] for rule in RULES]
         self.kinds, self.drafts = [self.kind], lambda brief, line: [Draft([line])]
@@ -59,7 +59,7 @@ class World:
             ]
             problem = Problem(
                 adapter=Adapter(lambda _: self.runner, session.judge, "search"),
-                baseline=Wording(self.prompt),
+                baseline=Wording(PROMPT),
                 turns=self.turns,
                 rows=Rows(TRAIN, DEV, logged, spare=self.spare),
                 history=History([], [], [], list(map(Wording, rejected))),

@@ -11,11 +11,11 @@ from scipy import stats
 
 from benchmarks.optimizer.arms import Arm, Outcome
 
-ARMS: dict[str, Callable[[Outcome], Arm]] = {
-    "First prompt": attrgetter("first"),
-    "With the rubric": attrgetter("control"),
-    "Stock GEPA": attrgetter("stock"),
-    "Ours": attrgetter("ours"),
+ARMS = {
+    "First prompt": "first",
+    "With the rubric": "control",
+    "Stock GEPA": "stock",
+    "Ours": "ours",
 }
 
 
@@ -41,15 +41,17 @@ def _by_task(outcomes: list[Outcome]) -> dict[str, list[Outcome]]:
     return {o.task: [other for other in outcomes if other.task == o.task] for o in outcomes}
 
 
+def _measured(run: Outcome) -> dict[str, Callable[[Outcome], Arm]]:
+    return {name: attrgetter(arm) for name, arm in ARMS.items() if getattr(run, arm)}
+
+
 def _section(task: str, runs: list[Outcome]) -> Iterator[str]:
     yield f"### {task}, with a budget of {runs[0].budget:,} tokens\n"
     yield "| Seed | Arm | Test | Gain (95% interval) | Dev gain | Tokens | Characters | Gate |"
     yield "|---|---|--:|---|--:|--:|--:|---|"
     groups = {str(run.seed): [run] for run in runs} | ({"Mean": runs} if runs[1:] else {})
     for seed, group in groups.items():
-        for name, pick in ARMS.items():
-            if not pick(runs[0]):
-                continue
+        for name, pick in _measured(runs[0]).items():
             cells = [seed, name, *_figures(group, pick), _gate(group) if name == "Ours" else ""]
             yield f"| {' | '.join(cells)} |"
     yield f"\n{_judgment(runs)} {_rows(runs)}"
@@ -112,9 +114,9 @@ def plot(outcomes: list[Outcome], path: Path) -> None:
         figure.subplots(1, len(tasks), squeeze=False)[0], tasks.items(), strict=True
     ):
         for name, marker in (("Stock GEPA", "s"), ("Ours", "o")):
-            if not ARMS[name](runs[0]):
+            if not (pick := _measured(runs[0]).get(name)):
                 continue
-            arms = [(run.first, ARMS[name](run)) for run in runs]
+            arms = [(run.first, pick(run)) for run in runs]
             means = np.array([fmean(gains(*pair)) for pair in arms])
             ends = np.array([interval(gains(*pair)) for pair in arms])
             tokens = [arm.tokens / 1000 for _, arm in arms]
