@@ -69,7 +69,7 @@ class Run:
         if with_rivals:
             arms |= {"control": control, "stock": self.stock(self.budget)}
         with self.session("the test") as session:
-            arms = dict(zip(arms, tested(session, list(arms.values()), test), strict=True))
+            arms = tested(session, arms, test)
         return Outcome(
             task=self.task.name,
             seed=self.seed,
@@ -145,17 +145,19 @@ def _with_rubric(session: Session) -> str:
     return reduce(with_rule, lines, session.program.baseline)
 
 
-def tested(session: Session, arms: list[Arm], rows: list[Trace]) -> list[Arm]:
+def tested(session: Session, arms: dict[str, Arm], rows: list[Trace]) -> dict[str, Arm]:
     def score(prompt: str, row: Trace) -> float | None:
         values = session.judge.values(row, roll_out(session.program.runner, prompt, row, "test"))
         scored = [value for value in values.values() if value is not None]
         return fmean(scored) if scored else None
 
-    found = [session.gateway.map(partial(score, arm.prompt), rows, "Testing") for arm in arms]
+    found = [
+        session.gateway.map(partial(score, arm.prompt), rows, "Testing") for arm in arms.values()
+    ]
     whole = [None not in scores for scores in zip(*found, strict=True)]
     if not any(whole):
         raise RsiError("No test row was scored in every arm. Check the model, and run it again.")
-    return [
-        arm.but(test=[value if kept else None for value, kept in zip(scores, whole, strict=True)])
-        for arm, scores in zip(arms, found, strict=True)
-    ]
+    return {
+        name: arms[name].but(test=[v if kept else None for v, kept in zip(own, whole, strict=True)])
+        for name, own in zip(arms, found, strict=True)
+    }

@@ -69,7 +69,7 @@ def measure(run: Run, stock_tokens: int | None) -> Outcome:
     if stock_tokens != 0:
         arms["stock"] = run.stock(min(ours.tokens, stock_tokens or ours.tokens))
     with run.session("the test") as session:
-        arms = dict(zip(arms, tested(session, list(arms.values()), test), strict=True))
+        arms = tested(session, arms, test)
         blames = [blame, *session.store.marks.blames().values()]
     case = run.task
     assert isinstance(case, Policies | Teams)
@@ -119,7 +119,8 @@ def _with_harm(run: Run) -> tuple[Run, Planted]:
             return drawn, planted
         rows = [Trace(subject=row["id"], **row) for row in planted.probes]
         with drawn.session("checking that the fault does harm") as session:
-            arms = tested(session, [Arm(prompt=planted.sound), Arm(prompt=planted.faulty)], rows)
+            both = {"sound": Arm(prompt=planted.sound), "faulty": Arm(prompt=planted.faulty)}
+            arms = tested(session, both, rows).values()
         sound, faulty = (fmean(value or 0 for value in arm.test) for arm in arms)
         if sound - faulty >= LEAST_HARM:
             return drawn, planted

@@ -29,7 +29,10 @@ UNSWAYED = "too few answers change, compared with dropping a harmless line"
 REASONS = {
     "line": "The agent follows this line into the mistake, and no right answer depends on it.",
     "twice": "The prompt says the wrong thing twice, so dropping either line alone changes little.",
-    "conflict": "These two lines conflict. The agent follows the first, and the second is right.",
+    "conflict": (
+        "These two lines conflict for this agent, whether or not they do for a reader. It follows "
+        "the second, which is right, only when the first is gone."
+    ),
     "missing": "No line causes these failures: something is missing, or the model cannot do it.",
     "fallback": "The agent falls back on its default for these cases, so a line is missing.",
     "spent": "The budget ended before a line was proven. Raise budget.rollouts.",
