@@ -13,10 +13,6 @@ def own_sentence(request):
     return script.diagnose(request) | {"mistake": f"The agent misrouted {message}."}
 
 
-def first_note(request):
-    return {"title": request.fields["notes"][0]}
-
-
 def card_of(shop):
     shop.observe()
     with shop.session() as session:
@@ -81,38 +77,6 @@ def test_a_wavering_between_prompt_and_model_is_one_issue(shop, endpoint):
     endpoint.script["diagnose"] = lambda r: script.diagnose(r) | {"cause": next(causes)}
     shop.log(row(n, "refund") for n in SEEN[:4])
     assert [(i.cause, i.subjects) for i in card_of(shop).issues] == [("model", 3), ("data", 1)]
-
-
-def test_the_model_can_keep_apart_what_embeddings_put_together(shop, endpoint):
-    sentences = {"refund": "Profile data is missing.", "parcel": "Profile data is ignored."}
-    endpoint.script["diagnose"] = lambda r: (
-        script.diagnose(r) | {"mistake": sentences[script.topic_in(r.fields["input"])]}
-    )
-    endpoint.script["confirm"] = lambda r: script.confirm(r) | {"same": "no"}
-    endpoint.script["name"] = first_note
-    shop.log([row(SEEN[0], "refund"), row(SEEN[1], "parcel")])
-    assert len(card_of(shop).issues) == 2
-    assert endpoint.made("confirm")
-
-
-def test_issues_that_get_one_name_are_one_issue(shop, endpoint):
-    endpoint.script["diagnose"] = own_sentence
-    endpoint.script["confirm"] = lambda r: script.confirm(r) | {"same": "no"}
-    titles = iter(["Misroutes refunds", "misroutes refunds.", "Misroutes Refunds"])
-    endpoint.script["name"] = lambda r: {"title": next(titles)}
-    shop.log(row(n, "refund", ago=ago) for n, ago in zip(SEEN, (1, 1, 0), strict=False))
-    assert [issue.subjects for issue in card_of(shop).issues] == [3]
-
-
-@pytest.mark.parametrize(("same", "issues"), [("yes", 1), ("no", 30)])
-def test_labelling_takes_a_few_calls_a_diagnosis(shop, endpoint, same, issues):
-    endpoint.script["diagnose"] = own_sentence
-    endpoint.script["confirm"] = lambda r: script.confirm(r) | {"same": same}
-    endpoint.script["name"] = first_note
-    shop.log(row(n, "refund") for n in SEEN[:30])
-    found = card_of(shop).issues
-    assert (len(found), sum(issue.subjects for issue in found)) == (issues, 30)
-    assert len(endpoint.made("confirm")) <= 3 * 30
 
 
 def test_an_issue_is_gone_only_after_enough_clean_traces(shop):

@@ -24,7 +24,7 @@ def each_in_other_words(endpoint):
     number = count()
     endpoint.script |= {
         "diagnose": lambda r: script.diagnose(r) | {"mistake": f"Mistake {next(number)}."},
-        "confirm": lambda r: script.confirm(r) | {"same": "no"},
+        "assign": lambda _: {"issue": "None of these"},
         "name": lambda r: {"title": r.fields["notes"][0]},
     }
 
@@ -44,7 +44,7 @@ def test_a_missed_label_is_one_issue_in_every_week_and_costs_no_call(shop, endpo
     shop.log(row(n, "refund", ago=1 + n % 2) for n in SEEN[:6])
     shop.log([row(SEEN[6], "parcel")])
     assert sizes(shop) == {BILLING: 6, BILLING.replace("billing", "shipping"): 1}
-    assert not endpoint.made("confirm") + endpoint.made("name")
+    assert not endpoint.made("assign") + endpoint.made("name")
 
 
 def test_a_value_is_named_only_once_several_subjects_lack_it(shop):

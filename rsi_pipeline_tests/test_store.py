@@ -10,7 +10,7 @@ from alembic import command
 from rsi_pipeline._util.errors import BudgetSpent, RsiError
 from rsi_pipeline._util.progress import in_order
 from rsi_pipeline.config.home import rsi_home
-from rsi_pipeline.loop.diagnose import scorecard, weeks
+from rsi_pipeline.loop.diagnose import labels, scorecard, weeks
 from rsi_pipeline.loop.ingest import imports
 from rsi_pipeline.loop.judge.weeks import score_week
 from rsi_pipeline.session import Session
@@ -105,7 +105,7 @@ def test_the_summaries_follow_every_change(shop):
         lambda s: weeks.diagnose_weeks(
             s.agent.config, s.store, s.judge, s.program, s.plan(), [week(1)]
         ),
-        lambda s: weeks.label_week(s.store, s.judge, s.plan(), week(1), ""),
+        lambda s: labels.label_week(s.store, s.judge, s.plan(), week(1), ""),
         lambda s: s.store.traces.replace([trace(0, output="late", ago=2)]),
         lambda s: s.store.decide(
             lambda made: made.merged(*(i.id for i in s.store.findings.issues()))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.judges import coverage, dialogues, grouping, l1, l2
+from benchmarks.judges import coverage, dialogues, grouping, issues, l1, l2
 from benchmarks.judges.bench import Bench
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config import LOCAL
@@ -32,6 +32,14 @@ def blame(
 ) -> None:
     """Diagnose wrong scores, bad rules and true faults."""
     print(l2.report(Bench(out, model, api_base or None), each, tuning))
+
+
+@app.command("issues")
+def planted_issues(
+    out: Out, each: Each = 8, tuning: Tuning = False, model: str = LOCAL, api_base: str = ""
+) -> None:
+    """Group two weeks of planted faults into issues."""
+    print(issues.report(Bench(out, model, api_base or None), each, tuning))
 
 
 @app.command("grouping")

@@ -13,9 +13,11 @@ from rsi_pipeline._util.errors import BadReply
 from rsi_pipeline._util.words import words
 from rsi_pipeline.core.records import Diagnosis
 from rsi_pipeline.loop.diagnose.causes import AS_A_RULE
-from rsi_pipeline.loop.diagnose.issues import CLUSTER_COSINE, LEAST_COSINE, Labeller
+from rsi_pipeline.loop.diagnose.grouping import Labeller
 from rsi_pipeline.models.tasks import ask
 from rsi_pipeline.session import Session
+
+CUTS = (0.85, 0.55, 0.4)
 
 
 class Restate(dspy.Signature):
@@ -69,7 +71,6 @@ def _groupings(session: Session, texts: list[str], categories: int) -> dict[str,
 
     return {
         "rsi-pipeline": [labels[text].id for text in texts],
-        f"Embeddings, cut at cosine {CLUSTER_COSINE}": clusters(cosine=CLUSTER_COSINE),
-        f"Embeddings, cut at cosine {LEAST_COSINE}": clusters(cosine=LEAST_COSINE),
+        **{f"Embeddings, cut at cosine {cut}": clusters(cosine=cut) for cut in CUTS},
         "Embeddings, told the number of categories": clusters(categories),
     }

@@ -53,11 +53,7 @@ def labels(size: int = 100_000) -> None:
     with world(0) as w, w.shop.session() as session:
         w.model.requests = _Counter()
         w.model.script["name"] = lambda r: {"title": r.fields["notes"][0].rpartition(" ")[0]}
-        w.model.script["confirm"] = lambda r: {
-            "first_fix": "",
-            "second_fix": "",
-            "same": "no" if len({t.rpartition(" ")[0] for t in r.fields.values()}) > 1 else "yes",
-        }
+        w.model.script["assign"] = lambda r: {"issue": r.fields["note"].rpartition(" ")[0]}
         session.gateway._meter._caps.clear()
         dimension = session.agent.rubric.dimensions[0]
         for numbers in chunked(range(size), 5000):

@@ -14,7 +14,7 @@ from rsi_pipeline._util.text import one_line
 from rsi_pipeline.calibrate.referee import Referee, Reviewed
 from rsi_pipeline.core.records import Diagnosis, Issue, Record
 from rsi_pipeline.core.subjects import lottery, split_of
-from rsi_pipeline.loop.diagnose.issues import Labeller
+from rsi_pipeline.loop.diagnose.grouping import Labeller
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.optimize.adapter import Adapter, Result
 from rsi_pipeline.loop.optimize.wording import Wording
@@ -112,7 +112,7 @@ def _grouped(labeller: Labeller, target: str, told: list[tuple[Result, str]]) ->
         diagnoses = [Diagnosis(trace_id=r.asked.id, sentence=text, **about) for r, text in side]
         labels, rows = labeller.label(diagnoses, []), defaultdict(list)
         for result, sentence in side:
-            if sentence in labels:
+            if sentence in labels and not labels[sentence].is_other:
                 rows[labels[sentence]].append(result.asked)
         for issue, asked in rows.items():
             ids, subjects = [row.id for row in asked], {row.subject for row in asked}

@@ -15,14 +15,19 @@ def interval_of(means: Sequence[float]) -> tuple[float, float]:
     It is Clopper and Pearson's interval for passes and failures, with the count of subjects
     raised by as much as these scores vary less than passes and failures would.
     """
-    from scipy.special import betaincinv
-
     mean = min(max(fmean(means), 0), 1)
     # With one worst and one best subject added, a few equal scores do not look like certainty.
     padded = [*means, 0, 1]
     middle = fmean(padded)
     size = len(means) * middle * (1 - middle) / fmean((value - middle) ** 2 for value in padded)
-    good, bad = size * mean, size * (1 - mean)
+    return exact_interval(size * mean, size)
+
+
+def exact_interval(good: float, size: float) -> tuple[float, float]:
+    """Clopper and Pearson's, at 95%, for a share."""
+    from scipy.special import betaincinv
+
+    bad = size - good
     low = betaincinv(good, bad + 1, 0.025) if good else 0
     return float(low), float(betaincinv(good + 1, bad, 0.975) if bad else 1)
 

@@ -22,11 +22,11 @@ from rsi_pipeline.models.replies import Reply
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 
-INSTRUCTION_TOKENS, REPLY_TOKENS, LABELLING_TOKENS = 200, 80, 100
+INSTRUCTION_TOKENS, REPLY_TOKENS, LABELLING_TOKENS = 200, 80, 400
 THINKING_TOKENS = 500  # for a model that reasons, until its replies have been seen
 LEAST_CACHED = 1024  # the fewest tokens that a provider caches, where litellm does not know
 SPLIT_BALLOTS = 1 / 3  # the share of scores that take all their votes
-LABELLING_CALLS = 2  # for a diagnosis
+LABELLING_CALLS = 2  # for a diagnosis, if it fits no issue until the list is revised
 FEW = 5  # traces that are read to estimate how much a narrowed dimension is shown
 
 

@@ -4,8 +4,9 @@ from datetime import date
 
 from rsi_pipeline._util.text import as_text
 from rsi_pipeline.core.records import BadRow, Blame, CodeFix, Round, Trial
+from rsi_pipeline.loop.diagnose.labels import label_week
 from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
-from rsi_pipeline.loop.diagnose.weeks import diagnose_weeks, label_week
+from rsi_pipeline.loop.diagnose.weeks import diagnose_weeks
 from rsi_pipeline.loop.follow.revert import weigh_revert
 from rsi_pipeline.loop.ingest.imports import import_traces
 from rsi_pipeline.loop.ingest.inputs import run_inputs

@@ -51,11 +51,15 @@ class Embedder:
             return [[] for _ in texts]
         both = [*texts, *among]
         own, others = np.split(self(both), [len(texts)])
-        floor -= LOWER_FLOOR.get(self._model_for(both), 0)
+        floor -= self.slack(both)
         return [
             [int(n) for n in np.argsort(-cosines, kind="stable")[:most] if cosines[n] >= floor]
             for cosines in (others @ vector for vector in own)
         ]
+
+    def slack(self, texts: Sequence[str]) -> float:
+        """How much lower a least cosine must be for these texts than for English ones."""
+        return LOWER_FLOOR.get(self._model_for(texts), 0)
 
     def _model_for(self, texts: Sequence[str]) -> str:
         if self._name:

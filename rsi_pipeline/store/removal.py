@@ -73,6 +73,7 @@ class Removal(WeeklyRows):
         # A model's sentence about them may have been copied to an issue or a cluster.
         said = {d["sentence"] for d in diagnoses} | {f["error"] for f in failures}
         said |= {f["label"]["description"] for f in failures if f["label"]}
+        touched = {each.get("issue_id") for each in diagnoses}
         signed = {name: Marks(self.db, self.agent).signed(name) for name in subjects}
         with self.changing(weeks) as db:
             db.execute(self.delete(t.failures, failed))
@@ -87,7 +88,7 @@ class Removal(WeeklyRows):
                 db.execute(self.delete(table))
             repeats_it = t.diagnoses.c.body["sentence"].as_string().in_(said)
             self._blank(db, t.diagnoses, repeats_it, sentence=REMOVED)
-            self.rewrite(db, t.issues, lambda issue: _issue_without(issue, said))
+            self.rewrite(db, t.issues, lambda issue: _issue_without(issue, said, touched))
             self.rewrite(db, t.clusters, lambda c: self._cluster_without(db, c, said))
             for table in (t.trials, t.rounds):
                 self.rewrite(db, table, lambda body: _unnamed(body, signed, set(ids)))
@@ -125,12 +126,16 @@ def _bare_failure(failure: Body) -> Body:
     return failure | {"error": REMOVED, "stack": "", "evidence": {}, "input": None, "label": label}
 
 
-def _issue_without(issue: Body, said: set[str]) -> Body:
-    """Removes the erased sentences. A title holds one only if naming the issue failed."""
+def _issue_without(issue: Body, said: set[str], touched: set[str]) -> Body:
+    """Removes the erased sentences. A title holds one only if naming the issue failed.
+
+    A definition may have been written from one, so those of the `touched` issues go.
+    """
     is_copied = issue["title"] in {one_line(text, 120) for text in said}
     title = f"Issue {issue['id']}" if is_copied else issue["title"]
     summary = title if issue["summary"] in said else issue["summary"]
-    return issue | {"title": title, "summary": summary}
+    is_touched = issue["id"] in touched or summary != issue["summary"]
+    return issue | {"title": title, "summary": summary} | ({"definition": ""} if is_touched else {})
 
 
 def _unnamed(value: Any, subjects: dict[str, str], ids: set[str]) -> Any:

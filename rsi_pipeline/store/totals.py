@@ -65,22 +65,40 @@ class Totals(ScoreRows):
         """By issue. `roots` says which issue each is merged into."""
 
         def make() -> dict[str, Sightings]:
-            columns = diagnoses.c.issue_id, scores.c.week, UNIT
+            columns = diagnoses.c.issue_id, scores.c.week, UNIT, diagnoses.c.cause
             query = self.in_force(first, last, *columns).where(columns[0].is_not(None))
-            seen = defaultdict(list)
-            for name, week, subject in self.db.read(query):
+            seen, causes = defaultdict(list), defaultdict[str, Counter](Counter)
+            for name, week, subject, cause in self.db.read(query):
+                causes[name][cause] += 1
                 seen[roots.get(name, name)].append((week, subject))
             return {
                 name: Sightings(
                     cases=len(cases),
                     subjects=len({subject for _, subject in cases}),
                     subjects_by_week=Counter(week for week, _ in sorted(set(cases))),
+                    causes=causes[name],
                 )
                 for name, cases in seen.items()
             }
 
-        found = self.summary("sightings", (first, last), roots, make)
+        found = self.summary("issues seen", (first, last), roots, make)
         return {name: Sightings(**body) for name, body in found.items()}
+
+    def subjects_examined(self, first: date, last: date) -> dict[str, float]:
+        """By dimension, the subjects among whom L2 would have found an issue.
+
+        L2 reads a sample of those with a low score, so only that share of the others counts.
+        """
+
+        def make() -> dict[str, float]:
+            sides = sa.true(), scores.c.low, diagnoses.c.issue_id.is_not(None)
+            counts = (count(UNIT.distinct()).filter(side) for side in sides)
+            query = self.in_force(first, last, scores.c.dimension, *counts)
+            query = query.where(scores.c.value.is_not(None), ~traces.c.heldout)
+            rows = self.db.read(query.group_by(scores.c.dimension))
+            return {name: seen * read / low if low else seen for name, seen, low, read in rows}
+
+        return self.summary("subjects examined", (first, last), None, make)
 
     def _week(self, week: date) -> Week | dict[str, Any]:
         def counted(*groups: Any, only: Any) -> list[Any]:

@@ -10,9 +10,11 @@ from rsi_pipeline._util.errors import BadReply
 from rsi_pipeline._util.text import digest, one_line
 from rsi_pipeline._util.words import words
 from rsi_pipeline.core.failures import UNKNOWN, Cluster, Failure
-from rsi_pipeline.loop.diagnose.issues import LEAST_COSINE, SHORTLIST
 from rsi_pipeline.models.gateway import Gateway
 from rsi_pipeline.models.tasks import ask
+
+SHORTLIST = 2
+LEAST_COSINE = 0.55  # two wordings of one problem were seen as far apart as 0.58
 
 
 class SameFailure(dspy.Signature):

@@ -141,7 +141,7 @@ SCRIPT = {
     "agent": lambda request: as_completion(reply_to(request.body["messages"])),
     "grade": grade,
     "diagnose": lambda _: {"quotation": "order", "mistake": "It should ask.", "cause": "prompt"},
-    "confirm": lambda _: {"first_fix": "", "second_fix": "", "same": "yes"},
+    "assign": lambda r: {"issue": next(iter(r.fields["issues"]))},
     "name": lambda _: {"title": "It cancels without asking"},
     "propose": lambda _: {"instruction": RULE},
     "customer": customer,

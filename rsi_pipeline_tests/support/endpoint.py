@@ -25,6 +25,7 @@ TASKS = {
     "cause": "diagnose",
     "same": "confirm",
     "title": "name",
+    "issue": "assign",
     "instruction": "propose",
     "meaning": "define",
     "fault": "explain",
@@ -126,6 +127,12 @@ def name(request):
     return {"title": TITLES["refund" if "billing" in request.fields["notes"][0] else "parcel"]}
 
 
+def assign(request):
+    issues, note = request.fields.values()
+    fitting = (title for title in issues if ("billing" in issues[title]) == ("billing" in note))
+    return {"issue": next(fitting, "None of these")}
+
+
 def propose(request):
     return {"instruction": RULES.get(topic_in(request.fields["failures"]), "Take care.")}
 
@@ -163,7 +170,7 @@ def greet(request):
 
 
 PARTS = (agent, grade, diagnose, confirm, name, propose, define, explain, label, suggest, greet)
-SCRIPT = {part.__name__: part for part in (*PARTS, refusal)}
+SCRIPT = {part.__name__: part for part in (*PARTS, refusal, assign)}
 # By default these know nothing, so whatever a test finds was found by its reruns.
 SCRIPT |= {
     "shortlist": lambda _: {"suspects": []},

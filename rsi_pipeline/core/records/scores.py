@@ -59,7 +59,9 @@ class Issue(Record):
     cause: Cause
     component: str = ""
     title: str
-    summary: str  # the diagnosis that new ones are compared with
+    summary: str  # its most typical diagnosis
+    definition: str = ""  # which diagnoses belong to it
+    is_other: bool = False  # it holds the diagnoses that fit no issue
 
 
 class Sightings(Record):
@@ -68,6 +70,7 @@ class Sightings(Record):
     cases: int
     subjects: int
     subjects_by_week: dict[date, int]
+    causes: dict[Cause, int]
 
 
 class Decision(Record):

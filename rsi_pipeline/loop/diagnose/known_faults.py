@@ -19,13 +19,17 @@ LEAST_SUBJECTS, LEAST_SHARE = 3, 0.1  # for a narrow fault to be an issue of its
 
 
 def label_by_grader(
-    store: Store, grader: Grader, offered: str, diagnoses: list[Diagnosis], known: list[Issue]
+    store: Store,
+    grader: Grader,
+    offered: str,
+    diagnoses: list[Diagnosis],
+    known: list[Issue],
+    latest: list[tuple[date, str, Diagnosis]],
 ) -> dict[str, Issue]:
     """The issue of each trace whose note names its fault. The diagnoses share a `family`."""
     first = diagnoses[0]
     if first.cause not in MENDABLE:  # the note says what the agent did, and it is not to blame
         return {}
-    latest = store.findings.latest(date.max, RECENT, first.dimension)
     recent = [(subject, each) for _, subject, each in latest if family(each) == family(first)]
     ids = [each.trace_id for each in diagnoses] + [each.trace_id for _, each in recent]
     faults = {

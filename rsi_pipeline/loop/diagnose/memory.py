@@ -83,8 +83,8 @@ def memories(
 ) -> dict[str, Memory]:
     """The memory of each dimension."""
     since, team = week - RECENT_WEEKS * WEEK, _team(settings.team, store, week)
-    issues = {issue.id: issue for issue in store.findings.issues()}
-    old = [(issues[name], last, n) for name, last, n in store.totals.issues_before(since)]
+    issues = {issue.id: issue for issue in store.findings.issues() if not issue.is_other}
+    old = [(issues[i], last, n) for i, last, n in store.totals.issues_before(since) if i in issues]
     found = {}
     for name in dimensions:
         latest = [(when, d) for when, _, d in store.findings.latest(week, REMEMBERED, name)]

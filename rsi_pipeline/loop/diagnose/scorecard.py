@@ -5,7 +5,7 @@ from datetime import date
 from typing import Literal
 
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core.quality import as_drawn, widened
+from rsi_pipeline.core.quality import as_drawn, exact_interval, widened
 from rsi_pipeline.core.records import (
     MENDABLE,
     Blame,
@@ -16,16 +16,21 @@ from rsi_pipeline.core.records import (
     WeekSummary,
 )
 from rsi_pipeline.core.weeks import LATE_WEEKS, WEEK, WEEKS_PER_TICK, this_week, weeks_between
+from rsi_pipeline.loop.diagnose.issues import cause_of
 from rsi_pipeline.loop.follow.edits import recent_edits
 from rsi_pipeline.store import Store
 
 # A quiet spell shows that an issue is gone only if this many cases were due in it: at the old
 # rate, seeing none has a chance of 5%.
 CASES_MISSED = 3
+Trend = Literal["rising", "falling", "no clear change"]
 
 
 class Standing(Issue):
     subjects: int
+    share: float = 0  # of the subjects that were scored on its dimension
+    interval: tuple[float, float] = (0, 1)  # 95%
+    trend: Trend | None = None  # of the newest weeks against the earlier ones, if there are both
     status: Literal["new", "recurring", "gone"]
     first_week: date
     last_week: date
@@ -34,7 +39,7 @@ class Standing(Issue):
 
     @property
     def mendable(self) -> bool:
-        return self.cause in MENDABLE and self.status != "gone"
+        return self.cause in MENDABLE and self.status != "gone" and not self.is_other
 
 
 class Scorecard(Record):
@@ -61,8 +66,10 @@ def rank(
         since = sum(n for week, n in looked.items() if week > last)
         gone = since * seen[issue.id].cases >= CASES_MISSED * max(until, 1)
         is_new = last - first < weeks_per_tick * WEEK
+        causes = seen[issue.id].causes
         return Standing(
-            **issue.model_dump(),
+            **issue.but(cause=cause_of(causes) if causes else issue.cause).model_dump(),
+            trend=_trend(seen[issue.id].subjects_by_week, looked, weeks_per_tick),
             subjects=seen[issue.id].subjects,
             status="gone" if gone else "new" if is_new else "recurring",
             first_week=first,
@@ -71,7 +78,27 @@ def rank(
         )
 
     standings = [standing(issue) for issue in issues if issue.id in seen]
-    return sorted(standings, key=lambda s: (s.status == "gone", -s.subjects, s.id))
+    return sorted(standings, key=lambda s: (s.status == "gone", s.is_other, -s.subjects, s.id))
+
+
+def _trend(cases: dict[date, int], looked: dict[date, float], weeks: int) -> Trend | None:
+    """An exact test, at 5%, of whether the newest weeks hold their share of the cases."""
+    from scipy.special import bdtr
+
+    looked = {week: n for week, n in looked.items() if n}
+    newest = [week for week in looked if max(looked) - week < weeks * WEEK]
+    if len(newest) == len(looked):
+        return None
+    due = sum(looked[week] for week in newest) / sum(looked.values())
+    found, total = sum(cases.get(week, 0) for week in newest), sum(cases.values())
+    if bdtr(found, total, due) < 0.025:
+        return "falling"
+    return "rising" if bdtr(total - found, total, 1 - due) < 0.025 else "no clear change"
+
+
+def _with_share(issue: Standing, among: float) -> Standing:
+    among = max(among, issue.subjects)
+    return issue.but(share=issue.subjects / among, interval=exact_interval(issue.subjects, among))
 
 
 def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = None) -> Scorecard:
@@ -104,7 +131,8 @@ def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = N
         {(name, week): n for week in within for name, n in within[week].examined.items()},
         WEEKS_PER_TICK[agent.config.cadence],
     )
-    blames = current_blames(store)
+    blames, among = current_blames(store), store.totals.subjects_examined(first, last)
+    issues = [_with_share(issue, among.get(issue.dimension, 0)) for issue in issues]
     issues = [_blamed(issue, blames.get(issue.id)) for issue in issues]
     return Scorecard(
         agent=agent.name,

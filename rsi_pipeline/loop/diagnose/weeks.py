@@ -1,22 +1,20 @@
-"""Diagnoses a week's low scores, and groups the diagnoses into issues."""
+"""Diagnoses a week's low scores."""
 
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from typing import Any
 
-from more_itertools import chunked, map_reduce
+from more_itertools import map_reduce
 
 from rsi_pipeline._util.errors import BadReply, CallFailed
 from rsi_pipeline._util.progress import as_finished
 from rsi_pipeline.config import AgentConfig, Component, Memory
 from rsi_pipeline.core.records import Score, Trace
 from rsi_pipeline.core.subjects import Card, in_turns, lottery
-from rsi_pipeline.loop.budget import OVERRUN, Plan
+from rsi_pipeline.loop.budget import Plan
 from rsi_pipeline.loop.diagnose import memory
 from rsi_pipeline.loop.diagnose.causes import Case, alike, at_fault, diagnose_all, regrade
-from rsi_pipeline.loop.diagnose.issues import Labeller, family
-from rsi_pipeline.loop.diagnose.known_faults import label_by_grader
 from rsi_pipeline.loop.diagnose.scorecard import current_blames
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.sample import allot
@@ -24,7 +22,6 @@ from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 
 FIRST_WAVE = 32
-PAGE = 1000  # traces whose diagnoses labelling compares with each other
 MOST_OF_A_SUBJECT = 5  # traces that L2 reads in a week
 
 
@@ -91,36 +88,6 @@ def _diagnose(
             for diagnosis in (each for each in found if each.cause):
                 memories[diagnosis.dimension].this_run.append((week, diagnosis))
         start, end = end, 2 * end
-
-
-def label_week(store: Store, judge: Judge, plan: Plan, week: date, offered: str) -> None:
-    """`offered` is what tells the agent of its labels: the prompt, and its answer's schema."""
-    with store.working_on(f"issue_labels {week}", lock="L2"):
-        if ids := store.findings.unlabelled(week):
-            with plan.share("l2", OVERRUN):
-                for page in chunked(ids, PAGE):
-                    _label(store, judge, offered, page)
-        draw = store.marks.draws().get(week)
-        awaits_its_sample = draw and not draw.size and store.traces.cards(week, week)
-        if not awaits_its_sample:
-            store.traces.mark_observed(week)
-
-
-def _label(store: Store, judge: Judge, offered: str, ids: list[str]) -> None:
-    findings, labeller = store.findings, Labeller(judge.gateway, store.name)
-    waiting = (each for each in findings.diagnoses_of(ids) if not each.issue_id)
-    issues, graders = (
-        findings.issues(),
-        {each.name: each.grader for each in judge.rubric.dimensions},
-    )
-    for key, group in map_reduce(waiting, family).items():
-        known, grader = [i for i in issues if family(i) == key], graders.get(group[0].dimension)
-        labels = label_by_grader(store, grader, offered, group, known) if grader else {}
-        if others := [each for each in group if each.trace_id not in labels]:
-            found = labeller.label(others, known)
-            labels |= {d.trace_id: found[d.sentence] for d in others if d.sentence in found}
-        labelled = [d.but(issue_id=labels[d.trace_id].id) for d in group if d.trace_id in labels]
-        findings.save_diagnoses(labelled, set(labels.values()))
 
 
 def to_diagnose(store: Store, weeks: list[date], plan: Plan) -> dict[date, list[Card]]:

@@ -120,9 +120,9 @@ def optimize(agent: Agent, store: Store, problem: Problem, private: list[Trace])
 
     def screened(target: Target) -> Target:
         """An issue may have been named from older traces, which the guards have not read."""
-        issue = target.issue
+        issue = target.issue.but(definition="")  # no edit needs it
         masked = {name: user_data.masked(getattr(issue, name)) for name in ("title", "summary")}
-        return target if issue.summary in recent else replace(target, issue=issue.but(**masked))
+        return replace(target, issue=issue if issue.summary in recent else issue.but(**masked))
 
     def publishable(rule: Rule) -> Rule:
         """A model named the issue from users' traces, and the name goes into a pull request."""
