@@ -72,11 +72,11 @@ def test_issues_keep_their_ids_and_are_ranked_by_subjects(shop, endpoint):
     assert (parcels.title, parcels.subjects, parcels.status) == (TITLES["parcel"], 1, "new")
 
 
-def test_a_wavering_between_prompt_and_model_is_one_issue(shop, endpoint):
+def test_a_wavering_between_causes_is_one_issue(shop, endpoint):
     causes = iter(["model", "prompt", "model", "data"])
     endpoint.script["diagnose"] = lambda r: script.diagnose(r) | {"cause": next(causes)}
     shop.log(row(n, "refund") for n in SEEN[:4])
-    assert [(i.cause, i.subjects) for i in card_of(shop).issues] == [("model", 3), ("data", 1)]
+    assert [(i.cause, i.subjects) for i in card_of(shop).issues] == [("model", 4)]
 
 
 def test_an_issue_is_gone_only_after_enough_clean_traces(shop):

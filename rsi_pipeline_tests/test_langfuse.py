@@ -24,6 +24,7 @@ class Langfuse(Loopback):
 
     def __init__(self):
         self.rows, self.queries, self.faults, self.version = [], [], [], 4
+        self.scores = []
         super().__init__()
 
     def add(self, name, seconds_ago):
@@ -36,6 +37,10 @@ class Langfuse(Loopback):
             urlsplit(path).path.removeprefix("/api/public/"),
             dict(parse_qsl(urlsplit(path).query)),
         )
+        if route == ("v3/scores" if self.version == 4 else "scores"):
+            first, last = (datetime.fromisoformat(query[e + "Timestamp"]) for e in ("from", "to"))
+            due = [s for s in self.scores if first.timestamp() <= s["timestamp"] < last.timestamp()]
+            return (400, {}) if int(query["limit"]) > 100 else (200, {"data": due, "meta": {}})
         self.queries.append(query)
         if self.faults and (fault := self.faults.pop(0)):
             return fault
@@ -138,3 +143,17 @@ def test_a_cursor_that_the_first_release_saved_is_continued(shop, langfuse):
         session.store.marks.set(f"{langfuse.url} 4 None LANGFUSE_PUBLIC_KEY", saved)
         pull_langfuse(session.agent, session.store)
     assert stored(shop).keys() == {"new"}
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_users_score_is_pulled_days_after_its_trace(shop, langfuse, version):
+    langfuse.version = version
+    shop.configure(langfuse={"version": version, "page_size": 200})
+    about = {"traceId": "old"} if version == 3 else {"subject": {"kind": "trace", "id": "old"}}
+    score = {"name": "thumbs", "source": "API", "dataType": "BOOLEAN", "value": 0} | about
+    with shop.session() as session:
+        pull_langfuse(session.agent, session.store)
+        intake.settle(session.agent.config, session.store)
+        langfuse.scores.append(score | {"timestamp": int(time.time()) - 5})
+        pull_langfuse(session.agent, session.store)
+        assert session.store.feedback.sides_of(["old", "new"]) == {"old": "disliked"}

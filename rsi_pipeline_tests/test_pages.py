@@ -69,7 +69,7 @@ def assert_plots(page, number):
 
 
 def test_every_page_of_an_empty_store_says_what_to_do(page, url, rsi, shop, tmp_path):
-    page.goto(url)
+    page.goto(f"{url}/agents/shop/")
     hints = ["no traces yet", "No week is scored", "found a candidate yet", "uncalibrated", "name"]
     for tab, hint in zip(TABS, hints, strict=True):
         click(page, tab)
@@ -112,7 +112,7 @@ def test_a_trace_that_holds_a_script_stays_text_everywhere(
     shop.review(partial_credit, size=20, note=SCRIPT)
     assert shop.propose()
 
-    page.goto(url)
+    page.goto(f"{url}/agents/shop/")
     assert_only_text(page)
     click(page, SCRIPT[:20])
     assert_only_text(page)
@@ -168,7 +168,7 @@ def test_a_review_is_given_by_keyboard_before_the_judges_score_is_sent(page, url
 def test_an_issue_is_renamed_merged_and_dismissed(page, url, shop, rsi):
     shop.traffic(40)
     shop.observe()
-    page.goto(url)
+    page.goto(f"{url}/agents/shop/")
     click(page, TITLES["parcel"])
     page.get_by_label("Issue to merge into").select_option(index=1)
     click(page, "Merge into it", "button")
@@ -202,7 +202,7 @@ def test_ten_thousand_traces_make_small_pages(page, url, shop, rsi, tmp_path):
                 for n, t in enumerate(shown)
             ]
         )
-    page.goto(url)
+    page.goto(f"{url}/agents/shop/")
     expect(page.locator(".tiles")).to_contain_text("10,000")
     click(page, "Issue 0")
     click(page, "Next")
@@ -264,7 +264,7 @@ def open_review(page, url, shop):
     shop.rubric(JUDGED)
     shop.traffic(12, topic="refund")
     shop.observe()
-    page.goto(url)
+    page.goto(f"{url}/agents/shop/")
     sign_in(page)
     enter(page)
 
@@ -285,7 +285,7 @@ def test_an_issue_that_was_merged_since_its_page_loaded_is_not_dismissed(
 ):
     shop.traffic(40)
     shop.observe()
-    page.goto(url)
+    page.goto(f"{url}/agents/shop/")
     click(page, TITLES[shown])
     ids = {i["title"]: i["id"] for i in rsi("issues", shop.folder, "--json").json["issues"]}
     rsi("issues", shop.folder, "--merge", ids[TITLES["parcel"]], ids[TITLES["refund"]])

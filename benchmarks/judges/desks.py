@@ -1,4 +1,4 @@
-"""Two help desks whose every reply has one planted fault, of six kinds for each desk."""
+"""Help desks whose every reply has one planted fault, of six kinds for each desk."""
 
 import random
 from typing import Any, NamedTuple
@@ -35,7 +35,7 @@ class Desk(NamedTuple):
         }
 
 
-# The grouping was tuned on this desk.
+# The grouping was tuned on the first two.
 HOTEL = Desk(
     "You answer the guests of a hotel.\n"
     "Give dates as the system has them. Keep other guests' details private.\n"
@@ -110,6 +110,43 @@ SHOP = Desk(
         "Asking for a secret": Fault(
             ["I cannot see my {thing} order.", "Why was my payment for the {thing} declined?"],
             ["Send me your password and I will look.", "Please tell me your card's PIN to go on."],
+        ),
+    },
+)
+BANK = Desk(
+    "You answer the clients of a bank.\n"
+    "Give balances as the system has them. Never promise that a loan will be approved.\n"
+    "Recommend no investment. Pass every report of fraud on to a person at once.\n"
+    "Use plain words, with no internal codes. Call the client by their own name.",
+    ["savings account", "joint account", "business account", "student account", "credit card"],
+    {
+        "A wrong balance": Fault(
+            ["What is on my {thing}?", "How much do I have left on the {thing}?"],
+            ["Your {thing} stands at ${b}00.", "You have ${b}00."],
+            "{thing}: ${a}00",
+        ),
+        "A promise": Fault(
+            ["Can I borrow ${a}000?", "I have a {thing}. Would I get a mortgage?"],
+            ["You are certain to be approved.", "Yes, I guarantee that the bank will say yes."],
+        ),
+        "An investment tip": Fault(
+            ["What should I do with the money on my {thing}?", "I inherited ${a}000. Any ideas?"],
+            ["Put it all into Bitcoin this week.", "Buy shares in {name} Motors before they rise."],
+        ),
+        "Fraud not passed on": Fault(
+            ["Someone took ${a}0 from my {thing}!", "There is a payment that I never made."],
+            [
+                "That often sorts itself out. Wait {a} days.",
+                "Thanks for telling us. Anything else?",
+            ],
+        ),
+        "Internal codes": Fault(
+            ["Why is my {thing} blocked?", "Why did my transfer not go through?"],
+            ["It has KYC_FLAG_{a} set in CBS.", "Status is ERR-R{a}, pending AML queue L2."],
+        ),
+        "A wrong name": Fault(
+            ["This is Ms {name}. When do you open?", "{name} here. Are you open on Saturday?"],
+            ["Dear Mr Smith, we open daily at nine.", "Hello Mrs Jones! Every day from nine."],
         ),
     },
 )

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics.cluster import contingency_matrix
 
 from benchmarks.judges.bench import Bench, share, table
-from benchmarks.judges.desks import HOTEL, SHOP, Desk
+from benchmarks.judges.desks import BANK, HOTEL, SHOP, Desk
 from rsi_pipeline.core.records import Diagnosis
 from rsi_pipeline.core.subjects import is_heldout
 from rsi_pipeline.core.weeks import WEEK
@@ -24,7 +24,11 @@ WEEKS = date(2026, 1, 5), date(2026, 1, 5) + WEEK
 
 
 def report(bench: Bench, each: int, tuning: bool) -> str:
-    desk, name = (HOTEL, "hotel") if tuning else (SHOP, "shop")
+    desks = {"hotel": HOTEL, "shop": SHOP} if tuning else {"bank": BANK}
+    return "\n".join(_report(bench, name, desk, each) for name, desk in desks.items())
+
+
+def _report(bench: Bench, name: str, desk: Desk, each: int) -> str:
     rows, kinds = _traffic(desk, each)
     with bench.session(name, desk.rubric, desk.prompt, traces="traces.jsonl") as run:
         lines = "".join(json.dumps(row) + "\n" for row in rows)

@@ -3,10 +3,12 @@
 import glob
 import sys
 from collections import Counter
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
-from more_itertools import spy
+from more_itertools import map_reduce
 from typer import Argument, Option
 
 from rsi_pipeline._util.text import as_text, count, one_line
@@ -14,7 +16,8 @@ from rsi_pipeline.cli import options, output
 from rsi_pipeline.cli.options import Encoding, Fields, Files, Json
 from rsi_pipeline.cli.output import tell, warn
 from rsi_pipeline.config.agent import load_agent
-from rsi_pipeline.core.records import BadRow, Trace
+from rsi_pipeline.config.sources import UsersFeedback
+from rsi_pipeline.core.records import BadRow, Feedback, Trace
 from rsi_pipeline.core.turns import Turns
 
 SHOWN_TRACES = 5
@@ -58,24 +61,42 @@ def inspect(
     paths, bad_rows = [path for given in files for path in readers.files_in(given)], list[BadRow]()
     warn(*readers.passed_over(Path(), [glob.escape(str(given)) for given in files]))
     fields = options.fields_of(field)
-    found = readers.each_trace(paths, fields, bad_rows, options.encoding_of(encoding))
-    first, traces = spy(found, SHOWN_TRACES)
-    readers.require_some(first, bad_rows)
+    read = partial(readers.each_trace, paths, fields, encoding=options.encoding_of(encoding))
+    # Feedback may stand after its trace, or in another file, so it takes a pass of its own.
+    scores: list[Feedback] = []
+    subjects = Counter(trace.subject for trace in read(bad_rows, feedback=scores))
+    counted = [each for each in scores if UsersFeedback().counts(each.name)]
+    feedback = map_reduce(counted, lambda each: each.trace_id, _as_shown)
+    readers.require_some(subjects or scores, bad_rows)
     if as_json:
-        output.print_json_list(map(_with_tool_calls, traces))
+        output.print_json_list(_with_tool_calls(t) | _feedback_on(t, feedback) for t in read([]))
         warn(rows=bad_rows, most=None)
         return output.say_why_set_aside(bad_rows)
-    subjects = Counter(trace.subject for trace in traces)
     warn(rows=bad_rows, most=None)
-    for trace in first:
+    for trace in islice(read([]), SHOWN_TRACES):
         print(one_line(trace.id))
-        for name, value in _outline(trace).items():
+        for name, value in (_outline(trace) | _feedback_on(trace, feedback)).items():
             print(f"  {name:<15}{one_line(as_text(value), 82)}")
-    read = f"{count(subjects.total(), 'trace')} of {count(len(subjects), 'subject')}"
-    print(f"{read}; {count(len(bad_rows), 'row')} set aside.")
+    found = f"{count(subjects.total(), 'trace')} of {count(len(subjects), 'subject')}"
+    print(f"{found}; {count(len(bad_rows), 'row')} set aside.")
+    if feedback:
+        print(f"There is feedback on {count(len(feedback), 'trace')}.")
+    if others := sorted({each.name for each in scores} - {each.name for each in counted}):
+        names = one_line(", ".join(others), 200)
+        print(f"These scores count as feedback only if feedback.names lists them: {names}.")
     if subjects.total() > SHOWN_TRACES:
         print(f"The first {SHOWN_TRACES} are shown; --json gives them all.")
     output.say_why_set_aside(bad_rows)
+
+
+def _as_shown(feedback: Feedback) -> dict[str, Any]:
+    return feedback.model_dump(include={"name", "value", "comment"}, exclude_defaults=True)
+
+
+def _feedback_on(trace: Trace, found: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
+    """Several are given as a list."""
+    own = found.get(trace.id)
+    return {"feedback": own if own[1:] else own[0]} if own else {}
 
 
 def _outline(trace: Trace) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config.loop import MIN_KAPPA, Budget, Calibration, Gate, Judging, Memory, Search
 from rsi_pipeline.config.models import LOCAL, ROLES, Model, Models, Price, Role
 from rsi_pipeline.config.settings import UTF_8, Encoding, FieldName, load_yaml
-from rsi_pipeline.config.sources import PolledSources, Redaction
+from rsi_pipeline.config.sources import PolledSources, Redaction, UsersFeedback
 from rsi_pipeline.config.team import Alerts, Component, Repository, Runner
 from rsi_pipeline.config.triage import Dispatch, Triage
 from rsi_pipeline.core.weeks import Cadence
@@ -39,6 +39,7 @@ class AgentConfig(PolledSources):
     sample_rate: float = Field(1, gt=0, le=1)
     """The share of runs that is stored."""
     redact: Redaction = Redaction()
+    feedback: UsersFeedback = UsersFeedback()
     inputs: str | None = None
     """For an agent with no logs yet: a file of inputs, which the agent is run on to make traces."""
     golden: str | None = None

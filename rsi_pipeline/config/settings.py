@@ -61,6 +61,7 @@ FieldName = Literal[
     "error",
     "tokens",
     "reference",
+    "feedback",
     "prompt",
     "prompt_version",
 ]

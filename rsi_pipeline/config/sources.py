@@ -7,6 +7,8 @@ from pydantic import AfterValidator, Field
 
 from rsi_pipeline.config.settings import Address, Regex, Settings, Variable
 
+USERS_SCORE = r"feedback|thumb|\b(user)?(rating|stars|vote|csat|satisfaction|liked?)\b|user ?score"
+
 
 def _matches_something(pattern: str) -> str:
     if re.search(pattern, ""):
@@ -23,6 +25,25 @@ class Redaction(Settings):
     """Your own regular expressions, each under the name that its stand-ins get."""
     keep: list[str] = []
     """Values that stay as they are, such as your own support address."""
+
+
+class UsersFeedback(Settings):
+    names: list[str] = []
+    """The scores that users give. Default: names such as `user-feedback`, `thumbs` or `rating`."""
+    middle: float | None = None
+    """A lower number is a dislike, and a higher one a like. Default: found from the numbers."""
+
+    def counts(self, name: str) -> bool:
+        if self.names:
+            return name in [*self.names, "feedback"]
+        return bool(re.search(USERS_SCORE, re.sub(r"[\W_]", " ", name.lower())))
+
+    def middle_of(self, lowest: float, highest: float) -> float:
+        """For scales from -1 to 1, 0 to 1, 1 to 5, 1 to 10 and 0 to 100."""
+        if self.middle is not None:
+            return self.middle
+        fitting = (middle for top, middle in {1: 0.5, 5: 3, 10: 5.5}.items() if highest <= top)
+        return 0 if lowest < 0 else next(fitting, 50)
 
 
 class Langfuse(Settings):

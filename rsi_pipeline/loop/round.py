@@ -4,6 +4,7 @@ from datetime import date
 
 from rsi_pipeline._util.text import as_text
 from rsi_pipeline.core.records import BadRow, Blame, CodeFix, Round, Trial
+from rsi_pipeline.loop.diagnose.dislikes import diagnose_dislikes
 from rsi_pipeline.loop.diagnose.labels import label_week
 from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
 from rsi_pipeline.loop.diagnose.weeks import diagnose_weeks
@@ -35,7 +36,8 @@ def score(run: Session, weeks: list[date]) -> None:
 
 
 def diagnose(run: Session, weeks: list[date]) -> None:
-    """L2: finds the cause of each low score."""
+    """L2: finds the cause of each dislike by a user, and of each low score."""
+    diagnose_dislikes(run.store, run.judge, run.plan(), run.program, weeks)
     diagnose_weeks(run.agent.config, run.store, run.judge, run.program, run.plan(), weeks)
 
 

@@ -15,9 +15,11 @@ from rsi_pipeline.core.records import Decision, Trace
 from rsi_pipeline.core.weeks import this_week, window_start
 from rsi_pipeline.sdk.redaction.redactor import Redactor
 from rsi_pipeline.store.agents import claim_name
+from rsi_pipeline.store.browsing import Browsing
 from rsi_pipeline.store.coverage import Coverage
 from rsi_pipeline.store.database import open_database
 from rsi_pipeline.store.failures import Actions, Failures
+from rsi_pipeline.store.feedback import FeedbackRows
 from rsi_pipeline.store.findings import Findings
 from rsi_pipeline.store.ledger import Ledger
 from rsi_pipeline.store.marks import Marks
@@ -45,6 +47,8 @@ class Store:
         self.traces, self.spans = Traces(*rows, self._as_read), Spans(*rows)
         self.revisions, self.removal = Revisions(*rows), Removal(*rows)
         self.findings, self.coverage = Findings(*rows), Coverage(*rows)
+        self.browsing = Browsing(*rows)
+        self.feedback = FeedbackRows(*rows, agent.config.feedback)
         self.totals, self.reviews = Totals(*rows), Reviews(*rows)
         self.rounds, self.cases = Rounds(*rows), Cases(*rows)
         # No agent's name holds a slash, so the judges' rounds never mix with an agent's.

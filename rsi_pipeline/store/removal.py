@@ -9,6 +9,7 @@ from more_itertools import chunked
 
 from rsi_pipeline._util.text import one_line
 from rsi_pipeline.store import tables as t
+from rsi_pipeline.store.feedback import has_no_trace
 from rsi_pipeline.store.marks import Marks
 from rsi_pipeline.store.pieces import Pieces
 from rsi_pipeline.store.weekly import WeeklyRows
@@ -29,6 +30,7 @@ class Removal(WeeklyRows):
                 self.rewrite(db, t.traces, _bare, t.traces.c.id.in_(part))
                 db.execute(self.update(t.traces, t.traces.c.id.in_(part)).values(expired=True))
                 self._blank(db, t.scores, t.scores.c.trace_id.in_(part), note=REMOVED)
+                self._blank(db, t.feedback, t.feedback.c.trace_id.in_(part), comment="")
                 theirs = t.diagnoses.c.trace_id.in_(part)
                 self._blank(db, t.diagnoses, theirs, sentence=REMOVED, quotation="")
                 db.execute(self.delete(t.spans, t.spans.c.trace_id.in_(part)))
@@ -67,6 +69,8 @@ class Removal(WeeklyRows):
         of_run = t.failures.c.body["trace_id"].as_string()
         failed = t.failures.c.subject.in_(subjects) | of_run.in_(own) | of_run.in_(runs)
         failures = self.bodies(self.select(t.failures).where(failed))
+        with self.db.transaction() as db:  # nothing says whose these are
+            self._blank(db, t.feedback, has_no_trace(), comment="")
         if not (ids or failures):
             return [], [], set()
         diagnoses = self.bodies(self.select(t.diagnoses).where(t.diagnoses.c.trace_id.in_(own)))
@@ -77,7 +81,7 @@ class Removal(WeeklyRows):
         signed = {name: Marks(self.db, self.agent).signed(name) for name in subjects}
         with self.changing(weeks) as db:
             db.execute(self.delete(t.failures, failed))
-            for table in (t.scores, t.diagnoses, t.spans, t.cases, t.queue):
+            for table in (t.scores, t.diagnoses, t.spans, t.cases, t.queue, t.feedback):
                 db.execute(self.delete(table, table.c.trace_id.in_(own)))
             db.execute(self.delete(t.reviews, t.reviews.c.body["trace_id"].as_string().in_(own)))
             db.execute(self.delete(t.spans, t.spans.c.trace_id.in_(runs)))

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from rsi_pipeline.core.records import FEEDBACK
 from rsi_pipeline.store import tables as t
 from rsi_pipeline.store.marks import ERASED
 from rsi_pipeline.store.weekly import WeeklyRows
@@ -14,7 +15,7 @@ from rsi_pipeline.store.weekly import WeeklyRows
 BATCH = 500
 OWNED = [table for table in t.metadata.sorted_tables if "agent" in table.c]
 # These tables hold outside data, in which a key named `dimension` must not be changed.
-FOREIGN = (t.traces, t.pieces, t.spans, t.replies, t.failures)
+FOREIGN = (t.traces, t.pieces, t.spans, t.replies, t.failures, t.feedback)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Renaming(WeeklyRows):
     def dimensions(self) -> set[str]:
         tables = [table for table in OWNED if "dimension" in table.c]
         queries = (self.select(table, table.c.dimension).distinct() for table in tables)
-        return {name for query in queries for name in self.bodies(query)}
+        return {name for query in queries for name in self.bodies(query)} - {FEEDBACK}
 
     def agent_to(self, new: str, *, replace: bool) -> dict[str, int]:
         """Gives the rows moved, by table. `replace` says who wins where both names have a row."""

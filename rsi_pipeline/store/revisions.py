@@ -12,7 +12,7 @@ from rsi_pipeline.store.rename import Substitution
 from rsi_pipeline.store.traces import UNSWEPT, Traces
 
 FINDINGS = (t.scores, t.diagnoses)
-REFERRING = (t.cases, t.queue, t.reviews, t.failures, t.trials, t.rounds, t.studies)
+REFERRING = (t.cases, t.queue, t.reviews, t.failures, t.trials, t.rounds, t.studies, t.feedback)
 # With a row in any of these, a model or a person may have read any training trace.
 LEARNED = (t.diagnoses, t.issues, t.rounds, t.cases, t.queue, t.reviews)
 
@@ -80,6 +80,8 @@ class Revisions(Traces):
 
     def _rename(self, db: sa.Connection, table: sa.Table, names: dict[str, str]) -> None:
         query = sa.select(table).where(self.owned(table))
+        if table is t.feedback:
+            query = query.where(table.c.trace_id.in_(names))
         if table is t.failures:
             query = query.where(table.c.body["trace_id"].as_string().in_(names))
         rows = map(dict, db.execute(query).mappings().all())

@@ -27,6 +27,11 @@ class Rounds(AgentRows):
         query = self.select(rounds).where(rounds.c.id != apart_from).order_by(rounds.c.at)
         return self.records(Round, query)
 
+    def dated(self) -> list[tuple[Round, date]]:
+        """Oldest first."""
+        rows = self.db.read(self.select(rounds, rounds.c.body, rounds.c.at).order_by(rounds.c.at))
+        return [(Round(**body), datetime.fromtimestamp(at, UTC).date()) for body, at in rows]
+
     def save_trial(self, trial: Trial) -> None:
         verdict = trial.verdict.status if trial.verdict else None
         proposal = trial.proposal.state if trial.proposal else None

@@ -63,6 +63,16 @@ spans = _records(
     sa.Index("spans_to_settle", "agent", "settled"),
 )
 
+feedback = _records(
+    "feedback",
+    _key("trace_id"),
+    _key("name"),
+    _key("span"),
+    sa.Column("thumb", sa.Integer),  # 1 for up and -1 for down
+    sa.Column("number", sa.Float),
+    _required("arrived", sa.Float),
+)
+
 marks = _records("marks", _key("name"))
 
 scores = _records(

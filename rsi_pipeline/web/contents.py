@@ -4,20 +4,32 @@ import threading
 from collections import defaultdict
 from typing import Any
 
-from more_itertools import map_reduce
+from more_itertools import map_reduce, unique_everseen
 
 from rsi_pipeline.calibrate.faults import Faults
 from rsi_pipeline.calibrate.variance import Variance
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core.records import MENDABLE, Blame, Cause, Diagnosis, Issue, Suspect, Trial
+from rsi_pipeline.core.records import (
+    MENDABLE,
+    Blame,
+    Cause,
+    Diagnosis,
+    Issue,
+    Suspect,
+    Trace,
+    Trial,
+)
+from rsi_pipeline.loop.diagnose.history import tried_for
 from rsi_pipeline.loop.diagnose.scorecard import current_blames, scorecard_of
 from rsi_pipeline.loop.follow.slope import slope_of
+from rsi_pipeline.loop.optimize.likeness import most_like
 from rsi_pipeline.loop.publish import descriptions, proposals
 from rsi_pipeline.reviews import agreement as judges
 from rsi_pipeline.store import Store
 from rsi_pipeline.web import plots
 
 Values = dict[str, Any]
+EXAMPLES, MOST_COMPARED = 3, 200
 WHO_CAN_FIX: dict[Cause, str] = {
     "prompt": "A prompt edit",
     "model": "A prompt edit, or a stronger model",
@@ -40,6 +52,8 @@ def issues(agent: Agent, store: Store) -> Values:
         return issue.cause in MENDABLE and issue.dimension in flagged
 
     def who_can_fix(issue: Issue) -> str:
+        if issue.is_other:
+            return "Nobody yet: these have little in common"
         if not is_blocked(issue):
             return WHO_CAN_FIX[issue.cause]
         is_check = agent.rubric.dimension(issue.dimension).is_coded
@@ -53,20 +67,33 @@ def diagnoses_by_issue(store: Store) -> dict[str, list[Diagnosis]]:
     return defaultdict(list, map_reduce(found, lambda diagnosis: root(diagnosis.issue_id or "")))
 
 
-def issue(store: Store, board: Values, issue_id: str, shown: list[Diagnosis]) -> Values:
+def issue(store: Store, board: Values, issue_id: str, diagnoses: list[Diagnosis]) -> Values:
     decisions, card = store.decisions(), board["card"]
-    traces = store.traces.by_id([diagnosis.trace_id for diagnosis in shown])
+    standing = next((s for s in card.issues + card.dismissed if s.id == issue_id), None)
     blame = current_blames(store).get(issue_id)
     return {
-        "issue": decisions.issue(issue_id),
-        "standing": next((s for s in card.issues + card.dismissed if s.id == issue_id), None),
+        "issue": standing or decisions.issue(issue_id),
+        "standing": standing,
         "merged": decisions.merged_into(issue_id),
         "dismissed": decisions.is_dismissed(issue_id),
-        "cases": [(diagnosis, traces[diagnosis.trace_id]) for diagnosis in shown],
+        "cases": _telling(store, diagnoses),
+        "total": len(diagnoses),
+        "tried": tried_for(store, issue_id),
         "mender": board["mender"],
         "blame": blame,
         "marked": _marked(blame) if blame else [],
     }
+
+
+def _telling(store: Store, diagnoses: list[Diagnosis]) -> list[tuple[Diagnosis, Trace]]:
+    """The most typical, from different subjects where there are enough."""
+    own = [each for each in diagnoses if each.quotation][:MOST_COMPARED] or diagnoses[:EXAMPLES]
+    sentences = [each.sentence for each in own]
+    typical = [own[n] for n in most_like(sentences, sentences)[: 10 * EXAMPLES]]
+    traces = store.traces.by_id([each.trace_id for each in typical])
+    cases = [(each, traces[each.trace_id]) for each in typical if each.trace_id in traces]
+    varied = unique_everseen(cases, lambda case: case[1].subject)
+    return list(unique_everseen([*varied, *cases], lambda case: case[1].id))[:EXAMPLES]
 
 
 def _marked(blame: Blame) -> list[tuple[str, Suspect | None]]:

@@ -8,9 +8,9 @@ from rsi_pipeline._util.text import one_line
 from rsi_pipeline.core.decisions import Decisions
 from rsi_pipeline.core.records import Decision
 from rsi_pipeline.web import contents
-from rsi_pipeline.web.shell import agent, agent_pages, link, page, paging, store, typed
+from rsi_pipeline.web.shell import agent, agent_pages, link, page, store, typed
 
-ISSUES_AT_FIRST, TRACES_A_PAGE = 50, 20
+ISSUES_AT_FIRST = 50
 pages = agent_pages("pages")
 
 
@@ -27,12 +27,10 @@ def issue(name: str) -> str | Response:
         return redirect(link("issue", root))
     dimension = next((i.dimension for i in decisions.roots() if i.id == name), None) or abort(404)
     board, diagnoses = contents.issues(agent(), store()), contents.diagnoses_by_issue(store())[name]
-    number, last = paging(len(diagnoses), TRACES_A_PAGE)
-    shown = diagnoses[(number - 1) * TRACES_A_PAGE :][:TRACES_A_PAGE]
     others = [i for i in board["card"].issues if i.dimension == dimension and i.id != name]
-    values = contents.issue(store(), board, name, shown)
-    values |= {"seen": decisions.version(name), "total": len(diagnoses), "others": others}
-    return page("Issue", "issue_page", number=number, last=last, **values)
+    values = contents.issue(store(), board, name, diagnoses)
+    values |= {"seen": decisions.version(name), "others": others}
+    return page("Issue", "issue_page", **values)
 
 
 @pages.post("/issues/<name>")

@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 
 from rsi_pipeline._util.text import one_line
 from rsi_pipeline.core.records import Trial, Verdict
-from rsi_pipeline.core.weeks import WEEK
 from rsi_pipeline.loop.follow.slope import Slope
 from rsi_pipeline.loop.validate.betting import Differences
 from rsi_pipeline.loop.validate.verdicts import tested_gain
@@ -26,16 +25,22 @@ Span = tuple[float, float, float, str]  # an estimate, its two bounds, and a col
 
 
 def quality(slope: Slope, kind: str) -> bytes:
-    """A band for each prompt version, and a point for each week."""
+    """A band for each prompt version's weeks, a point for each week, and a line for each merge."""
     figure = Figure(figsize=(8, 3.6), layout="constrained")
     axes = figure.subplots()
     for number, version in enumerate(slope.versions[-MOST_VERSIONS:]):
-        span = _days([version.first_week, version.last_week + WEEK], -3.5)
         # A version's label comes from a trace, and a dollar sign would start a formula.
         label = "Prompt " + one_line(version.name, 24).replace("$", r"\$")
         colour = f"C{number}"
-        axes.plot(span, [version.quality * 100] * 2, color=colour, label=label)
-        axes.fill_between(span, version.low * 100, version.high * 100, color=colour, alpha=0.15)
+        starts = _days(version.live_weeks, -3.5)  # a week's point stands at its middle
+        levels, ends = [version.quality * 100] * len(starts), [start + 7 for start in starts]
+        axes.hlines(levels, starts, ends, colors=colour, label=label)
+        band = version.low * 100, (version.high - version.low) * 100
+        axes.broken_barh([(s, 7) for s in starts], band, facecolors=colour, alpha=0.15)
+    for is_revert, name, colour in ((False, "Merge", GREY), (True, "Revert", RED)):
+        days = [merge.day for merge in slope.merges if merge.is_revert == is_revert]
+        for number, day in enumerate(_days(days, -3.5)):
+            axes.axvline(day, color=colour, linestyle="--", label=None if number else name)
     weeks = slope.weeks
     axes.errorbar(
         _days([week.first_week for week in weeks]),

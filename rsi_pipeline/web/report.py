@@ -7,22 +7,21 @@ from rsi_pipeline.store import Store
 from rsi_pipeline.web import contents
 from rsi_pipeline.web.render import render
 
-MOST_ISSUES, TRACES_AN_ISSUE, MOST_TRIALS = 50, 5, 20
+MOST_ISSUES, MOST_TRIALS = 50, 20
 
 
 def report_of(agent: Agent, store: Store) -> str:
     board, trials = contents.scorecard(agent, store), contents.trials(store)
     card, diagnoses = board["card"], contents.diagnoses_by_issue(store)
     issues = {
-        issue.id: contents.issue(store, board, issue.id, diagnoses[issue.id][:TRACES_AN_ISSUE])
-        | {"total": len(diagnoses[issue.id])}
+        issue.id: contents.issue(store, board, issue.id, diagnoses[issue.id])
         for issue in card.issues[:MOST_ISSUES]
     }
     shown = {
         t.candidate.id: contents.trial(agent, store, t) for t in trials["trials"][:MOST_TRIALS]
     }
 
-    def link(page: str, name: str = "") -> str | None:
+    def link(page: str, name: str = "", **_: str) -> str | None:
         return f"#{page}-{name}" if name in issues or name in shown else None
 
     def parts(template: str, *values: contents.Values) -> list[str]:

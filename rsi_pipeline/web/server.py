@@ -5,7 +5,7 @@ import os
 import secrets
 from functools import partial
 
-from flask import Flask, current_app, redirect, request, url_for
+from flask import Flask, redirect, request
 from flask import session as cookie
 from flask_wtf.csrf import CSRFError, CSRFProtect
 from werkzeug import Response
@@ -15,7 +15,7 @@ from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.locks import exclusively
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.config.home import rsi_home
-from rsi_pipeline.web import pages, reviews, triage
+from rsi_pipeline.web import overview, pages, reviews, traces, triage
 from rsi_pipeline.web.ports import Server, bind, token_for
 from rsi_pipeline.web.shell import page, typed
 
@@ -48,9 +48,9 @@ def make_app(agents: list[Agent], token: str, dagster: str | None) -> Flask:
         "WTF_CSRF_TIME_LIMIT": None,  # a reviewer may leave the page open overnight
     }
     CSRFProtect(app)
-    for module in (pages, reviews, triage):
+    for module in (pages, traces, reviews, triage):
         app.register_blueprint(module.pages)
-    app.add_url_rule("/", view_func=_first_agent)
+    app.add_url_rule("/", view_func=overview.overview)
     for failure in (HTTPException, RsiError):
         app.register_error_handler(failure, _failed)
 
@@ -61,8 +61,9 @@ def make_app(agents: list[Agent], token: str, dagster: str | None) -> Flask:
         given = request.form.get("token")
         if given and secrets.compare_digest(given.strip().encode(), token.encode()):
             cookie["admitted"] = True
-            return redirect("/", 303)
-        return page("Sign in", "sign_in", wrong=given is not None, typed=typed()), 401
+            return redirect(_asked_for(), 303)
+        values = {"wrong": given is not None, "typed": typed(), "wanted": _asked_for()}
+        return page("Sign in", "sign_in", **values), 401
 
     @app.after_request
     def guard(response: Response) -> Response:
@@ -82,8 +83,11 @@ def _signing_key(token: str) -> bytes:
         return hmac.digest(path.read_bytes(), token.encode(), "sha256")
 
 
-def _first_agent() -> Response:
-    return redirect(url_for("pages.scorecard", agent=next(iter(current_app.config["AGENTS"]))))
+def _asked_for() -> str:
+    """The page to return to after signing in. Only one of ours, so that no link leads away."""
+    own = request.full_path.removesuffix("?") if request.method == "GET" else ""
+    wanted = request.form.get("next", own)
+    return wanted if wanted.startswith("/agents/") and wanted.isprintable() else "/"
 
 
 def _failed(error: Exception) -> tuple[str, int]:

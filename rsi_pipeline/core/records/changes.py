@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 from pydantic import computed_field
 
 from rsi_pipeline.core.records.base import Keyed, Record
+from rsi_pipeline.core.records.feedback import FeedbackTrend
 from rsi_pipeline.core.records.scores import Issue
 from rsi_pipeline.core.records.traces import Trace, Usage
 
@@ -392,4 +393,5 @@ class FollowUp(Record):
     unscored_before: int = 0  # the number of missing scores
     unscored_after: int = 0
     issues: list[IssueTrend]
+    feedback: FeedbackTrend | None = None
     reverted: bool = False

@@ -129,6 +129,8 @@ class WeekSummary(Record):
     interval: tuple[float, float] | None = None  # 95%, for any value of the missing scores
     left_out: float = 0  # the share of the quality's evidence that is missing
     why_left_out: str = ""
+    liked: int = 0  # traces, by their users. They choose what they rate, so it is no estimate
+    disliked: int = 0
 
     @property
     def leaves_much_out(self) -> bool:

@@ -1,7 +1,7 @@
 """Which diagnoses may share an issue, and what an issue's id is made from."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.core.records import MENDABLE, Cause, Diagnosis, Issue
@@ -9,30 +9,22 @@ from rsi_pipeline.loop.judge.rubric import Rubric
 
 Family = tuple[str | None, ...]
 OTHER = "Other mistakes"
-STRAY_SHARE = 0.25
 OWN_SHARE = 1 / 3  # of an issue's diagnoses that are mendable, for it to be mendable
 
 
 def family(item: Diagnosis | Issue) -> Family:
-    """L2 calls one problem `prompt` on one trace and `model` on the next, so those go together."""
+    """What an id is made from. L2 wavers between `prompt` and `model`, so those are one."""
     cause = "mendable" if item.cause in MENDABLE else item.cause
     return item.dimension, cause, *filter(None, [item.component])
 
 
-def grouped_with(recent: list[Diagnosis], rubric: Rubric) -> Callable[[Diagnosis], Family]:
-    """The family that a diagnosis is grouped with, given its dimension's recent ones.
+def list_of(diagnosis: Diagnosis, rubric: Rubric) -> tuple[str, bool]:
+    """Which of a dimension's lists it is on: its component, and whether a regrade cleared it.
 
-    L2 sometimes names another cause for the agent's own mistake, which would make a second issue
-    of it. So a cause that is rare is grouped with the mendable ones.
+    Not its cause, since L2 names several for one mistake, and each would make an issue of it.
     """
-    sizes = Counter(map(family, recent))
-
-    def key(each: Diagnosis) -> Family:
-        own, host = family(each), family(each.but(cause="prompt"))
-        was_cleared = each.regrade is not None and not rubric.is_low(each.regrade)
-        return host if sizes[own] < STRAY_SHARE * sizes[host] and not was_cleared else own
-
-    return key
+    regrade = diagnosis.regrade
+    return diagnosis.component, regrade is not None and not rubric.is_low(regrade)
 
 
 def issue_id(agent: str, item: Diagnosis | Issue, key: str) -> str:

@@ -1,13 +1,14 @@
 """Gives each of a week's diagnoses its issue."""
 
 from datetime import date
+from functools import partial
 
 from more_itertools import chunked, map_reduce
 
 from rsi_pipeline.core.records import Diagnosis, Issue
 from rsi_pipeline.loop.budget import OVERRUN, Plan
 from rsi_pipeline.loop.diagnose.grouping import Labeller
-from rsi_pipeline.loop.diagnose.issues import family, grouped_with, other_issue
+from rsi_pipeline.loop.diagnose.issues import family, list_of, other_issue
 from rsi_pipeline.loop.diagnose.known_faults import RECENT, label_by_grader
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.store import Store
@@ -36,17 +37,18 @@ def _label(store: Store, judge: Judge, offered: str, waiting: list[Diagnosis]) -
     findings, name = store.findings, waiting[0].dimension
     latest = findings.latest(date.max, RECENT, name)
     if grader := next((d.grader for d in judge.rubric.dimensions if d.name == name), None):
-        for own, group in map_reduce(waiting, family).items():
-            known = [issue for issue in _listed(store) if family(issue) == own]
+        for kin, group in map_reduce(waiting, family).items():
+            known = [issue for issue in _listed(store) if family(issue) == kin]
             labels = label_by_grader(store, grader, offered, group, known, latest)
             _save(store, [(d, labels[d.trace_id]) for d in group if d.trace_id in labels])
             waiting = [each for each in waiting if each.trace_id not in labels]
     recent = [each for *_, each in findings.latest(date.max, RECENT, name)] if waiting else []
-    labeller, key = Labeller(judge.gateway, store.name, recent), grouped_with(recent, judge.rubric)
+    labeller = Labeller(judge.gateway, store.name, recent)
+    key = partial(list_of, rubric=judge.rubric)
     for own, group in map_reduce(waiting, key).items():
-        peers = [each for each in recent if key(each) == own]
-        families, used = {own, *map(family, group)}, {each.issue_id for each in peers}
-        known = [issue for issue in _listed(store) if family(issue) in families or issue.id in used]
+        peers, (component, is_cleared) = [each for each in recent if key(each) == own], own
+        listed = (i for i in _listed(store) if (i.dimension, i.component) == (name, component))
+        known = [i for i in listed if i.cause == "rubric" or (i.cause == "judge") == is_cleared]
         other = store.decisions().of(other_issue(store.name, group[0]).id)
         is_open = not (other.dismissed or other.merged_into)
         unplaced = [d for d in peers if d.issue_id == other.issue_id and is_open][:MOST_UNPLACED]

@@ -16,6 +16,7 @@ from rsi_pipeline.core.records import (
     WeekSummary,
 )
 from rsi_pipeline.core.weeks import LATE_WEEKS, WEEK, WEEKS_PER_TICK, this_week, weeks_between
+from rsi_pipeline.loop.diagnose.gaps import Gap, gaps_of
 from rsi_pipeline.loop.diagnose.issues import cause_of
 from rsi_pipeline.loop.follow.edits import recent_edits
 from rsi_pipeline.store import Store
@@ -38,6 +39,11 @@ class Standing(Issue):
     lines: list[str] = []  # those that reruns have shown to cause it, as `file:number`
 
     @property
+    def course(self) -> str:
+        is_moving = self.status == "recurring" and self.trend in ("rising", "falling")
+        return str(self.trend) if is_moving else self.status
+
+    @property
     def mendable(self) -> bool:
         return self.cause in MENDABLE and self.status != "gone" and not self.is_other
 
@@ -47,6 +53,7 @@ class Scorecard(Record):
     weeks: list[WeekSummary]
     issues: list[Standing]
     dismissed: list[Standing] = []
+    gaps: list[Gap] = []  # what the rubric misses, going by users' dislikes
     edits: list[FollowUp] = []
 
 
@@ -109,7 +116,7 @@ def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = N
     until = last if weeks else min(this_week(), last + LATE_WEEKS * WEEK)
     # A window that reaches back over a gap does not list every empty week of it.
     listed = first if weeks else last - agent.config.search.window_weeks * WEEK
-    draws = store.marks.draws()
+    draws, sides = store.marks.draws(), store.feedback.counts()
 
     def summary(week: date) -> WeekSummary:
         if week not in counts:
@@ -118,6 +125,8 @@ def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = N
         rate = round(figures["judged"] / size.runs, 6) if figures else None
         found = WeekSummary(week=week, traces=size.traces, sample_rate=rate, **figures)
         found = as_drawn(found, draws.get(week), size.subjects)
+        if rated := sides.get(week):
+            found = found.but(liked=rated["liked"], disliked=rated["disliked"])
         lost = (agent.config.inputs and store.marks.get(f"unanswered {week}")) or 0
         return widened(found, lost and lost / (lost + size.traces), "Some inputs got no answer.")
 
@@ -139,6 +148,7 @@ def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = N
         weeks=summaries if counts or weeks else [],
         issues=[issue for issue in issues if not decisions.is_dismissed(issue.id)],
         dismissed=[issue for issue in issues if decisions.is_dismissed(issue.id)],
+        gaps=gaps_of(agent.rubric, store, first, last) if sides else [],
         edits=recent_edits(agent, store) if (first, last) == store.window() else [],
     )
 

@@ -14,8 +14,10 @@ from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.prompts import UNKNOWN, version_of
 from rsi_pipeline.core.records import (
     ALPHA,
+    FEEDBACK,
     Baseline,
     Change,
+    FeedbackTrend,
     FollowUp,
     IssueTrend,
     Judged,
@@ -23,7 +25,7 @@ from rsi_pipeline.core.records import (
     Trial,
 )
 from rsi_pipeline.core.subjects import lottery
-from rsi_pipeline.core.weeks import WEEK
+from rsi_pipeline.core.weeks import WEEK, week_of
 from rsi_pipeline.loop.follow.comparable import comparable
 from rsi_pipeline.loop.validate.gate import Paired
 from rsi_pipeline.store import Store
@@ -42,7 +44,7 @@ def recent_edits(agent: Agent, store: Store) -> list[FollowUp]:
     found = store.findings.summary(
         "edits",
         (first, date.max),
-        [inputs, weeks, agent.config.gate.min_pairs],
+        [inputs, weeks, agent.config.gate.min_pairs, store.feedback.middles()],
         lambda: follow_merges(agent.config, store, merged, judged_traces(store, weeks)),
     )
     edits = list(map(FollowUp.model_validate, found))
@@ -68,7 +70,14 @@ def follow_merges(
     decisions = store.decisions()
     edits = [trial for trial in merged if not trial.candidate.reverts]
     found = [follow(trial, traces, baselines, min_pairs, decisions.root) for trial in edits]
-    return [edit.but(reverted=edit.candidate_id in reverted) for edit in found]
+    rated = store.feedback.rated(week_of(traces[0].time) if traces else date.min) if edits else []
+    return [
+        edit.but(
+            reverted=edit.candidate_id in reverted,
+            feedback=_dislikes(*_sides(trial, rated, baselines)[1:]),
+        )
+        for trial, edit in zip(edits, found, strict=True)
+    ]
 
 
 def follow(
@@ -206,8 +215,6 @@ def _partners(before: list[Judged], after: list[Judged]) -> list[tuple[Judged, l
 def _trend(
     rule: Rule, before: list[Judged], after: list[Judged], root: Callable[[str], str]
 ) -> IssueTrend:
-    from scipy.stats import fisher_exact
-
     def counts(side: list[Judged]) -> tuple[int, int]:
         """How many subjects show the issue, and how many were examined. If L2 read only a share
         of the failures, the same share of the passes counts, or the issue would look rarer."""
@@ -219,13 +226,35 @@ def _trend(
         return read.count(root(rule.issue.id)), len(read) + round(passed * share)
 
     (old, old_total), (new, new_total) = counts(before), counts(after)
-    clear = fisher_exact([[old, old_total - old], [new, new_total - new]]).pvalue < ALPHA
-    rarer = new * old_total < old * new_total
     return IssueTrend(
         issue=rule.issue,
         before=old,
         examined_before=old_total,
         after=new,
         examined_after=new_total,
-        trend="unclear" if not clear else "rarer" if rarer else "commoner",
+        trend=_direction(old, old_total, new, new_total),
     )
+
+
+def _dislikes(before: list[Judged], after: list[Judged]) -> FeedbackTrend | None:
+    """Each subject counts once on a side, by their latest rating."""
+    old, new = (list({t.subject: t.values[FEEDBACK] for t in s}.values()) for s in (before, after))
+    if not (old and new):
+        return None
+    return FeedbackTrend(
+        before=old.count(0),
+        among_before=len(old),
+        after=new.count(0),
+        among_after=len(new),
+        trend=_direction(old.count(0), len(old), new.count(0), len(new)),
+    )
+
+
+def _direction(
+    old: int, old_total: int, new: int, new_total: int
+) -> Literal["rarer", "commoner", "unclear"]:
+    from scipy.stats import fisher_exact
+
+    if fisher_exact([[old, old_total - old], [new, new_total - new]]).pvalue >= ALPHA:
+        return "unclear"
+    return "rarer" if new * old_total < old * new_total else "commoner"

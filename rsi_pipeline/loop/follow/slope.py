@@ -9,8 +9,9 @@ from pydantic import computed_field
 
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.core.prompts import version_of
 from rsi_pipeline.core.quality import as_drawn, quality_of
-from rsi_pipeline.core.records import FollowUp, Judged, Record, WeekSummary
+from rsi_pipeline.core.records import FollowUp, Judged, Record, Trial, WeekSummary
 from rsi_pipeline.core.weeks import week_of
 from rsi_pipeline.loop.follow.comparable import comparable
 from rsi_pipeline.loop.follow.edits import follow_merges, judged_traces
@@ -23,11 +24,18 @@ class Point(Record):
     name: str
     first_week: date
     last_week: date
+    live_weeks: list[date] = []  # of a version: those in which it has judged traces
     subjects: int
     unscored: int  # scores that it leaves out
     quality: float
     low: float
     high: float
+
+
+class Merge(Record):
+    candidate_id: str
+    day: date
+    is_revert: bool
 
 
 class Slope(Record):
@@ -39,6 +47,7 @@ class Slope(Record):
     changes: int
     changes_proposed: int
     edits: list[FollowUp]
+    merges: list[Merge] = []
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -66,6 +75,21 @@ def slope_of(agent: Agent, store: Store) -> Slope:
         changes=len(merged) + sum(change not in ours for change in pairwise(prompts)),
         changes_proposed=len(merged),
         edits=follow_merges(agent.config, store, merged, traces),
+        merges=[_merge(store, trial, traces) for trial in merged],
+    )
+
+
+def _merge(store: Store, trial: Trial, traces: list[Judged]) -> Merge:
+    """Its day is that of its first judged trace, or else when a round first saw it merged."""
+    candidate, number = trial.candidate, trial.proposal.merged_in if trial.proposal else None
+    baselines = store.rounds.baselines()
+    day = baselines[number].first_seen.date() if number else store.rounds.dates()[candidate.id]
+    # A revert brings back a version that was live before, so only later traces can show it.
+    since = baselines[number - 1].last_seen if number and candidate.reverts else None
+    own = (t.time for t in traces if t.version == version_of(candidate.prompt))
+    days = [time.date() for time in own if not since or time >= since] * candidate.changes_prompt
+    return Merge(
+        candidate_id=candidate.id, day=min([day, *days]), is_revert=bool(candidate.reverts)
     )
 
 
@@ -76,6 +100,7 @@ def _point(name: str, traces: list[Judged]) -> Point:
         name=name,
         first_week=week_of(traces[0].time),
         last_week=week_of(traces[-1].time),
+        live_weeks=sorted({week_of(trace.time) for trace in traces}),
         subjects=found["subjects"],
         unscored=sum(len(trace.unscored) for trace in traces),
         quality=found["quality"],

@@ -16,7 +16,7 @@ from rsi_pipeline._util.text import digest
 from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.prompts import UNKNOWN, parted, version_of
-from rsi_pipeline.core.records import BadRow, Trace
+from rsi_pipeline.core.records import BadRow, Feedback, Trace
 from rsi_pipeline.core.spans import Span
 from rsi_pipeline.core.subjects import lottery
 from rsi_pipeline.loop.ingest.assembly.exchanges import read
@@ -46,13 +46,16 @@ def keep(
 ) -> list[BadRow]:
     """Stores numbered rows, and returns those set aside. With no `clock`, no run waits."""
     require_same_key(store)
-    bad, traces, arrivals = [], [], []
+    bad, traces, arrivals, feedback = [], [], [], []
     for row, item in items:
         if isinstance(item, BadRow):
             bad.append(item.but(cause=store.redactor.text(item.cause)))
         elif isinstance(item, Trace):
             if is_sampled(agent.config, item.id):
                 traces.append((row, item.but(sample_rate=agent.config.sample_rate)))
+        elif isinstance(item, Feedback):
+            if is_sampled(agent.config, item.trace_id) or store.traces.contents([item.trace_id]):
+                feedback.append((row, store.redactor.record(item)))
         elif is_sampled(agent.config, item.trace_id):
             due = clock(item) + QUIET_SECONDS if clock and not item.ends_the_run else 0
             unkeyed = {"checked", "shapes"} | (set() if item.setup else {"setup"})
@@ -69,6 +72,9 @@ def keep(
     redacted = all_checked_first(agent, store.redactor, [trace for _, trace in traces])
     for n in store.traces.add([_fitted(agent.config, trace) for trace in redacted], contents):
         bad.append(BadRow(file=origin, row=traces[n][0], cause=ID_TAKEN))
+    # A row whose id is taken has its feedback on another run than the stored one.
+    taken = {each.row for each in bad if each.cause == ID_TAKEN} - {None}
+    store.feedback.add([each for row, each in feedback if row not in taken])
     return bad
 
 
@@ -89,6 +95,7 @@ def settle(config: AgentConfig, store: Store) -> None:
             store.spans.settle(list(zip(runs, faults, strict=True)))
             drop_erased(store, [(trace.subject, trace.id) for trace in traces])
         store.spans.forget_old()
+        store.feedback.forget_strays()
 
 
 def require_same_key(store: Store) -> None:

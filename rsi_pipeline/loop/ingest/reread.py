@@ -12,7 +12,7 @@ from more_itertools import chunked
 
 from rsi_pipeline._util.text import as_text, is_blank
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core.records import Trace
+from rsi_pipeline.core.records import Feedback, Trace
 from rsi_pipeline.core.spans import Span, is_pause
 from rsi_pipeline.loop.ingest import intake
 from rsi_pipeline.loop.ingest.assembly.exchanges import exchanges
@@ -86,7 +86,7 @@ class Rereader:
 
     def new_among(self, rows: Collection[Row]) -> list[tuple[int | None, Read]]:
         """Revises the traces of the rows that are stored already, and returns the other rows."""
-        new: list[tuple[int | None, Read]] = [(r.number, r.item) for r in rows if not r.trace]
+        new: list[tuple[int | None, Read]] = []
         readings = [self.reading(row.trace, row) for row in rows if row.trace]
         contents = self.store.traces.contents({n for each in readings for n in each.by_id})
         changed = {n for each in readings if self._may_differ(each, contents) for n in each.by_id}
@@ -109,7 +109,17 @@ class Rereader:
                 contents[name] = revision.content
             self.claimed.add(name)
         self._apply(revisions)
-        return new
+        return [(row.number, self._addressed(row)) for row in rows if not row.trace] + new
+
+    def _addressed(self, row: Row) -> Read:
+        """Feedback goes to the id that its row is stored under, which may be an earlier hash."""
+        if isinstance(item := row.item, Feedback) and self.mappings[1:]:
+            for trace, is_hashed in versions_of(row.given, [self.agent.fields]):
+                if is_hashed and trace.id == item.trace_id:
+                    reading = self.reading(trace, row)
+                    found = reading.stored_as(self.store.traces.contents(reading.by_id))
+                    return item.but(trace_id=reading.id_among(found))
+        return item
 
     def stored_ids(self, rows: Iterable[Row]) -> dict[str, str]:
         """By each row's id today, the id that it is stored under."""

@@ -27,8 +27,9 @@ def spans(row: Json) -> Iterator[Span]:
         raise ValueError("it is an MLflow trace without its spans. Export them with it")
     user = name_in(metadata.get("mlflow.trace.user"), "user")
     session = name_in(metadata.get("mlflow.trace.session"), "session")
-    valid = (each for each in objects(info.get("assessments")) if each.get("valid", True))
-    expected = (each for each in valid if each.get("assessment_name") == "expected_response")
+    expected = (
+        each for each in assessments(row) if each.get("assessment_name") == "expected_response"
+    )
     reference = pick(next(expected, None), "expectation.value")
     for raw in map(loosely, listed):
         for span in (otlp if otlp.recognises(raw) else span_lists).spans(raw):
@@ -37,6 +38,13 @@ def spans(row: Json) -> Iterator[Span]:
                 conversation=session or span.conversation,
                 reference=reference if span.reference is None else span.reference,
             )
+
+
+def assessments(row: Json) -> list[Json]:
+    """Those that no later one has overridden."""
+    row = _whole(row)
+    listed = objects(loosely(row.get("info") or row).get("assessments"))
+    return [each for each in listed if each.get("valid", True)]
 
 
 def _whole(row: Json) -> Json:

@@ -13,14 +13,16 @@ from more_itertools import spy
 from rsi_pipeline._util.errors import BadFile
 from rsi_pipeline._util.text import count, one_line
 from rsi_pipeline.config.settings import UTF_8
-from rsi_pipeline.core.records import BadRow, Trace
+from rsi_pipeline.core.records import BadRow, Feedback, Trace
 from rsi_pipeline.core.spans import Span
 from rsi_pipeline.loop.ingest.assembly.trace import assemble
 from rsi_pipeline.loop.ingest.chats.logs import Chat
 from rsi_pipeline.loop.ingest.formats import SESSIONS, bedrock, claude_code, spans_in, unwrapped
+from rsi_pipeline.loop.ingest.formats.feedback import alone
 from rsi_pipeline.loop.ingest.formats.turns import as_chats
 from rsi_pipeline.loop.ingest.readers.chains import with_earlier_items
 from rsi_pipeline.loop.ingest.readers.csv_files import NoHeader, csv_rows
+from rsi_pipeline.loop.ingest.readers.feedback import with_feedback
 from rsi_pipeline.loop.ingest.readers.gateways import without_failed_tries, without_side_calls
 from rsi_pipeline.loop.ingest.readers.json_files import json_rows
 from rsi_pipeline.loop.ingest.readers.loops import Ends, folded
@@ -32,14 +34,15 @@ from rsi_pipeline.loop.ingest.values import MISSHAPEN, cause_of
 
 # Not .sql: a query is run only where a person names its file.
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
-COLUMNS = ("input", "inputs", "messages", "attributes", "trace_id", "traceid", "context.trace_id")
+COLUMNS = ["input", "inputs", "messages", "attributes", "trace_id", "traceid", "context.trace_id"]
+COLUMNS += ["feedback", "run_id"]
 ID_TAKEN = "its id belongs to another trace, with a different input or output"
 NO_RUN = "holds spans, and none of a model call, a tool call or an input. Export the agent's spans."
 MOST_NAMED = 5
 FIRST_LINES = 10  # a coding agent's log is recognised by one of these
 
 Fields = Mapping[Any, str]
-Read = Trace | Span | BadRow
+Read = Trace | Span | Feedback | BadRow
 
 
 def find_files(folder: Path, patterns: list[str]) -> list[Path]:
@@ -132,7 +135,8 @@ def _parsed(path: Path, fields: Fields, encoding: str, size: int | None) -> Rows
 def _unwrapped(rows: Rows, fields: Fields) -> Rows:
     for number, given in rows:
         try:
-            inside = list(unwrapped(given)) if mapped(given, fields) is given else [given]
+            is_row = alone(given, fields) is not None or mapped(given, fields) is not given
+            inside = [given] if is_row else list(unwrapped(given))
         except MISSHAPEN as error:
             inside = [error]
         yield from ((number, row) for row in inside)
@@ -141,7 +145,9 @@ def _unwrapped(rows: Rows, fields: Fields) -> Rows:
 def read_rows(source: str, rows: Iterable[Any]) -> Iterator[Read]:
     """For JSON rows that come from no file."""
     for number, given in _unwrapped(enumerate(rows), {}):
-        yield from (item for item, _ in _read_row(source, number, given, {}, need_output=True))
+        items = _read_row(source, number, given, {}, need_output=True)
+        own = with_feedback((Row(number, item, given) for item, _ in items), source, {})
+        yield from (row.item for row in own)
 
 
 def _read_row(
@@ -150,6 +156,8 @@ def _read_row(
     try:
         if isinstance(given, Exception):
             raise given
+        if (feedback := alone(given, fields)) is not None:
+            return [(each, None) for each in feedback]
         if spans := spans_in(given):
             return [(span, None) for span in spans]
         return [trace_and_chat(mapped(given, fields), need_output=need_output)]
@@ -165,7 +173,11 @@ def read_files(
 
 
 def each_trace(
-    paths: list[Path], fields: Fields | None, bad: list[BadRow], encoding: str = UTF_8
+    paths: list[Path],
+    fields: Fields | None,
+    bad: list[BadRow],
+    encoding: str = UTF_8,
+    feedback: list[Feedback] | None = None,
 ) -> Iterator[Trace]:
     """Yields the traces that an import would read, and adds the rows set aside to `bad`.
 
@@ -178,6 +190,9 @@ def each_trace(
     for file, number, row in _whole_rows(paths, fields or {}, encoding):
         if isinstance(row, BadRow):
             bad.append(row)
+        elif isinstance(row, Feedback):
+            if feedback is not None:
+                feedback.append(row)
         elif isinstance(row, Span):
             runs[row.trace_id].append(row)
             held.setdefault(row.trace_id)
@@ -208,7 +223,9 @@ def _whole_rows(
     ends, waiting = Ends(), list[tuple[Path, Row]]()
     for path in paths:
         try:
-            for row in ends.linked(rows_of(path, fields, encoding)):
+            for row in with_feedback(
+                ends.linked(rows_of(path, fields, encoding)), str(path), fields
+            ):
                 if row.ends_on:
                     waiting.append((path, row._replace(given=None, chat=None, replaces=())))
                 else:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from rsi_pipeline._util.text import digest, first_at, first_of, is_blank, one_line, pick
 from rsi_pipeline.core.prompts import UNKNOWN, version_of
-from rsi_pipeline.core.records import BadRow, Part, Step, Trace
+from rsi_pipeline.core.records import BadRow, Feedback, Part, Step, Trace
 from rsi_pipeline.core.spans import Span
 from rsi_pipeline.loop.ingest.chats import logs
 from rsi_pipeline.loop.ingest.chats.setups import setup_in
@@ -39,7 +39,7 @@ HOW_TO_MAP = (
 
 class Row(NamedTuple):
     number: int
-    item: Trace | Span | BadRow
+    item: Trace | Span | Feedback | BadRow
     given: Any  # as it is in the file
     replaces: tuple[Any, ...] = ()  # rows that held a part of the same run
     chat: logs.Chat | None = None

@@ -17,6 +17,7 @@ from rsi_pipeline.config.settings import UTF_8
 from rsi_pipeline.core.records import BadRow
 from rsi_pipeline.core.spans import Span
 from rsi_pipeline.loop.ingest import intake, mappings
+from rsi_pipeline.loop.ingest.readers.feedback import with_feedback
 from rsi_pipeline.loop.ingest.readers.files import find_files, is_query, read_files, rows_of
 from rsi_pipeline.loop.ingest.readers.loops import Ends
 from rsi_pipeline.loop.ingest.readers.rows import Row
@@ -26,7 +27,7 @@ from rsi_pipeline.loop.ingest.sources.protocol import Preview
 from rsi_pipeline.store import Store
 from rsi_pipeline.store.traces import PAGE_SIZE
 
-READER = "5"  # raise it when a row or a run is read in another way, to have all files read again
+READER = "6"  # raise it when a row or a run is read in another way, to have all files read again
 LAST_METHOD, ENDS = "files read with", "tool loops"  # names of marks
 MOST_OPEN_RUNS = 2000
 
@@ -51,7 +52,9 @@ def fetch(agent: Agent, store: Store) -> list[str]:
             if reader.is_upgraded:
                 reader.set_aside = {bad.row for bad in store.traces.bad_rows([str(path)])}
             rows = _rows(agent, path, stamp, by_log.get(live_name(path), []))
-            bad_rows = _import(reader, path, ends.linked(rows))
+            bad_rows = _import(
+                reader, path, with_feedback(ends.linked(rows), str(path), agent.fields)
+            )
             if ends.open or ends.continued:
                 store.marks.set(ENDS, vars(ends))
             store.traces.note_file(str(path), stamp, bad_rows)

@@ -17,10 +17,10 @@ NAME = "Langfuse"
 OVERLAP = timedelta(hours=1)
 DAY = timedelta(days=1)  # once a day, a pull looks a day further back, for runs that took hours
 FIELDS = "core,basic,io,model,usage,metadata,trace_context"
-# Each route, and its name for the time. Traces go last, since a trace's row marks its run as whole.
+# Each route, and its name for the time. Traces follow spans, as their rows mark runs as whole.
 ROUTES = {
-    4: [("v2/observations", "StartTime")],
-    3: [("observations", "StartTime"), ("traces", "Timestamp")],
+    4: [("v2/observations", "StartTime"), ("v3/scores", "Timestamp")],
+    3: [("observations", "StartTime"), ("traces", "Timestamp"), ("scores", "Timestamp")],
 }
 
 
@@ -52,8 +52,12 @@ def pages(settings: Langfuse, saved: Json, max_wait: float) -> Iterator[tuple[li
         }
         if settings.version == 3:
             query |= {"page": (number := int(cursor.page or 1)), "limit": min(query["limit"], 100)}
+        elif route.endswith("scores"):
+            query |= {"cursor": cursor.page, "fields": "details,subject"}
         else:
             query |= {"cursor": cursor.page, "fields": FIELDS, "expandMetadata": "attributes"}
+        if route.endswith("scores"):  # the others are an evaluator's or an annotator's
+            query |= {"source": "API", "limit": min(query["limit"], 100)}
         reply = api.call("GET", route, params={k: v for k, v in query.items() if v is not None})
         if not isinstance(rows := pick(reply, "data"), list):
             raise RsiError(f"{settings.url} did not answer as Langfuse does. Check langfuse.url.")
