@@ -9,8 +9,8 @@ import pytest
 from rsi_pipeline.core.prompts import version_of
 from rsi_pipeline.loop.follow.slope import slope_of
 from rsi_pipeline.web import plots
+from rsi_pipeline_tests.support.browser import serving
 from rsi_pipeline_tests.support.endpoint import RULES, TITLES
-from rsi_pipeline_tests.support.pages import serving
 from rsi_pipeline_tests.support.shop import HELDOUT, PROMPT, git, numbers, row, week
 
 SEEN = numbers("train", "dev")

@@ -12,7 +12,7 @@ from rsi_pipeline_tests.support.endpoint import TITLES
 from rsi_pipeline_tests.support.shop import JUDGED, partial_credit, row, trace, week
 
 SCRIPT = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'> [a](javascript:1) `|"
-TABS = ["Scorecard", "Slope", "Proposals", "Agreement", "Review"]
+TABS = ["Scorecard", "Traces", "Slope", "Proposals", "Agreement", "Review"]
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +70,8 @@ def assert_plots(page, number):
 
 def test_every_page_of_an_empty_store_says_what_to_do(page, url, rsi, shop, tmp_path):
     page.goto(f"{url}/agents/shop/")
-    hints = ["no traces yet", "No week is scored", "found a candidate yet", "uncalibrated", "name"]
+    hints = ["no traces yet", "0 traces", "No week is scored"]
+    hints += ["found a candidate yet", "uncalibrated", "name"]
     for tab, hint in zip(TABS, hints, strict=True):
         click(page, tab)
         expect(page.locator("main")).to_contain_text(hint)
@@ -205,8 +206,10 @@ def test_ten_thousand_traces_make_small_pages(page, url, shop, rsi, tmp_path):
     page.goto(f"{url}/agents/shop/")
     expect(page.locator(".tiles")).to_contain_text("10,000")
     click(page, "Issue 0")
+    expect(page.locator("article")).to_have_count(3)
+    click(page, "All its traces")
     click(page, "Next")
-    expect(page.locator("article")).to_have_count(20)
+    expect(page.locator(".row")).to_have_count(50)
     sign_in(page)
     enter(page)
     for tab in TABS:
@@ -238,7 +241,7 @@ def test_beyond_loopback_the_pages_need_a_token(browser, shop, rsi, monkeypatch)
     with serving(shop.folder) as url, browser.new_context() as context:
         page = context.new_page()
         assert page.goto(f"{url}/agents/shop/slope").status == 401
-        for given, title in (("a wrong one", "Sign in"), (token, "Scorecard")):
+        for given, title in (("a wrong one", "Sign in"), (token, "Slope")):
             page.get_by_label("The token").fill(given)
             enter(page)
             expect(page.locator("h1")).to_have_text(title)

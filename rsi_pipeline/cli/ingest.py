@@ -4,11 +4,10 @@ import glob
 import sys
 from collections import Counter
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
-from more_itertools import map_reduce
+from more_itertools import map_reduce, spy
 from typer import Argument, Option
 
 from rsi_pipeline._util.text import as_text, count, one_line
@@ -62,18 +61,18 @@ def inspect(
     warn(*readers.passed_over(Path(), [glob.escape(str(given)) for given in files]))
     fields = options.fields_of(field)
     read = partial(readers.each_trace, paths, fields, encoding=options.encoding_of(encoding))
-    # Feedback may stand after its trace, or in another file, so it takes a pass of its own.
     scores: list[Feedback] = []
-    subjects = Counter(trace.subject for trace in read(bad_rows, feedback=scores))
+    first, traces = spy(read(bad_rows, feedback=scores), SHOWN_TRACES)
+    subjects = Counter(trace.subject for trace in traces)
     counted = [each for each in scores if UsersFeedback().counts(each.name)]
     feedback = map_reduce(counted, lambda each: each.trace_id, _as_shown)
     readers.require_some(subjects or scores, bad_rows)
-    if as_json:
+    if as_json:  # feedback may stand after its trace, so the files are read a second time
         output.print_json_list(_with_tool_calls(t) | _feedback_on(t, feedback) for t in read([]))
         warn(rows=bad_rows, most=None)
         return output.say_why_set_aside(bad_rows)
     warn(rows=bad_rows, most=None)
-    for trace in islice(read([]), SHOWN_TRACES):
+    for trace in first:
         print(one_line(trace.id))
         for name, value in (_outline(trace) | _feedback_on(trace, feedback)).items():
             print(f"  {name:<15}{one_line(as_text(value), 82)}")

@@ -41,7 +41,7 @@ def judge_edits(context: dg.AssetExecutionContext, run: Session) -> dg.Materiali
     if not is_backfill(context):
         round_ = calibrate(run.agent, store, run.judge, run.program, only)
     trial = store.judge_rounds.trial(round_.candidate_id)
-    shown = display.verdict(store, trial) | display.candidate(store, round_, trial)
+    shown = display.candidate(store, round_, trial) | display.verdict(store, trial, round_)
     shown["cost of this run"] = str(store.ledger.spent())
     return dg.MaterializeResult(metadata=shown)
 

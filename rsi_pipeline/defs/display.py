@@ -15,7 +15,7 @@ from rsi_pipeline.core.records import BadRow, Cost, Round, Trial
 from rsi_pipeline.golden.coverage import Coverage
 from rsi_pipeline.golden.current import Summary
 from rsi_pipeline.golden.results import Results
-from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
+from rsi_pipeline.loop.diagnose.scorecard import Scorecard, scorecard_of
 from rsi_pipeline.loop.follow.slope import slope_of
 from rsi_pipeline.loop.publish import proposals
 from rsi_pipeline.reviews.study import Agreement
@@ -68,8 +68,8 @@ def diagnoses(store: Store, week: date) -> Metadata:
     }
 
 
-def issues(agent: Agent, store: Store, week: date) -> Metadata:
-    card = scorecard_of(agent, store, (week, week))
+def issues(agent: Agent, store: Store, card: Scorecard) -> Metadata:
+    week = card.weeks[0].week
     window = scorecard_of(agent, store, store.window(week))
     return {
         "dagster/row_count": len(card.issues),
@@ -84,6 +84,7 @@ def issues(agent: Agent, store: Store, week: date) -> Metadata:
 def candidate(store: Store, round_: Round, trial: Trial | None) -> Metadata:
     found = trial.candidate if trial else None
     return {
+        "found": one_line(f"{'An edit' if found else 'No edit'}. {round_.reason}", 600),
         "candidate": found.id if found else "none",
         "result and diff": _page("round", round=round_, candidate=found),
         "rules tried": len(round_.attempts),
@@ -93,11 +94,14 @@ def candidate(store: Store, round_: Round, trial: Trial | None) -> Metadata:
     }
 
 
-def verdict(store: Store, trial: Trial | None) -> Metadata:
+def verdict(store: Store, trial: Trial | None, round_: Round | None) -> Metadata:
     if trial is None or trial.verdict is None:
-        return {"verdict": "none: this round has no candidate", "pairs": 0, "cost": str(Cost())}
+        why = one_line(f"Nothing was tested or proposed. {round_.reason if round_ else ''}", 600)
+        none = {"verdict": "none: this round has no candidate", "pairs": 0, "cost": str(Cost())}
+        return {"found": why} | none
     found, gain = trial.verdict, trial.verdict.gain
     return {
+        "found": one_line(f"{found.status.capitalize()}. {found.reason}", 600),
         "verdict": found.status,
         "report": _page("verdict", verdict=found, candidate=trial.candidate),
         "pairs": found.pairs_used,

@@ -41,7 +41,9 @@ def heldout_validations(context: dg.AssetExecutionContext, run: Session) -> dg.M
 
     trial = None if is_backfill(context) else validate(run)
     results = [checks.gain_proven(trial), checks.no_harm(trial, run.agent.config.gate.harm_margin)]
-    return dg.MaterializeResult(metadata=display.verdict(run.store, trial), check_results=results)
+    round_ = SKIPPED if is_backfill(context) else run.store.rounds.latest()
+    shown = display.verdict(run.store, trial, round_)
+    return dg.MaterializeResult(metadata=shown, check_results=results)
 
 
 def code_fixes(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:

@@ -6,11 +6,13 @@ from typing import Any
 import dagster as dg
 
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.defs import checks, display, steps, workers
+from rsi_pipeline.core.records import WeekSummary
+from rsi_pipeline.defs import checks, display, headlines, steps, workers
 from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
 from rsi_pipeline.session import Session
 
 FIRST_WEEK_TAG = "dagster/asset_partition_range_start"
+MOST_PLOTS = 2
 
 
 def range_tags(first: date, last: date) -> dict[str, str]:
@@ -34,7 +36,8 @@ def traces(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeRes
 
     bad_rows = ingest(run, weeks := _weeks(context))
     for week in weeks:
-        _show(context, week, display.traces(run.store, week, bad_rows))
+        opening = headlines.traces(_until(run, week, weeks), len(bad_rows))
+        _show(context, week, opening | display.traces(run.store, week, bad_rows))
     return dg.MaterializeResult(check_results=[checks.rows_readable(bad_rows)])
 
 
@@ -44,7 +47,8 @@ def l1_scores(context: dg.AssetExecutionContext, run: Session) -> dg.Materialize
 
     score(run, weeks := _weeks(context))  # with workers, only what their shards left undone
     for week in weeks:
-        _show(context, week, display.scores(run.store, week))
+        opening = headlines.scores(_until(run, week, weeks))
+        _show(context, week, opening | display.scores(run.store, week))
     card = scorecard_of(run.agent, run.store, (weeks[0], weeks[-1]))
     return dg.MaterializeResult(check_results=[checks.mostly_scored(card.weeks)])
 
@@ -55,7 +59,9 @@ def l2_diagnoses(context: dg.AssetExecutionContext, run: Session) -> dg.Material
 
     diagnose(run, weeks := _weeks(context))
     for week in weeks:
-        _show(context, week, display.diagnoses(run.store, week))
+        totals = run.store.totals.weeks().get(week)
+        opening = headlines.diagnoses(_until(run, week, weeks), totals.causes if totals else {})
+        _show(context, week, opening | display.diagnoses(run.store, week))
     card = scorecard_of(run.agent, run.store, (weeks[0], weeks[-1]))
     return dg.MaterializeResult(check_results=[checks.mostly_diagnosed(card.weeks)])
 
@@ -66,9 +72,18 @@ def issue_labels(context: dg.AssetExecutionContext, run: Session) -> dg.Material
 
     for week in (weeks := _weeks(context)):
         count_issues(run, week)
-        _show(context, week, display.issues(run.agent, run.store, week))
+        card = scorecard_of(run.agent, run.store, (week, week))
+        opening = headlines.issues(_until(run, week, weeks), card)
+        _show(context, week, opening | display.issues(run.agent, run.store, card))
     lost = sum(len(run.store.findings.unlabelled(week)) for week in weeks)
     return dg.MaterializeResult(check_results=[checks.all_labelled(lost)])
+
+
+def _until(run: Session, week: date, weeks: list[date]) -> list[WeekSummary]:
+    """The weeks to plot. A long backfill plots only its last few, since a plot takes a while."""
+    first = run.store.window(week)[0] if week in weeks[-MOST_PLOTS:] else week
+    first = min((each for each in run.store.traces.per_week() if first <= each), default=week)
+    return scorecard_of(run.agent, run.store, (min(first, week), week)).weeks
 
 
 def _weeks(context: dg.AssetExecutionContext) -> list[date]:

@@ -24,6 +24,7 @@ BACKFILL_TAG, OWN_BACKFILL_TAG = "dagster/backfill", "rsi/backfill"
 # Dagster's UI hides tags with this prefix.
 CAUSE_TAG, SPENT_TAG, ALIVE_TAG = ".dagster/rsi-cause", ".dagster/rsi-spent", ".dagster/rsi-alive"
 DIED = "Its process showed no sign of life."
+NEXT = "Mend what the error names, and then choose Re-execute. Finished model calls are kept."
 BROKER = "RSI_BROKER_URL"
 WORKERS_LOOK_SECONDS = 0.5
 
@@ -88,7 +89,7 @@ class Sessions(dg.ConfigurableResource):
             with suppress(Exception):  # the storage itself may be what failed
                 spent = {SPENT_TAG: run.run_id} if isinstance(error, BudgetSpent) else {}
                 instance.add_run_tags(run.run_id, cause | spent)
-            raise dg.Failure(str(error), allow_retries=False) from None
+            raise dg.Failure(str(error), {"next": NEXT}, allow_retries=False) from None
 
 
 @contextmanager

@@ -58,6 +58,15 @@ def quality(slope: Slope, kind: str) -> bytes:
     return _picture(figure, kind)
 
 
+def by_week(title: str, values: Mapping[date, float]) -> bytes:
+    figure = Figure(figsize=(6, 2), layout="constrained")
+    axes, ticks = figure.subplots(), list(values)[:: len(values) // 5 + 1]
+    axes.bar(_days(list(values)), list(values.values()), width=5, color=BLUE)
+    axes.set_xticks(_days(ticks), map(str, ticks), fontsize="small")
+    axes.set(title=f"{title}, by week")
+    return _picture(figure, "png")
+
+
 def evidence(trial: Trial, verdict: Verdict) -> bytes:
     figure = _figure(len(verdict.dimensions))
     changes, *growth = figure.subplots(1, 2 if trial.pairs else 1, squeeze=False)[0]

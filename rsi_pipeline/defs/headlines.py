@@ -1,0 +1,66 @@
+"""The first lines of a weekly asset's page: what it found, and a plot over the weeks."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from datetime import date
+from typing import Any
+
+import dagster as dg
+
+from rsi_pipeline._util.text import count, one_line
+from rsi_pipeline.core.markdown import NUMBERS
+from rsi_pipeline.core.records import WeekSummary
+from rsi_pipeline.loop.diagnose.scorecard import Scorecard
+
+Metadata = dict[str, Any]
+
+
+def traces(weeks: list[WeekSummary], set_aside: int) -> Metadata:
+    now, rows = weeks[-1], count(set_aside, "row")
+    found = f"{count(now.traces, 'trace')} in the week of {now.week}."
+    found += f" Set aside in all files: {rows}." * bool(set_aside)
+    return _opening(found, "Traces", {week.week: week.traces for week in weeks})
+
+
+def scores(weeks: list[WeekSummary]) -> Metadata:
+    now = weeks[-1]
+    quality = f"Quality is {NUMBERS['quality'](now)} (95% interval {NUMBERS['span'](now.interval)})"
+    found = f"{quality}, with {count(now.low, 'low score')}." if now.scored else _status(now)
+    scored = {week.week: 100 * week.quality for week in weeks if week.quality is not None}
+    return _opening(found, "Quality out of 100", scored)
+
+
+def diagnoses(weeks: list[WeekSummary], causes: Mapping[str, int]) -> Metadata:
+    now = weeks[-1]
+    found = f"L2 found the cause of {now.diagnosed:,} of {count(now.low, 'low score')}."
+    found += f" Held out, and so not read: {now.heldout_low:,}." * bool(now.heldout_low)
+    if named := [cause for cause in causes if cause != "undiagnosed"]:
+        found += f" The commonest cause is {max(named, key=causes.__getitem__)}."
+    shown = {week.week: week.diagnosed for week in weeks}
+    return _opening(found if now.low else _status(now), "Diagnoses", shown)
+
+
+def issues(weeks: list[WeekSummary], card: Scorecard) -> Metadata:
+    if not card.issues:
+        return _opening(_status(weeks[-1]), "Issues", {w.week: w.issues for w in weeks})
+    top = card.issues[0]
+    found = (
+        f"{count(len(card.issues), 'issue')}. The largest, with {count(top.subjects, 'subject')}"
+    )
+    return _opening(f"{found}: {one_line(top.title)}", "Issues", {w.week: w.issues for w in weeks})
+
+
+def _status(week: WeekSummary) -> str:
+    return f"{week.status.capitalize()}."
+
+
+def _opening(found: str, title: str, by_week: Mapping[date, float]) -> Metadata:
+    from rsi_pipeline.web import plots
+
+    if len(by_week) < 2:
+        return {"found": found}
+    png = b64encode(plots.by_week(title, by_week)).decode()
+    return {
+        "found": found,
+        "by week": dg.MetadataValue.md(f"![{title}](data:image/png;base64,{png})"),
+    }
