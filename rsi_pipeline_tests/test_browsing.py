@@ -14,6 +14,7 @@ from rsi_pipeline_tests.support.endpoint import RULES, TITLES
 from rsi_pipeline_tests.support.shop import HELDOUT, PROMPT, git, numbers, row, week
 
 SEEN = numbers("train", "dev")
+DOWN = {"value": "down", "comment": "Zebra"}
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def test_each_filter_finds_its_traces_and_never_a_held_out_one(shop, each_store,
     shop.log(
         [row(a, "refund", 2), row(b, "parcel", prompt_version="v2"), row(HELDOUT[0], "refund")]
     )
-    shop.log([row(c, "password", input={"message": "Где мой Пароль? 100%"}, feedback="down")])
+    shop.log([row(c, "password", input={"message": "Где мой Пароль? 100%"}, feedback=DOWN)])
     shop.log([row(d, "password", reference=None)])
     shop.observe()
     issues = {i["title"]: i["id"] for i in rsi("issues", shop.folder, "--json").json["issues"]}
@@ -46,6 +47,7 @@ def test_each_filter_finds_its_traces_and_never_a_held_out_one(shop, each_store,
         ({"q": "REFUND about"}, {a}),
         ({"q": "пароль"}, {c}),
         ({"q": "%"}, {c}),
+        ({"q": "zebra"}, {c}),
         ({"q": "' OR 1=1 --"}, set()),
         ({"week": str(week(2))}, {a}),
         ({"score": "low", "dimension": "queue"}, {a, b}),

@@ -41,8 +41,11 @@ def comments(shop, *ids):
         (["👍", "Thumbs Down", True, "FALSE", "thumbs_up", {"value": "bad"}], "ldldld"),
         ([1, 0, "1.0"], "ldl"),
         ([1, 0, -1], "lnd"),
+        (["1/5", "4 stars", "FALSCH", "Down.", "N/A"], "dldd-"),
         ([1, 2, 3, 4, 5], "ddnll"),
         ([1, 5, 6, 10], "ddll"),
+        ([1, 4, 5, -1, "12345"], "dlldn"),
+        ([1] * 20 + [5], "l" * 21),
         (["It was fine, I guess", {"comment": "Hm"}, None, ""], "nn--"),
     ],
 )
@@ -240,3 +243,61 @@ def test_a_merged_edit_is_followed_in_feedback_which_reverts_nothing(shop, rsi):
     (edit,) = rsi("issues", shop.folder, "--json").json["edits"]
     assert list(edit["feedback"].values()) == [0, 120, 120, 120, "commoner"]
     assert "dislikes are commoner" in " ".join(rsi("issues", shop.folder).out.split())
+
+
+def test_a_row_that_only_resembles_a_score_is_still_a_trace(shop):
+    shop.log([row(1, feedback="down", feedback_source="widget", key="k", run_id="r")])
+    shop.log([row(2, name="n", source="web", data_type="text", value=1, feedback="up")])
+    assert sides(shop) == {"t1": "disliked", "t2": "liked"}
+
+
+def test_a_score_that_counts_dislikes_is_not_a_like(shop):
+    shop.log([row(1), row(2)])
+    save(shop, "s", *(langfuse("thumbs_down", traceId=f"t{n}", value=n - 1) for n in (1, 2)))
+    assert sides(shop) == {"t2": "disliked"}
+
+
+def test_a_later_row_holds_when_the_log_is_read_again_and_a_comment_keeps_the_value(shop):
+    shop.log([row(1, feedback="up")])
+    save(
+        shop, "more", {"id": "t1", "feedback": "down"}, {"id": "t1", "feedback": {"comment": "Hm"}}
+    )
+    sides(shop)
+    shop.log([row(2)])
+    assert (sides(shop), comments(shop, "t1")) == ({"t1": "disliked"}, ["Hm"])
+
+
+def test_rows_that_are_alike_but_for_their_feedback_stay_apart(shop):
+    (shop.folder / "traces/log.csv").write_text("input,output,feedback\nHi,Yo,\n")
+    sides(shop)
+    (shop.folder / "traces/log.csv").write_text("input,output,feedback\nHi,Yo,\nHi,Yo,up\n")
+    assert list(sides(shop).values()) == ["liked"]
+    with shop.session() as run:
+        assert len(run.store.traces.ids()) == 2
+
+
+def test_a_long_comment_is_redacted_before_it_is_cut(shop):
+    shop.log(row(n, feedback={"comment": "x" * n + " pat@example.com" * 400}) for n in range(16))
+    sides(shop)
+    kept = comments(shop, *(f"t{n}" for n in range(16)))
+    assert [("pat" in text or "exam" in text, len(text) < 4100) for text in kept] == [(0, 1)] * 16
+
+
+def test_dislikes_take_nothing_from_the_low_scores(shop, rsi):
+    shop.configure(budget={"calls": 60})
+    shop.log(row(n, "refund") for n in SEEN[:20])
+    shop.log(row(n, "password", feedback=DOWN) for n in SEEN[20:120])
+    shop.observe()
+    assert rsi("issues", shop.folder, "--json").json["issues"][0]["subjects"] == 20
+
+
+def test_feedback_on_a_reply_and_a_comment_beside_a_value_are_read(shop, rsi):
+    said = [
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": "Go", "feedback": 0},
+    ]
+    shop.log([{"id": "chat", "messages": said}, row(1, feedback="up", comment="Nice")])
+    shop.log([{"id": "nobody", "feedback": "Hm"}])
+    assert (sides(shop), comments(shop, "t1")) == ({"chat": "disliked", "t1": "liked"}, ["Nice"])
+    told = rsi("inspect", shop.folder / "traces").out
+    assert all(part in told for part in ("on 2 traces", "names 1 id", "neutral: 1 comment"))

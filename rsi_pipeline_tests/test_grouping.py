@@ -91,13 +91,13 @@ def test_rare_mistakes_wait_in_other_until_enough_are_alike(shop, log):
     assert {issue.id for issue in before} < {issue.id for issue in card_of(shop).issues}
 
 
-def test_a_dismissed_other_gives_nothing_back(shop, log):
+def test_dismissing_other_hides_no_mistake_that_recurs(shop, log):
     log(ago=2, rude=3, price=3, secret=3, date=2)
     other = card_of(shop).issues[-1]
     with shop.session() as session:
         session.store.decide(lambda made: made.dismissed(other.id))
-    log(date=3)
-    assert (dict(sizes(shop))["date"], card_of(shop).dismissed[0].subjects) == (3, 2)
+    log(date=1, french=1)
+    assert (dict(sizes(shop))["date"], card_of(shop).dismissed[0].subjects) == (3, 1)
 
 
 def test_a_stray_cause_makes_no_second_issue_and_a_rare_fault_keeps_its_own(shop, log):
@@ -164,3 +164,29 @@ def test_a_trend_takes_more_than_chance(shop, log, then, now, trend):
         log(ago, rude=size)
         shop.log(row(n, "password", ago) for n in SEEN[start : start + 20 - size])
     assert card_of(shop).issues[0].trend == trend
+
+
+def test_a_wrong_cause_neither_spreads_nor_hides_an_issue_from_the_search(
+    shop, endpoint, log, monkeypatch
+):
+    monkeypatch.setattr("rsi_pipeline.loop.diagnose.memory.LEAST_COSINE", -1)
+    log(ago=1, cause="data", rude=12)
+    assert not card_of(shop).issues[0].mendable
+    log(rude=3)
+    (issue,) = card_of(shop).issues
+    assert (issue.cause, issue.mendable) == ("data", True)
+    recalled = endpoint.made("diagnose")[-1].fields["earlier_causes"]
+    assert {key for note in recalled for key in note} == {"mistake", "from", "times"}
+
+
+def test_subjects_who_write_more_make_no_trend_and_unread_traces_widen_a_share(shop):
+    for ago, each in ((1, 1), (0, 12)):
+        own = ((n + 1000 * (k + each), f"customer-{n}") for n in SEEN[:10] for k in range(each))
+        shop.log(row(n, "refund", ago, subject=subject) for n, subject in own)
+        shop.log(
+            row(n + 500_000 + ago * 1000, "password", ago, subject=f"customer-{n}")
+            for n in SEEN[10:40]
+        )
+    (issue,) = card_of(shop).issues
+    assert (issue.trend, issue.share) == ("no clear change", 0.25)
+    assert issue.interval[1] > 0.7, "L2 read 6 of each subject's 13 low scores"

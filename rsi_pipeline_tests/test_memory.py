@@ -28,7 +28,7 @@ def test_later_calls_of_a_run_see_its_earlier_diagnoses(shop, endpoint, monkeypa
 def test_old_diagnoses_are_told_as_their_issue_within_the_limit(shop, endpoint):
     shop.log(row(n, "refund", ago=12) for n in SEEN[:3])
     assert recalled(shop, endpoint, SEEN[3], ago=12) == []
-    told = {"mistake": SENTENCE, "cause": "prompt", "from": "the past", "times": 4}
+    told = {"mistake": SENTENCE, "from": "the past", "times": 4}
     assert recalled(shop, endpoint, SEEN[4]) == [told]
     shop.configure(memory={"max_tokens": 10})
     assert recalled(shop, endpoint, SEEN[5]) == []

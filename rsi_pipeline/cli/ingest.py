@@ -63,7 +63,8 @@ def inspect(
     read = partial(readers.each_trace, paths, fields, encoding=options.encoding_of(encoding))
     scores: list[Feedback] = []
     first, traces = spy(read(bad_rows, feedback=scores), SHOWN_TRACES)
-    subjects = Counter(trace.subject for trace in traces)
+    subject_of = {trace.id: trace.subject for trace in traces}
+    subjects = Counter(subject_of.values())
     counted = [each for each in scores if UsersFeedback().counts(each.name)]
     feedback = map_reduce(counted, lambda each: each.trace_id, _as_shown)
     readers.require_some(subjects or scores, bad_rows)
@@ -79,7 +80,11 @@ def inspect(
     found = f"{count(subjects.total(), 'trace')} of {count(len(subjects), 'subject')}"
     print(f"{found}; {count(len(bad_rows), 'row')} set aside.")
     if feedback:
-        print(f"There is feedback on {count(len(feedback), 'trace')}.")
+        print(f"There is feedback on {count(len(feedback.keys() & subject_of), 'trace')}.")
+    if strays := feedback.keys() - subject_of:
+        print(f"Feedback names {count(len(strays), 'id')} that no trace here has.")
+    if unread := sum(each.value is None for each in counted):
+        print(f"With no thumb or number, and so neutral: {count(unread, 'comment')}.")
     if others := sorted({each.name for each in scores} - {each.name for each in counted}):
         names = one_line(", ".join(others), 200)
         print(f"These scores count as feedback only if feedback.names lists them: {names}.")

@@ -1,12 +1,14 @@
 """Where traces come from, and what is taken out of them."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
 from rsi_pipeline.config.settings import Address, Regex, Settings, Variable
 
+MIDDLES, STRAY_SHARE = {1: 0.5, 5: 3, 10: 5.5}, 0.05  # by the top of the scale
 USERS_SCORE = r"feedback|thumb|\b(user)?(rating|stars|vote|csat|satisfaction|liked?)\b|user ?score"
 
 
@@ -38,12 +40,18 @@ class UsersFeedback(Settings):
             return name in [*self.names, "feedback"]
         return bool(re.search(USERS_SCORE, re.sub(r"[\W_]", " ", name.lower())))
 
-    def middle_of(self, lowest: float, highest: float) -> float:
-        """For scales from -1 to 1, 0 to 1, 1 to 5, 1 to 10 and 0 to 100."""
+    def middle_of(self, times: Mapping[float, int]) -> float:
+        """`times` counts each number. A few stray ones do not change the scale."""
         if self.middle is not None:
             return self.middle
-        fitting = (middle for top, middle in {1: 0.5, 5: 3, 10: 5.5}.items() if highest <= top)
-        return 0 if lowest < 0 else next(fitting, 50)
+        usual = (1 - STRAY_SHARE) * sum(times.values())
+        fitting = (
+            middle
+            for top, middle in MIDDLES.items()
+            if sum(n for number, n in times.items() if number <= top) >= usual
+        )
+        lowest, highest = min(times, default=0), max(times, default=0)
+        return 0 if lowest < 0 and highest <= -lowest else next(fitting, 50)
 
 
 class Langfuse(Settings):

@@ -36,9 +36,9 @@ def score(run: Session, weeks: list[date]) -> None:
 
 
 def diagnose(run: Session, weeks: list[date]) -> None:
-    """L2: finds the cause of each dislike by a user, and of each low score."""
-    diagnose_dislikes(run.store, run.judge, run.plan(), run.program, weeks)
+    """L2: finds the cause of each low score, and of each dislike by a user."""
     diagnose_weeks(run.agent.config, run.store, run.judge, run.program, run.plan(), weeks)
+    diagnose_dislikes(run.store, run.judge, run.plan(), run.program, weeks)
 
 
 def count_issues(run: Session, week: date) -> None:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from rsi_pipeline.core.records import Side
 from rsi_pipeline.store.feedback import SIGNS
 from rsi_pipeline.store.findings import IS_DUE, ScoreRows
-from rsi_pipeline.store.tables import diagnoses, scores, traces
+from rsi_pipeline.store.tables import diagnoses, feedback, scores, traces
 
 VERSION = traces.c.body["prompt_version"].as_string()
 SEARCHED = ("input", "output", "steps", "error")  # earlier turns are other traces' own
@@ -33,7 +33,7 @@ class Browsing(ScoreRows):
     ) -> tuple[list[str], int]:
         """Ids, the newest first, and how many there are in all. `sides` are the feedback's."""
         query = self.select(traces, traces.c.id, sa.func.count().over()).where(IS_SHOWN)
-        query = query.where(*map(_holds, filters.text.split()), *self._by_scores(filters))
+        query = query.where(*map(self._holds, filters.text.split()), *self._by_scores(filters))
         if filters.week:
             query = query.where(traces.c.week == filters.week)
         if filters.version:
@@ -74,11 +74,19 @@ class Browsing(ScoreRows):
             found.append(name.in_(filed.where(diagnoses.c.issue_id.in_(filters.issues))))
         return found
 
-
-def _holds(word: str) -> sa.ColumnElement[bool]:
-    """Only ASCII is compared in any letter case, so a word's usual cases are all tried."""
-    cases = {word, word.lower(), word.upper(), word.capitalize()} if not word.isascii() else {word}
-    as_json = {json.dumps(each)[1:-1] for each in cases}  # as it stands inside an object
-    places = [traces.c.id, traces.c.subject, *(traces.c.body[key].as_string() for key in SEARCHED)]
-    forms = sorted(cases | as_json)
-    return sa.or_(*(place.icontains(form, autoescape=True) for place in places for form in forms))
+    def _holds(self, word: str) -> sa.ColumnElement[bool]:
+        """Only ASCII is compared in any letter case, so a word's usual cases are all tried."""
+        cases = (
+            {word, word.lower(), word.upper(), word.capitalize()} if not word.isascii() else {word}
+        )
+        as_json = {json.dumps(each)[1:-1] for each in cases}  # as it stands inside an object
+        places = [
+            traces.c.id,
+            traces.c.subject,
+            *(traces.c.body[key].as_string() for key in SEARCHED),
+        ]
+        forms = sorted(cases | as_json)
+        comment = feedback.c.body["comment"].as_string()
+        said = sa.or_(*(comment.icontains(form, autoescape=True) for form in forms))
+        commented = traces.c.id.in_(self.select(feedback, feedback.c.trace_id).where(said))
+        return sa.or_(commented, *(x.icontains(f, autoescape=True) for x in places for f in forms))

@@ -42,10 +42,12 @@ class FeedbackRows(WeeklyRows):
         stored = {_key(each): each for each in self._all_of(ids)}
         latest = dict(stored)
         for each in new:
-            old = latest.get(_key(each))
-            if not (old and old.time and (not each.time or each.time < old.time)):
+            old = latest.get(_key(each), each)
+            is_older = old.time and (not each.time or each.time < old.time)
+            if not is_older and each.is_apart >= old.is_apart:
                 comment = "" if each.trace_id in expired else each.comment
-                latest[_key(each)] = each.but(comment=comment, subject="")
+                value = old.value if each.value is None else each.value
+                latest[_key(each)] = each.but(value=value, comment=comment, subject="")
         changed = [each for key, each in latest.items() if stored.get(key) != each]
         if rows := [self.row(f, "trace_id", "name", "span", **_columns(f)) for f in changed]:
             with self.changing(self.weeks_of(traces.c.id, {f.trace_id for f in changed})) as db:
@@ -61,11 +63,12 @@ class FeedbackRows(WeeklyRows):
 
     def middles(self) -> dict[str, float]:
         """Each name that counts, with the middle of the scale that its numbers are on."""
-        ends = sa.func.min(feedback.c.number), sa.func.max(feedback.c.number)
-        rows = self.db.read(self.select(feedback, feedback.c.name, *ends).group_by(feedback.c.name))
+        columns = feedback.c.name, feedback.c.number
+        query = self.select(feedback, *columns, sa.func.count()).group_by(*columns)
+        rows = map_reduce(self.db.read(query), lambda row: row.name)
         return {
-            name: self._settings.middle_of(low or 0, high or 0)
-            for name, low, high in sorted(rows)
+            name: self._settings.middle_of({n: times for _, n, times in own if n is not None})
+            for name, own in sorted(rows.items())
             if self._settings.counts(name)
         }
 

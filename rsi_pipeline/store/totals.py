@@ -84,21 +84,27 @@ class Totals(ScoreRows):
         found = self.summary("issues seen", (first, last), roots, make)
         return {name: Sightings(**body) for name, body in found.items()}
 
-    def subjects_examined(self, first: date, last: date) -> dict[str, float]:
-        """By dimension, the subjects among whom L2 would have found an issue.
+    def subjects_examined(self, first: date, last: date) -> dict[str, tuple[float, float]]:
+        """By dimension, the most and the fewest subjects among whom L2 would have found an issue.
 
-        L2 reads a sample of those with a low score, so only that share of the others counts.
+        L2 reads a sample of those with a low score, so only that share of the others counts. One
+        whose low scores it read in part counts whole in the first figure, and in part in the other.
         """
 
-        def make() -> dict[str, float]:
-            sides = sa.true(), scores.c.low, diagnoses.c.issue_id.is_not(None)
-            counts = (count(UNIT.distinct()).filter(side) for side in sides)
-            query = self.in_force(first, last, scores.c.dimension, *counts)
-            query = query.where(scores.c.value.is_not(None), ~traces.c.heldout)
-            rows = self.db.read(query.group_by(scores.c.dimension))
-            return {name: seen * read / low if low else seen for name, seen, low, read in rows}
+        def make() -> dict[str, tuple[float, float]]:
+            low, read = count().filter(scores.c.low), count(diagnoses.c.issue_id)
+            own = self.in_force(first, last, scores.c.dimension, low.label("low"), read.label("n"))
+            own = own.where(scores.c.value.is_not(None), ~traces.c.heldout)
+            each = own.group_by(scores.c.dimension, UNIT).subquery()
+            parts = sa.func.sum(sa.cast(each.c.n, sa.Float) / sa.func.nullif(each.c.low, 0))
+            counts = count(), count().filter(each.c.low > 0), count().filter(each.c.n > 0), parts
+            rows = self.db.read(sa.select(each.c.dimension, *counts).group_by(each.c.dimension))
+            return {
+                name: (seen * whole / failed, seen * part / failed) if failed else (seen, seen)
+                for name, seen, failed, whole, part in rows
+            }
 
-        return self.summary("subjects examined", (first, last), None, make)
+        return self.summary("subjects read", (first, last), None, make)
 
     def _week(self, week: date) -> Week | dict[str, Any]:
         def counted(*groups: Any, only: Any) -> list[Any]:

@@ -6,7 +6,7 @@ from werkzeug import Response
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.text import one_line
 from rsi_pipeline.core.decisions import Decisions
-from rsi_pipeline.core.records import Decision
+from rsi_pipeline.core.records import FEEDBACK, Decision
 from rsi_pipeline.web import contents
 from rsi_pipeline.web.shell import agent, agent_pages, link, page, store, typed
 
@@ -26,6 +26,8 @@ def issue(name: str) -> str | Response:
     if (root := decisions.root(name)) != name:
         return redirect(link("issue", root))
     dimension = next((i.dimension for i in decisions.roots() if i.id == name), None) or abort(404)
+    if dimension == FEEDBACK:  # a gap in the rubric is shown whole on the scorecard
+        return redirect(link("scorecard"))
     board, diagnoses = contents.issues(agent(), store()), contents.diagnoses_by_issue(store())[name]
     others = [i for i in board["card"].issues if i.dimension == dimension and i.id != name]
     values = contents.issue(store(), board, name, diagnoses)

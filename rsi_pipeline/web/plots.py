@@ -19,14 +19,14 @@ from rsi_pipeline.reviews.study import Agreement
 
 BLUE, GREY, RED = "#1f5fbf", "#667085", "#b42318"
 STATUS_COLOURS = {"calibrated": BLUE, "flagged": RED, "uncalibrated": GREY, "code": GREY}
-MOST_LOOKS, MOST_LEVELS, MOST_TICKS = 25, 12, 8
+MOST_LOOKS, MOST_LEVELS, MOST_TICKS = 25, 12, 4
 MOST_VERSIONS = 10  # the colours that can be told apart
 Span = tuple[float, float, float, str]  # an estimate, its two bounds, and a colour
 
 
 def quality(slope: Slope, kind: str) -> bytes:
     """A band for each prompt version's weeks, a point for each week, and a line for each merge."""
-    figure = Figure(figsize=(8, 3.6), layout="constrained")
+    figure = Figure(figsize=(5.6, 4), layout="constrained")
     axes = figure.subplots()
     for number, version in enumerate(slope.versions[-MOST_VERSIONS:]):
         # A version's label comes from a trace, and a dollar sign would start a formula.
@@ -54,7 +54,7 @@ def quality(slope: Slope, kind: str) -> bytes:
     ticks = [week.first_week for week in weeks[:: len(weeks) // MOST_TICKS + 1]]
     axes.set_xticks(_days(ticks), map(str, ticks), fontsize="small")
     axes.set(title=f"{slope.agent}: quality, with 95% intervals", ylabel="Quality out of 100")
-    figure.legend(loc="outside right center", frameon=False, fontsize="small")
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
     return _picture(figure, kind)
 
 

@@ -20,6 +20,7 @@ class Feedback(Record):
     value: bool | float | None = None  # True is a thumb up. A number is read against its scale
     comment: str = ""
     time: datetime | None = None
+    is_apart: bool = False  # it has a row of its own, so it came later than any in its trace's row
     subject: str = Field("", exclude=True)  # if its row names one, so that an erasure holds
 
 

@@ -17,7 +17,7 @@ from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 
-SHARE = 1 / 3  # of L2's budget, at most
+SHARE = OVERRUN / 2  # of the run's budget, at most, after the low scores have had theirs
 MOST, MOST_OF_A_SUBJECT = 200, 2  # traces in a run
 PLEASING = Dimension(
     name="feedback",
@@ -35,14 +35,14 @@ def diagnose_dislikes(
     first, last = min(*weeks, store.window(max(weeks))[0]), max(weeks)
     with store.working_on(f"l2_diagnoses {last}", lock="L2"):
         if cards := store.feedback.unexplained(first, last):
-            room = int(SHARE * plan.left("l2", plan.costs.low_score + plan.costs.scoring))
+            room = plan.fits(plan.costs.low_score + plan.costs.scoring, SHARE)
             cards = in_turns(cards, "dislike", MOST_OF_A_SUBJECT)[: min(room, MOST)]
-            with plan.share("l2"):
+            with plan.share("l2", SHARE):
                 for page in store.traces.pages(cards):
                     _diagnose(store, judge, program.baseline, page)
         missed = [each for _, each in store.feedback.diagnoses(first, last) if is_missed(each)]
         if new := [each for each in missed if not each.issue_id]:
-            with plan.share("l2", OVERRUN):
+            with plan.share("l2", SHARE):
                 _label(store, judge, new, missed)
 
 

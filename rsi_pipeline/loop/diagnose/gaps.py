@@ -27,7 +27,8 @@ def gaps_of(rubric: Rubric, store: Store, first: date, last: date) -> list[Gap]:
     rows = [(who, d) for who, d in store.feedback.diagnoses(first, last) if d.issue_id]
     for name, own in map_reduce(rows, lambda row: decisions.root(row[1].issue_id or "")).items():
         issue, traces = decisions.issue(name), {who: each.trace_id for who, each in own}
-        is_over = decisions.is_dismissed(name) or _name(issue) in rubric.names()
+        is_added = any(each.endswith(f"_{name[:4]}") for each in rubric.names())
+        is_over = is_added or decisions.is_dismissed(name)
         if len(traces) >= LEAST_SUBJECTS and not (issue.is_other or is_over):
             about = {"subjects": len(traces), "examples": list(traces.values())[:EXAMPLES]}
             gaps.append(Gap(id=name, title=issue.title, dimension=_draft(issue), **about))

@@ -50,7 +50,7 @@ def _label(store: Store, judge: Judge, offered: str, waiting: list[Diagnosis]) -
         listed = (i for i in _listed(store) if (i.dimension, i.component) == (name, component))
         known = [i for i in listed if i.cause == "rubric" or (i.cause == "judge") == is_cleared]
         other = store.decisions().of(other_issue(store.name, group[0]).id)
-        is_open = not (other.dismissed or other.merged_into)
+        is_open = not other.merged_into
         unplaced = [d for d in peers if d.issue_id == other.issue_id and is_open][:MOST_UNPLACED]
         labels = labeller.label(group, known, unplaced)
         _save(store, [(d, labels[d.sentence]) for d in group + unplaced if d.sentence in labels])

@@ -29,15 +29,14 @@ Dated = list[tuple[date, Diagnosis]]
 @dataclass(frozen=True)
 class Note:
     mistake: str
-    cause: str | None
     week: date
     times: int = 1
 
 
 def notes_of(diagnoses: Dated) -> list[Note]:
     times = Counter(d.sentence for _, d in diagnoses)
-    newest = {d.sentence: (d.cause, week) for week, d in sorted(diagnoses, key=lambda x: x[0])}
-    return [Note(sentence, *newest[sentence], times[sentence]) for sentence in sorted(newest)]
+    newest = {d.sentence: week for week, d in sorted(diagnoses, key=lambda x: x[0])}
+    return [Note(sentence, newest[sentence], times[sentence]) for sentence in sorted(newest)]
 
 
 @dataclass
@@ -60,7 +59,8 @@ class Memory:
         ]
         shown: dict[str, dict[str, Any]] = {}
         for name, note in filter(None, (entry for rank in zip_longest(*ranked) for entry in rank)):
-            told = {"mistake": note.mistake, "cause": note.cause, "from": name, "times": note.times}
+            # Without its cause, which L2 would copy, so that one wrong guess would spread.
+            told = {"mistake": note.mistake, "from": name, "times": note.times}
             if size(as_text([*shown.values(), told])) <= self.max_tokens * CHARACTERS_PER_TOKEN:
                 shown.setdefault(note.mistake, told)
         return list(shown.values())
@@ -89,7 +89,7 @@ def memories(
     for name in dimensions:
         latest = [(when, d) for when, _, d in store.findings.latest(week, REMEMBERED, name)]
         own = notes_of([(when, d) for when, d in latest if d.issue_id and when >= since])
-        own += [Note(i.summary, i.cause, last, n) for i, last, n in old if i.dimension == name]
+        own += [Note(i.summary, last, n) for i, last, n in old if i.dimension == name]
         this_run = [(when, d) for when, d in latest if not d.issue_id]  # a run labels at its end
         found[name] = Memory(embed, settings.max_tokens, week, own, team, this_run)
     return found

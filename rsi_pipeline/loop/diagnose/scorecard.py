@@ -9,6 +9,7 @@ from rsi_pipeline.core.quality import as_drawn, exact_interval, widened
 from rsi_pipeline.core.records import (
     MENDABLE,
     Blame,
+    Cause,
     FollowUp,
     Issue,
     Record,
@@ -24,6 +25,7 @@ from rsi_pipeline.store import Store
 # A quiet spell shows that an issue is gone only if this many cases were due in it: at the old
 # rate, seeing none has a chance of 5%.
 CASES_MISSED = 3
+FEW_MENDABLE = 3
 Trend = Literal["rising", "falling", "no clear change"]
 
 
@@ -36,6 +38,7 @@ class Standing(Issue):
     first_week: date
     last_week: date
     subjects_by_week: dict[date, int]
+    causes: dict[Cause, int] = {}  # how many of its diagnoses name each
     lines: list[str] = []  # those that reruns have shown to cause it, as `file:number`
 
     @property
@@ -45,7 +48,13 @@ class Standing(Issue):
 
     @property
     def mendable(self) -> bool:
-        return self.cause in MENDABLE and self.status != "gone" and not self.is_other
+        """L2 is often wrong about the cause, so a few diagnoses are enough to try an edit."""
+        is_named = self.cause in MENDABLE or self.mendable_cases >= FEW_MENDABLE
+        return is_named and self.status != "gone" and not self.is_other
+
+    @property
+    def mendable_cases(self) -> int:
+        return sum(self.causes.get(cause, 0) for cause in MENDABLE)
 
 
 class Scorecard(Record):
@@ -76,7 +85,7 @@ def rank(
         causes = seen[issue.id].causes
         return Standing(
             **issue.but(cause=cause_of(causes) if causes else issue.cause).model_dump(),
-            trend=_trend(seen[issue.id].subjects_by_week, looked, weeks_per_tick),
+            causes=causes,
             subjects=seen[issue.id].subjects,
             status="gone" if gone else "new" if is_new else "recurring",
             first_week=first,
@@ -103,9 +112,25 @@ def _trend(cases: dict[date, int], looked: dict[date, float], weeks: int) -> Tre
     return "rising" if bdtr(total - found, total, 1 - due) < 0.025 else "no clear change"
 
 
-def _with_share(issue: Standing, among: float) -> Standing:
-    among = max(among, issue.subjects)
-    return issue.but(share=issue.subjects / among, interval=exact_interval(issue.subjects, among))
+def _with_shares(
+    issues: list[Standing], store: Store, weeks: list[date], weeks_per_tick: int
+) -> list[Standing]:
+    if not issues:
+        return []
+    examined = store.totals.subjects_examined
+    whole, weekly = examined(min(weeks), max(weeks)), {week: examined(week, week) for week in weeks}
+
+    def with_share(issue: Standing) -> Standing:
+        name, size = issue.dimension, issue.subjects
+        most, fewest = (max(each, size) for each in whole.get(name, (0, 0)))
+        looked = {week: own[name][0] for week, own in weekly.items() if name in own}
+        return issue.but(
+            share=size / most,
+            interval=(exact_interval(size, most)[0], exact_interval(size, fewest)[1]),
+            trend=_trend(issue.subjects_by_week, looked, weeks_per_tick),
+        )
+
+    return list(map(with_share, issues))
 
 
 def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = None) -> Scorecard:
@@ -140,8 +165,8 @@ def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = N
         {(name, week): n for week in within for name, n in within[week].examined.items()},
         WEEKS_PER_TICK[agent.config.cadence],
     )
-    blames, among = current_blames(store), store.totals.subjects_examined(first, last)
-    issues = [_with_share(issue, among.get(issue.dimension, 0)) for issue in issues]
+    blames = current_blames(store)
+    issues = _with_shares(issues, store, list(within), WEEKS_PER_TICK[agent.config.cadence])
     issues = [_blamed(issue, blames.get(issue.id)) for issue in issues]
     return Scorecard(
         agent=agent.name,

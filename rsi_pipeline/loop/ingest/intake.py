@@ -12,7 +12,7 @@ from typing import Any
 from more_itertools import chunked, map_reduce
 
 from rsi_pipeline._util.errors import RsiError
-from rsi_pipeline._util.text import digest
+from rsi_pipeline._util.text import digest, shorten
 from rsi_pipeline.config import AgentConfig
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.prompts import UNKNOWN, parted, version_of
@@ -28,7 +28,7 @@ from rsi_pipeline.store import Store
 from rsi_pipeline.store.spans import Arrival
 
 QUIET_SECONDS = 600  # a run with no root span is taken as it is, this long after its last span
-BATCH = 200
+BATCH, LONGEST_COMMENT = 200, 4000
 Clock = Callable[[Span], float]  # gives the time from which those seconds count
 
 
@@ -55,7 +55,8 @@ def keep(
                 traces.append((row, item.but(sample_rate=agent.config.sample_rate)))
         elif isinstance(item, Feedback):
             if is_sampled(agent.config, item.trace_id) or store.traces.contents([item.trace_id]):
-                feedback.append((row, store.redactor.record(item)))
+                own = store.redactor.record(item)  # before it is cut, or half a value would stay
+                feedback.append((row, own.but(comment=shorten(own.comment, LONGEST_COMMENT))))
         elif is_sampled(agent.config, item.trace_id):
             due = clock(item) + QUIET_SECONDS if clock and not item.ends_the_run else 0
             unkeyed = {"checked", "shapes"} | (set() if item.setup else {"setup"})

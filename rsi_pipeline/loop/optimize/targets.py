@@ -6,7 +6,7 @@ from itertools import zip_longest
 from more_itertools import interleave_longest, map_reduce
 
 from rsi_pipeline.config.agent import Agent
-from rsi_pipeline.core.records import Issue, Round, Trace
+from rsi_pipeline.core.records import MENDABLE, Issue, Round, Trace
 from rsi_pipeline.core.subjects import one_per_subject
 from rsi_pipeline.loop.diagnose.scorecard import Scorecard, current_blames
 from rsi_pipeline.loop.optimize.problem import Target
@@ -38,7 +38,9 @@ def turns_of(
                 issue, name = Issue(**standing.model_dump()), standing.dimension
                 aside = {t for d in card.dismissed if d.dimension == name for t in shown_in[d.id]}
                 sentences = [text for text, _ in Counter(said[issue.id]).most_common(DIAGNOSES)]
-                by_dimension[name].append(Target(issue, standing.subjects, rows, aside, sentences))
+                size = standing.subjects
+                size = size if issue.cause in MENDABLE else min(size, standing.mendable_cases)
+                by_dimension[name].append(Target(issue, size, rows, aside, sentences))
     # Each lost search halves a dimension's weight, or one that no rule fixes would always go first.
     tries = _fruitless_rounds(store, earlier)
     weights = {

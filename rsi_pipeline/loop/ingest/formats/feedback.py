@@ -1,11 +1,12 @@
 """Users' feedback, in each format. What a model or an annotator scored is not theirs."""
 
-import math
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
+from unicodedata import normalize
 
-from rsi_pipeline._util.text import as_data, as_text, first_of, is_blank, pick, shorten
+from rsi_pipeline._util.text import as_data, as_text, first_of, is_blank, pick
 from rsi_pipeline.core.records import Feedback
 from rsi_pipeline.loop.ingest.formats import langsmith, mlflow, otlp
 from rsi_pipeline.loop.ingest.values import (
@@ -21,14 +22,20 @@ from rsi_pipeline.loop.ingest.values import (
 
 UP = "up thumbsup thumbup like liked yes true good positive helpful upvote 👍"
 DOWN = "down thumbsdown thumbdown dislike disliked no false bad negative unhelpful downvote 👎"
+# A spreadsheet saves true and false in its own language.
+UP += " wahr vrai verdadero vero verdadeiro waar истина"
+DOWN += " falsch faux falso onwaar ложь"
 THUMBS = dict.fromkeys(UP.split(), True) | dict.fromkeys([*DOWN.split(), "nothelpful"], False)
 NOT_USERS = {"EVAL", "ANNOTATION", "MODEL", "APP", "AUTO_EVAL", "LLM_JUDGE", "AI_JUDGE", "CODE"}
 EVALUATION = "gen_ai.evaluation."
 # A plain row with no other keys than these is feedback on the trace that it names.
 BESIDE = {"id", "traceid", "feedback", "comment", "feedbackcomment", "time", "timestamp"}
 BESIDE |= {"createdat", "created", "subject", "subjectid", "user", "userid"}
+NOTHING = ("n/a", "na", "nan", "none", "null", "-")
+FLAGS = ("true", "false", "1", "0", "1.0", "0.0")
 VALUE_KEYS = ("value", "score", "rating")
-LONGEST_COMMENT = 4000
+CONTENT = {"input", "inputs", "output", "messages", "contents", "conversations", "request"}
+HIGHEST = 100  # of any scale. A larger number is something else, such as an order's
 
 
 def alone(given: Any, fields: Mapping[str, str]) -> list[Feedback] | None:
@@ -40,11 +47,12 @@ def alone(given: Any, fields: Mapping[str, str]) -> list[Feedback] | None:
         log = row["logrecord"]
         values = otlp.pairs(log.get("attributes"))
         return list(_evaluation(log, values, log)) if f"{EVALUATION}name" in values else None
-    if "input" in row or "starttime" in row:
-        return _langsmith(row) if "feedbacksource" in row else None
-    if {"name", "source", "datatype"} <= row.keys():
+    mapped = (path.partition(".")[0] for name, path in fields.items() if name in CONTENT)
+    if row.keys() & {*CONTENT, *loosely(dict.fromkeys(mapped))}:
+        return None
+    if {"name", "source", "datatype"} <= row.keys() and row.keys() & {"value", "stringvalue"}:
         return _langfuse(row, "")
-    if {"key", "runid"} <= row.keys() and row.keys() & {"score", "value", "feedbacksource"}:
+    if {"key", "runid"} <= row.keys() and row.keys() & {"sessionid", "feedbacksource", "comment"}:
         return _langsmith(row)
     return _plain_alone(given, fields)
 
@@ -55,11 +63,21 @@ def in_plain_row(row: Json, trace_id: str, subject: str) -> list[Feedback]:
     if isinstance(given, list):
         raise ValueError("its feedback is a list, where a value or {value, comment} is due")
     own = loosely(given) if isinstance(given, dict) else {"value": given}
-    if own and own.keys().isdisjoint({*VALUE_KEYS, "comment"}):
+    if own and own.keys().isdisjoint({*VALUE_KEYS, "comment", "text"}):
         raise ValueError("its feedback has neither `value` nor `comment`")
-    comment = own.get("comment") or row.get("feedbackcomment")
+    beside = row.get("feedbackcomment") or (None if is_blank(given) else row.get("comment"))
+    comment = first_of(own, "comment", "text") or beside
     value = next((own[key] for key in VALUE_KEYS if not is_blank(own.get(key))), None)
     return [each.but(subject=subject) for each in _made(trace_id, "feedback", value, comment)]
+
+
+def on_messages(row: Json, trace_id: str, subject: str) -> Iterator[Feedback]:
+    """A chat log may have it on the reply that was rated."""
+    messages = as_data(row.get("messages"))
+    for number, message in enumerate(messages if isinstance(messages, list) else ()):
+        if pick(message, "role") == "assistant" and pick(message, "feedback") is not None:
+            found = in_plain_row(message, trace_id, subject)
+            yield from (each.but(span=str(number)) for each in found)
 
 
 def beside_spans(given: Json, trace_id: str) -> Iterator[Feedback]:
@@ -83,7 +101,8 @@ def _langsmith_stats(run: Json, trace_id: str) -> Iterator[Feedback]:
         stats = as_dict(given)
         sources = (pick(as_data(each), "type") for each in stats.get("sources") or [])
         if NOT_USERS.isdisjoint(str(each).upper() for each in sources):
-            value = next(iter(as_dict(stats.get("values"))), stats.get("avg"))
+            counts = as_dict(stats.get("values"))
+            value = max(counts, key=counts.__getitem__, default=stats.get("avg"))
             comment, span = "\n".join(filter(None, stats.get("comments") or [])), run.get("id")
             yield from _made(run.get("traceid") or trace_id, name, value, comment, span=span)
     for key in ("post", "patch", "childruns") if langsmith.recognises(run) else ():
@@ -107,7 +126,7 @@ def _plain_alone(given: Json, fields: Mapping[str, str]) -> list[Feedback] | Non
     subject = name_in(first_of(row, "subject", "subjectid", "userid", "user"), "subject")
     found = in_plain_row({"feedbackcomment": row.get("comment")} | row, name, subject)
     when = time_in(first_of(row, "time", "timestamp", "createdat", "created"))
-    return [each.but(time=when) for each in found]
+    return [each.but(time=when, is_apart=True) for each in found]
 
 
 def _langfuse(score: Json, trace_id: str) -> list[Feedback]:
@@ -148,8 +167,11 @@ def _made(
     trace_id: Any, name: Any, value: Any, comment: Any, time: Any = None, span: Any = None
 ) -> list[Feedback]:
     """Words that are no thumb are kept as the comment."""
+    value = None if as_text(value).strip().lower() in NOTHING else value
     read = _value(value)
     texts = [as_text(x) for x in (value if read is None else None, comment) if not is_blank(x)]
+    if _counts_dislikes(str(name)) and as_text(value).lower() in FLAGS:
+        read = False if read else None
     if read is None and not texts:
         return []
     found = Feedback(
@@ -157,14 +179,21 @@ def _made(
         name=name_in(name, "feedback's name"),
         span=name_in(span or None, "span id"),
         value=read,
-        comment=shorten("\n".join(texts), LONGEST_COMMENT),
+        comment="\n".join(texts),
         time=time_in(time),
     )
     return [storable(found)]
 
 
+def _counts_dislikes(name: str) -> bool:
+    """Whether it is a name such as `thumbs_down`, for which 1 is bad."""
+    is_both = re.search(r"(?i)up|positive|(?<!dis)like", name)
+    return bool(re.search(r"(?i)down|negative|dislike", name) and not is_both)
+
+
 def _value(value: Any) -> bool | float | None:
-    text = "".join(as_text(value).casefold().replace("_", "").split())
+    text = "".join(normalize("NFKC", as_text(value)).casefold().replace("_", "").split())
+    text = re.sub(r"(?<=\d)(/\d+|stars?)$|[.!]+$", "", text)
     with suppress(ValueError):
-        return number if math.isfinite(number := float(text.replace(",", "."))) else None
+        return number if abs(number := float(text.replace(",", "."))) <= HIGHEST else None
     return THUMBS.get(text.replace("-", "").rstrip("\ufe0f🏻🏼🏽🏾🏿"))

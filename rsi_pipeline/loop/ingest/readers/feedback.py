@@ -6,12 +6,15 @@ from typing import Any
 from rsi_pipeline.core.records import BadRow, Feedback, Trace
 from rsi_pipeline.core.spans import Span
 from rsi_pipeline.loop.ingest.formats import feedback
-from rsi_pipeline.loop.ingest.readers.rows import Row, mapped, own_id
+from rsi_pipeline.loop.ingest.readers.rows import Row, identity_of, mapped, own_id
 from rsi_pipeline.loop.ingest.values import MISSHAPEN, cause_of
 
 
-def with_feedback(rows: Iterable[Row], origin: str, fields: Mapping[Any, str]) -> Iterator[Row]:
-    last = None
+def with_feedback(
+    rows: Iterable[Row], origin: str, fields: Mapping[Any, str], may_be_filled_in: bool = True
+) -> Iterator[Row]:
+    """`may_be_filled_in` says that a row may have been stored before it had its feedback."""
+    last, undated = None, set[str]()  # two rows with no time may be two runs that are alike
     for row in rows:
         found: list[Feedback | BadRow] = []
         try:
@@ -20,15 +23,20 @@ def with_feedback(rows: Iterable[Row], origin: str, fields: Mapping[Any, str]) -
             cause = f"{cause_of(error)}. Its trace is read without the feedback"
             found.append(BadRow(file=origin, row=row.number, cause=cause))
         last = row.given
-        if found and row.trace and not own_id(mapped(row.given, fields)):
-            row = row._replace(replaces=(*row.replaces, *_as_first_logged(row.given, fields)))
+        if row.trace and not row.trace.time and not found:
+            undated.add(row.trace.id)
+        if found and may_be_filled_in and row.trace and not own_id(mapped(row.given, fields)):
+            earlier = _as_first_logged(row.given, fields)
+            if undated.isdisjoint(identity_of(mapped(each, fields)) for each in earlier):
+                row = row._replace(replaces=(*row.replaces, *earlier))
         yield row
         yield from (Row(row.number, each, row.given) for each in found)
 
 
 def _feedback_in(row: Row, fields: Mapping[Any, str]) -> Iterable[Feedback]:
     if isinstance(item := row.item, Trace) and isinstance(row.given, dict):
-        return feedback.in_plain_row(mapped(row.given, fields), item.id, item.subject)
+        own = mapped(row.given, fields), item.id, item.subject
+        return [*feedback.in_plain_row(*own), *feedback.on_messages(*own)]
     return feedback.beside_spans(row.given, item.trace_id) if isinstance(item, Span) else ()
 
 

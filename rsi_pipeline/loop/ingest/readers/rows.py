@@ -31,6 +31,7 @@ FILLED_IN = "_filled_in"  # the key for content that was taken from other rows o
 TIME_KEYS = ("time", "timestamp", "created_at", "created")
 NOT_STATE = {"messages", "model", "system", "tools", "temperature", "max_tokens", "__interrupt__"}
 MOST_PATHS = 30
+ONLY_FEEDBACK = "If it is feedback alone, keep only id, feedback, comment, time and subject"
 HOW_TO_MAP = (
     "Map the ones that hold the input and the output: "
     "`fields: {input: PATH, output: PATH}` in agent.yaml, or --field input=PATH"
@@ -134,7 +135,8 @@ def _from_columns(row: Json, need_output: bool, given: Json) -> Json:
     if is_blank(row.get("input")):
         if "input" in row:
             raise ValueError("it has no input: that field is empty")
-        raise ValueError(f"it has no input, and is in no known format; {_how_to_map(given)}")
+        hint = f". {ONLY_FEEDBACK}" * ("feedback" in row)
+        raise ValueError(f"it has no input, and is in no known format; {_how_to_map(given)}{hint}")
     steps, output = steps_in(first_of(row, "steps")), first_of(row, "output")
     if not any(step.kind == "tool" for step in steps):
         steps = steps_in(first_of(row, "tool_calls"), "tool") + steps

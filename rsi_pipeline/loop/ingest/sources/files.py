@@ -52,9 +52,8 @@ def fetch(agent: Agent, store: Store) -> list[str]:
             if reader.is_upgraded:
                 reader.set_aside = {bad.row for bad in store.traces.bad_rows([str(path)])}
             rows = _rows(agent, path, stamp, by_log.get(live_name(path), []))
-            bad_rows = _import(
-                reader, path, with_feedback(ends.linked(rows), str(path), agent.fields)
-            )
+            rows = with_feedback(ends.linked(rows), str(path), agent.fields, not reader.is_upgraded)
+            bad_rows = _import(reader, path, rows)
             if ends.open or ends.continued:
                 store.marks.set(ENDS, vars(ends))
             store.traces.note_file(str(path), stamp, bad_rows)
