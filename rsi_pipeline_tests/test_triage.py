@@ -289,6 +289,7 @@ def test_the_page_retries_once_records_who_and_shows_the_rates(lane, hook, rsi):
         context = browser.new_context()
         page, twin = context.new_page(), context.new_page()
         page.goto(url)
+        page.get_by_role("link", name="shop").click()
         page.get_by_role("link", name="Triage").click()
         page.get_by_role("link", name="It met redesign").click()
         twin.goto(page.url)
