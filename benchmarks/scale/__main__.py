@@ -4,7 +4,7 @@ import resource
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -50,11 +50,12 @@ def labels(size: int = 100_000) -> None:
     """Labels diagnoses that all differ in their words, with the real embedding model."""
     provider.complete = client.complete  # litellm's own 16 ms a call would be all that shows
     rng = random.Random(0)
-    with world(0) as w, w.shop.session() as session:
+    with world(0) as w, ExitStack() as stack:
+        w.shop.configure(budget={"calls": None})
+        session = stack.enter_context(w.shop.session())
         w.model.requests = _Counter()
         w.model.script["name"] = lambda r: {"title": r.fields["notes"][0].rpartition(" ")[0]}
         w.model.script["assign"] = lambda r: {"issue": r.fields["note"].rpartition(" ")[0]}
-        session.gateway._meter._caps.clear()
         dimension = session.agent.rubric.dimensions[0]
         for numbers in chunked(range(size), 5000):
             made = [shop.trace(n, output=None, error="It failed.") for n in numbers]
