@@ -170,9 +170,12 @@ def _slope(agent: Agent, store: Store) -> Metadata:
     found = slope_of(agent, store)
     if not found.weeks:
         return {}
-    png = b64encode(plots.quality(found, "png")).decode()
-    picture = f"![Quality by week](data:image/png;base64,{png})"
+    picture = inline_image("Quality by week", plots.quality(found, "png"))
     return {"slope": dg.MetadataValue.md(f"{picture}\n\n{markdown.render('slope', slope=found)}")}
+
+
+def inline_image(title: str, png: bytes) -> str:
+    return f"![{title}](data:image/png;base64,{b64encode(png).decode()})"
 
 
 def _page(template: str, **values: Any) -> Any:

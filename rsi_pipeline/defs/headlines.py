@@ -1,18 +1,15 @@
 """The first lines of a weekly asset's page: what it found, and a plot over the weeks."""
 
-from base64 import b64encode
 from collections.abc import Mapping
 from datetime import date
-from typing import Any
 
 import dagster as dg
 
 from rsi_pipeline._util.text import count, one_line
 from rsi_pipeline.core.markdown import NUMBERS
 from rsi_pipeline.core.records import WeekSummary
+from rsi_pipeline.defs.display import Metadata, inline_image
 from rsi_pipeline.loop.diagnose.scorecard import Scorecard
-
-Metadata = dict[str, Any]
 
 
 def traces(weeks: list[WeekSummary], set_aside: int) -> Metadata:
@@ -55,12 +52,9 @@ def _status(week: WeekSummary) -> str:
 
 
 def _opening(found: str, title: str, by_week: Mapping[date, float]) -> Metadata:
-    from rsi_pipeline.web import plots
-
     if len(by_week) < 2:
         return {"found": found}
-    png = b64encode(plots.by_week(title, by_week)).decode()
-    return {
-        "found": found,
-        "by week": dg.MetadataValue.md(f"![{title}](data:image/png;base64,{png})"),
-    }
+    from rsi_pipeline.web import plots
+
+    picture = inline_image(title, plots.by_week(title, by_week))
+    return {"found": found, "by week": dg.MetadataValue.md(picture)}

@@ -12,6 +12,7 @@ from rsi_pipeline.core.subjects import in_turns
 from rsi_pipeline.loop.budget import OVERRUN, Plan
 from rsi_pipeline.loop.diagnose.causes import Case, diagnose
 from rsi_pipeline.loop.diagnose.grouping import Labeller
+from rsi_pipeline.loop.diagnose.labels import save_labels
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Dimension
 from rsi_pipeline.runners.program import Program
@@ -84,5 +85,4 @@ def _label(store: Store, judge: Judge, new: list[Diagnosis], missed: list[Diagno
     unplaced = [each for each in missed if each.issue_id in others]
     labeller = Labeller(judge.gateway, store.name, missed)
     labels = labeller.label(new, [issue for issue in own if not issue.is_other], unplaced)
-    found = [d.but(issue_id=labels[d.sentence].id) for d in new + unplaced if d.sentence in labels]
-    store.findings.save_diagnoses(found, set(labels.values()))
+    save_labels(store, [(d, labels[d.sentence]) for d in new + unplaced if d.sentence in labels])

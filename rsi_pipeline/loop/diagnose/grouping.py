@@ -75,7 +75,7 @@ class Labeller:
         `unplaced` are earlier diagnoses that fitted no issue. They may join a new one.
         """
         listed, diagnoses = list(known), [*new, *unplaced]
-        labels = self.assign(sorted({each.sentence for each in new}), listed)
+        labels = self._assign(sorted({each.sentence for each in new}), listed)
         if not all(labels.values()):
             labels = dict.fromkeys(each.sentence for each in unplaced) | labels
         least = max(LEAST_CASES, LEAST_SHARE * len(new))
@@ -86,10 +86,10 @@ class Labeller:
             listed = list(dict.fromkeys([*listed, *written.values()]))
             waiting = {each.sentence for each in left} - written.keys()
             labels = {s: issue for s, issue in labels.items() if s not in waiting}
-            labels |= self.assign(sorted(waiting), listed) | written
+            labels |= self._assign(sorted(waiting), listed) | written
         return {s: issue or other_issue(self._agent, new[0]) for s, issue in labels.items()}
 
-    def assign(self, sentences: list[str], listed: list[Issue]) -> dict[str, Issue | None]:
+    def _assign(self, sentences: list[str], listed: list[Issue]) -> dict[str, Issue | None]:
         """None where no issue fits. A sentence whose call failed is left out."""
         if not (sentences and listed):
             return dict.fromkeys(sentences)

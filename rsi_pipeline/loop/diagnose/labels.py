@@ -35,12 +35,12 @@ def label_week(store: Store, judge: Judge, plan: Plan, week: date, offered: str)
 def _label(store: Store, judge: Judge, offered: str, waiting: list[Diagnosis]) -> None:
     """Labels diagnoses of one dimension: by its grader's notes first, and then by the model."""
     findings, name = store.findings, waiting[0].dimension
-    latest = findings.latest(date.max, RECENT, name)
     if grader := next((d.grader for d in judge.rubric.dimensions if d.name == name), None):
+        latest = findings.latest(date.max, RECENT, name)
         for kin, group in map_reduce(waiting, family).items():
             known = [issue for issue in _listed(store) if family(issue) == kin]
             labels = label_by_grader(store, grader, offered, group, known, latest)
-            _save(store, [(d, labels[d.trace_id]) for d in group if d.trace_id in labels])
+            save_labels(store, [(d, labels[d.trace_id]) for d in group if d.trace_id in labels])
             waiting = [each for each in waiting if each.trace_id not in labels]
     recent = [each for *_, each in findings.latest(date.max, RECENT, name)] if waiting else []
     labeller = Labeller(judge.gateway, store.name, recent)
@@ -53,13 +53,15 @@ def _label(store: Store, judge: Judge, offered: str, waiting: list[Diagnosis]) -
         is_open = not other.merged_into
         unplaced = [d for d in peers if d.issue_id == other.issue_id and is_open][:MOST_UNPLACED]
         labels = labeller.label(group, known, unplaced)
-        _save(store, [(d, labels[d.sentence]) for d in group + unplaced if d.sentence in labels])
+        save_labels(
+            store, [(d, labels[d.sentence]) for d in group + unplaced if d.sentence in labels]
+        )
 
 
 def _listed(store: Store) -> list[Issue]:
     return [issue for issue in store.findings.issues() if not issue.is_other]
 
 
-def _save(store: Store, labelled: list[tuple[Diagnosis, Issue]]) -> None:
+def save_labels(store: Store, labelled: list[tuple[Diagnosis, Issue]]) -> None:
     changed = [each.but(issue_id=issue.id) for each, issue in labelled if each.issue_id != issue.id]
     store.findings.save_diagnoses(changed, {issue for _, issue in labelled})

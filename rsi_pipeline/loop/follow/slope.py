@@ -11,7 +11,7 @@ from rsi_pipeline._util.text import digest
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.prompts import version_of
 from rsi_pipeline.core.quality import as_drawn, quality_of
-from rsi_pipeline.core.records import FollowUp, Judged, Record, Trial, WeekSummary
+from rsi_pipeline.core.records import Baseline, FollowUp, Judged, Record, Trial, WeekSummary
 from rsi_pipeline.core.weeks import week_of
 from rsi_pipeline.loop.follow.comparable import comparable
 from rsi_pipeline.loop.follow.edits import follow_merges, judged_traces
@@ -63,7 +63,8 @@ def slope_of(agent: Agent, store: Store) -> Slope:
     versions = map_reduce(traces, lambda trace: trace.version)  # in order of time, as the traces
     # A merge that came with other changes counts once for the pipeline, and once for people.
     ours = {(trial.candidate.baseline, trial.candidate.prompt) for trial in merged}
-    prompts = [baseline.prompt for baseline in store.rounds.baselines()]
+    baselines = store.rounds.baselines()
+    prompts = [baseline.prompt for baseline in baselines]
     return Slope(
         agent=agent.name,
         judge=digest(judges, length=8),
@@ -75,18 +76,19 @@ def slope_of(agent: Agent, store: Store) -> Slope:
         changes=len(merged) + sum(change not in ours for change in pairwise(prompts)),
         changes_proposed=len(merged),
         edits=follow_merges(agent.config, store, merged, traces),
-        merges=[_merge(store, trial, traces) for trial in merged],
+        merges=[_merge(store, trial, baselines, versions) for trial in merged],
     )
 
 
-def _merge(store: Store, trial: Trial, traces: list[Judged]) -> Merge:
+def _merge(
+    store: Store, trial: Trial, baselines: list[Baseline], versions: dict[str, list[Judged]]
+) -> Merge:
     """Its day is that of its first judged trace, or else when a round first saw it merged."""
     candidate, number = trial.candidate, trial.proposal.merged_in if trial.proposal else None
-    baselines = store.rounds.baselines()
     day = baselines[number].first_seen.date() if number else store.rounds.dates()[candidate.id]
     # A revert brings back a version that was live before, so only later traces can show it.
     since = baselines[number - 1].last_seen if number and candidate.reverts else None
-    own = (t.time for t in traces if t.version == version_of(candidate.prompt))
+    own = (trace.time for trace in versions.get(version_of(candidate.prompt), []))
     days = [time.date() for time in own if not since or time >= since] * candidate.changes_prompt
     return Merge(
         candidate_id=candidate.id, day=min([day, *days]), is_revert=bool(candidate.reverts)

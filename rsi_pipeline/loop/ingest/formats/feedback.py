@@ -159,7 +159,7 @@ def _evaluation(owner: Json, values: Json, event: Json) -> Iterator[Feedback]:
     if name := values.get(f"{EVALUATION}name"):
         value = label if is_blank(number) or isinstance(_value(label), bool) else number
         when = first_of(event, "timeunixnano", "starttimeunixnano")
-        said = value, values.get(f"{EVALUATION}explanation"), None if when in (0, "0") else when
+        said = value, values.get(f"{EVALUATION}explanation"), otlp.nonzero(when)
         yield from _made(otel_id(owner.get("traceid")), name, *said, otel_id(owner.get("spanid")))
 
 

@@ -41,8 +41,8 @@ def _span(raw: Json) -> Span:
         id=otel_id(raw.get("spanid")),
         parent=otel_id(raw.get("parentspanid")),
         name=str(raw.get("name") or ""),
-        start=time_in(_nonzero(raw.get("starttimeunixnano"))),
-        end=time_in(_nonzero(raw.get("endtimeunixnano"))),
+        start=time_in(nonzero(raw.get("starttimeunixnano"))),
+        end=time_in(nonzero(raw.get("endtimeunixnano"))),
         error=attributes.failure(pick(raw, "status.code"), pick(raw, "status.message")),
     )
     return attributes.read(span, pairs(raw.get("attributes")), events, attributes.has_dropped(raw))
@@ -58,7 +58,7 @@ def _log(raw: Json) -> Span:
     """Some instrumentations send a model's messages as log records, apart from its span."""
     values, body = pairs(raw.get("attributes")), _value(raw.get("body"))
     name = raw.get("eventname") or values.get("event.name")
-    time = _nonzero(raw.get("timeunixnano")) or _nonzero(raw.get("observedtimeunixnano"))
+    time = nonzero(raw.get("timeunixnano")) or nonzero(raw.get("observedtimeunixnano"))
     record = Span(
         trace_id=otel_id(raw.get("traceid")),
         id=f"log {digest(raw)}",
@@ -82,5 +82,5 @@ def _value(value: Any) -> Any:
     return None
 
 
-def _nonzero(time: Any) -> Any:
+def nonzero(time: Any) -> Any:
     return None if time in (0, "0") else time
