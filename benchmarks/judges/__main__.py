@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.judges import coverage, dialogues, grouping, issues, l1, l2
+from benchmarks.judges import coverage, dialogues, grouping, issues, l1, l2, screening
 from benchmarks.judges.bench import Bench
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config import LOCAL
@@ -52,6 +52,12 @@ def reasons(out: Out, data: Data, model: str = LOCAL, api_base: str = "") -> Non
 def calibration(out: Out, data: Data, model: str = LOCAL, api_base: str = "") -> None:
     """Calibrate a judge on LLM-Rubric's dialogues."""
     print(dialogues.report(Bench(out, model, api_base or None), data))
+
+
+@app.command("screen")
+def screen(data: Data, seeds: Annotated[int, typer.Option(min=1)] = 20) -> None:
+    """Judge five weeks of Banking77 with the screen and without. Needs no language model."""
+    print(screening.report(data, seeds))
 
 
 @app.command("coverage")

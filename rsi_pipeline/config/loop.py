@@ -29,6 +29,8 @@ class Judging(Settings):
     """Judgments for each score that a model gives."""
     max_characters: int | None = Field(None, ge=1000)
     """How much of a trace a judge is shown. Default: what its context holds."""
+    screen: bool = True
+    """Where a week is only sampled, let a small classifier pick a third of what L1 judges."""
     shard_traces: PositiveInt = 1000
     """A week with more is judged in shards, which spread over workers."""
 

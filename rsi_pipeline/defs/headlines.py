@@ -23,6 +23,8 @@ def scores(weeks: list[WeekSummary]) -> Metadata:
     now = weeks[-1]
     quality = f"Quality is {NUMBERS['quality'](now)} (95% interval {NUMBERS['span'](now.interval)})"
     found = f"{quality}, with {count(now.low, 'low score')}." if now.scored else _status(now)
+    if now.picked:
+        found += f" The screen picked {now.picked:,} more traces, and {now.picked_low:,} failed."
     scored = {week.week: 100 * week.quality for week in weeks if week.quality is not None}
     return _opening(found, "Quality out of 100", scored)
 

@@ -16,6 +16,7 @@ from rsi_pipeline.loop.optimize.blame.command import blame_issue
 from rsi_pipeline.loop.optimize.candidates import seek_candidate
 from rsi_pipeline.loop.optimize.code_fixes import fix_code
 from rsi_pipeline.loop.publish.proposals import propose, refresh
+from rsi_pipeline.loop.screen.picks import screen_weeks
 from rsi_pipeline.loop.validate.retire import retire_outdated
 from rsi_pipeline.loop.validate.trial import validate_latest
 from rsi_pipeline.reviews.agreement import measured
@@ -31,8 +32,9 @@ def ingest(run: Session, weeks: list[date]) -> list[BadRow]:
 
 
 def score(run: Session, weeks: list[date]) -> None:
-    """L1: scores a sample of each week against the rubric."""
+    """L1: scores a sample of each week against the rubric, and what the screen picks."""
     score_weeks(run.store, run.judge, run.plan(), weeks)
+    screen_weeks(run.store, run.judge, run.plan(), weeks)
 
 
 def diagnose(run: Session, weeks: list[date]) -> None:

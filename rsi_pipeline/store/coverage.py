@@ -1,4 +1,4 @@
-"""Which judges' scores are in force in each week, and which traces have them."""
+"""Which judges' scores are in force in each week, and which traces of its sample have them."""
 
 from datetime import date
 from typing import NamedTuple
@@ -41,4 +41,5 @@ class Coverage(WeeklyRows):
         return dict(self.db.read(query.where(scores.c.dimension == dimension)))
 
     def _of(self, week: date, *columns: object) -> sa.Select:
-        return self.select(scores, *columns).where(scores.c.in_force, scores.c.week == week)
+        query = self.select(scores, *columns).where(scores.c.week == week)
+        return query.where(scores.c.in_force, ~scores.c.screened)

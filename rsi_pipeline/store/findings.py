@@ -26,42 +26,60 @@ class ScoreRows(WeeklyRows):
         query = self.select(scores, *columns).select_from(SCORED)
         return query.where(scores.c.in_force, scores.c.week.between(first, last))
 
+    def sampled(self, first: date, last: date, *columns: Any) -> sa.Select:
+        """Without the screen's picks. Every estimate must start from these."""
+        return self.in_force(first, last, *columns).where(~scores.c.screened)
+
 
 class Findings(ScoreRows):
     def use(self, week: date, versions: list[str], sample: Collection[str] | None = None) -> None:
-        """Scores by other judges, or of traces outside the sample, are kept and not counted.
+        """Scores by other judges, or outside the sample and the screen's picks, are not counted.
 
         A trace with no text cannot be judged again, so its scores stand.
         """
-        key = [scores.c[name] for name in KEY]
-        query = self.select(scores, *key, scores.c.in_force).select_from(SCORED)
-        rows = [
-            {f"its_{name}": value for name, value in zip(KEY, row, strict=False)}
-            for row in self.db.read(query.where(scores.c.week == week, ~traces.c.expired))
-            if row.in_force
-            != (row.judge in versions and (sample is None or row.trace_id in sample))
-        ]
+        key, rows = [scores.c[name] for name in KEY], []
+        query = self.select(scores, *key, scores.c.in_force, scores.c.screened).select_from(SCORED)
+        for row in self.db.read(query.where(scores.c.week == week, ~traces.c.expired)):
+            is_drawn = sample is None or row.trace_id in sample
+            screened = row.screened and not is_drawn
+            in_force = row.judge in versions and (is_drawn or screened)
+            if (in_force, screened) != (row.in_force, row.screened):
+                own = {f"its_{name}": value for name, value in zip(KEY, row, strict=False)}
+                rows.append(own | {"in_force": in_force, "screened": screened})
         if rows:
             its = [column == sa.bindparam(f"its_{column.name}") for column in key]
-            change = self.update(scores, *its).values(in_force=~scores.c.in_force)
             with self.changing([week]) as connection:
-                connection.execute(change, rows)
+                connection.execute(self.update(scores, *its), rows)
 
-    def tried(self, first: date, last: date, versions: list[str]) -> dict[str, set[str]]:
+    def tried(
+        self, first: date, last: date, versions: list[str], *, screened: bool
+    ) -> dict[str, set[str]]:
         """By trace, the dimensions that these judges have tried to score."""
         query = self.select(scores, scores.c.trace_id, scores.c.dimension)
         query = query.where(scores.c.week.between(first, last), scores.c.judge.in_(versions))
         found = defaultdict(set)
-        for name, dimension in self.db.read(query):
+        for name, dimension in self.db.read(query if screened else query.where(~scores.c.screened)):
             found[name].add(dimension)
         return dict(found)
+
+    def lows(self, first: date, last: date, versions: list[str]) -> dict[tuple[str, str], bool]:
+        """By trace and dimension, whether the level that these judges gave is low."""
+        query = self.in_force(first, last, scores.c.trace_id, scores.c.dimension, scores.c.low)
+        query = query.where(scores.c.judge.in_(versions), scores.c.value.is_not(None))
+        return {(name, dimension): low for name, dimension, low in self.db.read(query)}
+
+    def picked(self, first: date, last: date) -> set[str]:
+        """The traces that were judged only because the screen picked them."""
+        query = self.in_force(first, last, scores.c.trace_id).where(scores.c.screened)
+        return set(self.bodies(query))
 
     def diagnosed(self, first: date, last: date) -> set[str]:
         query = self.in_force(first, last, scores.c.trace_id)
         return set(self.bodies(query.where(diagnoses.c.cause.is_not(None))))
 
-    def save_scores(self, week: date, new: list[Score]) -> None:
-        if rows := [self.row(s, *KEY, "value", "low", week=week, in_force=True) for s in new]:
+    def save_scores(self, week: date, new: list[Score], *, screened: bool = False) -> None:
+        about = {"week": week, "in_force": True, "screened": screened}
+        if rows := [self.row(s, *KEY, "value", "low", **about) for s in new]:
             with self.changing([week]) as connection:
                 connection.execute(self.db.putting(scores, rows[0]), rows)
 

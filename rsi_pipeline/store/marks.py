@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.config import Model, Role
-from rsi_pipeline.core.records import Blame, CodeFix, Draw, Trace
+from rsi_pipeline.core.records import Blame, CodeFix, Draw, Screening, Trace
 from rsi_pipeline.store.database import AgentRows, Database
 from rsi_pipeline.store.tables import marks, trials
 
@@ -32,6 +32,12 @@ class Marks(AgentRows):
 
     def set_draw(self, week: date, draw: Draw) -> None:
         self.set(f"draw {week}", draw.model_dump())
+
+    def screening(self) -> Screening:
+        return Screening(**self.get("screening") or {})
+
+    def set_screening(self, found: Screening) -> None:
+        self.set("screening", found.model_dump())
 
     def thinking(self, role: Role, model: Model) -> float | None:
         """The mean tokens that this model spent on thinking, in the last run that called it."""

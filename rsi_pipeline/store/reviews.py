@@ -49,7 +49,9 @@ class Reviews(AgentRows):
         return set(self.bodies(self.select(traces, traces.c.id).where(queued, condition)))
 
     def scored(self, first: date, last: date) -> dict[tuple[str, str], Scored]:
-        return self._scored(scores.c.week.between(first, last) & scores.c.value.is_not(None))
+        """The random samples' scores."""
+        is_drawn = scores.c.week.between(first, last) & ~scores.c.screened
+        return self._scored(is_drawn & scores.c.value.is_not(None))
 
     def scored_in_queue(self) -> dict[tuple[str, str], Scored]:
         queued, ids = self.queue(), self.select(queue, queue.c.trace_id)

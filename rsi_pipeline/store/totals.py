@@ -27,6 +27,7 @@ FIGURES = {
     "issues": count(diagnoses.c.issue_id.distinct()),
     "no_majority": count().filter(~scores.c.body["majority"].as_boolean()),
 }
+PICKS = {"picked": FIGURES["judged"], "picked_low": FIGURES["judged"].filter(scores.c.low)}
 
 
 class Week(Record):
@@ -66,20 +67,14 @@ class Totals(ScoreRows):
 
         def make() -> dict[str, Sightings]:
             columns = diagnoses.c.issue_id, scores.c.week, UNIT, diagnoses.c.cause
-            query = self.in_force(first, last, *columns).where(columns[0].is_not(None))
+            query = self.in_force(first, last, *columns, scores.c.screened)
             seen, causes = defaultdict(list), defaultdict[str, Counter](Counter)
-            for name, week, subject, cause in self.db.read(query):
+            for name, week, subject, cause, screened in self.db.read(
+                query.where(columns[0].is_not(None))
+            ):
                 causes[name][cause] += 1
-                seen[roots.get(name, name)].append((week, subject))
-            return {
-                name: Sightings(
-                    cases=len(cases),
-                    subjects=len({subject for _, subject in cases}),
-                    subjects_by_week=Counter(week for week, _ in sorted(set(cases))),
-                    causes=causes[name],
-                )
-                for name, cases in seen.items()
-            }
+                seen[roots.get(name, name)].append((week, subject, screened))
+            return {name: _sightings(cases, causes[name]) for name, cases in seen.items()}
 
         found = self.summary("issues seen", (first, last), roots, make)
         return {name: Sightings(**body) for name, body in found.items()}
@@ -93,7 +88,7 @@ class Totals(ScoreRows):
 
         def make() -> dict[str, tuple[float, float]]:
             low, read = count().filter(scores.c.low), count(diagnoses.c.issue_id)
-            own = self.in_force(first, last, scores.c.dimension, low.label("low"), read.label("n"))
+            own = self.sampled(first, last, scores.c.dimension, low.label("low"), read.label("n"))
             own = own.where(scores.c.value.is_not(None), ~traces.c.heldout)
             each = own.group_by(scores.c.dimension, UNIT).subquery()
             parts = sa.func.sum(sa.cast(each.c.n, sa.Float) / sa.func.nullif(each.c.low, 0))
@@ -108,10 +103,10 @@ class Totals(ScoreRows):
 
     def _week(self, week: date) -> Week | dict[str, Any]:
         def counted(*groups: Any, only: Any) -> list[Any]:
-            query = self.in_force(week, week, *groups, count()).where(only)
+            query = self.sampled(week, week, *groups, count()).where(only)
             return list(map(tuple, self.db.read(query.group_by(*groups).order_by(count().desc()))))
 
-        (figures,) = self.db.read(self.in_force(week, week, *FIGURES.values()))
+        (figures,) = self.db.read(self.sampled(week, week, *FIGURES.values()))
         if not figures[0]:
             return {}
         has_level, is_labelled = scores.c.value.is_not(None), diagnoses.c.issue_id.is_not(None)
@@ -121,8 +116,10 @@ class Totals(ScoreRows):
             for only in (sa.true(), scores.c.low, is_labelled)
         )
         causes = counted(diagnoses.c.cause, only=diagnoses.c.judge.is_not(None))
+        picks = self.in_force(week, week, *PICKS.values()).where(scores.c.screened)
+        picked = dict(zip(PICKS, *self.db.read(picks), strict=True))
         return Week(
-            figures=dict(zip(FIGURES, figures, strict=True)) | self._quality(week),
+            figures=dict(zip(FIGURES, figures, strict=True)) | picked | self._quality(week),
             scored=dict(counted(scores.c.dimension, only=has_level)),
             # L2 reads a sample of the low scores, so only that share of the passes counts.
             examined={
@@ -139,10 +136,23 @@ class Totals(ScoreRows):
         value, avg = scores.c.value, sa.func.avg
         means = [avg(value), avg(sa.func.coalesce(value, 0)), avg(sa.func.coalesce(value, 1))]
         named = [mean.label(f"mean_{n}") for n, mean in enumerate(means)]
-        due = self.in_force(week, week).where(IS_DUE)
+        due = self.sampled(week, week).where(IS_DUE)
         by_trace = due.with_only_columns(sa.func.min(UNIT).label("unit"), *named)
         each = by_trace.group_by(scores.c.trace_id).subquery()
         by_subject = sa.select(*(avg(each.c[m.name]) for m in named)).group_by(each.c.unit)
         reasons = due.with_only_columns(REASON).where(value.is_(None)).group_by(REASON)
         commonest = self.db.read(reasons.order_by(count().desc(), REASON).limit(1))
         return quality_of(self.db.read(by_subject)) | {"why_left_out": "".join(*commonest or [""])}
+
+
+def _sightings(cases: list[tuple[date, str, bool]], causes: Counter) -> Sightings:
+    drawn = [(week, subject) for week, subject, screened in cases if not screened]
+    subjects = {subject for _, subject in drawn}
+    return Sightings(
+        cases=len(drawn),
+        subjects=len(subjects),
+        subjects_by_week=Counter(week for week, _ in sorted(set(drawn))),
+        causes=causes,
+        screened=len({subject for _, subject, _ in cases} - subjects),
+        screened_weeks=sorted({week for week, _, screened in cases if screened}),
+    )

@@ -71,6 +71,8 @@ class Sightings(Record):
     subjects: int
     subjects_by_week: dict[date, int]
     causes: dict[Cause, int]
+    screened: int = 0  # further subjects, among the screen's picks. The counts above have none
+    screened_weeks: list[date] = []
 
 
 class Decision(Record):
@@ -113,6 +115,13 @@ class Draw(Record):
     is_done: bool = False
 
 
+class Screening(Record):
+    """Whether the screen helped in its last test."""
+
+    is_on: bool = False
+    reason: str = ""
+
+
 class WeekSummary(Record):
     week: date
     traces: int = 0
@@ -131,6 +140,8 @@ class WeekSummary(Record):
     why_left_out: str = ""
     liked: int = 0  # traces, by their users. They choose what they rate, so it is no estimate
     disliked: int = 0
+    picked: int = 0  # traces that the screen added to the sample. No other count has them
+    picked_low: int = 0
 
     @property
     def leaves_much_out(self) -> bool:

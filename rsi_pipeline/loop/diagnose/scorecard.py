@@ -13,6 +13,7 @@ from rsi_pipeline.core.records import (
     FollowUp,
     Issue,
     Record,
+    Screening,
     Sightings,
     WeekSummary,
 )
@@ -30,7 +31,8 @@ Trend = Literal["rising", "falling", "no clear change"]
 
 
 class Standing(Issue):
-    subjects: int
+    subjects: int  # in the random samples
+    screened: int = 0  # further subjects, which the screen found
     share: float = 0  # of the subjects that were scored on its dimension
     interval: tuple[float, float] = (0, 1)  # 95%
     trend: Trend | None = None  # of the newest weeks against the earlier ones, if there are both
@@ -45,6 +47,10 @@ class Standing(Issue):
     def course(self) -> str:
         is_moving = self.status == "recurring" and self.trend in ("rising", "falling")
         return str(self.trend) if is_moving else self.status
+
+    @property
+    def affected(self) -> str:
+        return f"{self.subjects:,}" + f" + {self.screened:,}" * bool(self.screened)
 
     @property
     def mendable(self) -> bool:
@@ -64,6 +70,7 @@ class Scorecard(Record):
     dismissed: list[Standing] = []
     gaps: list[Gap] = []  # what the rubric misses, going by users' dislikes
     edits: list[FollowUp] = []
+    screening: Screening | None = None  # None while every trace is judged
 
 
 def rank(
@@ -76,17 +83,20 @@ def rank(
     """`examined` counts, by dimension and week, the traces in which an issue would have shown."""
 
     def standing(issue: Issue) -> Standing:
-        first, last = first_weeks[issue.id], max(seen[issue.id].subjects_by_week)
+        weeks = [*seen[issue.id].subjects_by_week, *seen[issue.id].screened_weeks]
+        first, last = min(first_weeks.get(issue.id, date.max), *weeks), max(weeks)
         looked = {week: n for (name, week), n in examined.items() if name == issue.dimension}
         until = sum(n for week, n in looked.items() if week <= last)
         since = sum(n for week, n in looked.items() if week > last)
-        gone = since * seen[issue.id].cases >= CASES_MISSED * max(until, 1)
+        cases = seen[issue.id].cases or seen[issue.id].screened
+        gone = since * cases >= CASES_MISSED * max(until, 1)
         is_new = last - first < weeks_per_tick * WEEK
         causes = seen[issue.id].causes
         return Standing(
             **issue.but(cause=cause_of(causes) if causes else issue.cause).model_dump(),
             causes=causes,
             subjects=seen[issue.id].subjects,
+            screened=seen[issue.id].screened,
             status="gone" if gone else "new" if is_new else "recurring",
             first_week=first,
             last_week=last,
@@ -94,7 +104,9 @@ def rank(
         )
 
     standings = [standing(issue) for issue in issues if issue.id in seen]
-    return sorted(standings, key=lambda s: (s.status == "gone", s.is_other, -s.subjects, s.id))
+    return sorted(
+        standings, key=lambda s: (s.status == "gone", s.is_other, -s.subjects, -s.screened, s.id)
+    )
 
 
 def _trend(cases: dict[date, int], looked: dict[date, float], weeks: int) -> Trend | None:
@@ -122,12 +134,12 @@ def _with_shares(
 
     def with_share(issue: Standing) -> Standing:
         name, size = issue.dimension, issue.subjects
-        most, fewest = (max(each, size) for each in whole.get(name, (0, 0)))
+        most, fewest = (max(each, size, 1) for each in whole.get(name, (0, 0)))
         looked = {week: own[name][0] for week, own in weekly.items() if name in own}
         return issue.but(
             share=size / most,
             interval=(exact_interval(size, most)[0], exact_interval(size, fewest)[1]),
-            trend=_trend(issue.subjects_by_week, looked, weeks_per_tick),
+            trend=_trend(issue.subjects_by_week, looked, weeks_per_tick) if size else None,
         )
 
     return list(map(with_share, issues))
@@ -165,7 +177,8 @@ def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = N
         {(name, week): n for week in within for name, n in within[week].examined.items()},
         WEEKS_PER_TICK[agent.config.cadence],
     )
-    blames = current_blames(store)
+    blames, screening = current_blames(store), store.marks.screening()
+    is_sampled = agent.config.judge.screen and any(w.judged < w.traces for w in summaries)
     issues = _with_shares(issues, store, list(within), WEEKS_PER_TICK[agent.config.cadence])
     issues = [_blamed(issue, blames.get(issue.id)) for issue in issues]
     return Scorecard(
@@ -175,6 +188,7 @@ def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = N
         dismissed=[issue for issue in issues if decisions.is_dismissed(issue.id)],
         gaps=gaps_of(agent.rubric, store, first, last) if sides else [],
         edits=recent_edits(agent, store) if (first, last) == store.window() else [],
+        screening=screening if screening.reason and is_sampled else None,
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Any
 
-from more_itertools import map_reduce
+from more_itertools import map_reduce, partition
 
 from rsi_pipeline._util.errors import BadReply, CallFailed
 from rsi_pipeline._util.progress import as_finished
@@ -98,8 +98,15 @@ def to_diagnose(store: Store, weeks: list[date], plan: Plan) -> dict[date, list[
             done |= (earlier := store.findings.diagnosed(week, week)) - waiting.keys()
             visible = store.traces.visible(week, week)
             low = [card for card in visible if card.id in waiting or card.id in earlier]
-            orders[week] = [card.id for card in in_turns(low, "sample", MOST_OF_A_SUBJECT)]
+            # The sample's come first, and in their own order, so that those read stay random.
+            picked = store.findings.picked(week, week)
+            sides = partition(picked.__contains__, (card.id for card in low))
             cards |= {card.id: card for card in low}
+            orders[week] = [
+                card.id
+                for side in sides
+                for card in in_turns(map(cards.__getitem__, side), "sample", MOST_OF_A_SUBJECT)
+            ]
             scores += sum(waiting.values())
     each = plan.costs.low_score * scores / max(len(cards) - len(done), 1)
     chosen = allot(orders, done, plan.left("l2", each), plan.has_round)

@@ -15,6 +15,7 @@ from rsi_pipeline.store import Store
 
 STEP = 10  # traces by which a week's sample grows, and so the smallest sample
 OLDER = 0.5  # the share of a week's sampling rate that the week before it gets
+PICKED = 1 / 3  # the share of L1's traces that the screen picks, while it is on
 
 
 def draw(store: Store, judge: Judge, plan: Plan, weeks: Sequence[date]) -> None:
@@ -34,12 +35,17 @@ def draw(store: Store, judge: Judge, plan: Plan, weeks: Sequence[date]) -> None:
         ]
         samples: dict[date, list[str] | None] = dict.fromkeys(weeks)
         if weeks and (cap or not is_free):
-            orders = {
-                w: [c.id for c in order_of(store, w)][: _capped(cap, sizes, w)] for w in weeks
-            }
+            picked = PICKED if judge.settings.screen and store.marks.screening().is_on else 0
+            orders = {}
+            for week in weeks:
+                had = drawn[week].size if week in drawn else 0  # a sample that is paid for stays
+                most = _less(capped(cap, sizes, week) or sizes[week], sizes[week], picked, had)
+                orders[week] = [card.id for card in order_of(store, week)[:most]]
             if not is_free:
-                done = judged_in(store, judge, min(weeks), max(weeks))
-                orders = allot(orders, done, plan.left("l1", plan.costs.scoring), plan.has_round)
+                done = judged_in(store, judge, min(weeks), max(weeks), screened=True)
+                due = sum(name not in done for order in orders.values() for name in order)
+                room = _less(plan.left("l1", plan.costs.scoring), due, picked, 2 * STEP)
+                orders = allot(orders, done, room, plan.has_round)
             samples |= orders
         counts = store.traces.counts()
         for week, sample in samples.items():
@@ -49,10 +55,17 @@ def draw(store: Store, judge: Judge, plan: Plan, weeks: Sequence[date]) -> None:
             store.marks.set_draw(week, Draw(size=size, basis=basis, **about))
 
 
-def judged_in(store: Store, judge: Judge, first: date, last: date) -> set[str]:
-    """The traces that today's judge has tried to score."""
+def _less(room: int, due: int, picked: float, least: int) -> int:
+    """The room that the screen's picks leave. They take none if all that is due fits."""
+    return room if due <= room else max(room - int(room * picked), min(least, room))
+
+
+def judged_in(
+    store: Store, judge: Judge, first: date, last: date, *, screened: bool = False
+) -> set[str]:
+    """The traces that today's judge has tried to score, with or without the screen's picks."""
     always = {d.name for d in judge.rubric.dimensions if not (d.when or d.unless)}
-    tried = store.findings.tried(first, last, list(judge.versions.values()))
+    tried = store.findings.tried(first, last, list(judge.versions.values()), screened=screened)
     return {name for name, theirs in tried.items() if always <= theirs}
 
 
@@ -94,7 +107,7 @@ def allot(
     return {week: order[: taken[week]] for week, order in orders.items()}
 
 
-def _capped(cap: int | None, sizes: Mapping[date, int], week: date) -> int | None:
+def capped(cap: int | None, sizes: Mapping[date, int], week: date) -> int | None:
     """A week that has just begun gets only part of the cap, since it will be sampled again."""
     if cap and week == this_week() and sizes[week] < (before := sizes.get(week - WEEK, 0)) / 2:
         return max(cap * sizes[week] // before, min(cap, 2 * STEP))

@@ -3,10 +3,10 @@
 import math
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from datetime import date
 
-from more_itertools import divide
+from more_itertools import divide, map_reduce
 
 from rsi_pipeline._util.progress import as_finished
 from rsi_pipeline.config.loop import MOST_SHARDS
@@ -54,7 +54,17 @@ def score_week(
     return tally
 
 
-def _score(store: Store, judge: Judge, tally: Tally, cards: list[Card], label: str) -> None:
+def score_picks(store: Store, judge: Judge, plan: Plan, picks: list[Card]) -> None:
+    """Scores traces that are not in their weeks' samples."""
+    with nullcontext() if judge.rubric.is_coded else plan.share("l1", OVERRUN / 2):
+        for week, cards in sorted(map_reduce(picks, lambda card: card.week).items(), reverse=True):
+            store.ledger.work, tally = f"l1_scores {week}", Tally(judge, store.findings, week)
+            _score(store, judge, tally, cards, f"L1, the screen's picks of {week}", screened=True)
+
+
+def _score(
+    store: Store, judge: Judge, tally: Tally, cards: list[Card], label: str, screened: bool = False
+) -> None:
     findings, week = store.findings, tally.week
     done, dimensions = findings.scored([card.id for card in cards]), judge.rubric.dimensions
     due = [card for card in cards if any((card.id, d.name) not in done for d in dimensions)]
@@ -73,7 +83,7 @@ def _score(store: Store, judge: Judge, tally: Tally, cards: list[Card], label: s
                 unsaved += scores
                 tally.add(scores)
                 if time.monotonic() > saved + SAVE_SECONDS:
-                    findings.save_scores(week, unsaved)
+                    findings.save_scores(week, unsaved, screened=screened)
                     unsaved, saved = [], time.monotonic()
     finally:
-        findings.save_scores(week, unsaved)
+        findings.save_scores(week, unsaved, screened=screened)

@@ -92,9 +92,11 @@ def seek_candidate(
 
     store.ledger.work, quick = f"fidelity {round_id}", judge.with_votes(plan.search_votes)
     with plan.share("search", OVERRUN):
-        # Not the search's own turns, which were chosen for having failed.
+        # Not the search's own turns, which were chosen for having failed, nor the screen's picks.
+        picked = store.findings.picked(*store.window())
         by_id = {trace.id: trace for trace in traces}
-        asked = judged_first(store, judge, [by_id[row.place[0]] for row in [*dev, *train]])
+        asked = [by_id[row.place[0]] for row in [*dev, *train] if row.place[0] not in picked]
+        asked = judged_first(store, judge, asked)
         pilot, why_not = check_fidelity(agent, store, quick, program, asked, f"search {round_id}")
         fidelity = figure_of(pilot)
         if why_not:

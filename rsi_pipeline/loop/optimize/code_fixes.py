@@ -60,7 +60,7 @@ def fix_code(examiner: Examiner, issue_id: str = "") -> CodeFix:
 
 
 def _is_due(issue: Standing, taken: set[str]) -> bool:
-    is_current = issue.status != "gone" and issue.subjects >= LEAST_SUBJECTS
+    is_current = issue.status != "gone" and issue.subjects + issue.screened >= LEAST_SUBJECTS
     return issue.cause in IN_CODE and is_current and issue.id not in taken
 
 

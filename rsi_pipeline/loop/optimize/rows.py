@@ -28,7 +28,7 @@ from rsi_pipeline.runners.rollout import at_turn
 from rsi_pipeline.store import Store
 
 Row = TypeVar("Row", Card, Trace)
-MOST_ROWS, MOST_OF_A_SUBJECT = 2000, 10
+MOST_ROWS, MOST_PICKS, MOST_OF_A_SUBJECT = 2000, 200, 10
 LEAST_AIMED = 1 / 3  # the least share of a sample that shows the issues, so that a rare one is seen
 
 
@@ -73,6 +73,11 @@ def rows_among(config: AgentConfig, store: Store, judge: Judge, cards: list[Card
     """A sample that fits in memory. Those that L1 has judged come first: they show the issues."""
     most = None if config.golden else MOST_OF_A_SUBJECT  # a golden subject is a whole file
     order = judged_first(store, judge, in_turns(cards, "sample", most))
+    # The screen's picks would make dev unlike the traffic, so only those of train are sought out.
+    picked = store.findings.picked(*store.window())
+    found = [c for c in order if c.id in picked and split_of(c.subject) != "dev"]
+    found = sorted(found, key=lambda card: card.week, reverse=True)[:MOST_PICKS]
+    order = list(dict.fromkeys([*found, *order]))
     return sorted(store.traces.load(order, MOST_ROWS), key=lambda trace: trace.id)
 
 

@@ -38,7 +38,7 @@ def turns_of(
                 issue, name = Issue(**standing.model_dump()), standing.dimension
                 aside = {t for d in card.dismissed if d.dimension == name for t in shown_in[d.id]}
                 sentences = [text for text, _ in Counter(said[issue.id]).most_common(DIAGNOSES)]
-                size = standing.subjects
+                size = standing.subjects or 1  # one that only the screen found is rare
                 size = size if issue.cause in MENDABLE else min(size, standing.mendable_cases)
                 by_dimension[name].append(Target(issue, size, rows, aside, sentences))
     # Each lost search halves a dimension's weight, or one that no rule fixes would always go first.
