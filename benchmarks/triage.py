@@ -27,7 +27,7 @@ from rsi_pipeline.session import Session
 from rsi_pipeline.triage.labels import label_of
 
 EXAMPLE = shipped.ROOT / "agents/form_filler"
-TUNING_FORMS = ("alder", "birch")  # the prompt and the causes were worded on these alone
+TUNING_FORMS = ("alder", "birch", "hazel", "ivy", "juniper")  # the prompt was worded on these
 KINDS = ("logs", "network", "console", "page")
 ARMS = {"everything": KINDS, "error": ()} | {kind: (kind,) for kind in KINDS}
 app = typer.Typer(add_completion=False)
@@ -36,7 +36,7 @@ app = typer.Typer(add_completion=False)
 @app.command()
 def labels(
     out: Path,
-    tuning: Annotated[bool, typer.Option(help="Use the two tuning forms.")] = False,
+    tuning: Annotated[bool, typer.Option(help="Use the tuning forms.")] = False,
     arm: Annotated[list[str] | None, typer.Option(help=", ".join(ARMS))] = None,
     model: Model = None,
     api_base: ApiBase = None,

@@ -110,6 +110,8 @@ def test_the_first_page_and_the_slope_follow_an_edit(shop, visitor, monkeypatch)
     drawn = {each.get_label(): each for each in (*axes.collections, *axes.lines)}
     (a, b), (c, _) = drawn[f"Prompt {version_of(PROMPT)}"].get_segments()
     assert (b[0] - a[0], c[0] - b[0], "Merge" in drawn) == (7, 7, True)
+    undone = slope.but(merges=[each.but(is_revert=True) for each in slope.merges])
+    assert "Revert" in [line.get_label() for line in plots.quality(undone, "svg").axes[0].lines]
 
 
 @pytest.mark.parametrize(

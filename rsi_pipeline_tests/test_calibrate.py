@@ -1,14 +1,21 @@
 import json
+import re
 from pathlib import Path
+from types import SimpleNamespace
 
+import dagster as dg
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rsi_pipeline.calibrate import faults, guidance, judge_round, variance
+from rsi_pipeline.calibrate import cutoffs, faults, guidance, judge_round, variance
 from rsi_pipeline.calibrate.referee import Reviewed
+from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.core.subjects import split_of
+from rsi_pipeline.defs.agents import definitions_for
+from rsi_pipeline.loop.diagnose.causes import regrade
+from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.round import publish
 from rsi_pipeline.reviews import answers
 from rsi_pipeline.reviews.queue import review_subject
@@ -21,6 +28,7 @@ from rsi_pipeline_tests.support.shop import (
     JUDGED,
     git,
     is_heldout,
+    number_in,
     partial_credit,
     trace,
 )
@@ -37,7 +45,14 @@ def write_rule(endpoint, rule):
 
 
 @pytest.fixture
-def harsh(shop, endpoint):
+def harsh(mappable, monkeypatch):
+    """The same judge, for the tests of guidance, which cutoffs would forestall."""
+    monkeypatch.setattr(cutoffs, "found", lambda *_: None)
+    return mappable
+
+
+@pytest.fixture
+def mappable(shop, endpoint):
     """A judge that gives no partial credit until its rubric says so."""
 
     def grade(request):
@@ -89,6 +104,101 @@ def test_one_command_mends_a_judge_in_a_pull_request_of_its_own(harsh, rsi, endp
     assert rsi("agreement", harsh.folder, "--json").json["exact"] == 1
     assert harsh.propose().candidate.file == "prompt"
     assert "edit to the agent awaits" in rsi("calibrate", harsh.folder, "--no-variance").out
+
+
+def test_cutoffs_are_tried_first_and_cost_no_search(mappable, rsi, endpoint):
+    mappable.review(partial_credit)
+    _, trial = calibrated(mappable)
+    assert (trial.verdict.accepted, endpoint.made("propose")) == (True, [])
+    assert guidance.parse(trial.candidate.prompt).dimensions[0].cutoffs == {2: 0.5, 3: 2}
+    mappable.merge(trial.candidate)
+    asked = len(endpoint.made("grade"))
+    found = rsi("agreement", mappable.folder, "--json").json
+    assert (found["exact"], found["tuning"]["reviewed"] > 0) == (1, True)
+    assert len(endpoint.made("grade")) == asked
+    with mappable.session() as run:
+        dimension, wrong = run.agent.rubric.dimensions[0], trace(0)
+        score = run.judge.score(wrong, dimension)
+        assert (score.votes, score.level, regrade(run.judge, wrong, score).regrade) == ([1], 2, 2)
+
+
+def test_guidance_has_its_turn_after_cutoffs_were_declined(mappable):
+    mappable.review(partial_credit)
+    Path(calibrated(mappable)[1].proposal.location).unlink()
+    mappable.review(partial_credit, reviewer="Bo")
+    assert [rule.text for rule in calibrated(mappable)[1].candidate.rules] == [RULE]
+
+
+def test_no_cutoffs_are_fitted_to_votes_that_tell_nothing():
+    def rows(level):
+        scores = [SimpleNamespace(votes=[1 + n % 2], level=1 + n % 2) for n in range(200)]
+        return [
+            Reviewed(trace(n), s, [SimpleNamespace(level=level(n))]) for n, s in enumerate(scores)
+        ]
+
+    rubric = Rubric(dimensions=[JUDGED])
+    assert cutoffs.cross_validated(rubric, rows(lambda n: 2 + n % 2)) == (0, 1)
+    assert cutoffs.cross_validated(rubric, rows(lambda n: 3 if n % 10 > 1 else 1)) is None
+
+
+def test_an_edit_is_not_accepted_while_its_kappa_may_be_chance(mappable, endpoint):
+    def grade(request):
+        said = 3 if RULE not in request.text or number_in(request) == lone else 2
+        return {"note": "A guess.", "level": said}
+
+    mappable.review(lambda t: 3 if int(t.id[1:]) % 7 == 0 else 2)
+    with mappable.session() as run:
+        reviewed = [int(name[1:]) for name, _ in run.store.reviews.queue()]
+    lone = next(n for n in reviewed if n % 7 == 0 and not is_tuned_on(trace(n)))
+    endpoint.script["grade"] = grade
+    mappable.configure(models={"l1": {"name": "other", "api_base": endpoint.url}})
+    mappable.configure(gate={"min_pairs": sum(not is_tuned_on(trace(n)) for n in reviewed)})
+    verdict = calibrated(mappable)[1].verdict
+    assert (verdict.gain.low > 0, verdict.accepted) == (True, False)
+    assert "may be chance" in verdict.reason
+
+
+def test_reviewed_cases_become_anchors_without_their_words(harsh, endpoint):
+    def grade(request):
+        said = scripted.grade(request)
+        return said | {"level": max(said["level"], 2)} if "level 2 to a" in request.text else said
+
+    def describe(request):
+        copied = "" if request.fields.get("do_not_use") else re.search(r"c\d+x", request.text)[0]
+        return {"case_in_short": f"It names a queue. {copied}"}
+
+    endpoint.script |= {"grade": grade, "anchor": describe}
+    harsh.review(partial_credit)
+    _, trial = calibrated(harsh)
+    assert trial.verdict.accepted
+    lines = guidance.parse(trial.candidate.prompt).dimensions[0].guidance
+    assert "A reviewer gave level 2 to a case like this: It names a queue." in lines
+    seen = [trace(number_in(request)) for request in endpoint.made("anchor")]
+    assert all(split_of(review_subject(each.subject)) == "train" for each in seen)
+
+
+def test_the_schedule_calibrates_on_new_reviews_until_nothing_is_left_to_try(mappable):
+    def tick():
+        defs = definitions_for([load_agent(mappable.folder)])
+        context = dg.build_schedule_context(repository_def=defs.get_repository_def())
+        return defs.resolve_schedule_def("shop_on_new_reviews").evaluate_tick(context)
+
+    mappable.review(partial_credit, size=49)
+    assert "49 rows" in tick().skip_message
+    mappable.review(partial_credit)
+    (request,) = tick().run_requests
+    assert [key.path[-1] for key in request.asset_selection][-1] == "judge_edits"
+    location = calibrated(mappable)[1].proposal.location
+    assert "awaits a person" in tick().skip_message
+    Path(location).unlink()
+    calibrated(mappable)
+    assert "0 rows" in tick().skip_message
+
+
+@pytest.mark.parametrize("given", [{2: 1.5}, {2: 2.5, 3: 1.5}, {1: 0, 2: 1, 3: 2}])
+def test_cutoffs_must_fit_the_scale(given):
+    with pytest.raises(ValueError, match=r"needs cutoffs for the levels \[2, 3\]"):
+        Rubric(dimensions=[JUDGED | {"cutoffs": given}])
 
 
 def is_tuned_on(trace):
@@ -185,7 +295,7 @@ def test_a_declined_edit_is_not_proposed_again(harsh):
     harsh.review(partial_credit, reviewer="Bo")
     round_, trial = calibrated(harsh)
     assert trial is None
-    assert "a person closed" in round_.reason
+    assert any("a person closed" in attempt.detail for attempt in round_.attempts)
 
 
 def test_it_says_what_is_missing_before_it_spends_on_a_search(harsh, endpoint):
@@ -220,6 +330,18 @@ def test_guidance_is_written_into_a_rubric_and_every_other_line_stays(text, targ
     edited = guidance.rewritten(guidance.rewritten(text, target, first), target, second)
     assert guidance.parse(edited) == guidance.guided(guidance.parse(text), target, second)
     assert "\n" not in text or set(text.split("\n")) <= set(edited.split("\n"))
+
+
+@pytest.mark.parametrize("old", ["", "    cutoffs:\n      2: 1  # by hand\n      3: 2\n", None])
+def test_cutoffs_are_written_into_a_rubric(old):
+    text = (
+        f"dimensions:\n  - name: fit\n    description: Fits.\n{old}    levels: {JUDGED['levels']}\n"
+    )
+    text = json.dumps({"dimensions": [JUDGED]}) if old is None else text
+    edited = guidance.rewritten(
+        guidance.rewritten(text, "fit", {2: 1, 3: 3}), "fit", {2: 0, 3: 2.5}
+    )
+    assert guidance.parse(edited).dimensions[0].cutoffs == {2: 0, 3: 2.5}
 
 
 def test_variance_is_split_among_its_sources():

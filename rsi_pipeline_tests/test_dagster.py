@@ -87,7 +87,7 @@ def test_the_definitions_load_from_the_root_without_heavy_imports():
 def test_the_chosen_schedule_alone_is_running(shop, cadence):
     shop.configure(cadence=cadence)
     running = dg.DefaultScheduleStatus.RUNNING
-    (schedule,) = [s for s in defs_of(shop).schedules if s.default_status == running]
+    (schedule, _for_reviews) = [s for s in defs_of(shop).schedules if s.default_status == running]
     cron = "0 6 1 * *" if cadence == "monthly" else "0 6 * * 1"
     assert (schedule.name, schedule.cron_schedule) == (f"shop_{cadence}", cron)
 

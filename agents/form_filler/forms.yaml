@@ -98,3 +98,45 @@ gorse:
   broken: "data"
   error: 503
   noise: ["warning"]
+hazel:
+  company: "Hazel Foods"
+  role: "Baker"
+  label: "Contract"
+  options: ["Full time", "Part time", "Seasonal"]
+  changed: ["40 hours", "20 hours", "Summer only"]
+  maintenance: "Applications are paused while we move to a new system. Try again tomorrow."
+  status: 200
+  bot_check: "One more step. Select every square that shows a bicycle."
+  script_error: "window.tracker.push(1)"
+  unclear: "Your reference is 4471. Keep it for your records."
+  broken: "script"
+  error: 503
+  noise: ["tracker", "warning"]
+ivy:
+  company: "Ivy Transit"
+  role: "Tram driver"
+  label: "Depot"
+  options: ["North", "South", "Harbour"]
+  changed: ["Depot 1", "Depot 2", "Depot 3"]
+  maintenance: "Sorry, this service is down for a planned update."
+  status: 502
+  bot_check: "Security check: drag the piece to complete the puzzle."
+  script_error: "JSON.parse(\"{\")"
+  unclear: "We are looking forward to meeting you. Follow us for news."
+  broken: "data"
+  error: 403
+  noise: ["tracker", "banner"]
+juniper:
+  company: "Juniper Labs"
+  role: "Technician"
+  label: "Experience"
+  options: ["Junior", "Mid", "Senior"]
+  changed: ["0 to 2 years", "3 to 5 years", "6 years or more"]
+  maintenance: "Back soon! We are tidying things up behind the scenes."
+  status: 200
+  bot_check: "Automated access is suspected. Answer this to go on: what is 3 plus 4?"
+  script_error: "null.value"
+  unclear: "That is everything that we need for now."
+  broken: "data"
+  error: 429
+  noise: ["warning"]

@@ -66,7 +66,7 @@ def _routed(path: Path) -> list[Trace]:
 def _weeks(traces: list[Trace], seed: int, screen: bool, embed: Embedder) -> list[Counter]:
     named = [t.but(id=f"{seed}-{n}", subject=f"user-{seed}-{n}") for n, t in enumerate(traces)]
     random.Random(seed).shuffle(named)
-    settings = {"budget": {"traces_per_week": JUDGED}, "judge": {"screen": screen}}
+    settings: dict = {"budget": {"traces_per_week": JUDGED}, "judge": {"screen": screen}}
     found = []
     with TemporaryDirectory() as out:
         for number, own in enumerate(map(list, divide(WEEKS, named))):

@@ -7,7 +7,7 @@ from rsi_pipeline.core.records import Candidate, Trial, Verdict
 from rsi_pipeline.loop.validate.heldout import Validator
 from rsi_pipeline.loop.validate.lineup import Lineup
 from rsi_pipeline.loop.validate.pairs import scope_of
-from rsi_pipeline.reviews.measures import Match, kappa
+from rsi_pipeline.reviews.measures import Match, kappa, measure
 from rsi_pipeline.reviews.tuned import L2
 from rsi_pipeline.runners.rollout import roll_out
 
@@ -22,24 +22,28 @@ class JudgeValidator(Validator):
         verdict = super().decide(trial, lineup, is_last=is_last).but(usage=None)
         if not verdict.accepted or self.judge.target == L2:
             return verdict
-        before, after = self.kappas(trial.candidate, {pair.trace for pair in trial.pairs})
-        if before is None or after is None:
+        old, new = self.matches(trial.candidate, {pair.trace for pair in trial.pairs})
+        if (before := kappa(old)) is None or (after := kappa(new)) is None:
             return verdict
         change = f"Weighted kappa went from {before:.2f} to {after:.2f}."
         if after < before or after <= 0:
             reason = f"The judge agrees more often, but tells good from bad no better. {change}"
             return verdict.but(status="rejected", reason=reason)
+        interval = measure(new, len(new)).intervals.get("kappa")  # none if all rows agree
+        if interval and interval.low <= 0:
+            reason = f"The judge agrees more often, but its kappa may be chance. {change}"
+            return verdict.but(status="undecided", reason=reason)
         return verdict.but(reason=f"The gain is proven. {change}")
 
-    def kappas(self, candidate: Candidate, asked: set[str]) -> list[float | None]:
-        """The test made these calls already, so they cost nothing."""
+    def matches(self, candidate: Candidate, asked: set[str]) -> list[list[Match]]:
+        """Before the edit and after it. The test made these calls already, so they cost nothing."""
         rows = [row for row in self.judge.questions() if row.id in asked]
         return [
-            kappa(
+            [
                 Match(row.subject, said.output["level"], person, 1 / len(row.reference))
                 for row in rows
                 if (said := roll_out(self.runner, text, row, scope_of(candidate))) and said.output
                 for person in row.reference
-            )
+            ]
             for text in (candidate.baseline, candidate.prompt)
         ]

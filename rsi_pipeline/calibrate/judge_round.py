@@ -6,7 +6,7 @@ from collections.abc import Container
 from dataclasses import replace
 
 from rsi_pipeline._util.text import count, digest
-from rsi_pipeline.calibrate import guidance
+from rsi_pipeline.calibrate import anchors, cutoffs, due, guidance
 from rsi_pipeline.calibrate.faults import Fault, Faults, reviewed_rows, survey
 from rsi_pipeline.calibrate.gate import JudgeValidator
 from rsi_pipeline.calibrate.referee import Referee, Reviewed
@@ -36,6 +36,7 @@ from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 
 ReviewedRows = dict[Key, Reviewed]
+IDLE = "idle"
 
 
 def calibrate(
@@ -44,7 +45,12 @@ def calibrate(
     """`only` is a dimension, or L2."""
     rows, rounds = reviewed_rows(store, judge, program), store.judge_rounds
     with store.working_on("judge_edits", lock="round"):
-        rounds.save(round_ := _round(agent, store, judge, program, rows, only))
+        round_ = _round(agent, store, judge, program, rows, only)
+        # A run edits one judge, so the schedule goes on until a run finds nothing new to try.
+        is_spent = round_.id == IDLE or rounds.get(round_.id)
+        if is_spent and not (only or proposals.pending(store.rounds)):
+            due.note_used(store)
+        rounds.save(round_)
         trial = rounds.trial(round_.candidate_id)
         if trial and trial.is_under_test:
             (target,) = trial.candidate.aim
@@ -84,11 +90,14 @@ def _round(
     sizes = Counter(dict.fromkeys([only] if only else rows, 0))
     sizes.update(f.dimension for f in _faults(store) if f.dimension in sizes for _ in f.rows)
     ready, reasons, random = {}, [], set(agreement.random_chances(agent.rubric, store))
+    mappings = {}
     for target, size in sizes.most_common():
         theirs = rows.get(target, {})
         answers = [[ticket(k), [[r.level, r.cause] for r in theirs[k].reviews]] for k in theirs]
         name = digest(target, text, setup, agent.config.search, answers, length=12)
-        reason = _obstacle(agent.rubric, target, theirs, size, store.judge_rounds.get(name))
+        mappings[target] = cutoffs.found(agent.rubric, store.judge_rounds, text, target, theirs)
+        has_cure = bool(size or mappings[target])
+        reason = _obstacle(agent.rubric, target, theirs, has_cure, store.judge_rounds.get(name))
         if reason := reason or _shortage(agent.config.gate, store, judge, target, theirs, random):
             reasons.append(f"{target}: {reason}")
         else:
@@ -97,15 +106,17 @@ def _round(
         return _idle("No judge is edited.\n\n" + "\n".join(f"- {reason}" for reason in reasons))
     # A judge whose search on these same reviews found no edit goes last.
     name = min(ready, key=lambda name: store.judge_rounds.get(name) is not None)
+    if mapping := mappings[ready[name]]:
+        return record(store.judge_rounds, name, mapping, text, setup, "rubric")
     return _search(agent, store, judge, name, text, ready[name], rows[ready[name]])
 
 
 def _obstacle(
-    rubric: Rubric, target: str, rows: ReviewedRows, faulty_rows: int, same: Round | None
+    rubric: Rubric, target: str, rows: ReviewedRows, has_cure: bool, same: Round | None
 ) -> str | None:
     if not rows:
         return "it has no reviews."
-    if not faulty_rows:
+    if not has_cure:
         return "no fault was found in the train and dev reviews."
     if target != L2 and rubric.dimension(target).is_coded:
         return "code gives its score, so a person must mend the check."
@@ -151,6 +162,7 @@ def _search(
         history=history_of(rounds, name),
         settings=agent.config.search,
         budget=agent.config.budget,
+        kinds=[] if target == L2 else [anchors.drafts],
     )
     found = optimize(agent, store, problem, private=[row.trace for row in rows.values()])
     if found.rules:
@@ -186,4 +198,4 @@ def _faults(store: Store) -> list[Fault]:
 
 
 def _idle(reason: str) -> Round:
-    return Round(id="idle", reason=reason)
+    return Round(id=IDLE, reason=reason)

@@ -105,7 +105,7 @@ def calibrate(
     agent = load_agent(folder, model, api_base)
     from rsi_pipeline.calibrate.faults import Faults
     from rsi_pipeline.calibrate.variance import Variance
-    from rsi_pipeline.defs.calibrate import JUDGE_TAG
+    from rsi_pipeline.defs.calibrate import CURING, JUDGE_TAG
     from rsi_pipeline.defs.launch import launch
     from rsi_pipeline.reviews.agreement import agreement
     from rsi_pipeline.reviews.tuned import L2
@@ -115,7 +115,7 @@ def calibrate(
     options.pass_to_jobs(model, api_base)
     with Session(agent) as session:
         store, budget = session.store, session.store.ledger.run
-        steps = None if variance else ["judge_agreement", "judge_faults", "judge_edits"]
+        steps = None if variance else CURING
         launch(agent, "calibrate", budget, tags={JUDGE_TAG: only} if only else {}, assets=steps)
         if store.judge_rounds.awaiting_proposal():
             launch(agent, "publish", budget)

@@ -113,7 +113,10 @@ def _definitions(agent: Agent) -> dg.Definitions:
     return dg.Definitions(
         assets=[*observing, *improving, *calibrating],
         jobs=[observe_job, improve_job, calibrate_job, publish_job],
-        schedules=[automation.schedule(agent, observe_job, each) for each in get_args(Cadence)],
+        schedules=[
+            *(automation.schedule(agent, observe_job, each) for each in get_args(Cadence)),
+            calibrate.schedule(agent, calibrate_job),
+        ],
         sensors=[
             automation.improve_sensor(agent, observe_job, improve_job),
             automation.publish_sensor(agent, publish_job),

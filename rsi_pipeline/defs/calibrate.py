@@ -1,14 +1,21 @@
 """The judges, measured against people and edited."""
 
+from typing import Any
+
 import dagster as dg
 
+from rsi_pipeline._util.text import count
+from rsi_pipeline.calibrate.due import why_not_due
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.defs import checks, display, steps
 from rsi_pipeline.defs.improve import SKIPPED, is_backfill
+from rsi_pipeline.defs.resources import open_session
 from rsi_pipeline.reviews.agreement import measured
 from rsi_pipeline.session import Session
 
 JUDGE_TAG = "rsi/judge"  # the one judge that a run may edit
+CURING = ["judge_agreement", "judge_faults", "judge_edits"]
+DAILY = "0 18 * * *"  # far from a tick's usual hour
 
 
 def assets(agent: Agent, after: dg.AssetsDefinition) -> list[dg.AssetsDefinition]:
@@ -16,6 +23,24 @@ def assets(agent: Agent, after: dg.AssetsDefinition) -> list[dg.AssetsDefinition
     faults = steps.asset(agent, judge_faults, agreement)
     edits = steps.asset(agent, judge_edits, faults)
     return [agreement, faults, edits, steps.asset(agent, score_variance, after)]
+
+
+def schedule(agent: Agent, job: Any) -> dg.ScheduleDefinition:
+    @dg.schedule(
+        name=f"{agent.name}_on_new_reviews",
+        job=job,
+        cron_schedule=DAILY,
+        execution_timezone="UTC",
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+    )
+    def on_new_reviews() -> dg.RunRequest | dg.SkipReason:
+        """Calibrates the judges once enough rows have new reviews. It does not study variance."""
+        with open_session(agent.folder) as session:
+            if why_not := why_not_due(session.agent.config, session.store):
+                return dg.SkipReason(why_not)
+        return dg.RunRequest(asset_selection=[dg.AssetKey([agent.name, n]) for n in CURING])
+
+    return on_new_reviews
 
 
 def judge_agreement(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
@@ -30,7 +55,10 @@ def judge_faults(context: dg.AssetExecutionContext, run: Session) -> dg.Material
     from rsi_pipeline.calibrate.faults import find_faults
 
     found = find_faults(run.store, run.judge, run.program)
-    return dg.MaterializeResult(metadata=display.study(run.store, "judge_faults", faults=found))
+    said = f"{count(found.disagreements, 'disagreement')} with people."
+    said += "".join(f" The largest fault: {fault.title}" for fault in found.faults[:1])
+    shown = display.study(run.store, "judge_faults", said, faults=found)
+    return dg.MaterializeResult(metadata=shown)
 
 
 def judge_edits(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
@@ -51,5 +79,9 @@ def score_variance(context: dg.AssetExecutionContext, run: Session) -> dg.Materi
     from rsi_pipeline.calibrate.variance import study_variance
 
     found = study_variance(run.agent.config, run.store, run.judge, run.program)
-    shown = display.study(run.store, "score_variance", variance=found)
+    said = "Too few subjects could be run again to measure the noise."
+    if found.recommended_votes and found.recommended_heldout:
+        votes = count(found.recommended_votes, "vote")
+        said = f"Recommended: {votes}, and {found.recommended_heldout:,} held-out subjects."
+    shown = display.study(run.store, "score_variance", said, variance=found)
     return dg.MaterializeResult(metadata=shown)

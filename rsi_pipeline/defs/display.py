@@ -8,7 +8,7 @@ from typing import Any
 
 import dagster as dg
 
-from rsi_pipeline._util.text import as_text, one_line
+from rsi_pipeline._util.text import as_text, count, one_line
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core import markdown
 from rsi_pipeline.core.records import BadRow, Cost, Round, Trial
@@ -128,16 +128,24 @@ def agreement(store: Store, found: Agreement) -> Metadata:
     figures = found.model_dump(include={"reviewed", "exact", "kappa", "mean_error"})
     figures["corrected mean"] = found.corrected.mean
     known = {name: value for name, value in figures.items() if value is not None}
-    return known | study(store, "agreement", agreement=found)
+    said = "No random row has a review yet. `rsi reviews` draws some."
+    if found.exact is not None:
+        said = (
+            f"People gave the judge's level in {found.exact:.0%} of {count(found.reviewed, 'row')}."
+        )
+    if flagged := found.having("flagged"):
+        said += f" Flagged: {', '.join(flagged)}."
+    return {"found": said} | known | study(store, "agreement", said, agreement=found)
 
 
-def study(store: Store, work: str, **found: Any) -> Metadata:
+def study(store: Store, work: str, said: str, **found: Any) -> Metadata:
     """Takes one keyword argument, whose name is also the template's."""
-    return {"report": _page(*found, **found), **_cost(store, work)}
+    return {"found": one_line(said, 600), "report": _page(*found, **found), **_cost(store, work)}
 
 
 def golden_set(made: Summary, coverage: Coverage) -> Metadata:
     return {
+        "found": f"{count(made.cases, 'case')}, made from {count(made.originals, 'original')}.",
         "dagster/row_count": made.cases,
         "set": made.set,
         "commit": made.commit or "none",
@@ -149,6 +157,7 @@ def golden_set(made: Summary, coverage: Coverage) -> Metadata:
 
 def golden_results(found: Results) -> Metadata:
     return {
+        "found": f"{found.total.passed:,} of {count(len(found.cases), 'case')} passed.",
         **found.total.model_dump(exclude_none=True),
         "edits on negative cases": found.negatives["edited"],
         "report": _page("golden_results", results=found, most=MOST_ROWS),
@@ -157,7 +166,9 @@ def golden_results(found: Results) -> Metadata:
 
 
 def failures(store: Store, board: Board) -> Metadata:
+    total = count(sum(cluster.failures for cluster in board.clusters), "failure")
     return {
+        "found": f"{total}, in {count(len(board.clusters), 'cluster')}.",
         "dagster/row_count": len(board.clusters),
         "clusters": _page("clusters", board=board, most=MOST_ROWS),
         **_cost(store, "triage"),

@@ -2,6 +2,7 @@
 
 import dagster as dg
 
+from rsi_pipeline._util.text import one_line
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core import markdown
 from rsi_pipeline.core.records import CodeFix, Round
@@ -51,9 +52,9 @@ def code_fixes(context: dg.AssetExecutionContext, run: Session) -> dg.Materializ
     from rsi_pipeline.loop.round import mend_code
 
     fix = CodeFix(outcome=SKIPPED.reason) if is_backfill(context) else mend_code(run)
-    return dg.MaterializeResult(
-        metadata={"report": dg.MetadataValue.md(markdown.render("code_fix", fix=fix))}
-    )
+    report = markdown.render("code_fix", fix=fix)
+    found = one_line(report.strip().partition("\n")[0], 600)
+    return dg.MaterializeResult(metadata={"found": found, "report": dg.MetadataValue.md(report)})
 
 
 def propose(context: dg.OpExecutionContext, sessions: Sessions, config: Choice) -> None:

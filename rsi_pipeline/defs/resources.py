@@ -25,6 +25,10 @@ BACKFILL_TAG, OWN_BACKFILL_TAG = "dagster/backfill", "rsi/backfill"
 CAUSE_TAG, SPENT_TAG, ALIVE_TAG = ".dagster/rsi-cause", ".dagster/rsi-spent", ".dagster/rsi-alive"
 DIED = "Its process showed no sign of life."
 NEXT = "Mend what the error names, and then choose Re-execute. Finished model calls are kept."
+NEXT_AFTER_A_FAULT = (
+    "Choose Re-execute: finished model calls are kept. If it fails again, this is a fault in "
+    "rsi-pipeline, so report it with this traceback."
+)
 BROKER = "RSI_BROKER_URL"
 WORKERS_LOOK_SECONDS = 0.5
 
@@ -90,6 +94,9 @@ class Sessions(dg.ConfigurableResource):
                 spent = {SPENT_TAG: run.run_id} if isinstance(error, BudgetSpent) else {}
                 instance.add_run_tags(run.run_id, cause | spent)
             raise dg.Failure(str(error), {"next": NEXT}, allow_retries=False) from None
+        except Exception as error:
+            error.add_note(NEXT_AFTER_A_FAULT)
+            raise
 
 
 @contextmanager

@@ -5,10 +5,11 @@ from datetime import datetime
 
 from rsi_pipeline.core.records import Review, Trace, Trial
 from rsi_pipeline.core.subjects import split_of
-from rsi_pipeline.loop.judge.rubric import Rubric
+from rsi_pipeline.loop.judge.rubric import Cutoffs, Rubric
 from rsi_pipeline.reviews.queue import review_subject
 
 L2 = "L2 causes"  # with a space, so that no dimension has this name
+CUTOFFS = "cutoffs: "  # starts the text of a rule that sets them
 
 
 def tuned_on(
@@ -21,7 +22,7 @@ def tuned_on(
     last: dict[str, datetime] = {}
     for trial, time in searches:
         (target,) = trial.candidate.aim
-        if target in (L2, *rubric.names()) and _took_effect(trial, guidance_of(rubric, target)):
+        if target in (L2, *rubric.names()) and _took_effect(trial, _tuning(rubric, target)):
             last[target] = max(time, last.get(target, time))
     return {
         (trace.subject, target)
@@ -41,3 +42,12 @@ def _took_effect(trial: Trial, guidance: list[str]) -> bool:
 
 def guidance_of(rubric: Rubric, target: str) -> list[str]:
     return rubric.diagnosis_guidance if target == L2 else rubric.dimension(target).guidance
+
+
+def cutoffs_line(cutoffs: Cutoffs) -> str:
+    return f"{CUTOFFS}{cutoffs}"
+
+
+def _tuning(rubric: Rubric, target: str) -> list[str]:
+    cutoffs = rubric.dimension(target).cutoffs if target != L2 else {}
+    return guidance_of(rubric, target) + [cutoffs_line(cutoffs)] * bool(cutoffs)

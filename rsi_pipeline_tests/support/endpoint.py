@@ -48,6 +48,7 @@ TASKS = {
     "new_description": "describe",
     "contradicting": "contradict",
     "weakens": "stakes",
+    "case_in_short": "anchor",
     "translation": "translate",
 }
 
@@ -183,6 +184,7 @@ SCRIPT |= {
     "insert": lambda r: {"missing_line": propose(r)["instruction"]},
     "analogy": lambda _: {"analogous_line": ""},
     "example": lambda _: {"example": "For example, a greeting needs no queue."},
+    "anchor": lambda _: {"case_in_short": "The answer names a queue."},
     "choose": lambda _: {"place": "none"},
     "contradict": lambda _: {"contradicting": []},
     "stakes": lambda _: {"weakens": "nothing"},

@@ -1,9 +1,11 @@
 """A rubric: the dimensions that a trace is scored on, and their scale."""
 
+from collections.abc import Iterable
 from itertools import compress
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import Field, create_model, field_validator, model_validator
+from pydantic import Field, FiniteFloat, create_model, field_validator, model_validator
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.text import pick
@@ -14,6 +16,7 @@ from rsi_pipeline.loop.judge.graders.base import Grader, Target
 
 GRADER_KEYS = [grader.key for grader in GRADERS]
 KINDS = ("levels", "checklist", *GRADER_KEYS)
+Cutoffs = dict[int, FiniteFloat]
 
 
 class Question(Settings):
@@ -66,6 +69,8 @@ class Dimension(WithGraders):
     """Show the judge everything in lower case, so that it cannot punish letter case."""
     guidance: list[str] = []
     """More instructions for the model that judges. `rsi calibrate` proposes these."""
+    cutoffs: Cutoffs = {}
+    """The least mean vote for each level above the lowest. `rsi calibrate` fits these."""
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -75,6 +80,8 @@ class Dimension(WithGraders):
             raise ValueError(f"'{self.name}' is decided by code, so no judge is shown the original")
         if self.is_coded and self.policy:
             raise ValueError(f"'{self.name}' is decided by code, so no judge is shown the policy")
+        if self.is_coded and self.cutoffs:
+            raise ValueError(f"'{self.name}' is decided by code, so it has no votes for cutoffs")
         return self
 
     @property
@@ -169,6 +176,13 @@ class Rubric(Settings):
                 raise ValueError(f"two dimensions are named '{dimension.name}'")
             if dimension.levels is not None and sorted(dimension.levels) != self.levels:
                 raise ValueError(f"'{dimension.name}' must describe the levels {self.levels}")
+            least = [dimension.cutoffs.get(level, 0) for level in self.levels[1:]]
+            is_whole = sorted(dimension.cutoffs) == self.levels[1:] and least == sorted(least)
+            if dimension.cutoffs and not is_whole:
+                raise ValueError(
+                    f"'{dimension.name}' needs cutoffs for the levels {self.levels[1:]}, "
+                    "and none may be below the one before it"
+                )
         if self.passing is not None and self.passing not in self.levels[1:]:
             raise ValueError(f"passing must be one of {self.levels[1:]}")
         return self
@@ -208,6 +222,11 @@ class Rubric(Settings):
 
     def is_low(self, level: int) -> bool:
         return level < (self.levels[-1] if self.passing is None else self.passing)
+
+    def mapped(self, cutoffs: Cutoffs, votes: Iterable[int | None]) -> int:
+        """The highest level whose cutoff the mean of the votes reaches."""
+        mean = fmean(vote for vote in votes if vote is not None)
+        return max((n for n, least in cutoffs.items() if mean >= least), default=self.levels[0])
 
     def value_of(self, level: int) -> float:
         return (level - self.levels[0]) / (self.levels[-1] - self.levels[0])

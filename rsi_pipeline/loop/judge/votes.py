@@ -59,11 +59,14 @@ class Voting:
     def vote(
         self, role: Role, dimension: Dimension, evidence: Evidence, sample: int, scope: str
     ) -> Vote:
-        """Sample 0 is the model's likeliest answer; the others are drawn at random."""
+        """One vote, after any cutoffs. Sample 0 is the likeliest answer, and others are drawn."""
         try:
-            return self._call(role, dimension, evidence, sample, 1, scope)[0]
+            (vote,) = self._call(role, dimension, evidence, sample, 1, scope)
         except Filtered as error:
             return Vote(None, f"{FAILED}{error}.")
+        if vote.level is None or not dimension.cutoffs:
+            return vote
+        return vote._replace(level=self._rubric.mapped(dimension.cutoffs, [vote.level]))
 
     def fewest_calls(self, role: Role) -> int:
         """The calls for one score. Votes at the same temperature can come from one call."""

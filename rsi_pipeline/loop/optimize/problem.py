@@ -78,6 +78,7 @@ class Problem:
     descriptions: Mapping[str, str] = field(default_factory=dict)  # today's, where they may change
     schemas: Sequence[Any] = ()  # of the agent's answer and of its tools
     locked: Sequence[str] = ()
+    kinds: Sequence[Any] = ()  # further kinds of edit, which are asked first
 
     @property
     def rubric(self) -> Rubric:

@@ -71,7 +71,7 @@ class Proposer:
         sure = {t.issue.id for t in targets if t.blame and t.blame.culprits} - self._blamed
         self._blamed |= sure
         self.has_held_back = bool(sure)
-        for kind in KINDS:
+        for kind in (*problem.kinds, *KINDS):
             covered = {failure for _, draft in found for failure in draft.covers}
             for target in targets:
                 name = target.issue.dimension

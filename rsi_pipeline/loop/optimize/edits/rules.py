@@ -34,6 +34,12 @@ WriteFullRule = WriteRule.with_updated_fields(
     desc="One paragraph in the prompt's language, addressed to the agent: as long as it takes to "
     "say when the instruction applies, what to do, and any exception.",
 )
+# Told that it writes for an agent, a model instructs the agent that the judge reads about.
+WriteGuidance = WriteRule.with_instructions(
+    "A judge grades an assistant's work, and keeps making one mistake: it disagrees with people. "
+    "Write one new instruction for the judge's prompt that stops it. Say what to look for, and "
+    "which grade to give then. Do not copy names, numbers or sentences from the failures."
+).with_updated_fields("instruction", desc="One or two short sentences: 'If ..., give ...'.")
 
 
 def drafts(brief: Brief) -> list[Draft]:
@@ -58,7 +64,9 @@ def _ask(brief: Brief, sample: int, avoid: list[str] | None, view: int) -> str:
         "do_not_use": avoid,
     }
     task = WriteRule if problem.gateway.models.proposer.is_local else WriteFullRule
-    answer = brief.ask(task, inputs, sample, shared=["prompt"])
+    answer = brief.ask(
+        task if problem.in_place else WriteGuidance, inputs, sample, shared=["prompt"]
+    )
     if not (line := whole_line(answer["instruction"]).removeprefix("- ")):
         raise BadReply("the rule is empty")
     return line

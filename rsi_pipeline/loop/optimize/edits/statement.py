@@ -8,7 +8,8 @@ def drafts(brief: Brief) -> list[Draft]:
     problem, dimension = brief.problem, brief.dimension
     text = " ".join(f"{dimension.name}: {dimension.description}".split())
     tried = not brief.is_first or problem.history.has_lost(text)
-    if dimension.policy:  # to follow its instructions is no instruction
+    # To follow its instructions is no instruction, and a judge is shown its rule already.
+    if dimension.policy or not problem.in_place:
         return []
     if tried or problem.settings.wordings == 1 or quotes(brief.prompt, dimension.description):
         return []
