@@ -1,7 +1,6 @@
 import json
 import re
 from pathlib import Path
-from types import SimpleNamespace
 
 import dagster as dg
 import numpy as np
@@ -131,10 +130,7 @@ def test_guidance_has_its_turn_after_cutoffs_were_declined(mappable):
 
 def test_no_cutoffs_are_fitted_to_votes_that_tell_nothing():
     def rows(level):
-        scores = [SimpleNamespace(votes=[1 + n % 2], level=1 + n % 2) for n in range(200)]
-        return [
-            Reviewed(trace(n), s, [SimpleNamespace(level=level(n))]) for n, s in enumerate(scores)
-        ]
+        return [cutoffs.Row(str(n), 1 + n % 2, 1 + n % 2, [level(n)]) for n in range(200)]
 
     rubric = Rubric(dimensions=[JUDGED])
     assert cutoffs.cross_validated(rubric, rows(lambda n: 2 + n % 2)) == (0, 1)

@@ -47,6 +47,19 @@ def test_l2_regrades_blind_and_a_judges_mistake_never_reaches_the_search(shop, e
     assert round_.reason == "No current issue has a cause that a prompt can mend."
 
 
+@pytest.mark.parametrize(("answer", "cause"), [("no", "prompt"), ("yes", "judge")])
+def test_a_regrade_clears_a_score_only_if_a_plain_question_agrees(shop, endpoint, answer, cause):
+    def grade(request):
+        if "Is this true of the output: Right." in request.text:
+            return {"evidence_1": [], "evidence_2": [], "answer_1": answer}
+        return {"note": "So it is.", "level": 1 if request.body["model"] == "l1" else 3}
+
+    endpoint.script["grade"] = grade
+    shop.rubric(JUDGED)
+    shop.log([row(SEEN[0], "refund")])
+    assert [each.cause for each in diagnoses(shop)] == [cause]
+
+
 def test_a_quotation_that_is_not_in_the_trace_is_no_diagnosis(shop, endpoint):
     endpoint.script["diagnose"] = lambda r: script.diagnose(r) | {"quotation": "I am furious"}
     shop.log([row(SEEN[0], "refund")])

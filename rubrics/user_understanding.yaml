@@ -32,7 +32,7 @@ dimensions:
   - name: domain_of_expertise
     description: The domain is the field of the member's experience, not of their ambitions.
     output: domain_of_expertise.value
-    input: [profile]
+    input: [profile.title, profile.skills]  # shown the industry too, a judge takes it for the field
     ignore_case: true
     checklist:
       gather: [The job title in the profile, The output]

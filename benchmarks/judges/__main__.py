@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.judges import coverage, dialogues, grouping, issues, l1, l2, screening
+from benchmarks.judges import coverage, cutoffs, dialogues, grouping, issues, l1, l2, screening
 from benchmarks.judges.bench import Bench
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config import LOCAL
@@ -55,9 +55,15 @@ def calibration(out: Out, data: Data, model: str = LOCAL, api_base: str = "") ->
 
 
 @app.command("screen")
-def screen(data: Data, seeds: Annotated[int, typer.Option(min=1)] = 20) -> None:
+def screen(data: Data, seeds: Annotated[int, typer.Option(min=1)] = 10) -> None:
     """Judge five weeks of Banking77 with the screen and without. Needs no language model."""
     print(screening.report(data, seeds))
+
+
+@app.command("cutoffs")
+def mapped_votes(data: Data) -> None:
+    """Fit cutoffs to recorded judges of HANNA. Needs no model."""
+    print(cutoffs.report(data))
 
 
 @app.command("coverage")

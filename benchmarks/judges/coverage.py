@@ -14,15 +14,14 @@ REVIEWS, DRAWS = 100, 1000
 JUDGES = ("ChatGPT", "Beluga-13B", "OrcaPlatypus", "Mistral-7B", "Llama-13B")
 
 
-def report(data: Path) -> str:
+def column(data: Path, name: str) -> list[float]:
     text = (data / "hanna_metric_scores_llm.csv").read_text("utf-8")
-    systems = list(csv.DictReader(text.splitlines()))
+    return [score for row in csv.DictReader(text.splitlines()) for score in json.loads(row[name])]
 
-    def column(name: str) -> list[float]:
-        return [score for system in systems for score in json.loads(system[name])]
 
-    people = column("Coherence")
-    rows = [[name, *_draws(column(f"{name} CH 1"), people)] for name in JUDGES]
+def report(data: Path) -> str:
+    people = column(data, "Coherence")
+    rows = [[name, *_draws(column(data, f"{name} CH 1"), people)] for name in JUDGES]
     header = ["Judge", "Its own mean", "Covered", "Width", "Covered by reviews alone", "Width"]
     return f"{len(people):,} stories; the people's mean is {fmean(people):.2f}.\n\n" + table(
         header, rows

@@ -30,7 +30,11 @@ SATISFACTION = Dimension(
     },
 )
 RUBRIC = Rubric(scale={1: "bad", 2: "poor", 3: "good", 4: "excellent"}, dimensions=[SATISFACTION])
-SEARCH = {"issues": 2, "wordings": 3, "train_rows": 12}
+SETTINGS: dict = {
+    "since": "2026-01-05",
+    "judge": {"votes": 3},
+    "search": {"issues": 1, "wordings": 3, "train_rows": 12, "dev_rows": 24},
+}
 
 
 def report(bench: Bench, data: Path) -> str:
@@ -38,7 +42,7 @@ def report(bench: Bench, data: Path) -> str:
     answers = _rows(data / "human_judges_real_convs_FIXED_ANON.tsv")
     people = {row["text_id"]: int(row[QUESTION]) for row in answers}
     heldout = [t for t in traces if split_of(review_subject(t.subject)) == "heldout"]
-    with bench.session("dialogues", RUBRIC, search=SEARCH, since="2026-01-05") as session:
+    with bench.session("dialogues", RUBRIC, **SETTINGS) as session:
         session.store.traces.add(traces)
         weeks.score_week(session.store, session.judge, session.plan(), session.store.window()[1])
         reviews = [
@@ -50,11 +54,13 @@ def report(bench: Bench, data: Path) -> str:
         if not (trials := session.store.judge_rounds.trials()) or trials[0].is_under_test:
             judge_round.calibrate(session.agent, session.store, session.judge, session.program)
         arms = {"The judge as written": _levels(session, RUBRIC, heldout, "")}
-        outcome = session.store.judge_rounds.others("")[0].reason
+        round_ = session.store.judge_rounds.others("")[0]
+        tried = (f"- {each.outcome}: {each.text} ({each.detail})" for each in round_.attempts)
+        outcome = "\n".join([round_.reason, *tried])
         for trial in session.store.judge_rounds.trials():
             edited, scope = guidance.parse(trial.candidate.prompt), scope_of(trial.candidate)
             arms["With the edit"] = _levels(session, edited, heldout, scope)
-            outcome += f"\nThe edit: {edited.dimensions[0].guidance}\n{trial.verdict!r}"
+            outcome += f"\n{trial.verdict!r}"
         cost = session.store.ledger.spent()
 
     recorded = _rows(data / "gpt-3.5-turbo-16k_real_evaluations_FIXED.tsv")

@@ -60,12 +60,17 @@ def report(bench: Bench, each: int, tuning: bool) -> str:
     bad = [case for case in cases if RUBRIC.is_low(case.level)]
     with bench.session("planted", RUBRIC) as session:
         judge = session.judge
-        own_errors = [low for j in (judge, l1.plain(judge)) for low in _marked_down(j, good)]
+        plain = l1.plain(judge)
+        own_errors = [low for j in (judge, plain) for low in _marked_down(j, good)]
         sets: dict[str, tuple[list[Low], tuple[Cause, ...]]] = {
             "Planted wrong scores: blames the judge": (_wrong_scores(judge, good), ("judge",)),
             "Either L1's own wrong scores: blames the judge": (own_errors, ("judge",)),
             "Bad rules: blames the rule": (_bad_rules(judge, good, tuning), ("rubric",)),
             "True faults: blames the judge": (faults := _marked_down(judge, bad), ("judge",)),
+            "The plain judge's true faults: blames the judge": (
+                _marked_down(plain, bad),
+                ("judge",),
+            ),
             "True faults: blames the rule": (faults, ("rubric",)),
             "True faults: blames the prompt or the model": (faults, MENDABLE),
         }

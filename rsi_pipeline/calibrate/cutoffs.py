@@ -6,6 +6,7 @@ it fails about as many rows as they do, where a regression would pull every scor
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,25 +24,36 @@ from rsi_pipeline.store.rounds import Rounds
 FEWEST_ROWS, FOLDS, LEAST_GAIN = 20, 5, 0.05
 
 
+class Row(NamedTuple):
+    subject: str
+    mean_vote: float
+    level: int  # today's
+    people: list[int]
+
+
 def found(
     rubric: Rubric, rounds: Rounds, text: str, target: str, reviewed: Mapping[Key, Reviewed]
 ) -> Found | None:
     """Cutoffs that are worth a test. After some that were not merged, guidance has its turn."""
     seen = (r for r in reviewed.values() if split_of(review_subject(r.trace.subject)) != "heldout")
-    rows = [row for row in seen if any(vote is not None for vote in row.score.votes)]
+    rows = [
+        Row(r.trace.subject, fmean(votes), r.score.level, [review.level for review in r.reviews])
+        for r in seen
+        if r.score.level is not None and (votes := [v for v in r.score.votes if v is not None])
+    ]
     earlier = [t for t in rounds.trials() if target in t.candidate.aim and not t.is_void]
     mapped = [t for t in earlier if t.candidate.rules[0].text.startswith(CUTOFFS)]
     last = mapped[-1] if mapped and mapped[-1] is earlier[-1] else None
     has_lost = last and not (last.proposal and last.proposal.state == "merged")
-    if target == L2 or has_lost or not (agreement := cross_validated(rubric, rows)):
+    if target == L2 or has_lost or not (shares := cross_validated(rubric, rows)):
         return None
-    cutoffs, (before, after) = fit(rubric, rows), agreement
+    cutoffs, (before, after) = fit(rubric, rows), shares
     line = cutoffs_line(cutoffs)
     if any(trial.candidate.rules[0].text == line for trial in mapped):
         return None
     title = "Draws the lines between levels elsewhere than people do"
     issue = Issue(id=f"{target} cutoffs", dimension=target, cause="judge", title=title, summary="")
-    wrong = {r.trace.subject for r in rows if all(v.level != r.score.level for v in r.reviews)}
+    wrong = {row.subject for row in rows if row.level not in row.people}
     return Found(
         reason=f"Mapping the votes to new levels takes agreement on {target} from {before:.0%} to "
         f"{after:.0%}, on {len(rows)} train and dev rows, each left out of its own fit.",
@@ -57,10 +69,10 @@ def found(
     )
 
 
-def fit(rubric: Rubric, rows: Sequence[Reviewed]) -> Cutoffs:
-    means = np.array(list(map(_mean_vote, rows)))
-    people = [review.level for row in rows for review in row.reviews]
-    weights = [1 / len(row.reviews) for row in rows for _ in row.reviews]
+def fit(rubric: Rubric, rows: Sequence[Row]) -> Cutoffs:
+    means = np.array([row.mean_vote for row in rows])
+    people = [level for row in rows for level in row.people]
+    weights = [1 / len(row.people) for row in rows for _ in row.people]
     seen = np.unique(means)
     ranks = [(np.mean(means < each) + np.mean(means <= each)) / 2 for each in seen]
     given = np.quantile(people, ranks, weights=weights, method="inverted_cdf")
@@ -78,31 +90,27 @@ def fit(rubric: Rubric, rows: Sequence[Reviewed]) -> Cutoffs:
     return {level: round(float(cutoff(level)), 2) for level in rubric.levels[1:]}
 
 
-def cross_validated(rubric: Rubric, rows: Sequence[Reviewed]) -> tuple[float, float] | None:
+def cross_validated(rubric: Rubric, rows: Sequence[Row]) -> tuple[float, float] | None:
     """Agreement before and after, each row mapped by a fit on other subjects. None if no better."""
-    if len({row.trace.subject for row in rows}) < FEWEST_ROWS:
+    if len({row.subject for row in rows}) < FEWEST_ROWS:
         return None
-    folds = [int(FOLDS * lottery("cutoffs", row.trace.subject)) for row in rows]
+    folds = [int(FOLDS * lottery("cutoffs", row.subject)) for row in rows]
     fits = {
         own: fit(rubric, [row for row, fold in zip(rows, folds, strict=True) if fold != own])
         for own in set(folds)
     }
-    mapped = [rubric.mapped(fits[n], row.score.votes) for row, n in zip(rows, folds, strict=True)]
+    mapped = [rubric.mapped(fits[n], [row.mean_vote]) for row, n in zip(rows, folds, strict=True)]
     (before, old), (after, new) = (
-        _agreement(rows, levels) for levels in ([row.score.level or 0 for row in rows], mapped)
+        agreement(rows, levels) for levels in ([row.level for row in rows], mapped)
     )
     return (before, after) if after - before >= LEAST_GAIN and new > max(old, 0) else None
 
 
-def _agreement(rows: Sequence[Reviewed], levels: Sequence[int]) -> tuple[float, float]:
+def agreement(rows: Sequence[Row], levels: Sequence[int]) -> tuple[float, float]:
     """The share of equal levels, and kappa."""
     matches = [
-        Match(row.trace.subject, level, review.level, 1 / len(row.reviews))
+        Match(row.subject, level, person, 1 / len(row.people))
         for row, level in zip(rows, levels, strict=True)
-        for review in row.reviews
+        for person in row.people
     ]
     return sum(m.weight for m in matches if m.judge == m.person) / len(rows), kappa(matches) or 0
-
-
-def _mean_vote(row: Reviewed) -> float:
-    return fmean(vote for vote in row.score.votes if vote is not None)

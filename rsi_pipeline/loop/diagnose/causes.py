@@ -16,12 +16,14 @@ from rsi_pipeline.core.records import Cause, Diagnosis, Score, Trace
 from rsi_pipeline.core.turns import Turns
 from rsi_pipeline.core.workspace import with_diffs
 from rsi_pipeline.loop.judge.criteria import with_turn
-from rsi_pipeline.loop.judge.evidence import evidence_for
+from rsi_pipeline.loop.judge.evidence import Evidence, evidence_for
 from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.rubric import Checklist, Dimension, Question
 from rsi_pipeline.models import limits
 from rsi_pipeline.models.tasks import ask
 
 REGRADES = 2  # a small judge fails a good output far more often than it passes a bad one
+COMPARED = ["What the rule asks for, from the input", "What the output has"]
 MOST_PASSAGES, LONGEST_PASSAGE = 60, 400
 SHARED = ("agent_prompt",)
 CAUSES: dict[Cause, str] = {
@@ -100,11 +102,26 @@ def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
     for sample in range(1, REGRADES + 1):
         level, note, _ = judge.voting.vote("l2", dimension, evidence, sample, "regrade")
         if level is not None and not judge.rubric.is_low(level):
+            if _fails_a_check(judge, dimension, evidence):
+                return found or Case(trace, score, score.note)
             # L2 needs L1's note to name its mistake, and the note cannot sway a finished regrade.
             note = f"The first judge said: {score.note} A second judge found no fault: {note}"
             return Case(trace, score, note, level)
         found = found or (None if level is None else Case(trace, score, note, level))
     return found
+
+
+def _fails_a_check(judge: Judge, dimension: Dimension, evidence: Evidence) -> bool:
+    """Asks the rule as one question, since a model that picks a level passes many true faults."""
+    if not dimension.levels or dimension.cutoffs:  # cutoffs overrule what the levels say
+        return False
+    rubric = judge.rubric
+    least, *higher = (dimension.levels[n] for n in rubric.levels if not rubric.is_low(n))
+    asked = f"Is this true of the output{', or is it better' * bool(higher)}: {least}"
+    checklist = Checklist(gather=COMPARED, questions=[Question(ask=asked)])
+    check = dimension.model_copy(update={"levels": None, "checklist": checklist})
+    voting = judge.of(rubric.model_copy(update={"dimensions": [check]})).voting
+    return voting.vote("l2", check, evidence, 0, "regrade").level == rubric.levels[0]
 
 
 def at_fault(judge: Judge, case: Case, beside: list[Score], among: Collection[str]) -> str:

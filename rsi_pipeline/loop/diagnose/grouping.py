@@ -31,11 +31,15 @@ class WriteIssue(dspy.Signature):
     that most of them share, and leave out the topics in which they differ."""
 
     notes: list[str] = dspy.InputField()
+    # Without this first, a small model may name the issue after the right behaviour.
+    should: str = dspy.OutputField(
+        desc="One short sentence: what the notes say that the agent should do.", default=""
+    )
     definition: str = dspy.OutputField(
-        desc="One short sentence: what the agent does wrong.", default=""
+        desc="One short sentence: what the agent does instead, which is wrong.", default=""
     )
     title: str = dspy.OutputField(
-        desc="The same in at most eight words, starting with a verb. No personal details."
+        desc="What it does wrong, in up to eight words, starting with a verb. No personal details."
     )
 
 
@@ -45,6 +49,7 @@ WRITTEN = {
         "When the user asks for half a cake, the agent should halve the sugar, not keep 200 g.",
         "When the number of servings changes, the agent should adjust every quantity.",
     ],
+    "should": "The agent should scale every quantity to the amount that is asked for.",
     "definition": "The agent keeps the original quantities when another amount is asked for.",
     "title": "Does not scale quantities to the request",
 }

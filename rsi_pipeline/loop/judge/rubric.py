@@ -223,7 +223,7 @@ class Rubric(Settings):
     def is_low(self, level: int) -> bool:
         return level < (self.levels[-1] if self.passing is None else self.passing)
 
-    def mapped(self, cutoffs: Cutoffs, votes: Iterable[int | None]) -> int:
+    def mapped(self, cutoffs: Cutoffs, votes: Iterable[float | None]) -> int:
         """The highest level whose cutoff the mean of the votes reaches."""
         mean = fmean(vote for vote in votes if vote is not None)
         return max((n for n, least in cutoffs.items() if mean >= least), default=self.levels[0])
