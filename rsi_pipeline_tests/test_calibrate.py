@@ -1,6 +1,8 @@
 import json
 import re
+from collections import Counter
 from pathlib import Path
+from unittest.mock import patch
 
 import dagster as dg
 import numpy as np
@@ -44,14 +46,27 @@ def write_rule(endpoint, rule):
 
 
 @pytest.fixture
-def harsh(mappable, monkeypatch):
-    """The same judge, for the tests of guidance, which cutoffs would forestall."""
-    monkeypatch.setattr(cutoffs, "found", lambda *_: None)
-    return mappable
+def mappable(shop, endpoint):
+    """A judge that gives 2 where people give 1, until its rubric says otherwise."""
+
+    def grade(request):
+        said = scripted.grade(request)
+        return said if RULE in request.text else said | {"level": max(said["level"], 2)}
+
+    endpoint.script["grade"] = grade
+    write_rule(endpoint, RULE)
+    shop.rubric(JUDGED)
+    shop.traffic(180)
+    shop.observe()
+    return shop
+
+
+def no_credit(trace):
+    return 3 if trace.output == trace.reference else 1
 
 
 @pytest.fixture
-def mappable(shop, endpoint):
+def harsh(shop, endpoint):
     """A judge that gives no partial credit until its rubric says so."""
 
     def grade(request):
@@ -86,6 +101,7 @@ def test_one_command_mends_a_judge_in_a_pull_request_of_its_own(harsh, rsi, endp
     assert found["verdict"]["status"] == "accepted"
     assert found["variance"]["recommended_votes"] == 1
     branch = found["proposal"]["branch"]
+    assert found["faults"]["faults"][0]["title"] in Path(found["proposal"]["location"]).read_text()
     assert git(harsh.folder, "diff", "--name-only", "main", branch) == "rubric.yaml\n"
     assert (
         "points of agreement with people on fit" in Path(found["proposal"]["location"]).read_text()
@@ -106,10 +122,10 @@ def test_one_command_mends_a_judge_in_a_pull_request_of_its_own(harsh, rsi, endp
 
 
 def test_cutoffs_are_tried_first_and_cost_no_search(mappable, rsi, endpoint):
-    mappable.review(partial_credit)
+    mappable.review(no_credit)
     _, trial = calibrated(mappable)
     assert (trial.verdict.accepted, endpoint.made("propose")) == (True, [])
-    assert guidance.parse(trial.candidate.prompt).dimensions[0].cutoffs == {2: 0.5, 3: 2}
+    assert guidance.parse(trial.candidate.prompt).dimensions[0].cutoffs == {2: 2.5, 3: 2.5}
     mappable.merge(trial.candidate)
     asked = len(endpoint.made("grade"))
     found = rsi("agreement", mappable.folder, "--json").json
@@ -118,38 +134,76 @@ def test_cutoffs_are_tried_first_and_cost_no_search(mappable, rsi, endpoint):
     with mappable.session() as run:
         dimension, wrong = run.agent.rubric.dimensions[0], trace(0)
         score = run.judge.score(wrong, dimension)
-        assert (score.votes, score.level, regrade(run.judge, wrong, score).regrade) == ([1], 2, 2)
+        assert (score.votes, score.level, regrade(run.judge, wrong, score).regrade) == ([2], 1, 2)
+    mappable.configure(models={"l2": mappable.config["models"]["l1"]})
+    with mappable.session() as run:
+        assert regrade(run.judge, wrong, score).regrade == 1  # only L1's model is mapped
 
 
 def test_guidance_has_its_turn_after_cutoffs_were_declined(mappable):
-    mappable.review(partial_credit)
+    mappable.review(no_credit)
     Path(calibrated(mappable)[1].proposal.location).unlink()
-    mappable.review(partial_credit, reviewer="Bo")
+    mappable.review(no_credit, reviewer="Bo")
     assert [rule.text for rule in calibrated(mappable)[1].candidate.rules] == [RULE]
 
 
-def test_no_cutoffs_are_fitted_to_votes_that_tell_nothing():
-    def rows(level):
-        return [cutoffs.Row(str(n), 1 + n % 2, 1 + n % 2, [level(n)]) for n in range(200)]
+@pytest.mark.parametrize(
+    ("counts", "is_offered"),
+    [
+        ({(2, 1): 100, (3, 3): 100}, True),
+        ({(2, 3): 80, (2, 1): 20, (3, 3): 80, (3, 1): 20}, False),  # the votes tell nothing
+        ({(1, 2): 100, (3, 3): 100}, False),  # the worst vote would pass
+        ({(1, 1): 10, (2, 3): 20, (2, 2): 10, (3, 3): 160}, False),  # half the failures would go
+    ],
+)
+def test_cutoffs_are_offered_only_if_they_help_and_hide_no_failure(counts, is_offered):
+    pairs = enumerate(Counter(counts).elements())
+    rows = [cutoffs.Row(str(n), vote, vote, [person]) for n, (vote, person) in pairs]
+    assert bool(cutoffs.cross_validated(Rubric(dimensions=[JUDGED]), rows)) == is_offered
 
-    rubric = Rubric(dimensions=[JUDGED])
-    assert cutoffs.cross_validated(rubric, rows(lambda n: 2 + n % 2)) == (0, 1)
-    assert cutoffs.cross_validated(rubric, rows(lambda n: 3 if n % 10 > 1 else 1)) is None
+
+@given(st.lists(st.tuples(st.integers(0, 6), st.sampled_from([0, 50, 100])), min_size=1))
+def test_fitted_cutoffs_keep_the_ends_of_the_scale(pairs):
+    scale = {0: "bad", 50: "fair", 100: "good"}
+    rows = [cutoffs.Row("", vote * 100 / 6, 0, [person]) for vote, person in pairs]
+    rubric = Rubric(scale=scale, dimensions=[JUDGED | {"levels": scale}])
+    fitted = cutoffs.fit(rubric, rows)
+    assert [rubric.mapped(fitted, [vote]) for vote in (0, 100)] == [0, 100]
+    Rubric(scale=scale, dimensions=[JUDGED | {"levels": scale, "cutoffs": fitted}])
 
 
-def test_an_edit_is_not_accepted_while_its_kappa_may_be_chance(mappable, endpoint):
+def test_an_edit_that_loses_rare_failures_is_not_accepted(harsh, endpoint):
+    def person(trace):
+        return 2 if int(trace.id[1:]) % 12 == 0 else partial_credit(trace) * 2 - 3
+
+    def grade(request):
+        said, is_rare = scripted.grade(request), number_in(request) % 12 == 0
+        if RULE in request.text:
+            return said | {"level": 3 if is_rare else said["level"]}
+        return said | {"level": max(said["level"], 2)}
+
+    endpoint.script["grade"] = grade
+    harsh.configure(models={"l1": {"name": "other", "api_base": endpoint.url}})
+    harsh.review(person)
+    with patch.object(cutoffs, "found", return_value=None):
+        verdict = calibrated(harsh)[1].verdict
+    assert (verdict.gain.low > 0, verdict.accepted) == (True, False)
+    assert "failures from passes worse" in verdict.reason
+
+
+def test_an_edit_is_not_accepted_while_its_kappa_may_be_chance(harsh, endpoint):
     def grade(request):
         said = 3 if RULE not in request.text or number_in(request) == lone else 2
         return {"note": "A guess.", "level": said}
 
-    mappable.review(lambda t: 3 if int(t.id[1:]) % 7 == 0 else 2)
-    with mappable.session() as run:
+    harsh.review(lambda t: 3 if int(t.id[1:]) % 7 == 0 else 2)
+    with harsh.session() as run:
         reviewed = [int(name[1:]) for name, _ in run.store.reviews.queue()]
     lone = next(n for n in reviewed if n % 7 == 0 and not is_tuned_on(trace(n)))
     endpoint.script["grade"] = grade
-    mappable.configure(models={"l1": {"name": "other", "api_base": endpoint.url}})
-    mappable.configure(gate={"min_pairs": sum(not is_tuned_on(trace(n)) for n in reviewed)})
-    verdict = calibrated(mappable)[1].verdict
+    harsh.configure(models={"l1": {"name": "other", "api_base": endpoint.url}})
+    harsh.configure(gate={"min_pairs": sum(not is_tuned_on(trace(n)) for n in reviewed)})
+    verdict = calibrated(harsh)[1].verdict
     assert (verdict.gain.low > 0, verdict.accepted) == (True, False)
     assert "may be chance" in verdict.reason
 
@@ -173,25 +227,29 @@ def test_reviewed_cases_become_anchors_without_their_words(harsh, endpoint):
     assert all(split_of(review_subject(each.subject)) == "train" for each in seen)
 
 
-def test_the_schedule_calibrates_on_new_reviews_until_nothing_is_left_to_try(mappable):
+def test_the_schedule_calibrates_a_judge_once_for_each_batch_of_reviews(mappable):
     def tick():
         defs = definitions_for([load_agent(mappable.folder)])
         context = dg.build_schedule_context(repository_def=defs.get_repository_def())
         return defs.resolve_schedule_def("shop_on_new_reviews").evaluate_tick(context)
 
-    mappable.review(partial_credit, size=49)
-    assert "49 rows" in tick().skip_message
-    mappable.review(partial_credit)
+    mappable.review(no_credit, size=49)
+    assert "The most is 49" in tick().skip_message
+    mappable.review(no_credit)
+    mappable.use_git()
+    mappable.rubric(JUDGED | {"description": "It suits."})
+    assert "differs" in calibrated(mappable, "fit")[0].reason
+    mappable.rubric(JUDGED)
     (request,) = tick().run_requests
-    assert [key.path[-1] for key in request.asset_selection][-1] == "judge_edits"
-    location = calibrated(mappable)[1].proposal.location
-    assert "awaits a person" in tick().skip_message
-    Path(location).unlink()
-    calibrated(mappable)
-    assert "0 rows" in tick().skip_message
+    assert (request.asset_selection[-1].path[-1], request.tags["rsi/judge"]) == (
+        "judge_edits",
+        "fit",
+    )
+    assert calibrated(mappable, "fit")[1].proposal
+    assert "The most is 0" in tick().skip_message
 
 
-@pytest.mark.parametrize("given", [{2: 1.5}, {2: 2.5, 3: 1.5}, {1: 0, 2: 1, 3: 2}])
+@pytest.mark.parametrize("given", [{2: 1.5}, {2: 2.5, 3: 1.5}, {2: 1, 3: 2}, {2: 2, 3: 3.5}])
 def test_cutoffs_must_fit_the_scale(given):
     with pytest.raises(ValueError, match=r"needs cutoffs for the levels \[2, 3\]"):
         Rubric(dimensions=[JUDGED | {"cutoffs": given}])
@@ -328,16 +386,16 @@ def test_guidance_is_written_into_a_rubric_and_every_other_line_stays(text, targ
     assert "\n" not in text or set(text.split("\n")) <= set(edited.split("\n"))
 
 
-@pytest.mark.parametrize("old", ["", "    cutoffs:\n      2: 1  # by hand\n      3: 2\n", None])
+@pytest.mark.parametrize("old", ["", "    cutoffs:\n      2: 2  # by hand\n      3: 2\n", None])
 def test_cutoffs_are_written_into_a_rubric(old):
     text = (
         f"dimensions:\n  - name: fit\n    description: Fits.\n{old}    levels: {JUDGED['levels']}\n"
     )
     text = json.dumps({"dimensions": [JUDGED]}) if old is None else text
     edited = guidance.rewritten(
-        guidance.rewritten(text, "fit", {2: 1, 3: 3}), "fit", {2: 0, 3: 2.5}
+        guidance.rewritten(text, "fit", {2: 2, 3: 3}), "fit", {2: 1.2, 3: 2.5}
     )
-    assert guidance.parse(edited).dimensions[0].cutoffs == {2: 0, 3: 2.5}
+    assert guidance.parse(edited).dimensions[0].cutoffs == {2: 1.2, 3: 2.5}
 
 
 def test_variance_is_split_among_its_sources():

@@ -170,7 +170,14 @@ def test_a_run_from_the_command_line_shows_in_dagster(shop, rsi, instance):
         assert shown[name]["cost"]
         assert shown[name]["rows"].records
     assert shown["traces"]["dagster/row_count"] == 60
-    openings = ["60 traces in", "Quality is 25.0", "cause of", "largest", "An edit", "Accepted."]
+    openings = [
+        f"{week(1)}: 60 traces",
+        "Quality is 25.0",
+        "cause of",
+        "largest",
+        "An edit",
+        "Accepted.",
+    ]
     for name, due in zip(ASSETS, openings, strict=True):
         assert (next(iter(shown[name])), due in shown[name]["found"]) == ("found", True)
     assert "Refund requests miss billing" in shown["issue_labels"]["scorecard"]

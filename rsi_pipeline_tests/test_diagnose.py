@@ -68,6 +68,16 @@ def test_a_quotation_that_is_not_in_the_trace_is_no_diagnosis(shop, endpoint):
     assert card_of(shop).weeks[0].status == "low scores, not diagnosed"
 
 
+def test_a_share_is_not_scaled_up_for_the_scores_that_l2_failed_on(shop, endpoint, rsi):
+    endpoint.script["diagnose"] = lambda r: (
+        script.diagnose(r) | ({"quotation": ""} if "parcel" in r.text.split("input")[-1] else {})
+    )
+    shop.log(row(n, "parcel" if place else "refund") for place, n in enumerate(SEEN[:20]))
+    (issue,) = card_of(shop).issues
+    assert (issue.share, issue.interval[1]) == (1 / 20, 1)
+    assert "no usable answer for 19 low" in rsi("issues", shop.folder).out
+
+
 def test_issues_keep_their_ids_and_are_ranked_by_subjects(shop, endpoint):
     shop.log(row(n, "refund", ago=2) for n in SEEN[:3])
     (before,) = card_of(shop).issues

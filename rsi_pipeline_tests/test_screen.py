@@ -6,9 +6,11 @@ from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
 from rsi_pipeline.loop.follow.edits import judged_traces
 from rsi_pipeline.loop.ingest.imports import import_traces
+from rsi_pipeline.loop.judge.sample import draw
 from rsi_pipeline.loop.screen import picks
+from rsi_pipeline.loop.screen.classifier import Sketch
 from rsi_pipeline.reviews import answers
-from rsi_pipeline_tests.support.shop import JUDGED, row, week
+from rsi_pipeline_tests.support.shop import JUDGED, row, trace, week
 
 SIZE, CAP = 400, 180
 
@@ -50,10 +52,13 @@ def test_it_turns_itself_on_and_its_picks_enter_no_estimate(shop, each_store, rs
     assert (seen.low, round(seen.quality, 6)) == (len(failing), round(1 - len(failing) / 120, 6))
     assert issue.subjects == seen.low - seen.heldout_low
     assert issue.share == issue.subjects / sum(not is_heldout(f"customer-{n[1:]}") for n in drawn)
-    assert f" + {issue.screened} |" in rsi("issues", shop.folder).out
+    assert f"{issue.subjects} + {issue.screened}" in rsi("issues", shop.folder).out
 
     assert observe(shop, 1).weeks == card.weeks  # a second run stays within the cap
     shop.configure(budget={"traces_per_week": None})
+    with shop.session() as run:  # a larger sample is drawn, and the run ends before it is judged
+        draw(run.store, run.judge, run.plan(), [week(1)])
+        assert scorecard_of(run.agent, run.store, span).issues == card.issues
     (whole,) = observe(shop, 1).weeks
     assert (whole.judged, whole.picked, round(whole.quality, 2)) == (SIZE, 0, 0.83)
 
@@ -83,6 +88,12 @@ def test_picks_are_paid_for_from_l1s_share_of_the_budget(shop, endpoint):
             calls.append(run.store.ledger.spent().calls)
             seen = scorecard_of(run.agent, run.store).weeks[-2]
     assert (calls, seen.judged, seen.picked) == ([180, 180], 120, 60)
+
+
+def test_it_sees_a_failed_call_that_a_chat_log_does_not_mark():
+    steps = [{"kind": "tool", "name": "pay", "result": {"error": "declined"}}]
+    failed, fine = (Sketch.of(trace(steps=each)) for each in (steps, [steps[0] | {"result": "ok"}]))
+    assert ("declined" in failed.got, failed.counts[4], fine.counts[4]) == (True, 1, 0)
 
 
 def test_a_review_overrules_l1_in_what_it_learns(shop):

@@ -16,12 +16,13 @@ from rsi_pipeline.core.records import Issue, Rule
 from rsi_pipeline.core.subjects import lottery, split_of
 from rsi_pipeline.loop.judge.rubric import Cutoffs, Rubric
 from rsi_pipeline.loop.optimize.choice import Found
-from rsi_pipeline.reviews.measures import Match, kappa
+from rsi_pipeline.reviews.measures import Match, kappa, sorting
 from rsi_pipeline.reviews.queue import Key, review_subject
 from rsi_pipeline.reviews.tuned import CUTOFFS, L2, cutoffs_line
 from rsi_pipeline.store.rounds import Rounds
 
 FEWEST_ROWS, FOLDS, LEAST_GAIN = 20, 5, 0.05
+MORE_ROWS = 2  # times as many as lost cutoffs had, after which new ones are tried
 
 
 class Row(NamedTuple):
@@ -45,13 +46,18 @@ def found(
     mapped = [t for t in earlier if t.candidate.rules[0].text.startswith(CUTOFFS)]
     last = mapped[-1] if mapped and mapped[-1] is earlier[-1] else None
     has_lost = last and not (last.proposal and last.proposal.state == "merged")
-    if target == L2 or has_lost or not (shares := cross_validated(rubric, rows)):
+    is_early = last and len(rows) < MORE_ROWS * last.candidate.dev_rows
+    if target == L2 or rubric.dimension(target).invariant or (has_lost and is_early):
+        return None
+    if not (shares := cross_validated(rubric, rows)):
         return None
     cutoffs, (before, after) = fit(rubric, rows), shares
     line = cutoffs_line(cutoffs)
     if any(trial.candidate.rules[0].text == line for trial in mapped):
         return None
-    title = "Draws the lines between levels elsewhere than people do"
+    moved = {n: new for n in rubric.levels if (new := rubric.mapped(cutoffs, [n])) != n}
+    meant = ", ".join(f"its {n} is people's {new}" for n, new in moved.items())
+    title = f"Uses the scale unlike people: {meant or 'where its votes are split'}"
     issue = Issue(id=f"{target} cutoffs", dimension=target, cause="judge", title=title, summary="")
     wrong = {row.subject for row in rows if row.level not in row.people}
     return Found(
@@ -70,24 +76,23 @@ def found(
 
 
 def fit(rubric: Rubric, rows: Sequence[Row]) -> Cutoffs:
+    """The ends of the scale keep their levels, and a vote beyond those seen keeps its own."""
     means = np.array([row.mean_vote for row in rows])
     people = [level for row in rows for level in row.people]
     weights = [1 / len(row.people) for row in rows for _ in row.people]
     seen = np.unique(means)
     ranks = [(np.mean(means < each) + np.mean(means <= each)) / 2 for each in seen]
     given = np.quantile(people, ranks, weights=weights, method="inverted_cdf")
-    # A mean beyond those seen is shifted as its nearest neighbour is, so a rare failure stays one.
-    lowest, highest = given[0] - seen[0], given[-1] - seen[-1]
+    lowest, *_, highest = rubric.levels
+    levels = dict(zip(seen, given, strict=True)) | {lowest: lowest, highest: highest}
+    levels |= {n: min(n, given[0]) for n in rubric.levels[1:] if n < seen[0]}
+    levels |= {n: max(n, given[-1]) for n in rubric.levels[:-1] if n > seen[-1]}
 
     def cutoff(level: int) -> float:
-        if level <= given[0]:
-            return level - lowest - 0.5
-        if level > given[-1]:
-            return level - highest - 0.5
-        first = int(np.argmax(given >= level))
-        return (seen[first - 1] + seen[first]) / 2
+        first = min(vote for vote in levels if levels[vote] >= level)
+        return round(float(first + max(vote for vote in levels if vote < first)) / 2, 2)
 
-    return {level: round(float(cutoff(level)), 2) for level in rubric.levels[1:]}
+    return {level: cutoff(level) for level in rubric.levels[1:]}
 
 
 def cross_validated(rubric: Rubric, rows: Sequence[Row]) -> tuple[float, float] | None:
@@ -100,17 +105,17 @@ def cross_validated(rubric: Rubric, rows: Sequence[Row]) -> tuple[float, float] 
         for own in set(folds)
     }
     mapped = [rubric.mapped(fits[n], [row.mean_vote]) for row, n in zip(rows, folds, strict=True)]
-    (before, old), (after, new) = (
-        agreement(rows, levels) for levels in ([row.level for row in rows], mapped)
-    )
-    return (before, after) if after - before >= LEAST_GAIN and new > max(old, 0) else None
+    old, new = matches(rows, [row.level for row in rows]), matches(rows, mapped)
+    is_sharper = (kappa(new) or 0) > max(kappa(old) or 0, 0)
+    is_safe = sorting(new, rubric.is_low) >= sorting(old, rubric.is_low)
+    before, after = (sum(m.weight for m in own if m.judge == m.person) for own in (old, new))
+    gains = after - before >= LEAST_GAIN * len(rows)
+    return (before / len(rows), after / len(rows)) if gains and is_sharper and is_safe else None
 
 
-def agreement(rows: Sequence[Row], levels: Sequence[int]) -> tuple[float, float]:
-    """The share of equal levels, and kappa."""
-    matches = [
+def matches(rows: Sequence[Row], levels: Sequence[int]) -> list[Match]:
+    return [
         Match(row.subject, level, person, 1 / len(row.people))
         for row, level in zip(rows, levels, strict=True)
         for person in row.people
     ]
-    return sum(m.weight for m in matches if m.judge == m.person) / len(rows), kappa(matches) or 0

@@ -1,27 +1,29 @@
-"""Says when enough new reviews have come for a calibration that nobody asked for."""
+"""Says which judge has enough new reviews for a calibration that nobody asked for."""
 
-import time
+from collections import Counter
+from datetime import datetime
 
-from rsi_pipeline._util.text import count
-from rsi_pipeline.config import AgentConfig
-from rsi_pipeline.loop.publish import proposals
+from rsi_pipeline.config.agent import Agent
+from rsi_pipeline.reviews.answers import fits
+from rsi_pipeline.reviews.tuned import L2
 from rsi_pipeline.store import Store
 
-USED_UNTIL = "reviews calibrated on"
+TRIED = "judges calibrated"
 
 
-def why_not_due(config: AgentConfig, store: Store) -> str | None:
-    if not (least := config.calibration.new_reviews):
-        return "calibration.new_reviews is null, so only a person starts a calibration."
-    if pending := proposals.pending(store.rounds) or proposals.pending(store.judge_rounds):
-        return f"An edit awaits a person: {pending}."
-    since = store.marks.get(USED_UNTIL) or 0
-    new = {review.key for review in store.reviews.all() if review.time.timestamp() > since}
-    if len(new) < least:
-        return f"Newly reviewed: {count(len(new), 'row')}. Calibration starts at {least}."
-    return None
+def new_reviews(agent: Agent, store: Store) -> Counter[str]:
+    """For each judge, the rows that were reviewed since it was last tried."""
+    tried, rubric = store.marks.get(TRIED) or {}, agent.rubric
+    rows = {
+        (target, review.key)
+        for review in store.reviews.all()
+        if fits(rubric, review)
+        for target in [review.dimension, *[L2] * bool(review.cause)]
+        if target == L2 or not rubric.dimension(target).is_coded
+        if review.time.timestamp() > tried.get(target, 0)
+    }
+    return Counter(sorted(target for target, _ in rows))
 
 
-def note_used(store: Store) -> None:
-    """The reviews so far have nothing more to give."""
-    store.marks.set(USED_UNTIL, time.time())
+def note_tried(store: Store, target: str, began: datetime) -> None:
+    store.marks.set(TRIED, (store.marks.get(TRIED) or {}) | {target: began.timestamp()})

@@ -7,7 +7,7 @@ from rsi_pipeline.core.records import Candidate, Trial, Verdict
 from rsi_pipeline.loop.validate.heldout import Validator
 from rsi_pipeline.loop.validate.lineup import Lineup
 from rsi_pipeline.loop.validate.pairs import scope_of
-from rsi_pipeline.reviews.measures import Match, kappa, measure
+from rsi_pipeline.reviews.measures import Match, kappa, measure, sorting
 from rsi_pipeline.reviews.tuned import L2
 from rsi_pipeline.runners.rollout import roll_out
 
@@ -29,6 +29,10 @@ class JudgeValidator(Validator):
         if after < before or after <= 0:
             reason = f"The judge agrees more often, but tells good from bad no better. {change}"
             return verdict.but(status="rejected", reason=reason)
+        is_low = self.judge.judge.rubric.is_low
+        if sorting(new, is_low) < sorting(old, is_low):
+            reason = "The judge agrees more often, but tells people's failures from passes worse."
+            return verdict.but(status="undecided", reason=reason)
         interval = measure(new, len(new)).intervals.get("kappa")  # none if all rows agree
         if interval and interval.low <= 0:
             reason = f"The judge agrees more often, but its kappa may be chance. {change}"

@@ -4,7 +4,9 @@ import math
 from collections import Counter
 from collections.abc import Container
 from dataclasses import replace
+from datetime import UTC, datetime
 
+from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline._util.text import count, digest
 from rsi_pipeline.calibrate import anchors, cutoffs, due, guidance
 from rsi_pipeline.calibrate.faults import Fault, Faults, reviewed_rows, survey
@@ -36,21 +38,20 @@ from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 
 ReviewedRows = dict[Key, Reviewed]
-IDLE = "idle"
 
 
 def calibrate(
     agent: Agent, store: Store, judge: Judge, program: Program, only: str | None = None
 ) -> Round:
     """`only` is a dimension, or L2."""
+    began = datetime.now(UTC)
     rows, rounds = reviewed_rows(store, judge, program), store.judge_rounds
     with store.working_on("judge_edits", lock="round"):
-        round_ = _round(agent, store, judge, program, rows, only)
-        # A run edits one judge, so the schedule goes on until a run finds nothing new to try.
-        is_spent = round_.id == IDLE or rounds.get(round_.id)
-        if is_spent and not (only or proposals.pending(store.rounds)):
-            due.note_used(store)
-        rounds.save(round_)
+        if why_not := _blocked(agent, store, program, rows):
+            rounds.save(round_ := _idle(why_not))
+            return round_
+        is_free = not proposals.pending(rounds)
+        rounds.save(round_ := _round(agent, store, judge, rows, only))
         trial = rounds.trial(round_.candidate_id)
         if trial and trial.is_under_test:
             (target,) = trial.candidate.aim
@@ -60,31 +61,33 @@ def calibrate(
             validator = JudgeValidator(referee.run_rubric, referee, agent.config.gate, pool)
             store.ledger.work = scope_of(trial.candidate)
             rounds.save_trial(weigh(rounds, validator, trial))
+        if only and is_free:
+            due.note_tried(store, only, began)
     return round_
 
 
-def _round(
-    agent: Agent,
-    store: Store,
-    judge: Judge,
-    program: Program,
-    rows: dict[str, ReviewedRows],
-    only: str | None,
-) -> Round:
+def _blocked(
+    agent: Agent, store: Store, program: Program, rows: dict[str, ReviewedRows]
+) -> str | None:
     proposals.refresh(agent, store, program)
     if held := why_held(agent.rubric, store):
-        return _idle(held)
+        return held
     if not rows:
-        return _idle("There are no reviews yet. `rsi reviews` or the review page collects them.")
+        return "There are no reviews yet. `rsi reviews` or the review page collects them."
     if pending := proposals.pending(store.rounds):
-        why = f"An edit to the agent awaits a person: {pending}. No judge changes till then."
-        return _idle(why)
+        return f"An edit to the agent awaits a person: {pending}. No judge changes till then."
+    if not guidance.parses_to(hosts.of_rubric(agent, store.home).baseline(), agent.rubric):
+        return "The rubric here differs from the base branch's. Pull, or push your changes."
+    return None
+
+
+def _round(
+    agent: Agent, store: Store, judge: Judge, rows: dict[str, ReviewedRows], only: str | None
+) -> Round:
     text = hosts.of_rubric(agent, store.home).baseline()
-    if not guidance.parses_to(text, agent.rubric):
-        return _idle("The rubric here differs from the base branch's. Pull, or push your changes.")
     setup = judges_setup(agent.config, judge)
     retire_changed(store.judge_rounds, text, setup, list(rows))
-    if going_on := unfinished(store.judge_rounds):
+    if going_on := unfinished(store.judge_rounds, only):
         return going_on
 
     sizes = Counter(dict.fromkeys([only] if only else rows, 0))
@@ -95,7 +98,12 @@ def _round(
         theirs = rows.get(target, {})
         answers = [[ticket(k), [[r.level, r.cause] for r in theirs[k].reviews]] for k in theirs]
         name = digest(target, text, setup, agent.config.search, answers, length=12)
-        mappings[target] = cutoffs.found(agent.rubric, store.judge_rounds, text, target, theirs)
+        try:
+            guidance.rewritten(text, target, ["A line."])
+            mappings[target] = cutoffs.found(agent.rubric, store.judge_rounds, text, target, theirs)
+        except RsiError as error:  # its part of the rubric cannot be edited
+            reasons.append(f"{target}: {error}")
+            continue
         has_cure = bool(size or mappings[target])
         reason = _obstacle(agent.rubric, target, theirs, has_cure, store.judge_rounds.get(name))
         if reason := reason or _shortage(agent.config.gate, store, judge, target, theirs, random):
@@ -198,4 +206,4 @@ def _faults(store: Store) -> list[Fault]:
 
 
 def _idle(reason: str) -> Round:
-    return Round(id=IDLE, reason=reason)
+    return Round(id="idle", reason=reason)

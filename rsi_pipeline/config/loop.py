@@ -78,6 +78,6 @@ class Calibration(Settings):
     min_kappa: float = Field(MIN_KAPPA, ge=-1, le=1)
     """A dimension whose agreement with people is lower cannot be the aim of an edit."""
     new_reviews: PositiveInt | None = 50
-    """Newly reviewed rows after which the daily schedule calibrates. With `null`, it never does."""
+    """Newly reviewed rows after which the schedule calibrates a judge. `null` turns that off."""
     variance_subjects: int = Field(20, ge=2)
     """Subjects that the study of variance runs again."""

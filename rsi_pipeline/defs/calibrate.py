@@ -4,8 +4,8 @@ from typing import Any
 
 import dagster as dg
 
-from rsi_pipeline._util.text import count
-from rsi_pipeline.calibrate.due import why_not_due
+from rsi_pipeline._util.text import count, one_line
+from rsi_pipeline.calibrate.due import new_reviews
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.defs import checks, display, steps
 from rsi_pipeline.defs.improve import SKIPPED, is_backfill
@@ -34,11 +34,16 @@ def schedule(agent: Agent, job: Any) -> dg.ScheduleDefinition:
         default_status=dg.DefaultScheduleStatus.RUNNING,
     )
     def on_new_reviews() -> dg.RunRequest | dg.SkipReason:
-        """Calibrates the judges once enough rows have new reviews. It does not study variance."""
+        """Calibrates the judge with the most new reviews, once it has enough."""
         with open_session(agent.folder) as session:
-            if why_not := why_not_due(session.agent.config, session.store):
-                return dg.SkipReason(why_not)
-        return dg.RunRequest(asset_selection=[dg.AssetKey([agent.name, n]) for n in CURING])
+            store, least = session.store, session.agent.config.calibration.new_reviews
+            if not least:
+                return dg.SkipReason("calibration.new_reviews is null.")
+            ((judge, new),) = new_reviews(session.agent, store).most_common(1) or [("", 0)]
+        if new < least:
+            return dg.SkipReason(f"No judge has {least} newly reviewed rows. The most is {new}.")
+        assets = [dg.AssetKey([agent.name, name]) for name in CURING]
+        return dg.RunRequest(asset_selection=assets, tags={JUDGE_TAG: judge})
 
     return on_new_reviews
 
@@ -70,6 +75,9 @@ def judge_edits(context: dg.AssetExecutionContext, run: Session) -> dg.Materiali
         round_ = calibrate(run.agent, store, run.judge, run.program, only)
     trial = store.judge_rounds.trial(round_.candidate_id)
     shown = display.candidate(store, round_, trial) | display.verdict(store, trial, round_)
+    if trial:
+        about = f"{round_.reason} The edit to {', '.join(trial.candidate.aim)}: {shown['found']}"
+        shown["found"] = one_line(about, 900)
     shown["cost of this run"] = str(store.ledger.spent())
     return dg.MaterializeResult(metadata=shown)
 

@@ -48,7 +48,7 @@ def scores(store: Store, week: date) -> Metadata:
     return {
         "dagster/row_count": figures["scored"] + figures["unscored"],
         **({"quality": round(figures["quality"] * 100.0, 1)} if figures["scored"] else {}),
-        "left out of it": f"{figures['left_out']:.0%}",
+        "left out of the quality": f"{figures['left_out']:.0%}",
         **{name: figures[name] for name in ("scored", "unscored", "low")},
         "no majority": figures["no_majority"],
         **_cost(store, f"l1_scores {week}"),
@@ -96,7 +96,8 @@ def candidate(store: Store, round_: Round, trial: Trial | None) -> Metadata:
 
 def verdict(store: Store, trial: Trial | None, round_: Round | None) -> Metadata:
     if trial is None or trial.verdict is None:
-        why = one_line(f"Nothing was tested or proposed. {round_.reason if round_ else ''}", 600)
+        reason = round_.reason.replace("\n- ", " ") if round_ else ""
+        why = one_line(f"Nothing was tested or proposed. {reason}", 600)
         none = {"verdict": "none: this round has no candidate", "pairs": 0, "cost": str(Cost())}
         return {"found": why} | none
     found, gain = trial.verdict, trial.verdict.gain

@@ -8,7 +8,7 @@ import dagster as dg
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.records import WeekSummary
 from rsi_pipeline.defs import checks, display, headlines, steps, workers
-from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
+from rsi_pipeline.loop.diagnose.scorecard import scorecard_of, summaries_of
 from rsi_pipeline.session import Session
 
 FIRST_WEEK_TAG = "dagster/asset_partition_range_start"
@@ -49,8 +49,8 @@ def l1_scores(context: dg.AssetExecutionContext, run: Session) -> dg.Materialize
     for week in weeks:
         opening = headlines.scores(_until(run, week, weeks))
         _show(context, week, opening | display.scores(run.store, week))
-    card = scorecard_of(run.agent, run.store, (weeks[0], weeks[-1]))
-    return dg.MaterializeResult(check_results=[checks.mostly_scored(card.weeks)])
+    found = summaries_of(run.agent, run.store, (weeks[0], weeks[-1]))
+    return dg.MaterializeResult(check_results=[checks.mostly_scored(found)])
 
 
 def l2_diagnoses(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
@@ -59,11 +59,11 @@ def l2_diagnoses(context: dg.AssetExecutionContext, run: Session) -> dg.Material
 
     diagnose(run, weeks := _weeks(context))
     for week in weeks:
-        totals = run.store.totals.weeks().get(week)
-        opening = headlines.diagnoses(_until(run, week, weeks), totals.causes if totals else {})
+        totals = run.store.totals.weeks().get((until := _until(run, week, weeks))[-1].week)
+        opening = headlines.diagnoses(until, totals.causes if totals else {})
         _show(context, week, opening | display.diagnoses(run.store, week))
-    card = scorecard_of(run.agent, run.store, (weeks[0], weeks[-1]))
-    return dg.MaterializeResult(check_results=[checks.mostly_diagnosed(card.weeks)])
+    found = summaries_of(run.agent, run.store, (weeks[0], weeks[-1]))
+    return dg.MaterializeResult(check_results=[checks.mostly_diagnosed(found)])
 
 
 def issue_labels(context: dg.AssetExecutionContext, run: Session) -> dg.MaterializeResult:
@@ -73,17 +73,24 @@ def issue_labels(context: dg.AssetExecutionContext, run: Session) -> dg.Material
     for week in (weeks := _weeks(context)):
         count_issues(run, week)
         card = scorecard_of(run.agent, run.store, (week, week))
-        opening = headlines.issues(_until(run, week, weeks), card)
+        told = (until := _until(run, week, weeks))[-1].week
+        own = card if told == week else scorecard_of(run.agent, run.store, (told, told))
+        opening = headlines.issues(until, own)
         _show(context, week, opening | display.issues(run.agent, run.store, card))
     lost = sum(len(run.store.findings.unlabelled(week)) for week in weeks)
     return dg.MaterializeResult(check_results=[checks.all_labelled(lost)])
 
 
 def _until(run: Session, week: date, weeks: list[date]) -> list[WeekSummary]:
-    """The weeks to plot. A long backfill plots only its last few, since a plot takes a while."""
-    first = run.store.window(week)[0] if week in weeks[-MOST_PLOTS:] else week
-    first = min((each for each in run.store.traces.per_week() if first <= each), default=week)
-    return scorecard_of(run.agent, run.store, (min(first, week), week)).weeks
+    """The weeks to plot. A long backfill plots only its last few, since a plot takes a while.
+
+    An asset's page opens on the run's last week. If that is empty, the newest with traces is told.
+    """
+    known = [each for each in run.store.traces.per_week() if each <= week]
+    last = max(known, default=week) if week == weeks[-1] else week
+    first = run.store.window(last)[0] if week in weeks[-MOST_PLOTS:] else week
+    first = min((each for each in known if first <= each), default=last)
+    return summaries_of(run.agent, run.store, (first, last))
 
 
 def _weeks(context: dg.AssetExecutionContext) -> list[date]:

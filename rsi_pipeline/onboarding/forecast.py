@@ -66,7 +66,10 @@ def forecast(
 
     # A stored trace is due too if it has not been judged, or only under another rubric.
     cap, sizes = config.budget.traces_per_week, waiting.traces.items()
-    due = sum(max(min(n, cap or n) - len(judged_in(store, judge, w, w)), 0) for w, n in sizes)
+    due = sum(
+        max(min(n, cap or n) - len(judged_in(store, judge, w, w, screened=True)), 0)
+        for w, n in sizes
+    )
     capped = " under budget.traces_per_week" if cap else ""
     work = f"Judges {{}} of {count(due, 'trace')} due{capped}, the newest weeks first"
     judged = take("l1", due, costs.scoring, work, times(waiting.inputs, costs.rerun))
@@ -108,7 +111,8 @@ def _search(
 def _low_scores(store: Store, judge: Judge, traces: list[Trace]) -> float:
     """The expected low scores of one trace, from stored scores or by running checks in code."""
     traces, total = traces[:SAMPLE], 0.0
-    stored = store.findings.scores_of([trace.id for trace in traces])
+    picked = store.findings.picked(*store.window())
+    stored = store.findings.scores_of([trace.id for trace in traces if trace.id not in picked])
     for dimension in judge.rubric.dimensions:
         scores = [score for score in stored if score.judge == judge.versions[dimension.name]]
         if not scores and dimension.grader and not isinstance(dimension.grader, Validator):

@@ -74,7 +74,7 @@ def adopt(
         "agents_model": {"name": agents, "api_base": api_base} if api_base else agents,
         "has_tools": bool(tools),
         "is_slow": model == LOCAL,
-        "traces_per_week": 12 if model == LOCAL else 100,  # so that the first scorecard comes soon
+        "traces_per_week": 12 if model == LOCAL else None,  # so that its first scorecard comes soon
     }
     files = starter.start(folder, None, blank=settings)
     try:

@@ -2,11 +2,12 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from more_itertools import map_reduce
 
 from rsi_pipeline.core.records import Record
 
@@ -81,6 +82,21 @@ def measure(matches: Iterable[Match], reviewed: int) -> Measures:
 def kappa(matches: Iterable[Match]) -> float | None:
     sums = _sums(matches)
     return _number(_statistics(sums.sum(axis=0))["kappa"]) if len(sums) else None
+
+
+def sorting(matches: Iterable[Match], is_low: Callable[[float], bool]) -> float:
+    """The share of people's failures that the judge fails, plus the same for their passes.
+
+    Exact agreement and kappa can both rise while a rare failure is lost. This cannot.
+    """
+    sides = map_reduce(matches, lambda match: is_low(match.person))
+    return round(
+        sum(
+            sum(m.weight for m in own if is_low(m.judge) == side) / sum(m.weight for m in own)
+            for side, own in sides.items()
+        ),
+        9,
+    )
 
 
 def _sums(matches: Iterable[Match]) -> np.ndarray:

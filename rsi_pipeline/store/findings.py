@@ -37,19 +37,21 @@ class Findings(ScoreRows):
 
         A trace with no text cannot be judged again, so its scores stand.
         """
-        key, rows = [scores.c[name] for name in KEY], []
+        key = [scores.c[name] for name in KEY]
         query = self.select(scores, *key, scores.c.in_force, scores.c.screened).select_from(SCORED)
-        for row in self.db.read(query.where(scores.c.week == week, ~traces.c.expired)):
-            is_drawn = sample is None or row.trace_id in sample
-            screened = row.screened and not is_drawn
-            in_force = row.judge in versions and (is_drawn or screened)
-            if (in_force, screened) != (row.in_force, row.screened):
-                own = {f"its_{name}": value for name, value in zip(KEY, row, strict=False)}
-                rows.append(own | {"in_force": in_force, "screened": screened})
+        rows = [
+            {f"its_{name}": value for name, value in zip(KEY, row, strict=False)}
+            for row in self.db.read(query.where(scores.c.week == week, ~traces.c.expired))
+            if row.in_force
+            != (
+                row.judge in versions and (row.screened or sample is None or row.trace_id in sample)
+            )
+        ]
         if rows:
             its = [column == sa.bindparam(f"its_{column.name}") for column in key]
+            change = self.update(scores, *its).values(in_force=~scores.c.in_force)
             with self.changing([week]) as connection:
-                connection.execute(self.update(scores, *its), rows)
+                connection.execute(change, rows)
 
     def tried(
         self, first: date, last: date, versions: list[str], *, screened: bool
@@ -93,9 +95,12 @@ class Findings(ScoreRows):
         return sorted((Score.model_validate(body) for (body,) in rows), key=_order)
 
     def scored(self, trace_ids: list[str]) -> set[tuple[str, str]]:
-        """Each trace and dimension that has a level."""
+        """Each trace and dimension that has a level in a sample.
+
+        A pick joins a grown sample only when its turn comes, and it is scored again from the cache.
+        """
         query = self.select(scores, scores.c.trace_id, scores.c.dimension)
-        query = query.where(scores.c.in_force, scores.c.value.is_not(None))
+        query = query.where(scores.c.in_force, ~scores.c.screened, scores.c.value.is_not(None))
         return set(map(tuple, self.among(query, scores.c.trace_id, trace_ids)))
 
     def worst(self, week: date, most: int) -> list[Score]:

@@ -84,7 +84,7 @@ scores = _records(
     _required("in_force", sa.Boolean),  # true if its judge is the one that last scored the week
     sa.Column("value", sa.Float),
     _required("low", sa.Boolean),
-    # True if the screen picked its trace, and the week's random sample does not hold it.
+    # True if the screen picked its trace, and the week's random sample has not reached it.
     sa.Column("screened", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Index("scores_by_week", "agent", "week"),
 )

@@ -24,6 +24,7 @@ FIGURES = {
     "low": count().filter(scores.c.low),
     "heldout_low": count().filter(scores.c.low & traces.c.heldout),
     "diagnosed": count(diagnoses.c.cause),
+    "l2_failed": count(diagnoses.c.judge) - count(diagnoses.c.cause),
     "issues": count(diagnoses.c.issue_id.distinct()),
     "no_majority": count().filter(~scores.c.body["majority"].as_boolean()),
 }
@@ -84,22 +85,25 @@ class Totals(ScoreRows):
 
         L2 reads a sample of those with a low score, so only that share of the others counts. One
         whose low scores it read in part counts whole in the first figure, and in part in the other.
+        L2 may fail on one kind of trace, so its failures count as read in the first figure.
         """
 
         def make() -> dict[str, tuple[float, float]]:
             low, read = count().filter(scores.c.low), count(diagnoses.c.issue_id)
-            own = self.sampled(first, last, scores.c.dimension, low.label("low"), read.label("n"))
+            tried = (read + FIGURES["l2_failed"]).label("tried")
+            figures = low.label("low"), read.label("n"), tried
+            own = self.sampled(first, last, scores.c.dimension, *figures)
             own = own.where(scores.c.value.is_not(None), ~traces.c.heldout)
             each = own.group_by(scores.c.dimension, UNIT).subquery()
             parts = sa.func.sum(sa.cast(each.c.n, sa.Float) / sa.func.nullif(each.c.low, 0))
-            counts = count(), count().filter(each.c.low > 0), count().filter(each.c.n > 0), parts
+            counts = count(), *(count().filter(n > 0) for n in (each.c.low, each.c.tried)), parts
             rows = self.db.read(sa.select(each.c.dimension, *counts).group_by(each.c.dimension))
             return {
                 name: (seen * whole / failed, seen * part / failed) if failed else (seen, seen)
                 for name, seen, failed, whole, part in rows
             }
 
-        return self.summary("subjects read", (first, last), None, make)
+        return self.summary("subjects tried", (first, last), None, make)
 
     def _week(self, week: date) -> Week | dict[str, Any]:
         def counted(*groups: Any, only: Any) -> list[Any]:

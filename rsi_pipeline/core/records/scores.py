@@ -132,6 +132,7 @@ class WeekSummary(Record):
     low: int = 0
     heldout_low: int = 0
     diagnosed: int = 0
+    l2_failed: int = 0  # low scores for which its answer could not be used
     issues: int = 0
     subjects: int = 0  # each counts once in the quality
     quality: float | None = None

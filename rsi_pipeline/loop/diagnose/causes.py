@@ -113,13 +113,13 @@ def regrade(judge: Judge, trace: Trace, score: Score) -> Case | None:
 
 def _fails_a_check(judge: Judge, dimension: Dimension, evidence: Evidence) -> bool:
     """Asks the rule as one question, since a model that picks a level passes many true faults."""
-    if not dimension.levels or dimension.cutoffs:  # cutoffs overrule what the levels say
+    if not dimension.levels:
         return False
     rubric = judge.rubric
     least, *higher = (dimension.levels[n] for n in rubric.levels if not rubric.is_low(n))
     asked = f"Is this true of the output{', or is it better' * bool(higher)}: {least}"
     checklist = Checklist(gather=COMPARED, questions=[Question(ask=asked)])
-    check = dimension.model_copy(update={"levels": None, "checklist": checklist})
+    check = dimension.model_copy(update={"levels": None, "checklist": checklist, "cutoffs": {}})
     voting = judge.of(rubric.model_copy(update={"dimensions": [check]})).voting
     return voting.vote("l2", check, evidence, 0, "regrade").level == rubric.levels[0]
 

@@ -88,8 +88,7 @@ def rank(
         looked = {week: n for (name, week), n in examined.items() if name == issue.dimension}
         until = sum(n for week, n in looked.items() if week <= last)
         since = sum(n for week, n in looked.items() if week > last)
-        cases = seen[issue.id].cases or seen[issue.id].screened
-        gone = since * cases >= CASES_MISSED * max(until, 1)
+        gone = since * seen[issue.id].cases >= CASES_MISSED * max(until, 1)
         is_new = last - first < weeks_per_tick * WEEK
         causes = seen[issue.id].causes
         return Standing(
@@ -145,10 +144,11 @@ def _with_shares(
     return list(map(with_share, issues))
 
 
-def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = None) -> Scorecard:
+def summaries_of(
+    agent: Agent, store: Store, weeks: tuple[date, date] | None = None
+) -> list[WeekSummary]:
     first, last = weeks or store.window()
-    counts, totals = store.traces.counts(), store.totals.weeks()
-    within = {week: each for week, each in totals.items() if first <= week <= last}
+    counts, within = store.traces.counts(), store.totals.weeks(first, last)
     # The quiet weeks since the newest trace are shown too, or a broken export would look healthy.
     until = last if weeks else min(this_week(), last + LATE_WEEKS * WEEK)
     # A window that reaches back over a gap does not list every empty week of it.
@@ -167,7 +167,14 @@ def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = N
         lost = (agent.config.inputs and store.marks.get(f"unanswered {week}")) or 0
         return widened(found, lost and lost / (lost + size.traces), "Some inputs got no answer.")
 
-    summaries = [summary(w) for w in weeks_between(first, until) if w in counts or w >= listed]
+    found = [summary(w) for w in weeks_between(first, until) if w in counts or w >= listed]
+    return found if counts or weeks else []
+
+
+def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = None) -> Scorecard:
+    first, last = weeks or store.window()
+    summaries, totals = summaries_of(agent, store, weeks), store.totals.weeks()
+    within = {week: each for week, each in totals.items() if first <= week <= last}
     decisions = store.decisions()
     roots = {each.issue_id: decisions.root(each.issue_id) for each in store.findings.decisions()}
     issues = rank(
@@ -183,10 +190,10 @@ def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = N
     issues = [_blamed(issue, blames.get(issue.id)) for issue in issues]
     return Scorecard(
         agent=agent.name,
-        weeks=summaries if counts or weeks else [],
+        weeks=summaries,
         issues=[issue for issue in issues if not decisions.is_dismissed(issue.id)],
         dismissed=[issue for issue in issues if decisions.is_dismissed(issue.id)],
-        gaps=gaps_of(agent.rubric, store, first, last) if sides else [],
+        gaps=gaps_of(agent.rubric, store, first, last) if store.feedback.counts() else [],
         edits=recent_edits(agent, store) if (first, last) == store.window() else [],
         screening=screening if screening.reason and is_sampled else None,
     )

@@ -82,6 +82,8 @@ class Dimension(WithGraders):
             raise ValueError(f"'{self.name}' is decided by code, so no judge is shown the policy")
         if self.is_coded and self.cutoffs:
             raise ValueError(f"'{self.name}' is decided by code, so it has no votes for cutoffs")
+        if self.invariant and self.cutoffs:
+            raise ValueError(f"'{self.name}' is an invariant, so cutoffs may not move its levels")
         return self
 
     @property
@@ -176,16 +178,21 @@ class Rubric(Settings):
                 raise ValueError(f"two dimensions are named '{dimension.name}'")
             if dimension.levels is not None and sorted(dimension.levels) != self.levels:
                 raise ValueError(f"'{dimension.name}' must describe the levels {self.levels}")
-            least = [dimension.cutoffs.get(level, 0) for level in self.levels[1:]]
-            is_whole = sorted(dimension.cutoffs) == self.levels[1:] and least == sorted(least)
-            if dimension.cutoffs and not is_whole:
+            if dimension.cutoffs and not self._holds(dimension.cutoffs):
                 raise ValueError(
-                    f"'{dimension.name}' needs cutoffs for the levels {self.levels[1:]}, "
-                    "and none may be below the one before it"
+                    f"'{dimension.name}' needs cutoffs for the levels {self.levels[1:]}, in rising "
+                    f"order, each above {self.levels[0]} and at most {self.levels[-1]}"
                 )
         if self.passing is not None and self.passing not in self.levels[1:]:
             raise ValueError(f"passing must be one of {self.levels[1:]}")
         return self
+
+    def _holds(self, cutoffs: Cutoffs) -> bool:
+        """The worst vote must stay the worst and the best the best, or failures could be hidden."""
+        lowest, *others = self.levels
+        least = [cutoffs.get(level, lowest) for level in others]
+        is_in_order = sorted(cutoffs) == others and least == sorted(least)
+        return is_in_order and lowest < least[0] and least[-1] <= others[-1]
 
     @property
     def levels(self) -> list[int]:
@@ -220,7 +227,7 @@ class Rubric(Settings):
         levels = dimension.levels or {}
         return {n: f"{name}. {levels[n]}" if levels else name for n, name in self.scale.items()}
 
-    def is_low(self, level: int) -> bool:
+    def is_low(self, level: float) -> bool:
         return level < (self.levels[-1] if self.passing is None else self.passing)
 
     def mapped(self, cutoffs: Cutoffs, votes: Iterable[float | None]) -> int:

@@ -59,12 +59,17 @@ class Voting:
     def vote(
         self, role: Role, dimension: Dimension, evidence: Evidence, sample: int, scope: str
     ) -> Vote:
-        """One vote, after any cutoffs. Sample 0 is the likeliest answer, and others are drawn."""
+        """Sample 0 is the model's likeliest answer; the others are drawn at random.
+
+        Cutoffs apply only to the model that they were fitted to, which is L1's.
+        """
         try:
             (vote,) = self._call(role, dimension, evidence, sample, 1, scope)
         except Filtered as error:
             return Vote(None, f"{FAILED}{error}.")
-        if vote.level is None or not dimension.cutoffs:
+        own, fitted = self._gateway.models.of(role), self._gateway.models.l1
+        is_fitted = (own.name, own.parameters) == (fitted.name, fitted.parameters)
+        if vote.level is None or not (dimension.cutoffs and is_fitted):
             return vote
         return vote._replace(level=self._rubric.mapped(dimension.cutoffs, [vote.level]))
 

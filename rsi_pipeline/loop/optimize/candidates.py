@@ -140,9 +140,10 @@ def untestable(config: AgentConfig, heldout: int) -> str | None:
     )
 
 
-def unfinished(rounds: Rounds) -> Round | None:
+def unfinished(rounds: Rounds, aim: str | None = None) -> Round | None:
+    """With an `aim`, an undecided candidate that has another is passed over."""
     for trial in reversed(rounds.trials()):
-        if trial.is_under_test:
+        if trial.is_under_test and aim in (None, *trial.candidate.aim):
             why = "An earlier candidate has no verdict yet, so it goes on with any fresh subjects."
         elif trial.is_unproposed:
             why = "An earlier candidate was accepted, and is still to be proposed."

@@ -117,8 +117,10 @@ def rows_for_search(
     dev: list[Trace],
     dev_rows: int | None = None,
 ) -> Rows:
-    version = version_of(baseline)
+    # The screen's picks look bad by choice, so their scores would understate the baseline.
+    version, picked = version_of(baseline), store.findings.picked(*store.window())
     current = [t for t in [*train, *dev] if t.prompt_version == version]
+    current = [t for t in current if t.place[0] not in picked]
     results, hints = as_scored(store, judge, current), as_hinted(store, judge, train)
     return Rows(train, first := dev[:dev_rows], results, hints, spare=dev[len(first) :])
 

@@ -122,7 +122,8 @@ def optimize(agent: Agent, store: Store, problem: Problem, private: list[Trace])
         """An issue may have been named from older traces, which the guards have not read."""
         issue = target.issue.but(definition="")  # no edit needs it
         masked = {name: user_data.masked(getattr(issue, name)) for name in ("title", "summary")}
-        return replace(target, issue=issue if issue.summary in recent else issue.but(**masked))
+        is_read = issue.summary in recent or not problem.in_place  # a judge's faults are named anew
+        return replace(target, issue=issue if is_read else issue.but(**masked))
 
     def publishable(rule: Rule) -> Rule:
         """A model named the issue from users' traces, and the name goes into a pull request."""

@@ -10,6 +10,7 @@ from rsi_pipeline.core.records import Screening, Trace
 from rsi_pipeline.models.embeddings import Embedder
 
 LONGEST = 600  # characters of a side. The embedding models read little more
+OPENING = 100  # characters of a tool's result
 NEIGHBOURS, CLOSEST = 10, 3
 COUNTS_WEIGHT = 0.3  # of a standardised count, beside embeddings of length 1
 TOP, LEAST_LIFT, CHANCE = 0.1, 2, 0.05
@@ -20,6 +21,7 @@ class Sketch(NamedTuple):
 
     asked: str
     did: str
+    got: str  # from its tools
     counts: list[int]
 
     @classmethod
@@ -28,9 +30,12 @@ class Sketch(NamedTuple):
         asked, answer = " ".join(map(as_text, reversed(said))), as_text(trace.output)
         calls = trace.tool_calls
         tools = " ".join(dict.fromkeys(call.name for call in calls))
-        errors = sum(bool(call.error) for call in calls)
+        results = [call.error or as_text(call.result)[:OPENING] for call in reversed(calls)]
+        # A chat log has no mark for a failed call, but its result nearly always has this word.
+        errors = sum(bool(c.error) or "error" in as_text(c.result)[:OPENING].lower() for c in calls)
         counts = [len(asked), len(answer), len(said), len(calls), errors, is_blank(trace.output)]
-        return cls(asked[:LONGEST], f"{tools} {answer}".strip()[:LONGEST], counts)
+        did, got = f"{tools} {answer}".strip(), " ".join(results)
+        return cls(asked[:LONGEST], did[:LONGEST], got[:LONGEST], counts)
 
 
 def features(embed: Embedder, sketches: Sequence[Sketch], known: int) -> np.ndarray:
@@ -41,7 +46,8 @@ def features(embed: Embedder, sketches: Sequence[Sketch], known: int) -> np.ndar
     from sklearn.neighbors import NearestNeighbors
     from sklearn.preprocessing import StandardScaler
 
-    asked, did = np.split(embed([s.asked for s in sketches] + [s.did for s in sketches]), 2)
+    texts = [getattr(sketch, side) for side in ("asked", "did", "got") for sketch in sketches]
+    asked, did, got = np.split(embed(texts), 3)
     index = NearestNeighbors(n_neighbors=NEIGHBOURS, algorithm="brute").fit(asked[:known])
     found = [index.kneighbors(), index.kneighbors(asked[known:])]  # none is its own neighbour
     distances, near = map(np.vstack, zip(*found, strict=True))
@@ -49,7 +55,7 @@ def features(embed: Embedder, sketches: Sequence[Sketch], known: int) -> np.ndar
     signs = [alike[:, :CLOSEST].mean(axis=1), alike.mean(axis=1), distances.mean(axis=1)]
     signs += [(asked * did).sum(axis=1), np.log1p([sketch.counts for sketch in sketches])]
     scaled = StandardScaler().fit(np.column_stack(signs)[:known]).transform(np.column_stack(signs))
-    return np.hstack([asked, did, COUNTS_WEIGHT * scaled])
+    return np.hstack([asked, did, got, COUNTS_WEIGHT * scaled])
 
 
 def risks(rows: np.ndarray, failed: Sequence[bool], weights: Iterable[float]) -> np.ndarray:
@@ -72,4 +78,5 @@ def tested(risk: np.ndarray, failed: Sequence[bool]) -> Screening:
         f"Of the {len(top)} that the screen ranked riskiest, {hits} had one."
     )
     helps = is_sure and hits * len(failed) >= LEAST_LIFT * total * len(top)
+    reason += "" if helps else " It must find twice as many as a random pick, beyond chance."
     return Screening(is_on=bool(helps), reason=reason)

@@ -61,12 +61,13 @@ def _ranked(
     hidden = _newest_first(card for card in store.traces.unseen(*window) if card.id in failed)
     hidden = list(unique_everseen(unique_everseen(hidden, UNIT), QUESTION))[:MOST_TESTED]
     sides = Counter(failed[card.id] for card in learnt)
-    if min(sides[True], sides[False]) < FEWEST_OF_EACH or len(hidden) < FEWEST_TESTED:
-        reason = (
-            f"It takes {FEWEST_OF_EACH} failures and as many passes to learn from, and "
-            f"{FEWEST_TESTED} held-out subjects with scores. There are {sides[True]}, "
-            f"{sides[False]} and {len(hidden)}."
-        )
+    needs = {
+        "failures to learn from": (sides[True], FEWEST_OF_EACH),
+        "passes to learn from": (sides[False], FEWEST_OF_EACH),
+        "held-out subjects to test it": (len(hidden), FEWEST_TESTED),
+    }
+    if lacks := [f"{n} of the {due} {what}" for what, (n, due) in needs.items() if n < due]:
+        reason = f"So far there are {', and '.join(lacks)}. A larger `budget` gets there sooner."
         return Screening(reason=reason), []
 
     say(f"Screening {count(len(waiting), 'trace')}.")
