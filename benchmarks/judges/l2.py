@@ -62,9 +62,11 @@ def report(bench: Bench, each: int, tuning: bool) -> str:
         judge = session.judge
         plain = l1.plain(judge)
         own_errors = [low for j in (judge, plain) for low in _marked_down(j, good)]
+        domains = [case for case in good if case.dimension == DOMAIN]
+        own_errors += [low for j in (judge, plain) for low in _marked_down(_misled(j), domains)]
         sets: dict[str, tuple[list[Low], tuple[Cause, ...]]] = {
             "Planted wrong scores: blames the judge": (_wrong_scores(judge, good), ("judge",)),
-            "Either L1's own wrong scores: blames the judge": (own_errors, ("judge",)),
+            "L1's own wrong scores: blames the judge": (own_errors, ("judge",)),
             "Bad rules: blames the rule": (_bad_rules(judge, good, tuning), ("rubric",)),
             "True faults: blames the judge": (faults := _marked_down(judge, bad), ("judge",)),
             "The plain judge's true faults: blames the judge": (
@@ -89,6 +91,12 @@ def report(bench: Bench, each: int, tuning: bool) -> str:
 def _marked_down(judge: Judge, cases: list[Planted]) -> list[Low]:
     scores = zip(cases, l1.scores(judge, cases), strict=True)
     return [Low(judge, case.trace, score) for case, score in scores if score.low]
+
+
+def _misled(judge: Judge) -> Judge:
+    """Shown the whole profile, it takes the industry for the field. Else L1 rarely errs."""
+    changed = judge.rubric.dimension(DOMAIN).model_copy(update={"input": ["profile"]})
+    return judge.of(judge.rubric.model_copy(update={"dimensions": [changed]}))
 
 
 def _wrong_scores(judge: Judge, good: list[Planted]) -> list[Low]:

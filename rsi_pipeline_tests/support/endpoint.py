@@ -22,6 +22,7 @@ TASKS = {
     "description": "label",
     "shows": "suggest",
     "answer_1": "grade",
+    "quotation": "diagnose",
     "cause": "diagnose",
     "same": "confirm",
     "title": "name",
@@ -114,7 +115,8 @@ def grade(request):
 
 def diagnose(request):
     topic = topic_in(request.fields["input"])
-    causes = request.body["response_format"]["json_schema"]["schema"]["properties"]["cause"]["enum"]
+    keys = request.body["response_format"]["json_schema"]["schema"]["properties"]
+    causes = keys["cause"]["enum"] if "cause" in keys else [None]
     return {"quotation": topic, "mistake": MISTAKES.get(topic, "It is fine."), "cause": causes[0]}
 
 

@@ -34,6 +34,7 @@ CAUSES: dict[Cause, str] = {
     "rubric": "the rule itself is unreasonable",
     "judge": "the output meets the rule, and was marked down by mistake",
 }
+CLEARED: tuple[Cause, ...] = ("judge",)  # a regrade passed it under the same rule
 # L2 is asked for a general rule, since descriptions of single cases differ too much to group.
 AS_A_RULE = (
     "One short sentence in the form 'When ..., the agent should ...': a general rule "
@@ -76,9 +77,10 @@ def task_for(
 ) -> type[dspy.Signature]:
     meanings = "; ".join(f"'{cause}' if {CAUSES[cause]}" for cause in causes)
     task = Diagnose.with_instructions("\n- ".join([Diagnose.instructions, *guidance]))
-    if "judge" in causes:
+    if causes == CLEARED:
         task = task.with_updated_fields("mistake", desc=NOT_THE_AGENTS)
-    task = task.append("cause", dspy.OutputField(desc=f"{meanings}."), Literal[causes])
+    else:
+        task = task.append("cause", dspy.OutputField(desc=f"{meanings}."), Literal[causes])
     return with_turn(task) if asks_turn else task
 
 
@@ -217,7 +219,8 @@ def _diagnose(
         sentence, quotation = whole_line(found["mistake"]), found["quotation"].strip()
         if sentence and quotes(source, quotation):
             about["turn"] = evidence.turn_in(found) or turn
-            return Diagnosis(**about, cause=found["cause"], sentence=sentence, quotation=quotation)
+            cause = found.get("cause", causes[0])
+            return Diagnosis(**about, cause=cause, sentence=sentence, quotation=quotation)
         problem = "its quotation is not in the trace" if sentence else "it gave no reason"
     return Diagnosis(**about, cause=None, sentence=f"L2 failed: {problem}.")
 
@@ -238,7 +241,7 @@ def _quotable(shown: dict[str, Any]) -> dict[str, list[str]]:
 def _possible_causes(judge: Judge, case: Case) -> tuple[Cause, ...]:
     """Leaves out the causes that code can rule out."""
     if case.regrade is not None and not judge.rubric.is_low(case.regrade):
-        return ("judge", "rubric")
+        return CLEARED
     grader, calls = judge.rubric.dimension(case.score.dimension).grader, case.trace.tool_calls
     # A grader that faults the agent's own actions rules the tools out, unless one of them failed.
     ruled_out = grader and grader.grades_conduct() and not any(call.error for call in calls)
