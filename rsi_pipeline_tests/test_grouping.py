@@ -4,6 +4,7 @@ from itertools import count
 
 import pytest
 
+from rsi_pipeline.loop.diagnose import weeks
 from rsi_pipeline.loop.diagnose.issues import OTHER
 from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
 from rsi_pipeline.ops.erasure import erase
@@ -144,11 +145,17 @@ def test_an_erased_subject_leaves_nothing_in_a_definition(shop, log):
     assert sorted(left) == ["", f"Like this: {MISTAKES['price']} ({SEEN[1]})."]
 
 
-def test_a_share_allows_for_the_low_scores_that_l2_did_not_read(shop, endpoint, log):
+def test_a_share_allows_for_the_low_scores_that_l2_did_not_read(shop, monkeypatch, log):
     log(rude=6, price=2)
-    shop.log(row(n, "refund") for n in SEEN[8:16])  # L2 fails on these
-    read = endpoint.script["diagnose"]
-    endpoint.script["diagnose"] = lambda r: read(r) if " prompt " in str(r.fields["input"]) else "?"
+    shop.log(row(n, "refund") for n in SEEN[8:16])  # the budget does not reach these
+    chosen, unread = weeks.to_diagnose, {f"t{n}" for n in SEEN[8:16]}
+    monkeypatch.setattr(
+        weeks,
+        "to_diagnose",
+        lambda *given: {
+            w: [c for c in own if c.id not in unread] for w, own in chosen(*given).items()
+        },
+    )
     shop.log(row(n, "password") for n in SEEN[16:40])
     shop.log(row(n, "password") for n in numbers("heldout")[:20])
     rude = card_of(shop).issues[0]

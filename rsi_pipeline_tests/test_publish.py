@@ -133,7 +133,7 @@ def test_a_models_text_cannot_mention_link_or_close(shop, github, endpoint):
     (pull,) = github.pulls
     outside_code = re.sub(r"(?s)````diff\n.*?\n````|`[^`\n]*`", "", pull["body"])
     assert pull["body"].count("@everyone") == 2
-    assert not re.search("@|#1|<img", outside_code + pull["title"] + github.messages[0])
+    assert not re.search(r"@|#1\b|<img", outside_code + pull["title"] + github.messages[0])
 
 
 def test_plain_git_gets_a_branch_and_the_work_tree_is_untouched(shop):

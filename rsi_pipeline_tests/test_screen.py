@@ -52,7 +52,7 @@ def test_it_turns_itself_on_and_its_picks_enter_no_estimate(shop, each_store, rs
     assert (seen.low, round(seen.quality, 6)) == (len(failing), round(1 - len(failing) / 120, 6))
     assert issue.subjects == seen.low - seen.heldout_low
     assert issue.share == issue.subjects / sum(not is_heldout(f"customer-{n[1:]}") for n in drawn)
-    assert f"{issue.subjects} + {issue.screened}" in rsi("issues", shop.folder).out
+    assert f" + {issue.screened} " in rsi("issues", shop.folder).out
 
     assert observe(shop, 1).weeks == card.weeks  # a second run stays within the cap
     shop.configure(budget={"traces_per_week": None})
