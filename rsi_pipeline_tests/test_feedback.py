@@ -125,6 +125,12 @@ def test_another_name_counts_once_it_is_listed(shop):
     assert sides(shop) == {TRACE: "disliked"}
 
 
+def test_a_table_of_later_feedback_may_end_its_lines_with_a_separator(shop):
+    shop.log([row(0)])
+    (shop.folder / "traces/later.csv").write_text("id,feedback,\nt0,down,\n")
+    assert sides(shop) == {"t0": "disliked"}
+
+
 def test_the_latest_opinion_stands_whatever_is_read_last(shop):
     old, new = ({"id": "t1", "feedback": v, "time": f"2026-03-0{v + 1}"} for v in (0, 1))
     save(shop, "all", new, row(1), old)

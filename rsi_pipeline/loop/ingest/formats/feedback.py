@@ -116,6 +116,8 @@ def _plain_alone(given: Json, fields: Mapping[str, str]) -> list[Feedback] | Non
     }
     row, tops = loosely(given), loosely({path.partition(".")[0]: 0 for path in own.values()})
     others = loosely({p.partition(".")[0]: 0 for name, p in fields.items() if name not in own})
+    if not row.get(""):  # a separator at the end of each line makes a column with no name
+        row.pop("", None)
     if not row.keys() <= (BESIDE | tops.keys()) - others.keys():
         return None
     row |= {name: value for name, path in own.items() if (value := pick(given, path)) is not None}
