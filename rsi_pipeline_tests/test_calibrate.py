@@ -45,6 +45,15 @@ def write_rule(endpoint, rule):
     endpoint.script["propose"] = propose
 
 
+def judged_by(grade, shop, endpoint):
+    endpoint.script["grade"] = grade
+    write_rule(endpoint, RULE)
+    shop.rubric(JUDGED)
+    shop.traffic(180)
+    shop.observe()
+    return shop
+
+
 @pytest.fixture
 def mappable(shop, endpoint):
     """A judge that gives 2 where people give 1, until its rubric says otherwise."""
@@ -53,12 +62,7 @@ def mappable(shop, endpoint):
         said = scripted.grade(request)
         return said if RULE in request.text else said | {"level": max(said["level"], 2)}
 
-    endpoint.script["grade"] = grade
-    write_rule(endpoint, RULE)
-    shop.rubric(JUDGED)
-    shop.traffic(180)
-    shop.observe()
-    return shop
+    return judged_by(grade, shop, endpoint)
 
 
 def no_credit(trace):
@@ -73,12 +77,7 @@ def harsh(shop, endpoint):
         said = scripted.grade(request)
         return said | {"level": max(said["level"], 2)} if RULE in request.text else said
 
-    endpoint.script["grade"] = grade
-    write_rule(endpoint, RULE)
-    shop.rubric(JUDGED)
-    shop.traffic(180)
-    shop.observe()
-    return shop
+    return judged_by(grade, shop, endpoint)
 
 
 def calibrated(shop, only=None):
