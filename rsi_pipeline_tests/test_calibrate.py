@@ -139,6 +139,21 @@ def test_cutoffs_are_tried_first_and_cost_no_search(mappable, rsi, endpoint):
         assert regrade(run.judge, wrong, score).regrade == 1  # only L1's model is mapped
 
 
+def test_cutoffs_do_not_move_the_levels_of_another_model(mappable, rsi):
+    mappable.review(no_credit)
+    mappable.merge(calibrated(mappable)[1].candidate)
+    assert "cutoffs" not in rsi("check", mappable.folder).err
+    mappable.configure(models={"l1": mappable.config["models"]["l2"]})
+    with mappable.session() as run:
+        score = run.judge.score_all(trace(0))[0]
+    assert (score.votes, score.level) == ([2], 2)
+    assert "The cutoffs of fit are not used" in rsi("check", mappable.folder).err
+    _, trial = calibrated(mappable)
+    (dimension,) = guidance.parse(trial.candidate.prompt).dimensions
+    assert (trial.verdict.accepted, dimension.cutoffs) == (True, {2: 2.5, 3: 2.5})
+    assert dimension.cutoffs_for.endswith("l2")
+
+
 def test_guidance_has_its_turn_after_cutoffs_were_declined(mappable):
     mappable.review(no_credit)
     Path(calibrated(mappable)[1].proposal.location).unlink()
@@ -391,10 +406,11 @@ def test_cutoffs_are_written_into_a_rubric(old):
         f"dimensions:\n  - name: fit\n    description: Fits.\n{old}    levels: {JUDGED['levels']}\n"
     )
     text = json.dumps({"dimensions": [JUDGED]}) if old is None else text
-    edited = guidance.rewritten(
-        guidance.rewritten(text, "fit", {2: 2, 3: 3}), "fit", {2: 1.2, 3: 2.5}
-    )
-    assert guidance.parse(edited).dimensions[0].cutoffs == {2: 1.2, 3: 2.5}
+    first = guidance.with_cutoffs(text, "fit", {2: 2, 3: 3}, "a/b")
+    (found,) = guidance.parse(
+        guidance.with_cutoffs(first, "fit", {2: 1.2, 3: 2.5}, "c: #1")
+    ).dimensions
+    assert (found.cutoffs, found.cutoffs_for) == ({2: 1.2, 3: 2.5}, "c: #1")
 
 
 def test_variance_is_split_among_its_sources():

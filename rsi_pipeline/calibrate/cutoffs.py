@@ -14,6 +14,7 @@ from rsi_pipeline.calibrate import guidance
 from rsi_pipeline.calibrate.referee import Reviewed
 from rsi_pipeline.core.records import Issue, Rule
 from rsi_pipeline.core.subjects import lottery, split_of
+from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Cutoffs, Rubric
 from rsi_pipeline.loop.optimize.choice import Found
 from rsi_pipeline.reviews.measures import Match, kappa, sorting
@@ -33,9 +34,12 @@ class Row(NamedTuple):
 
 
 def found(
-    rubric: Rubric, rounds: Rounds, text: str, target: str, reviewed: Mapping[Key, Reviewed]
+    judge: Judge, rounds: Rounds, text: str, target: str, reviewed: Mapping[Key, Reviewed]
 ) -> Found | None:
     """Cutoffs that are worth a test. After some that were not merged, guidance has its turn."""
+    rubric, model = judge.rubric, judge.gateway.models.l1.name
+    if target == L2 or rubric.dimension(target).invariant:
+        return None
     seen = (r for r in reviewed.values() if split_of(review_subject(r.trace.subject)) != "heldout")
     rows = [
         Row(r.trace.subject, fmean(votes), r.score.level, [review.level for review in r.reviews])
@@ -43,13 +47,16 @@ def found(
         if r.score.level is not None and (votes := [v for v in r.score.votes if v is not None])
     ]
     earlier = [t for t in rounds.trials() if target in t.candidate.aim and not t.is_void]
-    mapped = [t for t in earlier if t.candidate.rules[0].text.startswith(CUTOFFS)]
+    mapped = [
+        t
+        for t in earlier
+        if t.candidate.rules[0].text.startswith(CUTOFFS)
+        if guidance.parse(t.candidate.prompt).dimension(target).cutoffs_for == model
+    ]
     last = mapped[-1] if mapped and mapped[-1] is earlier[-1] else None
     has_lost = last and not (last.proposal and last.proposal.state == "merged")
     is_early = last and len(rows) < MORE_ROWS * last.candidate.dev_rows
-    if target == L2 or rubric.dimension(target).invariant or (has_lost and is_early):
-        return None
-    if not (shares := cross_validated(rubric, rows)):
+    if (has_lost and is_early) or not (shares := cross_validated(rubric, rows)):
         return None
     cutoffs, (before, after) = fit(rubric, rows), shares
     line = cutoffs_line(cutoffs)
@@ -64,7 +71,7 @@ def found(
         reason=f"Mapping the votes to new levels takes agreement on {target} from {before:.0%} to "
         f"{after:.0%}, on {len(rows)} train and dev rows, each left out of its own fit.",
         attempts=[],
-        prompt=guidance.rewritten(text, target, cutoffs),
+        prompt=guidance.with_cutoffs(text, target, cutoffs, model),
         rules=[Rule(text=line, issue=issue, subjects=len(wrong))],
         dev_rows=len(rows),
         dev_before=before,

@@ -38,6 +38,7 @@ from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 
 ReviewedRows = dict[Key, Reviewed]
+RUBRIC_DIFFERS = "The rubric here differs from the base branch's. Pull, or push your changes."
 
 
 def calibrate(
@@ -47,11 +48,13 @@ def calibrate(
     began = datetime.now(UTC)
     rows, rounds = reviewed_rows(store, judge, program), store.judge_rounds
     with store.working_on("judge_edits", lock="round"):
-        if why_not := _blocked(agent, store, program, rows):
-            rounds.save(round_ := _idle(why_not))
+        why_not = _blocked(agent, store, program, rows)
+        text = "" if why_not else hosts.of_rubric(agent, store.home).baseline()
+        if why_not or not guidance.parses_to(text, agent.rubric):
+            rounds.save(round_ := _idle(why_not or RUBRIC_DIFFERS))
             return round_
         is_free = not proposals.pending(rounds)
-        rounds.save(round_ := _round(agent, store, judge, rows, only))
+        rounds.save(round_ := _round(agent, store, judge, text, rows, only))
         trial = rounds.trial(round_.candidate_id)
         if trial and trial.is_under_test:
             (target,) = trial.candidate.aim
@@ -76,15 +79,17 @@ def _blocked(
         return "There are no reviews yet. `rsi reviews` or the review page collects them."
     if pending := proposals.pending(store.rounds):
         return f"An edit to the agent awaits a person: {pending}. No judge changes till then."
-    if not guidance.parses_to(hosts.of_rubric(agent, store.home).baseline(), agent.rubric):
-        return "The rubric here differs from the base branch's. Pull, or push your changes."
     return None
 
 
 def _round(
-    agent: Agent, store: Store, judge: Judge, rows: dict[str, ReviewedRows], only: str | None
+    agent: Agent,
+    store: Store,
+    judge: Judge,
+    text: str,
+    rows: dict[str, ReviewedRows],
+    only: str | None,
 ) -> Round:
-    text = hosts.of_rubric(agent, store.home).baseline()
     setup = judges_setup(agent.config, judge)
     retire_changed(store.judge_rounds, text, setup, list(rows))
     if going_on := unfinished(store.judge_rounds, only):
@@ -100,7 +105,7 @@ def _round(
         name = digest(target, text, setup, agent.config.search, answers, length=12)
         try:
             guidance.rewritten(text, target, ["A line."])
-            mappings[target] = cutoffs.found(agent.rubric, store.judge_rounds, text, target, theirs)
+            mappings[target] = cutoffs.found(judge, store.judge_rounds, text, target, theirs)
         except RsiError as error:  # its part of the rubric cannot be edited
             reasons.append(f"{target}: {error}")
             continue
@@ -170,6 +175,7 @@ def _search(
         history=history_of(rounds, name),
         settings=agent.config.search,
         budget=agent.config.budget,
+        is_judge=True,
         kinds=[] if target == L2 else [anchors.drafts],
     )
     found = optimize(agent, store, problem, private=[row.trace for row in rows.values()])

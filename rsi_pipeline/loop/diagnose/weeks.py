@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Any
 
-from more_itertools import map_reduce, partition
+from more_itertools import map_reduce
 
 from rsi_pipeline._util.errors import BadReply, CallFailed
 from rsi_pipeline._util.progress import as_finished
@@ -100,13 +100,10 @@ def to_diagnose(store: Store, weeks: list[date], plan: Plan) -> dict[date, list[
             low = [card for card in visible if card.id in waiting or card.id in earlier]
             # The sample's come first, and in their own order, so that those read stay random.
             picked = store.findings.picked(week, week)
-            sides = partition(picked.__contains__, (card.id for card in low))
+            sides = [c for c in low if c.id not in picked], [c for c in low if c.id in picked]
+            turns = (in_turns(side, "sample", MOST_OF_A_SUBJECT) for side in sides)
+            orders[week] = [card.id for side in turns for card in side]
             cards |= {card.id: card for card in low}
-            orders[week] = [
-                card.id
-                for side in sides
-                for card in in_turns(map(cards.__getitem__, side), "sample", MOST_OF_A_SUBJECT)
-            ]
             scores += sum(waiting.values())
     each = plan.costs.low_score * scores / max(len(cards) - len(done), 1)
     chosen = allot(orders, done, plan.left("l2", each), plan.has_round)

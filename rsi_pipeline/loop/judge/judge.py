@@ -167,8 +167,8 @@ class Judge:
         note, named = agreeing[0].note, [vote.turn for vote in agreeing if vote.turn]
         if not majority and any(vote is not None for vote in cast):
             note = f"The votes have no majority. {note}"
-        if level is not None and dimension.cutoffs:
-            voted, level = level, self.rubric.mapped(dimension.cutoffs, cast)
+        if level is not None and (cutoffs := dimension.cutoffs_of(self.gateway.models.l1.name)):
+            voted, level = level, self.rubric.mapped(cutoffs, cast)
             note += f" The cutoffs make its level {voted} a {level}." * (level != voted)
         found = result(level, note, votes=cast, majority=majority)
         return found.but(turn=median_low(named)) if named and found.low else found

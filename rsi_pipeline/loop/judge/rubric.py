@@ -71,6 +71,8 @@ class Dimension(WithGraders):
     """More instructions for the model that judges. `rsi calibrate` proposes these."""
     cutoffs: Cutoffs = {}
     """The least mean vote for each level above the lowest. `rsi calibrate` fits these."""
+    cutoffs_for: str = ""
+    """The model that the cutoffs were fitted to. They are not used with any other."""
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -90,6 +92,10 @@ class Dimension(WithGraders):
     def is_for_each_turn(self) -> bool:
         by_default = self.grader and self.grader.is_for_each_turn()
         return bool(by_default if self.each_turn is None else self.each_turn)
+
+    def cutoffs_of(self, model: str) -> Cutoffs:
+        """Another model's cutoffs could pass what this one rightly fails."""
+        return self.cutoffs if self.cutoffs_for in ("", model) else {}
 
     def scores(self, turn: Turn) -> bool:
         """Whether a turn alone can show how the agent does on this."""

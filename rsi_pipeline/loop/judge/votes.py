@@ -69,7 +69,7 @@ class Voting:
             return Vote(None, f"{FAILED}{error}.")
         own, fitted = self._gateway.models.of(role), self._gateway.models.l1
         is_fitted = (own.name, own.parameters) == (fitted.name, fitted.parameters)
-        if vote.level is None or not (dimension.cutoffs and is_fitted):
+        if vote.level is None or not (is_fitted and dimension.cutoffs_of(own.name)):
             return vote
         return vote._replace(level=self._rubric.mapped(dimension.cutoffs, [vote.level]))
 

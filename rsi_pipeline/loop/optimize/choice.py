@@ -145,7 +145,8 @@ def _why_nothing(problem: Problem, search: Lineage, attempts: list[Attempt]) -> 
     if not search.edits:
         details = "; ".join(dict.fromkeys(attempt.detail for attempt in attempts))
         return f"All {len(attempts)} proposed edits failed or were refused: {details}."
-    if problem.in_place and all(old and new.said and new.said == old.said for new, old in edited):
+    is_same = all(old and new.said and new.said == old.said for new, old in edited)
+    if is_same and not problem.is_judge:
         return (
             "No edit changed any of the agent's outputs. "
             "The edits have no effect, or the runner ignores the prompt that it is given."

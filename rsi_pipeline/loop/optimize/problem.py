@@ -74,7 +74,7 @@ class Problem:
     settings: Search
     budget: Budget
     cases_broken: Callable[[Wording], list[Case]] = lambda _: []
-    in_place: bool = False  # the prompt's own lines may change. A judge only gets lines added
+    is_judge: bool = False  # then only lines of guidance change, and never the judge's rule
     descriptions: Mapping[str, str] = field(default_factory=dict)  # today's, where they may change
     schemas: Sequence[Any] = ()  # of the agent's answer and of its tools
     locked: Sequence[str] = ()

@@ -105,7 +105,7 @@ def contradicting(problem: Problem, parent: Wording, edit: Edit) -> list[Place]:
     """The local model is not asked, since its false alarms would drop clauses that gain."""
     gateway = problem.gateway
     added = {at: text for at, c in _changes(edit).items() if (text := c.new.strip())}
-    if gateway.models.proposer.is_local or not (added and problem.in_place):
+    if gateway.models.proposer.is_local or problem.is_judge or not added:
         return []
     room = gateway.view("proposer") // 3
     inputs = {

@@ -76,7 +76,6 @@ def search_edits(
         settings,
         budget,
         cases_broken,
-        in_place=True,
         descriptions=program.descriptions,
         schemas=list(
             filter(
@@ -122,7 +121,7 @@ def optimize(agent: Agent, store: Store, problem: Problem, private: list[Trace])
         """An issue may have been named from older traces, which the guards have not read."""
         issue = target.issue.but(definition="")  # no edit needs it
         masked = {name: user_data.masked(getattr(issue, name)) for name in ("title", "summary")}
-        is_read = issue.summary in recent or not problem.in_place  # a judge's faults are named anew
+        is_read = issue.summary in recent or problem.is_judge  # a judge's faults are named anew
         return replace(target, issue=issue if is_read else issue.but(**masked))
 
     def publishable(rule: Rule) -> Rule:

@@ -44,7 +44,7 @@ class Suspects:
     def _blamed(self, parent: Wording, target: Target) -> Target:
         problem, name = self._problem, target.issue.dimension
         lines, before = parent.lines(problem.descriptions), problem.adapter.rollouts
-        if not (problem.in_place and lines) or problem.has_mended(parent, target):
+        if problem.is_judge or not lines or problem.has_mended(parent, target):
             return target
         seen = [
             r

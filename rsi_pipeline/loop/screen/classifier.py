@@ -30,9 +30,10 @@ class Sketch(NamedTuple):
         asked, answer = " ".join(map(as_text, reversed(said))), as_text(trace.output)
         calls = trace.tool_calls
         tools = " ".join(dict.fromkeys(call.name for call in calls))
-        results = [call.error or as_text(call.result)[:OPENING] for call in reversed(calls)]
+        ended = [(call.error, as_text(call.result)[:OPENING]) for call in reversed(calls)]
+        results = [error or result for error, result in ended]
         # A chat log has no mark for a failed call, but its result nearly always has this word.
-        errors = sum(bool(c.error) or "error" in as_text(c.result)[:OPENING].lower() for c in calls)
+        errors = sum(bool(error) or "error" in result.lower() for error, result in ended)
         counts = [len(asked), len(answer), len(said), len(calls), errors, is_blank(trace.output)]
         did, got = f"{tools} {answer}".strip(), " ".join(results)
         return cls(asked[:LONGEST], did[:LONGEST], got[:LONGEST], counts)

@@ -33,7 +33,7 @@ def drafts(brief: Brief) -> list[Draft]:
 
 def is_due(brief: Brief) -> bool:
     """An example is one of four wordings or more."""
-    return brief.problem.in_place and brief.problem.settings.wordings > 3
+    return not brief.problem.is_judge and brief.problem.settings.wordings > 3
 
 
 def _write(brief: Brief) -> Rule:

@@ -57,7 +57,7 @@ class Brief:
     @property
     def open_lines(self) -> list[Line]:
         """The lines and descriptions that an edit may touch."""
-        lines = self.wording.lines(self.problem.descriptions) if self.problem.in_place else []
+        lines = [] if self.problem.is_judge else self.wording.lines(self.problem.descriptions)
         locks = Locks(self.problem.locked, self.prompt)
         return [line for line in lines if not locks.holds(line)]
 

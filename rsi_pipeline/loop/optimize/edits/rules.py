@@ -65,7 +65,7 @@ def _ask(brief: Brief, sample: int, avoid: list[str] | None, view: int) -> str:
     }
     task = WriteRule if problem.gateway.models.proposer.is_local else WriteFullRule
     answer = brief.ask(
-        task if problem.in_place else WriteGuidance, inputs, sample, shared=["prompt"]
+        WriteGuidance if problem.is_judge else task, inputs, sample, shared=["prompt"]
     )
     if not (line := whole_line(answer["instruction"]).removeprefix("- ")):
         raise BadReply("the rule is empty")

@@ -9,7 +9,7 @@ def drafts(brief: Brief) -> list[Draft]:
     text = " ".join(f"{dimension.name}: {dimension.description}".split())
     tried = not brief.is_first or problem.history.has_lost(text)
     # To follow its instructions is no instruction, and a judge is shown its rule already.
-    if dimension.policy or not problem.in_place:
+    if dimension.policy or problem.is_judge:
         return []
     if tried or problem.settings.wordings == 1 or quotes(brief.prompt, dimension.description):
         return []
