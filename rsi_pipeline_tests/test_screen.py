@@ -76,12 +76,14 @@ def test_it_stays_off_where_failures_cannot_be_told_from_the_trace(shop):
     assert "ranked riskiest" in card.screening.reason
 
 
-def test_picks_are_paid_for_from_l1s_share_of_the_budget(shop, endpoint):
+def test_picks_are_paid_for_from_l1s_share_of_the_budget(shop, endpoint, rsi):
     shop.rubric(JUDGED)
     shop.configure(budget={"calls": 600})
     calls = []
     for ago in (2, 1):
         log(shop, ago)
+        l1, *_ = rsi("check", shop.folder, "--json").json["plan"]
+        assert ("The screen picks about 60 of them" in l1["work"]) == (ago == 1)
         with shop.session() as run:
             import_traces(run.agent, run.store)
             loop.score(run, [week(ago)])
