@@ -6,7 +6,17 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.judges import coverage, cutoffs, dialogues, grouping, issues, l1, l2, screening
+from benchmarks.judges import (
+    coverage,
+    cutoffs,
+    dialogues,
+    grouping,
+    issues,
+    l1,
+    l2,
+    screened_chats,
+    screening,
+)
 from benchmarks.judges.bench import Bench
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.config import LOCAL
@@ -58,6 +68,12 @@ def calibration(out: Out, data: Data, model: str = LOCAL, api_base: str = "") ->
 def screen(data: Data, seeds: Annotated[int, typer.Option(min=1)] = 10) -> None:
     """Judge five weeks of Banking77 with the screen and without. Needs no language model."""
     print(screening.report(data, seeds))
+
+
+@app.command("screen-chats")
+def screen_chats(data: Data) -> None:
+    """Rank tau-bench's airline conversations by their risk. Needs no language model."""
+    print(screened_chats.report(data / "gpt-4o-airline.json"))
 
 
 @app.command("cutoffs")
