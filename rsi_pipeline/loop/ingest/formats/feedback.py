@@ -40,7 +40,7 @@ HIGHEST = 100  # of any scale. A larger number is something else, such as an ord
 
 def alone(given: Any, fields: Mapping[str, str]) -> list[Feedback] | None:
     """None unless the row is nothing but a score. A score that is no user's gives an empty list."""
-    if not isinstance(given, dict):
+    if not (isinstance(given, dict) and given.keys().isdisjoint(CONTENT)):
         return None
     row = loosely(given)
     if row.keys() == {"logrecord"}:
@@ -60,6 +60,8 @@ def alone(given: Any, fields: Mapping[str, str]) -> list[Feedback] | None:
 def in_plain_row(row: Json, trace_id: str, subject: str) -> list[Feedback]:
     """`row` has our names for its fields."""
     given = as_data((row := loosely(row)).get("feedback"))
+    if given is None and "feedbackcomment" not in row:
+        return []
     if isinstance(given, list):
         raise ValueError("its feedback is a list, where a value or {value, comment} is due")
     own = loosely(given) if isinstance(given, dict) else {"value": given}
