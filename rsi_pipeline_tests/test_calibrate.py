@@ -228,10 +228,13 @@ def test_reviewed_cases_become_anchors_without_their_words(harsh, endpoint):
         return said | {"level": max(said["level"], 2)} if "level 2 to a" in request.text else said
 
     def describe(request):
-        copied = "" if request.fields.get("do_not_use") else re.search(r"c\d+x", request.text)[0]
-        return {"case_in_short": f"It names a queue. {copied}"}
+        return {"case_in_short": "It names a queue. " + re.search(r"c\d+x", request.text)[0]}
 
-    endpoint.script |= {"grade": grade, "anchor": describe}
+    def generalise(request):
+        conduct, _, topic = request.fields["description"].rpartition(" ")
+        return {"topics": [topic], "conduct": conduct}
+
+    endpoint.script |= {"grade": grade, "anchor": describe, "generalise": generalise}
     harsh.review(partial_credit)
     _, trial = calibrated(harsh)
     assert trial.verdict.accepted

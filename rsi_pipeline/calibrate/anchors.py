@@ -13,7 +13,8 @@ from rsi_pipeline._util.errors import BadReply
 from rsi_pipeline._util.text import as_text, shorten, whole_line
 from rsi_pipeline.core.records import Rule
 from rsi_pipeline.loop.optimize.adapter import Result
-from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft
+from rsi_pipeline.loop.optimize.edits.kind import TRIES, Brief, Draft
+from rsi_pipeline.models import limits
 
 OPENING, MOST = "A reviewer gave level", 5
 
@@ -25,9 +26,18 @@ class DescribeCase(dspy.Signature):
     judges_instructions: str = dspy.InputField()
     case: Any = dspy.InputField()
     person_said: str = dspy.InputField()
-    do_not_use: list[str] = dspy.InputField()
     case_in_short: str = dspy.OutputField(
         desc="One short sentence: what the output does well or badly, that earned this level."
+    )
+
+
+class Generalise(dspy.Signature):
+    """Shorten a description to the agent's conduct, so that it fits a case on any topic."""
+
+    description: str = dspy.InputField()
+    topics: list[str] = dspy.OutputField(desc="Its topics, products and names.")
+    conduct: str = dspy.OutputField(
+        desc="What it did well and badly, in 15 words with none of those."
     )
 
 
@@ -45,15 +55,20 @@ def drafts(brief: Brief) -> list[Draft]:
 
 
 def _write(brief: Brief, result: Result) -> Rule:
-    def describe(avoid: list[str] | None, view: int) -> str:
+    def describe(view: int) -> str:
         inputs = {
             "judges_instructions": brief.prompt,
             "case": shorten(as_text(result.asked.input), view),
             "person_said": result.scores[brief.dimension.name].note,
-            "do_not_use": avoid,
         }
         return whole_line(brief.ask(DescribeCase, inputs, 0)["case_in_short"])
 
-    if not (text := brief.without_copies(describe)):
+    text = limits.within(brief.problem.gateway.view("proposer"), describe)
+    # A small model that still sees the case repeats its words, even if told to avoid them.
+    # Only its likeliest answer is taken, since a sampled one may turn blame into praise.
+    for _ in range(TRIES):
+        if brief.guards.user_data.copied(text):
+            text = whole_line(brief.ask(Generalise, {"description": text}, 0)["conduct"])
+    if not text:
         raise BadReply("the description is empty")
     return brief.rule(f"{OPENING} {result.asked.reference[0]} to a case like this: {text}")

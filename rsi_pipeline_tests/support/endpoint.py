@@ -50,6 +50,7 @@ TASKS = {
     "contradicting": "contradict",
     "weakens": "stakes",
     "case_in_short": "anchor",
+    "conduct": "generalise",
     "translation": "translate",
 }
 
