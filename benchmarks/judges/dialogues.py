@@ -59,6 +59,7 @@ def report(bench: Bench, data: Path) -> str:
         outcome = "\n".join([round_.reason, *tried])
         for trial in session.store.judge_rounds.trials():
             edited, scope = guidance.parse(trial.candidate.prompt), scope_of(trial.candidate)
+            arms["As written, run again by the gate"] = _levels(session, RUBRIC, heldout, scope)
             arms["With the edit"] = _levels(session, edited, heldout, scope)
             outcome += f"\n{trial.verdict!r}"
         cost = session.store.ledger.spent()
