@@ -87,6 +87,13 @@ def test_each_turn_builds_on_the_gains_before_it_and_each_winner_runs_on_all_of_
     assert all(ids(DEV) <= world.ran(*RULES[:n]) for n in range(4))
 
 
+def test_a_later_turn_does_not_add_an_earlier_turns_line_again(world):
+    world.drafts = lambda brief, _: [Draft([lambda: brief.rule(A)])]
+    found = world.search()
+    assert (world.ran(A, A), rules_in(found.prompt)) == (set(), [A])
+    assert "it only repeats a line of the prompt" in [each.detail for each in found.attempts]
+
+
 @pytest.mark.parametrize(("mended", "parents"), [(TRAIN[:4], [[]]), (TRAIN[4:5], [[], [A]])])
 def test_much_smaller_issues_wait_once_a_large_one_is_mended(world, mended, parents):
     world.turns[0] = [replace(world.target(A), subjects=13)]

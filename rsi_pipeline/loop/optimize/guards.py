@@ -16,6 +16,7 @@ from rsi_pipeline.loop.optimize.user_data import UserData
 from rsi_pipeline.loop.optimize.wording import Wording
 
 LEAST_ROOM = 2000  # characters by which even a short prompt may grow: about 25 definitions
+REPEATS = "it only repeats a line of the prompt"
 WORD = re.compile(r"[\w-]+")
 UNFINISHED = (",", ":", "...", "…", "\uff0c", "\uff1a", "、", "\u060c")
 
@@ -56,7 +57,7 @@ class Guards:
             return f"it changes the name {name}"
         kept = set(map(words, today.splitlines())) - set(map(words, removed.splitlines()))
         if words(added) and all(words(line) in kept for line in added.splitlines()):
-            return "it only repeats a line of the prompt"
+            return REPEATS
         is_cut = added.rstrip().endswith(UNFINISHED) and not removed.rstrip().endswith(UNFINISHED)
         if re.search(r"</?think>", added) or is_cut:
             return "its text is unfinished"
@@ -74,6 +75,12 @@ class Guards:
             ):
                 return "a person closed or reverted a proposal with this edit"
         return None
+
+
+def repeats(rule: Rule, parent: Wording) -> bool:
+    """Whether it adds a line that is there already, perhaps from an earlier turn of the search."""
+    is_added = not (rule.replaces or rule.describes)
+    return is_added and words(rule.text) in (words(line.text) for line in lines_in(parent.prompt))
 
 
 def _new_lines(before: str, after: str) -> str:
