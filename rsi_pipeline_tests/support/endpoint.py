@@ -188,6 +188,7 @@ SCRIPT |= {
     "analogy": lambda _: {"analogous_line": ""},
     "example": lambda _: {"example": "For example, a greeting needs no queue."},
     "anchor": lambda _: {"case_in_short": "The answer names a queue."},
+    "generalise": lambda _: {"topics": [], "conduct": "It gives an answer."},
     "choose": lambda _: {"place": "none"},
     "contradict": lambda _: {"contradicting": []},
     "stakes": lambda _: {"weakens": "nothing"},
