@@ -37,6 +37,7 @@ def test_it_turns_itself_on_and_its_picks_enter_no_estimate(shop, each_store, rs
     first = observe(shop, 2)
     assert (first.screening.is_on, first.weeks[0].judged, first.weeks[0].picked) == (True, CAP, 0)
     log(shop, 1)
+    assert "The screen picks about 60 of them" in rsi("check", shop.folder, "--json").out
     card = observe(shop, 1)
     (seen,), (issue,) = card.weeks, card.issues
     assert (seen.judged, seen.picked) == (120, 60)

@@ -35,7 +35,7 @@ def draw(store: Store, judge: Judge, plan: Plan, weeks: Sequence[date]) -> None:
         ]
         samples: dict[date, list[str] | None] = dict.fromkeys(weeks)
         if weeks and (cap or not is_free):
-            picked = PICKED if judge.settings.screen and store.marks.screening().is_on else 0
+            picked = picked_share(store, judge)
             orders = {}
             for week in weeks:
                 had = drawn[week].size if week in drawn else 0  # a sample that is paid for stays
@@ -53,6 +53,11 @@ def draw(store: Store, judge: Judge, plan: Plan, weeks: Sequence[date]) -> None:
             size = sizes[week] if sample is None else len(sample)
             about = {"among": sizes[week], "subjects": counts[week].subjects}
             store.marks.set_draw(week, Draw(size=size, basis=basis, **about))
+
+
+def picked_share(store: Store, judge: Judge) -> float:
+    """The share of L1's traces that the screen picks, where not all can be judged."""
+    return PICKED if judge.settings.screen and store.marks.screening().is_on else 0
 
 
 def _less(room: int, due: int, picked: float, least: int) -> int:
