@@ -16,7 +16,6 @@ from rsi_pipeline.loop.optimize.user_data import UserData
 from rsi_pipeline.loop.optimize.wording import Wording
 
 LEAST_ROOM = 2000  # characters by which even a short prompt may grow: about 25 definitions
-REPEATS = "it only repeats a line of the prompt"
 WORD = re.compile(r"[\w-]+")
 UNFINISHED = (",", ":", "...", "…", "\uff0c", "\uff1a", "、", "\u060c")
 
@@ -35,7 +34,8 @@ class Guards:
         self._room = max(int(len(baseline) * max_growth), LEAST_ROOM)
         self._declined, self.user_data, self.locks = declined, user_data, Locks(locked, baseline)
 
-    def refusal(self, wording: Wording) -> str | None:
+    def refusal(self, wording: Wording, parent: Wording | None = None) -> str | None:
+        """`parent` is what the last edit was made to, if the search has gone past the baseline."""
         prompt, rewordings = wording
         if self.locks.are_broken_by(prompt, rewordings):
             return "it changes a line that is locked"
@@ -55,9 +55,8 @@ class Guards:
             return "it changes nothing"
         if name := _respelt(removed, added):
             return f"it changes the name {name}"
-        kept = set(map(words, today.splitlines())) - set(map(words, removed.splitlines()))
-        if words(added) and all(words(line) in kept for line in added.splitlines()):
-            return REPEATS
+        if _only_repeats(parent.text if parent else today, wording.text):
+            return "it only repeats a line of the prompt"
         is_cut = added.rstrip().endswith(UNFINISHED) and not removed.rstrip().endswith(UNFINISHED)
         if re.search(r"</?think>", added) or is_cut:
             return "its text is unfinished"
@@ -77,10 +76,10 @@ class Guards:
         return None
 
 
-def repeats(rule: Rule, parent: Wording) -> bool:
-    """Whether it adds a line that is there already, perhaps from an earlier turn of the search."""
-    is_added = not (rule.replaces or rule.describes)
-    return is_added and words(rule.text) in (words(line.text) for line in lines_in(parent.prompt))
+def _only_repeats(before: str, after: str) -> bool:
+    added, removed = _new_lines(before, after), _new_lines(after, before)
+    kept = set(map(words, before.splitlines())) - set(map(words, removed.splitlines()))
+    return bool(words(added)) and all(words(line) in kept for line in added.splitlines())
 
 
 def _new_lines(before: str, after: str) -> str:

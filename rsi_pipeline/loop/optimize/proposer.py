@@ -12,7 +12,7 @@ from rsi_pipeline.loop.optimize.blame.places import line_of
 from rsi_pipeline.loop.optimize.clauses import within_schemas
 from rsi_pipeline.loop.optimize.edits import KINDS
 from rsi_pipeline.loop.optimize.edits.kind import Brief, Draft, Kind
-from rsi_pipeline.loop.optimize.guards import REPEATS, Guards, repeats
+from rsi_pipeline.loop.optimize.guards import Guards
 from rsi_pipeline.loop.optimize.lineage import Lineage
 from rsi_pipeline.loop.optimize.problem import Problem, Target
 from rsi_pipeline.loop.optimize.race import Edit
@@ -45,9 +45,9 @@ class Proposer:
                     self._note(target.issue, "refused", "it puts a judge's rule into a description")
                 elif loses_an_answer(self._problem, target, parent, left):
                     self._note(target.issue, "refused", LOSES_AN_ANSWER)
-                elif repeats(left, parent):
-                    self._note(target.issue, "refused", REPEATS)
-                elif refusal := self.guards.refusal(parent.edited([*rules, left])):
+                elif refusal := self.guards.refusal(
+                    parent.edited([*rules, left]), parent.edited(rules)
+                ):
                     self._note(target.issue, "refused", refusal)
                 else:
                     rules.append(left)

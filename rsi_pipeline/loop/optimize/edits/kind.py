@@ -149,7 +149,7 @@ class Brief:
         avoid: list[str] = []
         for number in range(TRIES):
             text = write(number, avoid or None)
-            if not self.guards.refusal(self.wording.edited([self.rule(text)])):
+            if not self.guards.refusal(self.wording.edited([self.rule(text)]), self.wording):
                 break
             avoid += self.guards.user_data.to_avoid(text)
         return text
