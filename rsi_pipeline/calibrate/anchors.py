@@ -67,8 +67,9 @@ def _write(brief: Brief, result: Result) -> Rule:
     # A small model that still sees the case repeats its words, even if told to avoid them.
     # Only its likeliest answer is taken, since a sampled one may turn blame into praise.
     for _ in range(TRIES):
-        if brief.guards.user_data.copied(text):
-            text = whole_line(brief.ask(Generalise, {"description": text}, 0)["conduct"])
+        if not brief.guards.user_data.copied(text):
+            break
+        text = whole_line(brief.ask(Generalise, {"description": text}, 0)["conduct"])
     if not text:
         raise BadReply("the description is empty")
     return brief.rule(f"{OPENING} {result.asked.reference[0]} to a case like this: {text}")

@@ -48,10 +48,12 @@ def calibrate(
     began = datetime.now(UTC)
     rows, rounds = reviewed_rows(store, judge, program), store.judge_rounds
     with store.working_on("judge_edits", lock="round"):
-        why_not = _blocked(agent, store, program, rows)
-        text = "" if why_not else hosts.of_rubric(agent, store.home).baseline()
-        if why_not or not guidance.parses_to(text, agent.rubric):
-            rounds.save(round_ := _idle(why_not or RUBRIC_DIFFERS))
+        if why_not := _blocked(agent, store, program, rows):
+            rounds.save(round_ := _idle(why_not))
+            return round_
+        text = hosts.of_rubric(agent, store.home).baseline()
+        if not guidance.parses_to(text, agent.rubric):
+            rounds.save(round_ := _idle(RUBRIC_DIFFERS))
             return round_
         is_free = not proposals.pending(rounds)
         rounds.save(round_ := _round(agent, store, judge, text, rows, only))

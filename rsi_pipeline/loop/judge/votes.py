@@ -69,9 +69,10 @@ class Voting:
             return Vote(None, f"{FAILED}{error}.")
         own, fitted = self._gateway.models.of(role), self._gateway.models.l1
         is_fitted = (own.name, own.parameters) == (fitted.name, fitted.parameters)
-        if vote.level is None or not (is_fitted and dimension.cutoffs_of(own.name)):
+        cutoffs = dimension.cutoffs_of(own.name)
+        if vote.level is None or not (is_fitted and cutoffs):
             return vote
-        return vote._replace(level=self._rubric.mapped(dimension.cutoffs, [vote.level]))
+        return vote._replace(level=self._rubric.mapped(cutoffs, [vote.level]))
 
     def fewest_calls(self, role: Role) -> int:
         """The calls for one score. Votes at the same temperature can come from one call."""
