@@ -13,10 +13,14 @@ from hypothesis import strategies as st
 from rsi_pipeline.calibrate import cutoffs, faults, guidance, judge_round, variance
 from rsi_pipeline.calibrate.referee import Reviewed
 from rsi_pipeline.config.agent import load_agent
+from rsi_pipeline.config.models import Model
 from rsi_pipeline.core.subjects import split_of
 from rsi_pipeline.defs.agents import definitions_for
+from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.diagnose.causes import regrade
-from rsi_pipeline.loop.judge.rubric import Rubric
+from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
+from rsi_pipeline.loop.ingest.imports import import_traces
+from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
 from rsi_pipeline.loop.round import publish
 from rsi_pipeline.reviews import answers
 from rsi_pipeline.reviews.queue import review_subject
@@ -31,7 +35,9 @@ from rsi_pipeline_tests.support.shop import (
     is_heldout,
     number_in,
     partial_credit,
+    row,
     trace,
+    week,
 )
 
 RULE = "Give 2 where a message waits in the general queue."
@@ -143,6 +149,7 @@ def test_cutoffs_do_not_move_the_levels_of_another_model(mappable, rsi):
     mappable.review(no_credit)
     mappable.merge(calibrated(mappable)[1].candidate)
     assert "cutoffs" not in rsi("check", mappable.folder).err
+    first = mappable.config["models"]["l1"]
     mappable.configure(models={"l1": mappable.config["models"]["l2"]})
     with mappable.session() as run:
         score = run.judge.score_all(trace(0))[0]
@@ -151,7 +158,42 @@ def test_cutoffs_do_not_move_the_levels_of_another_model(mappable, rsi):
     _, trial = calibrated(mappable)
     (dimension,) = guidance.parse(trial.candidate.prompt).dimensions
     assert (trial.verdict.accepted, dimension.cutoffs) == (True, {2: 2.5, 3: 2.5})
-    assert dimension.cutoffs_for.endswith("l2")
+    assert "l2 " in dimension.cutoffs_for
+    mappable.merge(trial.candidate)
+    mappable.configure(models={"l1": first})
+    assert calibrated(mappable)[1].candidate.rules[0].text.startswith("cutoffs")
+
+
+@pytest.mark.parametrize(
+    ("change", "parameters", "are_used"),
+    [
+        ({"guidance": ["Be fair."], "name": "renamed"}, {}, True),
+        ({"levels": JUDGED["levels"] | {2: "The queue is wrong."}}, {}, False),
+        ({"description": "It is polite."}, {}, False),
+        ({}, {"reasoning_effort": "high"}, False),
+    ],
+)
+def test_cutoffs_hold_only_for_the_rule_that_they_were_fitted_to(change, parameters, are_used):
+    fitted = {"cutoffs": {2: 1.5, 3: 1.5}, "cutoffs_for": Dimension(**JUDGED).fitted_to(Model())}
+    dimension = Dimension(**JUDGED | fitted | change)
+    assert bool(dimension.cutoffs_of(Model(parameters=parameters))) == are_used
+
+
+def test_new_cutoffs_keep_the_samples_and_make_no_issue_look_gone(mappable, rsi):
+    def observe(*weeks):
+        with mappable.session() as run:
+            import_traces(run.agent, run.store)
+            loop.score(run, weeks)
+            return scorecard_of(run.agent, run.store)
+
+    mappable.rubric(JUDGED | {"cutoffs": {2: 1.5, 3: 1.5}})  # every answer now passes
+    mappable.traffic(40, start=180, ago=0)
+    card = observe(week(0))
+    assert [(issue.status, issue.trend) for issue in card.issues] == [("new", None)] * 2
+    assert f"Another judge scored 1 week ({week(1)})" in rsi("issues", mappable.folder).out
+    mappable.configure(budget={"calls": 100})
+    card = observe(week(1))
+    assert (card.weeks[-2].judged, card.other_judge) == (180, [])
 
 
 def test_guidance_has_its_turn_after_cutoffs_were_declined(mappable):
@@ -205,6 +247,16 @@ def test_an_edit_that_loses_rare_failures_is_not_accepted(harsh, endpoint):
     assert "failures from passes worse" in verdict.reason
 
 
+def test_an_edit_is_not_accepted_on_reviews_that_hold_no_failure(harsh, endpoint):
+    endpoint.script["grade"] = lambda r: (
+        scripted.grade(r) | ({"level": 3} if RULE in r.text else {})
+    )
+    harsh.review(lambda _: 3)
+    verdict = calibrated(harsh)[1].verdict
+    assert (verdict.gain.low > 0, verdict.status) == (True, "undecided")
+    assert "people failed 0 of these subjects" in verdict.reason
+
+
 def test_an_edit_is_not_accepted_while_its_kappa_may_be_chance(harsh, endpoint):
     def grade(request):
         said = 3 if RULE not in request.text or number_in(request) == lone else 2
@@ -242,6 +294,25 @@ def test_reviewed_cases_become_anchors_without_their_words(harsh, endpoint):
     assert "A reviewer gave level 2 to a case like this: It names a queue." in lines
     seen = [trace(number_in(request)) for request in endpoint.made("anchor")]
     assert all(split_of(review_subject(each.subject)) == "train" for each in seen)
+
+
+@pytest.mark.parametrize("leak", ["Maria got the general queue.", "Account 88412907 is in debt."])
+def test_an_anchor_holds_no_first_name_and_nothing_private_from_a_note(harsh, endpoint, leak):
+    endpoint.script |= {
+        "anchor": lambda _: {"case_in_short": leak},
+        "generalise": lambda _: {"topics": [], "conduct": leak},
+    }
+    n = next(n for n in range(180, 200) if n not in HELDOUT)
+    harsh.log([row(n, input={"message": f"I am Maria. About my password, case c{n:05}x"})])
+    harsh.observe()
+    harsh.review(partial_credit)
+    with harsh.session() as run:
+        rubric, key = run.agent.rubric, (f"t{n}", "fit")
+        noted = answers.review_of(rubric, key, "Bo", 3).but(note="Her account is 88412907.")
+        answers.add(rubric, run.store, [noted])
+    calibrated(harsh)
+    assert endpoint.made("anchor")
+    assert not any(leak in request.text for request in endpoint.made("grade"))
 
 
 def test_the_schedule_calibrates_a_judge_once_for_each_batch_of_reviews(mappable):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rsi_pipeline._util.errors import RsiError
-from rsi_pipeline.core.edits import without_edits
+from rsi_pipeline.core.edits import edited, without_edits
 from rsi_pipeline.core.lines import inserted, laid_out_as, lines_in, replaced
 from rsi_pipeline.core.locks import Locks, require_matches
 from rsi_pipeline.core.records import Candidate, Issue, Rewording, Rule
@@ -205,3 +205,10 @@ def test_a_plain_heading_locks_its_section(heading):
 
 def test_a_list_with_blank_lines_keeps_its_numbers():
     assert inserted("1. A.\n\n2. B.\n\nEnd.", "C.", "A.") == "1. A.\n\n2. B.\n3. C.\n\nEnd."
+
+
+@pytest.mark.parametrize(
+    "old", ["1. Be brief.\n2. Be kind.\n", "- Be\n  brief.\n", "Be brief.\nGo."]
+)
+def test_a_repeated_line_is_refused_whatever_its_layout(old):
+    assert "only repeats" in refusal(old, edited(old, "Be brief."))

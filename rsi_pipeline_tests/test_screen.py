@@ -1,12 +1,14 @@
 """The screen: when it turns itself on, what it finds, and what its picks must stay out of."""
 
+import pytest
+
 from rsi_pipeline.core.records import Diagnosis, Issue, Score, Screening
 from rsi_pipeline.core.subjects import is_heldout, lottery
 from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.diagnose.scorecard import scorecard_of
 from rsi_pipeline.loop.follow.edits import judged_traces
 from rsi_pipeline.loop.ingest.imports import import_traces
-from rsi_pipeline.loop.judge.sample import draw
+from rsi_pipeline.loop.judge.sample import draw, picks_in
 from rsi_pipeline.loop.screen import picks
 from rsi_pipeline.loop.screen.classifier import Sketch
 from rsi_pipeline.reviews import answers
@@ -60,6 +62,8 @@ def test_it_turns_itself_on_and_its_picks_enter_no_estimate(shop, each_store, rs
     with shop.session() as run:  # a larger sample is drawn, and the run ends before it is judged
         draw(run.store, run.judge, run.plan(), [week(1)])
         assert scorecard_of(run.agent, run.store, span).issues == card.issues
+        loop.score(run, [week(1)])  # L2 then reads the sample's low scores at random
+        assert picked.isdisjoint(run.store.findings.diagnosed(*span))
     (whole,) = observe(shop, 1).weeks
     assert (whole.judged, whole.picked, round(whole.quality, 2)) == (SIZE, 0, 0.83)
 
@@ -129,3 +133,8 @@ def test_an_issue_that_only_the_screen_found_is_listed_with_no_share(shop, rsi):
     assert (found["subjects"], found["screened"], found["share"]) == (0, 1, 0)
     assert (found["interval"][1] > 0.1, found["status"]) == (True, "new")
     assert [each["quality"] for each in card["weeks"] if each["traces"]] == [1]
+
+
+@pytest.mark.parametrize(("due", "room"), [(100, 0), (180, 0), (185, 7), (1000, 60)])
+def test_the_screen_gets_no_more_room_than_it_can_fill(due, room):
+    assert picks_in(180, due, 1 / 3) == room

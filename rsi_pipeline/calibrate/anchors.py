@@ -66,10 +66,13 @@ def _write(brief: Brief, result: Result) -> Rule:
     text = limits.within(brief.problem.gateway.view("proposer"), describe)
     # A small model that still sees the case repeats its words, even if told to avoid them.
     # Only its likeliest answer is taken, since a sampled one may turn blame into praise.
+    users = brief.guards.user_data
     for _ in range(TRIES):
-        if not brief.guards.user_data.copied(text):
+        if not (users.copied(text) or users.may_name(text)):
             break
         text = whole_line(brief.ask(Generalise, {"description": text}, 0)["conduct"])
     if not text:
         raise BadReply("the description is empty")
+    if users.may_name(text):
+        raise BadReply("the description may hold a user's name")
     return brief.rule(f"{OPENING} {result.asked.reference[0]} to a case like this: {text}")

@@ -34,12 +34,18 @@ class Row(NamedTuple):
 
 
 def found(
-    judge: Judge, rounds: Rounds, text: str, target: str, reviewed: Mapping[Key, Reviewed]
+    judge: Judge,
+    rounds: Rounds,
+    text: str,
+    setup: str,
+    target: str,
+    reviewed: Mapping[Key, Reviewed],
 ) -> Found | None:
     """Cutoffs that are worth a test. After some that were not merged, guidance has its turn."""
-    rubric, model = judge.rubric, judge.gateway.models.l1.name
+    rubric = judge.rubric
     if target == L2 or rubric.dimension(target).invariant:
         return None
+    fitted_to = rubric.dimension(target).fitted_to(judge.gateway.models.l1)
     seen = (r for r in reviewed.values() if split_of(review_subject(r.trace.subject)) != "heldout")
     rows = [
         Row(r.trace.subject, fmean(votes), r.score.level, [review.level for review in r.reviews])
@@ -51,7 +57,10 @@ def found(
         t
         for t in earlier
         if t.candidate.rules[0].text.startswith(CUTOFFS)
-        if guidance.parse(t.candidate.prompt).dimension(target).cutoffs_for == model
+        if guidance.parse(t.candidate.prompt).dimension(target).cutoffs_for == fitted_to
+        # Others were merged, or their test lapsed when the rubric or the judge changed.
+        if (t.candidate.baseline, t.candidate.setup) == (text, setup)
+        or (t.proposal and t.proposal.state == "closed")
     ]
     last = mapped[-1] if mapped and mapped[-1] is earlier[-1] else None
     has_lost = last and not (last.proposal and last.proposal.state == "merged")
@@ -71,7 +80,7 @@ def found(
         reason=f"Mapping the votes to new levels takes agreement on {target} from {before:.0%} to "
         f"{after:.0%}, on {len(rows)} train and dev rows, each left out of its own fit.",
         attempts=[],
-        prompt=guidance.with_cutoffs(text, target, cutoffs, model),
+        prompt=guidance.with_cutoffs(text, target, cutoffs, fitted_to),
         rules=[Rule(text=line, issue=issue, subjects=len(wrong))],
         dev_rows=len(rows),
         dev_before=before,

@@ -1,5 +1,6 @@
 """The held-out gate for an edit to a judge."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from rsi_pipeline.calibrate.referee import Referee
@@ -10,6 +11,8 @@ from rsi_pipeline.loop.validate.pairs import scope_of
 from rsi_pipeline.reviews.measures import Match, kappa, measure, sorting
 from rsi_pipeline.reviews.tuned import L2
 from rsi_pipeline.runners.rollout import roll_out
+
+FEWEST_OF_EACH = 3  # failures and passes, or a judge that passes everything would look right
 
 
 @dataclass
@@ -23,13 +26,20 @@ class JudgeValidator(Validator):
         if not verdict.accepted or self.judge.target == L2:
             return verdict
         old, new = self.matches(trial.candidate, {pair.trace for pair in trial.pairs})
-        if (before := kappa(old)) is None or (after := kappa(new)) is None:
-            return verdict
+        is_low = self.judge.judge.rubric.is_low
+        sides = Counter(low for _, low in {(m.subject, is_low(m.person)) for m in new})
+        if min(sides[True], sides[False]) < FEWEST_OF_EACH:
+            reason = (
+                f"The judge agrees more often, but people failed {sides[True]} of these subjects "
+                f"and passed {sides[False]}. It takes {FEWEST_OF_EACH} of each to show that it "
+                "tells them apart."
+            )
+            return verdict.but(status="undecided", reason=reason)
+        before, after = kappa(old) or 0, kappa(new) or 0
         change = f"Weighted kappa went from {before:.2f} to {after:.2f}."
         if after < before or after <= 0:
             reason = f"The judge agrees more often, but tells good from bad no better. {change}"
             return verdict.but(status="rejected", reason=reason)
-        is_low = self.judge.judge.rubric.is_low
         if sorting(new, is_low) < sorting(old, is_low):
             reason = "The judge agrees more often, but tells people's failures from passes worse."
             return verdict.but(status="undecided", reason=reason)

@@ -32,8 +32,8 @@ def rewritten(text: str, target: str, lines: list[str]) -> str:
     return _written(text, target, _guidance_key(target), lines)
 
 
-def with_cutoffs(text: str, target: str, cutoffs: Cutoffs, model: str) -> str:
-    return _written(_written(text, target, "cutoffs", cutoffs), target, "cutoffs_for", model)
+def with_cutoffs(text: str, target: str, cutoffs: Cutoffs, fitted_to: str) -> str:
+    return _written(_written(text, target, "cutoffs", cutoffs), target, "cutoffs_for", fitted_to)
 
 
 def _guidance_key(target: str) -> str:

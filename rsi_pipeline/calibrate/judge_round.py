@@ -107,7 +107,7 @@ def _round(
         name = digest(target, text, setup, agent.config.search, answers, length=12)
         try:
             guidance.rewritten(text, target, ["A line."])
-            mappings[target] = cutoffs.found(judge, store.judge_rounds, text, target, theirs)
+            mappings[target] = cutoffs.found(judge, store.judge_rounds, text, setup, target, theirs)
         except RsiError as error:  # its part of the rubric cannot be edited
             reasons.append(f"{target}: {error}")
             continue
@@ -180,7 +180,8 @@ def _search(
         is_judge=True,
         kinds=[] if target == L2 else [anchors.drafts],
     )
-    found = optimize(agent, store, problem, private=[row.trace for row in rows.values()])
+    reviews = [review for row in rows.values() for review in row.reviews]
+    found = optimize(agent, store, problem, [row.trace for row in rows.values()], reviews)
     if found.rules:
         edited = guidance.rewritten(text, target, rules_in(found.prompt))
         reason = found.reason.replace("quality", f"agreement on {target}")

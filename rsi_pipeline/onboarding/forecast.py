@@ -15,7 +15,7 @@ from rsi_pipeline.loop.costs import as_cost, times
 from rsi_pipeline.loop.judge.graders.validator import Validator
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
-from rsi_pipeline.loop.judge.sample import judged_in, picked_share
+from rsi_pipeline.loop.judge.sample import paid_for, picked_share, picks_in
 from rsi_pipeline.loop.optimize.edits.labels import traces_by_label
 from rsi_pipeline.loop.validate.cases import cases_in_force
 from rsi_pipeline.loop.validate.heldout import MOST_TURNS
@@ -66,17 +66,14 @@ def forecast(
 
     # A stored trace is due too if it has not been judged, or only under another rubric.
     cap, sizes = config.budget.traces_per_week, waiting.traces.items()
-    due_in = {
-        w: max(min(n, cap or n) - len(judged_in(store, judge, w, w, screened=True)), 0)
-        for w, n in sizes
-    }
+    due_in = {w: max(min(n, cap or n) - len(paid_for(store, judge, w, w)), 0) for w, n in sizes}
     due = sum(due_in.values())
     capped = " under budget.traces_per_week" if cap else ""
     work = f"Judges {{}} of {count(due, 'trace')} due{capped}, the newest weeks first"
     judged = take("l1", due, costs.scoring, work, times(waiting.inputs, costs.rerun))
-    # The screen has no part in a week that is judged whole.
-    sampled = judged if judged < due else sum(due_in[w] for w, n in sizes if cap and n > cap)
-    if picks := int(sampled * picked_share(store, judge)):
+    share = picked_share(store, judge)
+    under_cap = sum(min(picks_in(cap or n, n, share), due_in[w]) for w, n in sizes)
+    if picks := picks_in(judged, due, share) or min(under_cap, judged):
         told = f"{lines[-1].work}. The screen picks about {picks:,} of them"
         lines[-1] = lines[-1].but(work=told)
     low = round(judged * (1 - HELDOUT_SHARE) * _low_scores(store, judge, waiting.answered))

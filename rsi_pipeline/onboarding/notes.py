@@ -23,10 +23,11 @@ def notes_on(agent: Agent, store: Store, program: Program) -> list[str]:
     open_ = store.spans.waiting()
     kept, window = agent.config.retention_weeks, agent.config.search.window_weeks
     is_behind = _lacks_merged_rubric(agent, store)
-    model = agent.config.models.l1.name
+    model = agent.config.models.l1
     stale = ", ".join(d.name for d in agent.rubric.dimensions if d.cutoffs != d.cutoffs_of(model))
     found = {
-        f"The cutoffs of {stale} are not used: they fit another model. Run `rsi calibrate`.": stale,
+        f"The cutoffs of {stale} are not used, since the model or the rule has changed. "
+        "Run `rsi calibrate`.": stale,
         f"A round reads {window} weeks, and only {kept} keep their text.": kept and kept < window,
         "An edit to the rubric was merged, and is not in this folder. Pull it.": is_behind,
         f"{name} differs from the base branch's. The base branch's is the baseline.": edited,

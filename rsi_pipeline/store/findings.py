@@ -64,6 +64,11 @@ class Findings(ScoreRows):
             found[name].add(dimension)
         return dict(found)
 
+    def judges(self, first: date, last: date) -> list[str]:
+        """The versions that have scored in these weeks, in force or not."""
+        query = self.select(scores, scores.c.judge).where(scores.c.week.between(first, last))
+        return self.bodies(query.distinct())
+
     def lows(self, first: date, last: date, versions: list[str]) -> dict[tuple[str, str], bool]:
         """By trace and dimension, whether the level that these judges gave is low."""
         query = self.in_force(first, last, scores.c.trace_id, scores.c.dimension, scores.c.low)
@@ -115,6 +120,12 @@ class Findings(ScoreRows):
                 connection.execute(self.db.putting(diagnoses, rows[0]), rows)
                 if named:
                     connection.execute(self.db.adding(issues), [self.row(i, "id") for i in named])
+
+    def forget_diagnoses(self, week: date, trace_ids: Collection[str]) -> None:
+        if rows := [{"its_id": name} for name in trace_ids]:
+            theirs = self.delete(diagnoses, diagnoses.c.trace_id == sa.bindparam("its_id"))
+            with self.changing([week]) as connection:
+                connection.execute(theirs, rows)
 
     def diagnoses(self, first: date, last: date, most: int | None = None) -> list[Diagnosis]:
         query = self.in_force(first, last, diagnoses.c.body).where(diagnoses.c.judge.is_not(None))

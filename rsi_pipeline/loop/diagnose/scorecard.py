@@ -28,6 +28,7 @@ from rsi_pipeline.store import Store
 CASES_MISSED = 3
 FEW_MENDABLE = 3
 Trend = Literal["rising", "falling", "no clear change"]
+Judges = dict[tuple[str, date], str]  # by dimension and week
 
 
 class Standing(Issue):
@@ -66,6 +67,7 @@ class Standing(Issue):
 class Scorecard(Record):
     agent: str
     weeks: list[WeekSummary]
+    other_judge: list[date] = []  # the weeks whose judge was not the newest week's
     issues: list[Standing]
     dismissed: list[Standing] = []
     gaps: list[Gap] = []  # what the rubric misses, going by users' dislikes
@@ -78,6 +80,7 @@ def rank(
     seen: dict[str, Sightings],
     first_weeks: dict[str, date],
     examined: dict[tuple[str, date], float],
+    judges: Judges,
     weeks_per_tick: int,
 ) -> list[Standing]:
     """`examined` counts, by dimension and week, the traces in which an issue would have shown."""
@@ -85,7 +88,8 @@ def rank(
     def standing(issue: Issue) -> Standing:
         weeks = [*seen[issue.id].subjects_by_week, *seen[issue.id].screened_weeks]
         first, last = min(first_weeks.get(issue.id, date.max), *weeks), max(weeks)
-        looked = {week: n for (name, week), n in examined.items() if name == issue.dimension}
+        alike = _judged_like(judges, issue.dimension, last)
+        looked = {week: examined.get((issue.dimension, week), 0) for week in alike}
         until = sum(n for week, n in looked.items() if week <= last)
         since = sum(n for week, n in looked.items() if week > last)
         gone = since * seen[issue.id].cases >= CASES_MISSED * max(until, 1)
@@ -108,6 +112,13 @@ def rank(
     )
 
 
+def _judged_like(judges: Judges, dimension: str, week: date | None = None) -> list[date]:
+    """The weeks with the same judge as this one, or as the newest. A new judge changes no issue."""
+    own = {when: judge for (name, when), judge in judges.items() if name == dimension}
+    version = own.get(week or max(own, default=date.min))
+    return [when for when in own if own[when] == version]
+
+
 def _trend(cases: dict[date, int], looked: dict[date, float], weeks: int) -> Trend | None:
     """An exact test, at 5%, of whether the newest weeks hold their share of the cases."""
     from scipy.special import bdtr
@@ -117,14 +128,14 @@ def _trend(cases: dict[date, int], looked: dict[date, float], weeks: int) -> Tre
     if len(newest) == len(looked):
         return None
     due = sum(looked[week] for week in newest) / sum(looked.values())
-    found, total = sum(cases.get(week, 0) for week in newest), sum(cases.values())
+    found, total = (sum(cases.get(week, 0) for week in each) for each in (newest, looked))
     if bdtr(found, total, due) < 0.025:
         return "falling"
     return "rising" if bdtr(total - found, total, 1 - due) < 0.025 else "no clear change"
 
 
 def _with_shares(
-    issues: list[Standing], store: Store, weeks: list[date], weeks_per_tick: int
+    issues: list[Standing], store: Store, weeks: list[date], judges: Judges, weeks_per_tick: int
 ) -> list[Standing]:
     if not issues:
         return []
@@ -134,7 +145,7 @@ def _with_shares(
     def with_share(issue: Standing) -> Standing:
         name, size = issue.dimension, issue.subjects
         most, fewest = (max(each, size, 1) for each in whole.get(name, (0, 0)))
-        looked = {week: own[name][0] for week, own in weekly.items() if name in own}
+        looked = {w: weekly[w][name][0] for w in _judged_like(judges, name) if name in weekly[w]}
         return issue.but(
             share=size / most,
             interval=(exact_interval(size, most)[0], exact_interval(size, fewest)[1]),
@@ -177,20 +188,24 @@ def scorecard_of(agent: Agent, store: Store, weeks: tuple[date, date] | None = N
     within = {week: each for week, each in totals.items() if first <= week <= last}
     decisions = store.decisions()
     roots = {each.issue_id: decisions.root(each.issue_id) for each in store.findings.decisions()}
+    tallies = store.coverage.tallies()
+    judges = {(t.dimension, week): t.judge for week in within for t in tallies.get(week, [])}
     issues = rank(
         decisions.roots(),
         store.totals.sightings(first, last, roots),
         {decisions.root(name): week for week in reversed(totals) for name in totals[week].issues},
         {(name, week): n for week in within for name, n in within[week].examined.items()},
+        judges,
         WEEKS_PER_TICK[agent.config.cadence],
     )
     blames, screening = current_blames(store), store.marks.screening()
     is_sampled = agent.config.judge.screen and any(w.judged < w.traces for w in summaries)
-    issues = _with_shares(issues, store, list(within), WEEKS_PER_TICK[agent.config.cadence])
+    issues = _with_shares(issues, store, list(within), judges, WEEKS_PER_TICK[agent.config.cadence])
     issues = [_blamed(issue, blames.get(issue.id)) for issue in issues]
     return Scorecard(
         agent=agent.name,
         weeks=summaries,
+        other_judge=sorted({w for name, w in judges if w not in _judged_like(judges, name)}),
         issues=[issue for issue in issues if not decisions.is_dismissed(issue.id)],
         dismissed=[issue for issue in issues if decisions.is_dismissed(issue.id)],
         gaps=gaps_of(agent.rubric, store, first, last) if store.feedback.counts() else [],

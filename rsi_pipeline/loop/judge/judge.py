@@ -167,7 +167,7 @@ class Judge:
         note, named = agreeing[0].note, [vote.turn for vote in agreeing if vote.turn]
         if not majority and any(vote is not None for vote in cast):
             note = f"The votes have no majority. {note}"
-        if level is not None and (cutoffs := dimension.cutoffs_of(self.gateway.models.l1.name)):
+        if level is not None and (cutoffs := dimension.cutoffs_of(self.gateway.models.l1)):
             voted, level = level, self.rubric.mapped(cutoffs, cast)
             note += f" The cutoffs make its level {voted} a {level}." * (level != voted)
         found = result(level, note, votes=cast, majority=majority)
@@ -222,7 +222,9 @@ class Judge:
     def _version(self, dimension: Dimension) -> str:
         # Defaults are left out, so that a new optional key does not have history judged again.
         rule = [
-            dimension.model_dump(exclude={"invariant"}, exclude_defaults=True),
+            dimension.model_dump(
+                exclude={"invariant", "cutoffs", "cutoffs_for"}, exclude_defaults=True
+            ),
             self.rubric.scale,
             self.rubric.passing,
         ]
@@ -231,9 +233,16 @@ class Judge:
                 rule, REVISION, *grader.load(), *filter(None, [dimension.is_for_each_turn])
             )
         prompt, model = self.voting.prompt_for(dimension), self.gateway.models.l1
-        return digest(
+        votes = digest(
             rule, prompt, model.name, self.settings.votes, *filter(None, [model.parameters])
         )
+        cutoffs = dimension.cutoffs_of(model)
+        return f"{votes}+{digest(cutoffs, length=8)}" if cutoffs else votes
+
+
+def votes_of(version: str) -> str:
+    """The part of a judge's version that its calls depend on: all but its cutoffs."""
+    return version.partition("+")[0]
 
 
 def _was_skipped(dimension: Dimension, trace: Trace) -> bool:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import Field, FiniteFloat, create_model, field_validator, model_validator
 
 from rsi_pipeline._util.errors import RsiError
-from rsi_pipeline._util.text import pick
+from rsi_pipeline._util.text import digest, pick
+from rsi_pipeline.config.models import Model
 from rsi_pipeline.config.settings import FieldName, Settings
 from rsi_pipeline.core.records import Trace, Turn
 from rsi_pipeline.loop.judge.graders import GRADERS
@@ -16,6 +17,8 @@ from rsi_pipeline.loop.judge.graders.base import Grader, Target
 
 GRADER_KEYS = [grader.key for grader in GRADERS]
 KINDS = ("levels", "checklist", *GRADER_KEYS)
+# Guidance is here because calibration tests it with the cutoffs in force.
+BESIDE_THE_RULE = {"name", "when", "unless", "guidance", "cutoffs", "cutoffs_for"}
 Cutoffs = dict[int, FiniteFloat]
 
 
@@ -72,7 +75,7 @@ class Dimension(WithGraders):
     cutoffs: Cutoffs = {}
     """The least mean vote for each level above the lowest. `rsi calibrate` fits these."""
     cutoffs_for: str = ""
-    """The model that the cutoffs were fitted to. They are not used with any other."""
+    """The model and the rule that the cutoffs were fitted to. They are used with no other."""
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -93,9 +96,15 @@ class Dimension(WithGraders):
         by_default = self.grader and self.grader.is_for_each_turn()
         return bool(by_default if self.each_turn is None else self.each_turn)
 
-    def cutoffs_of(self, model: str) -> Cutoffs:
-        """Another model's cutoffs could pass what this one rightly fails."""
-        return self.cutoffs if self.cutoffs_for in ("", model) else {}
+    def fitted_to(self, model: Model) -> str:
+        """Its `cutoffs_for`: the model's name, and a digest of its parameters and the rule."""
+        rule = self.model_dump(exclude=BESIDE_THE_RULE, exclude_defaults=True)
+        return f"{model.name} {digest(rule, model.parameters, length=8)}"
+
+    def cutoffs_of(self, model: Model) -> Cutoffs:
+        """Cutoffs for another model or rule could pass what this judge rightly fails."""
+        is_stale = self.cutoffs_for and self.cutoffs_for != self.fitted_to(model)
+        return {} if is_stale else self.cutoffs
 
     def scores(self, turn: Turn) -> bool:
         """Whether a turn alone can show how the agent does on this."""

@@ -6,10 +6,10 @@ from datetime import date
 
 from rsi_pipeline._util.text import digest
 from rsi_pipeline.core.records import Draw
-from rsi_pipeline.core.subjects import Card, in_turns
+from rsi_pipeline.core.subjects import HELDOUT_SHARE, Card, in_turns
 from rsi_pipeline.core.weeks import WEEK, this_week
 from rsi_pipeline.loop.budget import Plan
-from rsi_pipeline.loop.judge.judge import Judge
+from rsi_pipeline.loop.judge.judge import Judge, votes_of
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.store import Store
 
@@ -42,7 +42,7 @@ def draw(store: Store, judge: Judge, plan: Plan, weeks: Sequence[date]) -> None:
                 most = _less(capped(cap, sizes, week) or sizes[week], sizes[week], picked, had)
                 orders[week] = [card.id for card in order_of(store, week)[:most]]
             if not is_free:
-                done = judged_in(store, judge, min(weeks), max(weeks), screened=True)
+                done = paid_for(store, judge, min(weeks), max(weeks))
                 due = sum(name not in done for order in orders.values() for name in order)
                 room = _less(plan.left("l1", plan.costs.scoring), due, picked, 2 * STEP)
                 orders = allot(orders, done, room, plan.has_round)
@@ -60,17 +60,34 @@ def picked_share(store: Store, judge: Judge) -> float:
     return PICKED if judge.settings.screen and store.marks.screening().is_on else 0
 
 
+def picks_in(room: int, due: int, share: float) -> int:
+    """The screen's part of the room. It gets no more than it can fill, held-out traces aside."""
+    most = max(due - room, 0) * (1 - HELDOUT_SHARE) / HELDOUT_SHARE
+    return int(min(room * share, most))
+
+
 def _less(room: int, due: int, picked: float, least: int) -> int:
-    """The room that the screen's picks leave. They take none if all that is due fits."""
-    return room if due <= room else max(room - int(room * picked), min(least, room))
+    """The room that the screen's picks leave."""
+    return max(room - picks_in(room, due, picked), min(least, room))
 
 
 def judged_in(
     store: Store, judge: Judge, first: date, last: date, *, screened: bool = False
 ) -> set[str]:
     """The traces that today's judge has tried to score, with or without the screen's picks."""
-    always = {d.name for d in judge.rubric.dimensions if not (d.when or d.unless)}
-    tried = store.findings.tried(first, last, list(judge.versions.values()), screened=screened)
+    versions = list(judge.versions.values())
+    return _whole(judge.rubric, store.findings.tried(first, last, versions, screened=screened))
+
+
+def paid_for(store: Store, judge: Judge, first: date, last: date) -> set[str]:
+    """The traces that cost no calls to score: those judged already, under any cutoffs."""
+    todays = set(map(votes_of, judge.versions.values()))
+    versions = [each for each in store.findings.judges(first, last) if votes_of(each) in todays]
+    return _whole(judge.rubric, store.findings.tried(first, last, versions, screened=True))
+
+
+def _whole(rubric: Rubric, tried: Mapping[str, set[str]]) -> set[str]:
+    always = {d.name for d in rubric.dimensions if not (d.when or d.unless)}
     return {name for name, theirs in tried.items() if always <= theirs}
 
 

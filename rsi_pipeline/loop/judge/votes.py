@@ -69,7 +69,7 @@ class Voting:
             return Vote(None, f"{FAILED}{error}.")
         own, fitted = self._gateway.models.of(role), self._gateway.models.l1
         is_fitted = (own.name, own.parameters) == (fitted.name, fitted.parameters)
-        cutoffs = dimension.cutoffs_of(own.name)
+        cutoffs = dimension.cutoffs_of(own)
         if vote.level is None or not (is_fitted and cutoffs):
             return vote
         return vote._replace(level=self._rubric.mapped(cutoffs, [vote.level]))

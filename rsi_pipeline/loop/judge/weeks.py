@@ -68,6 +68,9 @@ def _score(
     findings, week = store.findings, tally.week
     done, dimensions = findings.scored([card.id for card in cards]), judge.rubric.dimensions
     due = [card for card in cards if any((card.id, d.name) not in done for d in dimensions)]
+    if due and not screened:
+        # A pick that joins a grown sample waits for its turn at L2, or the shares would favour it.
+        findings.forget_diagnoses(week, findings.picked(week, week) & {card.id for card in due})
 
     def score(trace: Trace) -> list[Score]:
         missing = [d for d in judge.dimensions_for(trace) if (trace.id, d.name) not in done]

@@ -77,9 +77,9 @@ class Guards:
 
 
 def _only_repeats(before: str, after: str) -> bool:
-    added, removed = _new_lines(before, after), _new_lines(after, before)
-    kept = set(map(words, before.splitlines())) - set(map(words, removed.splitlines()))
-    return bool(words(added)) and all(words(line) in kept for line in added.splitlines())
+    old, new = (Counter(words(line.text) for line in lines_in(text)) for text in (before, after))
+    added = new - old
+    return bool(added) and added.keys() <= old.keys()
 
 
 def _new_lines(before: str, after: str) -> str:

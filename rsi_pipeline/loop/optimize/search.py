@@ -3,14 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from operator import attrgetter
+from operator import itemgetter
 
 from more_itertools import map_reduce
 
 from rsi_pipeline._util.text import as_text, code_span
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.prompts import with_component, within
-from rsi_pipeline.core.records import Blame, Case, Rewording, Rule, Trace
+from rsi_pipeline.core.records import Blame, Case, Review, Rewording, Rule, Trace
 from rsi_pipeline.core.tool_schemas import by_name, logged_in
 from rsi_pipeline.loop.budget import Plan
 from rsi_pipeline.loop.judge.graders.python import Python
@@ -107,12 +107,18 @@ def runners_of(program: Program, component: str) -> Runners:
     return runner_with
 
 
-def optimize(agent: Agent, store: Store, problem: Problem, private: list[Trace]) -> Found:
-    """Searches for an edit to the agent or to a judge. None may copy from the `private` traces."""
+def optimize(
+    agent: Agent,
+    store: Store,
+    problem: Problem,
+    private: list[Trace],
+    reviews: Sequence[Review] = (),
+) -> Found:
+    """Searches for an edit to the agent or a judge. None may copy `private` or a review's note."""
     public = [problem.baseline.prompt, agent.rubric.model_dump_json(), as_text(agent.output_schema)]
     public += [as_text(logged_in(private)), *problem.descriptions.values(), OWN_WORDS]
     public += traces_by_code(problem.rows.train)  # a validator's codes look like identifiers
-    shared, own = _notes_of_graders(agent.rubric, store, private)
+    shared, own = _notes_on(agent.rubric, store, private, reviews)
     noted = (trace.but(context="\n".join([trace.context, *own[trace.id]])) for trace in private)
     user_data = UserData(noted, "\n".join([*public, *shared]))
     recent = {each.sentence for each in store.findings.diagnoses_of([t.id for t in private])}
@@ -141,18 +147,21 @@ def optimize(agent: Agent, store: Store, problem: Problem, private: list[Trace])
     return replace(found, rules=list(map(publishable, found.rules)))
 
 
-def _notes_of_graders(
-    rubric: Rubric, store: Store, traces: list[Trace]
+def _notes_on(
+    rubric: Rubric, store: Store, traces: list[Trace], reviews: Sequence[Review]
 ) -> tuple[set[str], dict[str, list[str]]]:
-    """The notes that many subjects got, and each trace's others, which may hold looked-up data."""
+    """Graders' and reviewers' notes that many subjects got, and each trace's others.
+
+    Those may hold data that was looked up.
+    """
     names = {each.name for each in rubric.dimensions if isinstance(each.grader, Python)}
-    subjects = {trace.id: trace.subject for trace in traces if names}
-    scores = [s for s in store.findings.scores_of(list(subjects)) if s.dimension in names]
-    counts = Counter(note for note, _ in {(s.note, subjects[s.trace_id]) for s in scores})
+    subjects = {trace.id: trace.subject for trace in traces}
+    scores = store.findings.scores_of(list(subjects)) if names else []
+    notes = [(s.trace_id, s.note) for s in scores if s.dimension in names]
+    notes += [(review.trace_id, review.note) for review in reviews]
+    counts = Counter(note for note, _ in {(note, subjects[name]) for name, note in notes})
     shared = {note for note, number in counts.items() if number > MOST_FEW}
-    own = map_reduce(
-        (s for s in scores if s.note not in shared), attrgetter("trace_id"), attrgetter("note")
-    )
+    own = map_reduce((n for n in notes if n[1] not in shared), itemgetter(0), itemgetter(1))
     return shared, defaultdict(list, own)
 
 

@@ -74,6 +74,10 @@ class UserData:
         """The kind of thing that was copied. Never the thing itself: this goes into reports."""
         return next((kind for kind, _ in self._copies(text)), None)
 
+    def may_name(self, text: str) -> bool:
+        """Whether a sentence may start with a user's name, which `copied` takes for a verb."""
+        return any(word.rare_key and word.written[0].isupper() for word in self._read(text))
+
     def is_shared(self, value: str) -> bool:
         """Whether more than a few subjects wrote it, or the team did.
 
