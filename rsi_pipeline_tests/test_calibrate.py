@@ -14,7 +14,7 @@ from rsi_pipeline.calibrate import cutoffs, faults, guidance, judge_round, varia
 from rsi_pipeline.calibrate.referee import Reviewed
 from rsi_pipeline.config.agent import load_agent
 from rsi_pipeline.config.models import Model
-from rsi_pipeline.core.subjects import split_of
+from rsi_pipeline.core.subjects import review_subject, split_of
 from rsi_pipeline.defs.agents import definitions_for
 from rsi_pipeline.loop import round as loop
 from rsi_pipeline.loop.diagnose.causes import regrade
@@ -23,7 +23,6 @@ from rsi_pipeline.loop.ingest.imports import import_traces
 from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
 from rsi_pipeline.loop.round import publish
 from rsi_pipeline.reviews import answers
-from rsi_pipeline.reviews.queue import review_subject
 from rsi_pipeline.reviews.tuned import L2
 from rsi_pipeline_tests.conftest import ROOT
 from rsi_pipeline_tests.support import endpoint as scripted
@@ -196,6 +195,17 @@ def test_new_cutoffs_keep_the_samples_and_make_no_issue_look_gone(mappable, rsi)
     assert (card.weeks[-2].judged, card.other_judge) == (180, [])
 
 
+def test_erasure_reaches_the_test_of_a_judge(mappable, rsi):
+    mappable.review(no_credit)
+    _, trial = calibrated(mappable)
+    subject = trial.pairs[0].subject.split()[-1]
+    rsi("store", "erase", subject)
+    with mappable.session() as run:
+        (after,) = run.store.judge_rounds.trials()
+    assert f'{subject}"' not in after.model_dump_json()
+    assert len(after.pairs) == len(trial.pairs)
+
+
 def test_guidance_has_its_turn_after_cutoffs_were_declined(mappable):
     mappable.review(no_credit)
     Path(calibrated(mappable)[1].proposal.location).unlink()
@@ -323,6 +333,11 @@ def test_the_schedule_calibrates_a_judge_once_for_each_batch_of_reviews(mappable
 
     mappable.review(no_credit, size=49)
     assert "The most is 49" in tick().skip_message
+    mappable.review(no_credit, size=2)
+    assert "Review about" in calibrated(mappable, "fit")[0].reason
+    assert "The most is 0" in tick().skip_message
+    mappable.review(no_credit, size=2)
+    assert tick().run_requests  # the run that lacked reviews has used up none
     mappable.review(no_credit)
     mappable.use_git()
     mappable.rubric(JUDGED | {"description": "It suits."})
@@ -333,7 +348,7 @@ def test_the_schedule_calibrates_a_judge_once_for_each_batch_of_reviews(mappable
         "judge_edits",
         "fit",
     )
-    assert calibrated(mappable, "fit")[1].proposal
+    assert calibrated(mappable)[1].proposal
     assert "The most is 0" in tick().skip_message
 
 

@@ -78,6 +78,16 @@ def test_a_share_is_not_scaled_up_for_the_scores_that_l2_failed_on(shop, endpoin
     assert "no usable answer for 19 low" in rsi("issues", shop.folder).out
 
 
+def test_the_scorecard_says_when_diagnoses_are_in_no_issue(shop, rsi):
+    shop.log(row(n, "refund") for n in SEEN[:3])
+    diagnoses(shop)
+    with shop.session() as run:
+        found = run.store.findings.diagnoses(*run.store.window())
+        run.store.findings.save_diagnoses([each.but(issue_id=None) for each in found[1:]])
+        assert scorecard_of(run.agent, run.store).issues[0].share == 1 / 3
+    assert "none is recorded yet for 2 low scores" in rsi("issues", shop.folder).out
+
+
 def test_issues_keep_their_ids_and_are_ranked_by_subjects(shop, endpoint):
     shop.log(row(n, "refund", ago=2) for n in SEEN[:3])
     (before,) = card_of(shop).issues

@@ -8,14 +8,13 @@ from statistics import mode
 from benchmarks.judges.bench import Bench, table
 from rsi_pipeline.calibrate import faults, guidance, judge_round
 from rsi_pipeline.core.records import Trace
-from rsi_pipeline.core.subjects import split_of
+from rsi_pipeline.core.subjects import review_subject, split_of
 from rsi_pipeline.loop.judge import weeks
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
 from rsi_pipeline.loop.validate.pairs import scope_of
 from rsi_pipeline.reviews.answers import add, review_of
 from rsi_pipeline.reviews.measures import Match, measure
-from rsi_pipeline.reviews.queue import review_subject
 from rsi_pipeline.session import Session
 
 QUESTION = "Q0"

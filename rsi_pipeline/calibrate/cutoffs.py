@@ -13,12 +13,12 @@ import numpy as np
 from rsi_pipeline.calibrate import guidance
 from rsi_pipeline.calibrate.referee import Reviewed
 from rsi_pipeline.core.records import Issue, Rule
-from rsi_pipeline.core.subjects import lottery, split_of
+from rsi_pipeline.core.subjects import lottery, review_subject, split_of
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Cutoffs, Rubric
 from rsi_pipeline.loop.optimize.choice import Found
 from rsi_pipeline.reviews.measures import Match, kappa, sorting
-from rsi_pipeline.reviews.queue import Key, review_subject
+from rsi_pipeline.reviews.queue import Key
 from rsi_pipeline.reviews.tuned import CUTOFFS, L2, cutoffs_line
 from rsi_pipeline.store.rounds import Rounds
 

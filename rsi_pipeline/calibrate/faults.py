@@ -13,14 +13,14 @@ from rsi_pipeline._util.errors import BadReply, CallFailed
 from rsi_pipeline._util.text import one_line
 from rsi_pipeline.calibrate.referee import Referee, Reviewed
 from rsi_pipeline.core.records import Diagnosis, Issue, Record
-from rsi_pipeline.core.subjects import lottery, split_of
+from rsi_pipeline.core.subjects import lottery, review_subject, split_of
 from rsi_pipeline.loop.diagnose.grouping import Labeller
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.optimize.adapter import Adapter, Result
 from rsi_pipeline.loop.optimize.wording import Wording
 from rsi_pipeline.models.tasks import ask
 from rsi_pipeline.reviews import agreement
-from rsi_pipeline.reviews.queue import Key, review_subject
+from rsi_pipeline.reviews.queue import Key
 from rsi_pipeline.reviews.tuned import L2
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store

@@ -16,7 +16,7 @@ from rsi_pipeline.config import AgentConfig, Gate
 from rsi_pipeline.config.agent import Agent
 from rsi_pipeline.core.prompts import rules_in
 from rsi_pipeline.core.records import Issue, Round, Trace
-from rsi_pipeline.core.subjects import HELDOUT_SHARE, split_of
+from rsi_pipeline.core.subjects import HELDOUT_SHARE, review_subject, split_of
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Rubric
 from rsi_pipeline.loop.optimize.adapter import Adapter
@@ -32,12 +32,13 @@ from rsi_pipeline.loop.validate.pairs import scope_of
 from rsi_pipeline.loop.validate.retire import judges_setup, retire_changed
 from rsi_pipeline.loop.validate.trial import weigh
 from rsi_pipeline.reviews import agreement
-from rsi_pipeline.reviews.queue import TUNING_SHARE, Key, review_subject, ticket
+from rsi_pipeline.reviews.queue import TUNING_SHARE, Key, ticket
 from rsi_pipeline.reviews.tuned import L2
 from rsi_pipeline.runners.program import Program
 from rsi_pipeline.store import Store
 
 ReviewedRows = dict[Key, Reviewed]
+IDLE = "idle"  # the id of a round that sought no edit
 RUBRIC_DIFFERS = "The rubric here differs from the base branch's. Pull, or push your changes."
 
 
@@ -66,8 +67,8 @@ def calibrate(
             validator = JudgeValidator(referee.run_rubric, referee, agent.config.gate, pool)
             store.ledger.work = scope_of(trial.candidate)
             rounds.save_trial(weigh(rounds, validator, trial))
-        if only and is_free:
-            due.note_tried(store, only, began)
+        if is_free and (name := trial.candidate.aim[0] if trial else only):
+            due.note_run(store, name, began, has_tried=round_.id != IDLE)
     return round_
 
 
@@ -215,4 +216,4 @@ def _faults(store: Store) -> list[Fault]:
 
 
 def _idle(reason: str) -> Round:
-    return Round(id="idle", reason=reason)
+    return Round(id=IDLE, reason=reason)

@@ -10,11 +10,12 @@ from rsi_pipeline._util.text import one_line
 from rsi_pipeline.calibrate.guidance import guided, parse
 from rsi_pipeline.core.prompts import rules_in
 from rsi_pipeline.core.records import MENDABLE, Review, Score, Trace
+from rsi_pipeline.core.subjects import review_subject
 from rsi_pipeline.loop.diagnose import causes
 from rsi_pipeline.loop.judge.evidence import evidence_for
 from rsi_pipeline.loop.judge.judge import Judge
 from rsi_pipeline.loop.judge.rubric import Dimension, Rubric
-from rsi_pipeline.reviews.queue import Key, review_subject, ticket
+from rsi_pipeline.reviews.queue import Key, ticket
 from rsi_pipeline.reviews.tuned import L2, guidance_of
 
 LONGEST_NOTE = 400

@@ -52,6 +52,11 @@ def lottery(salt: str, key: str) -> float:
     return int(digest(salt, key, length=12), 16) / 16**12
 
 
+def review_subject(subject: str) -> str:
+    """Reviews are split afresh, since the queue draws none of the agent's held-out subjects."""
+    return f"reviewed {subject}"
+
+
 def split_of(subject: str) -> Split:
     draw = lottery("split", subject)
     if draw < TRAIN_SHARE:

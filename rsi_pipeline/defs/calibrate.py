@@ -34,14 +34,15 @@ def schedule(agent: Agent, job: Any) -> dg.ScheduleDefinition:
         default_status=dg.DefaultScheduleStatus.RUNNING,
     )
     def on_new_reviews() -> dg.RunRequest | dg.SkipReason:
-        """Calibrates the judge with the most new reviews, once it has enough."""
+        """Calibrates a judge that has enough new reviews."""
         with open_session(agent.folder) as session:
             store, least = session.store, session.agent.config.calibration.new_reviews
             if not least:
                 return dg.SkipReason("calibration.new_reviews is null.")
-            ((judge, new),) = new_reviews(session.agent, store).most_common(1) or [("", 0)]
-        if new < least:
-            return dg.SkipReason(f"No judge has {least} newly reviewed rows. The most is {new}.")
+            new = new_reviews(session.agent, store)
+        if not (judge := next((name for name in new if new[name] >= least), None)):
+            most = max(new.values(), default=0)
+            return dg.SkipReason(f"No judge has {least} newly reviewed rows. The most is {most}.")
         assets = [dg.AssetKey([agent.name, name]) for name in CURING]
         return dg.RunRequest(asset_selection=assets, tags={JUDGE_TAG: judge})
 

@@ -46,7 +46,7 @@ def issues(weeks: list[WeekSummary], card: Scorecard) -> Metadata:
     if not card.issues:
         return _opening(weeks, _status(weeks[-1]), "Issues", {w.week: w.issues for w in weeks})
     top = card.issues[0]
-    size = count(top.subjects + top.screened, "subject")
+    size = count(top.subjects, "subject") + f" and {top.screened:,} screened" * bool(top.screened)
     found = f"{count(len(card.issues), 'issue')}. The largest, with {size}"
     return _opening(
         weeks, f"{found}: {one_line(top.title)}", "Issues", {w.week: w.issues for w in weeks}

@@ -27,7 +27,7 @@ def notes_on(agent: Agent, store: Store, program: Program) -> list[str]:
     stale = ", ".join(d.name for d in agent.rubric.dimensions if d.cutoffs != d.cutoffs_of(model))
     found = {
         f"The cutoffs of {stale} are not used, since the model or the rule has changed. "
-        "Run `rsi calibrate`.": stale,
+        "Run `rsi calibrate` for new ones, or delete `cutoffs` and `cutoffs_for`.": stale,
         f"A round reads {window} weeks, and only {kept} keep their text.": kept and kept < window,
         "An edit to the rubric was merged, and is not in this folder. Pull it.": is_behind,
         f"{name} differs from the base branch's. The base branch's is the baseline.": edited,

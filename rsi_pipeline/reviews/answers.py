@@ -6,10 +6,10 @@ from typing import Any
 
 from rsi_pipeline._util.errors import RsiError
 from rsi_pipeline.core.records import Queued, Record, Review
-from rsi_pipeline.core.subjects import split_of
+from rsi_pipeline.core.subjects import review_subject, split_of
 from rsi_pipeline.core.weeks import week_of, weeks_between
 from rsi_pipeline.loop.judge.rubric import Rubric
-from rsi_pipeline.reviews.queue import Key, draw, review_subject, turn
+from rsi_pipeline.reviews.queue import Key, draw, turn
 from rsi_pipeline.store import Store
 
 USUAL_DRAW = 50

@@ -12,11 +12,6 @@ TUNING_SHARE = 0.3
 Key = tuple[str, str]
 
 
-def review_subject(subject: str) -> str:
-    """Reviews are split afresh, since the queue draws none of the agent's held-out subjects."""
-    return f"reviewed {subject}"
-
-
 def ticket(key: Key) -> str:
     """Names a row in a form that no spreadsheet takes for a number or a date."""
     return f"row-{digest(*key, length=12)}"

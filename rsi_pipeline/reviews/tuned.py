@@ -4,9 +4,8 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from rsi_pipeline.core.records import Review, Trace, Trial
-from rsi_pipeline.core.subjects import split_of
+from rsi_pipeline.core.subjects import review_subject, split_of
 from rsi_pipeline.loop.judge.rubric import Cutoffs, Rubric
-from rsi_pipeline.reviews.queue import review_subject
 
 L2 = "L2 causes"  # with a space, so that no dimension has this name
 CUTOFFS = "cutoffs: "  # starts the text of a rule that sets them

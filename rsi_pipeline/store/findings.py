@@ -137,6 +137,11 @@ class Findings(ScoreRows):
         rows = self.among(query, scores.c.trace_id, trace_ids)
         return sorted((Diagnosis.model_validate(body) for (body,) in rows), key=_order)
 
+    def sentences_on(self, trace_ids: list[str]) -> set[str]:
+        """What L2 has said of these traces, under any judge."""
+        query = self.select(diagnoses, diagnoses.c.body["sentence"].as_string())
+        return {sentence for (sentence,) in self.among(query, diagnoses.c.trace_id, trace_ids)}
+
     def undiagnosed(self, week: date) -> Counter[str]:
         """By trace, its low scores that have no cause."""
         query = self.in_force(week, week, scores.c.trace_id).where(scores.c.low)

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from more_itertools import chunked
 
 from rsi_pipeline._util.text import one_line
+from rsi_pipeline.core.subjects import review_subject
 from rsi_pipeline.store import tables as t
 from rsi_pipeline.store.feedback import has_no_trace
 from rsi_pipeline.store.marks import Marks
@@ -58,7 +59,7 @@ class Removal(WeeklyRows):
         return self.weeks_of(t.traces.c.subject, subjects)
 
     def erase(self, subjects: set[str], runs: list[str]) -> tuple[list[str], list[str], set[str]]:
-        """Erases in one transaction. Gives the traces' and failures' ids, and texts about them.
+        """Gives the ids of the erased traces and failures, and texts about them.
 
         `runs` are the ids that only their spans show to belong to these subjects.
         """
@@ -69,8 +70,12 @@ class Removal(WeeklyRows):
         of_run = t.failures.c.body["trace_id"].as_string()
         failed = t.failures.c.subject.in_(subjects) | of_run.in_(own) | of_run.in_(runs)
         failures = self.bodies(self.select(t.failures).where(failed))
-        with self.db.transaction() as db:  # nothing says whose these are
+        signed = {name: Marks(self.db, self.agent).signed(name) for name in subjects}
+        signed |= {review_subject(name): review_subject(signed[name]) for name in subjects}
+        with self.db.transaction() as db:  # these may be theirs even if no trace is left
             self._blank(db, t.feedback, has_no_trace(), comment="")
+            for table in (t.trials, t.rounds):
+                self.rewrite(db, table, lambda body: _unnamed(body, signed, set(ids)))
         if not (ids or failures):
             return [], [], set()
         diagnoses = self.bodies(self.select(t.diagnoses).where(t.diagnoses.c.trace_id.in_(own)))
@@ -78,7 +83,6 @@ class Removal(WeeklyRows):
         said = {d["sentence"] for d in diagnoses} | {f["error"] for f in failures}
         said |= {f["label"]["description"] for f in failures if f["label"]}
         touched = {each.get("issue_id") for each in diagnoses}
-        signed = {name: Marks(self.db, self.agent).signed(name) for name in subjects}
         with self.changing(weeks) as db:
             db.execute(self.delete(t.failures, failed))
             for table in (t.scores, t.diagnoses, t.spans, t.cases, t.queue, t.feedback):
@@ -94,8 +98,6 @@ class Removal(WeeklyRows):
             self._blank(db, t.diagnoses, repeats_it, sentence=REMOVED)
             self.rewrite(db, t.issues, lambda issue: _issue_without(issue, said, touched))
             self.rewrite(db, t.clusters, lambda c: self._cluster_without(db, c, said))
-            for table in (t.trials, t.rounds):
-                self.rewrite(db, table, lambda body: _unnamed(body, signed, set(ids)))
         return ids, [failure["id"] for failure in failures], said
 
     def _cluster_without(self, db: sa.Connection, cluster: Body, said: set[str]) -> Body:
@@ -151,6 +153,6 @@ def _unnamed(value: Any, subjects: dict[str, str], ids: set[str]) -> Any:
         return value
     if value.get("subject") in subjects:
         return value | {"subject": subjects[value["subject"]], "trace": "", "question": ""}
-    if value.get("outcome") == "refused":
+    if ids and value.get("outcome") == "refused":
         return value | {"text": REMOVED, "detail": REMOVED}
     return {key: _unnamed(item, subjects, ids) for key, item in value.items()}

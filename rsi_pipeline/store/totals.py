@@ -25,6 +25,7 @@ FIGURES = {
     "heldout_low": count().filter(scores.c.low & traces.c.heldout),
     "diagnosed": count(diagnoses.c.cause),
     "l2_failed": count(diagnoses.c.judge) - count(diagnoses.c.cause),
+    "unfiled": count(diagnoses.c.cause).filter(diagnoses.c.issue_id.is_(None), ~traces.c.expired),
     "issues": count(diagnoses.c.issue_id.distinct()),
     "no_majority": count().filter(~scores.c.body["majority"].as_boolean()),
 }
@@ -90,7 +91,7 @@ class Totals(ScoreRows):
 
         def make() -> dict[str, tuple[float, float]]:
             low, read = count().filter(scores.c.low), count(diagnoses.c.issue_id)
-            tried = (read + FIGURES["l2_failed"]).label("tried")
+            tried = count(diagnoses.c.judge).label("tried")
             figures = low.label("low"), read.label("n"), tried
             own = self.sampled(first, last, scores.c.dimension, *figures)
             own = own.where(scores.c.value.is_not(None), ~traces.c.heldout)

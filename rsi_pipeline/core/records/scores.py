@@ -133,6 +133,7 @@ class WeekSummary(Record):
     heldout_low: int = 0
     diagnosed: int = 0
     l2_failed: int = 0  # low scores for which its answer could not be used
+    unfiled: int = 0  # diagnoses that are in no issue yet
     issues: int = 0
     subjects: int = 0  # each counts once in the quality
     quality: float | None = None

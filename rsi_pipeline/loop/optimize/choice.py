@@ -151,7 +151,8 @@ def _why_nothing(problem: Problem, search: Lineage, attempts: list[Attempt]) -> 
             "No edit changed any of the agent's outputs. "
             "The edits have no effect, or the runner ignores the prompt that it is given."
         )
-    reason = "No edit did better than today's prompt on both the training and the dev rows."
+    todays = "judge" if problem.is_judge else "prompt"
+    reason = f"No edit did better than today's {todays} on both the training and the dev rows."
     if unusable := search.unusable:
         details = "; ".join(dict.fromkeys(attempt.detail for attempt in unusable))
         reason += f" {len(unusable)} of the {len(attempts)} could not be tried: {details}."

@@ -121,7 +121,7 @@ def optimize(
     shared, own = _notes_on(agent.rubric, store, private, reviews)
     noted = (trace.but(context="\n".join([trace.context, *own[trace.id]])) for trace in private)
     user_data = UserData(noted, "\n".join([*public, *shared]))
-    recent = {each.sentence for each in store.findings.diagnoses_of([t.id for t in private])}
+    recent = store.findings.sentences_on([trace.id for trace in private])
 
     def screened(target: Target) -> Target:
         """An issue may have been named from older traces, which the guards have not read."""

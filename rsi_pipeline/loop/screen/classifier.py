@@ -79,5 +79,8 @@ def tested(risk: np.ndarray, failed: Sequence[bool]) -> Screening:
         f"Of the {len(top)} that the screen ranked riskiest, {hits} had one."
     )
     helps = is_sure and hits * len(failed) >= LEAST_LIFT * total * len(top)
-    reason += "" if helps else " It must find twice as many as a random pick, beyond chance."
+    if LEAST_LIFT * total > len(failed):
+        reason += " Low scores are so common that a random sample finds enough."
+    elif not helps:
+        reason += " It must find twice as many as a random pick, beyond chance."
     return Screening(is_on=bool(helps), reason=reason)
