@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
-from more_itertools import divide
+from more_itertools import chunked, divide
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -32,22 +32,30 @@ RUBRIC = Rubric.model_validate({"dimensions": [QUEUE]})
 
 def report(data: Path, seeds: int) -> str:
     traces, embed, rows = _routed(data / "train.csv"), Embedder(None), []
+    failures = []  # of each arm, by seed
     for name, screen in {"A random sample": False, "With the screen": True}.items():
         weeks = [week for seed in range(seeds) for week in _weeks(traces, seed, screen, embed)]
         found, later = sum(weeks, Counter()), sum((w for w in weeks if not w["first"]), Counter())
+        failures.append([sum(w["failed"] for w in own) for own in chunked(weeks, WEEKS)])
         rows.append(
             [
                 name,
                 found["judged"],
                 *(f"{n['failed']} ({n['failed'] / n['judged']:.1%})" for n in (found, later)),
                 f"{found['picked_low']} of {found['picked']}",
+                sum(bool(week["picked"]) for week in weeks),
                 share(bool(week["covers"]) for week in weeks),
                 f"{found['width'] / len(weeks) * 100:.1f}",
             ]
         )
-    header = ["", "Judged", "Failures", "After week 1", "Of the picks", "Covered", "Width"]
+    header = ["", "Judged", "Failures", "After week 1", "Of the picks", "Weeks with picks"]
+    header += ["Covered", "Width"]
     wrong = fmean(trace.output != trace.reference for trace in traces)
-    return f"{len(traces):,} messages, {wrong:.1%} routed wrongly.\n\n{table(header, rows)}"
+    ratios = ", ".join(f"{n:.2f}" for n in sorted(b / a for a, b in zip(*failures, strict=True)))
+    return (
+        f"{len(traces):,} messages, {wrong:.1%} routed wrongly.\n\n{table(header, rows)}\n\n"
+        f"By seed, the screen finds {ratios} times as many."
+    )
 
 
 def _routed(path: Path) -> list[Trace]:
