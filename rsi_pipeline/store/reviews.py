@@ -67,6 +67,8 @@ class Reviews(AgentRows):
     def _scored(self, condition: Any) -> dict[tuple[str, str], Scored]:
         about = diagnoses.c.cause, traces.c.subject, scores.c.week, traces.c.heldout
         query = self.select(scores, scores.c.body, *about).select_from(SCORED)
+        # In a fixed order, or the last digits of a sum would change from one read to the next.
+        query = query.order_by(scores.c.trace_id, scores.c.dimension)
         rows = self.db.read(query.where(scores.c.in_force, condition))
         found = (Scored(Score.model_validate(body), *rest) for body, *rest in rows)
         return {(row.score.trace_id, row.score.dimension): row for row in found}
