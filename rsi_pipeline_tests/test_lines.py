@@ -212,3 +212,8 @@ def test_a_list_with_blank_lines_keeps_its_numbers():
 )
 def test_a_repeated_line_is_refused_whatever_its_layout(old):
     assert "only repeats" in refusal(old, edited(old, "Be brief."))
+
+
+def test_a_repeated_heading_is_refused():
+    old = "## Returns\n- Be brief.\n"
+    assert "only repeats" in (refusal(old, f"{old}## Returns\n") or "")

@@ -77,9 +77,12 @@ class Guards:
 
 
 def _only_repeats(before: str, after: str) -> bool:
-    old, new = (Counter(words(line.text) for line in lines_in(text)) for text in (before, after))
-    added = new - old
-    return bool(added) and added.keys() <= old.keys()
+    """`lines_in` sees past numbers and wrapping, but only the plain rows have headings and tags."""
+    for split in (str.splitlines, lambda text: [line.text for line in lines_in(text)]):
+        old, new = (Counter(filter(None, map(words, split(text)))) for text in (before, after))
+        if (added := new - old) and added.keys() <= old.keys():
+            return True
+    return False
 
 
 def _new_lines(before: str, after: str) -> str:
